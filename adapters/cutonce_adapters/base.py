@@ -1,0 +1,97 @@
+"""What every backend offers, and the three ways in which a call to one goes wrong."""
+
+import asyncio
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from enum import IntEnum
+from typing import Any, Protocol
+
+Json = dict[str, Any]
+
+
+class NotSent(Exception):
+    """The request never reached the tool, so nothing happened."""
+
+
+class Unanswered(Exception):
+    """The request left and no usable answer came back. The tool may have run, or may yet."""
+
+
+class RpcError(Exception):
+    """The other side answered with a JSON-RPC error."""
+
+    def __init__(self, code: int, message: str, data: Any = None) -> None:
+        super().__init__(message)
+        self.code = code
+        self.data = data
+
+    @classmethod
+    def parse(cls, error: Any) -> "RpcError":
+        if isinstance(error, dict) and isinstance(error.get("code"), int):
+            return cls(error["code"], str(error.get("message", "")), error.get("data"))
+        return cls(-32603, str(error))
+
+    def to_json(self) -> Json:
+        error = {"code": self.code, "message": str(self)}
+        return error if self.data is None else {**error, "data": self.data}
+
+
+class Relay(IntEnum):
+    """How much of a client's request carries over to a backend call that is made for it."""
+
+    META = 0
+    """One call among several. Progress is left out, as it would start again with each."""
+    PROGRESS = 1
+    """The request's one call, which the client cannot simply repeat."""
+    ALL = 2
+    """The request itself. A backend that needs input may tell the client to repeat it."""
+
+
+class Peer(Protocol):
+    """The client behind one request."""
+
+    params: Json
+    modern: bool
+    capabilities: Json
+
+    @property
+    def client(self) -> object:
+        """The same object for all requests that are known to come from one client."""
+
+    @property
+    def log_level(self) -> str | None: ...
+
+    def notify(self, method: str, params: Json) -> None: ...
+
+    async def ask(self, requests: dict[str, Json], *, repeatable: bool = False) -> dict[str, Json]:
+        """Puts `{method, params}` requests to the client, and returns its results under the same keys.
+
+        `repeatable` says that handling the request again from its start leads to the same question, so
+        nothing need be kept while the client thinks.
+        """
+
+
+class Backend(ABC):
+    """A source of tools that keeps itself connected between `start` and `close`."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.tools: list[Any] = []
+        """As last listed, unchecked. They stay while the backend is down."""
+        self.withheld: dict[str, str] = {}
+        """Tools that the protocol cannot carry, each with the reason."""
+        self.problem: str | None = "it is still starting"
+        """Why the backend is down, or None while it is up."""
+        self.settled = asyncio.Event()
+        """Set once the first attempt to connect has ended, either way."""
+        self.on_tools: Callable[[], None] = lambda: None
+
+    @abstractmethod
+    def start(self) -> None: ...
+
+    @abstractmethod
+    async def close(self) -> None: ...
+
+    @abstractmethod
+    async def call(self, tool: str, args: Json, peer: Peer | None, relay: Relay) -> Json:
+        """Returns the tool's result, or raises `NotSent`, `Unanswered` or `RpcError`."""

@@ -1,0 +1,211 @@
+"""One conversation with a server, in one era. Callers see no difference between the two."""
+
+import asyncio
+import contextlib
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from cutonce_adapters.base import Json, NotSent, Peer, Relay, RpcError, Unanswered
+from cutonce_adapters.mcp import protocol
+from cutonce_adapters.mcp.client.exchanges import Exchanges
+from cutonce_adapters.mcp.client.transport import SessionLost, Transport
+from cutonce_adapters.wire import member
+
+_ENVELOPE = (protocol.VERSION, protocol.CAPABILITIES, protocol.CLIENT_INFO, protocol.LOG_LEVEL)
+_MAX_ROUNDS = 10
+# A shared server is told that its client can do everything. Some skip their own confirmations otherwise.
+_ANY_CLIENT: Json = {"elicitation": {"form": {}, "url": {}}, "sampling": {}, "roots": {}}
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What a connection is opened with."""
+
+    identity: Json
+    timeout: float
+    legacy_version: str
+    sole_peer: Peer | None
+    on_notification: Callable[["Connection", str, Json], None]
+
+
+class Connection(ABC):
+    modern: bool
+
+    def __init__(self, transport: Transport, exchanges: Exchanges, terms: Terms) -> None:
+        self.transport = transport
+        self.exchanges = exchanges
+        self.capabilities: Json = {}
+        self.instructions = ""
+        self._terms = terms
+        self._watched: set[str] = set()
+
+    @abstractmethod
+    async def greet(self, timeout: float) -> None:
+        """Learns what the server offers, or raises if it does not speak this era."""
+
+    @abstractmethod
+    async def request(
+        self, method: str, params: Json, peer: Peer | None, relay: Relay, schema: Json | None = None
+    ) -> Json: ...
+
+    @abstractmethod
+    async def watch(self, uris: set[str]) -> None:
+        """Makes these the resources whose updates the server sends."""
+
+    def _learn(self, greeting: Json) -> None:
+        self.capabilities = member(greeting, "capabilities")
+        self.instructions = str(greeting.get("instructions") or "")
+
+
+def _carried_meta(peer: Peer | None, relay: Relay) -> Json:
+    meta = peer.params.get("_meta") if peer else None
+    if not isinstance(meta, dict):
+        return {}
+    dropped = _ENVELOPE if relay else (*_ENVELOPE, "progressToken")
+    return {key: value for key, value in meta.items() if key not in dropped}
+
+
+class LegacyConnection(Connection):
+    modern = False
+
+    def __init__(self, transport: Transport, exchanges: Exchanges, terms: Terms) -> None:
+        super().__init__(transport, exchanges, terms)
+        self._sessions = 0
+        self._renewing = asyncio.Lock()
+        self._listener: asyncio.Task[None] | None = None
+
+    async def greet(self, timeout: float) -> None:
+        sole = self._terms.sole_peer
+        hello = {
+            "protocolVersion": self._terms.legacy_version,
+            "capabilities": protocol.without_tasks(sole.capabilities) if sole else _ANY_CLIENT,
+            "clientInfo": self._terms.identity,
+        }
+        greeting = await self.exchanges.request("initialize", hello, timeout)
+        version = greeting.get("protocolVersion")
+        if version not in protocol.LEGACY:
+            raise NotSent(f"it speaks MCP revision {version!r}, which is not supported")
+        self.transport.version = version
+        self._learn(greeting)
+        await self.exchanges.tell(protocol.notification("notifications/initialized", {}))
+        self._sessions += 1
+        if self._listener:
+            self._listener.cancel()
+        self._listener = self.exchanges.tasks.spawn(self._listen())
+
+    async def request(
+        self, method: str, params: Json, peer: Peer | None, relay: Relay, schema: Json | None = None
+    ) -> Json:
+        if meta := _carried_meta(peer, relay):
+            params = {**params, "_meta": meta}
+        session = self._sessions
+        try:
+            return await self.exchanges.request(method, params, self._terms.timeout, peer)
+        except SessionLost:
+            # The server refused the request unread, so even a write is safe to send again.
+            await self._renew(session)
+            return await self.exchanges.request(method, params, self._terms.timeout, peer)
+
+    async def watch(self, uris: set[str]) -> None:
+        for uri in uris - self._watched:
+            await self.request("resources/subscribe", {"uri": uri}, None, Relay.META)
+            self._watched.add(uri)
+        for uri in self._watched - uris:
+            self._watched.discard(uri)
+            await self.request("resources/unsubscribe", {"uri": uri}, None, Relay.META)
+
+    async def _renew(self, session: int) -> None:
+        async with self._renewing:
+            if session != self._sessions:
+                return
+            try:
+                await self.greet(self._terms.timeout)
+            except (NotSent, Unanswered, RpcError) as error:
+                self.exchanges.lose(f"it forgot the session, and refused a new one: {error}")
+                raise NotSent(self.exchanges.lost.result()) from None
+        self._watched.clear()
+        self._terms.on_notification(self, RENEWED, {})
+
+    async def _listen(self) -> None:
+        session = self._sessions
+        try:
+            await self.transport.listen()
+        except SessionLost:
+            self._listener = None
+            with contextlib.suppress(NotSent):
+                await self._renew(session)
+        except NotSent:
+            return  # The transport has reported the loss.
+
+
+RENEWED = "cutonce/renewed"
+"""Raised like a notification when the server may have changed unseen, and has forgotten what we watch."""
+
+
+class ModernConnection(Connection):
+    modern = True
+    _listener: asyncio.Task[None] | None = None
+
+    async def greet(self, timeout: float) -> None:
+        greeting = await self.exchanges.request("server/discover", {"_meta": self._envelope(None)}, timeout)
+        versions = greeting.get("supportedVersions")
+        if not isinstance(versions, list) or protocol.MODERN not in versions:
+            raise NotSent(f"it does not speak MCP revision {protocol.MODERN}")
+        self._learn(greeting)
+        self._relisten()
+
+    async def request(
+        self, method: str, params: Json, peer: Peer | None, relay: Relay, schema: Json | None = None
+    ) -> Json:
+        params = {**params, "_meta": _carried_meta(peer, relay) | self._envelope(peer)}
+        relayed = peer is not None and peer.modern and relay is Relay.ALL
+        extra = _input(peer.params) if peer and relayed else {}
+        for _ in range(_MAX_ROUNDS):
+            result = await self.exchanges.request(method, params | extra, self._terms.timeout, peer, schema)
+            if relayed or result.get("resultType") != "input_required":
+                return result
+            extra = _input(result)
+            if questions := member(result, "inputRequests"):
+                if peer is None:
+                    raise RpcError(protocol.INVALID_REQUEST, "The server needs input, and there is no client to ask.")
+                extra["inputResponses"] = await peer.ask(questions)
+        raise RpcError(protocol.INTERNAL_ERROR, f"The server still needed input after {_MAX_ROUNDS} rounds.")
+
+    async def watch(self, uris: set[str]) -> None:
+        if uris != self._watched:
+            self._watched = set(uris)
+            self._relisten()
+
+    def _envelope(self, peer: Peer | None) -> Json:
+        envelope = {
+            protocol.VERSION: protocol.MODERN,
+            protocol.CAPABILITIES: protocol.without_tasks(peer.capabilities) if peer else {},
+            protocol.CLIENT_INFO: self._terms.identity,
+        }
+        return {**envelope, protocol.LOG_LEVEL: peer.log_level} if peer and peer.log_level else envelope
+
+    def _relisten(self) -> None:
+        if self._listener:
+            self._listener.cancel()
+        self._listener = self.exchanges.tasks.spawn(self._listen())
+
+    async def _listen(self) -> None:
+        wanted: Json = {
+            flag: True
+            for flag in protocol.LIST_CHANGES
+            if member(self.capabilities, flag.removesuffix("ListChanged")).get("listChanged")
+        }
+        if self._watched:
+            wanted["resourceSubscriptions"] = sorted(self._watched)
+        params = {"notifications": wanted, "_meta": self._envelope(None)}
+        with contextlib.suppress(NotSent, RpcError):
+            while wanted:
+                with contextlib.suppress(Unanswered):
+                    await self.exchanges.request("subscriptions/listen", params, None)
+                await asyncio.sleep(1)
+                self._terms.on_notification(self, RENEWED, {})
+
+
+def _input(source: Json) -> Json:
+    return {key: source[key] for key in ("inputResponses", "requestState") if key in source}

@@ -1,0 +1,201 @@
+"""The two HTTP transports: Streamable HTTP, and the HTTP+SSE of 2024-11-05."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator
+from typing import Any
+
+import aiohttp
+from yarl import URL
+
+from cutonce_adapters import http
+from cutonce_adapters.base import Json, NotSent, Unanswered
+from cutonce_adapters.mcp import headers
+from cutonce_adapters.mcp.client.transport import SessionLost, Transport, WrongTransport
+from cutonce_adapters.mcp.framing import Events, Unreadable, parse
+from cutonce_adapters.mcp.protocol import VERSION
+from cutonce_adapters.tasks import Tasks
+from cutonce_adapters.wire import encode, member
+
+_STREAM = "text/event-stream"
+_POST = {"Content-Type": "application/json", "Accept": f"application/json, {_STREAM}"}
+
+
+class _Remote(Transport):
+    def __init__(self, session: aiohttp.ClientSession, url: str, limit: int) -> None:
+        super().__init__()
+        self._http = session
+        self._url = URL(url)
+        self._limit = limit
+
+    async def _request(self, method: str, url: URL, **options: Any) -> aiohttp.ClientResponse:
+        try:
+            return await http.send(self._http, method, url, **options)
+        except NotSent as error:
+            self.on_lost(str(error))
+            raise
+
+
+class StreamableTransport(_Remote):
+    correlates = True
+    _session: str | None = None
+
+    async def open(self) -> None:
+        return
+
+    async def send(self, message: Json, schema: Json | None = None) -> None:
+        method, params = message.get("method"), member(message, "params")
+        if method and VERSION in member(params, "_meta"):
+            extra = headers.for_request(method, params, schema)
+        else:
+            extra = {} if method == "initialize" else self._session_headers()
+        awaited = message.get("id") if method else None
+        events = Events(self._limit)
+        async with await self._request("POST", self._url, data=encode(message), headers=_POST | extra) as reply:
+            if method == "initialize":
+                self._session = reply.headers.get(headers.SESSION)
+            if reply.status >= 300:
+                await self._refused(reply, awaited, headers.SESSION in extra)
+                return
+            if awaited is None:
+                return
+            if reply.content_type != _STREAM:
+                if not self._deliver(parse(await http.read(reply, self._limit)), awaited):
+                    raise Unanswered(f"it answered HTTP {reply.status} with no JSON-RPC response")
+                return
+            if await self._follow(reply, events, awaited):
+                return
+        await self._resume(events, awaited)
+
+    async def listen(self) -> None:
+        events = Events(self._limit)
+        while True:
+            with contextlib.suppress(Unanswered):
+                async with await self._stream(events) as reply:
+                    if reply.status in (400, 404) and self._session and events.last_id is not None:
+                        raise SessionLost("it forgot the session")
+                    if reply.content_type != _STREAM:
+                        return
+                    events.last_id = events.last_id or ""
+                    await self._follow(reply, events, None)
+            await asyncio.sleep(max(events.retry, 0.1))
+            events = _continued(events, self._limit)
+
+    async def close(self) -> None:
+        if self._session:
+            with contextlib.suppress(NotSent, Unanswered, TimeoutError):
+                async with asyncio.timeout(1):
+                    (await http.send(self._http, "DELETE", self._url, headers=self._session_headers())).release()
+
+    def _session_headers(self) -> dict[str, str]:
+        pairs = ((headers.SESSION, self._session), (headers.PROTOCOL, self.version))
+        return {name: value for name, value in pairs if value}
+
+    async def _stream(self, events: Events) -> aiohttp.ClientResponse:
+        resume = {"Last-Event-ID": events.last_id} if events.last_id else {}
+        return await self._request("GET", self._url, headers={"Accept": _STREAM} | self._session_headers() | resume)
+
+    async def _refused(self, reply: aiohttp.ClientResponse, awaited: int | None, in_session: bool) -> None:
+        if reply.status >= 500:
+            raise Unanswered(f"it answered HTTP {reply.status}")
+        body = parse(await http.read(reply, self._limit))
+        said = str(member(body, "error").get("message", ""))
+        answered = isinstance(body, dict) and "error" in body and body.get("id") == awaited
+        if in_session and reply.status in (400, 404) and (not answered or "session" in said.lower()):
+            raise SessionLost("it forgot the session")
+        if answered:
+            self._deliver(body, awaited)
+            return
+        refusal = WrongTransport if reply.status in (400, 404, 405) else NotSent
+        raise refusal(f"it answered HTTP {reply.status} {said}".rstrip())
+
+    async def _follow(self, reply: aiohttp.ClientResponse, events: Events, awaited: int | None) -> bool:
+        """Delivers a stream's messages, and says whether the awaited answer was among them."""
+        with contextlib.suppress(aiohttp.ClientError):
+            while chunk := await reply.content.readany():
+                for kind, data in events.feed(chunk):
+                    if kind == "message" and self._deliver(parse(data), awaited):
+                        await _let_finish(reply)
+                        return True
+        return False
+
+    async def _resume(self, events: Events, awaited: int) -> None:
+        """A legacy server may end a stream early, and expects to be asked for the rest."""
+        while events.last_id and self.version:
+            await asyncio.sleep(max(events.retry, 0.1))
+            events = _continued(events, self._limit)
+            try:
+                async with await self._stream(events) as reply:
+                    if reply.content_type != _STREAM:
+                        break
+                    if await self._follow(reply, events, awaited):
+                        return
+            except NotSent:
+                break
+        raise Unanswered("the connection closed before it answered")
+
+    def _deliver(self, message: Any, awaited: int | None) -> bool:
+        if isinstance(message, Unreadable) and awaited is not None and message.id in (awaited, None):
+            raise Unanswered(f"its answer cannot be read: {message.reason}")
+        self.on_message(message, awaited)
+        is_response = isinstance(message, dict) and "method" not in message
+        return is_response and awaited is not None and message.get("id") == awaited
+
+
+def _continued(events: Events, limit: int) -> Events:
+    """A parser for the next stream, without the half event that the last one may have ended on."""
+    fresh = Events(limit)
+    fresh.last_id, fresh.retry = events.last_id, events.retry
+    return fresh
+
+
+async def _let_finish(reply: aiohttp.ClientResponse) -> None:
+    """The stream's end usually follows its answer at once, and only then can the connection be reused."""
+    if not reply.content.at_eof():
+        with contextlib.suppress(TimeoutError, aiohttp.ClientError):
+            async with asyncio.timeout(0.02):
+                await reply.content.readany()
+
+
+class SseTransport(_Remote):
+    """One long GET carries everything from the server. Its first event names the address to post to."""
+
+    def __init__(self, session: aiohttp.ClientSession, url: str, limit: int) -> None:
+        super().__init__(session, url, limit)
+        self._endpoint = self._url
+        self._reader = Tasks()
+
+    async def open(self) -> None:
+        events = self._events(await self._request("GET", self._url, headers={"Accept": _STREAM}))
+        kind, data = await anext(events, ("", b""))
+        self._reader.spawn(self._read(events))
+        if kind != "endpoint" or isinstance(data, Unreadable):
+            raise WrongTransport("it is not an MCP endpoint")
+        self._endpoint = self._url.join(URL(data.decode(errors="replace")))
+        if self._endpoint.origin() != self._url.origin():
+            raise NotSent("it asked for messages to be posted to another origin")
+
+    async def send(self, message: Json, schema: Json | None = None) -> None:
+        async with await self._request("POST", self._endpoint, data=encode(message), headers=_POST) as reply:
+            if reply.status in (400, 404):
+                self.on_lost("it forgot the session")
+            if reply.status >= 300:
+                raise (Unanswered if reply.status >= 500 else NotSent)(f"it answered HTTP {reply.status}")
+
+    async def close(self) -> None:
+        await asyncio.sleep(0)  # A reader that has not started yet could not release its stream.
+        await self._reader.cancel()
+
+    async def _events(self, reply: aiohttp.ClientResponse) -> AsyncIterator[tuple[str, bytes | Unreadable]]:
+        parser = Events(self._limit)
+        with contextlib.suppress(aiohttp.ClientError):
+            async with reply:
+                while reply.content_type == _STREAM and (chunk := await reply.content.readany()):
+                    for event in parser.feed(chunk):
+                        yield event
+
+    async def _read(self, events: AsyncIterator[tuple[str, bytes | Unreadable]]) -> None:
+        async for kind, data in events:
+            if kind == "message":
+                self.on_message(parse(data), None)
+        self.on_lost("its event stream ended")

@@ -1,0 +1,149 @@
+"""A client as the server knows it, and one request of that client."""
+
+import asyncio
+import itertools
+from collections.abc import Callable, Hashable
+from typing import Any
+
+from cutonce_adapters.base import Json, RpcError
+from cutonce_adapters.mcp import protocol
+from cutonce_adapters.wire import member
+
+Send = Callable[[Json], None]
+
+THINKING_TIME = 600.0
+"""How long a client may take over a question."""
+
+
+class Session:
+    """What lasts between a client's requests. In the modern era over HTTP, each request has its own."""
+
+    modern = False
+
+    def __init__(self, caller: Hashable) -> None:
+        self.caller = caller
+        self.version = protocol.LEGACY[0]
+        self.capabilities: Json = {}
+        self.log_level = "debug"
+        self.greeted = False
+        self.send: Send | None = None
+        """Reaches the client outside any request, while a stream for that is open."""
+        self.requests: set[Request] = set()
+        self.subscriptions: set[str] = set()
+        self._numbers = itertools.count(1)
+        self._questions: dict[int, asyncio.Future[Json]] = {}
+
+    def notify(self, method: str, params: Json) -> None:
+        if self.send and self.greeted:
+            self.send(protocol.notification(method, params))
+
+    def cancel(self, request_id: Any = None) -> None:
+        """Cancels the requests with this id, or all."""
+        for request in self.requests:
+            if request.task and request_id in (request.id, None):
+                request.cancelled = True
+                request.task.cancel()
+
+    async def ask(self, question: Json, send: Send) -> Json:
+        number = next(self._numbers)
+        self._questions[number] = asyncio.get_running_loop().create_future()
+        send(protocol.request(number, question["method"], member(question, "params")))
+        try:
+            reply = await asyncio.wait_for(self._questions[number], THINKING_TIME)
+        except (TimeoutError, asyncio.CancelledError) as error:
+            send(protocol.notification(protocol.CANCELLED, {"requestId": number}))
+            if isinstance(error, TimeoutError):
+                raise RpcError(protocol.INTERNAL_ERROR, "The client did not answer.") from None
+            raise
+        finally:
+            del self._questions[number]
+        if "result" not in reply:
+            raise RpcError.parse(reply.get("error"))
+        return member(reply, "result")
+
+    def take_answer(self, reply: Json) -> None:
+        question = self._questions.get(reply["id"]) if type(reply.get("id")) is int else None
+        if question and not question.done():
+            question.set_result(reply)
+
+
+class InputNeeded(Exception):
+    """Ends a modern request with questions, which the client answers by repeating it."""
+
+    def __init__(self, questions: dict[str, Json]) -> None:
+        self.questions = questions
+
+
+class Request:
+    """One request, and the `Peer` that the work on it talks back through."""
+
+    def __init__(self, session: Session, request_id: Any, method: str, params: Json, send: Send | None) -> None:
+        meta = member(params, "_meta")
+        self.client = session
+        self.id = request_id
+        self.method = method
+        self.params = params
+        self.send = send
+        self.modern = protocol.VERSION in meta or method == "server/discover"
+        self.capabilities = member(meta, protocol.CAPABILITIES) if self.modern else session.capabilities
+        self.task: asyncio.Task[Any] | None = None
+        self.cancelled = False
+        self.hold: Callable[[dict[str, Json]], asyncio.Future[Json]] | None = None
+        """Set where the work can wait between a modern client's rounds."""
+        self._ended: asyncio.Future[Json] | None = None
+
+    @property
+    def log_level(self) -> str | None:
+        level = member(self.params, "_meta").get(protocol.LOG_LEVEL) if self.modern else self.client.log_level
+        return level if level in protocol.LOG_LEVELS else None
+
+    def notify(self, method: str, params: Json) -> None:
+        if self.send and (method != "notifications/message" or self._wants_log(params.get("level"))):
+            self.send(protocol.notification(method, params))
+
+    def end(self) -> None:
+        """Nothing more reaches the client by way of this request, and open questions fail."""
+        self.send = None
+        if self._ended:
+            self._ended.cancel()
+
+    async def ask(self, requests: dict[str, Json], *, repeatable: bool = False) -> dict[str, Json]:
+        for question in requests.values():
+            self._require_capability(question)
+        if self.modern and repeatable:
+            given = member(self.params, "inputResponses")
+            if not all(key in given for key in requests):
+                raise InputNeeded(requests)
+            return {key: member(given, key) for key in requests}
+        if self.hold:
+            return await self.hold(requests)
+        if self.modern or not self.send:
+            raise RpcError(protocol.INVALID_REQUEST, "The client cannot be asked outside one of its requests.")
+        return await self._ask_directly(requests, self.send)
+
+    async def _ask_directly(self, requests: dict[str, Json], send: Send) -> dict[str, Json]:
+        self._ended = self._ended or asyncio.get_running_loop().create_future()
+        answers = {}
+        for key, question in requests.items():
+            asking = asyncio.ensure_future(self.client.ask(question, send))
+            try:
+                await asyncio.wait([asking, self._ended], return_when=asyncio.FIRST_COMPLETED)
+                if not asking.done():
+                    raise RpcError(protocol.INTERNAL_ERROR, "The client left before it answered.")
+            finally:
+                asking.cancel()
+            answers[key] = asking.result()
+        return answers
+
+    def _require_capability(self, question: Any) -> None:
+        method = question.get("method") if isinstance(question, dict) else None
+        needed = protocol.CAPABILITY_FOR.get(str(method))
+        if needed is None:
+            raise RpcError(protocol.METHOD_NOT_FOUND, f"`{method}` cannot be asked of a client.")
+        if self.capabilities.get(needed) is None:
+            code = protocol.MISSING_CAPABILITY if self.modern else protocol.METHOD_NOT_FOUND
+            raise RpcError(code, f"The client does not support {needed}.", {"requiredCapabilities": {needed: {}}})
+
+    def _wants_log(self, level: Any) -> bool:
+        least, order = self.log_level, protocol.LOG_LEVELS
+        return least is not None and (level not in order or order.index(level) >= order.index(least))
