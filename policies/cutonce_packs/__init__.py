@@ -1,0 +1,1 @@
+"""Ready policies for popular servers, one YAML file each."""

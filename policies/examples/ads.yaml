@@ -1,0 +1,1 @@
+../../proxy/cutonce/demo/ads.yaml

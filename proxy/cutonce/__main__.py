@@ -1,0 +1,3 @@
+from cutonce.cli import main
+
+main(prog_name="cutonce")

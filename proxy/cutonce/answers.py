@@ -1,0 +1,143 @@
+"""What a call is answered with."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cached_property
+from typing import Any
+
+from cutonce_adapters.base import Json, RpcError
+from cutonce_adapters.wire import decode, encode, to_text
+
+
+class Status(StrEnum):
+    PASSED = "passed"
+    PLANNED = "planned"
+    UNCHANGED = "unchanged"
+    NEEDS_CONFIRMATION = "needs_confirmation"
+    NEEDS_APPROVAL = "needs_approval"
+    STALE = "stale"
+    APPLIED = "applied"
+    INVALID = "invalid"
+    DENIED = "denied"
+    REJECTED = "rejected"
+    FAILED = "failed"
+    ROLLED_BACK = "rolled_back"
+    NEEDS_ATTENTION = "needs_attention"
+
+
+REFUSALS = frozenset([Status.INVALID, Status.DENIED, Status.REJECTED])
+ERRORS = REFUSALS | {Status.FAILED, Status.ROLLED_BACK, Status.NEEDS_ATTENTION}
+
+
+class Refusal(Exception):
+    """Ends the work on a call. The text is the answer's `reason`."""
+
+    def __init__(self, status: Status, reason: str) -> None:
+        super().__init__(reason)
+        self.status = status
+
+
+@dataclass(slots=True)
+class Answer:
+    status: Status
+    result: Json
+    """A tool result in MCP's shape."""
+    rpc_error: Json | None = None
+    """Set where a backend answered with this instead. A front that can pass it on does."""
+    reason: str | None = None
+    plan_id: str | None = None
+
+
+def say(status: Status, plan_id: str | None = None, /, **fields: Any) -> Answer:
+    """What the proxy itself says."""
+    kept = {
+        key: value for key, value in fields.items() if value not in (None, "", [], {}) or (key, value) == ("plan", [])
+    }
+    body = {
+        "status": status.value,
+        **({"applied": status is Status.APPLIED} if "plan" in kept else {}),
+        **kept,
+    }
+    result = {**_text(body), "isError": True} if status in ERRORS else of_value(body)
+    return Answer(status, result, None, fields.get("reason"), plan_id)
+
+
+def of_value(value: Any) -> Json:
+    """A policy's `returns` as a tool result."""
+    return {**_text(value), "structuredContent": value} if isinstance(value, dict) else _text(value)
+
+
+def _text(value: Any) -> Json:
+    return {"content": [{"type": "text", "text": to_text(value)}]}
+
+
+class Result(Mapping[str, Any]):
+    """A backend's answer to one call. Expressions see `text`, `data` and `ok`, each worked out on demand."""
+
+    def __init__(self, outcome: Json | RpcError) -> None:
+        if isinstance(outcome, RpcError):
+            self.raw, self.rpc_error = {**_text(str(outcome)), "isError": True}, outcome.to_json()
+        else:
+            self.raw, self.rpc_error = outcome, None  # type: ignore[assignment]
+        # A result that asks for input is not the tool's result, and the tool has not run.
+        self.ok = not self.raw.get("isError") and self.raw.get("resultType") != "input_required"
+
+    @cached_property
+    def text(self) -> str:
+        blocks = self.raw.get("content")
+        texts = [block.get("text") for block in blocks if isinstance(block, dict)] if isinstance(blocks, list) else []
+        return "\n".join(text for text in texts if isinstance(text, str))
+
+    @cached_property
+    def data(self) -> Any:
+        if (structured := self.raw.get("structuredContent")) is not None:
+            return structured
+        try:
+            return decode(self.text)
+        except ValueError:
+            return None
+
+    def __contains__(self, key: object) -> bool:
+        return key in ("text", "data", "ok")
+
+    def __getitem__(self, key: str) -> Any:
+        if key not in self:
+            raise KeyError(key)
+        return getattr(self, key)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(("text", "data", "ok"))
+
+    def __len__(self) -> int:
+        return 3
+
+
+def cut(result: Json, limit: int) -> Json:
+    """A result whose content is at most `limit` bytes, followed by a note on what was left out."""
+    blocks = result.get("content")
+    if not isinstance(blocks, list) or len(encode(result)) <= limit:
+        return result
+    kept, losses, room, lost_text = [], [], limit, 0
+    for block in blocks:
+        is_text = isinstance(block, dict) and isinstance(block.get("text"), str)
+        data = block["text"].encode() if is_text else encode(block)
+        if len(data) <= room:
+            kept.append(block)
+            room -= len(data)
+        elif is_text:
+            head = data[:room].decode(errors="ignore")
+            kept += [{**block, "text": head}] if head else []
+            lost_text += len(data) - len(head.encode())
+            room = 0
+        else:
+            losses.append(f"a block of {len(data):,} bytes that is not text")
+    losses = [f"the last {lost_text:,} bytes of text"] * bool(lost_text) + losses
+    rest = dict(result)
+    if len(structured := encode(rest.get("structuredContent", ""))) > limit and "structuredContent" in rest:
+        del rest["structuredContent"]
+        losses.append(f"{len(structured):,} bytes of structured content")
+    if not losses:
+        return result
+    note = f"[Cut to {limit:,} bytes. Left out: {'; '.join(losses[:10])}. Ask for a smaller part to see more.]"
+    return {**rest, "content": [*kept, {"type": "text", "text": note}]}

@@ -1,0 +1,97 @@
+"""Makes a call's arguments the one form that is decided on, shown, compared and sent."""
+
+import contextlib
+import itertools
+from functools import cached_property
+from typing import Any
+
+import jsonschema_rs
+
+from cutonce.answers import Refusal, Status
+from cutonce.digests import whole_numbers
+from cutonce.errors import did_you_mean
+from cutonce.schemas import allowed_types, branches, compile_schema, properties, type_of
+from cutonce_adapters.base import Json
+from cutonce_adapters.wire import decode, member, to_text
+
+_MAX_ERRORS = 5
+
+
+class Parameters:
+    """A tool's input schema. Creating one raises ValueError if the schema cannot be used."""
+
+    def __init__(self, schema: Json) -> None:
+        self.schema = schema
+        self._validator = compile_schema(schema)
+
+    @cached_property
+    def properties(self) -> Json:
+        return properties(self.schema)
+
+    def accepts(self, name: str, kind: str) -> bool:
+        return name in self.properties and kind in allowed_types(self.properties[name], self.schema)
+
+    def normalise(self, args: Json, *, partial: bool = False) -> Json:
+        """Mends what models commonly get wrong, or raises `invalid`. `partial` only mends."""
+        args = whole_numbers(args)
+        if self._validator.is_valid(args):
+            return args
+        args = whole_numbers(self._mend(args, self.schema))
+        if not partial and (errors := list(itertools.islice(self._validator.iter_errors(args), _MAX_ERRORS))):
+            raise Refusal(Status.INVALID, " ".join(map(self._explain, errors)))
+        return args
+
+    def _mend(self, value: Any, schema: Any) -> Any:
+        """Changes a value only where the schema forbids its type."""
+        allowed = allowed_types(schema, self.schema)
+        if type_of(value) not in allowed:
+            value = _converted(value, allowed)
+        parts = branches(schema, self.schema)
+        if isinstance(value, list):
+            items = {"anyOf": [part["items"] for part in parts if isinstance(part.get("items"), dict)]}
+            return [self._mend(each, items) for each in value] if items["anyOf"] else value
+        if not isinstance(value, dict):
+            return value
+        required = {name for part in parts if isinstance(part.get("required"), list) for name in part["required"]}
+        extras = [part["additionalProperties"] for part in parts if isinstance(part.get("additionalProperties"), dict)]
+        mended = {}
+        for key, each in value.items():
+            declared = [part["properties"][key] for part in parts if key in member(part, "properties")]
+            if not (declared or extras):
+                mended[key] = each
+            elif key in required or each not in (None, "") or self._allows(each, declared or extras):
+                mended[key] = self._mend(each, {"anyOf": declared or extras})
+        return mended
+
+    def _allows(self, blank: str | None, declared: list[Any]) -> bool:
+        if type_of(blank) not in allowed_types({"anyOf": declared}, self.schema):
+            return False
+        shared: Json = {key: self.schema[key] for key in ("$schema", "$defs", "definitions") if key in self.schema}
+        with contextlib.suppress(ValueError):
+            return compile_schema({**shared, "anyOf": declared}).is_valid(blank)
+        return True
+
+    def _explain(self, error: jsonschema_rs.ValidationError) -> str:
+        path = ".".join(map(str, error.instance_path))
+        kinds = jsonschema_rs.ValidationErrorKind
+        if isinstance(error.kind, kinds.Required):
+            return f"`{path}{'.' if path else ''}{error.kind.property}` is required. Add it."
+        if isinstance(error.kind, kinds.AdditionalProperties) and not path:
+            name = error.kind.unexpected[0]
+            known = f" Remove it; the arguments are: {', '.join(self.properties) or 'none'}."
+            return f"`{name[:100]}` is not an argument.{did_you_mean(name, self.properties) or known}"
+        # The value is left out: it may be secret or huge, and the caller has it.
+        shown = to_text([error.instance])[1:-1]
+        message = error.message.replace(shown, "the value", 1)
+        message = message if len(message) < 300 else "…" + message[-300:]
+        return f"{f'`{path[:200]}`' if path else 'The arguments'}: {message}."
+
+
+def _converted(value: Any, allowed: frozenset[str]) -> Any:
+    if isinstance(value, str):
+        with contextlib.suppress(ValueError):
+            parsed = whole_numbers(decode(value))
+            if parsed is not None and type_of(parsed) in allowed:
+                return parsed
+    # A decimal is not converted, as the agent may have meant 1.10.
+    return str(value) if type(value) is int and "string" in allowed else value

@@ -1,0 +1,250 @@
+"""The table of names."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from cutonce.catalog.arguments import Parameters
+from cutonce.catalog.controls import Controls, without
+from cutonce.catalog.deciding import READ_ONLY, Denials
+from cutonce.catalog.routes import (
+    BUILTINS,
+    BuiltinRoute,
+    ClosedRoute,
+    IntentRoute,
+    MergedRoute,
+    ReplacedRoute,
+    Route,
+    ToolRoute,
+)
+from cutonce.catalog.tools import Tool, digested
+from cutonce.policy.expressions import Paths
+from cutonce.policy.fields import NAME, Gate, Risk
+from cutonce.policy.model import Declared, Intent, Merge, Policy, backend_of
+from cutonce.policy.steps import Step
+from cutonce.policy.templates import Template
+from cutonce_adapters.base import Json
+from cutonce_adapters.wire import member
+
+_PASSABLE = {Gate.ALLOW, Gate.PREVIEW, Gate.CONFIRM, Gate.APPROVE}
+
+
+class Catalog:
+    def __init__(
+        self,
+        policy: Policy,
+        listed: Mapping[str, list[Any]],
+        *,
+        read_only: bool = False,
+        previous: "Catalog | None" = None,
+    ) -> None:
+        """`listed` has each backend's tool definitions. In a clash, `previous` keeps a name where it was."""
+        self.policy = policy
+        self.read_only = read_only
+        self.tools: dict[str, Tool] = {}
+        self.withheld: dict[str, str] = {}
+        """Tools that cannot be called at all, each with the reason."""
+        self.clashes: list[tuple[Tool, str]] = []
+        """Tools that lost their name, each with what holds it."""
+        self.routes: dict[str, Route] = {}
+        for backend in policy.backends:
+            self._admit(backend, listed.get(backend, []))
+        declared = {route.name: route for route in self._declared()}
+        hidden = self._hidden()
+        self._name_tools([tool for tool in self.tools.values() if tool.id not in hidden], declared, previous)
+        self.routes |= declared
+        for tool_id, route in hidden.items():
+            self.routes.setdefault(self.tools[tool_id].exposed, route)
+        self.definitions = [route.definition for route in self.routes.values() if route.definition]
+
+    def _admit(self, backend: str, definitions: list[Any]) -> None:
+        for i, definition in enumerate(definitions):
+            try:
+                tool = Tool(self.policy, backend, definition, read_only=self.read_only)
+                self.tools.setdefault(tool.id, tool)
+            except ValueError as error:
+                name = definition.get("name") if isinstance(definition, dict) else None
+                self.withheld[f"{backend}.{name or f'#{i + 1}'}"] = str(error)
+
+    def _name_tools(self, tools: list[Tool], declared: dict[str, Route], previous: "Catalog | None") -> None:
+        wanted = Counter((tool.backend, tool.exposed) for tool in tools)
+        routes = previous.routes.values() if previous else ()
+        incumbents = {route.tool.id for route in routes if isinstance(route, ToolRoute) and route.definition}
+        holders: dict[str, Tool] = {}
+        for tool in sorted(tools, key=lambda tool: (not tool.gates, not tool.spec.name, tool.id not in incumbents)):
+            name = tool.exposed
+            if wanted[tool.backend, name] > 1 and not tool.spec.name and not re.fullmatch(NAME, tool.name):
+                name = digested(self.policy.backends[tool.backend].prefix + tool.name)  # `a.b` beside `a_b`.
+            if name not in declared and name not in holders:
+                holders[name] = tool
+            elif tool.gates:
+                self.clashes.append((tool, f"`{holders[name].id}`" if name in holders else "a name in the policy"))
+        names = {tool.id: name for name, tool in holders.items()}
+        self.routes = {names[tool.id]: self._tool_route(names[tool.id], tool) for tool in tools if tool.id in names}
+
+    def _tool_route(self, name: str, tool: Tool) -> ToolRoute:
+        spec = tool.spec
+        reach = self.policy.reach(spec.steps())
+        controls = Controls(self._gates_of(tool), tool.parameters.properties)
+        definition = {key: value for key, value in tool.definition.items() if value is not None and key != "execution"}
+        definition |= {
+            "name": name,
+            "inputSchema": controls.advertise(without(tool.parameters.schema, spec.fixed)),
+        }
+        if spec.description is not None:
+            definition["description"] = spec.description
+        if controls.gated or spec.returns or self.policy.limits.result_bytes:
+            definition.pop("outputSchema", None)  # Clients would reject a plan, or any result that we reshape.
+        if tool.risks != {Risk.READ} and member(definition, "annotations").get("readOnlyHint"):
+            definition["annotations"] = {**definition["annotations"], "readOnlyHint": False}
+        return ToolRoute(
+            name=name,
+            tool=tool,
+            parameters=tool.parameters,
+            controls=controls,
+            backends=frozenset([tool.backend, *map(backend_of, reach)]),
+            redact=tuple(spec.redact),
+            definition=definition if tool.gates else None,
+        )
+
+    def _hidden(self) -> dict[str, Route]:
+        """By tool, what becomes of a call to its old name."""
+        reasons = {name: "This tool is not available." for name, spec in self.policy.tools.items() if spec.hidden}
+        for name, merge in self.policy.merges.items():
+            reasons |= {route.call: f"Call `{name}` instead." for route in merge.routes if route.call}
+        hidden: dict[str, Route] = {}
+        for tool in self.tools.values():
+            replacements = [
+                (name, each)
+                for name, intent in self.policy.intents.items()
+                for each in intent.replaces
+                if each.tool == tool.id
+            ]
+            if not replacements and tool.id not in reasons:
+                continue
+            common: Json = {
+                "name": tool.exposed,
+                "parameters": tool.parameters,
+                "controls": Controls(_PASSABLE, tool.parameters.properties),
+                "redact": tuple(tool.spec.redact),
+            }
+            if replacements:
+                hidden[tool.id] = ReplacedRoute(tool=tool, replacements=replacements, **common)
+            else:
+                hidden[tool.id] = ClosedRoute(reason=reasons[tool.id], **common)
+        return hidden
+
+    def _declared(self) -> Iterator[Route]:
+        policy = self.policy
+        for name, intent in policy.intents.items():
+            yield self._intent_route(name, intent)
+        for name, merge in policy.merges.items():
+            yield self._merged_route(name, merge)
+        for name, tripwire in policy.tripwires.items():
+            yield ClosedRoute(reason=tripwire.message, tripwire=True, **_listing(name, tripwire, {Gate.ALLOW}))
+        for kind in policy.builtins:
+            yield self.builtin(kind)
+
+    def builtin(self, kind: Any) -> BuiltinRoute:
+        declared = Declared.model_construct(
+            description=BUILTINS[kind]["description"], input=BUILTINS[kind]["inputSchema"]
+        )
+        gates = _PASSABLE if not self.read_only else {Gate.ALLOW} if kind == "batch" else set()
+        redact = tuple({f"calls.args.{name}" for spec in self.policy.tools.values() for name in spec.redact})
+        return BuiltinRoute(
+            kind=kind,
+            backends=frozenset(self.policy.backends),
+            redact=redact,
+            **_listing(kind, declared, gates),
+        )
+
+    def _intent_route(self, name: str, intent: Intent) -> Route:
+        policy = self.policy
+        reach = policy.reach(intent.steps())
+        applied = [self.tools.get(step.call) for step in intent.apply if step.call]
+        if self.read_only and any(tool is None or Risk.READ not in tool.risks for tool in applied):
+            return ClosedRoute(reason=READ_ONLY, **_listing(name, intent, set()))
+        flows = [(step.call, step.with_) for step in intent.steps() if step.call]
+        return IntentRoute(
+            intent=intent,
+            vars=policy.vars_for(reach),
+            denials=Denials(policy, name, by_glob=False),
+            backends=frozenset(map(backend_of, reach)),
+            redact=self._secret_inputs(flows),
+            **_listing(name, intent, self._intent_gates(intent), reads=not intent.apply),
+        )
+
+    def _intent_gates(self, intent: Intent) -> set[Gate]:
+        """An intent meets the strictest gate among the calls that it turns out to make."""
+
+        def of(step: Step, unlisted: set[Gate]) -> set[Gate]:
+            if (tool := self.tools.get(str(step.call))) is None:
+                return unlisted
+            by_risk = {self.policy.gates.of(risk) for risk in tool.risks}
+            return {max(gate, least) for gate in self._gates_of(tool) for least in by_risk} or {Gate.DENY}
+
+        reads = [of(step, {self.policy.gates.read}) for step in intent.plan if step.call]
+        calls = [step for step in intent.apply if step.call]
+        writes = [of(step, _PASSABLE) for step in calls]
+        certain = [min(gates) for gates, step in zip(writes, calls, strict=True) if not (step.when or step.for_each)]
+        # A plan that is not empty makes at least one of the calls in `apply`, and all that have no condition.
+        floor = max([intent.gate or Gate.ALLOW, min(map(min, writes), default=Gate.ALLOW), *certain])
+        raised = {self.policy.gates.destructive} if intent.destructive_when else set()
+        return {max(gate, floor) for gate in raised.union({floor}, *reads, *writes)}
+
+    def _merged_route(self, name: str, merge: Merge) -> MergedRoute:
+        targets = {route.call for route in merge.routes if route.call}
+        reach = targets.union(
+            *(self.policy.reach(self.tools[each].spec.steps()) for each in targets & self.tools.keys())
+        )
+        gates = set().union(
+            *(self._gates_of(self.tools[each]) if each in self.tools else _PASSABLE for each in targets)
+        )
+        reads = all(each in self.tools and self.tools[each].risks <= {Risk.READ} for each in targets)
+        return MergedRoute(
+            merge=merge,
+            vars=self.policy.vars_for(targets),
+            denials=Denials(self.policy, name, by_glob=False),
+            backends=frozenset(map(backend_of, reach)),
+            redact=self._secret_inputs([(route.call, route.with_) for route in merge.routes if route.call]),
+            **_listing(name, merge, gates if targets else {Gate.ALLOW}, reads=reads),
+        )
+
+    def _gates_of(self, tool: Tool) -> set[Gate]:
+        """The gates that a call might meet, counting those of the reads that plan it."""
+        reads = [self.tools[each] for each in self.policy.reach(iter(tool.spec.plan)) if each in self.tools]
+        return tool.gates | {max(own, gate) for own in tool.gates for read in reads for gate in read.gates}
+
+    def _secret_inputs(self, flows: Iterable[tuple[str, Template | None]]) -> tuple[str, ...]:
+        """The arguments of an intent or a merge that end up in a tool's redacted ones."""
+        secret: list[str] = []
+        for tool, arguments in flows:
+            for name in self.policy.tools[tool].redact if tool in self.policy.tools else ():
+                for at, hole in arguments.holes if arguments else ():
+                    if at and at[0] == name.split(".")[0]:
+                        secret += _dotted(hole.paths.get("args") or {})
+                secret += [name] if arguments is None or not isinstance(arguments.source, dict) else []
+        return tuple(dict.fromkeys(secret))
+
+
+def _dotted(paths: Paths) -> list[str]:
+    return [
+        name
+        for key, below in paths.items()
+        for name in ([f"{key}.{rest}" for rest in _dotted(below)] if below else [key])
+    ]
+
+
+def _listing(name: str, declared: Declared, gates: set[Gate], *, reads: bool = False) -> Json:
+    """The fields of a route for a tool that the policy declares. With no gate to pass, it is not listed."""
+    parameters = Parameters(declared.input)
+    controls = Controls(gates, parameters.properties)
+    definition = {
+        "name": name,
+        "description": declared.description,
+        "inputSchema": controls.advertise(declared.input),
+    }
+    definition |= {"annotations": {"readOnlyHint": True}} if reads else {}
+    listed = definition if gates - {Gate.DENY} else None
+    return {"name": name, "parameters": parameters, "controls": controls, "definition": listed}

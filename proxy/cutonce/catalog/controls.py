@@ -1,0 +1,74 @@
+"""`dryRun` and `confirmToken`: the arguments that gates add to a tool, and that no backend sees."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+from cutonce.answers import Refusal, Status
+from cutonce.policy.fields import Gate
+from cutonce_adapters.base import Json
+from cutonce_adapters.wire import member
+
+DRY_RUN = "dryRun"
+TOKEN = "confirmToken"
+OTHER_TOKEN = "cutonceToken"
+
+
+class Consent(NamedTuple):
+    """What a call says about being applied."""
+
+    dry_run: bool | None = None
+    token: str | None = None
+
+
+_SILENT = Consent()
+
+
+class Controls:
+    def __init__(self, gates: Collection[Gate], declared: Collection[str]) -> None:
+        """`gates` are those that a call might meet, and `declared` the tool's own arguments."""
+        self.previews = Gate.PREVIEW in gates
+        self.confirms = Gate.CONFIRM in gates or Gate.APPROVE in gates
+        self.gated = self.previews or self.confirms
+        self.token_name = OTHER_TOKEN if TOKEN in declared else TOKEN
+        self._owns_dry_run = self.gated or DRY_RUN not in declared
+        self._owned = {self.token_name} - set(declared) | ({DRY_RUN} if self._owns_dry_run else set())
+
+    def split(self, args: Json) -> tuple[Json, Consent]:
+        if self._owned.isdisjoint(args):
+            return args, _SILENT
+        # Models send null or "" for an optional argument that they mean to leave out.
+        given = {key: args[key] for key in self._owned if args.get(key) not in (None, "")}
+        token = given.get(self.token_name) if self.gated else None
+        if token is not None and not isinstance(token, str):
+            raise Refusal(Status.INVALID, f"`{self.token_name}` must be the text that came with the plan.")
+        dry_run = given.get(DRY_RUN)
+        consent = Consent(None if dry_run is None else not (dry_run is False or dry_run == "false"), token)
+        return {key: value for key, value in args.items() if key not in self._owned}, consent
+
+    def advertise(self, schema: Json) -> Json:
+        if not self.gated:
+            return schema
+        added: Json = {}
+        if self.previews:
+            added[DRY_RUN] = {
+                "type": "boolean",
+                "description": "Call first to see the plan, then with false to apply it.",
+            }
+            added[DRY_RUN] |= {} if self.confirms else {"default": True}
+        if self.confirms:
+            added[self.token_name] = {
+                "type": "string",
+                "description": "Omit to get a plan and its token; pass to apply.",
+            }
+        schema = without(schema, [DRY_RUN])
+        return {**schema, "properties": member(schema, "properties") | added}
+
+
+def without(schema: Json, names: Collection[str]) -> Json:
+    """An input schema with some of its arguments removed."""
+    if not any(name in member(schema, "properties") or name in schema.get("required", ()) for name in names):
+        return schema
+    rest = {**schema, "properties": {k: v for k, v in member(schema, "properties").items() if k not in names}}
+    if required := [name for name in rest.pop("required", ()) if name not in names]:
+        rest["required"] = required
+    return rest

@@ -1,0 +1,123 @@
+"""Gives a call its risk and gate. Pure: the same arguments always get the same decision."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from cutonce.catalog.guessing import guess
+from cutonce.policy.expressions import ExpressionError, NotYetKnown, Scope
+from cutonce.policy.fields import Gate, Risk
+from cutonce.policy.model import Matcher, Policy, Rule
+from cutonce.policy.templates import Location
+from cutonce_adapters.base import Json
+
+READ_ONLY = "The proxy is read-only."
+
+
+@dataclass(frozen=True, slots=True)
+class Decision:
+    risk: Risk
+    gate: Gate
+    reason: str = ""
+    source: Location = ()
+    """The part of the policy that decided."""
+
+
+class Denials:
+    """The `deny` entries that hold for one name."""
+
+    def __init__(self, policy: Policy, name: str, *, by_glob: bool) -> None:
+        self.entries = [
+            (i, deny) for i, deny in enumerate(policy.deny) if (deny.covers(name) if by_glob else name in deny.tools)
+        ]
+        self.always = any(deny.when is None for _, deny in self.entries)
+
+    def check(self, scope: Scope, risk: Risk = Risk.DESTRUCTIVE) -> Decision | None:
+        for i, deny in self.entries:
+            try:
+                if _holds(deny, scope):
+                    return Decision(risk, Gate.DENY, deny.reason or "The policy denies this call.", ("deny", i))
+            except ExpressionError as error:
+                return undecidable(error, ("deny", i))
+        return None
+
+
+class Rulebook:
+    """The part of a policy that bears on one tool, so that a call costs the same however long the policy is."""
+
+    def __init__(self, policy: Policy, tool: str, definition: Json, *, read_only: bool) -> None:
+        self.denials = Denials(policy, tool, by_glob=True)
+        self.rules: list[tuple[int, Rule]] = []
+        for i, rule in enumerate(policy.rules):
+            if rule.covers(tool):
+                self.rules.append((i, rule))
+                if rule.when is None and rule.risk:
+                    break
+        self._policy = policy
+        self._definition = definition
+        self._read_only = read_only
+        certain = not any(rule.when for _, rule in self.rules)
+        self._constant = self._resolve(iter(self.rules)) if certain else None
+
+    def decide(self, scope: Scope) -> Decision:
+        decision = self._constant
+        if decision is None:
+            try:
+                decision = self._resolve((i, rule) for i, rule in self.rules if _holds(rule, scope))
+            except ExpressionError as error:
+                return undecidable(error, ("rules",))
+        return self.denials.check(scope, decision.risk) or decision
+
+    def raised(self, decision: Decision, source: Location) -> Decision:
+        """The decision for a call that has turned out to be destructive."""
+        gate = max(decision.gate, self._policy.gates.destructive)
+        return self._limited(Decision(Risk.DESTRUCTIVE, gate, "With these arguments, the call is destructive.", source))
+
+    @cached_property
+    def possible(self) -> list[Decision]:
+        """Every decision that some arguments could get, `deny` entries with a condition aside."""
+        if self.denials.always:
+            return [Decision(Risk.DESTRUCTIVE, Gate.DENY)]
+        found = []
+        for first in range(len(self.rules) + 1):
+            rest = self.rules[first + 1 :]
+            found += [self._resolve(iter(self.rules[first : first + 1] + rest[skip:])) for skip in range(len(rest) + 1)]
+            if first < len(self.rules) and self.rules[first][1].when is None:
+                break
+        return found
+
+    def _resolve(self, matches: Iterator[tuple[int, Rule]]) -> Decision:
+        """The first match decides. If it names only a gate, the risk comes from those after it."""
+        i, first = next(matches, (0, None))
+        if first is None:
+            return self._limited(self._unlisted)
+        risk = first.risk or next((rule.risk for _, rule in matches if rule.risk), None) or self._unlisted.risk
+        return self._limited(Decision(risk, first.gate or self._policy.gates.of(risk), first.reason, ("rules", i)))
+
+    @cached_property
+    def _unlisted(self) -> Decision:
+        policy = self._policy
+        if policy.unlisted == "deny":
+            return Decision(Risk.DESTRUCTIVE, Gate.DENY, "No rule allows this call.", ("unlisted",))
+        risk, why = guess(self._definition) if policy.unlisted == "guess" else (Risk.DESTRUCTIVE, "`unlisted` says so")
+        return Decision(
+            risk, policy.gates.of(risk), f"No rule matches. It counts as {risk} because {why}.", ("unlisted",)
+        )
+
+    def _limited(self, decision: Decision) -> Decision:
+        if self._read_only and decision.risk > Risk.READ:
+            return Decision(decision.risk, Gate.DENY, READ_ONLY)
+        return decision
+
+
+def undecidable(error: Exception, source: Location) -> Decision:
+    return Decision(
+        Risk.DESTRUCTIVE, Gate.DENY, f"The policy could not decide, so the call is refused: {error}", source
+    )
+
+
+def _holds(matcher: Matcher, scope: Scope) -> bool:
+    try:
+        return matcher.when is None or matcher.when.holds(scope)
+    except NotYetKnown:
+        return False  # The call is decided again when it is sent.

@@ -1,0 +1,96 @@
+"""What a name that an agent calls can lead to."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from cutonce.catalog.arguments import Parameters
+from cutonce.catalog.controls import Controls
+from cutonce.catalog.deciding import Denials
+from cutonce.catalog.tools import Tool
+from cutonce.policy.model import Intent, Merge, Replacement
+from cutonce_adapters.base import Json
+
+
+@dataclass(frozen=True, kw_only=True)
+class Route:
+    name: str
+    parameters: Parameters
+    controls: Controls
+    backends: frozenset[str] = frozenset()
+    """Those that a call may reach."""
+    redact: tuple[str, ...] = ()
+    definition: Json | None = None
+    """What agents are shown, or None if the name is not listed."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ToolRoute(Route):
+    tool: Tool
+
+
+@dataclass(frozen=True, kw_only=True)
+class IntentRoute(Route):
+    intent: Intent
+    vars: Json
+    denials: Denials
+
+
+@dataclass(frozen=True, kw_only=True)
+class MergedRoute(Route):
+    merge: Merge
+    vars: Json
+    denials: Denials
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReplacedRoute(Route):
+    """A tool that intents hide. The first replacement whose condition holds rewrites the call."""
+
+    tool: Tool
+    replacements: list[tuple[str, Replacement]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClosedRoute(Route):
+    """A hidden tool or a tripwire: every call is denied."""
+
+    reason: str
+    tripwire: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class BuiltinRoute(Route):
+    kind: Literal["batch", "undo"]
+
+
+BUILTINS: dict[str, Json] = {
+    "batch": {
+        "description": "Run several calls as one: either all reads, or all undoable writes, all or nothing.",
+        "inputSchema": {
+            "type": "object",
+            "properties": {
+                "calls": {
+                    "type": "array",
+                    "minItems": 1,
+                    "items": {
+                        "type": "object",
+                        "properties": {"tool": {"type": "string"}, "args": {"type": "object"}},
+                        "required": ["tool"],
+                        "additionalProperties": False,
+                    },
+                }
+            },
+            "required": ["calls"],
+            "additionalProperties": False,
+        },
+    },
+    "undo": {
+        "description": "Undo an applied plan, given the planId that came with its result.",
+        "inputSchema": {
+            "type": "object",
+            "properties": {"planId": {"type": "string"}},
+            "required": ["planId"],
+            "additionalProperties": False,
+        },
+    },
+}

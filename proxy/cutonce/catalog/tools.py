@@ -1,0 +1,90 @@
+"""One tool of a backend, as the policy has it."""
+
+import hashlib
+import re
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from cutonce.catalog.arguments import Parameters
+from cutonce.catalog.controls import DRY_RUN
+from cutonce.catalog.deciding import Rulebook
+from cutonce.policy.expressions import Scope
+from cutonce.policy.fields import NAME, Gate, Risk
+from cutonce.policy.model import Policy, ToolSpec
+from cutonce_adapters.base import Json
+
+_UNCHANGED = ToolSpec.model_construct()
+
+
+@dataclass(frozen=True)
+class Caller:
+    id: str
+    roles: tuple[str, ...] = ()
+    json: Json = field(init=False, compare=False, repr=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "json", {"id": self.id, "roles": list(self.roles)})
+
+
+LOCAL = Caller("local")
+
+
+class Tool:
+    """Creating one raises ValueError if its definition is malformed."""
+
+    def __init__(self, policy: Policy, backend: str, definition: Any, *, read_only: bool) -> None:
+        if not isinstance(definition, dict) or not isinstance(definition.get("name"), str) or not definition["name"]:
+            raise ValueError("It has no name.")
+        schema = definition.get("inputSchema")
+        if not isinstance(schema, dict) or schema.get("type", "object") != "object":
+            raise ValueError("Its `inputSchema` does not describe an object.")
+        for key, kind in (("description", str), ("annotations", dict), ("outputSchema", dict)):
+            if definition.get(key) is not None and not isinstance(definition[key], kind):
+                raise ValueError(f"Its `{key}` has the wrong type.")
+        self.backend = backend
+        self.name: str = definition["name"]
+        self.id = f"{backend}.{self.name}"
+        self.definition: Json = definition
+        self.parameters = Parameters(schema if "type" in schema else {"type": "object", **schema})
+        self.spec = policy.tools.get(self.id, _UNCHANGED)
+        self.vars = policy.backends[backend].vars
+        self.rulebook = Rulebook(policy, self.id, definition, read_only=read_only)
+        self.exposed = self.spec.name or valid_name(policy.backends[backend].prefix + self.name)
+        spec = self.spec
+        self.needs_planning = bool(spec.plan or spec.destructive_when or spec.native_dry_run)
+        self.gates = {decision.gate for decision in self.rulebook.possible} - {Gate.DENY}
+        """Those that a call might meet on its way to the backend. Empty if it is always denied."""
+        self.risks = {decision.risk for decision in self.rulebook.possible if decision.gate is not Gate.DENY}
+        if self.gates and spec.destructive_when and not read_only:
+            self.gates |= {max(gate, policy.gates.destructive) for gate in self.gates} - {Gate.DENY}
+            self.risks.add(Risk.DESTRUCTIVE)
+
+    def scope(self, args: Json, caller: Caller) -> Json:
+        return {"args": args, "vars": self.vars, "caller": caller.json, "tool": self.id}
+
+    def complete(self, args: Json, caller: Caller, *, partial: bool = False) -> Json:
+        """The arguments as they are sent: with the policy's fixed ones, normalised and valid."""
+        if self._applies_with_false and DRY_RUN not in args:
+            args = {**args, DRY_RUN: False}
+        if fixed := self.spec.fixed:
+            given = {key: value for key, value in args.items() if key not in fixed}
+            scope: Scope = self.scope(self.parameters.normalise(given, partial=True), caller)
+            args = given | {key: value.render(scope) for key, value in fixed.items()}
+        return self.parameters.normalise(args, partial=partial)
+
+    @cached_property
+    def _applies_with_false(self) -> bool:
+        """A gate takes over the tool's own `dryRun`, whose default may be not to write."""
+        return bool(self.gates - {Gate.ALLOW}) and self.parameters.accepts(DRY_RUN, "boolean")
+
+
+def valid_name(name: str) -> str:
+    """A name that every client accepts. It depends on the given name alone, so it is stable."""
+    plain = re.sub(r"[^A-Za-z0-9_-]", "_", name)
+    return plain if re.fullmatch(NAME, plain) and name.isascii() else digested(name)
+
+
+def digested(name: str) -> str:
+    plain = re.sub(r"[^A-Za-z0-9_-]", "_", name)
+    return f"{plain[:55]}_{hashlib.sha256(name.encode()).hexdigest()[:8]}"

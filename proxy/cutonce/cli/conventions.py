@@ -1,0 +1,110 @@
+"""What every command shares: how it finds the policy and the ledger, and how it fails."""
+
+import functools
+import os
+from collections.abc import Callable, Coroutine
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from cutonce.errors import UserError
+
+if TYPE_CHECKING:
+    from cutonce.ledger.ledger import Ledger
+    from cutonce.policy.loading import PolicyFile
+
+DEFAULT_POLICY = Path("cutonce.yaml")
+
+
+class Cutonce(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        if args[:1] in (["-c"], ["--config"]) and len(args) > 2:  # It may also come before the command.
+            args = [args[2], *args[:2], *args[3:]]
+        return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except UserError as error:
+            from cutonce.text import visible
+
+            click.echo("\n".join(map(visible, str(error).split("\n"))), err=True)
+            ctx.exit(error.exit_code)
+
+
+policy_option = click.option(
+    "-c",
+    "--config",
+    "path",
+    type=click.Path(path_type=Path),
+    envvar="CUTONCE_POLICY",
+    metavar="FILE",
+    help="The policy. Default: $CUTONCE_POLICY, then ./cutonce.yaml.",
+)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+def asynchronous(command: Callable[..., Coroutine[Any, Any, None]]) -> Callable[..., None]:
+    @functools.wraps(command)
+    def run(**options: Any) -> None:
+        import asyncio
+
+        asyncio.run(command(**options))
+
+    return run
+
+
+def load_policy(path: Path | None) -> "PolicyFile":
+    from cutonce.policy.loading import load
+
+    if path is None and not DEFAULT_POLICY.exists():
+        raise UserError("There is no cutonce.yaml here. Name a policy with -c FILE, or write one with `cutonce init`.")
+    return load(path or DEFAULT_POLICY)
+
+
+def open_ledger(path: Path | None) -> "Ledger":
+    """Only the policy's `ledger` key is read, so an approver needs none of its other variables."""
+    from cutonce.ledger.ledger import Ledger
+    from cutonce.ledger.location import ledger_url
+    from cutonce.policy import source
+    from cutonce.policy.environment import Substitution
+
+    if os.environ.get("CUTONCE_LEDGER") or (path is None and not DEFAULT_POLICY.exists()):
+        return Ledger(ledger_url(None, Path.cwd()))
+    path = path or DEFAULT_POLICY
+    document = source.read(path, [])
+    problems: list[source.Problem] = []
+    Substitution(os.environ, problems).apply(document, ("ledger",))
+    if problems:
+        raise source.PolicyError(problems)
+    return Ledger(ledger_url(str(document.get("ledger") or ""), path.absolute().parent))
+
+
+def person() -> str:
+    """Whoever runs a command. They can open the ledger, which is their credential."""
+    import getpass
+
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # A container's user may have no name.
+        return f"uid {os.getuid()}"
+
+
+def start_logging(verbose: bool = False) -> None:
+    import logging
+
+    from cutonce.text import visible
+
+    class Formatter(logging.Formatter):
+        def formatMessage(self, record: logging.LogRecord) -> str:
+            return visible(super().formatMessage(record))
+
+    handler = logging.StreamHandler()
+    handler.setFormatter(Formatter("%(asctime)s cutonce %(levelname)s %(message)s", "%Y-%m-%dT%H:%M:%S"))
+    logging.basicConfig(level=logging.WARNING, handlers=[handler])
+    for package in ("cutonce", "cutonce_adapters"):
+        logging.getLogger(package).setLevel(logging.DEBUG if verbose else logging.INFO)

@@ -1,0 +1,76 @@
+"""Commands that run a proxy."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from cutonce.cli.conventions import asynchronous, load_policy, policy_option, start_logging
+
+if TYPE_CHECKING:
+    from cutonce.policy.loading import PolicyFile
+
+read_only_option = click.option("--read-only", is_flag=True, help="Hide and deny everything but reads.")
+verbose_option = click.option("-v", "--verbose", is_flag=True, help="Log more, backends' stderr included.")
+pack_option = click.option("--pack", metavar="NAME", help="A ready policy for the server, by name or path.")
+
+
+def wrapping(command: tuple[str, ...], pack: str | None) -> "PolicyFile":
+    """The policy that `wrap` stands for."""
+    import json
+
+    from cutonce.policy.loading import load_text
+
+    backend = {"command": command[0], "args": command[1:]} | ({"pack": pack} if pack else {})
+    text = json.dumps({"version": 1, "backends": {"server": backend}}, ensure_ascii=False)
+    # The shell has already had its turn at these words, so a `${` in them is meant as it is.
+    return load_text(text.encode(errors="replace"), "wrap", Path.cwd(), environ=None)
+
+
+def _address(context: click.Context, option: click.Parameter, value: str | None) -> str | None:
+    from cutonce.policy.settings import parse_listen
+
+    try:
+        return value if value is None or parse_listen(value) else None
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from None
+
+
+@click.command()
+@asynchronous
+async def demo() -> None:
+    """Watch a scripted agent work through the proxy."""
+    from cutonce.demo.story import tell
+
+    await tell()
+
+
+@click.command(context_settings={"allow_interspersed_args": False})
+@pack_option
+@read_only_option
+@verbose_option
+@click.argument("command", nargs=-1, required=True)
+@asynchronous
+async def wrap(command: tuple[str, ...], pack: str | None, read_only: bool, verbose: bool) -> None:
+    """Guard one stdio server, with no policy file."""
+    from cutonce import serving
+
+    start_logging(verbose)
+    await serving.serve(wrapping(command, pack), listen=None, stdio=True, read_only=read_only, wrapping=True)
+
+
+@click.command()
+@policy_option
+@click.option("--listen", metavar="HOST:PORT", callback=_address, help="Default: 127.0.0.1:8787.")
+@click.option("--stdio", is_flag=True, help="Serve MCP on stdio, and HTTP only with --listen.")
+@read_only_option
+@verbose_option
+@asynchronous
+async def serve(path: Path | None, listen: str | None, stdio: bool, read_only: bool, verbose: bool) -> None:
+    """Serve a policy's tools to agents."""
+    from cutonce import serving
+
+    start_logging(verbose)
+    file = load_policy(path)
+    listen = listen if stdio else listen or file.policy.server.listen
+    await serving.serve(file, listen=listen, stdio=stdio, read_only=read_only)

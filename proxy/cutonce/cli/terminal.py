@@ -1,0 +1,90 @@
+"""Plans and tables on a terminal. Nothing is ever read as markup."""
+
+import json
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import click
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from cutonce import presenting
+from cutonce.ledger.records import OPEN, PlanRecord, StepRecord
+from cutonce.text import visible
+
+_STYLES = {"added": "green", "removed": "red"}
+
+
+def console() -> Console:
+    terminal = Console(markup=False, emoji=False, highlight=False)
+    if not terminal.is_terminal:
+        terminal.width = 200
+    return terminal
+
+
+def print_json(value: Any) -> None:
+    click.echo(json.dumps(value, indent=2))
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[Any]], *, right: Sequence[str] = ()) -> None:
+    table = Table(box=None, pad_edge=False, header_style="bold")
+    for heading in headings:
+        table.add_column(heading, justify="right" if heading in right else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*(cell if isinstance(cell, Text) else Text(visible(str(cell or ""))) for cell in row))
+    console().print(table)
+
+
+def print_value(value: Any, label: str = "", depth: int = 0) -> None:
+    """Long lines are wrapped here and not by the terminal, so that none can start in the first column."""
+    terminal = console()
+    for line in presenting.outline(value, label, depth):
+        margin = "  " * min(line.depth, 12) + ("" if line.kind == "value" else "│ ")
+        text = f"{line.label} {line.text}".strip() if line.kind == "value" else line.text.expandtabs(4)
+        parts = Text(text).wrap(terminal, max(terminal.width - len(margin) - 2, 20), overflow="fold")
+        for i, part in enumerate(parts):
+            row = Text.assemble((margin + "↳ " * bool(i), "dim"), (part.plain, _STYLES.get(line.kind, "")))
+            terminal.print(row, soft_wrap=True)
+
+
+def print_calls(calls: list[dict[str, Any]], impact: Any) -> None:
+    out = console()
+    out.print(f"\n{len(calls)} call{'s' * (len(calls) != 1)}", style="bold")
+    for i, call in enumerate(calls, 1):
+        note = presenting.reversibility(call) + ("; once for each item known after apply" if "forEach" in call else "")
+        warning = "red" if call["risk"] == "destructive" else "dim"
+        out.print(Text.assemble(f"  {i}. ", (visible(call["tool"]), "bold"), (f"  ({note})", warning)))
+        print_value(call["args"] or "no arguments", depth=3)
+    if impact is not None:
+        out.print("\nImpact", style="bold")
+        print_value(impact, depth=1)
+
+
+def print_plan(record: PlanRecord, steps: list[StepRecord], now: float) -> None:
+    out = console()
+    out.print(Text.assemble((f"Plan {record.id}", "bold"), f"  {presenting.status(record, now)}"))
+    facts = {
+        "tool": record.tool,
+        "caller": record.caller,
+        "risk": f"{record.risk}, gate {record.gate}",
+        "made": f"{presenting.span(now - record.created_at)} ago",
+        "expires": record.state_at(now) in OPEN and f"in {presenting.span(record.expires_at - now)}",
+        "decided by": record.decided_by,
+        "resolved by": record.resolved_by,
+        "undoes": record.undoes,
+    }
+    for name, fact in facts.items():
+        if fact:
+            out.print(f"  {name:<12}{visible(str(fact))}")
+    if record.reason:
+        print_value(record.reason, "reason:", 1)
+    if record.shown != [{"tool": call["tool"], "args": call["args"]} for call in record.calls]:
+        out.print("\nShown to the agent", style="bold")
+        print_value(record.shown, depth=1)
+    print_calls(record.calls, record.impact)
+    if steps:
+        out.print("\nSteps", style="bold")
+    for step in steps:
+        out.print(f"  {step.number + 1}. {visible(step.tool)}  {step.state}")
+        print_value({"args": step.shown} | ({"error": step.error} if step.error else {}), depth=3)

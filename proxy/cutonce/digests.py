@@ -1,0 +1,25 @@
+"""Digests of JSON values that do not depend on how the values were written."""
+
+import hashlib
+from typing import Any, overload
+
+import msgspec
+
+_encode = msgspec.json.Encoder(order="sorted").encode
+
+
+@overload
+def whole_numbers(value: dict[str, Any]) -> dict[str, Any]: ...
+@overload
+def whole_numbers(value: object) -> Any: ...
+def whole_numbers(value: Any) -> Any:
+    """JSON has one kind of number, so `2.0` becomes `2` and the two never tell calls apart."""
+    if isinstance(value, dict):
+        return {key: each if type(each) is str else whole_numbers(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return [whole_numbers(each) for each in value]
+    return int(value) if type(value) is float and value.is_integer() and abs(value) < 2**63 else value
+
+
+def digest(value: Any) -> str:
+    return hashlib.sha256(_encode(whole_numbers(value))).hexdigest()

@@ -1,0 +1,189 @@
+"""From a name and arguments to an answer."""
+
+import functools
+import time
+from typing import Any
+
+from cutonce.answers import Answer, Refusal, Status, cut, say
+from cutonce.catalog.controls import DRY_RUN, Consent
+from cutonce.catalog.routes import (
+    BuiltinRoute,
+    ClosedRoute,
+    IntentRoute,
+    MergedRoute,
+    ReplacedRoute,
+    Route,
+    ToolRoute,
+)
+from cutonce.catalog.tools import Caller, Tool
+from cutonce.engine import planning
+from cutonce.engine.context import Context, World
+from cutonce.engine.gating import Call, Gatekeeper
+from cutonce.engine.plans import Plan
+from cutonce.engine.preparing import Preparer
+from cutonce.engine.recording import record_call
+from cutonce.engine.rehearsing import too_many_writes
+from cutonce.errors import did_you_mean
+from cutonce.ledger.records import LedgerError
+from cutonce.policy.expressions import ExpressionError
+from cutonce.policy.fields import Gate, Risk
+from cutonce.policy.templates import Template
+from cutonce_adapters.base import Json, Peer, Relay
+from cutonce_adapters.wire import deeper_than
+
+
+async def call(world: World, name: str, arguments: Any, caller: Caller, peer: Peer | None = None) -> Answer:
+    """Answers any call, however wrong, and records it."""
+    context, started = Context(world, caller, peer), time.perf_counter()
+    route = world.catalog.routes.get(name)
+    args: Json | None = None
+    answer: Answer | None = None
+    try:
+        args = _checked(arguments, context.policy.limits.nesting)
+        if route is None:
+            raise _unknown(world, name)
+        context.mask.arguments(args, route.redact)
+        answer = await _resolve(context, route, *route.controls.split(args))
+    except Refusal as refusal:
+        answer = say(refusal.status, reason=context.mask(str(refusal)))
+    except ExpressionError as error:
+        answer = say(Status.FAILED, reason=context.mask(str(error)))
+    except LedgerError as error:
+        answer = say(Status.FAILED, reason=f"{error}. This call wrote nothing.")
+    finally:
+        record_call(context, name, route, args, answer, time.perf_counter() - started)
+    if answer.plan_id and answer.status not in (Status.PLANNED, Status.UNCHANGED):
+        await world.ledger.audit.flush()
+    if (limit := context.policy.limits.result_bytes) and answer.status in (Status.PASSED, Status.APPLIED):
+        answer.result = cut(answer.result, limit)
+    return answer
+
+
+def _checked(arguments: Any, nesting: int) -> Json:
+    if arguments is None:
+        return {}
+    if not isinstance(arguments, dict):
+        raise Refusal(Status.INVALID, "The arguments must be a JSON object that maps names to values.")
+    if deeper_than(nesting, arguments):
+        raise Refusal(Status.INVALID, f"The arguments nest more than {nesting} deep (limits.nesting). Flatten them.")
+    return arguments
+
+
+def _unknown(world: World, name: str) -> Refusal:
+    hint = did_you_mean(name, (definition["name"] for definition in world.catalog.definitions))
+    for backend, link in world.links.items():
+        if link.backend.problem and not link.backend.tools and not hint:
+            reason = f"`{name[:100]}` may be a tool of the backend `{backend}`, which is down: {link.backend.problem}"
+            return Refusal(Status.FAILED, reason)
+    return Refusal(Status.INVALID, f"There is no tool `{name[:100]}`.{hint or ' Choose one from the list of tools.'}")
+
+
+async def _resolve(context: Context, route: Route, args: Json, consent: Consent) -> Answer:
+    if isinstance(route, ToolRoute):
+        return await _tool(context, route, route.tool, args, consent)
+    if isinstance(route, ReplacedRoute):
+        return await _rewrite(context, route, args)
+    if isinstance(route, ClosedRoute):
+        if route.tripwire:
+            context.world.metrics.tripwire_calls.labels(route.name).inc()
+            context.world.notify("tripwire", {"tool": route.name, "caller": context.caller.id})
+        context.gate = Gate.DENY
+        raise Refusal(Status.DENIED, route.reason)
+    context.via = context.target = route.name
+    args = _declared(route, args)
+    if isinstance(route, MergedRoute):
+        return await _tool(context, route, *delegate(context, route, args), consent)
+    return await Gatekeeper(context, Call(route, args, functools.partial(_plan, context, route, args))).admit(consent)
+
+
+def _declared(route: Route, args: Json) -> Json:
+    """Normalises the arguments of a tool that the policy declares, whose own `dryRun` a gate takes over."""
+    taken_over = route.controls.gated and route.parameters.accepts(DRY_RUN, "boolean")
+    return route.parameters.normalise({**args, DRY_RUN: False} if taken_over else args)
+
+
+async def _tool(context: Context, route: Route, tool: Tool, args: Json, consent: Consent) -> Answer:
+    context.target = tool.id
+    # For a tool that is always denied, advice on its arguments would only mislead.
+    args = tool.complete(args, context.caller, partial=not tool.gates)
+    if not consent.token:
+        decision = await context.decide(tool, args)
+        context.risk, context.gate = decision.risk, decision.gate
+        if decision.gate is Gate.ALLOW and decision.risk is Risk.READ and not tool.needs_planning:
+            return planning.shape(tool, tool.scope(args, context.caller), await context.read(tool, args, Relay.ALL))
+    plan = functools.partial(planning.plan_tool, context, tool, args)
+    return await Gatekeeper(context, Call(route, args, plan, tool)).admit(consent)
+
+
+def delegate(context: Context, route: MergedRoute, args: Json) -> tuple[Tool, Json]:
+    """The backend call that a call to a merge stands for."""
+    scope = {"args": args, "vars": route.vars, "caller": context.caller.json}
+    context.enforce(route.denials.check({**scope, "tool": route.name}), route.name)
+    for i, option in enumerate(route.merge.routes):
+        if option.when is None or Preparer(context).holds(option.when, scope, ("merges", route.name, "routes", i)):
+            if option.error:
+                raise Refusal(Status.INVALID, option.error.text(scope))
+            tool = context.tool(str(option.call))
+            if option.with_:
+                return tool, _rendered(option.with_, scope)
+            return tool, {key: value for key, value in args.items() if key in tool.parameters.properties}
+    raise Refusal(Status.INVALID, f"`{route.name}` cannot do anything with these arguments. See its description.")
+
+
+def rewrite(context: Context, route: ReplacedRoute, args: Json) -> tuple[Route, Json]:
+    """The call to an intent that a call to a replaced tool stands for."""
+    tool = route.tool
+    context.target = tool.id
+    rewrites = [(name, each) for name, each in route.replacements if each.rewrites]
+    if rewrites:
+        scope = tool.scope(tool.complete(args, context.caller), context.caller)
+        context.enforce(tool.rulebook.denials.check(scope), tool.id)
+        for name, each in rewrites:
+            if each.when is None or Preparer(context).holds(each.when, scope, ("intents", name, "replaces")):
+                return context.world.catalog.routes[name], _rendered(each.with_, scope) if each.with_ else scope["args"]
+    context.gate = Gate.DENY
+    intents = " or ".join(f"`{name}`" for name in dict(route.replacements))
+    raise Refusal(Status.DENIED, f"`{route.name}` is not available by itself. Call {intents} instead.")
+
+
+async def _rewrite(context: Context, route: ReplacedRoute, args: Json) -> Answer:
+    intent, args = rewrite(context, route, args)
+    if isinstance(intent, ClosedRoute):
+        raise Refusal(Status.DENIED, intent.reason)
+    context.via = context.target = intent.name
+    args = _declared(intent, args)
+    rewritten = Call(intent, args, functools.partial(_plan, context, intent, args), rewritten=True)
+    return await Gatekeeper(context, rewritten).admit(Consent(dry_run=True))
+
+
+def _rendered(arguments: Template, scope: Json) -> Json:
+    if not isinstance(args := arguments.render(scope), dict):
+        raise ExpressionError("`with` must give a map of arguments.")
+    return args
+
+
+async def _plan(context: Context, route: Route, args: Json) -> Plan:
+    if isinstance(route, IntentRoute):
+        return await planning.plan_intent(context, route, args)
+    assert isinstance(route, BuiltinRoute)
+    if route.kind == "batch":
+        if len(args["calls"]) > (limit := context.policy.limits.writes_per_plan):
+            raise too_many_writes(limit)
+        return await planning.plan_batch(context, [_batched(context, each) for each in args["calls"]])
+    run = await context.world.ledger.plans.get(args["planId"][:100])
+    if run is None or run.caller != context.caller.id or not context.world.holds(run.scope):
+        raise Refusal(Status.INVALID, "You have no run with this `planId`. Pass the one that came with its result.")
+    return await planning.plan_undo(context, run)
+
+
+def _batched(context: Context, entry: Json) -> tuple[Tool, Json]:
+    route = context.world.catalog.routes.get(entry["tool"])
+    if route is None:
+        raise _unknown(context.world, entry["tool"])
+    if not isinstance(route, ToolRoute | MergedRoute):
+        raise Refusal(Status.DENIED, f"`{route.name}` cannot be part of a batch, which takes listed plain tools only.")
+    context.mask.arguments(entry.get("args", {}), route.redact)
+    args, consent = route.controls.split(entry.get("args", {}))
+    if consent.dry_run:
+        raise Refusal(Status.INVALID, "`dryRun` belongs on the batch itself, not on one of its calls.")
+    return (route.tool, args) if isinstance(route, ToolRoute) else delegate(context, route, _declared(route, args))

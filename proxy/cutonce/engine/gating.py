@@ -1,0 +1,326 @@
+"""Holds a call's plan until its gate is passed, and lets it run once."""
+
+import asyncio
+import secrets
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any
+
+from cutonce.answers import Answer, Refusal, Status, say
+from cutonce.catalog.controls import DRY_RUN, Consent
+from cutonce.catalog.routes import Route
+from cutonce.catalog.tools import Tool
+from cutonce.digests import digest
+from cutonce.engine.applying import Run, stored_answer
+from cutonce.engine.context import Context
+from cutonce.engine.plans import Plan
+from cutonce.engine.preparing import Preparer
+from cutonce.ledger.journal import LeaseLost
+from cutonce.ledger.plans import TooManyPending
+from cutonce.ledger.records import OPEN, PlanRecord, State
+from cutonce.policy.expressions import ExpressionError
+from cutonce.policy.fields import Gate, Risk
+from cutonce_adapters.base import Json, Relay
+from cutonce_adapters.wire import to_text
+
+_STATUS = {Gate.CONFIRM: Status.NEEDS_CONFIRMATION, Gate.APPROVE: Status.NEEDS_APPROVAL}
+
+
+@dataclass(frozen=True)
+class Call:
+    """A call as gates see it."""
+
+    route: Route
+    args: Json
+    make_plan: Callable[[], Awaitable[Plan]]
+    tool: Tool | None = None
+    """For a plain or merged tool, the backend's tool that `args` are for."""
+    rewritten: bool = False
+    """The agent asked for something narrower, so it must see the plan and make this call itself."""
+
+
+class Gatekeeper:
+    """Each step that another racer may win returns None on losing, and the call starts over."""
+
+    def __init__(self, context: Context, call: Call) -> None:
+        self._context = context
+        self._call = call
+        self._ledger = context.world.ledger
+        self._plans = self._ledger.plans
+        self._scope = {name: context.world.links[name].identity for name in call.route.backends}
+        self._key = digest([self._scope, context.caller.id, call.route.name, call.tool and call.tool.id, call.args])
+
+    async def admit(self, consent: Consent) -> Answer:
+        while True:
+            if answer := await (
+                self._with_token(consent.token, consent) if consent.token else self._without_token(consent)
+            ):
+                return answer
+
+    async def apply_for(self, person: str, shown: Plan) -> Answer:
+        """Applies a plan that a person has just been shown, if it is still the same."""
+        plan = await self._plan()
+        if plan.fingerprint != shown.fingerprint:
+            return self._present(Status.STALE, plan, None)
+        return await self._start(plan, decided_by=person, decided_at=self._ledger.clock())
+
+    async def _without_token(self, consent: Consent) -> Answer | None:
+        # A call that is only ever allowed has no earlier plan, so its reads do not depend on the ledger.
+        live = await self._plans.live(self._key) if self._call.route.controls.gated else None
+        if live and live.state is State.RUNNING:
+            finished = await self._wait(live, State.RUNNING)
+            return stored_answer(finished) if consent.dry_run is False and live.gate is Gate.PREVIEW else None
+        if live and live.expires_at <= self._ledger.clock():
+            await self._plans.release(live)
+            return None
+        if live and live.state is State.REJECTED:
+            return _rejection(live)
+        if live and live.gate is Gate.PREVIEW and consent.dry_run is False:
+            return await self._use(live)
+        plan = await self._plan()
+        if not plan.calls and not plan.reads_only:
+            return self._present(Status.UNCHANGED, plan, None)
+        if plan.gate is Gate.ALLOW and plan.risk is Risk.READ:
+            return await self._read(plan)
+        if plan.gate is Gate.ALLOW and not consent.dry_run:
+            return await self._start(plan)
+        return await self._offer(plan, live, None)
+
+    async def _with_token(self, token: str, consent: Consent) -> Answer | None:
+        record = await self._plans.get(token[:100].strip())
+        again = f"Repeat the call without `{self._call.route.controls.token_name}` to get a new plan."
+        if record is None or record.call_key != self._key:
+            raise Refusal(
+                Status.INVALID,
+                f"This token is unknown, or was given for another call or other arguments. {again}",
+            )
+        now = self._ledger.clock()
+        state = record.state_at(now)
+        self._context.risk, self._context.gate = record.risk, record.gate
+        if state is State.EXPIRED or (state is State.REJECTED and record.expires_at <= now):
+            raise Refusal(Status.INVALID, f"This token has expired. {again}")
+        if state is State.REJECTED:
+            return _rejection(record)
+        if state is State.STALE:
+            return await self._successor()
+        if state not in OPEN:
+            return stored_answer(await self._wait(record, State.RUNNING))
+        if consent.dry_run:
+            return await self._without_token(consent)
+        if state is State.PENDING and record.gate is Gate.APPROVE:
+            if (
+                await self._wait(record, State.PENDING, self._context.policy.approvals.wait)
+            ).state is not State.PENDING:
+                return None
+            return self._show(Status.NEEDS_APPROVAL, record.shown, record.impact, record)
+        return await self._use(record)
+
+    async def _use(self, record: PlanRecord) -> Answer | None:
+        """Plans again, and applies if nothing has changed."""
+        try:
+            plan = await self._plan()
+        except (Refusal, ExpressionError):
+            # It may be a racer's writes that we have run into.
+            if answer := await self._outcome_if_used(record):
+                return answer
+            raise
+        if plan.fingerprint != record.fingerprint or plan.gate > record.gate:
+            if await self._plans.move(record.id, State.STALE):
+                return await self._offer(plan, None, Status.STALE) or await self._successor()
+        elif answer := await self._context.world.runs.shield(self._claim(plan, record)):
+            return answer
+        return await self._outcome_if_used(record)
+
+    async def _outcome_if_used(self, record: PlanRecord) -> Answer | None:
+        latest = await self._wait(record, State.RUNNING, fresh=True)
+        return stored_answer(latest) if latest.answer else None
+
+    async def _successor(self) -> Answer | None:
+        """Answers a stale token with the plan that now speaks for its call."""
+        live = await self._plans.live(self._key)
+        if live and live.state is State.RUNNING:
+            await self._wait(live, State.RUNNING)
+            return None
+        if live and live.expires_at <= self._ledger.clock():
+            await self._plans.release(live)
+            return None
+        if live and live.state is State.REJECTED:
+            return _rejection(live)
+        return await self._offer(await self._plan(), live, Status.STALE)
+
+    async def _offer(self, plan: Plan, live: PlanRecord | None, status: Status | None) -> Answer | None:
+        """Shows a plan, and keeps it for the call that will apply it."""
+        if plan.gate is Gate.ALLOW or not (plan.calls or plan.reads_only):
+            return self._present(status or Status.PLANNED, plan, None)
+        if live and (live.fingerprint, live.gate) != (plan.fingerprint, plan.gate):
+            if not await self._plans.move(live.id, State.STALE):
+                return None
+            live = None
+        if live is None:
+            live = self._record(plan, State.PENDING, live_key=self._key)
+            limit = self._context.policy.limits.pending_per_caller
+            try:
+                if not await self._plans.add(live, limit):
+                    return await self._raced(plan, status)
+            except TooManyPending:
+                advice = "Apply some, have them rejected, or let them expire."
+                raise Refusal(
+                    Status.DENIED, f"You have {limit} pending plans (limits.pendingPerCaller). {advice}"
+                ) from None
+            if plan.gate is Gate.APPROVE:
+                self._context.world.notify("pending", {"planId": live.id, "tool": live.tool, "caller": live.caller})
+        return self._present(status or _STATUS.get(plan.gate, Status.PLANNED), plan, live)
+
+    async def _raced(self, plan: Plan, status: Status | None) -> Answer | None:
+        """Another call stored its plan first. This one must not start over, or it could use that preview up."""
+        live = await self._plans.live(self._key)
+        if plan.gate is Gate.PREVIEW and not (live and live.state in OPEN):
+            return self._present(status or Status.PLANNED, plan, None)
+        return await self._offer(plan, live, status) if live and live.state_at(self._ledger.clock()) in OPEN else None
+
+    async def _plan(self) -> Plan:
+        plan = await self._call.make_plan()
+        self._context.risk, self._context.gate = plan.risk, plan.gate
+        if plan.gate is Gate.DENY:
+            raise Refusal(Status.DENIED, f"The policy denies this call, which is {plan.risk}.")
+        return plan
+
+    async def _read(self, plan: Plan) -> Answer:
+        """Runs a plan that writes nothing and is allowed. It needs no journal."""
+        if self._call.tool:
+            result = await self._context.read(self._call.tool, self._call.args, Relay.ALL)
+            scopes = [{"result": result}]
+        else:
+            scopes = [dict(script.scope) for script in plan.scripts]
+            for script, scope in zip(plan.scripts, scopes, strict=True):
+                await Preparer(self._context).perform(script.steps, scope)
+        value = plan.conclude(scopes)
+        self._count_savings(plan)
+        if isinstance(value, Answer):
+            return value
+        return say(Status.APPLIED, plan=self._context.mask(plan.shown), result=value)
+
+    async def _start(self, plan: Plan, **fields: Any) -> Answer:
+        """Runs a plan that has no earlier record."""
+
+        async def start() -> Answer:
+            record = self._record(plan, State.RUNNING, undoes=plan.undoes, **self._lease(), **fields)
+            if not await self._plans.add(record):
+                raise Refusal(Status.INVALID, "This run has already been undone.")
+            return await self._run(plan, record)
+
+        answer = await self._context.world.runs.shield(start())
+        if plan.plain and answer.reason is None and plan.gate is Gate.ALLOW:
+            answer.status = Status.PASSED
+        return answer
+
+    async def _claim(self, plan: Plan, record: PlanRecord) -> Answer | None:
+        lease = self._lease()
+        if not await self._plans.move(record.id, State.RUNNING, undoes=plan.undoes, **lease):
+            return None
+        record.owner = lease["owner"]
+        if record.decided_at:
+            self._context.world.metrics.approval_wait.observe(record.decided_at - record.created_at)
+        return await self._run(plan, record)
+
+    async def _run(self, plan: Plan, record: PlanRecord) -> Answer:
+        journal = self._ledger.journal(record.id, str(record.owner), self._context.policy.limits.lease)
+        try:
+            answer = await Run(self._context, plan, record, journal).apply()
+        except LeaseLost:
+            return stored_answer(await self._wait(record, State.RUNNING, fresh=True))
+        if answer.status is Status.APPLIED:
+            self._count_savings(plan)
+        return answer
+
+    def _count_savings(self, plan: Plan) -> None:
+        own_calls = 1 if plan.gate is Gate.ALLOW else 2
+        if not plan.plain:
+            self._context.world.metrics.round_trips_saved.inc(max(self._context.backend_calls - own_calls, 0))
+
+    async def _wait(
+        self, record: PlanRecord, state: State, limit: float | None = None, *, fresh: bool = False
+    ) -> PlanRecord:
+        """The plan once it has left `state`, or the time is up. Any process may be the one to move it."""
+        started, pause = time.monotonic(), 0.01
+        record = (await self._plans.get(record.id) or record) if fresh else record
+        while record.state is state and (limit is None or time.monotonic() - started < limit):
+            await asyncio.sleep(pause := min(2 * pause, 0.25))
+            record = await self._plans.get(record.id) or record
+        return record
+
+    def _lease(self) -> Json:
+        if self._context.world.closing.is_set():
+            raise Refusal(Status.FAILED, "The proxy is shutting down. Nothing was written; repeat the call shortly.")
+        return {
+            "owner": secrets.token_hex(8),
+            "lease_until": self._ledger.clock() + self._context.policy.limits.lease,
+        }
+
+    def _record(self, plan: Plan, state: State, **fields: Any) -> PlanRecord:
+        context, now = self._context, self._ledger.clock()
+        return PlanRecord(
+            state=state,
+            caller=context.caller.id,
+            tool=self._call.route.name,
+            args=self._masked_args(),
+            call_key=self._key,
+            scope=self._scope,
+            risk=plan.risk,
+            gate=plan.gate,
+            fingerprint=plan.fingerprint,
+            shown=context.mask(plan.shown),
+            calls=context.mask(plan.listed),
+            impact=context.mask(plan.impact),
+            created_at=now,
+            expires_at=now + context.policy.approvals.ttl,
+            **fields,
+        )
+
+    def _masked_args(self) -> Any:
+        call, mask = self._call, self._context.mask
+        return mask(mask.arguments(call.args, call.tool.spec.redact if call.tool else call.route.redact))
+
+    def _present(self, status: Status, plan: Plan, record: PlanRecord | None) -> Answer:
+        return self._show(status, self._context.mask(plan.shown), self._context.mask(plan.impact), record)
+
+    def _show(self, status: Status, shown: list[Any], impact: Any, record: PlanRecord | None) -> Answer:
+        gate = record.gate if record else Gate.ALLOW
+        token = record.id if record and gate > Gate.PREVIEW else None
+        advice = self._next(record, token) if shown else None
+        reason = "Something changed since the plan was shown. Nothing ran." if status is Status.STALE else None
+        return say(
+            status,
+            record.id if record else None,
+            plan=shown,
+            impact=impact,
+            confirmToken=token,
+            reason=reason,
+            next=advice,
+        )
+
+    def _next(self, record: PlanRecord | None, token: str | None) -> str:
+        route = self._call.route
+        action = f"repeat the call with {route.controls.token_name if token else 'dryRun: false'}"
+        if self._call.rewritten:
+            consent = {route.controls.token_name: token} if token else {DRY_RUN: False}
+            action = f"call `{route.name}` with {to_text(self._masked_args() | consent)}"
+        if record is None or record.gate is Gate.PREVIEW:
+            return f"Nothing was written. To apply this plan, {action}."
+        if record.gate is Gate.CONFIRM:
+            return f"Nothing was written. Once you are sure of this plan, {action}."
+        if record.state is State.APPROVED:
+            return f"This plan is approved. To apply it, {action}."
+        return f"Show this to the user. After they run `cutonce approve {record.id}`, {action}."
+
+
+def _rejection(record: PlanRecord) -> Answer:
+    reason = record.reason or "A person rejected this plan."
+    return say(
+        Status.REJECTED,
+        record.id,
+        plan=record.shown,
+        reason=reason,
+        next="Do not retry this call. Ask the user.",
+    )

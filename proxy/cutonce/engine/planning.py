@@ -1,0 +1,135 @@
+"""Makes the plan for each kind of call. Only reads reach a backend from here."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from cutonce.answers import Answer, Refusal, Result, Status, of_value
+from cutonce.catalog.deciding import READ_ONLY
+from cutonce.catalog.routes import IntentRoute
+from cutonce.catalog.tools import Tool
+from cutonce.engine.context import Context
+from cutonce.engine.plans import Plan, PlannedCall, Script
+from cutonce.engine.rehearsing import Rehearsal
+from cutonce.engine.undos import thaw
+from cutonce.ledger.records import PlanRecord, State, StepState
+from cutonce.policy.expressions import Scope
+from cutonce.policy.fields import Gate, Risk
+from cutonce_adapters.base import Json
+
+
+async def plan_tool(context: Context, tool: Tool, args: Json) -> Plan:
+    rehearsal = Rehearsal(context)
+    script = Script.calling(tool.id, args)
+    await rehearsal.walk(script)
+    [call] = rehearsal.calls
+    return Plan(
+        subject=tool.id,
+        scripts=[script],
+        calls=[call],
+        risk=call.risk,
+        gate=max([call.gate, *_gates_of_reads(rehearsal)]),
+        impact=call.impact,
+        pin=call.pin,
+        plain=True,
+        conclude=lambda scopes: shape(tool, rehearsal.scopes[0], scopes[0]["result"]),
+    )
+
+
+def shape(tool: Tool, scope: Scope, result: Result) -> Answer:
+    """A plain tool's answer: its backend's result as it came, or its `returns`."""
+    if tool.spec.returns and result.ok:
+        return Answer(Status.PASSED, of_value(tool.spec.returns.render({**scope, "result": result})))
+    return Answer(Status.PASSED, result.raw, result.rpc_error)
+
+
+async def plan_intent(context: Context, route: IntentRoute, args: Json) -> Plan:
+    intent, rehearsal = route.intent, Rehearsal(context)
+    scope: Json = {"args": args, "vars": route.vars, "caller": context.caller.json}
+    context.enforce(route.denials.check({**scope, "tool": route.name}), route.name)
+    await rehearsal.preparer.perform(intent.plan, scope)
+    destructive = rehearsal.preparer.holds(intent.destructive_when, scope, ("intents", route.name, "destructiveWhen"))
+    script = Script(intent.apply, scope)
+    await rehearsal.walk(script)
+    rehearsal.check_atomic()
+
+    def returned(scopes: list[Json]) -> Any:
+        return intent.returns.render(scopes[0]) if intent.returns else None
+
+    plan = _bundle(context, route.name, rehearsal, [script], returned, Risk.DESTRUCTIVE if destructive else Risk.READ)
+    plan.gate = max(plan.gate, intent.gate or Gate.ALLOW)
+    if intent.impact:
+        plan.impact = plan.pin = intent.impact.render(scope)
+    if intent.pin:
+        plan.pin = intent.pin.render(scope)
+    if not intent.apply:
+        # Its reads have been made. A gate holds back what they found.
+        plan.calls = [
+            PlannedCall(read.tool.id, read.args, Risk.READ, read.decision.gate, rehearsal.listing(read))
+            for read in rehearsal.preparer.reads
+        ]
+        plan.reads_only = True
+        plan.conclude = lambda scopes: Answer(Status.PASSED, of_value(returned(scopes)))
+    return plan
+
+
+async def plan_batch(context: Context, calls: list[tuple[Tool, Json]]) -> Plan:
+    rehearsal = Rehearsal(context)
+    scripts = [Script.calling(tool.id, args) for tool, args in calls]
+    for script in scripts:
+        await rehearsal.walk(script)
+    reads = all(call.risk is Risk.READ for call in rehearsal.calls)
+    for call in rehearsal.calls:
+        if not reads and (call.risk is not Risk.REVERSIBLE or call.undo is None):
+            kind = "a write with no undo" if call.risk is Risk.REVERSIBLE else call.risk
+            advice = "A batch is either all reads or all undoable reversible writes. Call it by itself."
+            raise Refusal(Status.DENIED, f"`{call.tool}` is {'a read' if kind is Risk.READ else kind}. {advice}")
+
+    def results(scopes: list[Json]) -> Any:
+        answers = [
+            Result(shape(tool, own, scope["result"]).result)
+            for (tool, _), own, scope in zip(calls, rehearsal.scopes, scopes, strict=True)
+        ]
+        values = [answer.text if answer.data is None else answer.data for answer in answers]
+        return Answer(Status.PASSED, of_value({"results": values})) if reads else values
+
+    return _bundle(context, "batch", rehearsal, scripts, results, Risk.READ)
+
+
+async def plan_undo(context: Context, run: PlanRecord) -> Plan:
+    ledger = context.world.ledger
+    if run.state is not State.APPLIED:
+        raise Refusal(
+            Status.INVALID,
+            f"Only an applied run can be undone, and this plan is {run.state_at(ledger.clock())}.",
+        )
+    if earlier := await ledger.plans.undoing(run.id):
+        raise Refusal(Status.INVALID, f"This run has already been undone, by plan {earlier.id}.")
+    writes = [step for step in reversed(await ledger.steps(run.id)) if step.state is StepState.DONE]
+    for step in writes:
+        if not (step.undo or step.leaves):
+            raise Refusal(Status.INVALID, f"This run cannot be undone: `{step.tool}` has no undo.")
+        context.mask.arguments(step.args, context.tool(step.tool).spec.redact)
+    rehearsal = Rehearsal(context, undoing=run.gate)
+    scripts = [Script(*thaw(step.undo)) for step in writes if step.undo]
+    for script in scripts:
+        await rehearsal.walk(script)
+    left = list(dict.fromkeys(step.leaves for step in writes if step.leaves))
+    impact = {"leaves": left} if left else None
+    gate = max([run.gate, *(call.gate for call in rehearsal.calls)])
+    return Plan("undo", rehearsal.calls, run.risk, gate, lambda scopes: impact, scripts, impact, undoes=run.id)
+
+
+def _bundle(
+    context: Context, name: str, rehearsal: Rehearsal, scripts: list[Script], conclude: Any, least: Risk
+) -> Plan:
+    calls = rehearsal.calls
+    risk = max([least, *(call.risk for call in calls)])
+    if risk > Risk.READ and context.world.catalog.read_only:
+        raise Refusal(Status.DENIED, READ_ONLY)
+    gate = max([context.policy.gates.of(risk), *(call.gate for call in calls), *_gates_of_reads(rehearsal)])
+    impacts = [call.impact for call in calls if call.impact is not None]
+    return Plan(name, calls, risk, gate, conclude, scripts, impacts or None, [call.pin for call in calls])
+
+
+def _gates_of_reads(rehearsal: Rehearsal) -> Iterable[Gate]:
+    return (read.decision.gate for read in rehearsal.preparer.reads)

@@ -1,0 +1,46 @@
+"""Counts a call and gives it its audit row."""
+
+from cutonce.answers import Answer
+from cutonce.catalog.routes import Route
+from cutonce.engine.context import Context
+from cutonce.ledger.audit import CallRecord
+from cutonce_adapters.base import Json
+from cutonce_adapters.wire import encode
+
+MAX_ARGUMENT_BYTES = 16 << 10
+"""Longer arguments are left out of the audit row."""
+
+
+def record_call(
+    context: Context, name: str, route: Route | None, args: Json | None, answer: Answer | None, seconds: float
+) -> None:
+    """`answer` is None for a call that ended without one, as when the client left."""
+    world = context.world
+    risk = context.risk and context.risk.value
+    if answer:
+        world.metrics.calls(route.name if route else "unknown", risk or "unknown", answer.status.value).inc()
+        world.metrics.call_seconds(risk or "unknown").observe(seconds)
+    record = CallRecord(
+        at=world.ledger.clock() - seconds,
+        caller=context.caller.id,
+        tool=name[:200],
+        target=context.target,
+        risk=risk,
+        gate=context.gate and context.gate.value,
+        status=answer.status.value if answer else "cancelled",
+        error=bool(answer and answer.result.get("isError")),
+        seconds=seconds,
+        result_bytes=len(encode(answer.result)) if answer else 0,
+        plan_id=answer.plan_id if answer else None,
+        reason=answer.reason[:1000] if answer and answer.reason else None,
+        # With no route, nothing says which arguments are secret.
+        args=_arguments(context, route, args)
+        if route and args is not None and context.policy.audit.arguments
+        else None,
+    )
+    world.ledger.audit.add(record)
+
+
+def _arguments(context: Context, route: Route, args: Json) -> str | None:
+    data = encode(context.mask(context.mask.arguments(args, route.redact)))
+    return data.decode() if len(data) <= MAX_ARGUMENT_BYTES else None

@@ -1,0 +1,138 @@
+"""Walks through steps that write, and lists the calls that they would make."""
+
+from collections.abc import Set
+
+from cutonce.answers import Refusal, Result, Status
+from cutonce.digests import digest
+from cutonce.engine import stepping
+from cutonce.engine.context import Context
+from cutonce.engine.plans import PlannedCall, Script
+from cutonce.engine.preparing import Prepared, Preparer
+from cutonce.policy.checks import NEEDS_UNDO, SPLIT_IT_OFF
+from cutonce.policy.expressions import Scope
+from cutonce.policy.fields import Gate, Risk
+from cutonce.policy.steps import ApplyStep, Step, ids
+from cutonce_adapters.base import Json
+
+
+class Rehearsal:
+    def __init__(self, context: Context, *, undoing: Gate | None = None) -> None:
+        self.preparer = Preparer(context, undoing=undoing)
+        self.calls: list[PlannedCall] = []
+        self.scopes: list[Json] = []
+        """For each call, the scope of its tool's own expressions."""
+        self._context = context
+        self._undoing = undoing
+        self._looked_at: dict[str, int] = {}
+
+    async def walk(self, script: Script) -> None:
+        scope = dict(script.scope)
+        late: set[str] = set()  # Names whose values come from calls that have not been made.
+        for step in script.steps:
+            waits = step.names & late
+            if step.call is None and not waits:
+                await self.preparer.perform([step], scope)
+            elif step.call is None or not await self._call_step(step, scope, late, id(script)):
+                late |= ids([step])
+
+    def check_atomic(self) -> None:
+        writes = [call for call in self.calls if call.risk > Risk.READ]
+        several_steps = len({call.origin for call in writes}) > 1
+        for call in writes:
+            if call.risk is Risk.DESTRUCTIVE and several_steps:
+                raise Refusal(Status.DENIED, f"`{call.tool}` is destructive here. {SPLIT_IT_OFF}")
+        for call in writes:
+            if (
+                call.risk is Risk.REVERSIBLE
+                and not (call.undo or call.leaves)
+                and (call.repeats or call is not writes[-1])
+            ):
+                raise Refusal(Status.DENIED, f"`{call.tool}` could not be rolled back. {NEEDS_UNDO}")
+
+    def listing(self, call: Prepared) -> Json:
+        return {"tool": call.tool.id, "args": self._context.mask.arguments(call.args, call.tool.spec.redact)}
+
+    async def _call_step(self, step: Step, scope: Json, late: Set[str], script: int) -> bool:
+        """Lists the step's calls, and says whether its outcome is known already."""
+        repeats = bool(step.for_each and step.for_each.names & late)
+        late = late | {"item"} if repeats else late
+        listed = len(self.calls)
+        outcomes: list[Result | None] = []
+        for local in [scope] if repeats else stepping.turns(step, scope):
+            uncertain = bool(step.when and step.when.names & late)
+            if step.when and not uncertain and not step.when.holds(local):
+                outcomes.append(None)
+                continue
+            partial = step.with_.needs(late)
+            by_name = isinstance(step.with_.source, dict)
+            args = stepping.arguments(step, local, late) if by_name or not partial else {}
+            call = await self.preparer.prepare(str(step.call), args, partial=partial)
+            if self._undoing and not (call.writes or partial or uncertain) and self._first_look(call, script):
+                outcomes.append(stepping.checked(step, await self._context.read(call.tool, call.args)))
+                continue
+            self._list(step, local, late, call, partial, (script, id(step)), repeats)
+        if len(self.calls) > listed:
+            return False
+        if step.id:
+            scope[step.id] = outcomes if step.for_each else outcomes[0]
+        return True
+
+    def _first_look(self, call: Prepared, script: int) -> bool:
+        """An undo's checks run now, so that it refuses before it writes.
+
+        One that looks at the same thing as an earlier write's undo must wait until that has run.
+        """
+        return self._looked_at.setdefault(digest([call.tool.id, call.args]), script) == script
+
+    def _list(
+        self,
+        step: Step,
+        scope: Scope,
+        late: Set[str],
+        call: Prepared,
+        partial: bool,
+        origin: object,
+        repeats: bool,
+    ) -> None:
+        limit = self._context.policy.limits.writes_per_plan
+        if len(self.calls) >= limit:
+            raise too_many_writes(limit)
+        tool, spec = call.tool, call.tool.spec
+        if call.writes and step.allow_error:
+            raise Refusal(Status.DENIED, f"`allowError` is for reads, and `{tool.id}` is {call.decision.risk} here.")
+        listing = self.listing(call)
+        planned = PlannedCall(
+            tool.id, call.args, call.decision.risk, call.decision.gate, listing, origin, repeats=repeats
+        )
+        self.calls.append(planned)
+        self.scopes.append(call.scope)
+        if not isinstance(step, ApplyStep):
+            return
+        # While its arguments are unknown, so is everything that the tool's own plan would find.
+        own_late = {"args", "preview"} | ids(spec.plan) if partial else set()
+        planned.show = step.show.render(scope, late) if step.show else None
+        if call.writes:
+            undo = call.undo(step, scope)
+            planned.undo = undo.freeze((late if undo.reversal is step else own_late) | undo.after_write | {"planId"})
+            planned.leaves = leaves(step, scope, call, late, own_late)
+        if spec.impact:
+            planned.impact = spec.impact.render(call.scope, own_late)
+        elif (preview := call.scope.get("preview")) is not None:
+            planned.impact = preview.text if preview.data is None else preview.data
+        planned.pin = spec.pin.render(call.scope, own_late) if spec.pin else planned.impact
+
+
+def leaves(
+    step: Step, scope: Scope, call: Prepared, late: Set[str] = frozenset(), own_late: Set[str] = frozenset()
+) -> str | None:
+    if isinstance(step, ApplyStep) and step.leaves:
+        return step.leaves.text(scope, late)
+    own = call.tool.spec.leaves
+    return own.text(call.scope, own_late) if own and call.undo(step, scope).reversal is call.tool.spec else None
+
+
+def too_many_writes(limit: int) -> Refusal:
+    return Refusal(
+        Status.INVALID,
+        f"The plan has more than {limit:,} writes (limits.writesPerPlan). Ask for less at a time.",
+    )

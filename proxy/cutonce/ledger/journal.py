@@ -1,0 +1,91 @@
+"""The steps of one run, written only by the holder of its lease."""
+
+import asyncio
+import contextlib
+import dataclasses
+from collections.abc import AsyncIterator, Callable
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from cutonce.ledger.database import Database
+from cutonce.ledger.records import LedgerError, State, StepRecord, StepState
+from cutonce.ledger.tables import plans, steps
+
+_RENEW = plans.update().where(
+    plans.c.id == sa.bindparam("plan"),
+    plans.c.owner == sa.bindparam("holder"),
+    plans.c.state == State.RUNNING,
+)
+_ADD = steps.insert()
+_MARK = steps.update().where(steps.c.plan_id == sa.bindparam("plan"), steps.c.number == sa.bindparam("step"))
+
+
+class LeaseLost(Exception):
+    """Another process has taken the run over."""
+
+
+async def read_steps(database: Database, plan_id: str) -> list[StepRecord]:
+    rows = await database.rows(steps.select().where(steps.c.plan_id == plan_id).order_by(steps.c.number))
+    return [StepRecord(**row) for row in rows]
+
+
+class Journal:
+    def __init__(self, database: Database, clock: Callable[[], float], plan_id: str, owner: str, lease: float) -> None:
+        self.plan_id = plan_id
+        self.owner = owner
+        self.steps: list[StepRecord] = []
+        self._database = database
+        self._clock = clock
+        self._lease = lease
+        self._held_until = 0.0
+
+    async def load(self) -> None:
+        self.steps = await read_steps(self._database, self.plan_id)
+
+    async def begin(self, **fields: Any) -> StepRecord:
+        """Returns once the step and its undo are durable."""
+        step = StepRecord(plan_id=self.plan_id, number=len(self.steps), state=StepState.SENDING, **fields)
+        await self._write(_ADD, {field.name: getattr(step, field.name) for field in dataclasses.fields(step)})
+        self.steps.append(step)
+        return step
+
+    async def mark(self, step: StepRecord, state: StepState, **fields: Any) -> None:
+        for name, value in {"state": state, **fields}.items():
+            setattr(step, name, value)
+        await self._write(_MARK, {"plan": self.plan_id, "step": step.number, "state": state, **fields})
+
+    async def hold(self) -> None:
+        """Makes sure of the lease. It comes last before a send, as the process may have been paused."""
+        while self._clock() > self._held_until - self._lease / 2:
+            await self._write(None, None)
+
+    @contextlib.asynccontextmanager
+    async def heartbeat(self) -> AsyncIterator[None]:
+        async def beat() -> None:
+            with contextlib.suppress(LeaseLost):
+                while True:
+                    await asyncio.sleep(self._lease / 4)
+                    with contextlib.suppress(LedgerError):  # The next step will find out, and stop.
+                        await self._write(None, None)
+
+        task = asyncio.create_task(beat())
+        try:
+            yield
+        finally:
+            task.cancel()
+
+    async def _write(self, statement: sa.Executable | None, parameters: Any) -> None:
+        """Renews the lease and writes in one transaction, so that a former owner can write nothing."""
+
+        async def work(connection: AsyncConnection) -> float:
+            until = self._clock() + self._lease
+            renewal = {"plan": self.plan_id, "holder": self.owner, "lease_until": until}
+            if (await connection.execute(_RENEW, renewal)).rowcount != 1:
+                raise LeaseLost
+            if statement is not None:
+                await connection.execute(statement, parameters)
+            return until
+
+        self._held_until = await self._database.transact(work)

@@ -1,0 +1,42 @@
+"""The parts of a ledger, opened and closed together."""
+
+import time
+from collections.abc import Callable
+from typing import Self
+
+from cutonce.ledger.audit import AuditLog
+from cutonce.ledger.database import Database
+from cutonce.ledger.journal import Journal, read_steps
+from cutonce.ledger.plans import Plans
+from cutonce.ledger.records import StepRecord
+
+
+class Ledger:
+    def __init__(self, url: str, clock: Callable[[], float] = time.time) -> None:
+        self.clock = clock
+        self.database = Database(url)
+        self.plans = Plans(self.database, clock)
+        self.audit = AuditLog(self.database)
+
+    async def __aenter__(self) -> Self:
+        try:
+            await self.database.open()
+        except BaseException:
+            await self.database.close()
+            raise
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.audit.flush()
+        await self.database.close()
+
+    def journal(self, plan_id: str, owner: str, lease: float) -> Journal:
+        return Journal(self.database, self.clock, plan_id, owner, lease)
+
+    async def steps(self, plan_id: str) -> list[StepRecord]:
+        return await read_steps(self.database, plan_id)
+
+    async def drop_older_than(self, seconds: float) -> None:
+        moment = self.clock() - seconds
+        while await self.plans.drop_before(moment) + await self.audit.drop_before(moment):
+            pass

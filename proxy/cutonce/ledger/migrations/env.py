@@ -1,0 +1,6 @@
+"""Alembic's entry point. `Database.open` hands it a connection that holds the migration lock."""
+
+from alembic import context
+
+context.configure(connection=context.config.attributes["connection"], version_table="ledger_version")
+context.run_migrations()

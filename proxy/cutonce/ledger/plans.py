@@ -1,0 +1,152 @@
+"""Plans, and their moves from state to state."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from cutonce.errors import NotPossible
+from cutonce.ledger.database import Conflict, Database
+from cutonce.ledger.records import OPEN, TRANSITIONS, PlanRecord, State
+from cutonce.ledger.tables import contents, plans
+from cutonce.policy.fields import Gate
+
+_WHOLE = sa.select(plans, *(column for column in contents.c if column.name != "plan_id")).join_from(plans, contents)
+_BY_ID = _WHOLE.where(plans.c.id == sa.bindparam("id"))
+_BY_LIVE_KEY = _WHOLE.where(plans.c.live_key == sa.bindparam("key"))
+_COUNT_OPEN = sa.select(sa.func.count()).where(
+    plans.c.state.in_(OPEN),
+    plans.c.caller == sa.bindparam("caller"),
+    plans.c.expires_at > sa.bindparam("now"),
+)
+_STILL_LIVE = (State.APPROVED, State.RUNNING, State.REJECTED)
+
+
+class TooManyPending(Exception):
+    pass
+
+
+class Plans:
+    def __init__(self, database: Database, clock: Callable[[], float]) -> None:
+        self._database = database
+        self._clock = clock
+
+    async def get(self, plan_id: str) -> PlanRecord | None:
+        return next(iter(await self._select(_BY_ID, {"id": plan_id})), None)
+
+    async def live(self, call_key: str) -> PlanRecord | None:
+        """The plan that speaks for a call: open, running or rejected. It may have expired since."""
+        return next(iter(await self._select(_BY_LIVE_KEY, {"key": call_key})), None)
+
+    async def undoing(self, plan_id: str) -> PlanRecord | None:
+        return next(iter(await self._select(_WHOLE.where(plans.c.undoes == plan_id))), None)
+
+    async def find(self, prefix: str) -> PlanRecord:
+        prefix = prefix.strip().lower()
+        found = (
+            await self._select(_WHOLE.where(plans.c.id.startswith(prefix, autoescape=True)).limit(2)) if prefix else []
+        )
+        if not found:
+            raise NotPossible(f"The ledger {self._database.name} has no plan `{prefix}`. See `cutonce pending`.")
+        if len(found) > 1:
+            raise NotPossible(f"More than one plan starts with `{prefix}`. Give more of its id.")
+        return found[0]
+
+    async def waiting(self, limit: int = 1000) -> list[PlanRecord]:
+        """What waits for a person, oldest first: plans to approve, and runs that need attention."""
+        query = _WHOLE.where(self._to_approve() | (plans.c.state == State.NEEDS_ATTENTION) | self._abandoned(60))
+        return await self._select(query.order_by(plans.c.created_at).limit(limit))
+
+    async def count_waiting(self) -> dict[State, int]:
+        query = sa.select(plans.c.state, sa.func.count().label("n")).group_by(plans.c.state)
+        rows = await self._database.rows(query.where(self._to_approve() | (plans.c.state == State.NEEDS_ATTENTION)))
+        return {row["state"]: row["n"] for row in rows}
+
+    async def abandoned(self) -> list[PlanRecord]:
+        return await self._select(_WHOLE.where(self._abandoned(0)))
+
+    async def add(self, record: PlanRecord, most_pending: int | None = None) -> bool:
+        """False if another plan already speaks for the same call, or undoes the same run."""
+        values = {field.name: getattr(record, field.name) for field in dataclasses.fields(record)}
+
+        async def work(connection: AsyncConnection) -> None:
+            await connection.execute(plans.insert(), {key: values.pop(key) for key in plans.c.keys()})  # noqa: SIM118
+            await connection.execute(contents.insert(), {"plan_id": record.id, **values})
+            if most_pending is not None:
+                pending = await connection.scalar(_COUNT_OPEN, {"caller": record.caller, "now": self._clock()})
+                if pending and pending > most_pending:
+                    raise TooManyPending
+
+        try:
+            await self._database.transact(work)
+        except Conflict:
+            return False
+        return True
+
+    async def move(
+        self, plan_id: str, to: State, *, by_owner: str | None = None, answer: Any = None, **values: Any
+    ) -> bool:
+        """Makes a transition if the plan's state allows it, and says whether it did."""
+        now = self._clock()
+        sources = [state for state, targets in TRANSITIONS.items() if to in targets]
+        update = plans.update().where(plans.c.id == plan_id, sa.or_(*(plans.c.state == state for state in sources)))
+        if to in _STILL_LIVE:
+            update = update.where(plans.c.expires_at > now)
+        else:
+            values |= {"live_key": None, "finished_at": now}
+        if to is State.RUNNING:
+            update = update.where((plans.c.state == State.APPROVED) | (plans.c.gate != Gate.APPROVE))
+        if to is State.EXPIRED:
+            update = update.where(plans.c.expires_at <= now)
+        if to in (State.FAILED, State.ROLLED_BACK):
+            values["undoes"] = None  # Nothing was undone, so another attempt may follow.
+        if by_owner:
+            update = update.where(plans.c.owner == by_owner)
+
+        async def work(connection: AsyncConnection) -> bool:
+            moved = (await connection.execute(update, {"state": to, **values})).rowcount == 1
+            if moved and answer:
+                await connection.execute(contents.update().where(contents.c.plan_id == plan_id), {"answer": answer})
+            return moved
+
+        try:
+            return await self._database.transact(work)
+        except Conflict:
+            return False
+
+    async def decide(self, record: PlanRecord, to: State, who: str, reason: str | None = None) -> bool:
+        """Approves or rejects, which starts the plan's time to live again."""
+        now, ttl = self._clock(), record.expires_at - (record.decided_at or record.created_at)
+        return await self.move(record.id, to, decided_by=who, decided_at=now, reason=reason, expires_at=now + ttl)
+
+    async def release(self, record: PlanRecord) -> None:
+        """Lets a new plan speak for a call whose last plan, or its rejection, has expired."""
+        if not await self.move(record.id, State.EXPIRED):
+            lapsed = (
+                plans.c.id == record.id,
+                plans.c.state == State.REJECTED,
+                plans.c.expires_at <= self._clock(),
+            )
+            await self._database.change(plans.update().where(*lapsed).values(live_key=None))
+
+    async def take_over(self, plan_id: str, owner: str, lease: float) -> bool:
+        update = plans.update().where(plans.c.id == plan_id, self._abandoned(0))
+        return await self._database.change(update.values(owner=owner, lease_until=self._clock() + lease)) == 1
+
+    async def drop_before(self, moment: float) -> int:
+        """Drops some of the plans that ended before `moment`. What runs or needs attention stays."""
+        ended = sa.func.coalesce(plans.c.finished_at, plans.c.expires_at)
+        kept = plans.c.state.in_([State.RUNNING, State.NEEDS_ATTENTION])
+        old = sa.select(plans.c.id).where(plans.c.created_at < moment, ended < moment, ~kept).limit(200)
+        return await self._database.change(plans.delete().where(plans.c.id.in_(old)))
+
+    def _to_approve(self) -> sa.ColumnElement[bool]:
+        return (plans.c.state == State.PENDING) & (plans.c.gate == Gate.APPROVE) & (plans.c.expires_at > self._clock())
+
+    def _abandoned(self, since: float) -> sa.ColumnElement[bool]:
+        return (plans.c.state == State.RUNNING) & (plans.c.lease_until < self._clock() - since)
+
+    async def _select(self, query: sa.Executable, parameters: Any = None) -> list[PlanRecord]:
+        return [PlanRecord(**row) for row in await self._database.rows(query, parameters)]

@@ -1,0 +1,108 @@
+"""What the ledger holds, and the life cycle of a plan."""
+
+import secrets
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any
+
+from cutonce.errors import NotPossible
+from cutonce.policy.fields import Gate, Risk
+from cutonce_adapters.base import Json
+
+
+class LedgerError(NotPossible):
+    """The database is locked, full, down, or not a ledger."""
+
+
+class State(StrEnum):
+    PENDING = "pending"
+    APPROVED = "approved"
+    RUNNING = "running"
+    APPLIED = "applied"
+    FAILED = "failed"
+    ROLLED_BACK = "rolled_back"
+    NEEDS_ATTENTION = "needs_attention"
+    RESOLVED = "resolved"
+    REJECTED = "rejected"
+    STALE = "stale"
+    EXPIRED = "expired"
+
+
+TRANSITIONS: dict[State, set[State]] = {
+    # A plan whose gate is `approve` runs only from APPROVED.
+    State.PENDING: {State.APPROVED, State.RUNNING, State.REJECTED, State.STALE, State.EXPIRED},
+    State.APPROVED: {State.RUNNING, State.REJECTED, State.STALE, State.EXPIRED},
+    State.RUNNING: {State.APPLIED, State.FAILED, State.ROLLED_BACK, State.NEEDS_ATTENTION},
+    State.NEEDS_ATTENTION: {State.RESOLVED},
+}
+OPEN = (State.PENDING, State.APPROVED)
+
+
+class StepState(StrEnum):
+    SENDING = "sending"
+    DONE = "done"
+    FAILED = "failed"
+    UNKNOWN = "unknown"
+    UNDOING = "undoing"
+    UNDONE = "undone"
+    UNDO_FAILED = "undo_failed"
+    LEFT = "left"
+    """It has no undo, and its `leaves` says what stays."""
+    NOT_SENT = "not_sent"
+
+
+@dataclass(slots=True, kw_only=True)
+class PlanRecord:
+    """Everything here but `answer` is masked, and may be shown."""
+
+    id: str = field(default_factory=lambda: secrets.token_hex(16))
+    state: State
+    caller: str
+    tool: str
+    args: Json
+    call_key: str
+    """A digest of the scope, the caller, the tool and the arguments."""
+    live_key: str | None = None
+    """The call's key for as long as this plan speaks for the call. It is unique."""
+    scope: dict[str, str]
+    risk: Risk
+    gate: Gate
+    fingerprint: str
+    shown: list[Any]
+    calls: list[Json]
+    impact: Any = None
+    created_at: float
+    expires_at: float
+    decided_by: str | None = None
+    decided_at: float | None = None
+    resolved_by: str | None = None
+    finished_at: float | None = None
+    reason: str | None = None
+    owner: str | None = None
+    lease_until: float | None = None
+    undoes: str | None = None
+    """The run that this one undoes. It is unique, so a run is undone once."""
+    answer: Json | None = None
+
+    def state_at(self, now: float) -> State:
+        """Nothing need be running for a plan to expire."""
+        return State.EXPIRED if self.state in OPEN and self.expires_at <= now else self.state
+
+
+@dataclass(slots=True, kw_only=True)
+class StepRecord:
+    """One write of a run. `args` and `undo` are real, and `shown` is masked."""
+
+    plan_id: str
+    number: int
+    state: StepState
+    tool: str
+    args: Json
+    shown: Json
+    undo: Json | None = None
+    leaves: str | None = None
+    error: str | None = None
+
+    def summary(self) -> Json:
+        summary = {"tool": self.tool, "args": self.shown, "state": self.state.value}
+        return summary | {key: value for key, value in (("error", self.error), ("leaves", self.leaves)) if value}

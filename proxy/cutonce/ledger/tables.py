@@ -1,0 +1,113 @@
+"""The current schema. A change here needs a migration, and a test holds the two together."""
+
+from enum import StrEnum
+from typing import Any
+
+import sqlalchemy as sa
+
+from cutonce.ledger.records import State, StepState
+from cutonce.policy.fields import Gate, Risk
+from cutonce_adapters.wire import decode, encode
+
+VERSION = "1"
+
+
+class Document(sa.TypeDecorator[Any]):
+    """JSON in a text column, which unlike `jsonb` keeps NULs, key order and long integers."""
+
+    impl = sa.Text
+    cache_ok = True
+
+    def process_bind_param(self, value: Any, dialect: Any) -> str | None:
+        return None if value is None else encode(value).decode()
+
+    def process_result_value(self, value: Any, dialect: Any) -> Any:
+        return None if value is None else decode(value)
+
+
+class Words(sa.TypeDecorator[str]):
+    """Text from outside. PostgreSQL cannot store a NUL."""
+
+    impl = sa.Text
+    cache_ok = True
+
+    def process_bind_param(self, value: str | None, dialect: Any) -> str | None:
+        return value and value.replace("\0", "\u2400")
+
+
+def _choice(kind: type[StrEnum]) -> sa.Enum:
+    return sa.Enum(kind, native_enum=False, length=20, values_callable=lambda members: [each.value for each in members])
+
+
+metadata = sa.MetaData()
+
+plans = sa.Table(
+    "plans",
+    metadata,
+    sa.Column("id", Words, primary_key=True),
+    sa.Column("state", _choice(State), nullable=False),
+    sa.Column("caller", Words, nullable=False),
+    sa.Column("tool", Words, nullable=False),
+    sa.Column("call_key", sa.Text, nullable=False),
+    sa.Column("live_key", sa.Text, unique=True),
+    sa.Column("scope", Document, nullable=False),
+    sa.Column("risk", _choice(Risk), nullable=False),
+    sa.Column("gate", _choice(Gate), nullable=False),
+    sa.Column("fingerprint", sa.Text, nullable=False),
+    sa.Column("created_at", sa.Double, nullable=False, index=True),
+    sa.Column("expires_at", sa.Double, nullable=False),
+    sa.Column("decided_by", Words),
+    sa.Column("decided_at", sa.Double),
+    sa.Column("resolved_by", Words),
+    sa.Column("finished_at", sa.Double),
+    sa.Column("reason", Words),
+    sa.Column("owner", sa.Text),
+    sa.Column("lease_until", sa.Double),
+    sa.Column("undoes", sa.Text, unique=True),
+    sa.Index("ix_plans_state", "state", "caller"),
+)
+
+# Apart from `plans`, because SQLite rewrites a whole row to renew a lease, and these grow with the plan.
+contents = sa.Table(
+    "plan_contents",
+    metadata,
+    sa.Column("plan_id", Words, sa.ForeignKey("plans.id", ondelete="CASCADE"), primary_key=True),
+    sa.Column("args", Document, nullable=False),
+    sa.Column("shown", Document, nullable=False),
+    sa.Column("calls", Document, nullable=False),
+    sa.Column("impact", Document),
+    sa.Column("answer", Document),
+)
+
+steps = sa.Table(
+    "steps",
+    metadata,
+    sa.Column("plan_id", Words, sa.ForeignKey("plans.id", ondelete="CASCADE"), primary_key=True),
+    sa.Column("number", sa.Integer, primary_key=True),
+    sa.Column("state", _choice(StepState), nullable=False),
+    sa.Column("tool", Words, nullable=False),
+    sa.Column("args", Document, nullable=False),
+    sa.Column("shown", Document, nullable=False),
+    sa.Column("undo", Document),
+    sa.Column("leaves", Words),
+    sa.Column("error", Words),
+)
+
+calls = sa.Table(
+    "calls",
+    metadata,
+    sa.Column("id", sa.BigInteger().with_variant(sa.Integer, "sqlite"), primary_key=True),
+    sa.Column("at", sa.Double, nullable=False, index=True),
+    sa.Column("caller", Words, nullable=False),
+    sa.Column("tool", Words, nullable=False),
+    sa.Column("target", Words),
+    sa.Column("risk", sa.Text),
+    sa.Column("gate", sa.Text),
+    sa.Column("status", sa.Text, nullable=False),
+    sa.Column("error", sa.Boolean, nullable=False),
+    sa.Column("seconds", sa.Double, nullable=False),
+    sa.Column("result_bytes", sa.Integer, nullable=False),
+    sa.Column("plan_id", sa.Text),
+    sa.Column("reason", Words),
+    sa.Column("args", sa.Text),
+)

@@ -1,0 +1,58 @@
+"""Keeps secrets out of what is shown and logged."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from cutonce_adapters.base import Json
+from cutonce_adapters.wire import to_text
+
+MASKED = "[redacted]"
+_SHORTEST = 4
+"""A shorter secret is masked under its own name only. Elsewhere it would match innocent text."""
+
+
+class Mask:
+    """Learns a call's redacted arguments, and finds their values again wherever they have been copied."""
+
+    __slots__ = ("_secrets",)
+
+    def __init__(self, secrets: frozenset[str]) -> None:
+        self._secrets = secrets
+
+    def arguments(self, args: Json, redact: Iterable[str]) -> Json:
+        """`args` with each dotted name in `redact` masked. A name reaches into every item of a list."""
+        for name in redact:
+            args = self._hide(args, [name] if name in args else name.split("."))
+        return args
+
+    def __call__(self, value: Any) -> Any:
+        if not self._secrets:
+            return value
+        if isinstance(value, dict):
+            return {key: self(each) for key, each in value.items()}
+        if isinstance(value, list):
+            return [self(each) for each in value]
+        if not isinstance(value, str):
+            return MASKED if type(value) in (int, float) and str(value) in self._secrets else value
+        for secret in sorted((secret for secret in self._secrets if secret in value), key=len, reverse=True):
+            value = value.replace(secret, MASKED)
+        return value
+
+    def _hide(self, value: Any, path: list[str]) -> Any:
+        if not path:
+            self._learn(value)
+            return MASKED
+        if isinstance(value, list):
+            return [self._hide(each, path) for each in value]
+        if isinstance(value, dict) and path[0] in value:
+            return {**value, path[0]: self._hide(value[path[0]], path[1:])}
+        return value
+
+    def _learn(self, value: Any) -> None:
+        if isinstance(value, dict | list):
+            for each in value.values() if isinstance(value, dict) else value:
+                self._learn(each)
+        elif type(value) in (str, int, float):
+            # A diff shows a text line by line, and an error may quote it as JSON.
+            forms = {text := str(value), *text.splitlines(), to_text([text])[2:-2]}
+            self._secrets |= {form for form in forms if len(form) >= _SHORTEST}

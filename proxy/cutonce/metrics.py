@@ -1,0 +1,43 @@
+"""Prometheus metrics. Every label value comes from the policy or a backend's catalog, never from an agent."""
+
+import functools
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+
+_CALL_BUCKETS = (0.001, 0.005, 0.025, 0.1, 0.25, 1, 2.5, 10, 30, 120)
+_WAIT_BUCKETS = (5, 15, 30, 60, 120, 300, 600, 900, 3600)
+
+
+class Metrics:
+    def __init__(self) -> None:
+        self.registry = registry = CollectorRegistry()
+        ProcessCollector(registry=registry)
+        counter = functools.partial(Counter, namespace="cutonce", registry=registry)
+        gauge = functools.partial(Gauge, namespace="cutonce", registry=registry)
+        histogram = functools.partial(Histogram, namespace="cutonce", registry=registry, buckets=_CALL_BUCKETS)
+
+        calls = counter("calls", "Tool calls from agents.", ["tool", "risk", "status"])
+        call_seconds = histogram("call_duration_seconds", "Time to answer a tool call.", ["risk"])
+        backend_calls = counter("backend_calls", "Calls to backends.", ["backend", "outcome"])
+        backend_seconds = histogram("backend_duration_seconds", "Time that a backend took.", ["backend"])
+        # Looking a series up costs more than updating it.
+        self.calls = functools.cache(calls.labels)
+        self.call_seconds = functools.cache(call_seconds.labels)
+        self.backend_calls = functools.cache(backend_calls.labels)
+        self.backend_seconds = functools.cache(backend_seconds.labels)
+
+        self.backend_up = gauge("backend_up", "Whether a backend is connected.", ["backend"])
+        self.approvals_pending = gauge("approvals_pending", "Plans in the ledger that wait for a person.")
+        self.approval_wait = histogram(
+            "approval_wait_seconds",
+            "Time from a plan to its approval, counted when it runs.",
+            buckets=_WAIT_BUCKETS,
+        )
+        self.needing_attention = gauge("runs_needing_attention", "Runs in the ledger that a person must resolve.")
+        self.tripwire_calls = counter("tripwire_calls", "Calls to tripwires.", ["tool"])
+        self.round_trips_saved = counter("round_trips_saved", "Backend calls that intents spared an agent.")
+        self.definition_bytes = gauge("tool_definition_bytes", "Size of the tool list as JSON.", ["side"])
+        self.reload_success = gauge("policy_reload_success", "Whether the policy file last loaded well.")
+        self.ledger_up = gauge("ledger_up", "Whether the ledger answered the last time that it was asked.")
+        self.audit_dropped = gauge("audit_rows_dropped", "Audit rows lost since the start, as the ledger was down.")
+        self.reload_success.set(1)

@@ -1,0 +1,66 @@
+"""`${NAME}` in a policy, and which of the resulting values are credentials."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+from urllib.parse import unquote
+
+from cutonce.policy.source import Entries, Items, Place, Problem
+
+SECTIONS = ("backends", "ledger", "opa", "approvals", "server", "auth")
+CREDENTIAL_NAME = re.compile(
+    r"key|token|secret|passw|credential|auth|cookie|webhook|(^|[_-])(pat|pass)($|[_-])|[_-]pwd$", re.I
+)
+
+_REFERENCE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
+_IN_TEXT = re.compile(r"://[^/@\s:]*:([^/@\s]+)@|([\w-]+)=([^&\s]+)")
+_SHORTEST_CREDENTIAL = 6
+
+
+class Substitution:
+    def __init__(self, environ: Mapping[str, str] | None, problems: list[Problem]) -> None:
+        self.credentials: set[str] = set()
+        self.unset: set[Place] = set()
+        self._environ = environ
+        self._problems = problems
+
+    def apply(self, document: Entries, sections: tuple[str, ...] = SECTIONS) -> None:
+        for key in sections:
+            if key in document:
+                document[key] = self._visit(document[key], document.places[key][1], key, False)
+
+    def _visit(self, value: Any, place: Place, name: str, in_headers: bool) -> Any:
+        if isinstance(value, Entries):
+            for key in value:
+                value[key] = self._visit(value[key], value.places[key][1], key, name == "headers")
+        elif isinstance(value, Items):
+            for i, item in enumerate(value):
+                flag = value[i - 1] if i and str(value[i - 1]).startswith("--") else ""
+                value[i] = self._visit(item, value.places[i][1], flag, False)
+        elif isinstance(value, str):
+            value = _REFERENCE.sub(lambda found: self._resolve(found, place, in_headers), value)
+            self.credentials.update(credentials_in(name, value))
+        return value
+
+    def _resolve(self, found: re.Match[str], place: Place, in_headers: bool) -> str:
+        escaped, name, default = found.groups()
+        if self._environ is None:
+            return found[0]
+        if escaped:
+            return found[0][1:]
+        value = self._environ.get(name) if default is None else self._environ.get(name) or default
+        if value is None:
+            advice = f"Set it, or give a default as `${{{name}:-value}}`."
+            self._problems.append(Problem(place, f"The environment variable `{name}` is not set. {advice}"))
+            self.unset.add(place)
+            return ""
+        self.credentials.update(credentials_in("key" if in_headers else name, value))
+        return value
+
+
+def credentials_in(name: str, value: str) -> Iterator[str]:
+    """The value if its name marks it as a credential, and any password or key within it."""
+    found = [value, value.rpartition(" ")[2]] if CREDENTIAL_NAME.search(name) else []
+    for password, key, keyed in _IN_TEXT.findall(value):
+        found += [password, unquote(password), keyed if CREDENTIAL_NAME.search(key) else ""]
+    return (each for each in found if len(each) >= _SHORTEST_CREDENTIAL)

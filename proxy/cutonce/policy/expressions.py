@@ -1,0 +1,257 @@
+"""CEL. This is the only module that touches the library, which is not safe to use bare."""
+
+import base64
+import datetime
+import functools
+import math
+import operator
+import re
+from collections.abc import Callable, Collection, Iterable, Mapping
+from typing import Any
+
+from cel_expr_python import cel
+
+from cutonce.errors import did_you_mean
+from cutonce.policy import functions
+from cutonce_adapters.wire import decode
+
+Scope = Mapping[str, Any]
+Paths = dict[str, "Paths | None"]
+"""The parts of a value that an expression reaches. None stands for the whole."""
+
+UNKNOWN = "(known after apply)"
+"""Stands for a value that an earlier write will produce. It is told from the same text by identity."""
+
+MAX_BUILT_LIST = 2000
+"""`map` and `filter` take memory quadratic in the list's length."""
+_MAX_DEPTH = 128
+# The library cuts a string at NUL, which would hide the rest from a rule. A noncharacter stands in for it.
+_NUL = "\ufdd0"
+
+STRING_LITERAL = (
+    r"""\b[bB]?[rR](?:'''.*?'''|\"\"\".*?\"\"\"|'[^'\n]*'|"[^"\n]*")"""
+    r"""|'''(?:\\.|[^\\])*?'''|\"\"\"(?:\\.|[^\\])*?\"\"\"|'(?:\\.|[^'\\\n])*'|"(?:\\.|[^"\\\n])*\""""
+)
+_TOKEN = re.compile(rf"(?P<string>{STRING_LITERAL})|(?P<comment>//[^\n]*)", re.DOTALL)
+_REFERENCE = re.compile(r"(?<![\w.])(?<!\.\?)([A-Za-z_]\w*(?:\.[A-Za-z_]\w*)*)(\s*\()?")
+_BUILDER = re.compile(r"\.\s*(map|filter|transformList|transformMap|transformMapEntry|sortBy)\s*\(")
+_NUL_ESCAPE = re.compile(r"\\(?:[xX]00|000|u0000|U00000000)|(\\.)", re.DOTALL)
+_EXTENSIONS = (
+    "bindings",
+    "encoders",
+    "lists",
+    "math",
+    "optional",
+    "regex",
+    "sets",
+    "strings",
+    "two-var-comprehensions",
+)
+
+RESERVED = frozenset(
+    """true false null in as break const continue else for function if import let loop package namespace return
+    var void while bool bytes double dyn int list map null_type optional_type string type uint
+    base64 cel math optional regex sets strings lists""".split()
+)
+"""Words of CEL itself, which cannot name a step."""
+
+
+class ExpressionError(ValueError):
+    """An expression does not parse, or failed while it ran."""
+
+
+class NotYetKnown(Exception):
+    """An expression needs a value that is `UNKNOWN`."""
+
+
+class Expression:
+    def __init__(self, source: str) -> None:
+        self.source = source = source.strip()
+        self.key = "=" + source
+        """A scope that holds this key holds the expression's value, worked out earlier."""
+        code = _TOKEN.sub(lambda token: "''" if token["string"] else " ", source)
+        self.paths = merge_paths(_reached(*found.groups()) for found in _REFERENCE.finditer(code))
+        self.names = frozenset(self.paths)
+        plain = _REFERENCE.fullmatch(source) and source not in ("true", "false", "null")
+        self._path = source.split(".") if plain else None
+        try:
+            environment = _environment(self.names)
+            self._program = environment.compile(source, disable_check=True)
+            if (guarded := _guard(source)) != source:
+                self._program = environment.compile(guarded, disable_check=True)
+        except RuntimeError as error:
+            found = re.search(r"<input>:[-\d]+:[-\d]+: (.*)", str(error))
+            raise ExpressionError(f"`{source}` is not valid CEL: {found[1] if found else error}.") from None
+
+    def problems(self, in_scope: Collection[str]) -> list[str]:
+        """Unknown names. The checker's type errors are left out, as it rejects much that runs."""
+        try:
+            _environment(self.names.intersection(in_scope)).compile(self.source)
+        except RuntimeError as error:
+            unknown = dict.fromkeys(re.findall(r"undeclared reference to '(\w+)", str(error)))
+            known = f"In scope: {', '.join(sorted(in_scope))}."
+            return [
+                f"Unknown name `{name}` in `{self.source}`.{did_you_mean(name, in_scope) or ' ' + known}"
+                for name in unknown
+            ]
+        return []
+
+    def evaluate(self, scope: Scope) -> Any:
+        if self.key in scope:
+            return scope[self.key]
+        if self._path:
+            # Most templates only pass a value on. That needs no conversion, whatever its size.
+            value: Any = scope
+            for key in self._path:
+                if not isinstance(value, Mapping) or key not in value:
+                    break
+                value = value[key]
+            else:
+                return _plain(value)
+        return self._run(scope)
+
+    def holds(self, scope: Scope) -> bool:
+        value = scope[self.key] if self.key in scope else self._run(scope)
+        if not isinstance(value, bool):
+            raise ExpressionError(f"`{self.source}` must be true or false, and is neither.")
+        return value
+
+    def _run(self, scope: Scope) -> Any:
+        try:
+            value = self._program.eval(data=_to_cel(prune(scope, self.paths)))
+            if value.type() == cel.Type.ERROR:
+                raise ValueError(value.value())
+            return _from_cel(value.plain_value())
+        except (RuntimeError, ValueError) as error:
+            reason = re.sub(r"^[A-Z_]+: | \[[A-Z_]+\]$", "", str(error))
+            if "Iteration budget" in reason:
+                reason = "it loops more than 10,000 times; use `forEach`"
+            raise ExpressionError(f"`{self.source}` failed: {reason[:500]}.") from None
+
+
+compile_expression = functools.lru_cache(maxsize=4096)(Expression)
+
+
+def merge_paths(all_paths: Iterable[Paths]) -> Paths:
+    merged: Paths = {}
+    for paths in all_paths:
+        for key, below in paths.items():
+            known = merged.get(key, {})
+            merged[key] = None if below is None or known is None else merge_paths([known, below])
+    return merged
+
+
+def prune(value: Any, paths: Paths | None) -> Any:
+    """A copy with only the given paths. Converting a value for CEL costs far more than evaluating."""
+    if paths is None or not isinstance(value, (dict, Mapping)):
+        return _plain(value)
+    return {key: prune(value[key], below) for key, below in paths.items() if key in value}
+
+
+def _reached(reference: str, call: str | None) -> Paths:
+    paths: Paths | None = None
+    for key in reversed(reference.split(".")[: -1 if call else None]):
+        paths = {key: paths}
+    return paths or {}
+
+
+def _plain(value: Any) -> Any:
+    """Turns a call's result, or a list of results, into JSON values."""
+    if isinstance(value, list):
+        return [each if isinstance(each, dict) or not isinstance(each, Mapping) else dict(each) for each in value]
+    return value if isinstance(value, (dict, str)) or not isinstance(value, Mapping) else dict(value)
+
+
+def _guard(source: str) -> str:
+    """Puts a length check before each macro that builds a list, and the stand-in for NUL into literals."""
+    parts, at = [], 0
+    for token in [*_TOKEN.finditer(source), None]:
+        code = source[at : token.start() if token else None]
+        parts.append(_BUILDER.sub(lambda m: f".{'_items' if m[1] in ('map', 'filter') else '_bounded'}(){m[0]}", code))
+        if token:
+            cooked = token[0][0] in "'\"" and not code.endswith(("b", "B"))
+            parts.append(_NUL_ESCAPE.sub(lambda m: m[1] or _NUL, token[0]) if cooked else token[0])
+            at = token.end()
+    return "".join(parts)
+
+
+def _to_cel(value: Any, depth: int = 0) -> Any:
+    if isinstance(value, str):
+        if value is UNKNOWN:
+            raise NotYetKnown
+        if _NUL in value:
+            raise ValueError("the text holds U+FDD0, which is reserved")
+        return value.replace("\0", _NUL)
+    if depth > _MAX_DEPTH:
+        raise ValueError(f"a value nests more than {_MAX_DEPTH} deep")
+    if isinstance(value, dict):
+        return {_to_cel(key): _to_cel(each, depth + 1) for key, each in value.items()}
+    if isinstance(value, list):
+        return [_to_cel(each, depth + 1) for each in value]
+    return value
+
+
+def _from_cel(value: Any) -> Any:
+    if isinstance(value, str):
+        return value.replace(_NUL, "\0")
+    if value is None or isinstance(value, int) or (isinstance(value, float) and math.isfinite(value)):
+        return value
+    if isinstance(value, dict):  # Sorted, because the library's order differs from process to process.
+        return {_from_cel(str(key)): _from_cel(value[key]) for key in sorted(value, key=str)}
+    if isinstance(value, list):
+        return [_from_cel(each) for each in value]
+    if isinstance(value, bytes | bytearray):
+        return base64.b64encode(value).decode()
+    if isinstance(value, datetime.datetime):
+        return value.isoformat().replace("+00:00", "Z")
+    if isinstance(value, datetime.timedelta):
+        return f"{value.total_seconds():f}".rstrip("0").rstrip(".") + "s"
+    raise ValueError(f"its value, {value}, is not JSON")
+
+
+def _bounded(items: Any) -> Any:
+    if len(items) > MAX_BUILT_LIST:
+        raise ValueError(f"it builds a list from more than {MAX_BUILT_LIST:,} items; use `forEach`")
+    return items
+
+
+def _on_text(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda *texts: _to_cel(function(*map(_from_cel, texts)))
+
+
+@functools.cache
+def _extension() -> cel.CelExtension:
+    t = cel.Type
+    mixed = [[t.DOUBLE, t.INT], [t.INT, t.DOUBLE]]
+    arithmetic = {"_+_": operator.add, "_-_": operator.sub, "_*_": operator.mul, "_/_": operator.truediv}
+    # A name, then the result type, parameter types and implementation of each overload.
+    table: dict[str, list[tuple[cel.Type, list[cel.Type], Callable[..., Any]]]] = {
+        **{name: [(t.DOUBLE, pair, function) for pair in mixed] for name, function in arithmetic.items()},
+        "abs": [(t.INT, [t.INT], abs), (t.DOUBLE, [t.DOUBLE], abs)],
+        "fromJson": [(t.DYN, [t.STRING], _on_text(decode))],
+        "diff": [(t.STRING, [t.STRING, t.STRING], _on_text(functions.diff))],
+        "under": [(t.BOOL, [t.STRING, t.STRING], _on_text(functions.under))],
+        "_bounded": [(t.DYN, [t.LIST], _bounded), (t.DYN, [t.MAP], _bounded)],
+        "_items": [
+            (t.DYN, [t.LIST], _bounded),
+            (t.DYN, [t.MAP], lambda keyed: sorted(_bounded(keyed), key=str)),
+        ],
+    }
+    declarations = [
+        cel.FunctionDecl(
+            name,
+            [
+                cel.Overload(f"cutonce{name}{i}", result, parameters, name in ("_bounded", "_items"), function)
+                for i, (result, parameters, function) in enumerate(overloads)
+            ],
+        )
+        for name, overloads in table.items()
+    ]
+    return cel.CelExtension("cutonce", declarations)
+
+
+@functools.lru_cache(maxsize=256)
+def _environment(names: frozenset[str]) -> cel.Env:
+    config = "extensions: [" + ", ".join(f"{{name: {name}, version: latest}}" for name in _EXTENSIONS) + "]"
+    variables = dict.fromkeys(names - RESERVED, cel.Type.DYN)
+    return cel.NewEnv(config=cel.NewEnvConfigFromYaml(config), variables=variables, extensions=[_extension()])

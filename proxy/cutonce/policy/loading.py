@@ -1,0 +1,92 @@
+"""From a file to a policy, or to a list of everything that is wrong with it."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from cutonce.policy import checks, packs, source
+from cutonce.policy.environment import Substitution
+from cutonce.policy.fields import Model
+from cutonce.policy.model import Deny, Intent, Merge, Policy, Rule, ToolSpec, Tripwire
+from cutonce.policy.settings import BackendSpec
+from cutonce.policy.source import Entries, Place, PolicyError, Problem, locate
+from cutonce.policy.validation import validate
+from cutonce_adapters.wire import member
+
+
+@dataclass(frozen=True)
+class PolicyFile:
+    """A policy that is known to be good, and where it came from."""
+
+    policy: Policy
+    document: Entries
+    folder: Path
+    files: list[Path]
+    """The policy's own file and its packs'."""
+    credentials: frozenset[str]
+
+    def place(self, *path: str | int) -> Place:
+        return locate(self.document, path)
+
+
+def load(path: Path, environ: Mapping[str, str] = os.environ) -> PolicyFile:
+    problems: list[Problem] = []
+    return _build(source.read(path, problems), path.absolute().parent, [path], environ, problems)
+
+
+def load_text(text: bytes, name: str, folder: Path, environ: Mapping[str, str] | None = os.environ) -> PolicyFile:
+    """With no `environ`, `${NAME}` is left as it is."""
+    problems: list[Problem] = []
+    return _build(source.parse(text, name, problems), folder, [], environ, problems)
+
+
+def _build(
+    document: Entries,
+    folder: Path,
+    files: list[Path],
+    environ: Mapping[str, str] | None,
+    problems: list[Problem],
+) -> PolicyFile:
+    substitution = Substitution(environ, problems)
+    substitution.apply(document)
+    for key in [key for key, value in document.items() if value is None and key in Policy.model_fields]:
+        del document[key]  # A section whose entries are all commented out.
+    files += packs.include(document, folder, problems)
+    shape: list[Problem] = []
+    policy = validate(Policy, document, shape)
+    problems += [problem for problem in shape if problem.place not in substitution.unset]
+    findings = checks.check(policy or _salvage(document), member(document, "backends").keys())
+    problems += [Problem(locate(document, at), message) for at, message in findings]
+    if problems or policy is None:
+        raise PolicyError(problems)
+    return PolicyFile(policy, document, folder, files, frozenset(substitution.credentials))
+
+
+def _salvage(document: Entries) -> Policy:
+    """The entries that are sound by themselves, so that their mistakes are listed in the same run."""
+
+    def sound(model: type[Model], entry: Any) -> Any:
+        try:
+            return model.model_validate(entry, extra="ignore")
+        except ValidationError:
+            return None
+
+    named: dict[str, type[Model]] = {
+        "backends": BackendSpec,
+        "tools": ToolSpec,
+        "intents": Intent,
+        "merges": Merge,
+        "tripwires": Tripwire,
+    }
+    parts: dict[str, Any] = {
+        section: {name: kept for name, entry in member(document, section).items() if (kept := sound(model, entry))}
+        for section, model in named.items()
+    }
+    for section, matcher in (("rules", Rule), ("deny", Deny)):
+        entries = document[section] if isinstance(document.get(section), list) else []
+        parts[section] = [sound(matcher, entry) or matcher.model_construct(tools=[]) for entry in entries]
+    return Policy.model_construct(**parts)

@@ -1,0 +1,205 @@
+"""The shape of a policy."""
+
+import fnmatch
+import re
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from cutonce.policy.fields import (
+    Arguments,
+    Expr,
+    Gate,
+    GateName,
+    InputSchema,
+    Model,
+    Name,
+    OneOrMany,
+    Risk,
+    RiskName,
+    Value,
+)
+from cutonce.policy.settings import Approvals, Audit, BackendSpec, Limits, Server
+from cutonce.policy.steps import ApplyStep, Reversal, Step
+
+
+def backend_of(tool: str) -> str:
+    """A backend's name has no dot, so in `backend.tool` the first one ends it."""
+    return tool.partition(".")[0]
+
+
+class Matcher(Model):
+    tools: OneOrMany[str] = Field(description="A glob over `backend.tool`, or a list of globs.")
+    when: Expr | None = None
+    reason: str = ""
+
+    @cached_property
+    def globs(self) -> re.Pattern[str] | None:
+        wild = [fnmatch.translate(glob) for glob in self.tools if re.search(r"[*?[]", glob)]
+        return re.compile("|".join(wild)) if wild else None
+
+    def covers(self, tool: str) -> bool:
+        return tool in self.tools or bool(self.globs and self.globs.match(tool))
+
+
+class Deny(Matcher):
+    """Refuses matching calls, whatever the rules say."""
+
+
+class Rule(Matcher):
+    """Gives matching calls a risk, a gate or both. The first match decides."""
+
+    risk: RiskName | None = None
+    gate: GateName | None = Field(None, description="Overrides the risk's gate.")
+
+    @model_validator(mode="after")
+    def _decides(self) -> Self:
+        if self.risk is None and self.gate is None:
+            raise ValueError("A rule needs a `risk`, a `gate` or both.")
+        return self
+
+
+class Gates(Model):
+    read: GateName = Gate.ALLOW
+    reversible: GateName = Gate.PREVIEW
+    destructive: GateName = Gate.APPROVE
+
+    def of(self, risk: Risk) -> Gate:
+        gate: Gate = getattr(self, risk)
+        return gate
+
+
+class Planned(Model):
+    """What a tool and an intent have in common."""
+
+    plan: list[Step] = Field([], description="Steps that read, to work out and show what would happen.")
+    impact: Value | None = Field(None, description="What the plan would change, for people to judge.")
+    pin: Value | None = Field(None, description="Replaces the impact in the stale check.")
+    destructive_when: Expr | None = Field(None, description="Raises the risk to destructive.")
+    returns: Value | None = Field(None, description="The result to answer with.")
+
+
+class NativeDryRun(Model):
+    """The backend's own preview. It is trusted not to write."""
+
+    with_: Arguments = Field(description="The arguments that make the backend preview.")
+    when: Expr | None = None
+
+
+class ToolSpec(Reversal, Planned):
+    """Changes to one of a backend's tools."""
+
+    name: Name | None = None
+    description: str | None = None
+    hidden: bool = Field(False, description="Only intents and merges can call it.")
+    fixed: dict[str, Value] = Field({}, description="Arguments that are set here and removed from the schema.")
+    redact: OneOrMany[str] = Field([], description="Arguments to mask in what is shown and logged.")
+    native_dry_run: NativeDryRun | None = None
+
+    def steps(self) -> Iterator[Step]:
+        yield from (*self.plan, *self.after, *self.undo)
+
+
+class Replacement(Model):
+    """A fine-grained tool that an intent hides. A call to it is rewritten into the intent."""
+
+    tool: str
+    when: Expr | None = None
+    with_: Arguments | None = Field(None, description="The intent's arguments. Default: those that came.")
+
+    @property
+    def rewrites(self) -> bool:
+        return not (self.when and self.when.source == "false")
+
+
+def _replacement(entry: Any) -> Any:
+    return {"tool": entry, "when": "false"} if isinstance(entry, str) else entry
+
+
+class Declared(Model):
+    """A tool that the policy itself declares."""
+
+    description: str = ""
+    input: InputSchema = Field({"type": "object", "properties": {}}, description="A JSON Schema.")
+
+
+class Intent(Planned, Declared):
+    """One tool for one decision: `plan` steps that read, then `apply` steps that write, all or nothing."""
+
+    replaces: list[Annotated[Replacement, BeforeValidator(_replacement, Replacement | str)]] = []
+    apply: list[ApplyStep] = []
+    gate: GateName | None = Field(None, description="The least that a call must pass.")
+
+    @model_validator(mode="after")
+    def _does_something(self) -> Self:
+        if not self.apply and self.returns is None:
+            raise ValueError("An intent needs `apply`, `returns` or both.")
+        return self
+
+    def steps(self) -> Iterator[Step]:
+        yield from self.plan
+        for step in self.apply:
+            yield from (step, *step.after, *step.undo)
+
+
+class MergeRoute(Model):
+    when: Expr | None = None
+    call: str | None = None
+    with_: Arguments | None = Field(None, description="Default: the arguments that the target declares.")
+    error: Value | None = Field(None, description="Answers `invalid` with this text.")
+
+    @model_validator(mode="after")
+    def _is_one_kind(self) -> Self:
+        if (self.call is None) == (self.error is None) or (self.error and self.with_):
+            raise ValueError("A route needs either `call`, with or without `with`, or `error`.")
+        return self
+
+
+class Merge(Declared):
+    """Overlapping tools as one. The first route whose `when` holds takes the call."""
+
+    routes: list[MergeRoute] = Field(min_length=1)
+
+
+class Tripwire(Declared):
+    """A listed tool that reaches no backend. A call is denied, counted and notified."""
+
+    message: str = "This tool is not enabled."
+
+
+class Policy(Model):
+    """A Cutonce policy."""
+
+    version: Literal[1]
+    backends: dict[Name, BackendSpec] = {}
+    rules: list[Rule] = []
+    deny: list[Deny] = []
+    unlisted: Literal["guess", "destructive", "deny"] = Field("guess", description="For calls that no rule matches.")
+    gates: Gates = Field(default_factory=Gates)
+    tools: dict[str, ToolSpec] = Field({}, description="By `backend.tool`.")
+    intents: dict[Name, Intent] = {}
+    merges: dict[Name, Merge] = {}
+    tripwires: dict[Name, Tripwire] = {}
+    builtins: list[Literal["batch", "undo"]] = []
+    approvals: Approvals = Field(default_factory=Approvals)
+    ledger: str | None = Field(None, description="A `sqlite:///` or `postgresql://` URL.")
+    server: Server = Field(default_factory=Server)
+    limits: Limits = Field(default_factory=Limits)
+    audit: Audit = Field(default_factory=Audit)
+
+    def reach(self, steps: Iterator[Step]) -> set[str]:
+        """Every tool that these steps can lead to, through the tools' own plans and undos too."""
+        found: set[str] = set()
+        waiting = list(steps)
+        while waiting:
+            if (tool := waiting.pop().call) and tool not in found:
+                found.add(tool)
+                waiting += self.tools[tool].steps() if tool in self.tools else ()
+        return found
+
+    def vars_for(self, tools: set[str]) -> dict[str, Any]:
+        """An intent or a merge sees the `vars` of the backends that it calls."""
+        used = set(map(backend_of, tools))
+        return {k: v for name, spec in self.backends.items() if name in used for k, v in spec.vars.items()}

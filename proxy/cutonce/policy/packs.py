@@ -1,0 +1,109 @@
+"""Folds each backend's pack into the policy's document, keeping the places that its values came from."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import cutonce_packs
+from cutonce.errors import did_you_mean
+from cutonce.policy import source
+from cutonce.policy.source import Entries, Items, Problem
+
+_KEYS = ("version", "rules", "deny", "tools", "intents", "errorWhen", "vars")
+_REFERRING = ("call", "tool", "tools", "replaces")
+_CONTAINING = ("plan", "apply", "undo", "after", "replaces")
+
+
+def bundled() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(Path(cutonce_packs.__file__).parent.glob("*.yaml"))}
+
+
+def include(document: Entries, folder: Path, problems: list[Problem]) -> list[Path]:
+    """Changes `document` in place, and returns the files that were read."""
+    files = []
+    inherited = {section: Entries(document.place) for section in ("tools", "intents")}
+    for name, backend in _entries(document.get("backends")):
+        if not isinstance(wanted := backend.get("pack"), str):
+            continue
+        path = bundled().get(wanted, folder / wanted)
+        if not path.is_file():
+            hint = did_you_mean(wanted, bundled()) or f" The bundled packs are: {', '.join(bundled())}."
+            problems.append(Problem(backend.places["pack"][1], f"`{wanted}` is neither a pack nor a file.{hint}"))
+            continue
+        files.append(path)
+        _fold(source.read(path, problems), name, backend, document, inherited, problems)
+    for section, entries in inherited.items():
+        if entries and isinstance(own := document.get(section) or Entries(document.place), Entries):
+            document[section] = _override(entries, own, depth=2)
+            document.places.setdefault(section, (document.place, document.place))
+    return files
+
+
+def _fold(
+    pack: Entries,
+    name: str,
+    backend: Entries,
+    document: Entries,
+    inherited: dict[str, Entries],
+    problems: list[Problem],
+) -> None:
+    for key, value in pack.items():
+        place = pack.places[key][0]
+        kind = {"rules": Items, "deny": Items, "tools": Entries, "intents": Entries, "vars": Entries}.get(key, object)
+        if key not in _KEYS:
+            problems.append(Problem(place, f"Unknown key `{key}` in a pack.{did_you_mean(key, _KEYS)}"))
+        elif not isinstance(value, kind):
+            problems.append(Problem(place, f"`{key}` must be {'a list' if kind is Items else 'a mapping'}."))
+        elif isinstance(value, Items) and kind is Items:
+            _bind(value, name, problems)
+            document.places.setdefault(key, pack.places[key])
+            if isinstance(own := document.setdefault(key, Items(place)), Items):
+                own.take(value)
+        elif key in inherited and isinstance(value, Entries):
+            for entry in value:
+                _bind(value[entry], name, problems)
+                at = value.places[entry][0]
+                exposed = _bound(entry, name, at, problems) if key == "tools" else f"{backend.get('prefix', '')}{entry}"
+                if exposed in inherited[key]:
+                    message = f"Two packs declare `{exposed}`. Give the backend `{name}` a `prefix`."
+                    problems.append(Problem(backend.places["pack"][1], message))
+                inherited[key].take(value, entry, exposed)
+        elif key == "vars" and isinstance(value, Entries) and isinstance(own := backend.get(key), Entries):
+            backend[key] = _override(value, own, depth=0)
+        elif key != "version" and key not in backend:
+            backend.take(pack, key)
+
+
+def _entries(section: Any) -> Iterator[tuple[str, Entries]]:
+    if isinstance(section, Entries):
+        yield from ((key, value) for key, value in section.items() if isinstance(value, Entries))
+
+
+def _bind(node: Any, backend: str, problems: list[Problem], referring: bool = False) -> None:
+    """Puts the backend's name for `self` wherever a tool is referred to, and nowhere in data."""
+    if not isinstance(node, Entries | Items):
+        return
+    for key, value in list(node.items() if isinstance(node, Entries) else enumerate(node)):
+        refers = key in _REFERRING if isinstance(node, Entries) else referring
+        if isinstance(value, str) and refers:
+            node[key] = _bound(value, backend, node.places[key][1], problems)  # type: ignore[index,call-overload]
+        elif refers or isinstance(node, Items) or key in _CONTAINING:
+            _bind(value, backend, problems, refers)
+
+
+def _bound(reference: str, backend: str, place: source.Place, problems: list[Problem]) -> str:
+    if not reference.startswith("self."):
+        problems.append(Problem(place, f"A pack speaks only of its own backend. Write `self.{reference}`."))
+    return f"{backend}.{reference.removeprefix('self.')}"
+
+
+def _override(base: Entries, own: Entries, depth: int) -> Entries:
+    """`own` over `base`. Down to `depth`, mappings are merged and a null removes a key."""
+    for key, value in own.items():
+        if depth and value is None and key in base:
+            del base[key]
+        elif depth > 1 and isinstance(value, Entries) and isinstance(base.get(key), Entries):
+            _override(base[key], value, depth - 1)
+        else:
+            base.take(own, key)
+    return base

@@ -1,0 +1,93 @@
+"""The parts of a policy that say how the proxy runs, rather than what a call may do."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from cutonce.policy.fields import (
+    Count,
+    Data,
+    Duration,
+    Expr,
+    HeaderName,
+    HeaderValue,
+    Model,
+    Prefix,
+    Size,
+    Text,
+    Url,
+    Wait,
+)
+
+Revision = Literal["2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25", "2026-07-28"]
+
+
+class BackendSpec(Model):
+    """Where tools really run: a `command` to start, or a `url`."""
+
+    command: str | None = Field(None, description="The program that serves MCP on stdio.", min_length=1)
+    args: list[Text] = []
+    env: dict[str, Text] = Field({}, description="Added to a small safe base, not to the proxy's environment.")
+    cwd: str | None = None
+    url: Url | None = None
+    headers: dict[HeaderName, HeaderValue] = {}
+    revision: Revision | None = Field(None, description="Holds the backend to one revision of MCP.")
+    pack: str | None = Field(None, description="A ready policy for this server, by name or path.")
+    vars: Data = Field({}, description="Values for `vars` in this backend's expressions.")
+    prefix: Prefix = Field("", description="Goes before the names of its tools and prompts.")
+    timeout: Duration = Field(300.0, description="How long one call may take.")
+    error_when: Expr | None = Field(None, description="Marks a `result` as an error although it says it is none.")
+    parallel_writes: bool = False
+    resources: bool = Field(True, description="Whether its resources are served. Tool rules do not cover them.")
+    prompts: bool = True
+
+    @model_validator(mode="after")
+    def _is_one_kind(self) -> Self:
+        if (self.command is None) == (self.url is None):
+            raise ValueError("A backend needs either `command` or `url`.")
+        misplaced = self.model_fields_set & ({"headers"} if self.command else {"args", "env", "cwd"})
+        if misplaced:
+            raise ValueError(f"`{min(misplaced)}` does not go with `{'command' if self.command else 'url'}`.")
+        return self
+
+
+class Approvals(Model):
+    ttl: Duration = Field(900.0, description="How long a plan lives. Approving or rejecting starts it again.")
+    wait: Wait = Field(25.0, description="How long a call with a pending token waits for the approval.")
+
+
+def parse_listen(text: str) -> tuple[str, int]:
+    host, _, port = text.rpartition(":")
+    if not host or not port.isdecimal() or int(port) > 65535:
+        raise ValueError(f"`{text}` is not an address to listen on. Write HOST:PORT, like `127.0.0.1:8787`.")
+    return host.strip("[]"), int(port)
+
+
+def _listen(text: str) -> str:
+    parse_listen(text)
+    return text
+
+
+class Server(Model):
+    listen: Annotated[str, AfterValidator(_listen)] = "127.0.0.1:8787"
+    url: Url | None = Field(None, description="The address at which others reach the proxy.")
+    allowed_hosts: list[str] = Field([], description="Further names that a `Host` header may hold.")
+    allowed_origins: list[str] = Field([], description="Further values that an `Origin` header may hold.")
+    startup_wait: Wait = Field(10.0, description="How long lists and calls wait for backends that are starting.")
+    shutdown_wait: Wait = Field(25.0, description="How long running applies get to finish on SIGTERM.")
+
+
+class Limits(Model):
+    message_bytes: Size = 16 << 20
+    nesting: Annotated[int, Field(gt=0, le=100)] = 64
+    writes_per_plan: Count = 1000
+    pending_per_caller: Count = 100
+    result_bytes: Size | None = Field(None, description="Cuts longer results, and says what was cut.")
+    sessions: Count = 1000
+    calls_in_flight: Count = 1000
+    lease: Duration = Field(15.0, description="How long a silent owner keeps a run before another recovers it.")
+
+
+class Audit(Model):
+    arguments: bool = Field(True, description="Whether a call's arguments are recorded.")
+    retention: Duration = Field(30 * 86400.0, description="How long calls and finished plans are kept.")

@@ -1,0 +1,88 @@
+"""The steps that intents, tools and undos are written in."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any, Self
+
+from pydantic import Field, model_validator
+
+from cutonce.policy.expressions import Expression
+from cutonce.policy.fields import Arguments, Expr, Identifier, Model, OneOrMany, Pattern, Value
+from cutonce.policy.templates import Location, Template
+
+_KINDS = ("call", "value", "require")
+_BELONGS_TO = {
+    "message": "require",
+    **dict.fromkeys(("with_", "allow_error", "idempotent", "show", "undo", "after", "leaves"), "call"),
+}
+
+
+class Step(Model):
+    """One of `call`, `value` or `require`."""
+
+    id: Identifier | None = Field(None, description="The name of this step's outcome in later expressions.")
+    when: Expr | None = Field(None, description="Skips the step, or with `forEach` the item, unless true.")
+    for_each: Expr | None = Field(None, description="Runs the step once for each `item` of this list.")
+    call: str | None = Field(None, description="The tool to call, as `backend.tool`.")
+    with_: Arguments = Field(default_factory=lambda: Template({}), description="The call's arguments.")
+    allow_error: Pattern | None = Field(None, description="Lets a read's error through if its text matches.")
+    value: Value | None = Field(None, description="A value to work out and name.")
+    require: Expr | None = Field(None, description="Stops with `message` unless true.")
+    message: Value | None = None
+
+    @model_validator(mode="after")
+    def _is_one_kind(self) -> Self:
+        kinds = [kind for kind in _KINDS if getattr(self, kind) is not None]
+        if len(kinds) != 1:
+            raise ValueError("A step needs exactly one of `call`, `value` or `require`.")
+        for name in sorted(self.model_fields_set):
+            if _BELONGS_TO.get(name, kinds[0]) != kinds[0]:
+                key = type(self).model_fields[name].alias
+                raise ValueError(f"`{key}` belongs to a `{_BELONGS_TO[name]}` step, and this is a `{kinds[0]}` step.")
+        return self
+
+    @cached_property
+    def expressions(self) -> list[tuple[Location, Expression]]:
+        """Those that running the step itself evaluates."""
+        return list(expressions_of(self, "for_each", "when", "with_", "value", "require", "message"))
+
+    @cached_property
+    def names(self) -> frozenset[str]:
+        return frozenset().union(*(expression.names for _, expression in self.expressions))
+
+
+class UndoStep(Step):
+    idempotent: bool = Field(False, description="The call does no harm if the write never happened, or if repeated.")
+
+    @cached_property
+    def source(self) -> dict[str, Any]:
+        """The step as it was written."""
+        return self.model_dump(by_alias=True, exclude_unset=True)
+
+
+class Reversal(Model):
+    """How a write is taken back."""
+
+    after: OneOrMany[Step] = Field([], description="Reads made right after the write, kept for its undo.")
+    undo: OneOrMany[UndoStep] = Field([], description="The steps that take the write back.")
+    leaves: Value | None = Field(None, description="What stays behind after a rollback.")
+
+
+class ApplyStep(Reversal, Step):
+    """A step that may write."""
+
+    show: Value | None = Field(None, description="What the plan lists for this call.")
+
+
+def expressions_of(model: Model, *fields: str) -> Iterator[tuple[Location, Expression]]:
+    for name in fields:
+        value: Any = getattr(model, name)
+        key = str(type(model).model_fields[name].alias)
+        if isinstance(value, Expression):
+            yield (key,), value
+        elif isinstance(value, Template):
+            yield from (((key, *at), hole) for at, hole in value.holes)
+
+
+def ids(steps: "list[Step] | list[UndoStep] | list[ApplyStep]") -> set[str]:
+    return {step.id for step in steps if step.id}

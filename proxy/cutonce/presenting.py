@@ -1,0 +1,103 @@
+"""Puts plans into words for people. What an agent or a backend wrote can never pass for our own layout."""
+
+import datetime
+import re
+from collections.abc import Iterator
+from typing import Any, Literal, NamedTuple
+
+from cutonce.ledger.records import PlanRecord, StepRecord
+from cutonce.policy.fields import Gate, Risk
+from cutonce.text import visible
+from cutonce_adapters.base import Json
+from cutonce_adapters.wire import to_text
+
+_BARE = re.compile(r"[^\W\d][\w./@:+-]*( [\w./@:+-]+)*|/[\w./@:+-]*|\(known after apply\)|\[redacted\]")
+
+
+class Line(NamedTuple):
+    depth: int
+    label: str
+    text: str
+    kind: Literal["value", "text", "added", "removed"] = "value"
+    """All but `value` are lines of a longer text."""
+
+
+def outline(value: Any, label: str = "", depth: int = 0) -> Iterator[Line]:
+    """A JSON value as an indented list. Nothing is left out, as an approver answers for all of it."""
+    nested = depth + bool(label)
+    if isinstance(value, dict | list) and value:
+        if label:
+            yield Line(depth, label, "")
+        pairs = value.items() if isinstance(value, dict) else ((i + 1, each) for i, each in enumerate(value))
+        for key, each in pairs:
+            yield from outline(each, f"{key}." if isinstance(key, int) else f"{_scalar(key)}:", nested)
+    elif isinstance(value, str) and "\n" in value:
+        if label:
+            yield Line(depth, label, "")
+        is_diff = "\n@@ " in value
+        for line in value.removesuffix("\n").split("\n"):
+            sign = line[:1] if is_diff else ""
+            text = "\t".join(map(visible, line.split("\t")))
+            yield Line(nested, "", text, "added" if sign == "+" else "removed" if sign == "-" else "text")
+    else:
+        yield Line(depth, label, _scalar(value))
+
+
+def _scalar(value: Any) -> str:
+    """A string is quoted wherever it could be taken for a number, or could hide its edges."""
+    bare = isinstance(value, str) and _BARE.fullmatch(value) and value not in ("true", "false", "null")
+    return visible(value if bare else to_text([value])[1:-1])
+
+
+def reversibility(call: Json) -> str:
+    if call["risk"] == Risk.READ:
+        return "reads only"
+    if call.get("leaves"):
+        return visible(f"{call['risk']}; a rollback leaves: {call['leaves']}")
+    return f"{call['risk']}, {'has an undo' if call['undoable'] else 'no undo'}"
+
+
+def status(record: PlanRecord, now: float) -> str:
+    """The plan's state, as a person should read it."""
+    state = record.state_at(now).value
+    if state == "running" and (record.lease_until or now) < now:
+        return "abandoned"
+    waits_for = {Gate.PREVIEW: "planned", Gate.CONFIRM: "needs_confirmation"}
+    return waits_for.get(record.gate, state) if state == "pending" else state
+
+
+def timestamp(seconds: float | None) -> str | None:
+    moment = seconds and datetime.datetime.fromtimestamp(seconds, datetime.UTC)
+    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z") if moment else None
+
+
+def span(seconds: float) -> str:
+    for unit, length in (("d", 86400), ("h", 3600), ("min", 60)):
+        if seconds >= length:
+            return f"{round(seconds / length)} {unit}"
+    return f"{max(round(seconds), 0)} s"
+
+
+def as_json(record: PlanRecord, now: float, steps: list[StepRecord] | None = None) -> Json:
+    fields = {
+        "id": record.id,
+        "status": status(record, now),
+        "tool": record.tool,
+        "caller": record.caller,
+        "risk": record.risk.value,
+        "gate": record.gate.value,
+        "args": record.args,
+        "plan": record.shown,
+        "calls": record.calls,
+        "impact": record.impact,
+        "createdAt": timestamp(record.created_at),
+        "expiresAt": timestamp(record.expires_at),
+        "decidedBy": record.decided_by,
+        "decidedAt": timestamp(record.decided_at),
+        "resolvedBy": record.resolved_by,
+        "finishedAt": timestamp(record.finished_at),
+        "reason": record.reason,
+        "undoes": record.undoes,
+        "steps": [step.summary() for step in steps] if steps else None,
+    }
+    return {key: value for key, value in fields.items() if value is not None}

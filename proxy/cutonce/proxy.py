@@ -1,0 +1,187 @@
+"""A running proxy: its backends, its current world, and the chores that keep both in order."""
+
+import asyncio
+import contextlib
+import logging
+import time
+from collections.abc import Sequence
+from typing import Any, Self
+
+from cutonce.answers import Answer
+from cutonce.backends import IDENTITY, Launcher, Link
+from cutonce.catalog.catalog import Catalog
+from cutonce.catalog.review import clashes, review
+from cutonce.catalog.tools import Caller
+from cutonce.engine import engine
+from cutonce.engine.context import World
+from cutonce.engine.recovery import recover
+from cutonce.ledger.ledger import Ledger
+from cutonce.ledger.records import LedgerError, State
+from cutonce.metrics import Metrics
+from cutonce.policy.loading import PolicyFile
+from cutonce.policy.source import PolicyError, Problem
+from cutonce_adapters.base import Json, Peer, RpcError
+from cutonce_adapters.mcp.client.backend import McpBackend
+from cutonce_adapters.mcp.protocol import LIST_CHANGES
+from cutonce_adapters.mcp.server.core import McpServer
+from cutonce_adapters.tasks import Tasks
+from cutonce_adapters.wire import encode
+
+log = logging.getLogger(__name__)
+
+_RETENTION_INTERVAL = 3600.0
+
+
+class Proxy:
+    """Use it with `async with`, which starts the backends and at the end lets running applies finish."""
+
+    def __init__(self, file: PolicyFile, ledger: Ledger, launcher: Launcher, *, read_only: bool = False) -> None:
+        self.file = file
+        self.ledger = ledger
+        self.metrics = Metrics()
+        self.closing = asyncio.Event()
+        self.mcp = McpServer(self, IDENTITY, file.policy.limits.calls_in_flight)
+        self._launcher = launcher
+        self._read_only = read_only
+        self._links: dict[str, Link] = {}
+        self._runs = Tasks()
+        self._chores = Tasks()
+        self._patient_until = 0.0
+        self._warned: set[Problem] = set()
+        self.world = self._build_world(None)
+
+    async def __aenter__(self) -> Self:
+        self._start_backends()
+        self._chores.spawn(self.ledger.audit.keep_flushing())
+        self._chores.spawn(self._keep_recovering())
+        self._chores.spawn(self._keep_within_retention())
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.drain()
+        await self._chores.cancel()
+        await asyncio.gather(*(link.backend.close() for link in self._links.values()))
+
+    async def drain(self) -> None:
+        """Starts no more applies, and gives the running ones their time. Recovery takes any that need more."""
+        self.closing.set()
+        await self._runs.drain(self.file.policy.server.shutdown_wait)
+        await self._runs.cancel()
+        self.mcp.close()
+
+    async def verify_start(self) -> None:
+        """Raises if the backends, once started, show the policy to be bad."""
+        await self.started()
+        if problems := clashes(self.file, self.world.catalog):
+            raise PolicyError(problems)
+
+    @property
+    def starting(self) -> bool:
+        return time.monotonic() < self._patient_until and not all(
+            link.backend.settled.is_set() for link in self._links.values()
+        )
+
+    async def started(self, within: float | None = None, backends: frozenset[str] | None = None) -> None:
+        if (patience := self._patient_until - time.monotonic()) > 0:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(min(patience, within or patience)):
+                    for name, link in list(self._links.items()):
+                        if backends is None or name in backends:
+                            await link.backend.settled.wait()
+
+    async def call(self, name: str, arguments: Any, caller: Caller, peer: Peer | None = None) -> Answer:
+        if self.starting:
+            route = self.world.catalog.routes.get(name)
+            await self.started(backends=route.backends if route else None)
+        return await engine.call(self.world, name, arguments, caller, peer)
+
+    async def call_tool(self, name: str, arguments: Any, caller: Caller, peer: Peer | None) -> Json:
+        answer = await self.call(name, arguments, caller, peer)
+        if answer.rpc_error:
+            raise RpcError.parse(answer.rpc_error)
+        return answer.result
+
+    def tools(self) -> list[Json]:
+        return self.world.catalog.definitions
+
+    def input_schema(self, tool: str) -> Json | None:
+        route = self.world.catalog.routes.get(tool)
+        return route.definition["inputSchema"] if route and route.definition else None
+
+    def mcp_backends(self) -> Sequence[McpBackend]:
+        return [link.backend for link in self._links.values() if isinstance(link.backend, McpBackend)]
+
+    async def measure(self) -> bool:
+        """Brings the gauges up to date, and says whether the ledger answers."""
+        metrics = self.metrics
+        metrics.backend_up.clear()
+        for name, link in self._links.items():
+            metrics.backend_up.labels(name).set(link.backend.problem is None)
+        metrics.audit_dropped.set(self.ledger.audit.dropped)
+        try:
+            async with asyncio.timeout(2):
+                waiting = await self.ledger.plans.count_waiting()
+        except (LedgerError, TimeoutError):
+            metrics.ledger_up.set(0)
+            return False
+        metrics.ledger_up.set(1)
+        metrics.approvals_pending.set(waiting.get(State.PENDING, 0))
+        metrics.needing_attention.set(waiting.get(State.NEEDS_ATTENTION, 0))
+        return True
+
+    def _start_backends(self) -> None:
+        self._patient_until = time.monotonic() + self.file.policy.server.startup_wait
+        for name in self.file.policy.backends:
+            link = self._links[name] = self._launcher.link(name, self.file)
+            link.backend.on_tools = self._catalog_changed
+            if isinstance(link.backend, McpBackend):
+                link.backend.on_list_change = self.mcp.announce
+            link.backend.start()
+        self._catalog_changed()
+
+    def _catalog_changed(self) -> None:
+        self.world = self._build_world(self.world.catalog)
+        listed = [tool for link in self._links.values() for tool in link.backend.tools]
+        self.metrics.definition_bytes.labels("backend").set(len(encode(listed)))
+        self.metrics.definition_bytes.labels("agent").set(len(encode(self.tools())))
+        self.mcp.announce(LIST_CHANGES["toolsListChanged"])
+        errors, warnings = review(self.file, self.world.catalog, self._links)
+        for problem in sorted({*errors, *warnings} - self._warned):
+            log.warning("%s", problem)
+        self._warned = {*errors, *warnings}
+
+    def _build_world(self, previous: Catalog | None) -> World:
+        listed = {name: link.backend.tools for name, link in self._links.items()}
+        catalog = Catalog(self.file.policy, listed, read_only=self._read_only, previous=previous)
+        return World(
+            catalog,
+            dict(self._links),
+            self.file.credentials,
+            self.ledger,
+            self.metrics,
+            self._runs,
+            self.closing,
+            self._notify,
+        )
+
+    def _notify(self, event: str, details: Json) -> None:
+        if event == "pending":
+            log.info("`%s` waits for approval: cutonce approve %s", details["tool"], details["planId"])
+        elif event == "tripwire":
+            log.warning("`%s` called the tripwire `%s`", details["caller"], details["tool"])
+
+    async def _keep_recovering(self) -> None:
+        await self.started()
+        while not self.closing.is_set():
+            try:
+                await recover(self.world)
+            except LedgerError as error:
+                log.error("cannot look for runs to recover: %s", error)
+            await asyncio.sleep(self.file.policy.limits.lease / 5)
+
+    async def _keep_within_retention(self) -> None:
+        while True:
+            retention = self.file.policy.audit.retention
+            with contextlib.suppress(LedgerError):  # Recovery reports that the ledger is down.
+                await self.ledger.drop_older_than(retention)
+            await asyncio.sleep(min(_RETENTION_INTERVAL, retention))

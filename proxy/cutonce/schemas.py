@@ -1,0 +1,93 @@
+"""JSON Schemas: compiled without fetching anything, and read for the types that they allow."""
+
+from collections.abc import Iterator
+from typing import Any
+from urllib.parse import unquote
+
+import jsonschema_rs
+
+from cutonce_adapters.base import Json
+from cutonce_adapters.wire import member
+
+ALL_TYPES = frozenset(["null", "boolean", "integer", "number", "string", "array", "object"])
+_TYPE_NAMES = {
+    type(None): "null",
+    bool: "boolean",
+    int: "integer",
+    float: "number",
+    str: "string",
+    list: "array",
+}
+_MAX_BRANCHES = 200
+
+
+def compile_schema(schema: Json) -> jsonschema_rs.Validator:
+    """Raises ValueError for a schema that is wrong or refers to another document."""
+    try:
+        # A format is a hint. Backends accept more than the strict grammars do.
+        return jsonschema_rs.validator_for(schema, offline=True, validate_formats=False)
+    except (ValueError, jsonschema_rs.ReferencingError) as error:
+        raise ValueError(f"Not a usable JSON Schema: {str(error).splitlines()[0]}.") from None
+
+
+def type_of(value: Any) -> str:
+    return _TYPE_NAMES.get(type(value), "object")
+
+
+def branches(schema: Any, root: Json) -> list[Json]:
+    """The schema and all that it is composed of, by reference or by `allOf`, `anyOf` and `oneOf`."""
+    found: list[Json] = []
+    waiting = [schema]
+    while waiting and len(found) < _MAX_BRANCHES:
+        each = waiting.pop(0)
+        if isinstance(each, dict) and not any(each is known for known in found):
+            found.append(each)
+            waiting += [_target(each, root), *_listed(each, "allOf"), *_alternatives(each)]
+    return found
+
+
+def properties(schema: Json) -> Json:
+    """Every argument that a tool's schema declares, in whichever branch."""
+    return {k: v for each in reversed(branches(schema, schema)) for k, v in member(each, "properties").items()}
+
+
+def allowed_types(schema: Any, root: Json) -> frozenset[str]:
+    """The types that a value may have. Where that is unclear, more are given, never fewer."""
+    budget = iter(range(_MAX_BRANCHES))
+
+    def visit(each: Any) -> frozenset[str]:
+        if not isinstance(each, dict) or next(budget, None) is None:
+            return ALL_TYPES
+        types = ALL_TYPES
+        if isinstance(declared := each.get("type"), str | list):
+            types &= {declared} if isinstance(declared, str) else set(map(str, declared))
+            types |= {"integer"} if "number" in types else set()
+        if choices := [each["const"]] if "const" in each else _listed(each, "enum"):
+            types &= {"integer" if type_of(c) == "number" and c % 1 == 0 else type_of(c) for c in choices}
+        for part in (_target(each, root), *_listed(each, "allOf")):
+            types &= visit(part)
+        if alternatives := list(_alternatives(each)):
+            types &= frozenset().union(*map(visit, alternatives))
+        return types
+
+    return visit(schema)
+
+
+def _listed(schema: Json, key: str) -> list[Any]:
+    return value if isinstance(value := schema.get(key), list) else []
+
+
+def _alternatives(schema: Json) -> Iterator[Any]:
+    yield from _listed(schema, "anyOf")
+    yield from _listed(schema, "oneOf")
+
+
+def _target(schema: Json, root: Json) -> Any:
+    ref = schema.get("$ref")
+    if not isinstance(ref, str) or not (ref == "#" or ref.startswith("#/")):
+        return None
+    node: Any = root
+    for part in ref.split("/")[1:]:
+        key = unquote(part).replace("~1", "/").replace("~0", "~")
+        node = dict(enumerate(node)).get(int(key)) if isinstance(node, list) and key.isdecimal() else member(node, key)
+    return node

@@ -1,0 +1,59 @@
+"""Runs a proxy behind its fronts until it is told to stop."""
+
+import asyncio
+import contextlib
+import signal
+from collections.abc import AsyncIterator
+
+from cutonce.backends import Launcher
+from cutonce.catalog.tools import LOCAL
+from cutonce.ledger.ledger import Ledger
+from cutonce.ledger.location import ledger_url
+from cutonce.policy.loading import PolicyFile
+from cutonce.proxy import Proxy
+from cutonce_adapters.base import Peer
+from cutonce_adapters.mcp.server.stdio import StdioFront
+
+_LAST_ANSWERS = 15.0
+"""How long requests that came before the end of stdin get to be answered."""
+
+
+@contextlib.asynccontextmanager
+async def running(file: PolicyFile, launcher: Launcher, *, read_only: bool = False) -> AsyncIterator[Proxy]:
+    async with (
+        Ledger(ledger_url(file.policy.ledger, file.folder)) as ledger,
+        Proxy(file, ledger, launcher, read_only=read_only) as proxy,
+    ):
+        yield proxy
+
+
+async def serve(file: PolicyFile, *, listen: str | None, stdio: bool, read_only: bool, wrapping: bool = False) -> None:
+    loop = asyncio.get_running_loop()
+    stop = asyncio.Event()
+    for signum in (signal.SIGTERM, signal.SIGINT):
+        loop.add_signal_handler(signum, stop.set)
+    client: asyncio.Future[Peer] = loop.create_future()
+    launcher = Launcher(sole_peer=None if listen else client, inherit_environment=wrapping)
+    async with contextlib.AsyncExitStack() as stack:
+        proxy = await stack.enter_async_context(running(file, launcher, read_only=read_only))
+        work = [stop.wait(), _verify(proxy)]
+        if listen:
+            from cutonce.web.app import listening  # aiohttp is slow to load, and stdio does not need it.
+
+            await stack.enter_async_context(listening(proxy, listen))
+        if stdio:
+            front = StdioFront(proxy.mcp, LOCAL, file.policy.limits.message_bytes, client)
+            stack.push_async_callback(front.close)
+            work.append(front.serve(_LAST_ANSWERS))
+        stack.push_async_callback(proxy.drain)
+        done, unfinished = await asyncio.wait(map(asyncio.ensure_future, work), return_when=asyncio.FIRST_COMPLETED)
+        for task in unfinished:
+            task.cancel()
+        for task in done:
+            task.result()
+
+
+async def _verify(proxy: Proxy) -> None:
+    """Ends only by raising."""
+    await proxy.verify_start()
+    await asyncio.Future()
