@@ -1,0 +1,85 @@
+import contextlib
+import itertools
+import os
+
+import pytest
+from hypothesis import settings
+
+from cutonce.backends import Launcher
+from cutonce.ledger.ledger import Ledger
+from cutonce.policy.loading import load
+from cutonce.proxy import Proxy
+from cutonce.web.app import hosting, listening
+from tests.support import programs
+from tests.support.fake import Ads, Store
+from tests.support.harness import Clock, Guarded, join
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, monkeypatch):
+    """No test sees the user's policy or ledger, and every one finds the outside programs."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("CUTONCE_POLICY", raising=False)
+    monkeypatch.setenv("CUTONCE_LEDGER", f"sqlite:///{tmp_path}/ledger.db")
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
+    monkeypatch.setenv("PATH", programs.PATH)
+
+
+@pytest.fixture
+async def stack():
+    async with contextlib.AsyncExitStack() as stack:
+        yield stack
+
+
+@pytest.fixture
+def host(stack, monkeypatch):
+    """Serves a fake, and puts its address in an environment variable."""
+
+    async def host(fake, variable):
+        fake.url = await stack.enter_async_context(hosting(fake.application(), "127.0.0.1:0")) + "/mcp"
+        monkeypatch.setenv(variable, fake.url)
+        return fake
+
+    return host
+
+
+@pytest.fixture
+async def ads(host):
+    return await host(Ads(), "ADS_URL")
+
+
+@pytest.fixture
+async def store(host):
+    return await host(Store(a=1, b=2, c=3), "S_URL")
+
+
+@pytest.fixture
+def write_policy(tmp_path):
+    numbers = itertools.count(1)
+
+    def write(*parts):
+        path = tmp_path / f"policy{next(numbers)}.yaml"
+        path.write_text(join(*parts))
+        return path
+
+    return write
+
+
+@pytest.fixture
+def guard(stack, write_policy):
+    """Starts a proxy on a policy given in parts. All of a test's proxies share its ledger, as do its commands."""
+
+    async def guard(*parts, read_only=False, http=False):
+        path = write_policy(*parts)
+        ledger = await stack.enter_async_context(Ledger(os.environ["CUTONCE_LEDGER"], Clock()))
+        proxy = await stack.enter_async_context(Proxy(load(path), ledger, Launcher(), read_only=read_only))
+        guarded = Guarded(proxy, path)
+        if http:
+            guarded.url = await stack.enter_async_context(listening(proxy, "127.0.0.1:0"))
+        await proxy.verify_start()
+        return guarded
+
+    return guard

@@ -1,0 +1,99 @@
+"""Real processes: the `cutonce` command, and servers that tests start."""
+
+import asyncio
+import contextlib
+import inspect
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import aiohttp
+
+from tests.support.programs import free_port
+
+CUTONCE = str(Path(sys.executable).with_name("cutonce"))
+
+
+async def eventually(condition, timeout=60):
+    """Returns the condition's first truthy value. The timeout only bounds a failure."""
+    deadline = time.monotonic() + timeout
+    while True:
+        value = condition()
+        if value := await value if inspect.isawaitable(value) else value:
+            return value
+        assert time.monotonic() < deadline, "the condition never held"
+        await asyncio.sleep(0.03)
+
+
+async def run(*argv, stdin="", **options):
+    """Runs a program to its end without blocking servers that run in this process."""
+    command = [str(each) for each in argv]
+    return await asyncio.to_thread(subprocess.run, command, input=stdin, capture_output=True, text=True, **options)
+
+
+async def cutonce(*args, **options):
+    done = await run(CUTONCE, *args, **options)
+    assert "Traceback" not in done.stderr, done.stderr
+    return done
+
+
+@dataclass
+class Server:
+    process: subprocess.Popen
+    url: str
+    output: Path
+
+    @property
+    def log(self):
+        return self.output.read_text(errors="replace")
+
+    async def exited(self):
+        await eventually(lambda: self.process.poll() is not None)
+        return self.process.returncode
+
+
+@contextlib.asynccontextmanager
+async def listening(argv, port, ready_path=None, **options):
+    """Runs a server until the block ends. It is ready once it accepts, or `ready_path` answers 200."""
+
+    async def ready():
+        assert server.process.poll() is None, server.log
+        with contextlib.suppress(aiohttp.ClientError, OSError):
+            if ready_path is None:
+                (await asyncio.open_connection("127.0.0.1", port))[1].close()
+                return True
+            async with aiohttp.request("GET", server.url + ready_path) as reply:
+                return reply.status == 200
+
+    with tempfile.NamedTemporaryFile() as output:
+        command = [str(each) for each in argv]
+        process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, **options)
+        server = Server(process, f"http://127.0.0.1:{port}", Path(output.name))
+        try:
+            await eventually(ready)
+            yield server
+        finally:
+            process.send_signal(signal.SIGCONT)
+            process.terminate()
+            try:
+                await asyncio.to_thread(process.wait, 10)
+            except subprocess.TimeoutExpired:
+                process.kill()
+                process.wait()
+
+
+def serving(policy, *flags, launcher=(CUTONCE,), ready="/readyz", env=None):
+    """Runs `cutonce serve` on a policy file."""
+    port = free_port()
+    argv = [*launcher, "serve", "-c", policy, "--listen", f"127.0.0.1:{port}", *flags]
+    return listening(argv, port, ready, env=os.environ | (env or {}))
+
+
+def is_running(pid):
+    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True).stdout.strip()
+    return bool(state) and not state.startswith("Z")
