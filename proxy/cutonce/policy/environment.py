@@ -15,19 +15,26 @@ CREDENTIAL_NAME = re.compile(
 _REFERENCE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
 _IN_TEXT = re.compile(r"://[^/@\s:]*:([^/@\s]+)@|([\w-]+)=([^&\s]+)")
 _SHORTEST_CREDENTIAL = 6
+_STAND_INS = {"url": "http://unset.invalid", "timeout": "30s"}
 
 
 class Substitution:
-    def __init__(self, environ: Mapping[str, str] | None, problems: list[Problem]) -> None:
+    def __init__(self, environ: Mapping[str, str] | None, problems: list[Problem], *, detached: bool = False) -> None:
+        """`detached` is for a policy that will reach no backend and serve nobody, and needs no names for either."""
         self.credentials: set[str] = set()
         self.unset: set[Place] = set()
         self._environ = environ
         self._problems = problems
+        self._detached = detached
+        self._lenient = False
+        self._skipped = False
 
     def apply(self, document: Entries, sections: tuple[str, ...] = SECTIONS) -> None:
-        for key in sections:
-            if key in document:
-                document[key] = self._visit(document[key], document.places[key][1], key, False)
+        for key in [key for key in sections if key in document]:
+            self._lenient, self._skipped = self._detached and key != "opa", False
+            document[key] = self._visit(document[key], document.places[key][1], key, False)
+            if self._skipped and key != "backends":
+                del document[key]
 
     def _visit(self, value: Any, place: Place, name: str, in_headers: bool) -> Any:
         if isinstance(value, Entries):
@@ -38,9 +45,16 @@ class Substitution:
                 flag = value[i - 1] if i and str(value[i - 1]).startswith("--") else ""
                 value[i] = self._visit(item, value.places[i][1], flag, False)
         elif isinstance(value, str):
+            if self._lenient and any(map(self._is_unset, _REFERENCE.finditer(value))):
+                self._skipped = True
+                return _STAND_INS.get(name, value)
             value = _REFERENCE.sub(lambda found: self._resolve(found, place, in_headers), value)
             self.credentials.update(credentials_in(name, value))
         return value
+
+    def _is_unset(self, found: re.Match[str]) -> bool:
+        escaped, name, default = found.groups()
+        return not escaped and default is None and name not in (self._environ or {})
 
     def _resolve(self, found: re.Match[str], place: Place, in_headers: bool) -> str:
         escaped, name, default = found.groups()

@@ -33,9 +33,15 @@ class PolicyFile:
         return locate(self.document, path)
 
 
-def load(path: Path, environ: Mapping[str, str] = os.environ) -> PolicyFile:
+def load(path: Path, environ: Mapping[str, str] = os.environ, *, detached: bool = False) -> PolicyFile:
+    """`detached` forgives unset names where they only say how to connect, for a policy that will not."""
     problems: list[Problem] = []
-    return _build(source.read(path, problems), path.absolute().parent, [path], environ, problems)
+    return _build(source.read(path, problems), path.absolute().parent, [path], environ, problems, detached)
+
+
+def load_inline(document: Entries, folder: Path, environ: Mapping[str, str]) -> PolicyFile:
+    """A policy that is written inside a test file."""
+    return _build(document, folder, [], environ, [], detached=True)
 
 
 def load_text(text: bytes, name: str, folder: Path, environ: Mapping[str, str] | None = os.environ) -> PolicyFile:
@@ -50,8 +56,9 @@ def _build(
     files: list[Path],
     environ: Mapping[str, str] | None,
     problems: list[Problem],
+    detached: bool = False,
 ) -> PolicyFile:
-    substitution = Substitution(environ, problems)
+    substitution = Substitution(environ, problems, detached=detached)
     substitution.apply(document)
     for key in [key for key, value in document.items() if value is None and key in Policy.model_fields]:
         del document[key]  # A section whose entries are all commented out.

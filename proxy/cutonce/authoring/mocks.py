@@ -1,0 +1,65 @@
+"""Backends that answer from a test's mocks."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from cutonce.answers import of_value
+from cutonce.authoring.differences import matches
+from cutonce.authoring.suites import Mock
+from cutonce.backends import Launcher, Link
+from cutonce.policy.loading import PolicyFile
+from cutonce_adapters.base import Backend, Json, NotSent, Peer, Relay, Unanswered
+from cutonce_adapters.wire import encode
+
+Answering = Callable[[str, Json], Json]
+"""Takes `backend.tool` and arguments, and does what `Backend.call` does."""
+
+
+class Mocks:
+    def __init__(self, mocks: Sequence[Mock]) -> None:
+        self.unmocked: list[tuple[str, Json]] = []
+        self._mocks = list(mocks)
+
+    def prefer(self, mocks: Sequence[Mock]) -> None:
+        self._mocks[:0] = mocks
+
+    def answer(self, tool: str, args: Json) -> Json:
+        mock = next((mock for mock in self._mocks if mock.tool == tool and matches(mock.args, args)), None)
+        if mock is None:
+            self.unmocked.append((tool, args))
+            raise NotSent("it has no mock")
+        self.prefer(mock.then)
+        if mock.unanswered:
+            raise Unanswered("the mock does not answer")
+        if mock.error is not None:
+            return {**of_value(mock.error), "isError": True}
+        if "data" not in mock.model_fields_set:
+            return of_value(mock.text)
+        return of_value(mock.data if isinstance(mock.data, dict) else encode(mock.data).decode())
+
+
+class _MockBackend(Backend):
+    def __init__(self, name: str, tools: list[Any], answer: Answering) -> None:
+        super().__init__(name)
+        self.tools = tools
+        self._answer = answer
+
+    def start(self) -> None:
+        self.problem = None
+        self.settled.set()
+
+    async def close(self) -> None:
+        return
+
+    async def call(self, tool: str, args: Json, peer: Peer | None, relay: Relay) -> Json:
+        return self._answer(f"{self.name}.{tool}", args)
+
+
+@dataclass(frozen=True, kw_only=True)
+class MockLauncher(Launcher):
+    answer: Answering
+    catalogs: Mapping[str, list[Any]] = field(default_factory=dict)
+
+    def link(self, name: str, file: PolicyFile) -> Link:
+        return Link(_MockBackend(name, self.catalogs[name], self.answer), identity="mock")

@@ -1,0 +1,183 @@
+"""Runs one test of a suite through the production engine."""
+
+import contextlib
+import functools
+from dataclasses import dataclass
+from typing import Any
+
+from cutonce import approvals
+from cutonce.answers import Answer, Refusal, Result, Status, say
+from cutonce.authoring.differences import differences, dotted, matches, shown
+from cutonce.authoring.mocks import MockLauncher, Mocks
+from cutonce.authoring.sandbox import sandboxed
+from cutonce.authoring.suites import CaseStep, Suite, Write
+from cutonce.catalog.controls import DRY_RUN
+from cutonce.catalog.routes import ReplacedRoute
+from cutonce.catalog.tools import Caller, Tool
+from cutonce.engine import engine, planning
+from cutonce.engine.context import Context
+from cutonce.engine.gating import Call, Gatekeeper
+from cutonce.ledger.records import State
+from cutonce.policy.checks import Findings
+from cutonce.policy.expressions import ExpressionError
+from cutonce.policy.fields import Gate, Risk
+from cutonce.policy.source import Problem
+from cutonce.proxy import Proxy
+from cutonce_adapters.base import Json
+
+_APPROVER = "the test's approver"
+_OFFERS = (Status.PLANNED, Status.NEEDS_CONFIRMATION, Status.NEEDS_APPROVAL, Status.STALE)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    name: str
+    failures: list[Problem]
+    """Those of the first step that failed. Later steps would only fail because of it."""
+    answer: Any = None
+    """What that step was answered with."""
+
+
+class _Impossible(Exception):
+    """The earlier steps left nothing for this one to act on."""
+
+
+async def run_suite(suite: Suite) -> list[Outcome]:
+    return [await _Trial(suite, i).run() for i in range(len(suite.spec.tests))]
+
+
+class _Trial:
+    _proxy: Proxy
+
+    def __init__(self, suite: Suite, index: int) -> None:
+        self._suite = suite
+        self._index = index
+        self._case = case = suite.spec.tests[index]
+        self._caller = Caller(case.caller.id, tuple(case.caller.roles))
+        self._mocks = Mocks([*case.mocks, *suite.spec.mocks])
+        self._writes: list[Json] = []
+        self._offer: tuple[str, Json, str | None] | None = None
+        """The last call that was answered with a plan, and the plan's id."""
+        self._applied: str | None = None
+
+    async def run(self) -> Outcome:
+        launcher = MockLauncher(answer=self._answer, catalogs=self._suite.catalogs)
+        async with sandboxed(self._suite.file, launcher) as self._proxy:
+            for i, step in enumerate(self._case.steps):
+                at = ("tests", self._index, "steps", i)
+                self._mocks.prefer(step.mocks)
+                self._writes.clear()
+                try:
+                    answer = await (self._undo() if step.undo else self._approve() if step.approve else self._ask(step))
+                except _Impossible as error:
+                    return Outcome(self._case.name, [Problem(self._suite.place(at), str(error))])
+                failures = [
+                    Problem(self._suite.place((*at, *below)), text) for below, text in self._judge(step, answer)
+                ]
+                if failures:
+                    return Outcome(self._case.name, failures, _value(answer))
+        return Outcome(self._case.name, [])
+
+    async def _ask(self, step: CaseStep) -> Answer:
+        return await self._call(str(step.call), step.args)
+
+    async def _call(self, name: str, args: Json) -> Answer:
+        answer = await self._proxy.call(name, args, self._caller)
+        if answer.status in _OFFERS:
+            self._offer = (name, args, answer.plan_id)
+        elif answer.status in (Status.APPLIED, Status.PASSED) and answer.plan_id:
+            self._applied = answer.plan_id
+        return answer
+
+    async def _approve(self) -> Answer:
+        """Does what the answer's `next` says, for the person and for the agent."""
+        if self._offer is None:
+            raise _Impossible("There is nothing to approve: no earlier call was answered with a plan.")
+        name, args, plan_id = self._offer
+        world = self._proxy.world
+        route = world.catalog.routes[name]
+        args = route.controls.split(args)[0]
+        if isinstance(route, ReplacedRoute):
+            route, args = engine.rewrite(Context(world, self._caller), route, args)
+        record = await world.ledger.plans.get(plan_id) if plan_id else None
+        if record is None or record.gate <= Gate.PREVIEW:
+            return await self._call(route.name, {**args, DRY_RUN: False})
+        if record.gate is Gate.APPROVE and record.state is State.PENDING:
+            await approvals.approve(world.ledger, record, _APPROVER)
+        return await self._call(route.name, {**args, route.controls.token_name: record.id})
+
+    async def _undo(self) -> Answer:
+        if self._applied is None:
+            raise _Impossible("There is nothing to undo: no earlier step applied a plan.")
+        world = self._proxy.world
+        context = Context(world, self._caller)
+        context.via = "undo"
+        make_plan = functools.partial(planning.plan_undo, context, await world.ledger.plans.find(self._applied))
+        try:
+            call = Call(world.catalog.builtin("undo"), {"planId": self._applied}, make_plan)
+            return await Gatekeeper(context, call).apply_for(_APPROVER, await make_plan())
+        except (Refusal, ExpressionError) as error:
+            return say(error.status if isinstance(error, Refusal) else Status.FAILED, reason=context.mask(str(error)))
+
+    def _answer(self, tool_id: str, args: Json) -> Json:
+        if self._is_write(self._proxy.world.catalog.tools[tool_id], args):
+            self._writes.append({"tool": tool_id, "args": args})
+        return self._mocks.answer(tool_id, args)
+
+    def _is_write(self, tool: Tool, args: Json) -> bool:
+        scope = tool.scope(args, self._caller)
+        if native := tool.spec.native_dry_run:
+            with contextlib.suppress(ExpressionError):
+                if (previewing := native.with_.render(scope)) and matches(previewing, args):
+                    return False
+        # A read that `destructiveWhen` has raised shows only in being sent in a write's turn.
+        raised = tool.spec.destructive_when and self._proxy.world.links[tool.backend].write_lock.locked()
+        return bool(raised) or tool.rulebook.decide(scope).risk > Risk.READ
+
+    def _judge(self, step: CaseStep, answer: Answer) -> Findings:
+        if self._mocks.unmocked:
+            tool, args = self._mocks.unmocked[0]
+            yield (), f"No mock matches the call to `{tool}` with {shown(args)}."
+            return
+        # A misspelt name must not pass for a call that wrote nothing.
+        if step.call and step.call not in self._proxy.world.catalog.routes and step.expect is None:
+            yield ("call",), str(answer.reason)
+        found = [*_unexpected(step.expect, answer), *_unexpected_writes(step.writes, self._writes)]
+        yield from ((at, f"{dotted(at)}: {text}") for at, text in found)
+
+
+def _value(answer: Answer) -> Any:
+    result = Result(answer.result)
+    return result.text if result.data is None else result.data
+
+
+def _unexpected(expected: Any, answer: Answer) -> Findings:
+    if expected is None:
+        return
+    result, actual = Result(answer.result), _value(answer)
+    if isinstance(expected, dict) and not (isinstance(actual, str) and list(expected) == ["contains"]):
+        # A backend's own result has no `status`, or one that means something else.
+        about = {"status": answer.status.value, "isError": not result.ok, "text": result.text, "data": result.data}
+        own = actual if isinstance(actual, dict) else {}
+        actual = about | own | {key: each for key, each in about.items() if matches(expected.get(key, ()), each)}
+    elif isinstance(expected, str):
+        actual = result.text
+    yield from differences(expected, actual, ("expect",))
+
+
+def _unexpected_writes(expected: list[Write] | None, actual: list[Json]) -> Findings:
+    if expected is None:
+        return
+    for i, (wanted, sent) in enumerate(zip(expected, actual, strict=False)):
+        if wanted.tool != sent["tool"]:
+            yield ("writes", i), f"expected `{wanted.tool}`, got {_call(sent)}"
+        elif wanted.args is not None:
+            yield from differences(wanted.args, sent["args"], ("writes", i, "args"), exact=True)
+    for i in range(len(actual), len(expected)):
+        yield ("writes", i), f"`{expected[i].tool}` was never sent"
+    for i in range(len(expected), len(actual)):
+        yield ("writes", i), f"not expected, got {_call(actual[i])}"
+
+
+def _call(sent: Json) -> str:
+    return f"`{sent['tool']}` with {shown(sent['args'])}"
