@@ -6,6 +6,7 @@ import shutil
 from collections.abc import Awaitable
 from dataclasses import dataclass, field
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from cutonce import __version__
 from cutonce.digests import digest
@@ -29,7 +30,10 @@ class Link:
 
     backend: Backend
     identity: str
-    """What a plan's scope records: it differs between staging and production, and survives a new credential."""
+    """What a plan's scope records: a digest, then a few words for people.
+
+    It differs between staging and production, and survives a new credential.
+    """
     settings: object = None
     """A reload keeps the backend running if these are unchanged."""
     write_lock: asyncio.Lock = field(default_factory=asyncio.Lock)
@@ -56,9 +60,11 @@ class Launcher:
             dialer = ProcessDialer(command, limit, Mask(secrets))
             setting = {key: value for key, value in spec.env.items() if not CREDENTIAL_NAME.search(key)}
             where = [command.argv, command.cwd, setting]
+            label = f"{Path(spec.command).name} in {command.cwd}"
         else:
             dialer = HttpDialer(Address(str(spec.url), spec.headers), limit)
             where = [str(spec.url)]
+            label = urlsplit(str(spec.url)).netloc.rpartition("@")[2]
         backend = McpBackend(
             name,
             dialer,
@@ -69,7 +75,7 @@ class Launcher:
         )
         backend.prefix = spec.prefix
         backend.hides = [kind for kind in ("resources", "prompts") if not getattr(spec, kind)]
-        return Link(backend, digest(where), self.settings(spec, file))
+        return Link(backend, f"{digest(where)} {label}", self.settings(spec, file))
 
     def _command(self, program: str, spec: BackendSpec, folder: Path) -> Command:
         base = {key: value for key, value in os.environ.items() if self.inherit_environment or key in _SAFE_BASE}

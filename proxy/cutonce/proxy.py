@@ -8,13 +8,14 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 from cutonce.answers import Answer
-from cutonce.backends import IDENTITY, Launcher, Link
+from cutonce.backends import IDENTITY, Launcher
 from cutonce.catalog.catalog import Catalog
 from cutonce.catalog.review import clashes, review
 from cutonce.catalog.tools import Caller
 from cutonce.engine import engine
-from cutonce.engine.context import World
+from cutonce.engine.context import Superseded, World
 from cutonce.engine.recovery import recover
+from cutonce.generation import Generation
 from cutonce.ledger.ledger import Ledger
 from cutonce.ledger.records import LedgerError, State
 from cutonce.metrics import Metrics
@@ -36,22 +37,24 @@ class Proxy:
     """Use it with `async with`, which starts the backends and at the end lets running applies finish."""
 
     def __init__(self, file: PolicyFile, ledger: Ledger, launcher: Launcher, *, read_only: bool = False) -> None:
-        self.file = file
         self.ledger = ledger
         self.metrics = Metrics()
         self.closing = asyncio.Event()
         self.mcp = McpServer(self, IDENTITY, file.policy.limits.calls_in_flight)
         self._launcher = launcher
         self._read_only = read_only
-        self._links: dict[str, Link] = {}
-        self._runs = Tasks()
+        self._current = Generation(file, launcher)
+        self._generations = [self._current]
+        """Earlier ones stay until their calls and applies have ended."""
         self._chores = Tasks()
         self._patient_until = 0.0
         self._warned: set[Problem] = set()
-        self.world = self._build_world(None)
+        self.world = self._build_world(self._current, None)
 
     async def __aenter__(self) -> Self:
-        self._start_backends()
+        self._patient_until = time.monotonic() + self.file.policy.server.startup_wait
+        await self._start(self._current)
+        self._catalog_changed()
         self._chores.spawn(self.ledger.audit.keep_flushing())
         self._chores.spawn(self._keep_recovering())
         self._chores.spawn(self._keep_within_retention())
@@ -60,13 +63,19 @@ class Proxy:
     async def __aexit__(self, *exception: object) -> None:
         await self.drain()
         await self._chores.cancel()
-        await asyncio.gather(*(link.backend.close() for link in self._links.values()))
+        while self._generations:
+            await self._generations.pop().close(self._generations)
+
+    @property
+    def file(self) -> PolicyFile:
+        return self._current.file
 
     async def drain(self) -> None:
         """Starts no more applies, and gives the running ones their time. Recovery takes any that need more."""
         self.closing.set()
-        await self._runs.drain(self.file.policy.server.shutdown_wait)
-        await self._runs.cancel()
+        patience = self.file.policy.server.shutdown_wait
+        await asyncio.gather(*(each.runs.drain(patience) for each in self._generations))
+        await asyncio.gather(*(each.runs.cancel() for each in self._generations))
         self.mcp.close()
 
     async def verify_start(self) -> None:
@@ -75,25 +84,47 @@ class Proxy:
         if problems := clashes(self.file, self.world.catalog):
             raise PolicyError(problems)
 
+    async def adopt(self, file: PolicyFile) -> None:
+        """Changes to a new policy, or raises and changes nothing. Calls go on under the old one meanwhile."""
+        old, new = self._current, Generation(file, self._launcher, self._current)
+        self._generations.append(new)
+        try:
+            await self._start(new)
+            await new.settle(file.policy.server.startup_wait, {link.backend.name for link in new.fresh})
+            if problems := clashes(file, self._build_world(new, self.world.catalog).catalog):
+                raise PolicyError(problems)
+            self._current = new
+        finally:
+            self._chores.spawn(self._retire(old if self._current is new else new))
+        old.superseded.set()
+        self._catalog_changed()
+        if old.links != new.links:
+            for method in LIST_CHANGES.values():
+                self.mcp.announce(method)
+
     @property
     def starting(self) -> bool:
         return time.monotonic() < self._patient_until and not all(
-            link.backend.settled.is_set() for link in self._links.values()
+            link.backend.settled.is_set() for link in self._current.links.values()
         )
 
     async def started(self, within: float | None = None, backends: frozenset[str] | None = None) -> None:
         if (patience := self._patient_until - time.monotonic()) > 0:
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(min(patience, within or patience)):
-                    for name, link in list(self._links.items()):
-                        if backends is None or name in backends:
-                            await link.backend.settled.wait()
+            await self._current.settle(min(patience, within or patience), backends)
 
     async def call(self, name: str, arguments: Any, caller: Caller, peer: Peer | None = None) -> Answer:
         if self.starting:
             route = self.world.catalog.routes.get(name)
             await self.started(backends=route.backends if route else None)
-        return await engine.call(self.world, name, arguments, caller, peer)
+        while True:
+            generation = self._current
+            generation.calls += 1
+            try:
+                return await engine.call(self.world, name, arguments, caller, peer)
+            except Superseded:
+                continue
+            finally:
+                generation.calls -= 1
 
     async def call_tool(self, name: str, arguments: Any, caller: Caller, peer: Peer | None) -> Json:
         answer = await self.call(name, arguments, caller, peer)
@@ -109,13 +140,13 @@ class Proxy:
         return route.definition["inputSchema"] if route and route.definition else None
 
     def mcp_backends(self) -> Sequence[McpBackend]:
-        return [link.backend for link in self._links.values() if isinstance(link.backend, McpBackend)]
+        return [link.backend for link in self._current.links.values() if isinstance(link.backend, McpBackend)]
 
     async def measure(self) -> bool:
         """Brings the gauges up to date, and says whether the ledger answers."""
         metrics = self.metrics
         metrics.backend_up.clear()
-        for name, link in self._links.items():
+        for name, link in self._current.links.items():
             metrics.backend_up.labels(name).set(link.backend.problem is None)
         metrics.audit_dropped.set(self.ledger.audit.dropped)
         try:
@@ -129,39 +160,46 @@ class Proxy:
         metrics.needing_attention.set(waiting.get(State.NEEDS_ATTENTION, 0))
         return True
 
-    def _start_backends(self) -> None:
-        self._patient_until = time.monotonic() + self.file.policy.server.startup_wait
-        for name in self.file.policy.backends:
-            link = self._links[name] = self._launcher.link(name, self.file)
+    async def _start(self, generation: Generation) -> None:
+        for link in generation.fresh:
             link.backend.on_tools = self._catalog_changed
             if isinstance(link.backend, McpBackend):
                 link.backend.on_list_change = self.mcp.announce
-            link.backend.start()
-        self._catalog_changed()
+        await generation.start()
+
+    async def _retire(self, generation: Generation) -> None:
+        await generation.idle()
+        self._generations.remove(generation)
+        closing = asyncio.ensure_future(generation.close(self._generations))
+        try:
+            await asyncio.shield(closing)
+        finally:
+            await closing  # Even at shutdown, as nobody else knows of these backends any more.
 
     def _catalog_changed(self) -> None:
-        self.world = self._build_world(self.world.catalog)
-        listed = [tool for link in self._links.values() for tool in link.backend.tools]
+        self.world = self._build_world(self._current, self.world.catalog)
+        listed = [tool for link in self._current.links.values() for tool in link.backend.tools]
         self.metrics.definition_bytes.labels("backend").set(len(encode(listed)))
         self.metrics.definition_bytes.labels("agent").set(len(encode(self.tools())))
         self.mcp.announce(LIST_CHANGES["toolsListChanged"])
-        errors, warnings = review(self.file, self.world.catalog, self._links)
+        errors, warnings = review(self.file, self.world.catalog, self._current.links)
         for problem in sorted({*errors, *warnings} - self._warned):
             log.warning("%s", problem)
         self._warned = {*errors, *warnings}
 
-    def _build_world(self, previous: Catalog | None) -> World:
-        listed = {name: link.backend.tools for name, link in self._links.items()}
-        catalog = Catalog(self.file.policy, listed, read_only=self._read_only, previous=previous)
+    def _build_world(self, generation: Generation, previous: Catalog | None) -> World:
+        listed = {name: link.backend.tools for name, link in generation.links.items()}
         return World(
-            catalog,
-            dict(self._links),
-            self.file.credentials,
+            Catalog(generation.file.policy, listed, read_only=self._read_only, previous=previous),
+            generation.links,
+            generation.file.credentials,
             self.ledger,
             self.metrics,
-            self._runs,
+            generation.runs,
             self.closing,
             self._notify,
+            generation.opa,
+            generation.superseded,
         )
 
     def _notify(self, event: str, details: Json) -> None:

@@ -11,8 +11,10 @@ from cutonce.ledger.ledger import Ledger
 from cutonce.ledger.location import ledger_url
 from cutonce.policy.loading import PolicyFile
 from cutonce.proxy import Proxy
+from cutonce.reloading import Reloader
 from cutonce_adapters.base import Peer
 from cutonce_adapters.mcp.server.stdio import StdioFront
+from cutonce_adapters.tasks import Tasks
 
 _LAST_ANSWERS = 15.0
 """How long requests that came before the end of stdin get to be answered."""
@@ -37,6 +39,11 @@ async def serve(file: PolicyFile, *, listen: str | None, stdio: bool, read_only:
     async with contextlib.AsyncExitStack() as stack:
         proxy = await stack.enter_async_context(running(file, launcher, read_only=read_only))
         work = [stop.wait(), _verify(proxy)]
+        if not wrapping:
+            reloader, reloads = Reloader(proxy), Tasks()
+            stack.push_async_callback(reloads.cancel)
+            reloads.spawn(reloader.watch())
+            loop.add_signal_handler(signal.SIGHUP, lambda: reloads.spawn(reloader.reload()))
         if listen:
             from cutonce.web.app import listening  # aiohttp is slow to load, and stdio does not need it.
 

@@ -84,7 +84,8 @@ class Rulebook:
             found += [self._resolve(iter(self.rules[first : first + 1] + rest[skip:])) for skip in range(len(rest) + 1)]
             if first < len(self.rules) and self.rules[first][1].when is None:
                 break
-        return found
+        raised = self._policy.opa.gates if self._policy.opa else ()
+        return found + [Decision(each.risk, gate) for each in found for gate in raised if gate > each.gate]
 
     def _resolve(self, matches: Iterator[tuple[int, Rule]]) -> Decision:
         """The first match decides. If it names only a gate, the risk comes from those after it."""
@@ -110,7 +111,7 @@ class Rulebook:
         return decision
 
 
-def undecidable(error: Exception, source: Location) -> Decision:
+def undecidable(error: Exception | str, source: Location) -> Decision:
     return Decision(
         Risk.DESTRUCTIVE, Gate.DENY, f"The policy could not decide, so the call is refused: {error}", source
     )

@@ -5,7 +5,9 @@ from typing import TYPE_CHECKING
 
 import click
 
-from cutonce.cli.conventions import asynchronous, load_policy, policy_option, start_logging
+from cutonce.cli.conventions import asynchronous, load_policy, person, policy_option, start_logging
+from cutonce.cli.plans import confirm, id_argument, yes_option
+from cutonce.errors import NotPossible
 
 if TYPE_CHECKING:
     from cutonce.policy.loading import PolicyFile
@@ -74,3 +76,40 @@ async def serve(path: Path | None, listen: str | None, stdio: bool, read_only: b
     file = load_policy(path)
     listen = listen if stdio else listen or file.policy.server.listen
     await serving.serve(file, listen=listen, stdio=stdio, read_only=read_only)
+
+
+@click.command()
+@id_argument
+@policy_option
+@pack_option
+@yes_option
+@click.argument("command", nargs=-1)
+@asynchronous
+async def undo(plan_id: str, path: Path | None, pack: str | None, yes: bool, command: tuple[str, ...]) -> None:
+    """Show how an applied run would be undone, ask, and do it.
+
+    For a run made through `wrap`, give the server's command after `--`.
+    """
+    import asyncio
+
+    from cutonce import serving
+    from cutonce.answers import Status
+    from cutonce.backends import Launcher
+    from cutonce.cli import terminal
+    from cutonce.undoing import Undoing
+
+    file = wrapping(command, pack) if command else load_policy(path)
+    async with serving.running(file, Launcher(inherit_environment=bool(command))) as proxy:
+        run = await proxy.ledger.plans.find(plan_id)
+        await proxy.started(backends=frozenset(run.scope))
+        undoing = Undoing(proxy.world, run)
+        preview = await undoing.preview()
+        click.echo(f"To undo plan {run.id}:")
+        terminal.print_calls(preview.calls, preview.impact)
+        if not yes:
+            await asyncio.to_thread(confirm, "Undo this run?")
+        answer = await undoing.apply(person(), preview.fingerprint)
+    if answer.status is not Status.APPLIED:
+        see = f" See `cutonce show {answer.plan_id}`." if answer.plan_id else ""
+        raise NotPossible(f"The undo ended as {answer.status}: {answer.reason}{see}")
+    click.echo(f"\nUndone, by plan {answer.plan_id}.")

@@ -4,13 +4,14 @@ import asyncio
 import contextlib
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
 
 from cutonce.answers import Refusal, Result, Status
 from cutonce.backends import Link
+from cutonce.catalog import second_opinion
 from cutonce.catalog.catalog import Catalog
-from cutonce.catalog.deciding import Decision
+from cutonce.catalog.deciding import Decision, undecidable
 from cutonce.catalog.tools import Caller, Tool
 from cutonce.errors import did_you_mean
 from cutonce.ledger.ledger import Ledger
@@ -21,6 +22,13 @@ from cutonce.policy.fields import Gate, Risk
 from cutonce.policy.model import backend_of
 from cutonce_adapters.base import Json, NotSent, Peer, Relay, RpcError, Unanswered
 from cutonce_adapters.tasks import Tasks
+
+if TYPE_CHECKING:
+    from cutonce_adapters.opa import OpaRule
+
+
+class Superseded(Exception):
+    """The policy was reloaded before this call wrote anything, so it starts over under the new one."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +46,9 @@ class World:
     """Set once no more applies may start."""
     notify: Callable[[str, Json], None]
     """Takes an event that people should hear of."""
+    opa: "OpaRule | None" = None
+    superseded: asyncio.Event = field(default_factory=asyncio.Event)
+    """Set once a reload has replaced the policy."""
 
     def holds(self, scope: Mapping[str, str]) -> bool:
         """Whether a plan was made for the backends of this world."""
@@ -87,7 +98,19 @@ class Context:
         return await self.confirm(tool, args, tool.rulebook.decide(tool.scope(args, self.caller)))
 
     async def confirm(self, tool: Tool, args: Json, decision: Decision) -> Decision:
+        """Takes the policy's own decision, and returns it as OPA leaves it, unless either denies."""
         self.enforce(decision, tool.id)
+        if self.world.opa and self.policy.opa:
+            from cutonce_adapters.opa import OpaError
+
+            question = second_opinion.question(tool.id, args, self.caller, decision, self.via)
+            try:
+                decision = second_opinion.weigh(
+                    decision, await self.world.opa.evaluate(question), self.policy.opa.gates
+                )
+            except OpaError as error:
+                decision = undecidable(f"OPA was asked, and {error}.", second_opinion.SOURCE)
+            self.enforce(decision, tool.id)
         return decision
 
     def enforce(self, decision: Decision | None, subject: str) -> None:

@@ -58,6 +58,7 @@ class PlanRecord:
     id: str = field(default_factory=lambda: secrets.token_hex(16))
     state: State
     caller: str
+    roles: list[str] = field(default_factory=list)
     tool: str
     args: Json
     call_key: str

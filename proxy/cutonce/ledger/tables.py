@@ -72,6 +72,7 @@ contents = sa.Table(
     "plan_contents",
     metadata,
     sa.Column("plan_id", Words, sa.ForeignKey("plans.id", ondelete="CASCADE"), primary_key=True),
+    sa.Column("roles", Document, nullable=False),
     sa.Column("args", Document, nullable=False),
     sa.Column("shown", Document, nullable=False),
     sa.Column("calls", Document, nullable=False),

@@ -21,7 +21,7 @@ from cutonce.policy.fields import (
     RiskName,
     Value,
 )
-from cutonce.policy.settings import Approvals, Audit, BackendSpec, Limits, Server
+from cutonce.policy.settings import Approvals, Audit, BackendSpec, Limits, Opa, Server
 from cutonce.policy.steps import ApplyStep, Reversal, Step
 
 
@@ -184,6 +184,7 @@ class Policy(Model):
     tripwires: dict[Name, Tripwire] = {}
     builtins: list[Literal["batch", "undo"]] = []
     approvals: Approvals = Field(default_factory=Approvals)
+    opa: Opa | None = None
     ledger: str | None = Field(None, description="A `sqlite:///` or `postgresql://` URL.")
     server: Server = Field(default_factory=Server)
     limits: Limits = Field(default_factory=Limits)

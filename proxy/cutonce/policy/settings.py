@@ -9,6 +9,8 @@ from cutonce.policy.fields import (
     Data,
     Duration,
     Expr,
+    Gate,
+    GateName,
     HeaderName,
     HeaderValue,
     Model,
@@ -54,6 +56,19 @@ class BackendSpec(Model):
 class Approvals(Model):
     ttl: Duration = Field(900.0, description="How long a plan lives. Approving or rejecting starts it again.")
     wait: Wait = Field(25.0, description="How long a call with a pending token waits for the approval.")
+
+
+class Opa(Model):
+    """A second opinion on every backend call. The stricter gate wins, and no answer denies."""
+
+    url: Url
+    rule: str = Field("cutonce/decision", pattern=r"^\w+([/.]\w+)*$", description="A path like `cutonce/decision`.")
+    timeout: Duration = 2.0
+    headers: dict[HeaderName, HeaderValue] = {}
+    gates: list[GateName] = Field(
+        [Gate.PREVIEW, Gate.CONFIRM, Gate.APPROVE],
+        description="Those that the rule may ask for besides `deny`. Every tool gains their arguments.",
+    )
 
 
 def parse_listen(text: str) -> tuple[str, int]:

@@ -23,7 +23,7 @@ def upgrade() -> None:
     op.create_table(
         "plan_contents",
         sa.Column("plan_id", sa.Text, sa.ForeignKey("plans.id", ondelete="CASCADE"), primary_key=True),
-        *(sa.Column(name, sa.Text, nullable=False) for name in ("args", "shown", "calls")),
+        *(sa.Column(name, sa.Text, nullable=False) for name in ("roles", "args", "shown", "calls")),
         *(sa.Column(name, sa.Text) for name in ("impact", "answer")),
     )
     op.create_table(

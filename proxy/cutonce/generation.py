@@ -1,0 +1,65 @@
+"""One version of the policy, and the backends that run for it. A reload starts the next."""
+
+import asyncio
+import contextlib
+from collections.abc import Collection, Iterable
+from typing import TYPE_CHECKING
+
+from cutonce.backends import Launcher, Link
+from cutonce.policy.loading import PolicyFile
+from cutonce_adapters.tasks import Tasks
+
+if TYPE_CHECKING:
+    from cutonce_adapters.opa import OpaRule
+
+
+class Generation:
+    def __init__(self, file: PolicyFile, launcher: Launcher, previous: "Generation | None" = None) -> None:
+        """A backend whose settings have not changed is shared with `previous`."""
+        self.file = file
+        self.runs = Tasks()
+        self.calls = 0
+        self.superseded = asyncio.Event()
+        self.links: dict[str, Link] = {}
+        self.fresh: list[Link] = []
+        """The links that this generation has to start."""
+        for name, spec in file.policy.backends.items():
+            link = earlier = previous.links.get(name) if previous else None
+            if link is None or link.settings != launcher.settings(spec, file):
+                self.fresh.append(link := launcher.link(name, file))
+            if earlier:
+                link.write_lock = earlier.write_lock  # An apply may still be writing to the same server.
+            self.links[name] = link
+        self.opa = _opa(file)
+
+    async def start(self) -> None:
+        for link in self.fresh:
+            link.backend.start()
+        if self.opa:
+            await self.opa.open()
+
+    async def settle(self, within: float, names: Collection[str] | None = None) -> None:
+        """Waits until the backends have each connected or failed, or the time is up."""
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(within):
+                for name, link in self.links.items():
+                    if names is None or name in names:
+                        await link.backend.settled.wait()
+
+    async def idle(self) -> None:
+        while self.calls or self.runs:
+            await asyncio.sleep(0.1)
+
+    async def close(self, others: Iterable["Generation"]) -> None:
+        """Leaves running whatever the `others` share."""
+        shared = {link for other in others for link in other.links.values()}
+        own = [link.backend.close() for link in self.links.values() if link not in shared]
+        await asyncio.gather(*own, *([self.opa.close()] if self.opa else []))
+
+
+def _opa(file: PolicyFile) -> "OpaRule | None":
+    if (opa := file.policy.opa) is None:
+        return None
+    from cutonce_adapters.opa import OpaRule  # Its client is slow to load.
+
+    return OpaRule(opa.url, opa.rule, opa.headers, opa.timeout)

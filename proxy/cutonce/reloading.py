@@ -1,0 +1,77 @@
+"""Follows the policy file. A version that is bad in any way changes nothing."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import Callable
+from operator import attrgetter
+from pathlib import Path
+
+from cutonce.errors import UserError
+from cutonce.policy.loading import PolicyFile, load
+from cutonce.proxy import Proxy
+
+log = logging.getLogger(__name__)
+
+_READ_AT_START = {
+    "ledger": attrgetter("ledger"),
+    "server.listen": attrgetter("server.listen"),
+    "limits.messageBytes": attrgetter("limits.message_bytes"),
+    "limits.sessions": attrgetter("limits.sessions"),
+    "limits.callsInFlight": attrgetter("limits.calls_in_flight"),
+}
+
+
+class Reloader:
+    def __init__(self, proxy: Proxy, vet: Callable[[PolicyFile], None] = lambda file: None) -> None:
+        """`vet` raises a `UserError` for a policy that is good in itself, but not for this process."""
+        self._proxy = proxy
+        self._vet = vet
+        self._first = proxy.file.policy
+        self._seen = self._contents()
+        self._turn = asyncio.Lock()
+
+    async def reload(self) -> bool:
+        proxy = self._proxy
+        async with self._turn:
+            self._seen = self._contents()
+            try:
+                self._vet(file := load(proxy.file.files[0]))
+                await proxy.adopt(file)
+            except UserError as error:
+                proxy.metrics.reload_success.set(0)
+                for line in str(error).splitlines():
+                    log.error("reload failed, and the old policy stays: %s", line)
+                return False
+            self._seen = self._contents() | self._seen  # It may have named a new pack.
+        proxy.metrics.reload_success.set(1)
+        log.info("reloaded the policy")
+        for key, read in _READ_AT_START.items():
+            if read(file.policy) != read(self._first):
+                log.warning("the new `%s` takes effect at the next start", key)
+        return True
+
+    async def watch(self) -> None:
+        """Reloads on any change. Editors and Kubernetes replace files, so it is their folders that are watched."""
+        from watchfiles import awatch
+
+        files = [each for path in self._proxy.file.files for each in (path.absolute(), path.resolve())]
+        names = {path.name for path in files} | {"..data"}
+        folders = {path.parent for path in files}
+        async for _ in awatch(
+            *folders,
+            recursive=False,
+            watch_filter=lambda change, path: Path(path).name in names,
+            # Looking now and then as well covers a new pack, and file systems that send no events.
+            yield_on_timeout=True,
+            rust_timeout=2000,
+        ):
+            if not self._contents().items() <= self._seen.items():
+                await self.reload()
+
+    def _contents(self) -> dict[Path, bytes | None]:
+        contents: dict[Path, bytes | None] = dict.fromkeys(self._proxy.file.files)
+        for path in contents:
+            with contextlib.suppress(OSError):
+                contents[path] = path.read_bytes()
+        return contents

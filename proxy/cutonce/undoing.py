@@ -1,0 +1,64 @@
+"""A person's undo of an applied run. Having seen the plan and agreed, they stand in for its gate."""
+
+import contextlib
+import functools
+import time
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from cutonce.answers import Answer, Refusal
+from cutonce.catalog.tools import Caller
+from cutonce.engine.context import Context, Superseded, World
+from cutonce.engine.gating import Call, Gatekeeper
+from cutonce.engine.planning import plan_undo
+from cutonce.engine.recording import record_call
+from cutonce.errors import NotPossible
+from cutonce.ledger.records import PlanRecord
+from cutonce.policy.expressions import ExpressionError
+from cutonce_adapters.base import Json
+
+
+class Preview(NamedTuple):
+    calls: list[Json]
+    impact: Any
+    fingerprint: str
+
+
+class Undoing:
+    """Raises `NotPossible` wherever the run cannot be undone, with the reason."""
+
+    def __init__(self, world: World, run: PlanRecord) -> None:
+        if not world.holds(run.scope):
+            ran_on = ", ".join(f"`{name}` ({identity.partition(' ')[2]})" for name, identity in run.scope.items())
+            raise NotPossible(
+                f"This run was made for other backends: {ran_on}. Run `cutonce undo` with the same policy and "
+                "environment. For a wrapped server, run `cutonce undo ID [--pack NAME] -- COMMAND` from its folder."
+            )
+        # Rules and fixed arguments must see the caller that they saw in the run.
+        self._context = Context(world, Caller(run.caller, tuple(run.roles)))
+        self._context.via = self._context.target = "undo"
+        plan = functools.partial(plan_undo, self._context, run)
+        self._call = Call(world.catalog.builtin("undo"), {"planId": run.id}, plan)
+
+    async def preview(self) -> Preview:
+        with self._explained():
+            plan = await self._call.make_plan()
+        return Preview(self._context.mask(plan.listed), self._context.mask(plan.impact), plan.fingerprint)
+
+    async def apply(self, person: str, fingerprint: str) -> Answer:
+        context, call, started = self._context, self._call, time.perf_counter()
+        with self._explained():
+            if (plan := await call.make_plan()).fingerprint != fingerprint:
+                raise NotPossible("Something changed since the undo was shown. Nothing ran. Look at it again.")
+            answer = await Gatekeeper(context, call).apply_for(person, plan)
+        record_call(context, "undo", call.route, call.args, answer, time.perf_counter() - started)
+        return answer
+
+    @contextlib.contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except (Refusal, ExpressionError) as error:
+            raise NotPossible(self._context.mask(str(error))) from None
+        except Superseded:
+            raise NotPossible("The policy was reloaded. Nothing ran. Look at the undo again.") from None

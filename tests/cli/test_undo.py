@@ -1,0 +1,47 @@
+"""`cutonce undo`, as a person runs it."""
+
+import pytest
+
+from cutonce.errors import NotPossible
+from cutonce.undoing import Undoing
+from tests.support.fake import Ads
+from tests.support.harness import ADS
+from tests.support.processes import cutonce
+
+ALIGN = {"adUnitId": "home", "targetFloor": 2}
+BEFORE = {"a": 1.5, "b": 0.5, "c": 3.0}
+
+
+async def test_it_shows_asks_and_undoes_once(ads, guard):
+    proxy = await guard(ADS)
+    run = (await proxy.apply("align_ecpm_floors", **ALIGN))["planId"]
+    declined = await cutonce("undo", run[:8], "-c", proxy.path, stdin="n\n")
+    assert (declined.returncode, "3 calls" in declined.stdout, "floor: 0.5" in declined.stdout) == (1, True, True)
+    assert ads.floors["home"] == {"a": 2, "b": 2, "c": 2}
+
+    assert (await cutonce("undo", run, "-c", proxy.path, "--yes")).returncode == 0
+    assert ads.floors["home"] == BEFORE
+    assert (await proxy.ledger.plans.undoing(run)).decided_by
+    with pytest.raises(NotPossible, match="already been undone"):
+        await Undoing(proxy.proxy.world, await proxy.ledger.plans.get(run)).preview()
+
+
+async def test_it_passes_deny_and_keeps_to_its_scope(ads, host, guard):
+    applied = await (await guard(ADS)).apply("align_ecpm_floors", **ALIGN)
+    strict = await guard(ADS.replace("args.floor > 100", "args.floor < 1"))
+    run = await strict.ledger.plans.get(applied["planId"])
+    with pytest.raises(NotPossible, match="stops all fill"):
+        await Undoing(strict.proxy.world, run).preview()
+
+    staging = await host(Ads(), "ADS_URL")
+    with pytest.raises(NotPossible, match=r"other backends: `ads` \(127"):
+        Undoing((await guard(ADS)).proxy.world, run)
+    assert (ads.floors["home"], staging.calls) == ({"a": 2, "b": 2, "c": 2}, [])
+
+
+async def test_only_what_was_shown_runs(ads, guard):
+    proxy = await guard(ADS)
+    run = await proxy.ledger.plans.get((await proxy.apply("align_ecpm_floors", **ALIGN))["planId"])
+    with pytest.raises(NotPossible, match="Something changed"):
+        await Undoing(proxy.proxy.world, run).apply("approver", "another fingerprint")
+    assert ads.floors["home"] == {"a": 2, "b": 2, "c": 2}
