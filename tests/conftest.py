@@ -13,6 +13,7 @@ from cutonce.web.app import hosting, listening
 from tests.support import programs
 from tests.support.fake import Ads, Store
 from tests.support.harness import Clock, Guarded, join
+from tests.support.postgres import postgres_server
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -26,6 +27,20 @@ def isolated(tmp_path, monkeypatch):
     monkeypatch.setenv("CUTONCE_LEDGER", f"sqlite:///{tmp_path}/ledger.db")
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
     monkeypatch.setenv("PATH", programs.PATH)
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with postgres_server() as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def either_ledger(request, isolated, monkeypatch):
+    """Runs a test on each kind of database, and gives the ledger's URL."""
+    if request.param == "postgresql":
+        monkeypatch.setenv("CUTONCE_LEDGER", request.getfixturevalue("postgres").new_database())
+    return os.environ["CUTONCE_LEDGER"]
 
 
 @pytest.fixture
