@@ -2,7 +2,7 @@
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from enum import IntEnum
 from typing import Any, Protocol
 
@@ -50,6 +50,8 @@ class Relay(IntEnum):
 class Peer(Protocol):
     """The client behind one request."""
 
+    caller: Hashable
+    """Who the client signed in as."""
     params: Json
     modern: bool
     capabilities: Json

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import inspect
+import json
 import os
 import signal
 import subprocess
@@ -51,6 +52,12 @@ class Server:
     @property
     def log(self):
         return self.output.read_text(errors="replace")
+
+    async def call(self, tool, /, **args):
+        """One MCP call with no session, as a replica behind a load balancer gets it. Returns its text, parsed."""
+        message = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": tool, "arguments": args}}
+        async with aiohttp.request("POST", f"{self.url}/mcp", json=message) as reply:
+            return json.loads((await reply.json())["result"]["content"][0]["text"])
 
     async def exited(self):
         await eventually(lambda: self.process.poll() is not None)

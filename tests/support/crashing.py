@@ -1,0 +1,40 @@
+"""`cutonce`, which signals itself at a chosen boundary between the journal and a backend.
+
+The file `trap` in the current folder holds a signal's name, then the boundaries to pass, the fatal one last.
+"""
+
+import os
+import signal
+from pathlib import Path
+
+from cutonce.cli import main
+from cutonce.engine.context import Context
+from cutonce.ledger.journal import Journal
+from cutonce.ledger.plans import Plans
+
+TRAP = Path("trap")
+passed = []
+
+
+def after(owner, method, boundary):
+    original = getattr(owner, method)
+
+    async def watched(*args, **options):
+        outcome = await original(*args, **options)
+        if TRAP.exists() and (name := boundary(*args)):
+            passed.append(str(name))
+            signame, *path = TRAP.read_text().split()
+            if passed == path:
+                TRAP.unlink()
+                os.kill(os.getpid(), signal.Signals[signame])
+        return outcome
+
+    setattr(owner, method, watched)
+
+
+if __name__ == "__main__":
+    after(Plans, "move", lambda plans, plan_id, state: state)
+    after(Journal, "begin", lambda journal: "journalled")
+    after(Journal, "mark", lambda journal, step, state: state)
+    after(Context, "send", lambda context, tool, *rest: tool.name.startswith("set_") and "sent")
+    main()

@@ -1,0 +1,188 @@
+"""Promise 6: crashes, pauses, replicas, and a ledger that fails."""
+
+import asyncio
+import signal
+import sqlite3
+import sys
+from pathlib import Path
+
+import aiohttp
+import pytest
+import sqlalchemy as sa
+
+from cutonce.ledger import database
+from cutonce.ledger.ledger import Ledger
+from cutonce.ledger.records import State
+from tests.support.fake import Ads
+from tests.support.harness import ADS
+from tests.support.processes import cutonce, eventually, serving
+from tests.support.programs import ROOT
+
+ALIGN = {"adUnitId": "home", "targetFloor": 2}
+BEFORE = {"a": 1.5, "b": 0.5, "c": 3.0}
+ALIGNED = {"a": 2, "b": 2, "c": 2}
+CONFIRMED = "gates: {reversible: confirm}"
+CRASHING = (sys.executable, "-P", ROOT / "tests/support/crashing.py")
+
+# Each boundary of a run whose second write fails, and what a crash right after it must come to.
+FAILING_RUN = [
+    ("running", "failed"),
+    ("journalled", "needs_attention"),
+    ("sent", "needs_attention"),
+    ("done", "rolled_back"),
+    ("journalled", "needs_attention"),
+    ("sent", "needs_attention"),
+    ("failed", "rolled_back"),
+    ("undoing", "rolled_back"),
+    ("sent", "rolled_back"),
+    ("undone", "rolled_back"),
+]
+GOOD_RUN = ["running", *["journalled", "sent", "done"] * 3]
+
+
+@pytest.fixture
+async def ledger(tmp_path):
+    async with Ledger(f"sqlite:///{tmp_path}/ledger.db") as ledger:
+        yield ledger
+
+
+async def token_from(proxy):
+    return (await proxy.call("align_ecpm_floors", **ALIGN))["confirmToken"]
+
+
+def use(proxy, token):
+    return proxy.call("align_ecpm_floors", **ALIGN, confirmToken=token)
+
+
+async def crash(server, ledger, token, path):
+    Path("trap").write_text(" ".join(["SIGKILL", *path]))
+    with pytest.raises(aiohttp.ClientError):
+        await use(server, token)
+    assert await server.exited() == -signal.SIGKILL
+    await ledger.database.change(sa.text("UPDATE plans SET lease_until = 1"))  # Spares us the wait.
+
+
+@pytest.mark.parametrize("cuts", [range(5), range(5, 10)], ids=["applying", "rolling back"])
+async def test_a_restart_recovers_from_a_kill_at_each_boundary(ads, write_policy, ledger, cuts):
+    policy, crashed = write_policy(ADS, CONFIRMED), None
+    for cut in [*cuts, None]:
+        async with serving(policy, launcher=CRASHING) as server:
+            if crashed:
+                token, expected = crashed
+                assert ((await use(server, token))["status"], ads.floors["home"]) == (expected, BEFORE), cut
+            if cut is not None:
+                ads.fail("set_ecpm_floor", at=2)
+                crashed = await token_from(server), FAILING_RUN[cut][1]
+                await crash(server, ledger, crashed[0], [name for name, _ in FAILING_RUN[: cut + 1]])
+                ads.mend()
+
+
+@pytest.mark.parametrize(
+    ("path", "status", "floors"), [(GOOD_RUN, "rolled_back", BEFORE), ([*GOOD_RUN, "applied"], "applied", ALIGNED)]
+)
+async def test_a_run_counts_as_applied_only_once_that_is_durable(
+    ads, guard, write_policy, ledger, path, status, floors
+):
+    async with serving(write_policy(ADS, CONFIRMED), launcher=CRASHING) as server:
+        await crash(server, ledger, token := await token_from(server), path)
+    assert ((await use(await guard(ADS, CONFIRMED), token))["status"], ads.floors["home"]) == (status, floors)
+
+
+async def test_an_undo_that_may_have_run_is_repeated_only_if_idempotent(ads, guard, write_policy, ledger):
+    policy = ADS.replace("idempotent: true", "idempotent: false"), CONFIRMED
+    async with serving(write_policy(*policy), launcher=CRASHING) as server:
+        ads.fail("set_ecpm_floor", at=2)
+        await crash(server, ledger, token := await token_from(server), [name for name, _ in FAILING_RUN[:9]])
+    answer = await use(await guard(*policy), token)
+    assert [step["state"] for step in answer["steps"]] == ["undo_failed", "failed", "not_sent"]
+    assert (answer["status"], len(ads.called("set_ecpm_floor"))) == ("needs_attention", 3)
+
+
+async def test_another_scope_leaves_the_run_alone_and_a_person_can_close_it(ads, host, guard, write_policy, ledger):
+    async with serving(write_policy(ADS, CONFIRMED), launcher=CRASHING) as server:
+        await crash(server, ledger, token := await token_from(server), GOOD_RUN[:4])
+    staging = await host(Ads(), "ADS_URL")
+    assert (await use(await guard(ADS, CONFIRMED), token))["status"] == "invalid"
+    assert "abandoned" in (await cutonce("pending")).stdout
+    assert (await cutonce("resolve", token)).returncode == 0
+    assert (staging.calls, (await ledger.plans.get(token)).state) == ([], State.RESOLVED)
+
+
+async def test_a_paused_owner_sends_nothing_once_its_lease_is_lost(ads, guard, write_policy):
+    policy = ADS, CONFIRMED, "limits: {lease: 3s}"
+    async with serving(write_policy(*policy), launcher=CRASHING) as owner:
+        token = await token_from(owner)
+        Path("trap").write_text(" ".join(["SIGSTOP", *GOOD_RUN[:5]]))
+        paused = asyncio.create_task(use(owner, token))
+        await eventually(lambda: not Path("trap").exists())
+        recovered = await use(await guard(*policy), token)
+        sent = list(ads.calls)
+        owner.process.send_signal(signal.SIGCONT)
+        assert (await paused, recovered["status"]) == (recovered, "needs_attention")
+    assert (ads.calls, ads.floors["home"]) == (sent, BEFORE)
+
+
+async def test_two_replicas_share_plans_tokens_and_recovery(ads, write_policy, postgres, monkeypatch):
+    monkeypatch.setenv("CUTONCE_LEDGER", postgres.new_database())
+    policy = write_policy(ADS, "gates: {reversible: approve}", "limits: {lease: 3s}")
+    async with serving(policy) as one, serving(policy) as other:
+        token = await token_from(one)
+        assert await token_from(other) == token
+        assert (await cutonce("approve", token, "--yes")).returncode == 0
+        answers = await asyncio.gather(*(use(replica, token) for replica in [other, one] * 25))
+        assert (answers[0]["status"], answers) == ("applied", [answers[0]] * 50)
+        assert (len(ads.called("set_ecpm_floor")), ads.floors["home"]) == (3, ALIGNED)
+
+        ads.floors["home"] = dict(BEFORE)
+        token = await token_from(other)
+        assert (await cutonce("approve", token, "--yes")).returncode == 0
+        ads.fail("set_ecpm_floor", "hang", at=3)
+        doomed = asyncio.create_task(use(one, token))
+        await eventually(lambda: ads.floors["home"] == ALIGNED)
+        one.process.kill()
+        await asyncio.gather(doomed, return_exceptions=True)
+        steps = (await use(other, token))["steps"]
+        assert ([step["state"] for step in steps], ads.floors["home"]) == (["undone", "undone", "unknown"], BEFORE)
+
+
+async def test_a_locked_ledger_stops_writes_and_not_reads(ads, guard, monkeypatch):
+    monkeypatch.setattr(database, "PATIENCE", 0.3)
+    proxy = await guard(ADS, CONFIRMED)
+    token = await token_from(proxy)
+    other = sqlite3.connect("ledger.db", timeout=30, check_same_thread=False)
+    await asyncio.to_thread(other.execute, "BEGIN IMMEDIATE")
+    answer = await use(proxy, token)
+    assert (answer["status"], "ledger" in answer["reason"], ads.floors["home"]) == ("failed", True, BEFORE)
+    assert await proxy.call("list_ad_units") == {"adUnits": ["home", "feed"]}
+    other.close()
+    assert ((await use(proxy, token))["status"], ads.floors["home"]) == ("applied", ALIGNED)
+
+
+async def test_a_full_ledger_stops_writes(ads, guard):
+    proxy = await guard(ADS, "gates: {reversible: allow}")
+    ads.floors["home"] = {"n" * 20_000: 1}
+    await proxy.ledger.database.rows(sa.text("PRAGMA max_page_count = 1"))  # It can grow no further.
+    answer = await proxy.call("align_ecpm_floors", **ALIGN)
+    assert (answer["status"], "is full" in answer["reason"], ads.called("set_ecpm_floor")) == ("failed", True, [])
+
+
+async def test_a_run_stops_when_the_ledger_goes_down_and_is_recovered_when_it_is_back(
+    ads, guard, postgres, monkeypatch
+):
+    monkeypatch.setenv("CUTONCE_LEDGER", postgres.new_database())
+    proxy = await guard(ADS, CONFIRMED, "limits: {lease: 3s}", http=True)
+    token = await token_from(proxy)
+    ads.fail("set_ecpm_floor", release := asyncio.Event(), at=2)
+    applying = asyncio.create_task(use(proxy, token))
+    await eventually(lambda: len(ads.called("set_ecpm_floor")) == 2)
+    await asyncio.to_thread(postgres.stop)
+    try:
+        release.set()
+        assert ((await applying)["status"], ads.floors["home"]) == ("needs_attention", {"a": 2, "b": 2, "c": 3.0})
+        assert await proxy.call("list_ad_units") == {"adUnits": ["home", "feed"]}
+        async with aiohttp.request("GET", f"{proxy.url}/readyz") as reply:
+            assert (reply.status, (await reply.json())["status"]) == (503, "ledger_down")
+    finally:
+        await asyncio.to_thread(postgres.start)
+    assert ((await use(proxy, token))["status"], ads.floors["home"]) == ("needs_attention", BEFORE)
+    assert "list_ad_units" in [row["tool"] for row in await proxy.log()]
