@@ -5,8 +5,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from cutonce_adapters.wire import decode
+from cutonce_adapters.wire import decode, deeper_than
 
+_DEEPEST = 256
+"""Far enough below the recursion limit that whatever is parsed can also be walked and encoded again."""
+_BOM = b"\xef\xbb\xbf"
+_LONGEST_FIELD = 4096
 _EDGE = 256
 _ID = rb'"id"\s*:\s*(-?\d+|"[^"\\]*")'
 _PLAIN_MEMBER = rb'"\w+"\s*:\s*"[^"\\]*"'
@@ -30,6 +34,11 @@ class Unreadable:
         except ValueError:
             return None
 
+    def answers(self, request_id: int) -> bool:
+        """Whether it may be the answer to a request, rather than a stray line or a message of the server's own."""
+        is_response = self.head.lstrip().startswith(b"{") and b'"method"' not in self.head[:64]
+        return is_response and self.id in (request_id, None)
+
 
 def too_large(limit: int) -> str:
     return f"the message is over the limit of {limit:,} bytes (limits.messageBytes)"
@@ -40,7 +49,10 @@ def parse(frame: bytes | Unreadable) -> Any:
     if isinstance(frame, Unreadable):
         return frame
     try:
-        return decode(frame)
+        value = decode(frame)
+        if len(frame) > 2 * _DEEPEST and deeper_than(_DEEPEST, value):
+            raise ValueError(f"JSON is nested more than {_DEEPEST} deep")
+        return value
     except ValueError as error:
         return Unreadable(str(error), frame[:_EDGE], frame[-_EDGE:])
 
@@ -50,19 +62,20 @@ class _Frame:
 
     def __init__(self, limit: int) -> None:
         self._limit = limit
-        self._parts: list[bytes] = []
-        self.size = 0
+        self._kept = bytearray()
+        self._size = 0
 
     def add(self, part: bytes) -> None:
-        self._parts.append(part)
-        self.size += len(part)
-        if self.size > self._limit:
-            kept = b"".join(self._parts)
-            self._parts = [kept[:_EDGE], kept[_EDGE:][-_EDGE:]]
+        self._kept += part
+        self._size += len(part)
+        if self._size > self._limit:
+            del self._kept[_EDGE:-_EDGE]
 
-    def take(self) -> bytes | Unreadable:
-        data, size = b"".join(self._parts), self.size
-        self._parts, self.size = [], 0
+    def take(self, last: bytes = b"") -> bytes | Unreadable:
+        size, data = self._size + len(last), last
+        if self._size:
+            data = b"".join((self._kept, last))
+            self._kept, self._size = bytearray(), 0
         if size > self._limit:
             return Unreadable(too_large(self._limit), data[:_EDGE], data[-_EDGE:])
         return data
@@ -77,12 +90,9 @@ class Lines:
     def feed(self, chunk: bytes) -> Iterator[bytes | Unreadable]:
         *ends, rest = chunk.split(b"\n")
         for end in ends:
-            self._frame.add(end)
-            line = self._frame.take()
-            if isinstance(line, Unreadable):
+            line = self._frame.take(end)
+            if isinstance(line, Unreadable) or ((line := line.removeprefix(_BOM)) and not line.isspace()):
                 yield line
-            elif line and not line.isspace():
-                yield line.removeprefix(b"\xef\xbb\xbf")
         if rest:
             self._frame.add(rest)
 
@@ -90,12 +100,16 @@ class Lines:
 class Events:
     """Server-sent events, as `(type, data)`. Events with no data only move `last_id` and `retry`."""
 
-    def __init__(self, limit: int) -> None:
-        self.last_id: str | None = None
-        self.retry = 1.0
+    def __init__(self, limit: int, earlier: "Events | None" = None) -> None:
+        """`earlier` read the stream that this one resumes. The half event that it may have ended on is dropped."""
+        self.last_id: str = earlier.last_id if earlier else ""
+        self.retry: float = earlier.retry if earlier else 1.0
         self._data = _Frame(limit)
+        self._id = self.last_id
         self._type = "message"
         self._line = b""
+        self._bom = _BOM
+        self._has_data = False
         self._in_data = False
         self._after_cr = False
 
@@ -114,27 +128,40 @@ class Events:
         if self._in_data:
             self._data.add(text)
             return
-        line = (self._line + text).removeprefix(b"\xef\xbb\xbf")
+        line = self._line + text
+        if self._bom and len(line) >= len(_BOM):
+            line, self._bom = line.removeprefix(_BOM), b""
         if line.startswith(b"data:") and len(line) > 5:
-            if self._data.size:
-                self._data.add(b"\n")
-            self._data.add(line[5:].removeprefix(b" "))
-            self._line, self._in_data = b"data:", True
+            self._begin_data(line[5:].removeprefix(b" "))
+            self._in_data = True
         else:
-            self._line = line[:4096]
+            self._line = line[:_LONGEST_FIELD]
+
+    def _begin_data(self, text: bytes) -> None:
+        if self._has_data:
+            self._data.add(b"\n")
+        self._data.add(text)
+        self._has_data = True
 
     def _end_line(self) -> tuple[str, bytes | Unreadable] | None:
-        line, self._line, self._in_data = self._line, b"", False
+        line, was_data = self._line, self._in_data
+        self._line, self._bom, self._in_data = b"", b"", False
+        if was_data:
+            return None
         if not line:
-            kind, self._type = self._type, "message"
+            # Only now, or resuming after half an event would skip that event.
+            self.last_id = self._id
+            kind, self._type, self._has_data = self._type, "message", False
             data = self._data.take()
             return (kind, data) if data else None
         field, _, value = line.decode(errors="replace").partition(":")
         value = value.removeprefix(" ")
-        if field == "event":
+        if field == "data":
+            self._begin_data(b"")
+        elif field == "event":
             self._type = value or "message"
         elif field == "id" and value.isprintable():
-            self.last_id = value
-        elif field == "retry" and value.isdecimal():
-            self.retry = min(int(value), 30_000) / 1000
+            self._id = value
+        elif field == "retry" and value.isascii() and value.isdecimal():
+            self.retry = min(float(value), 30_000) / 1000
         return None
