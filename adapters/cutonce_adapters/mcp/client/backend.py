@@ -133,13 +133,16 @@ class McpBackend(Backend):
         return first if first.modern == modern else self._connections[-1]
 
     async def _connection(self, peer: Peer | None) -> Connection:
-        if not self._connections and self._next_attempt < time.monotonic() + 1:
+        modern = peer is not None and peer.modern
+        if self._connections and not (connection := self._pick(modern)).exchanges.lost.done():
+            return connection
+        if self._next_attempt < time.monotonic() + 1:
             self._wanted.set()
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._attempted.wait(), _PATIENCE)
         if not self._connections:
             raise NotSent(self.problem)
-        return self._pick(peer is not None and peer.modern)
+        return self._pick(modern)
 
     async def _supervise(self) -> None:
         sole = await asyncio.shield(self._sole_peer) if self._sole_peer else None
@@ -153,13 +156,17 @@ class McpBackend(Backend):
         delay = _FIRST_DELAY
         while True:
             began = time.monotonic()
-            reason = await self._stay_connected(eras, terms)
+            self._wanted.clear()
+            try:
+                reason = self._dialer.scrub(await self._stay_connected(eras, terms))
+            except Exception:  # Whatever a server provokes, supervision must go on.
+                log.exception("connecting to the backend `%s` failed", self.name)
+                reason = "connecting to it failed; the proxy's log has the details"
             delay = _FIRST_DELAY if self._connections and time.monotonic() - began > _STABLE else delay
             if reason != self.problem:
                 log.warning("backend `%s` is down: %s", self.name, reason)
             least = _FIRST_DELAY if self._dialer.cheap else delay
             self._next_attempt = time.monotonic() + least
-            self._wanted.clear()
             await self._disconnect(reason)
             await asyncio.sleep(least)
             with contextlib.suppress(TimeoutError):
@@ -171,7 +178,10 @@ class McpBackend(Backend):
         try:
             self._connections = await self._dialer.dial(eras, terms)
             await self._list_tools()
+            if self.settled.is_set():
+                log.info("backend `%s` is up", self.name)
             self.problem = None
+            self.on_tools()
         except FAILURES as error:
             return str(error)
         finally:
@@ -202,18 +212,25 @@ class McpBackend(Backend):
                 raise
         named = [tool for tool in self.tools if isinstance(tool, dict) and isinstance(tool.get("name"), str)]
         self._schemas = {tool["name"]: member(tool, "inputSchema") for tool in named}
-        self.on_tools()
 
     async def _follow_tools(self) -> None:
+        pause = _FIRST_DELAY
         while True:
             await self._outdated.wait()
             self._outdated.clear()
+            known = self.tools
             try:
                 if self._connections:
                     await self._list_tools()
-            except FAILURES as error:
-                log.warning("backend `%s` changed its tools, and did not list them: %s", self.name, error)
-            await asyncio.sleep(0.1)  # A server that announces changes without pause must not keep us busy.
+                if self.tools != known:
+                    self.on_tools()
+                pause = _FIRST_DELAY
+            except Exception as error:
+                reason = self._dialer.scrub(str(error))
+                log.warning("backend `%s` changed its tools, and did not list them: %s", self.name, reason)
+                self._outdated.set()
+                pause = min(2 * pause, _LONGEST_DELAY)
+            await asyncio.sleep(pause)  # A server that announces changes without pause must not keep us busy.
 
     def _announce_lists(self) -> None:
         for kind in ("prompts", "resources"):

@@ -31,6 +31,8 @@ class Address:
 class Dialer(ABC):
     cheap: bool
     """Whether an attempt costs so little that any call may prompt one."""
+    scrub: Callable[[str], str]
+    """Takes credentials out of what the server says, before that is logged or shown."""
 
     @abstractmethod
     async def dial(self, eras: list[Era], terms: Terms) -> list[Connection]:
@@ -48,6 +50,7 @@ class ProcessDialer(Dialer):
     def __init__(self, command: Command, limit: int, scrub: Callable[[str], str]) -> None:
         self._transport = partial(ProcessTransport, command, limit, scrub)
         self._dies_when_probed = False
+        self.scrub = scrub
 
     async def dial(self, eras: list[Era], terms: Terms) -> list[Connection]:
         if self._dies_when_probed:
@@ -66,11 +69,12 @@ class HttpDialer(Dialer):
 
     cheap = True
 
-    def __init__(self, address: Address, limit: int) -> None:
+    def __init__(self, address: Address, limit: int, scrub: Callable[[str], str] = str) -> None:
         # Imported here because aiohttp is slow to load, and a stdio set-up never needs it.
         from cutonce_adapters import http
         from cutonce_adapters.mcp.client.remote import SseTransport, StreamableTransport
 
+        self.scrub = scrub
         self._http = http.client(address.headers)
         self._streamable = partial(StreamableTransport, self._http, address.url, limit)
         self._sse = partial(SseTransport, self._http, address.url, limit)

@@ -1,26 +1,28 @@
-"""The stdio transport: a server that runs as our child."""
+"""The stdio transport: a server that we start, by way of a keeper."""
 
 import asyncio
 import contextlib
 import logging
-import os
-import signal
+import marshal
+import socket
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from subprocess import DEVNULL, PIPE
+from pathlib import Path
 from typing import cast
 
 from cutonce_adapters.base import Json, NotSent
 from cutonce_adapters.mcp.client.transport import Transport
 from cutonce_adapters.mcp.framing import Lines, parse
+from cutonce_adapters.tasks import Tasks
 from cutonce_adapters.wire import encode
 
 log = logging.getLogger(__name__)
 
 _STDERR_TAIL = 2000
-_GRACE = 1.0
-# Its stdin closes when the proxy ends, however it ends, and it then kills the server's process group.
-_WATCHDOG = 'read -r _; kill -s KILL -- "-$0"'
+_KEEPER = (sys.executable, "-I", "-S", str(Path(__file__).with_name("keeper.py")))
+_LAST_WORDS = 0.5
+"""How long the rest gets to arrive after the first sign of the end. A server's child can hold a pipe open."""
 
 
 @dataclass(frozen=True)
@@ -31,63 +33,78 @@ class Command:
 
 
 class ProcessTransport(Transport, asyncio.SubprocessProtocol):
+    _stdin: asyncio.WriteTransport
+    _orders: asyncio.StreamWriter | None = None
+    _keeper: asyncio.SubprocessTransport | None = None
+
     def __init__(self, command: Command, limit: int, scrub: Callable[[str], str]) -> None:
         super().__init__()
         self._command = command
         self._scrub = scrub
         self._lines = Lines(limit)
         self._stderr = b""
-        self._process: asyncio.SubprocessTransport | None = None
-        self._watchdog: asyncio.subprocess.Process | None = None
-        self._exited = asyncio.Event()
+        self._ending = ""
+        self._awaited: set[int | str] = {1, 2, "report"}
+        self._tasks = Tasks()
+        self._lost = asyncio.Event()
+        self._keeper_exited = asyncio.Event()
         self._writable = asyncio.Event()
         self._writable.set()
 
     async def open(self) -> None:
-        argv, env, cwd = self._command.argv, self._command.env, self._command.cwd
         try:
-            self._process, _ = await asyncio.get_running_loop().subprocess_exec(
-                lambda: self, *argv, env=env, cwd=cwd, start_new_session=True
-            )
-        except (OSError, ValueError) as error:
-            raise NotSent(self._scrub(f"cannot start `{argv[0]}`: {error}")) from None
-        watch = ["/bin/sh", "-c", _WATCHDOG, str(self._process.get_pid())]
-        self._watchdog = await asyncio.create_subprocess_exec(
-            *watch, stdin=PIPE, stdout=DEVNULL, stderr=DEVNULL, start_new_session=True
-        )
+            ours, theirs = socket.socketpair()
+            with theirs:
+                reports, self._orders = await asyncio.open_connection(sock=ours)
+                self._keeper, _ = await asyncio.get_running_loop().subprocess_exec(
+                    lambda: self, *_KEEPER, str(theirs.fileno()), pass_fds=[theirs.fileno()], start_new_session=True
+                )
+        except OSError as error:
+            raise NotSent(f"cannot start `{self._command.argv[0]}`: {error}") from None
+        self._stdin = cast(asyncio.WriteTransport, self._keeper.get_pipe_transport(0))
+        self._tasks.spawn(self._hear(reports))
+        argv, env, cwd = self._command.argv, self._command.env, self._command.cwd
+        # A policy's strings may be of a subclass, which marshal refuses.
+        plain = [*map(str, argv)], {str(key): str(value) for key, value in env.items()}, cwd
+        self._orders.write(marshal.dumps(plain))
 
     async def send(self, message: Json, schema: Json | None = None) -> None:
-        if not self._writable.is_set():
+        while not self._writable.is_set():
             await self._writable.wait()
-        if self._stdin.is_closing() or self._exited.is_set():
-            await asyncio.sleep(0.1)  # Its exit status and last words say more than a closed pipe does.
+        if self._ending or self._stdin.is_closing():
+            await self._lost.wait()  # Its exit status and last words say more than a closed pipe does.
             raise NotSent(self._farewell())
         self._stdin.write(encode(message) + b"\n")
 
     async def close(self) -> None:
-        if self._process is None:
-            return
-        self._stdin.close()
-        for signum in (signal.SIGTERM, signal.SIGKILL):
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._exited.wait(), _GRACE)
-            with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.killpg(self._process.get_pid(), signum)
-        await self._exited.wait()
-        self._process.close()
-        if self._watchdog:
-            await self._watchdog.communicate(b"")
+        if self._orders:
+            self._orders.close()
+        if self._keeper:
+            self._stdin.close()
+            await self._keeper_exited.wait()
+            self._keeper.close()
+        await self._tasks.cancel()
 
-    @property
-    def _stdin(self) -> asyncio.WriteTransport:
-        assert self._process
-        return cast(asyncio.WriteTransport, self._process.get_pipe_transport(0))
+    async def _hear(self, reports: asyncio.StreamReader) -> None:
+        with contextlib.suppress(OSError, ValueError):
+            self._ending = (await reports.readline()).decode().strip()
+        self._ended("report")
+
+    def _ended(self, part: int | str) -> None:
+        """The exit status, the last answers and the last of stderr arrive in any order."""
+        self._awaited.discard(part)
+        if part != 2 or not self._awaited:  # A server may well do without stderr.
+            asyncio.get_running_loop().call_later(_LAST_WORDS if self._awaited else 0, self._report)
+
+    def _report(self) -> None:
+        self._ending = self._ending or "its process closed the pipe"
+        self._writable.set()
+        self._lost.set()
+        self.on_lost(self._farewell())
 
     def _farewell(self) -> str:
-        code = self._process.get_returncode() if self._process else None
-        reason = "its process closed the pipe" if code is None else f"its process exited with status {code}"
         tail = self._scrub(self._stderr.decode(errors="replace"))[-_STDERR_TAIL:].strip()
-        return f"{reason}; its stderr ends: {tail}" if tail else reason
+        return self._scrub(self._ending) + (f"; its stderr ends: {tail}" if tail else "")
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
         if fd == 1:
@@ -100,17 +117,12 @@ class ProcessTransport(Transport, asyncio.SubprocessProtocol):
             log.debug("%s: %s", self._command.argv[0], self._scrub(data.decode(errors="replace")).rstrip())
 
     def pipe_connection_lost(self, fd: int, exc: Exception | None) -> None:
-        if fd != 2:
-            self._report_soon()
+        if fd == 1:
+            self.pipe_data_received(1, b"\n")
+        self._ended(fd)
 
     def process_exited(self) -> None:
-        self._exited.set()
-        self._report_soon()
-
-    def _report_soon(self) -> None:
-        """The exit, the last answers and the last of stderr arrive in any order, so they get a moment."""
-        self._writable.set()
-        asyncio.get_running_loop().call_later(0.05, lambda: self.on_lost(self._farewell()))
+        self._keeper_exited.set()
 
     def pause_writing(self) -> None:
         self._writable.clear()
