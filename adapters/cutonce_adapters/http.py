@@ -9,7 +9,7 @@ from cutonce_adapters.base import NotSent, Unanswered
 
 
 def client(headers: Mapping[str, str]) -> aiohttp.ClientSession:
-    return aiohttp.ClientSession(
+    session = aiohttp.ClientSession(
         headers=headers,
         # Callers share this client, so one's cookies must not ride on another's request.
         cookie_jar=aiohttp.DummyCookieJar(),
@@ -18,6 +18,9 @@ def client(headers: Mapping[str, str]) -> aiohttp.ClientSession:
         connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=2),
         timeout=aiohttp.ClientTimeout(total=None, connect=10),
     )
+    # When a connection breaks, aiohttp repeats a GET, PUT or DELETE, which may have run. No public switch stops it.
+    session._retry_connection = False
+    return session
 
 
 async def send(http: aiohttp.ClientSession, method: str, url: Any, **options: Any) -> aiohttp.ClientResponse:
@@ -34,7 +37,7 @@ async def send(http: aiohttp.ClientSession, method: str, url: Any, **options: An
             reply.release()
     except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
         # aiohttp's own texts quote the URL, which can hold a credential.
-        cause = getattr(error, "strerror", None) or type(error).__name__
+        cause = _cause(error)
         raise NotSent(f"cannot connect ({cause})") from None
     except (aiohttp.ClientError, ValueError) as error:
         raise dropped(error) from None
@@ -52,6 +55,12 @@ async def read(reply: aiohttp.ClientResponse, limit: int) -> bytes:
     except aiohttp.ClientError as error:
         raise dropped(error) from None
     return b"".join(parts)
+
+
+def _cause(error: OSError) -> str:
+    if isinstance(error, aiohttp.ClientConnectorCertificateError):
+        return f"its certificate is not trusted: {getattr(error.certificate_error, 'verify_message', 'invalid')}"
+    return error.strerror or "no answer in time"
 
 
 def dropped(error: Exception) -> Unanswered:

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import secrets
 from collections.abc import AsyncIterator
 from typing import Any
 
@@ -13,12 +14,19 @@ from cutonce_adapters.base import Json, NotSent, Unanswered
 from cutonce_adapters.mcp import headers
 from cutonce_adapters.mcp.client.transport import SessionLost, Transport, WrongTransport
 from cutonce_adapters.mcp.framing import Events, Unreadable, parse
-from cutonce_adapters.mcp.protocol import VERSION
+from cutonce_adapters.mcp.protocol import METHOD_NOT_FOUND, VERSION, request
 from cutonce_adapters.tasks import Tasks
 from cutonce_adapters.wire import encode, member
 
 _STREAM = "text/event-stream"
 _POST = {"Content-Type": "application/json", "Accept": f"application/json, {_STREAM}"}
+_TURNED_AWAY = {307, 308, 400, 401, 402, 403, 404, 405, 406, 407, 410, 411, 413, 414, 415, 421, 422, 426, 429, 431}
+"""The statuses that say a request was not acted on. A 303 follows success, and gateways send 408 on giving up."""
+
+
+def _failure(status: int, said: str = "") -> Exception:
+    kind = WrongTransport if status in (400, 404, 405) else NotSent if status in _TURNED_AWAY else Unanswered
+    return kind(f"it answered HTTP {status} {said[:2000]}".rstrip())
 
 
 class _Remote(Transport):
@@ -50,36 +58,39 @@ class StreamableTransport(_Remote):
         else:
             extra = {} if method == "initialize" else self._session_headers()
         awaited = message.get("id") if method else None
-        events = Events(self._limit)
         async with await self._request("POST", self._url, data=encode(message), headers=_POST | extra) as reply:
             if method == "initialize":
                 self._session = reply.headers.get(headers.SESSION)
             if reply.status >= 300:
-                await self._refused(reply, awaited, headers.SESSION in extra)
+                await self._refused(reply, awaited, extra)
                 return
             if awaited is None:
                 return
             if reply.content_type != _STREAM:
-                if not self._deliver(parse(await http.read(reply, self._limit)), awaited):
+                body = parse(await http.read(reply, self._limit))
+                if not self._deliver(body, awaited):
                     raise Unanswered(f"it answered HTTP {reply.status} with no JSON-RPC response")
                 return
+            events = Events(self._limit)
             if await self._follow(reply, events, awaited):
                 return
         await self._resume(events, awaited)
 
     async def listen(self) -> None:
-        events = Events(self._limit)
+        events, was_open, pause = Events(self._limit), False, 0.0
         while True:
+            pause = min(max(2 * pause, events.retry, 0.1), 30)
             with contextlib.suppress(Unanswered):
                 async with await self._stream(events) as reply:
-                    if reply.status in (400, 404) and self._session and events.last_id is not None:
+                    if reply.status in (400, 404) and self._session and was_open:
                         raise SessionLost("it forgot the session")
-                    if reply.content_type != _STREAM:
-                        return
-                    events.last_id = events.last_id or ""
-                    await self._follow(reply, events, None)
-            await asyncio.sleep(max(events.retry, 0.1))
-            events = _continued(events, self._limit)
+                    if reply.content_type == _STREAM:
+                        await self._follow(reply, events, None)
+                        was_open, pause = True, max(events.retry, 0.1)
+                    elif reply.status not in (409, 429, 502, 503, 504):
+                        return  # It has no such stream.
+            await asyncio.sleep(pause)
+            events = Events(self._limit, events)
 
     async def close(self) -> None:
         if self._session:
@@ -95,19 +106,27 @@ class StreamableTransport(_Remote):
         resume = {"Last-Event-ID": events.last_id} if events.last_id else {}
         return await self._request("GET", self._url, headers={"Accept": _STREAM} | self._session_headers() | resume)
 
-    async def _refused(self, reply: aiohttp.ClientResponse, awaited: int | None, in_session: bool) -> None:
+    async def _refused(self, reply: aiohttp.ClientResponse, awaited: int | None, sent: dict[str, str]) -> None:
         if reply.status >= 500:
-            raise Unanswered(f"it answered HTTP {reply.status}")
+            raise _failure(reply.status)
         body = parse(await http.read(reply, self._limit))
-        said = str(member(body, "error").get("message", ""))
         answered = isinstance(body, dict) and "error" in body and body.get("id") == awaited
-        if in_session and reply.status in (400, 404) and (not answered or "session" in said.lower()):
+        if headers.SESSION in sent and reply.status in (400, 404) and (not answered or await self._forgot(sent)):
             raise SessionLost("it forgot the session")
         if answered:
             self._deliver(body, awaited)
             return
-        refusal = WrongTransport if reply.status in (400, 404, 405) else NotSent
-        raise refusal(f"it answered HTTP {reply.status} {said}".rstrip())
+        said = str(member(body, "error").get("message", ""))
+        raise _failure(reply.status, said)
+
+    async def _forgot(self, session: dict[str, str]) -> bool:
+        """An error under the request's own id may come from a tool that ran. Then a ping still gets through."""
+        ping = encode(request(secrets.token_hex(8), "ping", {}))
+        with contextlib.suppress(NotSent, Unanswered):
+            async with await self._request("POST", self._url, data=ping, headers=_POST | session) as reply:
+                code = member(parse(await http.read(reply, self._limit)), "error").get("code")
+                return reply.status in (400, 404) and code != METHOD_NOT_FOUND
+        return False
 
     async def _follow(self, reply: aiohttp.ClientResponse, events: Events, awaited: int | None) -> bool:
         """Delivers a stream's messages, and says whether the awaited answer was among them."""
@@ -123,7 +142,7 @@ class StreamableTransport(_Remote):
         """A legacy server may end a stream early, and expects to be asked for the rest."""
         while events.last_id and self.version:
             await asyncio.sleep(max(events.retry, 0.1))
-            events = _continued(events, self._limit)
+            events = Events(self._limit, events)
             try:
                 async with await self._stream(events) as reply:
                     if reply.content_type != _STREAM:
@@ -135,18 +154,11 @@ class StreamableTransport(_Remote):
         raise Unanswered("the connection closed before it answered")
 
     def _deliver(self, message: Any, awaited: int | None) -> bool:
-        if isinstance(message, Unreadable) and awaited is not None and message.id in (awaited, None):
+        if isinstance(message, Unreadable) and awaited is not None and message.answers(awaited):
             raise Unanswered(f"its answer cannot be read: {message.reason}")
         self.on_message(message, awaited)
         is_response = isinstance(message, dict) and "method" not in message
         return is_response and awaited is not None and message.get("id") == awaited
-
-
-def _continued(events: Events, limit: int) -> Events:
-    """A parser for the next stream, without the half event that the last one may have ended on."""
-    fresh = Events(limit)
-    fresh.last_id, fresh.retry = events.last_id, events.retry
-    return fresh
 
 
 async def _let_finish(reply: aiohttp.ClientResponse) -> None:
@@ -164,6 +176,7 @@ class SseTransport(_Remote):
         super().__init__(session, url, limit)
         self._endpoint = self._url
         self._reader = Tasks()
+        self._posts: set[asyncio.Timeout] = set()
 
     async def open(self) -> None:
         events = self._events(await self._request("GET", self._url, headers={"Accept": _STREAM}))
@@ -171,16 +184,27 @@ class SseTransport(_Remote):
         self._reader.spawn(self._read(events))
         if kind != "endpoint" or isinstance(data, Unreadable):
             raise WrongTransport("it is not an MCP endpoint")
-        self._endpoint = self._url.join(URL(data.decode(errors="replace")))
-        if self._endpoint.origin() != self._url.origin():
-            raise NotSent("it asked for messages to be posted to another origin")
+        try:
+            self._endpoint = self._url.join(URL(data.decode()))
+            if self._endpoint.origin() != self._url.origin():
+                raise NotSent("it asked for messages to be posted to another origin")
+        except ValueError:
+            raise NotSent("it asked for messages to be posted to an address that is not a URL") from None
 
     async def send(self, message: Json, schema: Json | None = None) -> None:
-        async with await self._request("POST", self._endpoint, data=encode(message), headers=_POST) as reply:
-            if reply.status in (400, 404):
-                self.on_lost("it forgot the session")
-            if reply.status >= 300:
-                raise (Unanswered if reply.status >= 500 else NotSent)(f"it answered HTTP {reply.status}")
+        try:
+            async with asyncio.timeout(None) as post:
+                self._posts.add(post)
+                async with await self._request("POST", self._endpoint, data=encode(message), headers=_POST) as reply:
+                    status = reply.status
+        except TimeoutError:
+            return  # The stream has ended, which settles the request.
+        finally:
+            self._posts.discard(post)
+        if status == 404:
+            self.on_lost("it forgot the session")
+        if status >= 300:
+            raise _failure(status)
 
     async def close(self) -> None:
         await asyncio.sleep(0)  # A reader that has not started yet could not release its stream.
@@ -195,7 +219,11 @@ class SseTransport(_Remote):
                         yield event
 
     async def _read(self, events: AsyncIterator[tuple[str, bytes | Unreadable]]) -> None:
-        async for kind, data in events:
-            if kind == "message":
-                self.on_message(parse(data), None)
-        self.on_lost("its event stream ended")
+        try:
+            async for kind, data in events:
+                if kind == "message":
+                    self.on_message(parse(data), None)
+        finally:
+            self.on_lost("its event stream ended")
+            for post in self._posts:  # Some servers never reply to a post for a stream that is gone.
+                post.reschedule(0)
