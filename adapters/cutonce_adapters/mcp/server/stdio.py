@@ -8,6 +8,7 @@ import asyncio
 import contextlib
 import os
 import queue
+import select
 import threading
 from collections.abc import Hashable
 from concurrent.futures import CancelledError
@@ -20,8 +21,9 @@ from cutonce_adapters.mcp.server.session import Request, Session
 from cutonce_adapters.tasks import Tasks
 from cutonce_adapters.wire import encode
 
-_BACKLOG = 256
-"""With this many messages unread by the client, notifications are dropped and no more requests are read."""
+_BACKLOG = 1 << 22
+"""With this many bytes unread by the client, notifications are dropped and no more requests are read."""
+_MAX_EARLY = 256
 
 
 class StdioFront:
@@ -34,6 +36,7 @@ class StdioFront:
         self._session.send = self._send
         self._tasks = Tasks()
         self._outbox: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
+        self._queued = self._written = 0  # Two counts, so that each has one thread that writes it.
         self._early: list[Json] = []
         self._ended = asyncio.Event()
         # From here on, a stray print goes to stderr and cannot corrupt the protocol.
@@ -67,17 +70,21 @@ class StdioFront:
         """A backend is greeted before the client is, and may speak at once."""
         if self._session.greeted:
             self._send(message)
-        elif len(self._early) < _BACKLOG and not self._peer.result().modern:
+        elif len(self._early) < _MAX_EARLY and not self._peer.result().modern:
             self._early.append(message)
 
     def _send(self, message: Json | list[Json]) -> None:
         is_notification = isinstance(message, dict) and "id" not in message
-        if not is_notification or self._outbox.qsize() < _BACKLOG:
-            self._outbox.put(encode(message) + b"\n")
+        if not is_notification or self._queued - self._written < _BACKLOG:
+            data = encode(message) + b"\n"
+            self._queued += len(data)
+            self._outbox.put(data)
 
     async def _feed(self, chunk: bytes) -> None:
-        for line in self._lines.feed(chunk or b"\n"):
-            while self._outbox.qsize() >= _BACKLOG and not self._ended.is_set():
+        for i, line in enumerate(self._lines.feed(chunk or b"\n")):
+            if i:
+                await asyncio.sleep(0)  # An answer that takes no waiting counts before the next request is taken.
+            while self._queued - self._written >= _BACKLOG and not self._ended.is_set():
                 await asyncio.sleep(0.01)
             if not self._ended.is_set():
                 self._tasks.spawn(self._answer(parse(line)))
@@ -94,6 +101,9 @@ class StdioFront:
         while not self._ended.is_set():
             try:
                 chunk = os.read(0, 1 << 18)
+            except BlockingIOError:  # Whoever shares the descriptor may have made it non-blocking.
+                select.select([0], [], [])
+                continue
             except OSError:
                 chunk = b""
             with contextlib.suppress(RuntimeError, CancelledError):  # The loop has closed.
@@ -104,4 +114,8 @@ class StdioFront:
             rest = memoryview(data)
             with contextlib.suppress(OSError):  # The client has gone, and stdin will say so.
                 while rest:
-                    rest = rest[os.write(descriptor, rest) :]
+                    try:
+                        rest = rest[os.write(descriptor, rest) :]
+                    except BlockingIOError:
+                        select.select([], [descriptor], [])
+            self._written += len(data)

@@ -14,17 +14,15 @@ from cutonce_adapters.base import Json, RpcError
 from cutonce_adapters.mcp import headers, protocol
 from cutonce_adapters.mcp.framing import parse, too_large
 from cutonce_adapters.mcp.server.core import BUSY, McpServer, check_envelope
+from cutonce_adapters.mcp.server.outflow import SLICE, Outflow, Stream
 from cutonce_adapters.mcp.server.session import Session
 from cutonce_adapters.wire import encode, member
 
-_KEEP_ALIVE = 15.0
-_BACKLOG = 1 << 22
-"""With this many bytes unread by a client, further notifications for it are dropped."""
-_STREAM_HEADERS = {
-    "Content-Type": "text/event-stream",
-    "Cache-Control": "no-cache",
-    "X-Accel-Buffering": "no",
-}
+_UPLOAD_TIME = 120.0
+_NO_DEADLINE = contextlib.nullcontext()
+_LEAST_UNREAD = 256 << 20
+"""With this many bytes unread by all clients, or 16 messages of the largest size, requests are refused."""
+_MAX_CAPABILITIES = 1 << 16
 _STATUS = {protocol.PARSE_ERROR: 400, protocol.INVALID_REQUEST: 400, BUSY: 503}
 _MODERN_STATUS = _STATUS | {
     protocol.METHOD_NOT_FOUND: 404,
@@ -41,49 +39,6 @@ class _Refused(Exception):
         self.error = RpcError(code, reason)
 
 
-class _Stream:
-    """An event stream that opens only once there is something to say."""
-
-    def __init__(self, request: web.Request) -> None:
-        self.pump: asyncio.Task[web.StreamResponse] | None = None
-        self._request = request
-        self._queue: deque[bytes | None] = deque()
-        self._unsent = 0
-
-    def send(self, message: Json | list[Json]) -> None:
-        if self._unsent < _BACKLOG or isinstance(message, list) or "id" in message:
-            self.put(b"event: message\ndata: %b\n\n" % encode(message))
-
-    def put(self, data: bytes | None) -> asyncio.Task[web.StreamResponse]:
-        """Queues bytes, or with None the end of the stream."""
-        if self.pump is None:
-            self._wake = asyncio.Event()
-            self.pump = asyncio.create_task(self._write())
-        self._queue.append(data)
-        self._unsent += len(data or b"")
-        self._wake.set()
-        return self.pump
-
-    async def _write(self) -> web.StreamResponse:
-        response = web.StreamResponse(headers=_STREAM_HEADERS)
-        with contextlib.suppress(ConnectionError):
-            await response.prepare(self._request)
-            while (data := await self._next()) is not None:
-                await response.write(data)
-        return response
-
-    async def _next(self) -> bytes | None:
-        if not self._queue:
-            self._wake.clear()
-            try:
-                await asyncio.wait_for(self._wake.wait(), _KEEP_ALIVE)
-            except TimeoutError:
-                return b":\n\n"
-        data = self._queue.popleft()
-        self._unsent -= len(data or b"")
-        return data
-
-
 class StreamableFront:
     def __init__(self, server: McpServer, limit: int, max_sessions: int) -> None:
         self._server = server
@@ -91,12 +46,15 @@ class StreamableFront:
         self._max_sessions = max_sessions
         self._sessions: OrderedDict[tuple[Hashable, str], Session] = OrderedDict()
         self._ended: deque[tuple[Hashable, str]] = deque(maxlen=max_sessions)
-        self._listening: dict[Session, _Stream] = {}
+        self._listening: dict[Session, Stream] = {}
+        self._outflow = Outflow(max(_LEAST_UNREAD, 16 * limit))
 
     async def handle(self, request: web.Request, caller: Hashable) -> web.StreamResponse:
+        message = None
         try:
             if request.method == "POST":
-                return await self._post(request, caller)
+                message = parse(await self._read(request))
+                return await self._post(request, message, caller)
             if request.method not in ("GET", "DELETE") or headers.SESSION not in request.headers:
                 return web.Response(status=405, headers={"Allow": "POST"})
             key = (caller, request.headers[headers.SESSION])
@@ -107,22 +65,37 @@ class StreamableFront:
             self._drop(key)
             return web.Response(status=204)
         except _Refused as refused:
-            return _json(protocol.response(None, refused.error), refused.status)
+            asked = message.get("id") if isinstance(message, dict) and "method" in message else None
+            response = _json(protocol.response(asked if protocol.is_id(asked) else None, refused.error), refused.status)
+            if request.content.exception():
+                response.force_close()
+            return response
 
     def close(self) -> None:
         for stream in self._listening.values():
             stream.put(None)
 
-    async def _post(self, request: web.Request, caller: Hashable) -> web.StreamResponse:
+    async def _read(self, request: web.Request) -> bytes:
         # A browser sends JSON to another origin only after asking, so this also stops forged requests.
         if not request.headers.get("Content-Type", "").lower().startswith("application/json"):
             raise _Refused(415, "Send the message with Content-Type: application/json.")
         try:
-            if (request.content_length or 0) > self._limit:
-                raise _Refused(413, f"Refused: {too_large(self._limit)}.")
-            message = parse(await request.read())
+            if (request.content_length or 0) <= self._limit:
+                # A timer costs more than the rest of this method, and a small body has usually arrived already.
+                async with _NO_DEADLINE if request.content.is_eof() else asyncio.timeout(_UPLOAD_TIME):
+                    body = await request.read()
+                if len(body) <= self._limit:
+                    return body
         except web.HTTPRequestEntityTooLarge:
-            raise _Refused(413, f"Refused: {too_large(self._limit)}.") from None
+            pass
+        except web.RequestPayloadError:
+            request.content.feed_eof()  # Or aiohttp reads on after the reply, and logs the same error as a crash.
+            raise _Refused(400, "The body does not match its Content-Encoding or Transfer-Encoding.") from None
+        except TimeoutError:
+            raise _Refused(408, f"The body did not arrive within {_UPLOAD_TIME:g} s.") from None
+        raise _Refused(413, f"Refused: {too_large(self._limit)}.")
+
+    async def _post(self, request: web.Request, message: Any, caller: Hashable) -> web.StreamResponse:
         version = request.headers.get(headers.PROTOCOL)
         method = message.get("method") if isinstance(message, dict) else None
         params = member(message, "params")
@@ -134,10 +107,14 @@ class StreamableFront:
                 return _json(protocol.response(message["id"], error), 400)
         elif modern and isinstance(message, list):
             raise _Refused(400, "This revision has no batches.")
+        if self._outflow.unread >= self._outflow.budget and (isinstance(message, list) or (method and "id" in message)):
+            raise _Refused(503, "Too many answers are waiting for clients to read them. Try again shortly.", BUSY)
+        if method == "initialize" and len(encode(params.get("capabilities"))) > _MAX_CAPABILITIES:
+            raise _Refused(413, f"`capabilities` may take {_MAX_CAPABILITIES:,} bytes at most.")
         session_id = None if modern or method == "initialize" else request.headers.get(headers.SESSION)
         session = self._session((caller, session_id)) if session_id else Session(caller)
 
-        stream = _Stream(request)
+        stream = Stream(request, self._outflow)
         # The id of a new session is a header, which must not be overtaken by a stream.
         send = stream.send if method != "initialize" else lambda message: None
         try:
@@ -152,12 +129,17 @@ class StreamableFront:
         if reply is None:
             return web.Response(status=202)
         code = member(reply, "error").get("code", 0)
-        response = _json(reply, (_MODERN_STATUS if modern else _STATUS).get(code, 200))
+        status = (_MODERN_STATUS if modern else _STATUS).get(code, 200)
+        if status == 400 and not modern and isinstance(method, str) and protocol.is_id(message.get("id")):
+            status = 200  # It may be a backend's error, and legacy clients take a 400 for a broken session.
+        fields = {"Content-Type": "application/json"}
         if method == "initialize" and not code:
             abilities = "+".join(name for name in protocol.CAPABILITY_FOR.values() if name in session.capabilities)
-            session_id = response.headers[headers.SESSION] = f"{secrets.token_hex(16)}.{session.version}.{abilities}"
+            session_id = fields[headers.SESSION] = f"{secrets.token_hex(16)}.{session.version}.{abilities}"
             self._keep((caller, session_id), session)
-        return response
+        if len(body := encode(reply)) <= SLICE:
+            return web.Response(body=body, status=status, headers=fields)
+        return await self._outflow.reply(request, web.StreamResponse(status=status, headers=fields), body)
 
     def _check_modern(self, request: web.Request, method: str, params: Json) -> None:
         check_envelope(params)
@@ -167,7 +149,7 @@ class StreamableFront:
     async def _listen(self, request: web.Request, session: Session) -> web.StreamResponse:
         if earlier := self._listening.get(session):
             earlier.put(None)
-        stream = self._listening[session] = _Stream(request)
+        stream = self._listening[session] = Stream(request, self._outflow)
         session.send = stream.send
         try:
             return await stream.put(b":\n\n")
