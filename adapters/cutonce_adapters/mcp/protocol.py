@@ -17,6 +17,7 @@ RESOURCE_NOT_FOUND = -32002
 HEADER_MISMATCH = -32020
 MISSING_CAPABILITY = -32021
 UNSUPPORTED_VERSION = -32022
+URL_ELICITATION_REQUIRED = -32042
 
 VERSION = "io.modelcontextprotocol/protocolVersion"
 CAPABILITIES = "io.modelcontextprotocol/clientCapabilities"
@@ -38,6 +39,10 @@ LIST_CHANGES = {
 }
 RESOURCE_UPDATED = "notifications/resources/updated"
 CANCELLED = "notifications/cancelled"
+PROGRESS = "notifications/progress"
+LOG = "notifications/message"
+ACKNOWLEDGED = "notifications/subscriptions/acknowledged"
+ELICITATION_COMPLETE = "notifications/elicitation/complete"
 
 
 def request(request_id: int | str, method: str, params: Json) -> Json:
@@ -56,6 +61,11 @@ def response(request_id: Any, outcome: Json | RpcError) -> Json:
 
 def is_id(value: Any) -> bool:
     return type(value) in (int, str)
+
+
+def is_below(level: Any, other: str) -> bool:
+    """Whether a log level is less severe than another. One that is unknown is not."""
+    return level in LOG_LEVELS[: LOG_LEVELS.index(other)]
 
 
 def without_tasks(capabilities: Json) -> Json:

@@ -5,6 +5,7 @@ import contextlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 from cutonce_adapters.base import Json, NotSent, Peer, Relay, RpcError, Unanswered
 from cutonce_adapters.mcp import protocol
@@ -14,6 +15,7 @@ from cutonce_adapters.wire import member
 
 _ENVELOPE = (protocol.VERSION, protocol.CAPABILITIES, protocol.CLIENT_INFO, protocol.LOG_LEVEL)
 _MAX_ROUNDS = 10
+_ACKNOWLEDGMENT_WAIT = 5.0
 # A shared server is told that its client can do everything. Some skip their own confirmations otherwise.
 _ANY_CLIENT: Json = {"elicitation": {"form": {}, "url": {}}, "sampling": {}, "roots": {}}
 
@@ -72,6 +74,7 @@ class LegacyConnection(Connection):
     def __init__(self, transport: Transport, exchanges: Exchanges, terms: Terms) -> None:
         super().__init__(transport, exchanges, terms)
         self._sessions = 0
+        self._log_level: str | None = None
         self._renewing = asyncio.Lock()
         self._listener: asyncio.Task[None] | None = None
 
@@ -90,6 +93,7 @@ class LegacyConnection(Connection):
         self._learn(greeting)
         await self.exchanges.tell(protocol.notification("notifications/initialized", {}))
         self._sessions += 1
+        self._log_level = None
         if self._listener:
             self._listener.cancel()
         self._listener = self.exchanges.tasks.spawn(self._listen())
@@ -99,6 +103,41 @@ class LegacyConnection(Connection):
     ) -> Json:
         if meta := _carried_meta(peer, relay):
             params = {**params, "_meta": meta}
+        if peer and self._is_too_quiet_for(peer):
+            with contextlib.suppress(RpcError, Unanswered):
+                await self._send("logging/setLevel", {"level": peer.log_level}, None)
+        for _ in range(_MAX_ROUNDS - 1):
+            try:
+                return await self._send(method, params, peer)
+            except RpcError as error:
+                if not (peer and peer.modern and await _opened_links(peer, error)):
+                    raise
+        return await self._send(method, params, peer)
+
+    async def watch(self, uris: set[str]) -> None:
+        for uri in self._watched - uris:
+            self._watched.discard(uri)
+            with contextlib.suppress(RpcError):
+                await self._send("resources/unsubscribe", {"uri": uri}, None)
+        refusal = None
+        for uri in sorted(uris - self._watched):
+            try:
+                await self._send("resources/subscribe", {"uri": uri}, None)
+            except RpcError as error:
+                refusal = error  # It counts as watched all the same, or it would fail every later subscription too.
+            self._watched.add(uri)
+        if refusal:
+            raise refusal
+
+    def _is_too_quiet_for(self, peer: Peer) -> bool:
+        """The server has one log level, which another client may have raised, and a modern one cannot set."""
+        if peer.log_level is None or "logging" not in self.capabilities:
+            return False
+        return protocol.is_below(peer.log_level, self._log_level) if self._log_level else peer.modern
+
+    async def _send(self, method: str, params: Json, peer: Peer | None) -> Json:
+        if method == "logging/setLevel":
+            self._log_level = params["level"]
         session = self._sessions
         try:
             return await self.exchanges.request(method, params, self._terms.timeout, peer)
@@ -106,14 +145,6 @@ class LegacyConnection(Connection):
             # The server refused the request unread, so even a write is safe to send again.
             await self._renew(session)
             return await self.exchanges.request(method, params, self._terms.timeout, peer)
-
-    async def watch(self, uris: set[str]) -> None:
-        for uri in uris - self._watched:
-            await self.request("resources/subscribe", {"uri": uri}, None, Relay.META)
-            self._watched.add(uri)
-        for uri in self._watched - uris:
-            self._watched.discard(uri)
-            await self.request("resources/unsubscribe", {"uri": uri}, None, Relay.META)
 
     async def _renew(self, session: int) -> None:
         async with self._renewing:
@@ -139,6 +170,15 @@ class LegacyConnection(Connection):
             return  # The transport has reported the loss.
 
 
+async def _opened_links(peer: Peer, error: RpcError) -> bool:
+    """A legacy server refuses a request until links are visited. To a modern client, that is a question."""
+    links = error.data.get("elicitations") if isinstance(error.data, dict) else None
+    if error.code != protocol.URL_ELICITATION_REQUIRED or not isinstance(links, list) or not links:
+        return False
+    answers = await peer.ask({f"link{i}": {"method": "elicitation/create", "params": p} for i, p in enumerate(links)})
+    return all(answer.get("action") == "accept" for answer in answers.values())
+
+
 RENEWED = "cutonce/renewed"
 """Raised like a notification when the server may have changed unseen, and has forgotten what we watch."""
 
@@ -153,7 +193,7 @@ class ModernConnection(Connection):
         if not isinstance(versions, list) or protocol.MODERN not in versions:
             raise NotSent(f"it does not speak MCP revision {protocol.MODERN}")
         self._learn(greeting)
-        self._relisten()
+        await self._relisten()
 
     async def request(
         self, method: str, params: Json, peer: Peer | None, relay: Relay, schema: Json | None = None
@@ -161,7 +201,7 @@ class ModernConnection(Connection):
         params = {**params, "_meta": _carried_meta(peer, relay) | self._envelope(peer)}
         relayed = peer is not None and peer.modern and relay is Relay.ALL
         extra = _input(peer.params) if peer and relayed else {}
-        for _ in range(_MAX_ROUNDS):
+        for attempt in range(_MAX_ROUNDS):
             result = await self.exchanges.request(method, params | extra, self._terms.timeout, peer, schema)
             if relayed or result.get("resultType") != "input_required":
                 return result
@@ -170,12 +210,17 @@ class ModernConnection(Connection):
                 if peer is None:
                     raise RpcError(protocol.INVALID_REQUEST, "The server needs input, and there is no client to ask.")
                 extra["inputResponses"] = await peer.ask(questions)
+            else:
+                await asyncio.sleep(min(0.05 * 2**attempt, 1))  # It asks nothing, so it wants time.
         raise RpcError(protocol.INTERNAL_ERROR, f"The server still needed input after {_MAX_ROUNDS} rounds.")
 
     async def watch(self, uris: set[str]) -> None:
-        if uris != self._watched:
-            self._watched = set(uris)
-            self._relisten()
+        if uris == self._watched:
+            return
+        new, self._watched = uris - self._watched, set(uris)
+        granted = (await self._relisten()).get("resourceSubscriptions")
+        if refused := [uri for uri in new if not isinstance(granted, list) or uri not in granted]:
+            raise RpcError(protocol.INVALID_PARAMS, f"The server sends no updates for {min(refused)}")
 
     def _envelope(self, peer: Peer | None) -> Json:
         envelope = {
@@ -185,12 +230,28 @@ class ModernConnection(Connection):
         }
         return {**envelope, protocol.LOG_LEVEL: peer.log_level} if peer and peer.log_level else envelope
 
-    def _relisten(self) -> None:
-        if self._listener:
-            self._listener.cancel()
-        self._listener = self.exchanges.tasks.spawn(self._listen())
+    async def _relisten(self) -> Json:
+        """Returns what the server grants. The old subscription lasts until then, so that no change is missed."""
+        granted: asyncio.Future[Json] = asyncio.get_running_loop().create_future()
 
-    async def _listen(self) -> None:
+        def acknowledged(notifications: Json) -> None:
+            if granted.done():
+                self._terms.on_notification(self, RENEWED, {})
+            else:
+                granted.set_result(notifications)
+
+        previous, self._listener = self._listener, self.exchanges.tasks.spawn(self._listen(acknowledged))
+        try:
+            either: list[asyncio.Future[Any]] = [granted, self._listener]
+            await asyncio.wait(either, timeout=_ACKNOWLEDGMENT_WAIT, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            if previous:
+                previous.cancel()
+            if not granted.done():
+                granted.set_result({})
+        return granted.result()
+
+    async def _listen(self, acknowledged: Callable[[Json], None]) -> None:
         wanted: Json = {
             flag: True
             for flag in protocol.LIST_CHANGES
@@ -202,9 +263,8 @@ class ModernConnection(Connection):
         with contextlib.suppress(NotSent, RpcError):
             while wanted:
                 with contextlib.suppress(Unanswered):
-                    await self.exchanges.request("subscriptions/listen", params, None)
+                    await self.exchanges.request("subscriptions/listen", params, None, on_acknowledged=acknowledged)
                 await asyncio.sleep(1)
-                self._terms.on_notification(self, RENEWED, {})
 
 
 def _input(source: Json) -> Json:

@@ -5,7 +5,7 @@ import contextlib
 import itertools
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any
 
@@ -26,10 +26,10 @@ _MAX_QUESTIONS = 100
 @dataclass(slots=True, eq=False)
 class _Exchange:
     peer: Peer | None
-    progress_token: Any
     answer: asyncio.Future[Json | Exception]
     deadline: asyncio.Timeout
     timeout: float | None
+    on_acknowledged: Callable[[Json], None] | None
     questions: int = 0
 
 
@@ -48,6 +48,8 @@ class Exchanges:
         self._open: dict[int, _Exchange] = {}
         self._abandoned: dict[int, tuple[object, float]] = {}
         self._questions: dict[int | str, asyncio.Task[None]] = {}
+        self._callers: set[Hashable] = set()
+        """The first two callers that have used the connection: enough to know that it has had several."""
         transport.on_message = self._receive
         transport.on_lost = self.lose
 
@@ -58,17 +60,20 @@ class Exchanges:
         timeout: float | None,
         peer: Peer | None = None,
         schema: Json | None = None,
+        on_acknowledged: Callable[[Json], None] | None = None,
     ) -> Json:
+        """`on_acknowledged` is for a subscription, and takes the notifications that the server agrees to send."""
         if self.lost.done():
             raise NotSent(self.lost.result())
         number = next(self._ids)
         meta = params.get("_meta")
-        token = meta.get("progressToken") if meta else None
-        if meta and token is not None:
+        if meta and meta.get("progressToken") is not None:
             params = {**params, "_meta": {**meta, "progressToken": number}}
         answer = self.lost.get_loop().create_future()
         deadline = asyncio.timeout(timeout)
-        self._open[number] = _Exchange(peer, token, answer, deadline, timeout)
+        self._open[number] = _Exchange(peer, answer, deadline, timeout, on_acknowledged)
+        if peer and len(self._callers) < 2:
+            self._callers.add(peer.caller)
         try:
             async with deadline:
                 await self._transport.send(protocol.request(number, method, params), schema)
@@ -99,7 +104,7 @@ class Exchanges:
                 self._settle(number, Unanswered(reason))
 
     def _abandon(self, number: int, method: str, params: Json, peer: Peer | None) -> None:
-        if peer and not self._transport.correlates:
+        if peer:
             self._forget_abandoned()
             self._abandoned[number] = (peer.client, time.monotonic() + _LINGER)
         closing_cancels = self._transport.correlates and protocol.VERSION in member(params, "_meta")
@@ -141,60 +146,85 @@ class Exchanges:
         elif "jsonrpc" in message:
             self._settle(message.get("id"), Unanswered("its answer has neither a result nor an error"))
 
-    def _source(self, related: int | None) -> _Exchange | None:
-        """The request that a server's own message stems from, if only one client can be meant."""
-        if self._transport.correlates:
-            return self._open.get(related or 0)
+    def _sources(self, related: int | None) -> list[_Exchange]:
+        """The requests that a server's own message may stem from, provided that they are all one client's."""
+        if related is not None:
+            return [self._open[related]] if related in self._open else []
         self._forget_abandoned()
         waiting = [each for each in self._open.values() if each.peer and not each.answer.done()]
         clients = {id(each.peer.client) for each in waiting if each.peer}
         clients.update(id(client) for client, _ in self._abandoned.values())
-        return waiting[-1] if waiting and len(clients) == 1 else None
+        return waiting if len(clients) == 1 else []
+
+    def _addressee(self, sources: list[_Exchange]) -> Peer | None:
+        return (sources[-1].peer if sources else None) or self._sole_peer
+
+    def _exchange(self, number: Any) -> _Exchange | None:
+        exchange = self._open.get(number) if type(number) is int else None
+        return exchange if exchange and not exchange.answer.done() else None
 
     def _notified(self, method: str, params: Json, related: int | None) -> None:
-        if method == "notifications/progress":
-            token = params.get("progressToken")
-            exchange = self._open.get(token) if type(token) is int else None
-            if exchange and exchange.peer and exchange.progress_token is not None and not exchange.answer.done():
-                exchange.peer.notify(method, {**params, "progressToken": exchange.progress_token})
+        if method == protocol.PROGRESS:
+            if (exchange := self._exchange(params.get("progressToken"))) and exchange.peer:
+                exchange.peer.notify(method, params)
         elif method == protocol.CANCELLED:
-            asked = params.get("requestId", "")
-            if protocol.is_id(asked) and asked in self._questions:
-                self._questions[asked].cancel()
-        elif method.endswith(("/list_changed", "/updated", "/acknowledged")):
-            self._on_notification(method, params)
-        elif peer := self._addressee(self._source(related)):
-            peer.notify(method, params)
+            self._cancelled(params.get("requestId"))
+        elif method == protocol.ACKNOWLEDGED:
+            exchange = self._exchange(member(params, "_meta").get(protocol.SUBSCRIPTION, related))
+            if exchange and exchange.on_acknowledged:
+                exchange.on_acknowledged(member(params, "notifications"))
+        elif method == protocol.RESOURCE_UPDATED or method in protocol.LIST_CHANGES.values():
+            self._on_notification(method, _untagged(params))
+        else:
+            # Unlike a question, a log line can come long after the call that it is about.
+            traceable = related is not None or len(self._callers) < 2
+            if peer := self._addressee(self._sources(related) if traceable else []):
+                peer.notify(method, params)
 
-    def _addressee(self, source: _Exchange | None) -> Peer | None:
-        return (source.peer if source else None) or self._sole_peer
+    def _cancelled(self, request_id: Any) -> None:
+        """A legacy server withdraws a question this way, and a modern one ends a subscription."""
+        if protocol.is_id(request_id) and request_id in self._questions:
+            self._questions[request_id].cancel()
+        elif (exchange := self._exchange(request_id)) and exchange.on_acknowledged:
+            self._settle(request_id, Unanswered("it ended the subscription"))
 
     def _take_question(self, asked: int | str, method: str, params: Json, related: int | None) -> None:
-        if len(self._questions) < _MAX_QUESTIONS:
-            task = self.tasks.spawn(self._answer(asked, method, params, self._source(related)))
-            self._questions[asked] = task
-            task.add_done_callback(lambda _: self._questions.pop(asked, None))
+        if len(self._questions) >= _MAX_QUESTIONS:
+            return
+        # Servers ask for roots as they start, and keep them for everyone. That is no client's doing.
+        starting = related is None and any(each.timeout and not each.peer for each in self._open.values())
+        sources = [] if method == "roots/list" and starting else self._sources(related)
+        task = self._questions[asked] = self.tasks.spawn(self._answer(asked, method, params, sources))
+        task.add_done_callback(lambda _: self._questions.pop(asked, None))
 
-    async def _answer(self, asked: int | str, method: str, params: Json, source: _Exchange | None) -> None:
+    async def _answer(self, asked: int | str, method: str, params: Json, sources: list[_Exchange]) -> None:
         outcome: Json | RpcError
         if method == "ping":
             outcome = {}
-        elif peer := self._addressee(source):
-            self._count_question(source, +1)
+        elif peer := self._addressee(sources):
+            self._count_question(sources, +1)
             try:
                 outcome = (await peer.ask({"input": {"method": method, "params": params}}))["input"]
             except RpcError as error:
                 outcome = error
             finally:
-                self._count_question(source, -1)
+                self._count_question(sources, -1)
         else:
             reason = "Several clients share this server, and the request cannot be tied to one of them."
             outcome = RpcError(protocol.INVALID_REQUEST, reason)
         await self.tell(protocol.response(asked, outcome))
 
-    def _count_question(self, source: _Exchange | None, change: int) -> None:
+    def _count_question(self, sources: list[_Exchange], change: int) -> None:
         """The time that a person takes to answer is not held against the server."""
-        if source and source.timeout and source in self._open.values() and not source.deadline.expired():
-            source.questions += change
-            restart = self.lost.get_loop().time() + source.timeout
-            source.deadline.reschedule(None if source.questions else restart)
+        running = set(self._open.values())
+        for source in sources:
+            if source.timeout and source in running and not source.deadline.expired():
+                source.questions += change
+                restart = self.lost.get_loop().time() + source.timeout
+                source.deadline.reschedule(None if source.questions else restart)
+
+
+def _untagged(params: Json) -> Json:
+    """The id of our own subscription means nothing to a client."""
+    meta = {key: value for key, value in member(params, "_meta").items() if key != protocol.SUBSCRIPTION}
+    return {key: value for key, value in params.items() if key != "_meta"} | ({"_meta": meta} if meta else {})

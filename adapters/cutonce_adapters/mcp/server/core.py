@@ -11,13 +11,11 @@ from cutonce_adapters.mcp.client.backend import McpBackend
 from cutonce_adapters.mcp.framing import Unreadable
 from cutonce_adapters.mcp.server import revisions
 from cutonce_adapters.mcp.server.library import LISTS, Library, required_text
-from cutonce_adapters.mcp.server.rounds import Rounds
+from cutonce_adapters.mcp.server.rounds import Handler, Rounds
 from cutonce_adapters.mcp.server.session import InputNeeded, Request, Send, Session
 from cutonce_adapters.wire import member
 
 log = logging.getLogger(__name__)
-
-Handler = Callable[[Request], Coroutine[Any, Any, Json]]
 
 BUSY = -31000
 """Outside the range that JSON-RPC reserves, as the specification asks of an application's own codes."""
@@ -87,6 +85,7 @@ class McpServer:
 
     def announce(self, method: str) -> None:
         """Tells every client that a list has changed."""
+        self._library.forget(method)
         for session in self.sessions:
             session.notify(method, {})
         for listener in self._listeners:
@@ -128,19 +127,17 @@ class McpServer:
         return await self._respond(Request(session, request_id, method, params or {}, send))
 
     async def _respond(self, request: Request) -> Json | None:
-        if self._calls + len(self._rounds) >= self._max_calls:
+        if self._calls + len(self._rounds) >= self._max_calls and not self._rounds.resumes(request):
             reason = f"{self._max_calls} requests are already in flight (limits.callsInFlight). Try again shortly."
             return protocol.response(request.id, RpcError(BUSY, reason))
         request.task = asyncio.current_task()
         request.client.requests.add(request)
         self._calls += 1
-        outcome: Json | RpcError
+        outcome: Json | RpcError | None = None
         try:
             outcome = await (self._serve_modern(request) if request.modern else self._serve_legacy(request))
         except RpcError as error:
-            outcome = error
-            if request.modern and error.code == protocol.RESOURCE_NOT_FOUND:
-                outcome = RpcError(protocol.INVALID_PARAMS, str(error), error.data)
+            outcome = revisions.error(request.method, error, request.version)
         except (NotSent, Unanswered) as error:
             outcome = RpcError(protocol.INTERNAL_ERROR, f"The backend failed: {error}")
         except asyncio.CancelledError:
@@ -153,7 +150,7 @@ class McpServer:
         finally:
             self._calls -= 1
             request.client.requests.discard(request)
-            request.end()
+            request.end(answered=outcome is not None)
         return protocol.response(request.id, outcome)
 
     async def _serve_legacy(self, request: Request) -> Json:
@@ -165,6 +162,8 @@ class McpServer:
         if (version := request.params["_meta"][protocol.VERSION]) != protocol.MODERN:
             data = {"supported": [protocol.MODERN], "requested": version}
             raise RpcError(protocol.UNSUPPORTED_VERSION, "Unsupported protocol version", data)
+        if protocol.LOG_LEVEL in request.params["_meta"] and request.log_level is None:
+            raise _bad_level(protocol.LOG_LEVEL)
         try:
             result = await self._rounds.run(request, self._handler(self._modern, request))
         except InputNeeded as needed:
@@ -202,7 +201,7 @@ class McpServer:
             # A client asks only once, so a backend that is not up yet is taken to offer everything.
             assumed: Json = {kind: {} for kind in ("prompts", "resources", "logging", "completions")}
             found = assumed if backend.problem else protocol.without_tasks(backend.capabilities)
-            for kind in found.keys() - set(backend.hides):
+            for kind in sorted(found.keys() - set(backend.hides)):
                 offered[kind] = member(offered, kind) | member(found, kind)
         offered["tools"] = {"listChanged": True}
         if "prompts" in offered:
@@ -236,7 +235,7 @@ class McpServer:
 
     async def _set_level(self, request: Request) -> Json:
         if (level := request.params.get("level")) not in protocol.LOG_LEVELS:
-            raise RpcError(protocol.INVALID_PARAMS, f"`level` must be one of {', '.join(protocol.LOG_LEVELS)}.")
+            raise _bad_level("level")
         request.client.log_level = level
         await asyncio.gather(*(backend.lower_log_level(level) for backend in self.host.mcp_backends()))
         return {}
@@ -266,9 +265,7 @@ class McpServer:
             if isinstance(uris := wanted.get("resourceSubscriptions"), list):
                 await self.host.started()
                 granted["resourceSubscriptions"] = await self._watch(uris[:_MAX_SUBSCRIPTIONS], listener)
-            request.notify(
-                "notifications/subscriptions/acknowledged", {"notifications": granted, "_meta": listener.tag}
-            )
+            request.notify(protocol.ACKNOWLEDGED, {"notifications": granted, "_meta": listener.tag})
             listener.methods = methods | {protocol.RESOURCE_UPDATED}
             self._listeners.add(listener)
             await self.closing.wait()
@@ -293,6 +290,10 @@ def check_envelope(params: Json) -> None:
     meta = member(params, "_meta")
     if not isinstance(meta.get(protocol.VERSION), str) or not isinstance(meta.get(protocol.CAPABILITIES), dict):
         raise RpcError(protocol.INVALID_PARAMS, f"`_meta` needs {protocol.VERSION} and {protocol.CAPABILITIES}.")
+
+
+def _bad_level(key: str) -> RpcError:
+    return RpcError(protocol.INVALID_PARAMS, f"`{key}` must be one of {', '.join(protocol.LOG_LEVELS)}.")
 
 
 def _invalid(request_id: Any, reason: str) -> Json:

@@ -2,16 +2,18 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Awaitable, Callable, Sequence
+from typing import TypeVar
 
-from cutonce_adapters.base import Json, RpcError
+from cutonce_adapters.base import Json, NotSent, RpcError, Unanswered
 from cutonce_adapters.mcp import protocol
 from cutonce_adapters.mcp.client.backend import McpBackend, Watcher
-from cutonce_adapters.mcp.client.dialing import FAILURES
 from cutonce_adapters.mcp.server.session import Request
 from cutonce_adapters.wire import member
 
 log = logging.getLogger(__name__)
+T = TypeVar("T")
 
 # For each list: the capability that offers it, the key of its items, and what identifies an item.
 LISTS = {
@@ -19,6 +21,10 @@ LISTS = {
     "resources/list": ("resources", "resources", "uri"),
     "resources/templates/list": ("resources", "resourceTemplates", "uriTemplate"),
 }
+_RESOURCE_LISTS = ("resources/list", "resources/templates/list")
+_MAX_FOUND, _LONGEST_KEPT = 1000, 4096
+_LISTING_WAIT = 20.0
+"""How long one backend may hold up the others' items. Clients give up after about a minute."""
 
 
 class Library:
@@ -27,6 +33,16 @@ class Library:
     def __init__(self, backends: Callable[[], Sequence[McpBackend]]) -> None:
         self._backends = backends
         self._owners: dict[str, dict[str, McpBackend]] = {method: {} for method in LISTS}
+        self._listed: set[str] = set()
+        """The lists whose owners are up to date."""
+        self._found: dict[str, McpBackend] = {}
+        """Who last served a URI, so that a client's answers to its questions reach no other backend."""
+
+    def forget(self, change: str) -> None:
+        """Takes the notification that a list has changed."""
+        for method, (capability, _, _) in LISTS.items():
+            if change == f"notifications/{capability}/list_changed":
+                self._listed.discard(method)
 
     async def listing(self, request: Request) -> Json:
         return {LISTS[request.method][1]: await self._gather(request.method, request)}
@@ -36,25 +52,36 @@ class Library:
         return await backend.request(request.method, _own(request) | {"name": name}, request)
 
     async def read(self, request: Request) -> Json:
-        backend = await self._resource(required_text(request.params, "uri"), request)
-        return await backend.request(request.method, _own(request), request)
+        uri = required_text(request.params, "uri")
+
+        async def read_from(backend: McpBackend) -> Json:
+            result = await backend.request(request.method, _own(request), request)
+            if len(uri) <= _LONGEST_KEPT:
+                self._found[uri] = backend
+            if len(self._found) > _MAX_FOUND:
+                del self._found[next(iter(self._found))]
+            return result
+
+        return await self._at(uri, request, read_from)
 
     async def complete(self, request: Request) -> Json:
         ref = member(request.params, "ref")
-        if ref.get("type") == "ref/prompt":
-            backend, name = await self._prompt(required_text(ref, "name"), request)
-            ref = {**ref, "name": name}
-        else:
-            backend = await self._resource(required_text(ref, "uri"), request)
+
+        def ask(backend: McpBackend, **renamed: str) -> Awaitable[Json]:
+            return backend.request(request.method, _own(request) | {"ref": ref | renamed}, request)
+
         try:
-            return await backend.request(request.method, _own(request) | {"ref": ref}, request)
+            if ref.get("type") != "ref/prompt":
+                return await self._at(required_text(ref, "uri"), request, ask)
+            backend, name = await self._prompt(required_text(ref, "name"), request)
+            return await ask(backend, name=name)
         except RpcError as error:
             if error.code != protocol.METHOD_NOT_FOUND:
                 raise
             return {"completion": {"values": []}}  # The capability that we advertise is another backend's.
 
     async def subscribe(self, uri: str, watcher: Watcher, request: Request) -> None:
-        await (await self._resource(uri, request)).subscribe(uri, watcher)
+        await self._at(uri, request, lambda backend: backend.subscribe(uri, watcher))
 
     def unsubscribe(self, watcher: Watcher, uri: str | None = None) -> None:
         for backend in self._backends():
@@ -68,9 +95,11 @@ class Library:
 
         async def listed(backend: McpBackend) -> list[Json]:
             try:
-                items = await backend.list_all(method, key, request)
-            except FAILURES as error:
-                log.debug("backend `%s` did not answer %s: %s", backend.name, method, error)
+                async with asyncio.timeout(_LISTING_WAIT if len(backends) > 1 else None):
+                    items = await backend.list_all(method, key, request)
+            except (NotSent, Unanswered, RpcError, TimeoutError) as error:
+                if not (isinstance(error, RpcError) and error.code == protocol.METHOD_NOT_FOUND):
+                    log.warning("backend `%s` is left out of %s: %s", backend.name, method, str(error) or "too slow")
                 return []
             prefix = backend.prefix if capability == "prompts" else ""
             valid = [item for item in items if isinstance(item, dict) and isinstance(item.get(identifier), str)]
@@ -81,37 +110,65 @@ class Library:
         merged = []
         for backend, items in zip(backends, await asyncio.gather(*map(listed, backends)), strict=True):
             merged += [item for item in items if owners.setdefault(item[identifier], backend) is backend]
-        self._owners[method] = owners
+        down = [backend for backend in self._backends() if backend.problem]
+        self._owners[method] = owners | {name: owner for name, owner in self._owners[method].items() if owner in down}
+        self._listed.add(method)
         return merged
 
     async def _prompt(self, name: str, request: Request) -> tuple[McpBackend, str]:
         offering = self._offering("prompts")
-        if len(offering) > 1 and self._owners["prompts/list"].get(name) not in offering:
+        if len(offering) > 1 and not (name in self._owners["prompts/list"] and "prompts/list" in self._listed):
             await self._gather("prompts/list", request)
-        backend = offering[0] if len(offering) == 1 else self._owners["prompts/list"].get(name)
-        if backend not in offering or not name.startswith(backend.prefix):
+        backend = self._owners["prompts/list"].get(name)
+        if backend not in self._backends():
+            backend = offering[0] if len(offering) == 1 else None
+        if backend is None or not name.startswith(backend.prefix):
             raise RpcError(protocol.INVALID_PARAMS, f"Unknown prompt: {name}")
         return backend, name.removeprefix(backend.prefix)
 
-    async def _resource(self, uri: str, request: Request) -> McpBackend:
+    async def _at(self, uri: str, request: Request, act: Callable[[McpBackend], Awaitable[T]]) -> T:
+        """Acts on the first backend that does not disown the resource."""
+        refusals = []
+        for backend in await self._candidates(uri, request):
+            try:
+                return await act(backend)
+            except RpcError as error:
+                refusals.append(error)
+        raise refusals[0] if refusals else RpcError(protocol.RESOURCE_NOT_FOUND, "Resource not found", {"uri": uri})
+
+    async def _candidates(self, uri: str, request: Request) -> list[McpBackend]:
+        """The backend that lists a URI, else those with a template for it, else all: it may be a tool's link."""
         offering = self._offering("resources")
-        if len(offering) == 1:
-            return offering[0]
-        if self._owners["resources/list"].get(uri) not in offering:
-            await self._gather("resources/list", request)
-            await self._gather("resources/templates/list", request)
-        known = self._owners["resources/templates/list"] | self._owners["resources/list"]
-        # A URI from a template or from a tool's result is on no list. It goes to the one that it is most like.
-        nearest = uri if uri in known else max(known, key=lambda other: _likeness(uri, other), default="")
-        if nearest not in known or nearest.partition(":")[0] != uri.partition(":")[0]:
-            raise RpcError(protocol.RESOURCE_NOT_FOUND, "Resource not found", {"uri": uri})
-        return known[nearest]
+        if len(offering) > 1 and not (self._claimants(uri) and self._listed.issuperset(_RESOURCE_LISTS)):
+            await asyncio.gather(*(self._gather(method, request) for method in _RESOURCE_LISTS))
+        if claimants := self._claimants(uri):
+            return claimants
+        scheme = uri.partition(":")[0] + ":"
+        alike = {each for m in _RESOURCE_LISTS for other, each in self._owners[m].items() if other.startswith(scheme)}
+        return sorted(offering, key=lambda backend: backend not in alike)
+
+    def _claimants(self, uri: str) -> list[McpBackend]:
+        """Those that are down count too, or another backend would answer in their place."""
+        listed, templates = self._owners["resources/list"], self._owners["resources/templates/list"]
+        if owner := listed.get(uri) or templates.get(uri) or self._found.get(uri):
+            claimants = [owner]
+        else:
+            fitting = [template for template in templates if _fits(uri, template)]
+            claimants = [templates[each] for each in sorted(fitting, key=lambda each: -each.find("{"))]
+        return [backend for backend in dict.fromkeys(claimants) if backend in self._backends()]
 
 
-def _likeness(uri: str, known: str) -> tuple[bool, int]:
-    fits_template = "{" in known and uri.startswith(known.partition("{")[0])
-    shared = next((i for i, (a, b) in enumerate(zip(uri, known, strict=False)) if a != b), min(len(uri), len(known)))
-    return fits_template, shared
+def _fits(uri: str, template: str) -> bool:
+    """Whether the template's fixed parts are all in the URI, in order. A regex could be made to backtrack."""
+    first, *others = re.split(r"\{[^{}]*\}", template)
+    if not others or not uri.startswith(first) or not uri.endswith(others[-1]):
+        return False
+    position = len(first)
+    for part in others:
+        if (position := uri.find(part, position)) < 0:
+            return False
+        position += len(part)
+    return True
 
 
 def _own(request: Request) -> Json:

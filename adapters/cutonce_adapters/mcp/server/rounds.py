@@ -13,39 +13,68 @@ from cutonce_adapters.mcp import protocol
 from cutonce_adapters.mcp.server.session import THINKING_TIME, Request
 from cutonce_adapters.wire import member
 
-_PREFIX = "cutonce:"
+Handler = Callable[[Request], Coroutine[Any, Any, Json]]
+
+_MAY_ASK = ("tools/call", "prompts/get", "resources/read")
+_OURS = "cutonce:"
+_ESCAPED = "cutonce::"
+"""Goes before a backend's state that could be taken for ours, as that of another Cutonce would."""
 
 
-class _Held:
-    def __init__(self, request: Request, work: Coroutine[Any, Any, Json]) -> None:
-        self.request = request
-        self.questions: list[tuple[dict[str, Json], asyncio.Future[Json]]] = []
-        self.changed = asyncio.Event()
-        self.over = False
+class _Held(Request):
+    """A request that outlasts its rounds, and speaks through whichever one is open."""
+
+    def __init__(self, first: Request, handle: Handler) -> None:
+        super().__init__(first.client, first.id, first.method, first.params, None)
+        self.round: Request | None = None
+        self.shown: tuple[dict[str, Json], asyncio.Future[Json]] | None = None
         self.expiry: asyncio.TimerHandle | None = None
-        request.hold = self._hold
-        self.task = asyncio.create_task(work)
-        self.task.add_done_callback(self._finished)
+        self._questions: list[tuple[dict[str, Json], asyncio.Future[Json]]] = []
+        self._changed = asyncio.Event()
+        self._over = False
+        self.work = asyncio.create_task(handle(self))
+        self.work.add_done_callback(self._finished)
 
-    def _hold(self, questions: dict[str, Json]) -> asyncio.Future[Json]:
-        if self.over:
-            raise _gone()
-        self.questions.append((questions, asyncio.get_running_loop().create_future()))
-        self.changed.set()
-        return self.questions[-1][1]
+    def notify(self, method: str, params: Json) -> None:
+        if self.round:
+            self.round.notify(method, params)
 
-    def _finished(self, task: asyncio.Task[Json]) -> None:
-        self.changed.set()
-        if not task.cancelled():
-            task.exception()  # The client may never come back for it.
+    async def next_questions(self) -> dict[str, Json] | None:
+        """Waits for questions that are still open, or for the work to end."""
+        while not self.work.done():
+            self._questions = [each for each in self._questions if not each[1].done()]
+            if self._questions:
+                self.shown = self._questions[0]
+                return self.shown[0]
+            self._changed.clear()
+            await self._changed.wait()
+        return None
+
+    def answer(self, given: Json) -> None:
+        """With an answer missing, the questions stay open and are shown again."""
+        if self.shown and not self.shown[1].done() and self.shown[0].keys() <= given.keys():
+            self.shown[1].set_result({key: member(given, key) for key in self.shown[0]})
 
     def give_up(self) -> None:
-        self.over = True
-        self.task.cancel()
-        for _, answers in self.questions:
+        self._over = True
+        self.work.cancel()
+        for _, answers in self._questions:
             if not answers.done():
                 answers.set_exception(_gone())
                 answers.exception()
+
+    async def _put(self, requests: dict[str, Json]) -> dict[str, Json]:
+        if self._over:
+            raise _gone()
+        answers: asyncio.Future[Json] = asyncio.get_running_loop().create_future()
+        self._questions.append((requests, answers))
+        self._changed.set()
+        return await answers
+
+    def _finished(self, work: asyncio.Task[Json]) -> None:
+        self._changed.set()
+        if not work.cancelled():
+            work.exception()  # The client may never come back for it.
 
 
 def _gone() -> RpcError:
@@ -59,59 +88,63 @@ class Rounds:
     def __len__(self) -> int:
         return len(self._held)
 
-    async def run(self, request: Request, handle: Callable[[Request], Coroutine[Any, Any, Json]]) -> Json:
+    def resumes(self, request: Request) -> bool:
         state = request.params.get("requestState")
-        if isinstance(state, str) and state.startswith(_PREFIX):
-            held = self._resume(state, request)
-        elif any(name in request.capabilities for name in protocol.CAPABILITY_FOR.values()):
-            lasting = Request(request.client, request.id, request.method, request.params, None)
-            held = _Held(lasting, handle(lasting))
-        else:
+        return isinstance(state, str) and state in self._held
+
+    async def run(self, request: Request, handle: Handler) -> Json:
+        if request.method not in _MAY_ASK:
             return await handle(request)
-        held.request.send = request.send
-        try:
-            while not held.questions and not held.task.done():
-                held.changed.clear()
-                await held.changed.wait()
-        except asyncio.CancelledError:
-            held.give_up()
-            raise
-        finally:
-            held.request.send = None
-        if held.task.done():
-            held.give_up()
-            return held.task.result()
-        state = _PREFIX + secrets.token_urlsafe(24)
-        self._held[state] = held
-        held.expiry = asyncio.get_running_loop().call_later(THINKING_TIME, lambda: self._held.pop(state).give_up())
-        return {"resultType": "input_required", "inputRequests": held.questions[0][0], "requestState": state}
+        state = request.params.get("requestState")
+        if isinstance(state, str) and state.startswith(_ESCAPED):
+            request.params = {**request.params, "requestState": state.removeprefix(_ESCAPED)}
+        elif isinstance(state, str) and state.startswith(_OURS):
+            return await self._round(self._resume(state, request), request)
+        if any(name in request.capabilities for name in protocol.CAPABILITY_FOR.values()):
+            return await self._round(_Held(request, handle), request)
+        return _escaped(await handle(request))
 
     def close(self) -> None:
         for held in self._held.values():
             held.give_up()
 
+    async def _round(self, held: _Held, request: Request) -> Json:
+        held.round = request
+        try:
+            questions = await held.next_questions()
+        except asyncio.CancelledError:
+            held.give_up()
+            raise
+        finally:
+            held.round = None
+        if questions is None:
+            held.give_up()
+            if held.work.cancelled():
+                raise RpcError(protocol.INTERNAL_ERROR, "The proxy is shutting down.")
+            return _escaped(held.work.result())
+        state = _OURS + secrets.token_urlsafe(24)
+        self._held[state] = held
+        held.expiry = asyncio.get_running_loop().call_later(THINKING_TIME, lambda: self._held.pop(state).give_up())
+        return {"resultType": "input_required", "inputRequests": questions, "requestState": state}
+
     def _resume(self, state: str, request: Request) -> _Held:
         held = self._held.get(state)
-        if held is None or _subject(held.request) != _subject(request):
+        if held is None or _subject(held) != _subject(request):
             raise RpcError(protocol.INVALID_PARAMS, "`requestState` is unknown, expired or for another request.")
         del self._held[state]
         if held.expiry:
             held.expiry.cancel()
-        questions, answers = held.questions[0]
-        given = member(request.params, "inputResponses")
-        if all(key in given for key in questions):
-            del held.questions[0]
-            if not answers.done():
-                answers.set_result({key: member(given, key) for key in questions})
+        held.answer(member(request.params, "inputResponses"))
         return held
+
+
+def _escaped(result: Json) -> Json:
+    state = result.get("requestState")
+    return (
+        {**result, "requestState": _ESCAPED + state} if isinstance(state, str) and state.startswith(_OURS) else result
+    )
 
 
 def _subject(request: Request) -> tuple[Any, ...]:
     params = request.params
-    return (
-        request.client.caller,
-        request.method,
-        params.get("name"),
-        params.get("uri"),
-        params.get("arguments"),
-    )
+    return request.caller, request.method, params.get("name"), params.get("uri"), params.get("arguments")

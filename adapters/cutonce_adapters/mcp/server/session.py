@@ -7,6 +7,7 @@ from typing import Any
 
 from cutonce_adapters.base import Json, RpcError
 from cutonce_adapters.mcp import protocol
+from cutonce_adapters.mcp.server import questions
 from cutonce_adapters.wire import member
 
 Send = Callable[[Json], None]
@@ -43,6 +44,9 @@ class Session:
             if request.task and request_id in (request.id, None):
                 request.cancelled = True
                 request.task.cancel()
+        if request_id is None:
+            for number in self._questions:
+                self.take_answer(protocol.response(number, _left()))
 
     async def ask(self, question: Json, send: Send) -> Json:
         number = next(self._numbers)
@@ -67,11 +71,15 @@ class Session:
             question.set_result(reply)
 
 
+def _left() -> RpcError:
+    return RpcError(protocol.INTERNAL_ERROR, "The client left before it answered.")
+
+
 class InputNeeded(Exception):
     """Ends a modern request with questions, which the client answers by repeating it."""
 
-    def __init__(self, questions: dict[str, Json]) -> None:
-        self.questions = questions
+    def __init__(self, requests: dict[str, Json]) -> None:
+        self.questions = requests
 
 
 class Request:
@@ -80,6 +88,7 @@ class Request:
     def __init__(self, session: Session, request_id: Any, method: str, params: Json, send: Send | None) -> None:
         meta = member(params, "_meta")
         self.client = session
+        self.caller = session.caller
         self.id = request_id
         self.method = method
         self.params = params
@@ -88,9 +97,11 @@ class Request:
         self.capabilities = member(meta, protocol.CAPABILITIES) if self.modern else session.capabilities
         self.task: asyncio.Task[Any] | None = None
         self.cancelled = False
-        self.hold: Callable[[dict[str, Json]], asyncio.Future[Json]] | None = None
-        """Set where the work can wait between a modern client's rounds."""
-        self._ended: asyncio.Future[Json] | None = None
+        self._abandoned: asyncio.Future[Json] | None = None
+
+    @property
+    def version(self) -> str:
+        return protocol.MODERN if self.modern else self.client.version
 
     @property
     def log_level(self) -> str | None:
@@ -98,52 +109,48 @@ class Request:
         return level if level in protocol.LOG_LEVELS else None
 
     def notify(self, method: str, params: Json) -> None:
-        if self.send and (method != "notifications/message" or self._wants_log(params.get("level"))):
+        if method == protocol.PROGRESS:
+            params = {**params, "progressToken": member(self.params, "_meta").get("progressToken")}
+        if self.send and self._wants(method, params):
             self.send(protocol.notification(method, params))
 
-    def end(self) -> None:
-        """Nothing more reaches the client by way of this request, and open questions fail."""
+    def end(self, *, answered: bool) -> None:
+        """Nothing more reaches the client by way of this request.
+
+        Open questions outlive an answered request, as they may stem from another of the same client.
+        """
         self.send = None
-        if self._ended:
-            self._ended.cancel()
+        if self._abandoned and not answered:
+            self._abandoned.cancel()
 
     async def ask(self, requests: dict[str, Json], *, repeatable: bool = False) -> dict[str, Json]:
-        for question in requests.values():
-            self._require_capability(question)
+        requests = {key: questions.fit(each, self.version, self.capabilities) for key, each in requests.items()}
         if self.modern and repeatable:
             given = member(self.params, "inputResponses")
             if not all(key in given for key in requests):
                 raise InputNeeded(requests)
             return {key: member(given, key) for key in requests}
-        if self.hold:
-            return await self.hold(requests)
-        if self.modern or not self.send:
-            raise RpcError(protocol.INVALID_REQUEST, "The client cannot be asked outside one of its requests.")
-        return await self._ask_directly(requests, self.send)
+        return await self._put(requests)
 
-    async def _ask_directly(self, requests: dict[str, Json], send: Send) -> dict[str, Json]:
-        self._ended = self._ended or asyncio.get_running_loop().create_future()
+    async def _put(self, requests: dict[str, Json]) -> dict[str, Json]:
+        if self.modern or not (send := self.send):
+            raise RpcError(protocol.INVALID_REQUEST, "The client cannot be asked outside one of its calls.")
+        self._abandoned = self._abandoned or asyncio.get_running_loop().create_future()
         answers = {}
         for key, question in requests.items():
             asking = asyncio.ensure_future(self.client.ask(question, send))
             try:
-                await asyncio.wait([asking, self._ended], return_when=asyncio.FIRST_COMPLETED)
+                await asyncio.wait([asking, self._abandoned], return_when=asyncio.FIRST_COMPLETED)
                 if not asking.done():
-                    raise RpcError(protocol.INTERNAL_ERROR, "The client left before it answered.")
+                    raise _left()
             finally:
                 asking.cancel()
             answers[key] = asking.result()
         return answers
 
-    def _require_capability(self, question: Any) -> None:
-        method = question.get("method") if isinstance(question, dict) else None
-        needed = protocol.CAPABILITY_FOR.get(str(method))
-        if needed is None:
-            raise RpcError(protocol.METHOD_NOT_FOUND, f"`{method}` cannot be asked of a client.")
-        if self.capabilities.get(needed) is None:
-            code = protocol.MISSING_CAPABILITY if self.modern else protocol.METHOD_NOT_FOUND
-            raise RpcError(code, f"The client does not support {needed}.", {"requiredCapabilities": {needed: {}}})
-
-    def _wants_log(self, level: Any) -> bool:
-        least, order = self.log_level, protocol.LOG_LEVELS
-        return least is not None and (level not in order or order.index(level) >= order.index(least))
+    def _wants(self, method: str, params: Json) -> bool:
+        if method == protocol.LOG:
+            return self.log_level is not None and not protocol.is_below(params.get("level"), self.log_level)
+        if method == protocol.PROGRESS:
+            return params["progressToken"] is not None
+        return method != protocol.ELICITATION_COMPLETE or self.version == "2025-11-25"
