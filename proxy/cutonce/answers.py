@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 from cutonce_adapters.base import Json, RpcError
 from cutonce_adapters.wire import decode, encode, to_text
@@ -47,6 +47,12 @@ class Answer:
     """Set where a backend answered with this instead. A front that can pass it on does."""
     reason: str | None = None
     plan_id: str | None = None
+
+    def within(self, limit: int | None) -> Self:
+        """Cuts a tool's own result. What the proxy says is never cut, as it must stay JSON."""
+        if limit:
+            self.result = _cut(self.result, limit)
+        return self
 
 
 def say(status: Status, plan_id: str | None = None, /, **fields: Any) -> Answer:
@@ -113,7 +119,14 @@ class Result(Mapping[str, Any]):
         return 3
 
 
-def cut(result: Json, limit: int) -> Json:
+def shortened(value: Any, limit: int | None) -> Any:
+    """An intent's result or, if that is over `limit` bytes, the start of its text and a note."""
+    if limit is None or len(to_text(value).encode()) <= limit:
+        return value
+    return Result(_cut(_text(value), limit)).text
+
+
+def _cut(result: Json, limit: int) -> Json:
     """A result whose content is at most `limit` bytes, followed by a note on what was left out."""
     blocks = result.get("content")
     if not isinstance(blocks, list) or len(encode(result)) <= limit:

@@ -1,6 +1,6 @@
 """Keeps secrets out of what is shown and logged."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from cutonce_adapters.base import Json
@@ -39,8 +39,9 @@ class Mask:
         return value
 
     def _hide(self, value: Any, path: list[str]) -> Any:
-        if not path:
-            self._learn(value)
+        # Text in the way may be an object sent as JSON, with the secret inside.
+        if not path or (isinstance(value, str) and value != MASKED and value.lstrip().startswith(("{", "["))):
+            self._secrets = self._secrets.union(_forms(value))
             return MASKED
         if isinstance(value, list):
             return [self._hide(each, path) for each in value]
@@ -48,11 +49,13 @@ class Mask:
             return {**value, path[0]: self._hide(value[path[0]], path[1:])}
         return value
 
-    def _learn(self, value: Any) -> None:
-        if isinstance(value, dict | list):
-            for each in value.values() if isinstance(value, dict) else value:
-                self._learn(each)
-        elif type(value) in (str, int, float):
-            # A diff shows a text line by line, and an error may quote it as JSON.
-            forms = {text := str(value), *text.splitlines(), to_text([text])[2:-2]}
-            self._secrets |= {form for form in forms if len(form) >= _SHORTEST}
+
+def _forms(value: Any) -> Iterator[str]:
+    """The texts by which a secret could show up elsewhere."""
+    if isinstance(value, dict | list):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from _forms(each)
+    elif type(value) in (str, int, float):
+        # A diff shows a text line by line, and an error may quote it as JSON.
+        forms = {text := str(value), *text.splitlines(), to_text([text])[2:-2]}
+        yield from (form for form in forms if len(form) >= _SHORTEST)

@@ -66,6 +66,11 @@ def status(record: PlanRecord, now: float) -> str:
     return waits_for.get(record.gate, state) if state == "pending" else state
 
 
+def backends(record: PlanRecord) -> dict[str, str]:
+    """Where a plan would run, which tells staging from production. A scope's digests are left out."""
+    return {name: identity.partition(" ")[2] for name, identity in sorted(record.scope.items())}
+
+
 def timestamp(seconds: float | None) -> str | None:
     moment = seconds and datetime.datetime.fromtimestamp(seconds, datetime.UTC)
     return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z") if moment else None
@@ -84,6 +89,7 @@ def as_json(record: PlanRecord, now: float, steps: list[StepRecord] | None = Non
         "status": status(record, now),
         "tool": record.tool,
         "caller": record.caller,
+        "backends": backends(record),
         "risk": record.risk.value,
         "gate": record.gate.value,
         "args": record.args,

@@ -12,7 +12,7 @@ from cutonce.digests import whole_numbers
 from cutonce.errors import did_you_mean
 from cutonce.schemas import allowed_types, branches, compile_schema, properties, type_of
 from cutonce_adapters.base import Json
-from cutonce_adapters.wire import decode, member, to_text
+from cutonce_adapters.wire import decode, deeper_than, member, to_text
 
 _MAX_ERRORS = 5
 
@@ -20,8 +20,14 @@ _MAX_ERRORS = 5
 class Parameters:
     """A tool's input schema. Creating one raises ValueError if the schema cannot be used."""
 
-    def __init__(self, schema: Json) -> None:
+    def __init__(self, schema: Json, nesting: int = 64, *, defaults: bool = False) -> None:
+        """`defaults` fills in the defaults of absent arguments, where no backend is there to do it."""
         self.schema = schema
+        self._nesting = nesting
+        declared = member(schema, "properties") if defaults else {}
+        self._defaults = {
+            name: each["default"] for name, each in declared.items() if "default" in member(declared, name)
+        }
         self._validator = compile_schema(schema)
 
     @cached_property
@@ -33,23 +39,25 @@ class Parameters:
 
     def normalise(self, args: Json, *, partial: bool = False) -> Json:
         """Mends what models commonly get wrong, or raises `invalid`. `partial` only mends."""
-        args = whole_numbers(args)
-        if self._validator.is_valid(args):
-            return args
-        args = whole_numbers(self._mend(args, self.schema))
-        if not partial and (errors := list(itertools.islice(self._validator.iter_errors(args), _MAX_ERRORS))):
+        mended: Json = whole_numbers(self._defaults | args)
+        if self._validator.is_valid(mended):
+            return mended
+        mended = whole_numbers(self._defaults | self._mend(mended, self.schema, self._nesting))
+        if not partial and (errors := list(itertools.islice(self._validator.iter_errors(mended), _MAX_ERRORS))):
             raise Refusal(Status.INVALID, " ".join(map(self._explain, errors)))
-        return args
+        return mended
 
-    def _mend(self, value: Any, schema: Any) -> Any:
-        """Changes a value only where the schema forbids its type."""
+    def _mend(self, value: Any, schema: Any, room: int) -> Any:
+        """Changes a value only where the schema forbids its type. `room` is how deep it may nest."""
         allowed = allowed_types(schema, self.schema)
         if type_of(value) not in allowed:
             value = _converted(value, allowed)
+            if deeper_than(room, value):
+                raise too_deep(self._nesting)
         parts = branches(schema, self.schema)
         if isinstance(value, list):
             items = {"anyOf": [part["items"] for part in parts if isinstance(part.get("items"), dict)]}
-            return [self._mend(each, items) for each in value] if items["anyOf"] else value
+            return [self._mend(each, items, room - 1) for each in value] if items["anyOf"] else value
         if not isinstance(value, dict):
             return value
         required = {name for part in parts if isinstance(part.get("required"), list) for name in part["required"]}
@@ -60,7 +68,7 @@ class Parameters:
             if not (declared or extras):
                 mended[key] = each
             elif key in required or each not in (None, "") or self._allows(each, declared or extras):
-                mended[key] = self._mend(each, {"anyOf": declared or extras})
+                mended[key] = self._mend(each, {"anyOf": declared or extras}, room - 1)
         return mended
 
     def _allows(self, blank: str | None, declared: list[Any]) -> bool:
@@ -87,10 +95,15 @@ class Parameters:
         return f"{f'`{path[:200]}`' if path else 'The arguments'}: {message}."
 
 
+def too_deep(limit: int) -> Refusal:
+    return Refusal(Status.INVALID, f"The arguments nest more than {limit} deep (limits.nesting). Flatten them.")
+
+
 def _converted(value: Any, allowed: frozenset[str]) -> Any:
     if isinstance(value, str):
         with contextlib.suppress(ValueError):
-            parsed = whole_numbers(decode(value))
+            parsed = decode(value)
+            parsed = whole_numbers(parsed) if isinstance(parsed, float) else parsed
             if parsed is not None and type_of(parsed) in allowed:
                 return parsed
     # A decimal is not converted, as the agent may have meant 1.10.

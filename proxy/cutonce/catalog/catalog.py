@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from cutonce.catalog.arguments import Parameters
@@ -18,12 +18,11 @@ from cutonce.catalog.routes import (
     Route,
     ToolRoute,
 )
+from cutonce.catalog.secrets import secret_inputs
 from cutonce.catalog.tools import Tool, digested
-from cutonce.policy.expressions import Paths
 from cutonce.policy.fields import NAME, Gate, Risk
 from cutonce.policy.model import Declared, Intent, Merge, Policy, backend_of
 from cutonce.policy.steps import Step
-from cutonce.policy.templates import Template
 from cutonce_adapters.base import Json
 from cutonce_adapters.wire import member
 
@@ -142,7 +141,7 @@ class Catalog:
         for name, merge in policy.merges.items():
             yield self._merged_route(name, merge)
         for name, tripwire in policy.tripwires.items():
-            yield ClosedRoute(reason=tripwire.message, tripwire=True, **_listing(name, tripwire, {Gate.ALLOW}))
+            yield ClosedRoute(reason=tripwire.message, tripwire=True, **self._listing(name, tripwire, {Gate.ALLOW}))
         for kind in policy.builtins:
             yield self.builtin(kind)
 
@@ -156,23 +155,23 @@ class Catalog:
             kind=kind,
             backends=frozenset(self.policy.backends),
             redact=redact,
-            **_listing(kind, declared, gates),
+            **self._listing(kind, declared, gates),
         )
 
     def _intent_route(self, name: str, intent: Intent) -> Route:
         policy = self.policy
         reach = policy.reach(intent.steps())
         applied = [self.tools.get(step.call) for step in intent.apply if step.call]
+        redact = secret_inputs(policy, intent.steps())
         if self.read_only and any(tool is None or Risk.READ not in tool.risks for tool in applied):
-            return ClosedRoute(reason=READ_ONLY, **_listing(name, intent, set()))
-        flows = [(step.call, step.with_) for step in intent.steps() if step.call]
+            return ClosedRoute(reason=READ_ONLY, redact=redact, **self._listing(name, intent, set()))
         return IntentRoute(
             intent=intent,
             vars=policy.vars_for(reach),
             denials=Denials(policy, name, by_glob=False),
             backends=frozenset(map(backend_of, reach)),
-            redact=self._secret_inputs(flows),
-            **_listing(name, intent, self._intent_gates(intent), reads=not intent.apply),
+            redact=redact,
+            **self._listing(name, intent, self._intent_gates(intent), reads=not intent.apply),
         )
 
     def _intent_gates(self, intent: Intent) -> set[Gate]:
@@ -189,7 +188,7 @@ class Catalog:
         writes = [of(step, _PASSABLE) for step in calls]
         certain = [min(gates) for gates, step in zip(writes, calls, strict=True) if not (step.when or step.for_each)]
         # A plan that is not empty makes at least one of the calls in `apply`, and all that have no condition.
-        floor = max([intent.gate or Gate.ALLOW, min(map(min, writes), default=Gate.ALLOW), *certain])
+        floor = max([intent.gate or Gate.ALLOW, min(map(min, writes), default=self.policy.gates.read), *certain])
         raised = {self.policy.gates.destructive} if intent.destructive_when else set()
         return {max(gate, floor) for gate in raised.union({floor}, *reads, *writes)}
 
@@ -207,8 +206,8 @@ class Catalog:
             vars=self.policy.vars_for(targets),
             denials=Denials(self.policy, name, by_glob=False),
             backends=frozenset(map(backend_of, reach)),
-            redact=self._secret_inputs([(route.call, route.with_) for route in merge.routes if route.call]),
-            **_listing(name, merge, gates if targets else {Gate.ALLOW}, reads=reads),
+            redact=secret_inputs(self.policy, merge.routes),
+            **self._listing(name, merge, gates if targets else {Gate.ALLOW}, reads=reads),
         )
 
     def _gates_of(self, tool: Tool) -> set[Gate]:
@@ -216,35 +215,15 @@ class Catalog:
         reads = [self.tools[each] for each in self.policy.reach(iter(tool.spec.plan)) if each in self.tools]
         return tool.gates | {max(own, gate) for own in tool.gates for read in reads for gate in read.gates}
 
-    def _secret_inputs(self, flows: Iterable[tuple[str, Template | None]]) -> tuple[str, ...]:
-        """The arguments of an intent or a merge that end up in a tool's redacted ones."""
-        secret: list[str] = []
-        for tool, arguments in flows:
-            for name in self.policy.tools[tool].redact if tool in self.policy.tools else ():
-                for at, hole in arguments.holes if arguments else ():
-                    if at and at[0] == name.split(".")[0]:
-                        secret += _dotted(hole.paths.get("args") or {})
-                secret += [name] if arguments is None or not isinstance(arguments.source, dict) else []
-        return tuple(dict.fromkeys(secret))
-
-
-def _dotted(paths: Paths) -> list[str]:
-    return [
-        name
-        for key, below in paths.items()
-        for name in ([f"{key}.{rest}" for rest in _dotted(below)] if below else [key])
-    ]
-
-
-def _listing(name: str, declared: Declared, gates: set[Gate], *, reads: bool = False) -> Json:
-    """The fields of a route for a tool that the policy declares. With no gate to pass, it is not listed."""
-    parameters = Parameters(declared.input)
-    controls = Controls(gates, parameters.properties)
-    definition = {
-        "name": name,
-        "description": declared.description,
-        "inputSchema": controls.advertise(declared.input),
-    }
-    definition |= {"annotations": {"readOnlyHint": True}} if reads else {}
-    listed = definition if gates - {Gate.DENY} else None
-    return {"name": name, "parameters": parameters, "controls": controls, "definition": listed}
+    def _listing(self, name: str, declared: Declared, gates: set[Gate], *, reads: bool = False) -> Json:
+        """The fields of a route for a tool that the policy declares. With no gate to pass, it is not listed."""
+        parameters = Parameters(declared.input, self.policy.limits.nesting, defaults=isinstance(declared, Intent))
+        controls = Controls(gates, parameters.properties)
+        definition = {
+            "name": name,
+            "description": declared.description,
+            "inputSchema": controls.advertise(declared.input),
+        }
+        definition |= {"annotations": {"readOnlyHint": True}} if reads else {}
+        listed = definition if gates - {Gate.DENY} else None
+        return {"name": name, "parameters": parameters, "controls": controls, "definition": listed}

@@ -19,6 +19,10 @@ class Consent(NamedTuple):
     dry_run: bool | None = None
     token: str | None = None
 
+    def forbids(self, args: Json) -> bool:
+        """Whether sending these would turn the agent's `dryRun: true` into false, which not even a read may."""
+        return bool(self.dry_run) and args.get(DRY_RUN) is False
+
 
 _SILENT = Consent()
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from cutonce.catalog.arguments import Parameters
-from cutonce.catalog.controls import Controls
+from cutonce.catalog.controls import DRY_RUN, Controls
 from cutonce.catalog.deciding import Denials
 from cutonce.catalog.tools import Tool
 from cutonce.policy.model import Intent, Merge, Replacement
@@ -21,6 +21,14 @@ class Route:
     redact: tuple[str, ...] = ()
     definition: Json | None = None
     """What agents are shown, or None if the name is not listed."""
+
+    def applying(self, args: Json) -> Json:
+        """A gate takes over a tool's own `dryRun`, and applies with false."""
+        return {**args, DRY_RUN: False} if self.controls.gated and self.parameters.accepts(DRY_RUN, "boolean") else args
+
+    def normalise(self, args: Json) -> Json:
+        """For a tool that the policy declares. A backend's tool has `Tool.complete`."""
+        return self.parameters.normalise(self.applying(args))
 
 
 @dataclass(frozen=True, kw_only=True)

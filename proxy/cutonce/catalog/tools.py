@@ -9,9 +9,10 @@ from typing import Any
 from cutonce.catalog.arguments import Parameters
 from cutonce.catalog.controls import DRY_RUN
 from cutonce.catalog.deciding import Rulebook
-from cutonce.policy.expressions import Scope
+from cutonce.policy.expressions import UNKNOWN, NotYetKnown, Scope
 from cutonce.policy.fields import NAME, Gate, Risk
 from cutonce.policy.model import Policy, ToolSpec
+from cutonce.policy.templates import Template
 from cutonce_adapters.base import Json
 
 _UNCHANGED = ToolSpec.model_construct()
@@ -46,7 +47,9 @@ class Tool:
         self.name: str = definition["name"]
         self.id = f"{backend}.{self.name}"
         self.definition: Json = definition
-        self.parameters = Parameters(schema if "type" in schema else {"type": "object", **schema})
+        self.parameters = Parameters(
+            schema if "type" in schema else {"type": "object", **schema}, policy.limits.nesting
+        )
         self.spec = policy.tools.get(self.id, _UNCHANGED)
         self.vars = policy.backends[backend].vars
         self.rulebook = Rulebook(policy, self.id, definition, read_only=read_only)
@@ -70,13 +73,20 @@ class Tool:
         if fixed := self.spec.fixed:
             given = {key: value for key, value in args.items() if key not in fixed}
             scope: Scope = self.scope(self.parameters.normalise(given, partial=True), caller)
-            args = given | {key: value.render(scope) for key, value in fixed.items()}
+            args = given | {key: _fixed(value, scope) for key, value in fixed.items()}
         return self.parameters.normalise(args, partial=partial)
 
     @cached_property
     def _applies_with_false(self) -> bool:
         """A gate takes over the tool's own `dryRun`, whose default may be not to write."""
         return bool(self.gates - {Gate.ALLOW}) and self.parameters.accepts(DRY_RUN, "boolean")
+
+
+def _fixed(value: Template, scope: Scope) -> Any:
+    try:
+        return value.render(scope)
+    except NotYetKnown:
+        return UNKNOWN
 
 
 def valid_name(name: str) -> str:

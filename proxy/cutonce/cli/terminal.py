@@ -30,9 +30,14 @@ def print_json(value: Any) -> None:
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[Any]], *, right: Sequence[str] = ()) -> None:
     table = Table(box=None, pad_edge=False, header_style="bold")
     for heading in headings:
-        table.add_column(heading, justify="right" if heading in right else "left", overflow="fold")
+        # An id that is folded cannot be copied.
+        table.add_column(
+            heading, justify="right" if heading in right else "left", overflow="fold", no_wrap=heading == "ID"
+        )
     for row in rows:
-        table.add_row(*(cell if isinstance(cell, Text) else Text(visible(str(cell or ""))) for cell in row))
+        table.add_row(
+            *(cell if isinstance(cell, Text) else Text(visible("" if cell is None else str(cell))) for cell in row)
+        )
     console().print(table)
 
 
@@ -67,6 +72,7 @@ def print_plan(record: PlanRecord, steps: list[StepRecord], now: float) -> None:
     facts = {
         "tool": record.tool,
         "caller": record.caller,
+        "backends": ", ".join(f"{name} ({where})" for name, where in presenting.backends(record).items()),
         "risk": f"{record.risk}, gate {record.gate}",
         "made": f"{presenting.span(now - record.created_at)} ago",
         "expires": record.state_at(now) in OPEN and f"in {presenting.span(record.expires_at - now)}",
@@ -76,7 +82,7 @@ def print_plan(record: PlanRecord, steps: list[StepRecord], now: float) -> None:
     }
     for name, fact in facts.items():
         if fact:
-            out.print(f"  {name:<12}{visible(str(fact))}")
+            out.print(f"  {name:<12}{visible(str(fact))}", soft_wrap=True)
     if record.reason:
         print_value(record.reason, "reason:", 1)
     if record.shown != [{"tool": call["tool"], "args": call["args"]} for call in record.calls]:

@@ -4,6 +4,7 @@
     context    decides on a backend call and sends it; nothing else does either
     planning   works out the writes that a call would make
     gating     holds a plan until its gate is passed
+    offers     puts a held plan into words for the agent
     applying   journals and sends the writes
     rollback   undoes them, after a failure or a crash
 

@@ -1,12 +1,13 @@
 """Runs a plan: each write is journalled, then sent, and a failure takes the earlier ones back."""
 
 import dataclasses
+import functools
 import logging
 
-from cutonce.answers import Answer, Refusal, Result, Status, say
+from cutonce.answers import Answer, Refusal, Result, Status, say, shortened
 from cutonce.engine import stepping
 from cutonce.engine.context import Context
-from cutonce.engine.plans import Plan
+from cutonce.engine.plans import Plan, Script
 from cutonce.engine.preparing import Prepared, Preparer
 from cutonce.engine.rehearsing import leaves, too_many_writes
 from cutonce.engine.rollback import report, roll_back
@@ -30,7 +31,11 @@ class Run:
         self._record = record
         self._journal = journal
         self._preparer = Preparer(context, undoing=record.gate if plan.undoes else None)
-        self._may_destroy = plan.undoes is not None or any(call.risk is Risk.DESTRUCTIVE for call in plan.calls)
+        self._risks: dict[tuple[int, int] | None, Risk] = {}
+        """For each step, the highest risk that was shown."""
+        for call in plan.calls:
+            self._risks[call.origin] = max(call.risk, self._risks.get(call.origin, Risk.READ))
+        self._limit = context.policy.limits.result_bytes
         # An allowed call can simply be repeated, so its backend may ask the client to do that.
         self._relay = Relay.META if not plan.plain else Relay.ALL if record.gate is Gate.ALLOW else Relay.PROGRESS
         self._refused: Result | None = None
@@ -47,7 +52,7 @@ class Run:
         scopes = [dict(script.scope) for script in self._plan.scripts]
         try:
             for script, scope in zip(self._plan.scripts, scopes, strict=True):
-                await stepping.perform(script.steps, scope, self._call)
+                await stepping.perform(script.steps, scope, functools.partial(self._call, script))
         except (Refusal, ExpressionError) as error:
             await roll_back(self._context, self._journal)
             answer = report(self._record, self._journal.steps, self._context.mask(str(error)))
@@ -68,31 +73,33 @@ class Run:
             note = self._context.mask(f"Everything was applied, but `returns` could not be worked out: {error}")
         if isinstance(value, Answer):
             return self._tagged(dataclasses.replace(value, status=Status.APPLIED, plan_id=record.id))
-        return say(Status.APPLIED, record.id, planId=record.id, plan=record.shown, result=value, reason=note)
+        result = shortened(value, self._limit)
+        return say(Status.APPLIED, record.id, planId=record.id, plan=record.shown, result=result, reason=note)
 
     def _tagged(self, answer: Answer) -> Answer:
+        """For an answer that is a tool's own, and so has no field for the plan's id."""
+        answer = answer.within(self._limit)
         if self._record.gate is not Gate.ALLOW or any(step.undo for step in self._journal.steps):
             meta = member(answer.result, "_meta") | {"cutonce/planId": self._record.id}
             answer.result = {**answer.result, "_meta": meta}
         return answer
 
-    async def _call(self, step: Step, scope: Scope) -> Result:
+    async def _call(self, script: Script, step: Step, scope: Scope) -> Result:
         context = self._context
         tool, args = context.tool(str(step.call)), stepping.arguments(step, scope)
         # The turn is taken first, so that no write of ours comes between the fresh snapshot and this one.
         async with context.turn_to_write(tool):
             call = await self._preparer.prepare(tool.id, args)
-            self._check_no_stricter(call)
+            self._check_no_stricter(call, self._risks.get((id(script), id(step)), Risk.READ))
             if call.writes:
                 return await self._write(step, scope, call)
         result = await context.read(tool, call.args, self._relay)
         self._refused = None if result.ok else result
         return stepping.checked(step, result)
 
-    def _check_no_stricter(self, call: Prepared) -> None:
+    def _check_no_stricter(self, call: Prepared, shown: Risk) -> None:
         risk, gate = call.decision.risk, call.decision.gate
-        riskier = risk > self._plan.risk or (risk is Risk.DESTRUCTIVE and not self._may_destroy)
-        if gate > self._record.gate or (riskier and not self._plan.undoes):
+        if gate > self._record.gate or (risk > shown and not self._plan.undoes):
             changed = f"With its final arguments, `{call.tool.id}` is {risk} and needs the gate `{gate}`"
             raise Refusal(Status.FAILED, f"{changed}, which is more than this plan passed.")
 

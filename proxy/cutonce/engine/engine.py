@@ -4,8 +4,9 @@ import functools
 import time
 from typing import Any
 
-from cutonce.answers import Answer, Refusal, Status, cut, say
-from cutonce.catalog.controls import DRY_RUN, Consent
+from cutonce.answers import Answer, Refusal, Status, say
+from cutonce.catalog.arguments import too_deep
+from cutonce.catalog.controls import Consent
 from cutonce.catalog.routes import (
     BuiltinRoute,
     ClosedRoute,
@@ -17,8 +18,9 @@ from cutonce.catalog.routes import (
 )
 from cutonce.catalog.tools import Caller, Tool
 from cutonce.engine import planning
-from cutonce.engine.context import Context, World
-from cutonce.engine.gating import Call, Gatekeeper
+from cutonce.engine.context import Context, Superseded, World
+from cutonce.engine.gating import Gatekeeper
+from cutonce.engine.offers import Call
 from cutonce.engine.plans import Plan
 from cutonce.engine.preparing import Preparer
 from cutonce.engine.recording import record_call
@@ -33,11 +35,12 @@ from cutonce_adapters.wire import deeper_than
 
 
 async def call(world: World, name: str, arguments: Any, caller: Caller, peer: Peer | None = None) -> Answer:
-    """Answers any call, however wrong, and records it."""
+    """Answers any call, however wrong, and records it. On `Superseded`, start it over in the new world."""
     context, started = Context(world, caller, peer), time.perf_counter()
     route = world.catalog.routes.get(name)
     args: Json | None = None
     answer: Answer | None = None
+    starts_over = False
     try:
         args = _checked(arguments, context.policy.limits.nesting)
         if route is None:
@@ -50,12 +53,14 @@ async def call(world: World, name: str, arguments: Any, caller: Caller, peer: Pe
         answer = say(Status.FAILED, reason=context.mask(str(error)))
     except LedgerError as error:
         answer = say(Status.FAILED, reason=f"{error}. This call wrote nothing.")
+    except Superseded:
+        starts_over = True
+        raise
     finally:
-        record_call(context, name, route, args, answer, time.perf_counter() - started)
+        if not starts_over:
+            record_call(context, name, route, args, answer, time.perf_counter() - started)
     if answer.plan_id and answer.status not in (Status.PLANNED, Status.UNCHANGED):
         await world.ledger.audit.flush()
-    if (limit := context.policy.limits.result_bytes) and answer.status in (Status.PASSED, Status.APPLIED):
-        answer.result = cut(answer.result, limit)
     return answer
 
 
@@ -65,7 +70,7 @@ def _checked(arguments: Any, nesting: int) -> Json:
     if not isinstance(arguments, dict):
         raise Refusal(Status.INVALID, "The arguments must be a JSON object that maps names to values.")
     if deeper_than(nesting, arguments):
-        raise Refusal(Status.INVALID, f"The arguments nest more than {nesting} deep (limits.nesting). Flatten them.")
+        raise too_deep(nesting)
     return arguments
 
 
@@ -80,7 +85,7 @@ def _unknown(world: World, name: str) -> Refusal:
 
 async def _resolve(context: Context, route: Route, args: Json, consent: Consent) -> Answer:
     if isinstance(route, ToolRoute):
-        return await _tool(context, route, route.tool, args, consent)
+        return await _tool(context, route, route.tool, route.applying(args), consent)
     if isinstance(route, ReplacedRoute):
         return await _rewrite(context, route, args)
     if isinstance(route, ClosedRoute):
@@ -90,27 +95,23 @@ async def _resolve(context: Context, route: Route, args: Json, consent: Consent)
         context.gate = Gate.DENY
         raise Refusal(Status.DENIED, route.reason)
     context.via = context.target = route.name
-    args = _declared(route, args)
+    args = route.normalise(args)
     if isinstance(route, MergedRoute):
         return await _tool(context, route, *delegate(context, route, args), consent)
     return await Gatekeeper(context, Call(route, args, functools.partial(_plan, context, route, args))).admit(consent)
-
-
-def _declared(route: Route, args: Json) -> Json:
-    """Normalises the arguments of a tool that the policy declares, whose own `dryRun` a gate takes over."""
-    taken_over = route.controls.gated and route.parameters.accepts(DRY_RUN, "boolean")
-    return route.parameters.normalise({**args, DRY_RUN: False} if taken_over else args)
 
 
 async def _tool(context: Context, route: Route, tool: Tool, args: Json, consent: Consent) -> Answer:
     context.target = tool.id
     # For a tool that is always denied, advice on its arguments would only mislead.
     args = tool.complete(args, context.caller, partial=not tool.gates)
-    if not consent.token:
+    if not (consent.token or consent.forbids(args)):
         decision = await context.decide(tool, args)
         context.risk, context.gate = decision.risk, decision.gate
         if decision.gate is Gate.ALLOW and decision.risk is Risk.READ and not tool.needs_planning:
-            return planning.shape(tool, tool.scope(args, context.caller), await context.read(tool, args, Relay.ALL))
+            result = await context.read(tool, args, Relay.ALL)
+            answer = planning.shape(tool, tool.scope(args, context.caller), result)
+            return answer.within(context.policy.limits.result_bytes)
     plan = functools.partial(planning.plan_tool, context, tool, args)
     return await Gatekeeper(context, Call(route, args, plan, tool)).admit(consent)
 
@@ -140,7 +141,8 @@ def rewrite(context: Context, route: ReplacedRoute, args: Json) -> tuple[Route, 
         context.enforce(tool.rulebook.denials.check(scope), tool.id)
         for name, each in rewrites:
             if each.when is None or Preparer(context).holds(each.when, scope, ("intents", name, "replaces")):
-                return context.world.catalog.routes[name], _rendered(each.with_, scope) if each.with_ else scope["args"]
+                intent = context.world.catalog.routes[name]
+                return intent, intent.controls.split(_rendered(each.with_, scope) if each.with_ else scope["args"])[0]
     context.gate = Gate.DENY
     intents = " or ".join(f"`{name}`" for name in dict(route.replacements))
     raise Refusal(Status.DENIED, f"`{route.name}` is not available by itself. Call {intents} instead.")
@@ -151,7 +153,7 @@ async def _rewrite(context: Context, route: ReplacedRoute, args: Json) -> Answer
     if isinstance(intent, ClosedRoute):
         raise Refusal(Status.DENIED, intent.reason)
     context.via = context.target = intent.name
-    args = _declared(intent, args)
+    args = intent.normalise(args)
     rewritten = Call(intent, args, functools.partial(_plan, context, intent, args), rewritten=True)
     return await Gatekeeper(context, rewritten).admit(Consent(dry_run=True))
 
@@ -186,4 +188,4 @@ def _batched(context: Context, entry: Json) -> tuple[Tool, Json]:
     args, consent = route.controls.split(entry.get("args", {}))
     if consent.dry_run:
         raise Refusal(Status.INVALID, "`dryRun` belongs on the batch itself, not on one of its calls.")
-    return (route.tool, args) if isinstance(route, ToolRoute) else delegate(context, route, _declared(route, args))
+    return (route.tool, args) if isinstance(route, ToolRoute) else delegate(context, route, route.normalise(args))

@@ -3,41 +3,25 @@
 import asyncio
 import secrets
 import time
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from collections.abc import Callable
 from typing import Any
 
-from cutonce.answers import Answer, Refusal, Status, say
-from cutonce.catalog.controls import DRY_RUN, Consent
-from cutonce.catalog.routes import Route
-from cutonce.catalog.tools import Tool
+from cutonce.answers import Answer, Refusal, Status, say, shortened
+from cutonce.catalog.controls import Consent
 from cutonce.digests import digest
 from cutonce.engine.applying import Run, stored_answer
-from cutonce.engine.context import Context
+from cutonce.engine.context import Context, Superseded
+from cutonce.engine.offers import Call, offer, rejection
 from cutonce.engine.plans import Plan
 from cutonce.engine.preparing import Preparer
 from cutonce.ledger.journal import LeaseLost
 from cutonce.ledger.plans import TooManyPending
-from cutonce.ledger.records import OPEN, PlanRecord, State
+from cutonce.ledger.records import OPEN, LedgerError, PlanRecord, State
 from cutonce.policy.expressions import ExpressionError
 from cutonce.policy.fields import Gate, Risk
 from cutonce_adapters.base import Json, Relay
-from cutonce_adapters.wire import to_text
 
 _STATUS = {Gate.CONFIRM: Status.NEEDS_CONFIRMATION, Gate.APPROVE: Status.NEEDS_APPROVAL}
-
-
-@dataclass(frozen=True)
-class Call:
-    """A call as gates see it."""
-
-    route: Route
-    args: Json
-    make_plan: Callable[[], Awaitable[Plan]]
-    tool: Tool | None = None
-    """For a plain or merged tool, the backend's tool that `args` are for."""
-    rewritten: bool = False
-    """The agent asked for something narrower, so it must see the plan and make this call itself."""
 
 
 class Gatekeeper:
@@ -52,11 +36,11 @@ class Gatekeeper:
         self._key = digest([self._scope, context.caller.id, call.route.name, call.tool and call.tool.id, call.args])
 
     async def admit(self, consent: Consent) -> Answer:
-        while True:
-            if answer := await (
-                self._with_token(consent.token, consent) if consent.token else self._without_token(consent)
-            ):
-                return answer
+        answer = None
+        while answer is None:
+            self._check_current()
+            answer = await (self._with_token(consent.token, consent) if consent.token else self._without_token(consent))
+        return answer
 
     async def apply_for(self, person: str, shown: Plan) -> Answer:
         """Applies a plan that a person has just been shown, if it is still the same."""
@@ -75,13 +59,13 @@ class Gatekeeper:
             await self._plans.release(live)
             return None
         if live and live.state is State.REJECTED:
-            return _rejection(live)
+            return rejection(live)
         if live and live.gate is Gate.PREVIEW and consent.dry_run is False:
             return await self._use(live)
         plan = await self._plan()
         if not plan.calls and not plan.reads_only:
             return self._present(Status.UNCHANGED, plan, None)
-        if plan.gate is Gate.ALLOW and plan.risk is Risk.READ:
+        if plan.gate is Gate.ALLOW and plan.risk is Risk.READ and not consent.forbids(self._call.args):
             return await self._read(plan)
         if plan.gate is Gate.ALLOW and not consent.dry_run:
             return await self._start(plan)
@@ -101,7 +85,7 @@ class Gatekeeper:
         if state is State.EXPIRED or (state is State.REJECTED and record.expires_at <= now):
             raise Refusal(Status.INVALID, f"This token has expired. {again}")
         if state is State.REJECTED:
-            return _rejection(record)
+            return rejection(record)
         if state is State.STALE:
             return await self._successor()
         if state not in OPEN:
@@ -109,12 +93,19 @@ class Gatekeeper:
         if consent.dry_run:
             return await self._without_token(consent)
         if state is State.PENDING and record.gate is Gate.APPROVE:
-            if (
-                await self._wait(record, State.PENDING, self._context.policy.approvals.wait)
-            ).state is not State.PENDING:
-                return None
-            return self._show(Status.NEEDS_APPROVAL, record.shown, record.impact, record)
+            return await self._await_approval(record)
         return await self._use(record)
+
+    async def _await_approval(self, record: PlanRecord) -> Answer | None:
+        closing, clock = self._context.world.closing, self._ledger.clock
+        deadline = time.monotonic() + self._context.policy.approvals.wait
+
+        def over() -> bool:
+            return time.monotonic() >= deadline or clock() >= record.expires_at or closing.is_set()
+
+        if (await self._wait(record, State.PENDING, over)).state_at(clock()) is not State.PENDING:
+            return None
+        return offer(self._call, self._context.mask, Status.NEEDS_APPROVAL, record.shown, record.impact, record)
 
     async def _use(self, record: PlanRecord) -> Answer | None:
         """Plans again, and applies if nothing has changed."""
@@ -134,20 +125,23 @@ class Gatekeeper:
 
     async def _outcome_if_used(self, record: PlanRecord) -> Answer | None:
         latest = await self._wait(record, State.RUNNING, fresh=True)
+        if latest.state is State.STALE:
+            # Starting over would use up the successor's preview, which this call has not been shown.
+            return await self._successor()
         return stored_answer(latest) if latest.answer else None
 
-    async def _successor(self) -> Answer | None:
-        """Answers a stale token with the plan that now speaks for its call."""
-        live = await self._plans.live(self._key)
-        if live and live.state is State.RUNNING:
-            await self._wait(live, State.RUNNING)
-            return None
-        if live and live.expires_at <= self._ledger.clock():
-            await self._plans.release(live)
-            return None
-        if live and live.state is State.REJECTED:
-            return _rejection(live)
-        return await self._offer(await self._plan(), live, Status.STALE)
+    async def _successor(self) -> Answer:
+        """Answers a use of a stale plan with the plan that now speaks for its call."""
+        while True:
+            live = await self._plans.live(self._key)
+            if live and live.state is State.RUNNING:
+                await self._wait(live, State.RUNNING)
+            elif live and live.expires_at <= self._ledger.clock():
+                await self._plans.release(live)
+            elif live and live.state is State.REJECTED:
+                return rejection(live)
+            elif answer := await self._offer(await self._plan(), live, Status.STALE):
+                return answer
 
     async def _offer(self, plan: Plan, live: PlanRecord | None, status: Status | None) -> Answer | None:
         """Shows a plan, and keeps it for the call that will apply it."""
@@ -197,9 +191,10 @@ class Gatekeeper:
                 await Preparer(self._context).perform(script.steps, scope)
         value = plan.conclude(scopes)
         self._count_savings(plan)
+        limit = self._context.policy.limits.result_bytes
         if isinstance(value, Answer):
-            return value
-        return say(Status.APPLIED, plan=self._context.mask(plan.shown), result=value)
+            return value.within(limit)
+        return say(Status.APPLIED, plan=plan.shown(self._context.mask), result=shortened(value, limit))
 
     async def _start(self, plan: Plan, **fields: Any) -> Answer:
         """Runs a plan that has no earlier record."""
@@ -229,10 +224,18 @@ class Gatekeeper:
         try:
             answer = await Run(self._context, plan, record, journal).apply()
         except LeaseLost:
-            return stored_answer(await self._wait(record, State.RUNNING, fresh=True))
+            return await self._taken_over(record)
         if answer.status is Status.APPLIED:
             self._count_savings(plan)
         return answer
+
+    async def _taken_over(self, record: PlanRecord) -> Answer:
+        try:
+            return stored_answer(await self._wait(record, State.RUNNING, fresh=True))
+        except LedgerError as error:
+            # Writes may have been sent, so this must not reach the agent as `failed`.
+            reason = f"Another process took this run over, and its outcome cannot be read: {error}."
+            return say(Status.NEEDS_ATTENTION, record.id, planId=record.id, plan=record.shown, reason=reason)
 
     def _count_savings(self, plan: Plan) -> None:
         own_calls = 1 if plan.gate is Gate.ALLOW else 2
@@ -240,17 +243,23 @@ class Gatekeeper:
             self._context.world.metrics.round_trips_saved.inc(max(self._context.backend_calls - own_calls, 0))
 
     async def _wait(
-        self, record: PlanRecord, state: State, limit: float | None = None, *, fresh: bool = False
+        self, record: PlanRecord, state: State, over: Callable[[], bool] = lambda: False, *, fresh: bool = False
     ) -> PlanRecord:
-        """The plan once it has left `state`, or the time is up. Any process may be the one to move it."""
-        started, pause = time.monotonic(), 0.01
+        """The plan once it has left `state`, or the wait is `over`. Any process may be the one to move it."""
+        pause = 0.01
         record = (await self._plans.get(record.id) or record) if fresh else record
-        while record.state is state and (limit is None or time.monotonic() - started < limit):
+        while record.state is state and not over():
             await asyncio.sleep(pause := min(2 * pause, 0.25))
             record = await self._plans.get(record.id) or record
         return record
 
+    def _check_current(self) -> None:
+        """A call that has yet to write must not go on under a policy that has been replaced."""
+        if self._context.world.superseded.is_set():
+            raise Superseded
+
     def _lease(self) -> Json:
+        self._check_current()
         if self._context.world.closing.is_set():
             raise Refusal(Status.FAILED, "The proxy is shutting down. Nothing was written; repeat the call shortly.")
         return {
@@ -263,64 +272,22 @@ class Gatekeeper:
         return PlanRecord(
             state=state,
             caller=context.caller.id,
+            roles=list(context.caller.roles),
             tool=self._call.route.name,
-            args=self._masked_args(),
+            args=self._call.masked(context.mask),
             call_key=self._key,
             scope=self._scope,
             risk=plan.risk,
             gate=plan.gate,
             fingerprint=plan.fingerprint,
-            shown=context.mask(plan.shown),
-            calls=context.mask(plan.listed),
+            shown=plan.shown(context.mask),
+            calls=plan.listed(context.mask),
             impact=context.mask(plan.impact),
             created_at=now,
             expires_at=now + context.policy.approvals.ttl,
             **fields,
         )
 
-    def _masked_args(self) -> Any:
-        call, mask = self._call, self._context.mask
-        return mask(mask.arguments(call.args, call.tool.spec.redact if call.tool else call.route.redact))
-
     def _present(self, status: Status, plan: Plan, record: PlanRecord | None) -> Answer:
-        return self._show(status, self._context.mask(plan.shown), self._context.mask(plan.impact), record)
-
-    def _show(self, status: Status, shown: list[Any], impact: Any, record: PlanRecord | None) -> Answer:
-        gate = record.gate if record else Gate.ALLOW
-        token = record.id if record and gate > Gate.PREVIEW else None
-        advice = self._next(record, token) if shown else None
-        reason = "Something changed since the plan was shown. Nothing ran." if status is Status.STALE else None
-        return say(
-            status,
-            record.id if record else None,
-            plan=shown,
-            impact=impact,
-            confirmToken=token,
-            reason=reason,
-            next=advice,
-        )
-
-    def _next(self, record: PlanRecord | None, token: str | None) -> str:
-        route = self._call.route
-        action = f"repeat the call with {route.controls.token_name if token else 'dryRun: false'}"
-        if self._call.rewritten:
-            consent = {route.controls.token_name: token} if token else {DRY_RUN: False}
-            action = f"call `{route.name}` with {to_text(self._masked_args() | consent)}"
-        if record is None or record.gate is Gate.PREVIEW:
-            return f"Nothing was written. To apply this plan, {action}."
-        if record.gate is Gate.CONFIRM:
-            return f"Nothing was written. Once you are sure of this plan, {action}."
-        if record.state is State.APPROVED:
-            return f"This plan is approved. To apply it, {action}."
-        return f"Show this to the user. After they run `cutonce approve {record.id}`, {action}."
-
-
-def _rejection(record: PlanRecord) -> Answer:
-    reason = record.reason or "A person rejected this plan."
-    return say(
-        Status.REJECTED,
-        record.id,
-        plan=record.shown,
-        reason=reason,
-        next="Do not retry this call. Ask the user.",
-    )
+        mask = self._context.mask
+        return offer(self._call, mask, status, plan.shown(mask), mask(plan.impact), record)

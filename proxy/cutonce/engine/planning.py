@@ -64,7 +64,7 @@ async def plan_intent(context: Context, route: IntentRoute, args: Json) -> Plan:
     if not intent.apply:
         # Its reads have been made. A gate holds back what they found.
         plan.calls = [
-            PlannedCall(read.tool.id, read.args, Risk.READ, read.decision.gate, rehearsal.listing(read))
+            PlannedCall(read.tool.id, read.args, Risk.READ, read.decision.gate, read.tool.spec.redact)
             for read in rehearsal.preparer.reads
         ]
         plan.reads_only = True

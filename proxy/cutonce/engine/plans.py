@@ -7,6 +7,7 @@ from typing import Any
 
 from cutonce.answers import Answer
 from cutonce.digests import digest
+from cutonce.masking import Mask
 from cutonce.policy.expressions import UNKNOWN
 from cutonce.policy.fields import Gate, Risk
 from cutonce.policy.steps import ApplyStep, Step
@@ -38,10 +39,9 @@ class PlannedCall:
     args: Json
     risk: Risk
     gate: Gate
-    listing: Json
-    """The call as people see it, before secrets that were copied elsewhere are masked."""
-    origin: object = None
-    """The same for all calls of one step."""
+    redact: Sequence[str]
+    origin: tuple[int, int] | None = None
+    """The identities of its script and its step."""
     show: Any = None
     undo: Json | None = None
     leaves: str | None = None
@@ -49,6 +49,10 @@ class PlannedCall:
     pin: Any = None
     repeats: bool = False
     """Its `forEach` is known only after earlier writes."""
+
+    def masked(self, mask: Mask) -> Json:
+        """The tool's name is never masked, or an agent could hide it by passing it as a secret."""
+        return {"tool": self.tool, "args": mask(mask.arguments(self.args, self.redact))}
 
 
 @dataclass
@@ -73,16 +77,14 @@ class Plan:
         calls = [[call.tool, call.args, call.undo, call.leaves, call.repeats] for call in self.calls]
         return digest([calls, self.pin])
 
-    @property
-    def shown(self) -> list[Any]:
-        return [call.listing if call.show is None else call.show for call in self.calls]
+    def shown(self, mask: Mask) -> list[Any]:
+        return [call.masked(mask) if call.show is None else mask(call.show) for call in self.calls]
 
-    @property
-    def listed(self) -> list[Json]:
+    def listed(self, mask: Mask) -> list[Json]:
         """The real calls, for the approver."""
         return [
-            {**call.listing, "risk": call.risk.value, "undoable": call.undo is not None}
-            | ({"leaves": call.leaves} if call.leaves else {})
+            {**call.masked(mask), "risk": call.risk.value, "undoable": call.undo is not None}
+            | ({"leaves": mask(call.leaves)} if call.leaves else {})
             | ({"forEach": UNKNOWN} if call.repeats else {})
             for call in self.calls
         ]

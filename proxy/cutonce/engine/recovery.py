@@ -23,7 +23,8 @@ async def recover(world: World) -> None:
             owner = secrets.token_hex(8)
             if await world.ledger.plans.take_over(record.id, owner, lease):
                 log.warning("recovering run %s, whose owner has stopped", record.id)
-                world.runs.spawn(_roll_back(Context(world, Caller(record.caller)), record, owner, lease))
+                context = Context(world, Caller(record.caller, tuple(record.roles)))
+                world.runs.spawn(_roll_back(context, record, owner, lease))
 
 
 async def _roll_back(context: Context, record: PlanRecord, owner: str, lease: float) -> None:

@@ -8,8 +8,9 @@ from cutonce.engine import stepping
 from cutonce.engine.context import Context
 from cutonce.engine.plans import PlannedCall, Script
 from cutonce.engine.preparing import Prepared, Preparer
+from cutonce.engine.undos import is_sure_to_refuse
 from cutonce.policy.checks import NEEDS_UNDO, SPLIT_IT_OFF
-from cutonce.policy.expressions import Scope
+from cutonce.policy.expressions import UNKNOWN, Scope
 from cutonce.policy.fields import Gate, Risk
 from cutonce.policy.steps import ApplyStep, Step, ids
 from cutonce_adapters.base import Json
@@ -49,9 +50,6 @@ class Rehearsal:
             ):
                 raise Refusal(Status.DENIED, f"`{call.tool}` could not be rolled back. {NEEDS_UNDO}")
 
-    def listing(self, call: Prepared) -> Json:
-        return {"tool": call.tool.id, "args": self._context.mask.arguments(call.args, call.tool.spec.redact)}
-
     async def _call_step(self, step: Step, scope: Json, late: Set[str], script: int) -> bool:
         """Lists the step's calls, and says whether its outcome is known already."""
         repeats = bool(step.for_each and step.for_each.names & late)
@@ -64,8 +62,10 @@ class Rehearsal:
                 outcomes.append(None)
                 continue
             partial = step.with_.needs(late)
-            by_name = isinstance(step.with_.source, dict)
-            args = stepping.arguments(step, local, late) if by_name or not partial else {}
+            if partial and not isinstance(step.with_.source, dict):
+                args = dict.fromkeys(self._context.tool(str(step.call)).parameters.properties, UNKNOWN)
+            else:
+                args = stepping.arguments(step, local, late)
             call = await self.preparer.prepare(str(step.call), args, partial=partial)
             if self._undoing and not (call.writes or partial or uncertain) and self._first_look(call, script):
                 outcomes.append(stepping.checked(step, await self._context.read(call.tool, call.args)))
@@ -91,7 +91,7 @@ class Rehearsal:
         late: Set[str],
         call: Prepared,
         partial: bool,
-        origin: object,
+        origin: tuple[int, int],
         repeats: bool,
     ) -> None:
         limit = self._context.policy.limits.writes_per_plan
@@ -100,9 +100,8 @@ class Rehearsal:
         tool, spec = call.tool, call.tool.spec
         if call.writes and step.allow_error:
             raise Refusal(Status.DENIED, f"`allowError` is for reads, and `{tool.id}` is {call.decision.risk} here.")
-        listing = self.listing(call)
         planned = PlannedCall(
-            tool.id, call.args, call.decision.risk, call.decision.gate, listing, origin, repeats=repeats
+            tool.id, call.args, call.decision.risk, call.decision.gate, spec.redact, origin, repeats=repeats
         )
         self.calls.append(planned)
         self.scopes.append(call.scope)
@@ -115,6 +114,8 @@ class Rehearsal:
             undo = call.undo(step, scope)
             planned.undo = undo.freeze((late if undo.reversal is step else own_late) | undo.after_write | {"planId"})
             planned.leaves = leaves(step, scope, call, late, own_late)
+            if planned.undo and is_sure_to_refuse(planned.undo):
+                planned.undo = planned.leaves = None  # Nobody may be told that it can be taken back.
         if spec.impact:
             planned.impact = spec.impact.render(call.scope, own_late)
         elif (preview := call.scope.get("preview")) is not None:

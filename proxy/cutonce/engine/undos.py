@@ -58,6 +58,14 @@ class Undo:
         return all(not step.names & self.after_write for step in steps) and any(step.idempotent for step in steps)
 
 
+def is_sure_to_refuse(frozen: Json) -> bool:
+    """Whether one of its `require` steps is already known not to hold."""
+    steps, known = thaw(frozen)
+    return any(
+        step.require and not (step.when or step.for_each) and known.get(step.require.key) is False for step in steps
+    )
+
+
 def thaw(frozen: Json) -> tuple[Sequence[UndoStep], Json]:
     return _parse(encode(frozen["steps"])), dict(frozen["scope"])
 
