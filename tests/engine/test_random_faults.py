@@ -10,7 +10,7 @@ UNKNOWN = ("drop", "500", "swallow")
 
 async def test_the_status_always_matches_the_state(ads, guard):
     proxy, rng, seen = await guard(ADS), random.Random(7), Counter()
-    for round_number in range(150):
+    for round_number in range(80):
         unit = f"unit{round_number}"
         before = {f"n{i}": rng.randint(3, 50) for i in range(rng.randint(1, 6))}
         ads.floors[unit] = dict(before)

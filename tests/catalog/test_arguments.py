@@ -1,0 +1,125 @@
+"""Arguments are mended only where the schema forbids what came, and refused with the field and the fix."""
+
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from cutonce.answers import Refusal
+from cutonce.catalog.arguments import Parameters
+from cutonce.catalog.tools import LOCAL
+from tests.support.harness import STORE
+
+SCHEMA = {
+    "type": "object",
+    "properties": {
+        "count": {"type": "integer", "minimum": 1},
+        "ratio": {"type": "number"},
+        "flag": {"type": "boolean"},
+        "text": {"type": "string"},
+        "either": {"type": ["string", "integer", "null"]},
+        "mode": {"enum": ["fast", "slow"]},
+        "ids": {"type": "array", "items": {"type": "integer"}},
+        "node": {"anyOf": [{"$ref": "#/$defs/node"}, {"type": "null"}]},
+    },
+    "$defs": {
+        "node": {
+            "type": "object",
+            "properties": {"size": {"type": "integer"}, "next": {"$ref": "#/$defs/node"}},
+            "required": ["size"],
+        }
+    },
+    "additionalProperties": False,
+}
+PARAMETERS = Parameters(SCHEMA, nesting=4)
+
+
+@pytest.mark.parametrize(
+    ("came", "sent"),
+    [
+        ({"count": "5", "ratio": "0.5", "flag": "false"}, {"count": 5, "ratio": 0.5, "flag": False}),
+        ({"count": "5.0", "ratio": 2.0}, {"count": 5, "ratio": 2}),
+        ({"count": str(10**30)}, {"count": 10**30}),
+        ({"text": 7}, {"text": "7"}),
+        ({"ids": '[1.0, "2"]'}, {"ids": [1, 2]}),
+        ({"node": '{"size": "1", "next": null}'}, {"node": {"size": 1}}),
+        ({"count": None, "ratio": "", "mode": "", "text": None}, {}),
+        (
+            {"flag": "true", "either": "5", "text": "", "node": None},
+            {"flag": True, "either": "5", "text": "", "node": None},
+        ),
+        ({"flag": "true", "text": '{"a": 1}'}, {"flag": True, "text": '{"a": 1}'}),
+    ],
+)
+def test_what_models_get_wrong_is_mended(came, sent):
+    assert json.dumps(PARAMETERS.normalise(came)) == json.dumps(sent)
+
+
+@pytest.mark.parametrize(
+    ("came", "reason"),
+    [
+        ({"cuont": 1}, "`cuont` is not an argument. Did you mean `count`?"),
+        ({"count": "five"}, '`count`: the value is not of type "integer".'),
+        ({"count": "1.5"}, "`count`: "),
+        ({"count": "0"}, "`count`: the value is less than the minimum of 1."),
+        ({"count": True}, "`count`: "),
+        ({"ratio": "1e999"}, "`ratio`: "),
+        ({"flag": "yes"}, "`flag`: "),
+        ({"text": 1.10}, "`text`: "),
+        ({"ids": [1, None]}, "`ids.1`: "),
+        ({"mode": "x" * 100_000}, '`mode`: the value is not one of "fast" or "slow".'),
+        ({"ids": "[" * 900 + "]" * 900}, "limits.nesting"),
+        ({"node": {"size": 1, "next": json.dumps({"size": 1, "next": '{"size": 1, "more": [1]}'})}}, "limits.nesting"),
+    ],
+)
+def test_the_rest_is_invalid(came, reason):
+    with pytest.raises(Refusal) as refusal:
+        PARAMETERS.normalise(came)
+    assert (refusal.value.status, reason in str(refusal.value)) == ("invalid", True), refusal.value
+
+
+SCALARS = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | st.just("")
+KEYS = st.sampled_from([*SCHEMA["properties"], "size", "next"])
+VALUES = st.recursive(
+    SCALARS, lambda each: st.lists(each, max_size=2) | st.dictionaries(KEYS, each, max_size=2) | each.map(json.dumps)
+)
+
+
+@given(st.dictionaries(KEYS, VALUES, max_size=2))
+def test_mending_twice_changes_nothing_more(came):
+    try:
+        once = PARAMETERS.normalise(came)
+    except Refusal as refusal:
+        assert refusal.status == "invalid"
+    else:
+        assert json.dumps(PARAMETERS.normalise(once)) == json.dumps(once)
+
+
+@pytest.mark.parametrize("ref", ["http://127.0.0.1:1/schema.json", "file:///no/such/schema.json", "#/missing"])
+def test_a_schema_that_refers_elsewhere_is_unusable(ref):
+    with pytest.raises(ValueError, match="Not a usable JSON Schema"):
+        Parameters({"properties": {"a": {"$ref": ref}}})
+
+
+async def test_rules_see_what_is_sent_and_bad_arguments_reach_no_backend(store, guard):
+    @store.tool
+    def get_page(size: int, filter: dict = None):  # noqa: RUF013
+        return {}
+
+    proxy = await guard(STORE, "limits: {nesting: 3}", "deny: [{tools: s.get_page, when: args.size > 10}]")
+    assert (await proxy.call("get_page", size="11"))["status"] == "denied"
+    deep = {"a": {"b": {"c": 1}}}
+    for args in (
+        [1],
+        "{broken",
+        "",
+        {},
+        {"size": None},
+        {"size": 1, "filter": deep},
+        {"size": 1, "filter": json.dumps(deep)},
+    ):
+        assert (await proxy.proxy.call("get_page", args, LOCAL)).status == "invalid", args
+    assert store.calls == []
+    await proxy.call("get_page", size="10", filter=json.dumps(deep["a"]))
+    assert store.calls == [("get_page", {"size": 10, "filter": deep["a"]})]
