@@ -18,7 +18,9 @@ class OpaRule:
     def __init__(self, url: str, rule: str, headers: Mapping[str, str], timeout: float) -> None:
         self._rule = rule
         self._timeout = timeout
-        self._client = AsyncOpaClient(ssl=url.startswith("https:"), headers=dict(headers), retries=0, timeout=timeout)
+        self._client = AsyncOpaClient(  # type: ignore[no-untyped-call]
+            ssl=url.startswith("https:"), headers=dict(headers), retries=0, timeout=timeout
+        )
         # The client's own arguments cannot spell a path prefix or an IPv6 address.
         self._client.root_url = f"{url.rstrip('/')}/v1"
 

@@ -9,6 +9,10 @@ from cutonce.presenting import status
 _TAKING_OVER = 60.0
 
 
+class OwnPlan(NotPossible):
+    pass
+
+
 def check_approvable(ledger: Ledger, record: PlanRecord) -> None:
     if record.state_at(ledger.clock()) is not State.PENDING:
         raise _not_now(ledger, record, "Only a pending plan can be approved")
@@ -19,6 +23,8 @@ def check_approvable(ledger: Ledger, record: PlanRecord) -> None:
 async def approve(ledger: Ledger, record: PlanRecord, who: str) -> None:
     """Runs nothing. The agent's next call with the token does."""
     check_approvable(ledger, record)
+    if who == record.caller:
+        raise OwnPlan(f"Nobody approves their own plan, and `{who}` made this one. Ask another approver.")
     if not await ledger.plans.decide(record, State.APPROVED, who):
         raise _not_now(ledger, await ledger.plans.find(record.id), "Only a pending plan can be approved")
 

@@ -2,15 +2,18 @@
 
 import asyncio
 import contextlib
+import functools
 import logging
 import time
 from collections.abc import Sequence
 from typing import Any, Self
 
-from cutonce.answers import Answer
+from cutonce import eliciting
+from cutonce.answers import Answer, Status
 from cutonce.backends import IDENTITY, Launcher
 from cutonce.catalog.catalog import Catalog
 from cutonce.catalog.review import clashes, review
+from cutonce.catalog.routes import ReplacedRoute
 from cutonce.catalog.tools import Caller
 from cutonce.engine import engine
 from cutonce.engine.context import Superseded, World
@@ -19,6 +22,7 @@ from cutonce.generation import Generation
 from cutonce.ledger.ledger import Ledger
 from cutonce.ledger.records import LedgerError, State
 from cutonce.metrics import Metrics
+from cutonce.notifying import Notifier
 from cutonce.policy.loading import PolicyFile
 from cutonce.policy.source import PolicyError, Problem
 from cutonce_adapters.base import Json, Peer, RpcError
@@ -47,6 +51,7 @@ class Proxy:
         self._generations = [self._current]
         """Earlier ones stay until their calls and applies have ended."""
         self._chores = Tasks()
+        self._notifier = Notifier()
         self._patient_until = 0.0
         self._warned: set[Problem] = set()
         self.world = self._build_world(self._current, None)
@@ -63,6 +68,7 @@ class Proxy:
     async def __aexit__(self, *exception: object) -> None:
         await self.drain()
         await self._chores.cancel()
+        await self._notifier.close()
         while self._generations:
             await self._generations.pop().close(self._generations)
 
@@ -128,6 +134,8 @@ class Proxy:
 
     async def call_tool(self, name: str, arguments: Any, caller: Caller, peer: Peer | None) -> Json:
         answer = await self.call(name, arguments, caller, peer)
+        if answer.status is Status.NEEDS_APPROVAL and peer and self.file.policy.approvals.in_client:
+            answer = await self._ask_in_client(name, arguments or {}, caller, peer, str(answer.plan_id)) or answer
         if answer.rpc_error:
             raise RpcError.parse(answer.rpc_error)
         return answer.result
@@ -159,6 +167,16 @@ class Proxy:
         metrics.approvals_pending.set(waiting.get(State.PENDING, 0))
         metrics.needing_attention.set(waiting.get(State.NEEDS_ATTENTION, 0))
         return True
+
+    async def _ask_in_client(self, name: str, args: Json, caller: Caller, peer: Peer, plan_id: str) -> Answer | None:
+        """Once the person has decided, makes the call that the agent would have made next."""
+        route = self.world.catalog.routes.get(name)
+        # A preview or a rewritten call must not apply, and a call with a token has been asked about before.
+        if route is None or isinstance(route, ReplacedRoute) or any(route.controls.split(args)[1]):
+            return None
+        if not await eliciting.ask(self.ledger, plan_id, peer, self.file.policy.approvals.wait):
+            return None
+        return await self.call(name, args | {route.controls.token_name: plan_id}, caller, peer)
 
     async def _start(self, generation: Generation) -> None:
         for link in generation.fresh:
@@ -197,16 +215,10 @@ class Proxy:
             self.metrics,
             generation.runs,
             self.closing,
-            self._notify,
+            functools.partial(self._notifier.notify, generation.file.policy),
             generation.opa,
             generation.superseded,
         )
-
-    def _notify(self, event: str, details: Json) -> None:
-        if event == "pending":
-            log.info("`%s` waits for approval: cutonce approve %s", details["tool"], details["planId"])
-        elif event == "tripwire":
-            log.warning("`%s` called the tripwire `%s`", details["caller"], details["tool"])
 
     async def _keep_recovering(self) -> None:
         await self.started()

@@ -2,16 +2,20 @@
 
 import asyncio
 import contextlib
+import functools
 import signal
 from collections.abc import AsyncIterator
 
 from cutonce.backends import Launcher
 from cutonce.catalog.tools import LOCAL
+from cutonce.errors import UserError
 from cutonce.ledger.ledger import Ledger
 from cutonce.ledger.location import ledger_url
 from cutonce.policy.loading import PolicyFile
+from cutonce.policy.settings import parse_listen
 from cutonce.proxy import Proxy
 from cutonce.reloading import Reloader
+from cutonce.web.origins import is_loopback
 from cutonce_adapters.base import Peer
 from cutonce_adapters.mcp.server.stdio import StdioFront
 from cutonce_adapters.tasks import Tasks
@@ -29,7 +33,11 @@ async def running(file: PolicyFile, launcher: Launcher, *, read_only: bool = Fal
         yield proxy
 
 
-async def serve(file: PolicyFile, *, listen: str | None, stdio: bool, read_only: bool, wrapping: bool = False) -> None:
+async def serve(
+    file: PolicyFile, *, listen: str | None, stdio: bool, read_only: bool, wrapping: bool = False, no_auth: bool = False
+) -> None:
+    vet = functools.partial(_refuse_open_door, None if no_auth else listen)
+    vet(file)
     loop = asyncio.get_running_loop()
     stop = asyncio.Event()
     for signum in (signal.SIGTERM, signal.SIGINT):
@@ -40,7 +48,7 @@ async def serve(file: PolicyFile, *, listen: str | None, stdio: bool, read_only:
         proxy = await stack.enter_async_context(running(file, launcher, read_only=read_only))
         work = [stop.wait(), _verify(proxy)]
         if not wrapping:
-            reloader, reloads = Reloader(proxy), Tasks()
+            reloader, reloads = Reloader(proxy, vet), Tasks()
             stack.push_async_callback(reloads.cancel)
             reloads.spawn(reloader.watch())
             loop.add_signal_handler(signal.SIGHUP, lambda: reloads.spawn(reloader.reload()))
@@ -58,6 +66,14 @@ async def serve(file: PolicyFile, *, listen: str | None, stdio: bool, read_only:
             task.cancel()
         for task in done:
             task.result()
+
+
+def _refuse_open_door(listen: str | None, file: PolicyFile) -> None:
+    if listen and not is_loopback(parse_listen(listen)[0]) and not file.policy.auth.covers_agents:
+        raise UserError(
+            f"Anyone who can reach {listen} could call these tools. Add `auth.agents` or `auth.jwt` to the policy, "
+            "or pass --allow-unauthenticated if something in front of the proxy checks callers."
+        )
 
 
 async def _verify(proxy: Proxy) -> None:

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 from cutonce.answers import Answer, Refusal
 from cutonce.catalog.tools import Caller
 from cutonce.engine.context import Context, Superseded, World
-from cutonce.engine.gating import Call, Gatekeeper
+from cutonce.engine.gating import Gatekeeper
+from cutonce.engine.offers import Call
 from cutonce.engine.planning import plan_undo
 from cutonce.engine.recording import record_call
 from cutonce.errors import NotPossible
@@ -43,7 +44,7 @@ class Undoing:
     async def preview(self) -> Preview:
         with self._explained():
             plan = await self._call.make_plan()
-        return Preview(self._context.mask(plan.listed), self._context.mask(plan.impact), plan.fingerprint)
+        return Preview(plan.listed(self._context.mask), self._context.mask(plan.impact), plan.fingerprint)
 
     async def apply(self, person: str, fingerprint: str) -> Answer:
         context, call, started = self._context, self._call, time.perf_counter()

@@ -65,17 +65,20 @@ async def wrap(command: tuple[str, ...], pack: str | None, read_only: bool, verb
 @policy_option
 @click.option("--listen", metavar="HOST:PORT", callback=_address, help="Default: 127.0.0.1:8787.")
 @click.option("--stdio", is_flag=True, help="Serve MCP on stdio, and HTTP only with --listen.")
+@click.option("--allow-unauthenticated", "no_auth", is_flag=True, help="Listen beyond loopback without `auth`.")
 @read_only_option
 @verbose_option
 @asynchronous
-async def serve(path: Path | None, listen: str | None, stdio: bool, read_only: bool, verbose: bool) -> None:
+async def serve(
+    path: Path | None, listen: str | None, stdio: bool, no_auth: bool, read_only: bool, verbose: bool
+) -> None:
     """Serve a policy's tools to agents."""
     from cutonce import serving
 
     start_logging(verbose)
     file = load_policy(path)
     listen = listen if stdio else listen or file.policy.server.listen
-    await serving.serve(file, listen=listen, stdio=stdio, read_only=read_only)
+    await serving.serve(file, listen=listen, stdio=stdio, read_only=read_only, no_auth=no_auth)
 
 
 @click.command()

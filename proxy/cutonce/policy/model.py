@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from cutonce.policy.auth import Auth
 from cutonce.policy.fields import (
     Arguments,
     Expr,
@@ -187,6 +188,7 @@ class Policy(Model):
     opa: Opa | None = None
     ledger: str | None = Field(None, description="A `sqlite:///` or `postgresql://` URL.")
     server: Server = Field(default_factory=Server)
+    auth: Auth = Field(default_factory=Auth)
     limits: Limits = Field(default_factory=Limits)
     audit: Audit = Field(default_factory=Audit)
 

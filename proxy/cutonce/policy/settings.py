@@ -1,8 +1,8 @@
 """The parts of a policy that say how the proxy runs, rather than what a call may do."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from cutonce.policy.fields import (
     Count,
@@ -53,9 +53,22 @@ class BackendSpec(Model):
         return self
 
 
+class Webhook(Model):
+    """Hears of plans to approve, calls to tripwires, and runs that need attention."""
+
+    url: Url
+    secret: str | None = Field(None, description="Signs each message.")
+
+
+def _webhook(entry: Any) -> Any:
+    return entry if not isinstance(entry, str) else {"url": entry} if entry else None
+
+
 class Approvals(Model):
     ttl: Duration = Field(900.0, description="How long a plan lives. Approving or rejecting starts it again.")
     wait: Wait = Field(25.0, description="How long a call with a pending token waits for the approval.")
+    in_client: bool = Field(False, description="Also asks the person at the client, where it can show a form.")
+    webhook: Annotated[Webhook | None, BeforeValidator(_webhook, Webhook | str | None)] = None
 
 
 class Opa(Model):

@@ -8,11 +8,11 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 from prometheus_client.aiohttp import make_aiohttp_handler
 
-from cutonce.catalog.tools import LOCAL
 from cutonce.errors import NotPossible
 from cutonce.policy.settings import parse_listen
 from cutonce.proxy import Proxy
 from cutonce.web import origins
+from cutonce.web.access import METADATA, Access, Refused
 from cutonce_adapters.mcp.server.streamable import StreamableFront
 
 log = logging.getLogger(__name__)
@@ -23,17 +23,21 @@ _PROBES = ("/healthz", "/readyz")
 def build(proxy: Proxy) -> web.Application:
     limits = proxy.file.policy.limits
     front = StreamableFront(proxy.mcp, limits.message_bytes, limits.sessions)
+    access = Access(lambda: proxy.file.policy)
     exposition = make_aiohttp_handler(proxy.metrics.registry)
 
     @web.middleware
-    async def check_origin(request: web.Request, handler: Handler) -> web.StreamResponse:
+    async def admit(request: web.Request, handler: Handler) -> web.StreamResponse:
         reason = origins.refusal(proxy.file.policy.server, request.host, request.headers.get("Origin"))
         if reason and request.path not in _PROBES:
             return web.json_response({"error": reason}, status=403)
-        return await handler(request)
+        try:
+            return await handler(request)
+        except Refused as refused:
+            return access.refusal(request, refused)
 
     async def mcp(request: web.Request) -> web.StreamResponse:
-        return await front.handle(request, LOCAL)
+        return await front.handle(request, await access.agent(request))
 
     async def metrics(request: web.Request) -> web.StreamResponse:
         await proxy.measure()
@@ -53,12 +57,14 @@ def build(proxy: Proxy) -> web.Application:
     async def end_streams(app: web.Application) -> None:
         front.close()
 
-    app = web.Application(middlewares=[check_origin], client_max_size=limits.message_bytes + 1)
+    app = web.Application(middlewares=[admit], client_max_size=limits.message_bytes + 1)
     app.on_shutdown.append(end_streams)
     app.add_routes(
         [
             web.route("*", "/mcp", mcp),
             web.route("*", "/mcp/", mcp),
+            web.get(METADATA, access.metadata),
+            web.get(f"{METADATA}/mcp", access.metadata),
             web.get("/metrics", metrics),
             web.get("/healthz", health),
             web.get("/readyz", ready),

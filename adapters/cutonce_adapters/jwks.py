@@ -1,0 +1,83 @@
+"""JSON Web Tokens, checked against the keys that their issuer publishes."""
+
+import asyncio
+import logging
+import math
+import time
+from collections.abc import Callable
+
+import jwt
+
+from cutonce_adapters import http
+from cutonce_adapters.base import Json, NotSent, Unanswered
+from cutonce_adapters.wire import decode
+
+log = logging.getLogger(__name__)
+
+# With a shared secret, whoever can read the key set could sign.
+_ALGORITHMS = [*(f"{family}{bits}" for family in ("RS", "PS", "ES") for bits in (256, 384, 512)), "EdDSA"]
+_FRESH = 300.0
+_USABLE = 3600.0
+"""Keys outlast a short outage of the issuer, but a withdrawn one must not work for ever."""
+_PAUSE = 10.0
+"""Between fetches, so that made-up key ids cannot turn the proxy on the issuer."""
+_CLOCK_SKEW = 30
+
+
+class BadToken(Exception):
+    pass
+
+
+class KeysUnavailable(Exception):
+    pass
+
+
+class Issuer:
+    def __init__(self, name: str, jwks: str, clock: Callable[[], float] = time.monotonic) -> None:
+        self._name = name
+        self._url = jwks
+        self._clock = clock
+        self._keys: list[jwt.PyJWK] = []
+        self._fetched = self._tried = -math.inf
+        self._fetching = asyncio.Lock()
+
+    async def claims(self, token: str, audiences: list[str]) -> Json:
+        try:
+            key = await self._key(jwt.get_unverified_header(token).get("kid"))
+            return jwt.decode(
+                token,
+                key,
+                _ALGORITHMS,
+                {"require": ["exp"]},
+                audience=audiences,
+                issuer=self._name,
+                leeway=_CLOCK_SKEW,
+            )
+        except (jwt.PyJWTError, ValueError) as error:
+            raise BadToken(str(error)) from None
+
+    async def _key(self, wanted: str | None) -> jwt.PyJWK:
+        if not self._matching(wanted) or self._clock() > self._fetched + _FRESH:
+            async with self._fetching:
+                if self._clock() > self._tried + _PAUSE:
+                    await self._fetch()
+                    self._tried = self._clock()
+        if self._clock() > self._fetched + _USABLE:
+            raise KeysUnavailable
+        if len(keys := self._matching(wanted)) != 1:
+            raise BadToken("Its issuer publishes no such key")
+        return keys[0]
+
+    def _matching(self, wanted: str | None) -> list[jwt.PyJWK]:
+        return [key for key in self._keys if wanted in (key.key_id, None) and key.public_key_use in ("sig", None)]
+
+    async def _fetch(self) -> None:
+        try:
+            async with asyncio.timeout(5), http.client({}) as client:
+                reply = await http.send(client, "GET", self._url)
+                if reply.status != 200:
+                    raise Unanswered(f"HTTP {reply.status}")
+                self._keys = jwt.PyJWKSet.from_dict(decode(await http.read(reply, 1 << 20))).keys
+            self._fetched = self._clock()
+        except (NotSent, Unanswered, TimeoutError, ValueError, AttributeError, jwt.PyJWTError) as error:
+            log.error("cannot fetch the keys of `%s`: %s", self._name, str(error) or "no answer")

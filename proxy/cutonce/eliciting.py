@@ -1,0 +1,64 @@
+"""Asks for an approval in the client's own window. Only a typed word decides: anything else leaves the plan pending."""
+
+import asyncio
+import contextlib
+
+from cutonce import approvals, presenting
+from cutonce.errors import NotPossible
+from cutonce.ledger.ledger import Ledger
+from cutonce.ledger.records import PlanRecord, State
+from cutonce.text import visible
+from cutonce_adapters.base import Json, Peer, RpcError
+from cutonce_adapters.wire import member
+
+_LONGEST = 10_000
+"""A dialog would cut a longer plan short, and nobody should approve what they have not seen."""
+_FORM = {
+    "type": "object",
+    "properties": {
+        # Free text with no default: some clients accept a form unseen, with whatever it would start with.
+        "decision": {"type": "string", "title": "Type approve or reject"},
+        "reason": {"type": "string", "title": "If you reject it, what to tell the agent"},
+    },
+    "required": ["decision"],
+}
+
+
+async def ask(ledger: Ledger, plan_id: str, peer: Peer, wait: float) -> bool:
+    """Whether the person decided."""
+    offered = peer.capabilities.get("elicitation")
+    if not isinstance(offered, dict) or (offered and "form" not in offered):
+        return False
+    with contextlib.suppress(RpcError, TimeoutError, NotPossible):
+        record = await ledger.plans.find(plan_id)
+        if record.state is not State.PENDING or len(message := _describe(record)) > _LONGEST:
+            return False
+        question = {"method": "elicitation/create", "params": {"message": message, "requestedSchema": _FORM}}
+        key = f"approve-{record.id}"  # An answer that comes back with a repeated call is for this plan alone.
+        async with asyncio.timeout(wait):
+            answer = (await peer.ask({key: question}, repeatable=True))[key]
+        return await _decide(ledger, record, member(answer, "content") if answer.get("action") == "accept" else {})
+    return False
+
+
+async def _decide(ledger: Ledger, record: PlanRecord, form: Json) -> bool:
+    word, who = str(form.get("decision")).strip().lower(), f"the person at {record.caller}'s client"
+    if word == "approve":
+        await approvals.approve(ledger, record, who)
+    elif word == "reject":
+        await approvals.reject(ledger, record, who, str(form.get("reason") or ""))
+    return word in ("approve", "reject")
+
+
+def _describe(record: PlanRecord) -> str:
+    def indented(value: object) -> list[str]:
+        return [
+            "  " * (line.depth + 1)
+            + (f"{line.label} {line.text}".strip() if line.kind == "value" else f"| {line.text}")
+            for line in presenting.outline(value)
+        ]
+
+    lines = [f"The agent asks to run {visible(record.tool)}, which is {record.risk}.", ""]
+    for i, call in enumerate(record.calls, 1):
+        lines += [f"{i}. {visible(call['tool'])} ({presenting.reversibility(call)})", *indented(call["args"])]
+    return "\n".join(lines if record.impact is None else [*lines, "", "Impact", *indented(record.impact)])

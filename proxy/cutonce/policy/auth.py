@@ -1,0 +1,56 @@
+"""The policy's `auth`: who may call tools, and who may approve."""
+
+from collections import Counter
+from typing import Annotated, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from cutonce.policy.fields import Model, OneOrMany, Url
+
+SHORTEST_KEY = 16
+
+
+def _key(text: str) -> str:
+    key = text.strip()  # A secret that was read from a file ends in a newline.
+    if len(key) < SHORTEST_KEY or not (key.isascii() and key.isprintable()):
+        raise ValueError(f"A key needs {SHORTEST_KEY} ASCII characters or more. Make one with `openssl rand -hex 24`.")
+    return key
+
+
+class Approver(Model):
+    key: OneOrMany[Annotated[str, AfterValidator(_key)]] = Field(description="An API key. List two to change keys.")
+
+
+class Agent(Approver):
+    roles: list[str] = Field([], description="What expressions and OPA see as `caller.roles`.")
+
+
+class Jwt(Model):
+    """Tokens from an identity provider."""
+
+    jwks: Url = Field(description="Where the issuer publishes its keys.")
+    issuer: str = Field(min_length=1)
+    audience: str = Field(min_length=1)
+    id_claim: str = Field("sub", description="The claim that becomes `caller.id`.")
+    roles_claim: str = Field("roles", description="The claim that becomes `caller.roles`. Dots reach into objects.")
+    approver_role: str | None = Field(None, description="Makes a token an approver's. Without it, none is.")
+    approver_audience: str | None = Field(None, description="The audience of approvers' tokens. Default: `audience`.")
+
+
+class Auth(Model):
+    agents: dict[str, Agent] = Field({}, description="By `caller.id`.")
+    approvers: dict[str, Approver] = Field({}, description="By the name that is recorded with their decisions.")
+    jwt: Jwt | None = None
+
+    @model_validator(mode="after")
+    def _keys_differ(self) -> Self:
+        holders = [(name, key) for group in (self.agents, self.approvers) for name in group for key in group[name].key]
+        uses = Counter(key for _, key in holders)
+        if sharing := [f"`{name}`" for name, key in holders if uses[key] > 1]:
+            raise ValueError(f"{' and '.join(sharing)} have the same key. Give each its own.")
+        return self
+
+    @property
+    def covers_agents(self) -> bool:
+        """An `auth` that lists only approvers leaves tools open to whoever can connect."""
+        return "agents" in self.model_fields_set or self.jwt is not None

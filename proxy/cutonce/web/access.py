@@ -1,0 +1,136 @@
+"""Tells from a request's credential who is asking. An agent's is never an approver's, nor the reverse."""
+
+import hashlib
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from aiohttp import web
+
+from cutonce.catalog.tools import LOCAL, Caller
+from cutonce.policy.auth import Auth, Jwt
+from cutonce.policy.model import Policy
+from cutonce_adapters.base import Json
+from cutonce_adapters.wire import to_text
+
+if TYPE_CHECKING:
+    from cutonce_adapters.jwks import Issuer
+
+METADATA = "/.well-known/oauth-protected-resource"
+
+
+class Holder(NamedTuple):
+    """Whoever holds a credential."""
+
+    caller: Caller
+    approves: bool
+    expires_at: float | None = None
+
+
+class Refused(Exception):
+    def __init__(self, status: int, reason: str) -> None:
+        super().__init__(reason)
+        self.status = status
+
+
+class Access:
+    def __init__(self, policy: Callable[[], Policy]) -> None:
+        """`policy` is asked on each request, so that a reload withdraws a key at once."""
+        self._policy = policy
+        self._auth: Auth | None = None
+        self._keys: dict[str, Holder] = {}
+        self._issuers: dict[tuple[str, str], Issuer] = {}
+
+    async def agent(self, request: web.Request) -> Caller:
+        if not self._policy().auth.covers_agents:
+            return LOCAL
+        holder = await self.identify(credential(request))
+        if holder.approves:
+            raise Refused(403, "This is an approver's credential, which cannot call tools. Use an agent's.")
+        return holder.caller
+
+    async def approver(self, secret: str) -> Holder:
+        holder = await self.identify(secret)
+        if not holder.approves:
+            raise Refused(403, "This is an agent's credential, which cannot approve. Use an approver's.")
+        return holder
+
+    async def identify(self, secret: str) -> Holder:
+        if not secret:
+            raise Refused(401, "A credential is needed. Send it as `Authorization: Bearer KEY`.")
+        if holder := self.keys.get(fingerprint(secret)):
+            return holder
+        if (jwt := self._policy().auth.jwt) and secret.count(".") == 2:
+            return await self._bearer_of(secret, jwt)
+        raise Refused(401, "This credential is unknown.")
+
+    @property
+    def keys(self) -> dict[str, Holder]:
+        """By fingerprint, so that how long a lookup takes says nothing of a key."""
+        if (auth := self._policy().auth) is not self._auth:
+            holders = [(each, Holder(Caller(name, tuple(each.roles)), False)) for name, each in auth.agents.items()]
+            approving = [(each, Holder(Caller(name), True)) for name, each in auth.approvers.items()]
+            self._keys = {fingerprint(key): holder for each, holder in (*holders, *approving) for key in each.key}
+            self._auth = auth
+        return self._keys
+
+    def refusal(self, request: web.Request, refused: Refused) -> web.Response:
+        headers = {}
+        if refused.status == 401:
+            hints = [f'resource_metadata="{self._base(request)}{METADATA}/mcp"'] if self._policy().auth.jwt else []
+            hints += ['error="invalid_token"'] if credential(request) else []
+            headers["WWW-Authenticate"] = f"Bearer {', '.join(hints or ['realm=cutonce'])}"
+        return web.json_response({"error": str(refused)}, status=refused.status, headers=headers)
+
+    async def metadata(self, request: web.Request) -> web.Response:
+        """RFC 9728: tells an MCP client where to get a token."""
+        if (jwt := self._policy().auth.jwt) is None:
+            raise web.HTTPNotFound
+        resource = self._base(request) + request.path.removeprefix(METADATA)
+        return web.json_response(
+            {"resource": resource, "authorization_servers": [jwt.issuer], "bearer_methods_supported": ["header"]}
+        )
+
+    def _base(self, request: web.Request) -> str:
+        return (self._policy().server.url or str(request.url.origin())).rstrip("/")
+
+    async def _bearer_of(self, token: str, jwt: Jwt) -> Holder:
+        from cutonce_adapters.jwks import BadToken, Issuer, KeysUnavailable  # Cryptography is slow to load.
+
+        if (named := (jwt.issuer, jwt.jwks)) not in self._issuers:
+            self._issuers = {named: Issuer(*named)}
+        for_approvers = jwt.approver_audience or jwt.audience
+        try:
+            claims = await self._issuers[named].claims(token, [jwt.audience, for_approvers])
+        except BadToken as error:
+            raise Refused(401, f"This token is not valid: {error}.") from None
+        except KeysUnavailable:
+            raise Refused(503, "The issuer's keys cannot be fetched, so no token can be checked.") from None
+        name, roles = _claim(claims, jwt.id_claim), _claim(claims, jwt.roles_claim)
+        if not name or not isinstance(name, str):
+            raise Refused(401, f"This token has no `{jwt.id_claim}` claim to name its holder.")
+        caller = Caller(name, tuple(roles.split() if isinstance(roles, str) else map(to_text, _listed(roles))))
+        approves = jwt.approver_role in caller.roles and for_approvers in _listed(claims["aud"])
+        if not approves and jwt.audience not in _listed(claims["aud"]):
+            raise Refused(403, "This token is meant for approving, and its holder lacks the approver's role.")
+        return Holder(caller, approves, float(claims["exp"]))
+
+
+def credential(request: web.Request) -> str:
+    scheme, _, secret = request.headers.get("Authorization", "").partition(" ")
+    return secret.strip() if scheme.lower() == "bearer" else request.headers.get("X-API-Key", "")
+
+
+def fingerprint(secret: str) -> str:
+    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
+
+
+def _claim(claims: Json, name: str) -> Any:
+    """Some issuers name a claim by a URL, whose dots do not nest."""
+    found: Any = claims
+    for part in [name] if name in claims else name.split("."):
+        found = found.get(part) if isinstance(found, dict) else None
+    return found
+
+
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [] if value is None else [value]
