@@ -125,16 +125,21 @@ async def test_the_stdio_front_survives_whatever_it_is_sent(write_policy):
         assert (await client.ask(call(5, "p_read", {"progressToken": 1}, code=late)))["id"] == 5
         assert (await client.ask(call(6, "p_read", code="until('sent')")))["id"] == 6
 
-        # A client that stops reading loses notifications, and no answer.
+        # A client that stops reading loses notifications and no answer, and its next request waits.
         flood = PROGRESS.replace("%d", "1, 'message': 'x' * 100_000")
         client.process.stdout._transport.pause_reading()
         client.send(call(7, "p_read", {"progressToken": 1}, code=f"for _ in range(300): {flood}\nopen('flooded', 'w')"))
         await eventually(Path("flooded").exists)
+        client.send(call(9, "p_read", code="open('taken', 'w'); answer = ..."))
+        await asyncio.sleep(0.2)
+        assert not Path("taken").exists()
         client.process.stdout._transport.resume_reading()
         notifications = 0
         while "id" not in await client.receive():
             notifications += 1
         assert 0 < notifications < 100
+        await eventually(Path("taken").exists)
+        client.send(rpc(None, "notifications/cancelled", requestId=9))
 
         # The last request needs no newline, and is answered although stdin has ended.
         client.process.stdin.write(json.dumps(call(8, "p_read")).encode())
