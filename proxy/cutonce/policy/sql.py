@@ -1,0 +1,183 @@
+"""What a text of SQL would do, told without knowing which database will run it."""
+
+import functools
+import logging
+import re
+from collections.abc import Iterator
+from typing import Any
+
+READ, REVERSIBLE, DESTRUCTIVE = _RISKS = ("read", "reversible", "destructive")
+
+# Parsing holds up every other call, so its work is bounded. What lies past a bound is destructive.
+MAX_CHARACTERS = 100_000
+MAX_TOKENS = 5_000
+MAX_NESTING = 20
+_MAX_NODES = 10_000  # Backtracking counts too, which is exponential for some nestings.
+
+_DIALECTS = ("sqlite", "postgres", "mysql", "tsql")
+
+# Only what every dialect cuts up in the same way. They disagree on where a string ends after `\'`, on `'''`, `q'` and
+# `$$`, on whether `#`, `//` and `--x` start a comment, on whether CR ends one, and on `/*` and `/*!` inside one.
+_TOKEN = re.compile(
+    r"""(?P<space>   [ \t\r\n]+ )
+      | (?P<comment> --(?:[ \t][^\r\n]* | [-\w ]*)(?=\r?\n|\Z) | /\*(?![!+]|M!)(?:[^*/]|\*(?!/)|/(?!\*))*+\*/ )
+      | (?P<quoted>  (?!''')'(?:[^'\\]|''|\\[^'])*+' | (?!''')'[^']*+'(?=[^']*+\Z)
+                   | (?!"{3})"(?:[^"\\]|""|\\[^"])*+" | `[-\w .$]*+` )
+      | (?P<word>    (?![nN]?[qQ]')\w++ )
+      | (?P<mark>    \[(?=[-\w .,:+*]*+\]) | -(?!-) | /(?![/*]) | [:@$](?!=|\w*+(?:\$|\((?![\w, ]*+\))))
+                   | [](),;.+*%=<>!|&^~?] )""",
+    re.VERBOSE,
+)
+_EXPLAIN = re.compile(r"\A\s*EXPLAIN(\s+(QUERY\s+PLAN|ANALYZE|VERBOSE))*\s", re.IGNORECASE)
+_READING_PRAGMA = re.compile(
+    r"""\s*PRAGMA\s+(\w+\.)?(
+        (table_x?info|table_list|index_x?info|index_list|foreign_key_(list|check)|(integrity|quick)_check)
+        (\s*\(\s*(\w+|'\w+'|"\w+")\s*\))?
+      | database_list|encoding|foreign_keys|journal_mode|page_(count|size)|(schema|user)_version
+    )[\s;]*""",
+    re.IGNORECASE | re.VERBOSE,
+)
+_CHANGE = re.compile(
+    r"""(?P<ctes>.*?)\b(?:DELETE\s+FROM|UPDATE(?:\s+OR\s+\w+)?)\b(?P<table>.*?)(?:\bSET\b.*?)?
+        (?P<where>\bWHERE\b.*?)?(?:\bRETURNING\b.*|;.*)?""",
+    re.IGNORECASE | re.DOTALL | re.VERBOSE,
+)
+
+_PURE = frozenset(
+    """age bm25 changes datetime highlight json json_agg json_array json_array_length json_build_array json_build_object
+    json_each json_insert json_patch json_quote json_replace json_tree json_valid jsonb_agg jsonb_array_elements
+    jsonb_build_array jsonb_build_object jsonb_each julianday last_insert_rowid likelihood likely now pg_typeof
+    pragma_foreign_key_list pragma_index_info pragma_index_list pragma_table_info pragma_table_list printf quote
+    randomblob row_to_json snippet time to_json to_jsonb total total_changes unixepoch unlikely zeroblob""".split()
+)
+"""Built-in functions that change nothing, beyond those that sqlglot knows."""
+
+_VERBS = frozenset(
+    """alter backup checkpoint commit create dbcc delete deny drop exec execute grant insert kill merge reconfigure
+    restore revert revoke rollback setuser shutdown truncate update use""".split()
+)
+"""SQL Server needs no semicolon, so `SELECT 1 DELETE FROM t` is two statements there. sqlglot sees an alias."""
+
+_EFFECTS = frozenset("command delete drop into lock merge nextvaluefor truncatetable update".split())
+_QUERIES = frozenset("describe except intersect select show subquery union values".split())
+
+
+@functools.lru_cache(maxsize=16)  # Several rules ask about the same query.
+def risk(query: str) -> str:
+    """`read`, `reversible` if it only adds rows, tables, views, indexes or columns, or else `destructive`."""
+    code = _uncommented(query)
+    if code is not None and _READING_PRAGMA.fullmatch(code):
+        return READ
+    # EXPLAIN ANALYZE runs its statement, so an explanation is rated as what it explains.
+    statements = _parsed(_EXPLAIN.sub("", code)) if code else []
+    return max((each for statement in statements for each in _risks(statement)), key=_RISKS.index, default=DESTRUCTIVE)
+
+
+def counting_query(query: str) -> str:
+    """A read that gives, as `n`, the number of rows that a lone DELETE or UPDATE selects. Empty if there is none."""
+    code = _uncommented(query)
+    statements = _parsed(code) if code else []
+    if not code or len(statements) != 1 or not _is_countable(statements[0]):
+        return ""
+    # Cut from the text itself: sqlglot would write some expressions back with another meaning.
+    if not (found := _CHANGE.fullmatch(_outline(code))):
+        return ""
+    ctes, table, where = (code[slice(*found.span(part))].strip() for part in ("ctes", "table", "where"))
+    rows = " ".join(filter(None, [ctes, "SELECT 1 AS one FROM", table, where]))
+    counting = f"SELECT count(*) AS n FROM ({rows}) AS touched"
+    return counting if risk(counting) == READ else ""
+
+
+def _uncommented(query: str) -> str | None:
+    """The text with a space for each comment, or None if it is too big or dialects would read it differently."""
+    if len(query) > MAX_CHARACTERS or "\0" in query:
+        return None
+    parts, at, tokens, depth = [], 0, 0, 0
+    while at < len(query):
+        if (token := _TOKEN.match(query, at)) is None:
+            return None
+        tokens += token.lastgroup != "space"
+        depth += (token[0] == "(") - (token[0] == ")")
+        if tokens > MAX_TOKENS or depth > MAX_NESTING:
+            return None
+        parts.append(" " if token.lastgroup == "comment" else token[0])
+        at = token.end()
+    return "".join(parts)
+
+
+def _outline(code: str) -> str:
+    """A text of the same length, in which only the outermost statement's own words are left."""
+    parts, depth = [], 0
+    for token in _TOKEN.finditer(code):
+        depth += token[0] in ("(", "[")
+        parts.append("#" * len(token[0]) if depth or token.lastgroup == "quoted" else token[0])
+        depth -= token[0] in (")", "]")
+    return "".join(parts)
+
+
+def _parsed(code: str) -> list[Any]:
+    """The statements, as read by the first dialect that understands them all."""
+    import sqlglot
+
+    logging.getLogger("sqlglot").setLevel(logging.ERROR)  # Its warnings quote the query.
+    for dialect in _DIALECTS:
+        try:
+            statements = [each for each in sqlglot.parse(code, dialect, max_nodes=_MAX_NODES) if each]
+        except Exception:  # On odd input it raises far more than its own errors.
+            continue
+        if all(statement.key != "command" for statement in statements):
+            return statements
+    return []
+
+
+def _risks(statement: Any) -> Iterator[str]:
+    yield READ if statement.key in _QUERIES or statement.key in _ADDS else DESTRUCTIVE
+    for node in statement.walk():
+        if node.key in _ADDS:
+            yield REVERSIBLE if _ADDS[node.key](node) else DESTRUCTIVE
+        elif node.key in _EFFECTS or _may_hide_effect(node):
+            yield DESTRUCTIVE
+
+
+def _inserts_only(insert: Any) -> bool:
+    conflict = insert.args.get("conflict")
+    return (
+        str(insert.args.get("alternative") or "abort").lower() in ("abort", "ignore", "rollback")
+        and not insert.args.get("overwrite")
+        and not insert.args.get("where")
+        and (conflict is None or conflict.text("action").upper() == "DO NOTHING")
+    )
+
+
+_ADDS = {
+    "insert": _inserts_only,
+    "create": lambda node: node.kind in ("TABLE", "VIEW", "INDEX") and not node.args.get("replace"),
+    "alter": lambda node: bool(node.actions) and all(action.key == "columndef" for action in node.actions),
+}
+"""For each statement that may lose nothing, whether it does."""
+
+
+def _may_hide_effect(node: Any) -> bool:
+    if node.key.startswith("anonymous") or node.key.endswith(("anonymous", "combinedaggfunc")):
+        qualified = node.parent.key == "dot" or node.parent.args.get("db")
+        return bool(qualified) or node.name.lower() not in _PURE
+    if node.key == "identifier" and not node.quoted:
+        is_alias = node.arg_key == "alias" or node.parent.key == "tablealias"
+        return node.name.lower() == "nextval" or (is_alias and node.name.lower() in _VERBS)
+    return False
+
+
+def _is_countable(statement: Any) -> bool:
+    """Whether its rows are just those of one table that pass its WHERE, and the same each time."""
+    if statement.key not in ("delete", "update") or getattr(statement.this, "key", None) != "table":
+        return False
+    parts = {name for name, part in statement.args.items() if part}
+    if parts - {"with_", "alternative", "this", "expressions", "where", "returning"} or statement.this.args.get(
+        "joins"
+    ):
+        return False
+    table = statement.this.name.lower()
+    # A DELETE goes to the real table, where a SELECT would see a CTE of that name.
+    return not any(
+        node.key == "rand" or (node.key == "cte" and node.alias.lower() == table) for node in statement.walk()
+    )
