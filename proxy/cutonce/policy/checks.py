@@ -1,19 +1,24 @@
 """Mistakes that show only across entries: unknown names, clashes, and intents that could not roll back."""
 
 import fnmatch
-from collections.abc import Collection, Iterator, Sequence
+import re
+from collections.abc import Callable, Collection, Iterator, Sequence
 
 from cutonce.errors import did_you_mean
-from cutonce.policy.expressions import RESERVED
+from cutonce.policy.expressions import RESERVED, Expression
 from cutonce.policy.fields import Model, Risk
 from cutonce.policy.model import Intent, Matcher, Merge, Policy, ToolSpec, backend_of
-from cutonce.policy.steps import ApplyStep, Reversal, Step, expressions_of, ids
+from cutonce.policy.steps import ApplyStep, Reversal, Step, expressions_of
 from cutonce.policy.templates import Location
 
 Findings = Iterator[tuple[Location, str]]
 
-_BASE = frozenset(["args", "vars", "caller"])
-_GIVEN = _BASE | {"tool", "item", "result", "planId", "preview"}
+Names = dict[str, tuple[str, ...] | None]
+"""What is in scope, each with its fields where those are fixed."""
+
+_RESULT = ("text", "data", "ok")
+_BASE: Names = {"args": None, "vars": None, "caller": ("id", "roles")}
+_GIVEN = {*_BASE, "tool", "item", "result", "planId", "preview"}
 
 SPLIT_IT_OFF = "A destructive call must be the only write of its intent. Split it off into a tool of its own."
 NEEDS_UNDO = "Every write but the very last needs `undo`, or `leaves` to say what stays behind."
@@ -32,7 +37,9 @@ class _Checker:
     def everything(self) -> Findings:
         policy = self._policy
         for name, backend in policy.backends.items():
-            yield from _names(backend, ("backends", name), {"result", "args", "vars"}, "error_when")
+            yield from _names(
+                backend, ("backends", name), {"result": _RESULT, "args": None, "vars": None}, "error_when"
+            )
         for section, matchers in (("rules", policy.rules), ("deny", policy.deny)):
             for i, matcher in enumerate(matchers):
                 yield from self._matcher(matcher, (section, i))
@@ -45,9 +52,13 @@ class _Checker:
         yield from self._clashes()
 
     def _matcher(self, matcher: Matcher, at: Location) -> Findings:
-        yield from _names(matcher, at, _BASE | {"tool"}, "when")
+        yield from _names(matcher, at, _BASE | {"tool": None}, "when")
+        if not matcher.tools and "tools" in matcher.model_fields_set:
+            yield (*at, "tools"), '`tools` is empty, so this matches nothing. For every tool, write `"*"`.'
         for i, glob in enumerate(matcher.tools):
-            if glob in self._policy.intents or glob in self._policy.merges:
+            if re.search(r",\s|,[\w-]+\.", glob):
+                yield (*at, "tools", i), f"This is one name with commas in it. For a list, write `[{glob}]`."
+            elif glob in self._policy.intents or glob in self._policy.merges:
                 if at[0] == "rules":
                     yield (
                         (*at, "tools", i),
@@ -55,21 +66,18 @@ class _Checker:
                     )
             elif not fnmatch.filter(self._backends, backend_of(glob)) and not ("." not in glob and "*" in glob[:1]):
                 yield from self._reference(glob, (*at, "tools", i))
-            elif "." not in glob and "*" not in glob:
-                yield (
-                    (*at, "tools", i),
-                    f"`{glob}` matches no tool. For all of this backend's, write `{glob}.*`.",
-                )
+            elif not glob.partition(".")[2] and "*" not in glob:
+                everything = f"{backend_of(glob)}.*"
+                yield (*at, "tools", i), f"`{glob}` matches no tool. For all of this backend's, write `{everything}`."
 
     def _reference(self, tool: str, at: Location) -> Findings:
         backend, _, name = tool.partition(".")
         if not name:
-            yield (
-                at,
-                f"A tool is written `backend.tool`, like `{next(iter(self._backends), 'backend')}.{tool}`.",
-            )
+            yield at, f"A tool is written `backend.tool`, like `{next(iter(self._backends), 'backend')}.{tool}`."
         elif backend not in self._backends:
             yield at, f"There is no backend `{backend}`.{did_you_mean(backend, self._backends)}"
+        elif "*" in name:
+            yield at, f"`{tool}` is a glob, and only `rules` and `deny` take those. Name one tool."
 
     def _tool(self, name: str, tool: ToolSpec, at: Location) -> Findings:
         yield from self._reference(name, at)
@@ -77,14 +85,14 @@ class _Checker:
             yield (*at, "plan"), f"The plan of `{name}` leads back to `{name}` itself."
         for key, value in tool.fixed.items():
             for below, hole in value.holes:
-                yield from (((*at, "fixed", key, *below), problem) for problem in hole.problems(_BASE))
+                yield from (((*at, "fixed", key, *below), problem) for problem in _problems(hole, _BASE))
         yield from self._steps(tool.plan, (*at, "plan"), _BASE, reads_only=True)
-        scope = _BASE | ids(tool.plan)
+        scope = _BASE | _outcomes(tool.plan)
         if tool.native_dry_run:
             yield from _names(tool.native_dry_run, (*at, "nativeDryRun"), scope, "with_", "when")
-            scope |= {"preview"}
+            scope = scope | {"preview": _RESULT}
         yield from _names(tool, at, scope, "impact", "pin", "destructive_when")
-        yield from _names(tool, at, scope | {"result"}, "returns")
+        yield from _names(tool, at, scope | {"result": _RESULT}, "returns")
         yield from self._reversal(tool, at, scope)
 
     def _planning_reach(self, tool: ToolSpec) -> set[str]:
@@ -101,11 +109,11 @@ class _Checker:
             yield from self._reference(replaced.tool, (*at, "replaces", i))
             yield from _names(replaced, (*at, "replaces", i), _BASE, "when", "with_")
         yield from self._steps(intent.plan, (*at, "plan"), _BASE, reads_only=True)
-        scope = _BASE | ids(intent.plan)
+        scope = _BASE | _outcomes(intent.plan)
         yield from _names(intent, at, scope, "impact", "pin", "destructive_when")
         yield from self._steps(intent.apply, (*at, "apply"), scope, reads_only=False)
-        yield from _names(intent, at, scope | ids(intent.apply), "returns")
-        yield from self._atomicity(intent.apply, (*at, "apply"))
+        yield from _names(intent, at, scope | _outcomes(intent.apply), "returns")
+        yield from atomicity(self._policy, intent.apply, (*at, "apply"), self._certain_risk)
 
     def _merge(self, merge: Merge, at: Location) -> Findings:
         for i, route in enumerate(merge.routes):
@@ -113,51 +121,36 @@ class _Checker:
             if route.call:
                 yield from self._reference(route.call, (*at, "routes", i, "call"))
 
-    def _steps(self, steps: Sequence[Step], at: Location, scope: frozenset[str], *, reads_only: bool) -> Findings:
+    def _steps(self, steps: Sequence[Step], at: Location, scope: Names, *, reads_only: bool) -> Findings:
         for i, step in enumerate(steps):
             here = (*at, i)
-            local = scope | {"item"} if step.for_each else scope
+            local = scope | {"item": None} if step.for_each else scope
             yield from _names(step, here, scope, "for_each")
             yield from _names(step, here, local, "when", "with_", "value", "require", "message")
             if step.call:
                 yield from self._reference(step.call, (*here, "call"))
-                risk = self._certain_risk(step.call)
-                if risk and risk > Risk.READ and reads_only:
-                    yield (*here, "call"), f"`{step.call}` is {risk}, and only reads can be called here."
-                if risk and risk > Risk.READ and step.allow_error:
-                    yield (*here, "allowError"), f"`allowError` is for reads, and `{step.call}` is {risk}."
+                yield from misused(step, here, self._certain_risk(step.call), reads_only=reads_only)
             if isinstance(step, ApplyStep):
                 yield from _names(step, here, local, "show")
                 yield from self._reversal(step, here, local)
-            if step.id in scope | _GIVEN | RESERVED:
+            if step.id in {*scope, *_GIVEN, *RESERVED}:
                 yield (*here, "id"), f"The name `{step.id}` is already taken. Give this step another `id`."
-            scope |= ids([step])
+            scope = scope | _outcomes([step])
 
-    def _reversal(self, write: Reversal, at: Location, scope: frozenset[str]) -> Findings:
+    def _reversal(self, write: Reversal, at: Location, scope: Names) -> Findings:
         yield from _names(write, at, scope, "leaves")
         if write.after and not write.undo:
             yield (*at, "after"), "`after` keeps reads for an `undo`, and there is none beside it."
-        yield from self._steps(write.after, (*at, "after"), scope | {"result"}, reads_only=True)
-        scope |= {"result", "planId"} | ids(write.after)
+        yield from self._steps(write.after, (*at, "after"), scope | {"result": _RESULT}, reads_only=True)
+        scope = scope | {"result": _RESULT, "planId": None} | _outcomes(write.after)
         yield from self._steps(write.undo, (*at, "undo"), scope, reads_only=False)
-
-    def _atomicity(self, steps: list[ApplyStep], at: Location) -> Findings:
-        """What the rules already make certain. Planning checks the same again, with the real arguments."""
-        risks = [self._certain_risk(step.call) if step.call else None for step in steps]
-        writes = [(i, risk) for i, risk in enumerate(risks) if risk and risk > Risk.READ]
-        for i, risk in writes:
-            step = steps[i]
-            own = self._policy.tools.get(str(step.call))
-            covered = step.undo or step.leaves or (own and (own.undo or own.leaves))
-            if risk is Risk.DESTRUCTIVE and len(writes) > 1:
-                yield (*at, i, "call"), f"`{step.call}` is destructive. {SPLIT_IT_OFF}"
-            elif risk is Risk.REVERSIBLE and not covered and (step.for_each or i != writes[-1][0]):
-                yield (*at, i, "call"), f"`{step.call}` could not be rolled back. {NEEDS_UNDO}"
 
     def _certain_risk(self, tool: str) -> Risk | None:
         """The tool's risk, if no arguments and no guess could make it another."""
         risks = set()
         for rule in self._policy.rules:
+            if not rule.tools:  # It has a mistake of its own, and might have decided.
+                return None
             if rule.risk and rule.covers(tool):
                 risks.add(rule.risk)
                 if rule.when is None:
@@ -181,6 +174,44 @@ class _Checker:
                 yield at, f"The name `{name}` is already used under `{first[name][0]}`. Rename one of them."
 
 
-def _names(model: Model, at: Location, scope: Collection[str], *fields: str) -> Findings:
+def misused(step: Step, at: Location, risk: Risk | None, *, reads_only: bool) -> Findings:
+    """A call that writes, where only a read will do."""
+    if risk and risk > Risk.READ and reads_only:
+        advice = "If it only reads, give it a rule with `risk: read`."
+        yield (*at, "call"), f"`{step.call}` is {risk}, and only reads can be called here. {advice}"
+    if risk and risk > Risk.READ and step.allow_error:
+        yield (*at, "allowError"), f"`allowError` is for reads, and `{step.call}` is {risk}."
+
+
+def atomicity(policy: Policy, steps: list[ApplyStep], at: Location, risk_of: Callable[[str], Risk | None]) -> Findings:
+    """What is certain whatever the arguments. Planning checks the same again, with the real ones."""
+    risks = [risk_of(step.call) if step.call else None for step in steps]
+    writes = [(i, risk) for i, risk in enumerate(risks) if risk and risk > Risk.READ]
+    for i, risk in writes:
+        step = steps[i]
+        own = policy.tools.get(str(step.call))
+        covered = step.undo or step.leaves or (own and (own.undo or own.leaves))
+        if risk is Risk.DESTRUCTIVE and len(writes) > 1:
+            yield (*at, i, "call"), f"`{step.call}` is destructive. {SPLIT_IT_OFF}"
+        elif risk is Risk.REVERSIBLE and not covered and (step.for_each or i != writes[-1][0]):
+            yield (*at, i, "call"), f"`{step.call}` could not be rolled back. {NEEDS_UNDO}"
+
+
+def _outcomes(steps: Sequence[Step]) -> Names:
+    return {step.id: _RESULT if step.call and not step.for_each else None for step in steps if step.id}
+
+
+def _names(model: Model, at: Location, scope: Names, *fields: str) -> Findings:
+    if "when" in fields and "when" in model.model_fields_set and getattr(model, "when", None) is None:
+        yield (*at, "when"), "`when` is empty, and would hold for every call. Give it a condition, or remove it."
     for below, expression in expressions_of(model, *fields):
-        yield from (((*at, *below), problem) for problem in expression.problems(scope))
+        yield from (((*at, *below), problem) for problem in _problems(expression, scope))
+
+
+def _problems(expression: Expression, scope: Names) -> Iterator[str]:
+    yield from expression.problems(scope)
+    for name, fields in scope.items():
+        for used in expression.fields_of(name):
+            if fields and used not in fields:
+                hint = did_you_mean(used, fields) or (f" Write `{name}.data.{used}`." if fields is _RESULT else "")
+                yield f"`{name}` has no `{used}`, only {', '.join(f'`{each}`' for each in fields)}.{hint}"

@@ -50,6 +50,8 @@ class Substitution:
                 return _STAND_INS.get(name, value)
             value = _REFERENCE.sub(lambda found: self._resolve(found, place, in_headers), value)
             self.credentials.update(credentials_in(name, value))
+            if "\0" in value:
+                self._problems.append(Problem(place, "This value holds a NUL character. Remove it."))
         return value
 
     def _is_unset(self, found: re.Match[str]) -> bool:

@@ -11,8 +11,7 @@ from typing import Any
 
 from cel_expr_python import cel
 
-from cutonce.errors import did_you_mean
-from cutonce.policy import functions
+from cutonce.policy import advice, functions, sql
 from cutonce_adapters.wire import decode
 
 Scope = Mapping[str, Any]
@@ -34,7 +33,19 @@ STRING_LITERAL = (
 )
 _TOKEN = re.compile(rf"(?P<string>{STRING_LITERAL})|(?P<comment>//[^\n]*)", re.DOTALL)
 _REFERENCE = re.compile(r"(?<![\w.])(?<!\.\?)([A-Za-z_]\w*(?:\.[A-Za-z_]\w*)*)(\s*\()?")
-_BUILDER = re.compile(r"\.\s*(map|filter|transformList|transformMap|transformMapEntry|sortBy)\s*\(")
+_GUARDS = {
+    **dict.fromkeys(["map", "filter"], "._items()"),
+    **dict.fromkeys(["transformMap", "transformMapEntry"], "._bounded()"),
+    **dict.fromkeys(["transformList", "sortBy"], "._listed()"),
+    "matches": f".replace('{_NUL}', '\\x00')",  # A pattern such as `[\x00-\x1f]` must meet the real thing.
+}
+"""By method, what its receiver passes through first."""
+_GUARDED = re.compile(rf"\.\s*({'|'.join(_GUARDS)})\s*\(")
+_PATTERN_FOLLOWS = re.compile(r"\.\s*matches\s*\(\s*$")
+_BINDER = re.compile(
+    r"\.\s*(?:all|exists|exists_one|existsOne|map|filter|transform\w+|sortBy|bind|optMap|optFlatMap)"
+    r"\s*\(\s*(\w+)\s*,(?:\s*(\w+)\s*,)?"
+)
 _NUL_ESCAPE = re.compile(r"\\(?:[xX]00|000|u0000|U00000000)|(\\.)", re.DOTALL)
 _EXTENSIONS = (
     "bindings",
@@ -70,28 +81,41 @@ class Expression:
         self.key = "=" + source
         """A scope that holds this key holds the expression's value, worked out earlier."""
         code = _TOKEN.sub(lambda token: "''" if token["string"] else " ", source)
-        self.paths = merge_paths(_reached(*found.groups()) for found in _REFERENCE.finditer(code))
+        self._bound = {name for names in _BINDER.findall(code) for name in names}
+        self._quoted = f"`{source if len(source) < 300 else source[:300] + '…'}`"
+        reached = [_reached(*found.groups()) for found in _REFERENCE.finditer(code)]
+        self._fields: dict[str, list[str]] = {}
+        for name, below in (pair for each in reached for pair in each.items()):
+            self._fields.setdefault(name, []).extend(below or ())
+        self.paths = merge_paths(reached)
         self.names = frozenset(self.paths)
         plain = _REFERENCE.fullmatch(source) and source not in ("true", "false", "null")
         self._path = source.split(".") if plain else None
         try:
             environment = _environment(self.names)
-            self._program = environment.compile(source, disable_check=True)
-            if (guarded := _guard(source)) != source:
+            self._code = source.replace("\0", "\\x00")
+            self._program = environment.compile(self._code, disable_check=True)
+            if (guarded := _guard(self._code)) != self._code:
                 self._program = environment.compile(guarded, disable_check=True)
         except RuntimeError as error:
             found = re.search(r"<input>:[-\d]+:[-\d]+: (.*)", str(error))
-            raise ExpressionError(f"`{source}` is not valid CEL: {found[1] if found else error}.") from None
+            said = _bare(found[1] if found else error)
+            raise ExpressionError(f"{self._quoted} is not valid CEL: {said}.{advice.on_syntax(code, said)}") from None
+
+    def fields_of(self, name: str) -> list[str]:
+        """The fields that are read from a name in scope, as far as the text shows."""
+        return [] if name in self._bound else self._fields.get(name, [])
 
     def problems(self, in_scope: Collection[str]) -> list[str]:
         """Unknown names. The checker's type errors are left out, as it rejects much that runs."""
         try:
-            _environment(self.names.intersection(in_scope)).compile(self.source)
+            _environment(self.names.intersection(in_scope)).compile(self._code)
         except RuntimeError as error:
             unknown = dict.fromkeys(re.findall(r"undeclared reference to '(\w+)", str(error)))
-            known = f"In scope: {', '.join(sorted(in_scope))}."
             return [
-                f"Unknown name `{name}` in `{self.source}`.{did_you_mean(name, in_scope) or ' ' + known}"
+                f"Unknown name `{name}` in {self._quoted}.{advice.on_name(name, in_scope)}"
+                if name in self.names
+                else f"Unknown function `{name}` in {self._quoted}.{advice.on_function(name)}"
                 for name in unknown
             ]
         return []
@@ -113,7 +137,7 @@ class Expression:
     def holds(self, scope: Scope) -> bool:
         value = scope[self.key] if self.key in scope else self._run(scope)
         if not isinstance(value, bool):
-            raise ExpressionError(f"`{self.source}` must be true or false, and is neither.")
+            raise ExpressionError(f"{self._quoted} must be true or false, and is neither.")
         return value
 
     def _run(self, scope: Scope) -> Any:
@@ -123,10 +147,7 @@ class Expression:
                 raise ValueError(value.value())
             return _from_cel(value.plain_value())
         except (RuntimeError, ValueError) as error:
-            reason = re.sub(r"^[A-Z_]+: | \[[A-Z_]+\]$", "", str(error))
-            if "Iteration budget" in reason:
-                reason = "it loops more than 10,000 times; use `forEach`"
-            raise ExpressionError(f"`{self.source}` failed: {reason[:500]}.") from None
+            raise ExpressionError(f"{self._quoted} failed: {advice.reworded(_bare(error))}.") from None
 
 
 compile_expression = functools.lru_cache(maxsize=4096)(Expression)
@@ -148,9 +169,14 @@ def prune(value: Any, paths: Paths | None) -> Any:
     return {key: prune(value[key], below) for key, below in paths.items() if key in value}
 
 
+def _bare(error: object) -> str:
+    """The library's message without its status code."""
+    return re.sub(r"^[A-Z_]+: | \[[A-Z_]+\]$", "", str(error))[:500].rstrip(".")
+
+
 def _reached(reference: str, call: str | None) -> Paths:
     paths: Paths | None = None
-    for key in reversed(reference.split(".")[: -1 if call else None]):
+    for key in reversed(reference.split(".")[: -1 if call else None][:_MAX_DEPTH]):
         paths = {key: paths}
     return paths or {}
 
@@ -163,13 +189,13 @@ def _plain(value: Any) -> Any:
 
 
 def _guard(source: str) -> str:
-    """Puts a length check before each macro that builds a list, and the stand-in for NUL into literals."""
+    """Puts each guard before its method, and the stand-in for NUL into literals."""
     parts, at = [], 0
     for token in [*_TOKEN.finditer(source), None]:
         code = source[at : token.start() if token else None]
-        parts.append(_BUILDER.sub(lambda m: f".{'_items' if m[1] in ('map', 'filter') else '_bounded'}(){m[0]}", code))
+        parts.append(_GUARDED.sub(lambda found: _GUARDS[found[1]] + found[0], code))
         if token:
-            cooked = token[0][0] in "'\"" and not code.endswith(("b", "B"))
+            cooked = token[0][0] in "'\"" and not code.endswith(("b", "B")) and not _PATTERN_FOLLOWS.search(code)
             parts.append(_NUL_ESCAPE.sub(lambda m: m[1] or _NUL, token[0]) if cooked else token[0])
             at = token.end()
     return "".join(parts)
@@ -215,6 +241,10 @@ def _bounded(items: Any) -> Any:
     return items
 
 
+def _unordered(keyed: Any) -> Any:
+    raise ValueError("a map has no order to make a list in; use `map(key, ...)`, which sorts the keys")
+
+
 def _on_text(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda *texts: _to_cel(function(*map(_from_cel, texts)))
 
@@ -231,6 +261,9 @@ def _extension() -> cel.CelExtension:
         "fromJson": [(t.DYN, [t.STRING], _on_text(decode))],
         "diff": [(t.STRING, [t.STRING, t.STRING], _on_text(functions.diff))],
         "under": [(t.BOOL, [t.STRING, t.STRING], _on_text(functions.under))],
+        "sqlRisk": [(t.STRING, [t.STRING], _on_text(sql.risk))],
+        "sqlCount": [(t.STRING, [t.STRING], _on_text(sql.counting_query))],
+        "_listed": [(t.DYN, [t.LIST], _bounded), (t.DYN, [t.MAP], _unordered)],
         "_bounded": [(t.DYN, [t.LIST], _bounded), (t.DYN, [t.MAP], _bounded)],
         "_items": [
             (t.DYN, [t.LIST], _bounded),
@@ -241,7 +274,7 @@ def _extension() -> cel.CelExtension:
         cel.FunctionDecl(
             name,
             [
-                cel.Overload(f"cutonce{name}{i}", result, parameters, name in ("_bounded", "_items"), function)
+                cel.Overload(f"cutonce{name}{i}", result, parameters, name[0] == "_" and name[-1] != "_", function)
                 for i, (result, parameters, function) in enumerate(overloads)
             ],
         )

@@ -1,5 +1,6 @@
 """The kinds of value that a policy's keys hold."""
 
+import contextlib
 import re
 from collections.abc import Callable
 from enum import StrEnum
@@ -110,7 +111,7 @@ def _text(value: Any) -> Any:
 def _expression(source: Any) -> Expression:
     if not isinstance(source := _text(source), str):
         raise ValueError("This must be an expression. Put it in double quotes.")
-    if re.fullmatch(r"\s*\$\{\{.*\}\}\s*", source, re.DOTALL):
+    if re.fullmatch(r"\s*\$\{\{.*\}\}\s*", source, re.DOTALL) and source.count("${{") == 1:
         source = source.strip()[3:-2]
     return compile_expression(source)
 
@@ -139,10 +140,11 @@ def _input_schema(schema: dict[str, Any]) -> dict[str, Any]:
 
 
 def _url(text: str) -> str:
-    parts = urlsplit(text)
-    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
-        raise ValueError("This must be a URL that starts with `http://` or `https://`.")
-    return text
+    with contextlib.suppress(ValueError):  # Its message could quote a password.
+        parts = urlsplit(text)
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+            return text
+    raise ValueError("This must be a URL like `https://host/path` or `http://host:8080/path`.")
 
 
 def _matching(pattern: str, advice: str) -> Callable[[str], str]:
@@ -164,7 +166,7 @@ def _parsed(parse: Callable[[Any], Any], attribute: str, schema: dict[str, Any])
 
 
 NAME = r"[A-Za-z0-9_-]{1,64}"
-_DURATION = WithJsonSchema({"type": "string", "examples": ["500ms", "30s", "15m"]})
+_DURATION = WithJsonSchema({"anyOf": [{"type": "string"}, {"const": 0}], "examples": ["500ms", "30s", "15m"]})
 
 Text = Annotated[str, BeforeValidator(_text), WithJsonSchema({"type": ["string", "integer", "boolean"]})]
 Name = Annotated[str, AfterValidator(_matching(NAME, "`{}` must be 1 to 64 letters, digits, `_` or `-`."))]

@@ -10,10 +10,12 @@ from pydantic import ValidationError
 
 from cutonce.policy import checks, packs, source
 from cutonce.policy.environment import Substitution
+from cutonce.policy.expressions import ExpressionError
 from cutonce.policy.fields import Model
 from cutonce.policy.model import Deny, Intent, Merge, Policy, Rule, ToolSpec, Tripwire
 from cutonce.policy.settings import BackendSpec
 from cutonce.policy.source import Entries, Place, PolicyError, Problem, locate
+from cutonce.policy.templates import Location, TemplateError
 from cutonce.policy.validation import validate
 from cutonce_adapters.wire import member
 
@@ -79,8 +81,13 @@ def _salvage(document: Entries) -> Policy:
     def sound(model: type[Model], entry: Any) -> Any:
         try:
             return model.model_validate(entry, extra="ignore")
-        except ValidationError:
-            return None
+        except ValidationError as failure:
+            errors = failure.errors()
+        for error in errors:
+            if not isinstance(error.get("ctx", {}).get("error"), ExpressionError | TemplateError):
+                return None
+            entry = _neutralised(entry, error["loc"])
+        return sound(model, entry)
 
     named: dict[str, type[Model]] = {
         "backends": BackendSpec,
@@ -95,5 +102,15 @@ def _salvage(document: Entries) -> Policy:
     }
     for section, matcher in (("rules", Rule), ("deny", Deny)):
         entries = document[section] if isinstance(document.get(section), list) else []
-        parts[section] = [sound(matcher, entry) or matcher.model_construct(tools=[]) for entry in entries]
+        parts[section] = [sound(matcher, entry) or matcher.model_construct(set(), tools=[]) for entry in entries]
     return Policy.model_construct(**parts)
+
+
+def _neutralised(node: Any, at: Location) -> Any:
+    """A copy in which the broken expression or template at `at` is a sound one."""
+    if not at:
+        return "${{ true }}"
+    if isinstance(at[0], str):
+        return {**node, at[0]: _neutralised(node[at[0]], at[1:])}
+    items = node if isinstance(node, list) else [node]
+    return [_neutralised(item, at[1:]) if i == at[0] else item for i, item in enumerate(items)]

@@ -15,13 +15,25 @@ from cutonce.errors import UserError
 
 MAX_BYTES = 8 << 20
 MAX_VALUES = 200_000
-"""With aliases expanded."""
+"""Both hold with aliases expanded."""
 MAX_DEPTH = 64
 
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 _INTEGER = re.compile(r"[-+]?(0|[1-9]\d{0,99})")
 _DECIMAL = re.compile(r"[-+]?((0|[1-9]\d*)(\.\d+)?|\.\d+)([eE][-+]?\d{1,2})?")
 _QUOTE = "If this is an expression or holds a `${{ }}`, put the whole value in double quotes."
+_ADVICE = {
+    "tab character": "Indent with spaces, not tabs.",
+    "cannot start any token": "Indent with spaces, not tabs, and quote a value that starts with @, % or a backtick.",
+    "scanning an alias": "If it is a glob, put it in double quotes.",
+    "escape character": "Between double quotes, write a backslash as `\\\\`.",
+    "end of stream": "Close the quote.",
+    "nesting depth": "Flatten it.",
+    "parsing a block": f"Check the indentation. {_QUOTE}",
+    "mapping values": "Put a value that holds `: ` in double quotes, or check the indentation.",
+    "parsing a flow": "Inside `{ }` and `[ ]`, put an expression, a `${{ }}` or a `${NAME}` in double quotes.",
+}
+"""By what the parser says."""
 
 
 class Place(NamedTuple):
@@ -99,8 +111,9 @@ def parse(data: bytes, file: str, problems: list[Problem]) -> Entries:
         return builder.document(yaml.parse(data, yaml.CSafeLoader))
     except yaml.MarkedYAMLError as error:
         said = f"{error.problem} {error.context or ''}".strip()
-        advice = "Indent with spaces, not tabs." if re.search("tab|cannot start any token", said) else _QUOTE
-        raise builder.fatal(error.problem_mark, f"Not valid YAML: {said}. {advice}") from None
+        advice = next((advice for sign, advice in _ADVICE.items() if sign in said), _QUOTE)
+        mark = error.context_mark if "end of stream" in said else error.problem_mark
+        raise builder.fatal(mark, f"Not valid YAML: {said}. {advice}") from None
     except yaml.reader.ReaderError as error:
         place = Place(file, data.count(b"\n", 0, error.position) + 1)
         raise PolicyError([Problem(place, f"Not readable text: {error.reason}. Save the file as UTF-8.")]) from None
@@ -112,6 +125,7 @@ class _Builder:
         self._problems = problems
         self._anchors: dict[str, list[Any]] = {}
         self._seen: list[Any] = []
+        self._characters = 0
 
     def fatal(self, mark: Any, message: str) -> PolicyError:
         return PolicyError([*self._problems, Problem(self._place(mark), message)])
@@ -141,8 +155,10 @@ class _Builder:
                     advice = "If it is a glob, put it in double quotes."
                     raise self.fatal(event.start_mark, f"`*{event.anchor}` refers to no earlier anchor. {advice}")
                 replay = self._anchors[event.anchor]
-            if len(self._seen) + len(replay) > MAX_VALUES:
-                raise self.fatal(event.start_mark, f"The file expands to more than {MAX_VALUES:,} values.")
+            self._characters += sum(len(each.value) for each in replay if isinstance(each, yaml.ScalarEvent))
+            if len(self._seen) + len(replay) > MAX_VALUES or self._characters > MAX_BYTES:
+                limit = f"{MAX_VALUES:,} values or {MAX_BYTES >> 20} MiB"
+                raise self.fatal(event.start_mark, f"The file expands to more than {limit}. Use fewer aliases.")
             for each in replay:
                 self._seen.append(each)
                 yield each

@@ -31,9 +31,10 @@ def validate(model: type[M], document: Entries, problems: list[Problem]) -> M | 
     except ValidationError as failure:
         errors = failure.errors()
     # A misspelt key is reported once, and not again as missing.
-    meant = {e["loc"][:-1]: _suggestion(model, e) for e in errors if e["type"] == "extra_forbidden"}
+    meant = {(e["loc"][:-1], _suggestion(model, e)) for e in errors if e["type"] == "extra_forbidden"}
     for error in errors:
-        if error["type"] != "missing" or f"`{error['loc'][-1]}`" not in meant.get(error["loc"][:-1], ""):
+        *parent, key = error["loc"] or [""]
+        if error["type"] != "missing" or (tuple(parent), did_you_mean(key, [str(key)])) not in meant:
             problems += _describe(model, document, error)
     return None
 
@@ -53,6 +54,7 @@ def _describe(model: type[Model], document: Entries, error: ErrorDetails) -> Ite
     elif kind in ("enum", "literal_error"):
         expected = context["expected"].replace("'", "`")
         hint = did_you_mean(error["input"], re.findall(r"`(.*?)`", expected))
+        hint = " Remove the quotes." if error["input"] == expected else hint
         message = f"{key} must be {expected}, not `{error['input']}`.{hint}"
     elif kind in _EXPECTED:
         subject = f"Each item of {key}" if isinstance(path[-1], int) else key
@@ -61,8 +63,10 @@ def _describe(model: type[Model], document: Entries, error: ErrorDetails) -> Ite
             if error["input"] is None
             else f"{subject} must be {_EXPECTED[kind]}."
         )
+    elif kind == "too_short":
+        message = f"{key} is empty. Give it at least one entry."
     else:
-        message = str(cause) if cause else f"{key}: {error['msg']}."
+        message = str(cause) if cause else f"{key} {re.sub(r'^[A-Za-z]+ should', 'must', error['msg'])}."
     yield Problem(locate(document, path, key=kind == "extra_forbidden"), message)
 
 
