@@ -1,7 +1,6 @@
 """Runs one test of a suite through the production engine."""
 
 import contextlib
-import functools
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,15 +13,16 @@ from cutonce.authoring.suites import CaseStep, Suite, Write
 from cutonce.catalog.controls import DRY_RUN
 from cutonce.catalog.routes import ReplacedRoute
 from cutonce.catalog.tools import Caller, Tool
-from cutonce.engine import engine, planning
+from cutonce.engine import engine
 from cutonce.engine.context import Context
-from cutonce.engine.gating import Call, Gatekeeper
+from cutonce.errors import NotPossible
 from cutonce.ledger.records import State
 from cutonce.policy.checks import Findings
 from cutonce.policy.expressions import ExpressionError
 from cutonce.policy.fields import Gate, Risk
 from cutonce.policy.source import Problem
 from cutonce.proxy import Proxy
+from cutonce.undoing import Undoing
 from cutonce_adapters.base import Json
 
 _APPROVER = "the test's approver"
@@ -110,14 +110,12 @@ class _Trial:
         if self._applied is None:
             raise _Impossible("There is nothing to undo: no earlier step applied a plan.")
         world = self._proxy.world
-        context = Context(world, self._caller)
-        context.via = "undo"
-        make_plan = functools.partial(planning.plan_undo, context, await world.ledger.plans.find(self._applied))
         try:
-            call = Call(world.catalog.builtin("undo"), {"planId": self._applied}, make_plan)
-            return await Gatekeeper(context, call).apply_for(_APPROVER, await make_plan())
-        except (Refusal, ExpressionError) as error:
-            return say(error.status if isinstance(error, Refusal) else Status.FAILED, reason=context.mask(str(error)))
+            undo = Undoing(world, await world.ledger.plans.find(self._applied))
+            return await undo.apply(_APPROVER, (await undo.preview()).fingerprint)
+        except NotPossible as error:
+            cause = error.__context__
+            return say(cause.status if isinstance(cause, Refusal) else Status.FAILED, reason=str(error))
 
     def _answer(self, tool_id: str, args: Json) -> Json:
         if self._is_write(self._proxy.world.catalog.tools[tool_id], args):

@@ -1,13 +1,20 @@
 """What is wrong with a policy, given the tools that its backends really have."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from cutonce.backends import Link
+from cutonce.catalog.arguments import Parameters
 from cutonce.catalog.catalog import Catalog
+from cutonce.catalog.controls import DRY_RUN
+from cutonce.catalog.coverage import Coverage, argument_names, unknown_reads
 from cutonce.errors import did_you_mean
+from cutonce.policy.checks import Findings, atomicity, misused
+from cutonce.policy.fields import Risk
 from cutonce.policy.loading import PolicyFile
-from cutonce.policy.model import backend_of
-from cutonce.policy.source import Problem
+from cutonce.policy.model import Intent, Merge, ToolSpec, backend_of
+from cutonce.policy.source import Problem, locate
+from cutonce.policy.steps import Reversal, Step
+from cutonce.policy.templates import Location, Template
 
 
 def clashes(file: PolicyFile, catalog: Catalog) -> list[Problem]:
@@ -22,17 +29,115 @@ def clashes(file: PolicyFile, catalog: Catalog) -> list[Problem]:
 
 
 def review(file: PolicyFile, catalog: Catalog, links: Mapping[str, Link]) -> tuple[list[Problem], list[Problem]]:
-    """Errors and warnings."""
-    return [*clashes(file, catalog), *_missing(file, catalog)], list(_withheld(file, catalog))
+    """Errors and warnings. Nothing is said of the tools of a backend that has yet to list them."""
+    listed = {name for name, link in links.items() if link.backend.tools or not link.backend.problem}
+    withheld = catalog.withheld | {
+        f"{name}.{tool}": reason for name, link in links.items() for tool, reason in link.backend.withheld.items()
+    }
+    errors = _Calls(catalog, listed, withheld).everything()
+    warnings = [
+        *((("backends", backend_of(name)), f"`{name}` is withheld. {reason}") for name, reason in withheld.items()),
+        *Coverage(file, catalog, listed, withheld).everything(),
+        *unknown_reads(catalog),
+    ]
+    return (
+        sorted({*clashes(file, catalog), *(Problem(locate(file.document, at), text) for at, text in errors)}),
+        sorted({Problem(file.place(*at), text) for at, text in warnings}),
+    )
 
 
-def _missing(file: PolicyFile, catalog: Catalog) -> Iterator[Problem]:
-    listed = {tool.backend for tool in catalog.tools.values()}
-    for name in file.policy.tools:
-        if backend_of(name) in listed and name not in catalog.tools:
-            yield Problem(file.place("tools", name), f"There is no tool `{name}`.{did_you_mean(name, catalog.tools)}")
+class _Calls:
+    """The calls that the policy itself makes, and that could never work."""
+
+    def __init__(self, catalog: Catalog, listed: Collection[str], withheld: Mapping[str, str]) -> None:
+        self._catalog = catalog
+        self._listed = listed
+        self._withheld = withheld
+
+    def everything(self) -> Findings:
+        policy = self._catalog.policy
+        for name, spec in policy.tools.items():
+            yield from self._tool(name, spec, ("tools", name))
+        for name, intent in policy.intents.items():
+            yield from self._intent(name, intent, ("intents", name))
+        for name, merge in policy.merges.items():
+            yield from self._merge(name, merge, ("merges", name))
+
+    def _tool(self, name: str, spec: ToolSpec, at: Location) -> Findings:
+        yield from self._exists(name, at)
+        yield from self._steps(spec.plan, (*at, "plan"), reads_only=True)
+        yield from self._reversal(spec, at)
+        if tool := self._catalog.tools.get(name):
+            yield from _unknown(name, tool.parameters, spec.fixed, (*at, "fixed"))
+            # The backend would ignore an argument that it does not know, and write.
+            if spec.native_dry_run and isinstance(previewing := spec.native_dry_run.with_.source, dict):
+                yield from _unknown(name, tool.parameters, previewing, (*at, "nativeDryRun", "with"))
+
+    def _intent(self, name: str, intent: Intent, at: Location) -> Findings:
+        for i, replaced in enumerate(intent.replaces):
+            here = (*at, "replaces", i)
+            yield from self._exists(replaced.tool, here)
+            if replaced.with_:
+                yield from _arguments(name, self._catalog.routes[name].parameters, replaced.with_, here)
+        yield from self._steps(intent.plan, (*at, "plan"), reads_only=True)
+        yield from self._steps(intent.apply, (*at, "apply"), reads_only=False)
+        for i, step in enumerate(intent.apply):
+            yield from self._reversal(step, (*at, "apply", i))
+        yield from atomicity(self._catalog.policy, intent.apply, (*at, "apply"), self._least_risk)
+
+    def _merge(self, name: str, merge: Merge, at: Location) -> Findings:
+        declared = argument_names(self._catalog.routes[name].parameters)
+        for i, route in enumerate(merge.routes):
+            here = (*at, "routes", i)
+            if route.call is None:
+                continue
+            yield from self._exists(route.call, (*here, "call"))
+            if (tool := self._catalog.tools.get(route.call)) and route.with_:
+                yield from _arguments(tool.id, tool.parameters, route.with_, here, tool.spec.fixed)
+            elif tool and declared is not None:
+                for missing in _missing(tool.parameters, {*declared, *tool.spec.fixed}):
+                    advice = "Add it to `input`, or give this route a `with`."
+                    yield (*here, "call"), f"`{tool.id}` needs `{missing}`, which `{name}` does not take. {advice}"
+
+    def _reversal(self, write: Reversal, at: Location) -> Findings:
+        yield from self._steps(write.after, (*at, "after"), reads_only=True)
+        yield from self._steps(write.undo, (*at, "undo"), reads_only=False)
+
+    def _steps(self, steps: Sequence[Step], at: Location, *, reads_only: bool) -> Findings:
+        for i, step in enumerate(steps):
+            here = (*at, i)
+            if step.call is None:
+                continue
+            yield from self._exists(step.call, (*here, "call"))
+            yield from misused(step, here, self._least_risk(step.call), reads_only=reads_only)
+            if tool := self._catalog.tools.get(step.call):
+                yield from _arguments(tool.id, tool.parameters, step.with_, here, tool.spec.fixed)
+                if reads_only and not tool.gates and not self._catalog.read_only:
+                    yield (*here, "call"), f"`{tool.id}` is always denied. Give it a rule with `risk: read`."
+
+    def _exists(self, name: str, at: Location) -> Findings:
+        if backend_of(name) in self._listed and name not in self._catalog.tools and name not in self._withheld:
+            yield at, f"There is no tool `{name}`.{did_you_mean(name, self._catalog.tools)}"
+
+    def _least_risk(self, name: str) -> Risk | None:
+        tool = self._catalog.tools.get(name)
+        return min(tool.risks, default=None) if tool else None
 
 
-def _withheld(file: PolicyFile, catalog: Catalog) -> Iterator[Problem]:
-    for name, reason in catalog.withheld.items():
-        yield Problem(file.place("backends", backend_of(name)), f"`{name}` is withheld. {reason}")
+def _arguments(name: str, takes: Parameters, given: Template, at: Location, fixed: Collection[str] = ()) -> Findings:
+    if isinstance(given.source, dict):
+        yield from _unknown(name, takes, given.source, (*at, "with"))
+        for missing in _missing(takes, {*given.source, *fixed}):
+            yield (*at, "with"), f"`{name}` needs `{missing}`. Add it under `with`."
+
+
+def _unknown(name: str, takes: Parameters, given: Collection[str], at: Location) -> Findings:
+    if (known := argument_names(takes)) is not None:
+        for each in (each for each in given if each not in known):
+            hint = did_you_mean(each, known) or f" It takes: {', '.join(known) or 'none'}."
+            yield (*at, each), f"`{name}` has no argument `{each}`.{hint}"
+
+
+def _missing(takes: Parameters, given: Collection[str]) -> Iterator[str]:
+    required = takes.schema.get("required")
+    return (name for name in (required if isinstance(required, list) else ()) if name not in (*given, DRY_RUN))

@@ -6,37 +6,90 @@ from pathlib import Path
 import click
 
 from cutonce.cli.conventions import asynchronous, json_option, load_policy, policy_option
-from cutonce.errors import NotPossible
+from cutonce.errors import NotPossible, UserError
 
 
 @click.command()
 @policy_option
 @click.option("--offline", is_flag=True, help="Start no backend.")
+@click.option("--strict", is_flag=True, help="Fail on warnings too.")
 @asynchronous
-async def check(path: Path | None, offline: bool) -> None:
+async def check(path: Path | None, offline: bool, strict: bool) -> None:
     """Validate a policy, and compare it with its backends' tools."""
+    from cutonce.backends import Link
     from cutonce.catalog.catalog import Catalog
     from cutonce.catalog.inspection import inspected
     from cutonce.catalog.review import review
-    from cutonce.policy.source import PolicyError
-    from cutonce.text import visible
+    from cutonce.masking import Mask
+    from cutonce.policy.source import PolicyError, Problem
 
     file = load_policy(path)
-    async with contextlib.nullcontext({}) if offline else inspected(file) as links:
+    async with contextlib.nullcontext(dict[str, Link]()) if offline else inspected(file) as links:
         catalog = Catalog(file.policy, {name: link.backend.tools for name, link in links.items()})
         errors, warnings = review(file, catalog, links)
-        down = [
-            f"{file.place('backends', name)}: The backend `{name}` is down: {link.backend.problem}"
-            for name, link in links.items()
-            if link.backend.problem
-        ]
-    for warning in warnings:
-        click.echo(visible(f"{warning.place}: warning: {warning.message}"), err=True)
+        down = {name: link.backend.problem for name, link in links.items() if link.backend.problem}
+    _say(*(f"{warning.place}: warning: {warning.message}" for warning in warnings), err=True)
+    for name, problem in down.items():
+        message = Mask(file.credentials)(f"The backend `{name}` is down: {problem}")
+        _say(*str(Problem(file.place("backends", name), message)).split("\n"), err=True)
     if errors:
         raise PolicyError(errors)
     if down:
-        raise NotPossible("\n".join(down))
-    click.echo("The policy is good.")
+        raise NotPossible("The policy is valid, and could not be compared with every backend. `--offline` skips that.")
+    if warnings:
+        _say(f"The policy is valid, with {len(warnings)} warning{'s' * (len(warnings) > 1)}.")
+        raise SystemExit(int(strict))
+    _say("The policy is good.")
+
+
+@click.command()
+@click.argument("tool")
+@click.argument("arguments", metavar="[JSON]", default="{}")
+@policy_option
+@click.option("--caller", default="local", metavar="ID", help="Who calls. Default: local.")
+@click.option("--role", "roles", multiple=True, metavar="ROLE", help="A role of the caller. Can be repeated.")
+@json_option
+@asynchronous
+async def explain(
+    tool: str, arguments: str, path: Path | None, caller: str, roles: tuple[str, ...], as_json: bool
+) -> None:
+    """Show which rule decides a call, and why. Only a plan's reads are made."""
+    import dataclasses
+
+    from cutonce.authoring import explaining
+    from cutonce.authoring.narrating import narrate
+    from cutonce.authoring.sandbox import sandboxed
+    from cutonce.backends import Launcher
+    from cutonce.catalog.tools import Caller
+    from cutonce_adapters.wire import decode, deeper_than
+
+    file = load_policy(path)
+    example = """Give one object in single quotes, like '{"path": "a.txt"}'."""
+    try:
+        args = decode(arguments)
+    except ValueError as error:
+        raise UserError(f"The arguments are not JSON: {error}. {example}") from None
+    if not isinstance(args, dict):
+        raise UserError(f"The arguments must be a JSON object. {example}")
+    if deeper_than(limit := file.policy.limits.nesting, args):
+        raise UserError(f"The arguments nest more than {limit} deep (limits.nesting). Flatten them.")
+    async with sandboxed(file, Launcher()) as proxy:
+        explanation = await explaining.explain(file, proxy.world, tool, args, Caller(caller, roles))
+    if as_json:
+        _say_json(dataclasses.asdict(explanation))
+    else:
+        _say(*narrate(explanation))
+
+
+@click.command()
+@click.option("--tests", is_flag=True, help="Print the schema of a policy test file instead.")
+def schema(tests: bool) -> None:
+    """Print the policy's JSON Schema, for an editor."""
+    from cutonce.authoring.schema import schema_of
+    from cutonce.authoring.suites import SuiteSpec
+    from cutonce.policy.model import Policy
+
+    _say_json(schema_of(SuiteSpec if tests else Policy))
 
 
 @click.command()
@@ -45,14 +98,11 @@ async def check(path: Path | None, offline: bool) -> None:
 @asynchronous
 async def test(files: tuple[Path, ...], as_json: bool) -> None:
     """Run policy tests against mocks. No backend starts."""
-    import logging
-
     from cutonce.authoring.differences import shown
     from cutonce.authoring.suites import load_suite
     from cutonce.authoring.trials import run_suite
     from cutonce.policy.source import PolicyError
 
-    logging.getLogger("cutonce").addHandler(logging.NullHandler())  # A test's pending plan is nobody's to approve.
     suites, problems = [], []
     for path in files:
         try:

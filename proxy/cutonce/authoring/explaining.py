@@ -1,0 +1,228 @@
+"""Follows one call as far as its plan, and notes each decision on the way. Only reads reach a backend."""
+
+from dataclasses import dataclass, field
+
+from cutonce.answers import Refusal, Status
+from cutonce.authoring.differences import dotted
+from cutonce.catalog.controls import DRY_RUN
+from cutonce.catalog.deciding import Decision
+from cutonce.catalog.routes import ClosedRoute, IntentRoute, MergedRoute, ReplacedRoute, Route, ToolRoute
+from cutonce.catalog.tools import Caller, Tool
+from cutonce.engine import engine
+from cutonce.engine.context import Context, World
+from cutonce.engine.planning import plan_intent, plan_tool
+from cutonce.engine.plans import Plan
+from cutonce.errors import NotPossible, UserError, did_you_mean
+from cutonce.policy.expressions import ExpressionError, NotYetKnown, Scope
+from cutonce.policy.fields import Gate, Risk
+from cutonce.policy.loading import PolicyFile
+from cutonce.policy.model import Deny, MergeRoute, Replacement, Rule
+from cutonce.policy.templates import Location
+from cutonce_adapters.base import Json
+
+
+@dataclass
+class Explanation:
+    tool: str
+    risk: Risk | None = None
+    gate: Gate | None = None
+    status: Status | None = None
+    """Set where the call would be refused, would fail, or would have nothing to do."""
+    reason: str = ""
+    trace: list[Json] = field(default_factory=list)
+    """Each has an `event`, a `tool`, and the `source` and `place` of the part of the policy behind it."""
+
+
+async def explain(file: PolicyFile, world: World, name: str, args: Json, caller: Caller) -> Explanation:
+    """`name` is the one that an agent would call, or `backend.tool`."""
+    tracer = _Tracer(file, world, caller)
+    explanation = Explanation(name)
+    target = _find(world, name)
+    try:
+        plan = await tracer.follow(target, args)
+        explanation.risk, explanation.gate = plan.risk, plan.gate
+        explanation.status = None if plan.calls or plan.reads_only else Status.UNCHANGED
+        if plan.gate is Gate.DENY:
+            raise Refusal(Status.DENIED, f"The gate for a call that is {plan.risk} is `deny`.")
+    except (Refusal, ExpressionError) as error:
+        explanation.status = error.status if isinstance(error, Refusal) else Status.FAILED
+        explanation.reason = tracer.mask(str(error))
+        if explanation.status is Status.DENIED:
+            explanation.risk, explanation.gate = explanation.risk or tracer.risk, Gate.DENY
+        else:
+            tracer.note_candidates()
+    explanation.trace = tracer.mask(tracer.events)
+    return explanation
+
+
+def _find(world: World, name: str) -> Route | Tool:
+    catalog = world.catalog
+    if name in catalog.policy.builtins:
+        raise UserError(f"`{name}` takes its gate from the calls that it makes. Explain one of those.")
+    if route := catalog.routes.get(name):
+        return route
+    if tool := catalog.tools.get(name):
+        routes = (route for route in catalog.routes.values() if isinstance(route, ToolRoute | ReplacedRoute))
+        return next((route for route in routes if route.tool is tool), tool)
+    for backend, link in world.links.items():
+        if link.backend.problem:
+            raise NotPossible(f"`{name}` may be a tool of `{backend}`, which is down: {link.backend.problem}")
+    raise UserError(f"There is no tool `{name}`.{did_you_mean(name, [*catalog.routes, *catalog.tools])}")
+
+
+class _Tracer(Context):
+    """The engine's own context, listening in on the two methods that every decision passes through."""
+
+    def __init__(self, file: PolicyFile, world: World, caller: Caller) -> None:
+        super().__init__(world, caller)
+        self.events: list[Json] = []
+        self._file = file
+        self._deciding: tuple[Tool, Json] | None = None
+        self._pending: Route | Tool | None = None
+        """What the call has got as far as."""
+
+    async def follow(self, target: Route | Tool, args: Json) -> Plan:
+        self._pending = target
+        if isinstance(target, Tool):
+            self.mask.arguments(args, target.spec.redact)
+            return await self._call(target, args)
+        self.mask.arguments(args, target.redact)
+        args = target.controls.split(args)[0]
+        if isinstance(target, ToolRoute):
+            return await self._call(target.tool, args)
+        if isinstance(target, ReplacedRoute):
+            return await self.follow(*self._rewrite(target, args))
+        if isinstance(target, ClosedRoute):
+            self._note("tripwire" if target.tripwire else "hidden", target.name, self._closed_by(target))
+            raise Refusal(Status.DENIED, target.reason)
+        self.via = target.name
+        taken_over = target.controls.gated and target.parameters.accepts(DRY_RUN, "boolean")
+        args = target.parameters.normalise({**args, DRY_RUN: False} if taken_over else args)
+        if isinstance(target, MergedRoute):
+            return await self.follow(*self._delegate(target, args))
+        assert isinstance(target, IntentRoute)
+        self._note("intent", target.name, ("intents", target.name))
+        plan = await plan_intent(self, target, args)
+        self._note_raises(target, plan)
+        return plan
+
+    async def confirm(self, tool: Tool, args: Json, decision: Decision) -> Decision:
+        self._deciding = tool, args
+        try:
+            return await super().confirm(tool, args, decision)
+        finally:
+            self._deciding = None
+
+    def enforce(self, decision: Decision | None, subject: str) -> None:
+        if decision:
+            self._note_decision(decision, subject or str(self.via or self.target))
+        super().enforce(decision, subject)
+
+    def note_candidates(self) -> None:
+        """For a call that ended early, lists the entries that could decide on the calls that it leads to."""
+        target, tools = self._pending, self.world.catalog.tools
+        if isinstance(target, IntentRoute):
+            names = [step.call for step in (*target.intent.plan, *target.intent.apply)]
+        elif isinstance(target, MergedRoute):
+            names = [route.call for route in target.merge.routes]
+        else:
+            tool = target.tool if isinstance(target, ToolRoute | ReplacedRoute) else target
+            names = [tool.id] if isinstance(tool, Tool) else []
+        decided = {event["tool"] for event in self.events if event["event"] == "decision"}
+        for tool in (tools[name] for name in dict.fromkeys(names) if name in tools and name not in decided):
+            for i, deny in tool.rulebook.denials.entries:
+                self._note("candidate", tool.id, ("deny", i), gate=Gate.DENY, when=_when(deny), reason=deny.reason)
+            for each in (each for each in tool.rulebook.possible if each.source):
+                self._note("candidate", tool.id, each.source, **self._described(each))
+
+    async def _call(self, tool: Tool, args: Json) -> Plan:
+        self.target = tool.id
+        return await plan_tool(self, tool, tool.complete(args, self.caller, partial=not tool.gates))
+
+    def _delegate(self, route: MergedRoute, args: Json) -> tuple[Tool, Json]:
+        scope = {"args": args, "vars": route.vars, "caller": self.caller.json}
+        for i, option in enumerate(route.merge.routes):
+            if _holds(option, scope):
+                at = ("merges", route.name, "routes", i)
+                self._note("merge", route.name, at, to=option.call, when=_when(option))
+                break
+        return engine.delegate(self, route, args)
+
+    def _rewrite(self, route: ReplacedRoute, args: Json) -> tuple[Route, Json]:
+        self._note("replaced", route.tool.id, self._replacing(route, route.replacements[0][0]))
+        intent, args = engine.rewrite(self, route, args)
+        self.events.pop()
+        masked = self.mask.arguments(args, intent.redact)
+        self._note("rewrite", route.tool.id, self._replacing(route, intent.name), to=intent.name, args=masked)
+        return intent, args
+
+    def _replacing(self, route: ReplacedRoute, intent: str) -> Location:
+        replaced = [each.tool for each in self.policy.intents[intent].replaces]
+        return "intents", intent, "replaces", replaced.index(route.tool.id)
+
+    def _closed_by(self, route: ClosedRoute) -> Location:
+        ids = [tool.id for tool in self.world.catalog.tools.values() if tool.exposed == route.name]
+        for name, merge in self.policy.merges.items():
+            for i, option in enumerate(merge.routes):
+                if option.call in ids and not route.tripwire:
+                    return "merges", name, "routes", i
+        return ("tripwires", route.name) if route.tripwire or not ids else ("tools", ids[0], "hidden")
+
+    def _note_raises(self, route: IntentRoute, plan: Plan) -> None:
+        intent, at = route.intent, ("intents", route.name)
+        if intent.destructive_when and plan.risk > max((call.risk for call in plan.calls), default=Risk.READ):
+            gate, when = self.policy.gates.destructive, intent.destructive_when.source
+            self._note("decision", route.name, (*at, "destructiveWhen"), risk=plan.risk, gate=gate, when=when)
+        if intent.gate:
+            self._note("decision", route.name, (*at, "gate"), gate=intent.gate)
+
+    def _note_decision(self, decision: Decision, subject: str) -> None:
+        args = None
+        if self._deciding:
+            tool, args = self._deciding
+            args = self.mask.arguments(args, tool.spec.redact)
+            self._note_passed_over(tool, decision)
+        # A `deny` entry gives no risk, and the one that stands in for it would mislead.
+        details = self._described(decision) | ({"risk": None} if decision.source[:1] == ("deny",) else {})
+        self._note("decision", subject, decision.source, args=args, **details)
+
+    def _note_passed_over(self, tool: Tool, decision: Decision) -> None:
+        if decision.source == ("unlisted",) or (decision.source[:1] == ("rules",) and decision.source[1:]):
+            for i, rule in tool.rulebook.rules:
+                if decision.source == ("rules", i):
+                    break
+                self._note("skipped", tool.id, ("rules", i), when=_when(rule))
+
+    def _described(self, decision: Decision) -> Json:
+        section, *rest = decision.source or [""]
+        when = None
+        if section in ("rules", "deny") and rest:
+            when = _when(getattr(self.policy, str(section))[rest[0]])
+        elif section == "tools" and (raising := self.policy.tools[str(rest[0])].destructive_when):
+            when = raising.source
+        return {"risk": decision.risk, "gate": decision.gate, "when": when, "reason": decision.reason}
+
+    def _note(self, event: str, tool: str, source: Location, **details: object) -> None:
+        written = bool(source) and source[0] in self._file.document
+        noted = {
+            "event": event,
+            "tool": tool,
+            "source": dotted(source),
+            "place": str(self._file.place(*source)) if written else None,
+            **details,
+        }
+        noted = {key: value for key, value in noted.items() if value not in (None, "")}
+        # OPA with no objection, and a plan that is checked twice, repeat what has been said.
+        if noted not in self.events:
+            self.events.append(noted)
+
+
+def _when(entry: Rule | Deny | MergeRoute | Replacement) -> str | None:
+    return entry.when.source if entry.when else None
+
+
+def _holds(option: MergeRoute, scope: Scope) -> bool:
+    try:
+        return option.when is None or option.when.holds(scope)
+    except (ExpressionError, NotYetKnown):
+        return True  # The engine stops at this route too, and says why.

@@ -1,0 +1,133 @@
+"""`cutonce check`."""
+
+import pytest
+
+from tests.support.harness import ADS, STORE
+from tests.support.programs import free_port
+
+HEAD = 'version: 1\nbackends: {s: {url: "${S_URL}"}}'
+
+
+@pytest.fixture
+def check(command, write_policy, store):
+    async def check(*parts, flags=()):
+        path = write_policy(*parts)
+        done = await command("check", "-c", path, *flags)
+        assert not store.data.keys() ^ set("abc")
+        return done.exit_code, [line.removeprefix(f"{path}:") for line in done.stderr.splitlines()]
+
+    return check
+
+
+async def test_a_good_policy(check, ads):
+    assert await check(ADS) == (0, [])
+
+
+async def test_globs_show_offline_that_a_rule_is_shadowed(check):
+    rules = """\
+        rules:
+          - {tools: s.get*, risk: read}
+          - {tools: [s.put, s.get_and_delete], risk: destructive}
+          - {tools: s.get_x*, when: args.a, gate: deny}
+          - {tools: s.a, when: args.a, risk: read}
+          - {tools: s.a, when: args.a, risk: destructive}
+    """
+    code, said = await check(HEAD, rules, flags=["--offline"])
+    advice = "always decides first. Move this rule above that one, or remove it."
+    assert (code, said) == (
+        0,
+        [
+            f"5:21: warning: `s.get_and_delete` is shadowed: the rule on line 4 {advice}",
+            f"6:13: warning: `s.get_x*` is shadowed: the rule on line 4 {advice}",
+            f"8:13: warning: `s.a` is shadowed: the rule on line 7 {advice}",
+        ],
+    )
+    assert (await check(HEAD, rules, flags=["--offline", "--strict"]))[0] == 1
+
+
+async def test_rules_that_can_still_decide_are_left_alone(check):
+    rules = """
+        rules:
+          - {tools: s.put, gate: confirm}
+          - {tools: s.put, risk: reversible}
+          - {tools: s.get, when: args.key == 'a', risk: destructive}
+          - {tools: "s.???", risk: read}
+          - {tools: [s.keys, s.create, s.delete], risk: read}
+          - {tools: s.*, risk: destructive}
+    """
+    assert await check(HEAD, rules) == (0, [])
+
+
+async def test_the_catalog_shows_what_matches_nothing(check):
+    policy = """\
+        rules:
+          - {tools: "*te", risk: read}
+          - {tools: s.del*, risk: destructive}
+          - {tools: s.list_*, risk: read}
+        deny:
+          - {tools: s.delet}
+          - {tools: [s.get, s.put], when: has(args.kye) || has(args.value)}
+        tools:
+          s.put: {redact: valeu}
+    """
+    code, said = await check(HEAD, policy)
+    assert code == 0
+    assert [line.replace(" warning:", "").partition(" always")[0] for line in said] == [
+        "5:13: `s.del*` is shadowed: the rule on line 4",
+        "6:13: `s.list_*` matches no tool.",
+        "8:13: `s.delet` matches no tool. Did you mean `s.delete`?",
+        "9:35: No tool of this entry has an argument `kye`. Did you mean `key`?",
+        "11:19: `s.put` has no argument `valeu` to redact. Did you mean `value`?",
+    ]
+    assert await check(HEAD, policy, flags=["--offline"]) == (0, [])
+
+
+async def test_steps_are_checked_against_the_catalog(check):
+    policy = """\
+        rules: [{tools: [s.get, s.keys], risk: read}, {tools: s.p*, when: "true", risk: reversible}]
+        tools:
+          s.pot: {hidden: true}
+          s.create: {fixed: {valu: 1}, nativeDryRun: {with: {dryRun: true}}}
+        intents:
+          a:
+            input: {properties: {key: {}}}
+            replaces: [s.gone]
+            plan:
+              - {call: s.gett}
+              - {call: s.get, with: {kye: "${{ args.kee }}"}}
+              - {call: s.delete, with: {key: a}}
+            apply:
+              - {call: s.put, with: {key: a, value: 1}}
+              - {call: s.delete, with: {key: a}}
+        merges:
+          m: {routes: [{call: s.get}]}
+    """
+    code, said = await check(HEAD, policy)
+    assert code == 2
+    assert [line.partition(". ")[0] for line in said] == [
+        "13:35: warning: The `input` of `a` has no argument `kee`",
+        "5:3: There is no tool `s.pot`",
+        "6:28: `s.create` has no argument `valu`",
+        "6:62: `s.create` has no argument `dryRun`",
+        "10:16: There is no tool `s.gone`",
+        "12:16: There is no tool `s.gett`",
+        "13:23: `s.get` needs `key`",
+        "13:35: `s.get` has no argument `kye`",
+        "14:16: `s.delete` is destructive, and only reads can be called here",
+        "16:16: `s.put` could not be rolled back",
+        "17:16: `s.delete` is destructive",
+        "19:23: `s.get` needs `key`, which `m` does not take",
+    ]
+
+
+async def test_a_backend_that_is_down_fails_the_check_and_is_not_said_to_lack_tools(check, monkeypatch):
+    monkeypatch.setenv("S_URL", f"http://127.0.0.1:{free_port()}")
+    code, said = await check(STORE, "tools: {s.put: {hidden: true}}")
+    assert (code, len(said)) == (1, 2)
+    assert said[0].startswith("4:3: The backend `s` is down: cannot connect")
+
+
+async def test_a_clash_suggests_a_prefix(check):
+    code, said = await check('version: 1\nbackends: {s: {url: "${S_URL}"}, t: {url: "${S_URL}"}}')
+    assert code == 2
+    assert all("`prefix: t_`" in line for line in said)
