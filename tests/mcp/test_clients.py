@@ -10,7 +10,7 @@ import pytest
 from mcp import Client, StdioServerParameters, types
 
 from tests.support.harness import STORE
-from tests.support.processes import CUTONCE, run
+from tests.support.processes import CUTONCE, eventually, run
 from tests.support.programs import TOOLS, need
 from tests.support.speakers import LEGACY, MODERN
 
@@ -113,6 +113,26 @@ async def test_four_real_servers_work_behind_one_proxy(guard, tmp_path):
             assert all(mode in result.content[0].text for result in others)
     assert (await run("git", "-C", project, "status", "--short")).stdout == "A  auto\nA  legacy\n"
     assert [json.loads(line)["name"] for line in graph.read_text().splitlines()] == ["legacy", "auto"]
+
+
+@pytest.mark.filterwarnings("ignore:.*deprecated")
+async def test_the_real_filesystem_server_follows_the_only_clients_roots(tmp_path):
+    async def roots(context):
+        return types.ListRootsResult(roots=[types.Root(uri=folders[0].as_uri())])
+
+    async def follows():
+        return str(folders[0]) in str(await client.call_tool("list_allowed_directories"))
+
+    folders = [tmp_path / "first", tmp_path / "second"]
+    for folder in folders:
+        folder.mkdir()
+    args = ["wrap", "--", need("mcp-server-filesystem")]
+    proxy = StdioServerParameters(command=CUTONCE, args=args, env=dict(os.environ))
+    async with Client(proxy, mode="legacy", list_roots_callback=roots) as client:
+        await eventually(follows)
+        del folders[0]
+        await client.send_roots_list_changed()
+        await eventually(follows)
 
 
 @pytest.mark.parametrize("mode", ["legacy", "auto"])

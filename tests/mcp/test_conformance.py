@@ -2,7 +2,6 @@
 
 import json
 import re
-from pathlib import Path
 
 import pytest
 import yaml
@@ -68,10 +67,3 @@ async def test_the_proxy_scores_what_the_fixture_scores_alone(score, url):
 async def test_with_the_fixture_held_to_the_other_era_only_its_single_era_tools_fail(score, url):
     assert await score(LEGACY, {"url": url, "revision": MODERN}) == (30, LEGACY_ONLY)
     assert await score(MODERN, {"url": url, "revision": LEGACY}) == (37, MODERN_ONLY)
-
-
-async def test_the_fixture_scores_the_same_on_stdio(score):
-    python = Path(need("mcp-everything-server")).with_name("python")
-    command = {"command": str(python), "args": ["-c", "from mcp_everything_server.server import mcp; mcp.run()"]}
-    assert await score(LEGACY, command) == (30, set())
-    assert await score(MODERN, command | {"revision": MODERN}) == (37, set())

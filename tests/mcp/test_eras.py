@@ -1,14 +1,18 @@
 """Every revision in front of every other. A client gets only what its own revision can express."""
 
+import json
+
 import pytest
 from mcp_types.methods import validate_server_result
 
+from tests.support.processes import cutonce
 from tests.support.speakers import LEGACY, META, MODERN, REVISIONS, Refused, Server, Stage, text
 
 TEXT = {"type": "text", "text": "hello"}
 AUDIO = {"type": "audio", "data": "AA==", "mimeType": "audio/wav"}
 LINK = {"type": "resource_link", "uri": "doc://a", "name": "A"}
 AUDIO_EMBEDDED = {"type": "resource", "resource": {"uri": "cutonce:audio", "mimeType": "audio/wav", "blob": "AA=="}}
+READS = {"tools": "*", "risk": "read"}
 LINK_AS_TEXT = {"type": "text", "text": "Resource A: doc://a"}
 
 
@@ -65,6 +69,25 @@ async def test_every_client_reads_and_writes_through_every_server(stage, back, t
         assert len(server.got("tools/call")) == writes
         applied = await checked(client, "tools/call", name="say", arguments={"dryRun": False})
         assert (applied["content"], len(server.got("tools/call"))) == (blocks(back, front), writes + 1)
+
+
+async def test_the_oldest_client_on_stdio_reaches_the_newest_server(stack, write_policy):
+    async def say(call):
+        return {"content": blocks(MODERN)}
+
+    server = Server(MODERN)
+    server.tool(say)
+    policy = {"version": 1, "backends": {"s": await server.serve(stack, "stdio")}, "rules": [READS]}
+    messages = [
+        {"id": 1, "method": "initialize", "params": {"protocolVersion": REVISIONS[0], "capabilities": {}}},
+        {"method": "notifications/initialized"},
+        {"id": 2, "method": "tools/call", "params": {"name": "say"}},
+    ]
+    lines = "".join(json.dumps({"jsonrpc": "2.0", **message}) + "\n" for message in messages)
+    done = await cutonce("serve", "--stdio", "-c", write_policy(json.dumps(policy)), stdin=lines)
+    results = {reply.get("id"): reply.get("result") for reply in map(json.loads, done.stdout.splitlines())}
+    assert results[1]["protocolVersion"] == REVISIONS[0]
+    assert results[2] == {"content": blocks(MODERN, REVISIONS[0])}
 
 
 async def test_schemas_and_structured_content_that_only_the_modern_era_allows(stage):

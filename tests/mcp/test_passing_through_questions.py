@@ -75,6 +75,25 @@ async def test_a_question_during_an_approved_apply_is_answered_and_the_write_run
 
 
 @pytest.mark.parametrize("front", [LEGACY, MODERN])
+async def test_a_question_left_unanswered_ends_an_apply_with_nothing_written(stage, monkeypatch, front):
+    async def never(question):
+        await asyncio.Future()
+
+    for module in ("session", "rounds"):
+        monkeypatch.setattr(f"cutonce_adapters.mcp.server.{module}.THINKING_TIME", 0.05)
+    server = asking(MODERN)
+    await stage.serve("http", "destructive", s=server)
+    client = await stage.client(front, answer=never)
+    token = (await client.call("ask", method="roots/list"))["confirmToken"]
+    await stage.guarded.approve(token)
+    call = {"name": "ask", "arguments": {"method": "roots/list", "confirmToken": token}}
+    with pytest.raises(Refused, match="The client did not answer"):
+        for _ in range(2):
+            await client.round("tools/call", **call)
+    assert (server.written, (await stage.guarded.ledger.plans.find(token)).state.value) == ([], "failed")
+
+
+@pytest.mark.parametrize("front", [LEGACY, MODERN])
 @pytest.mark.parametrize("transport", ["stdio", "http"])
 async def test_a_question_that_could_be_for_either_of_two_clients_is_refused(stage, front, transport):
     server, running, go = Server(LEGACY), [], asyncio.Event()
