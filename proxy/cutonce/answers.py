@@ -7,7 +7,10 @@ from functools import cached_property
 from typing import Any, Self
 
 from cutonce_adapters.base import Json, RpcError
-from cutonce_adapters.wire import decode, encode, to_text
+from cutonce_adapters.wire import decode, deeper_than, encode, to_text
+
+_DEEPEST_DATA = 128
+"""A result that nests deeper is only text to a policy. Masking and comparing it would overflow the stack."""
 
 
 class Status(StrEnum):
@@ -97,12 +100,11 @@ class Result(Mapping[str, Any]):
 
     @cached_property
     def data(self) -> Any:
-        if (structured := self.raw.get("structuredContent")) is not None:
-            return structured
         try:
-            return decode(self.text)
+            data = decode(self.text) if (structured := self.raw.get("structuredContent")) is None else structured
         except ValueError:
             return None
+        return None if deeper_than(_DEEPEST_DATA, data) else data
 
     def __contains__(self, key: object) -> bool:
         return key in ("text", "data", "ok")

@@ -46,10 +46,9 @@ class TestFailClosed:
 
 
 class TestAPreviewNeverWrites:
-    @pytest.mark.parametrize("dry_run", [True, "true", "False", "no", 0, [], None, ""])
-    async def test_only_false_applies(self, ads, guard, dry_run):
+    async def test_only_false_applies(self, ads, guard):
         proxy = await guard(ADS)
-        for _ in range(2):
+        for dry_run in (True, True, "true", "False", "no", 0, [], None, ""):
             assert (await proxy.call("align_ecpm_floors", **ALIGN, dryRun=dry_run))["status"] == "planned"
         assert ads.floors["home"] == BEFORE
 

@@ -121,6 +121,13 @@ async def test_a_native_dry_run_is_the_impact_and_can_raise_the_risk(store, guar
     assert store.data == {"a": 1, "b": 1, "c": 1}
 
 
+async def test_a_result_that_nests_absurdly_deep_is_only_text(store, guard):
+    deep = "[" * 600 + "]" * 600
+    store.tool(lambda dryRun=False: deep, "update_deep")
+    proxy = await guard(POLICY, "tools: {s.update_deep: {nativeDryRun: {with: {dryRun: true}}}}")
+    assert ((await proxy.call("update_deep"))["impact"], store.calls) == (deep, [("update_deep", {"dryRun": True})])
+
+
 async def test_error_when_makes_plain_text_an_error_that_rolls_back(store, guard):
     store.tool(lambda: "Error: locked", "update_last")
     proxy = await guard(

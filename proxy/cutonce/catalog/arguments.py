@@ -26,7 +26,9 @@ class Parameters:
         self._nesting = nesting
         declared = member(schema, "properties") if defaults else {}
         self._defaults = {
-            name: each["default"] for name, each in declared.items() if "default" in member(declared, name)
+            name: whole_numbers(each["default"])
+            for name, each in declared.items()
+            if "default" in member(declared, name)
         }
         self._validator = compile_schema(schema)
 
@@ -42,7 +44,7 @@ class Parameters:
         mended: Json = whole_numbers(self._defaults | args)
         if self._validator.is_valid(mended):
             return mended
-        mended = whole_numbers(self._defaults | self._mend(mended, self.schema, self._nesting))
+        mended = self._defaults | self._mend(mended, self.schema, self._nesting)
         if not partial and (errors := list(itertools.islice(self._validator.iter_errors(mended), _MAX_ERRORS))):
             raise Refusal(Status.INVALID, " ".join(map(self._explain, errors)))
         return mended
@@ -54,6 +56,7 @@ class Parameters:
             value = _converted(value, allowed)
             if deeper_than(room, value):
                 raise too_deep(self._nesting)
+            value = whole_numbers(value)
         parts = branches(schema, self.schema)
         if isinstance(value, list):
             items = {"anyOf": [part["items"] for part in parts if isinstance(part.get("items"), dict)]}
