@@ -44,7 +44,7 @@ class Parameters:
         mended: Json = whole_numbers(self._defaults | args)
         if self._validator.is_valid(mended):
             return mended
-        mended = self._defaults | self._mend(mended, self.schema, self._nesting)
+        mended = {**self._defaults, **self._mend(mended, self.schema, self._nesting)}
         if not partial and (errors := list(itertools.islice(self._validator.iter_errors(mended), _MAX_ERRORS))):
             raise Refusal(Status.INVALID, " ".join(map(self._explain, errors)))
         return mended
