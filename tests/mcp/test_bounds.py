@@ -44,6 +44,17 @@ async def test_clients_that_come_and_go_leave_nothing_behind(guard, stack):
     assert said(await first.ask(call(1, "p_read"))) == "ok"  # Its session was dropped, and is taken up again.
 
 
+async def test_a_session_that_is_taken_up_again_can_do_what_it_could(guard, stack):
+    first, second = [await guard(policy(Puppet(name)), http=True) for name in "pq"]
+    client = await http_client(stack, first.url)
+    capabilities = {"elicitation": {"url": {}}, "sampling": {"tools": {}}, "roots": {}}
+    await client.post(rpc(0, "initialize", **HELLO | {"protocolVersion": "2025-06-18", "capabilities": capabilities}))
+    client.url = f"{second.url}/mcp"
+    assert (await client.post(rpc(1, "ping")))[0] == 200
+    [session] = second.proxy.mcp.sessions
+    assert (session.version, session.capabilities) == ("2025-06-18", capabilities)
+
+
 async def test_sessions_in_use_are_kept_and_one_more_is_refused(guard, stack):
     first = await (
         await http_client(stack, (await guard(policy(Puppet(), limits={"sessions": 1}), http=True)).url)

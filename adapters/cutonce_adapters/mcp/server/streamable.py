@@ -30,7 +30,8 @@ _MODERN_STATUS = _STATUS | {
     protocol.UNSUPPORTED_VERSION: 400,
 }
 # A session's id says what was agreed, so that any replica can take the session up. It grants nothing.
-_SESSION_ID = re.compile(r"[0-9a-f]{32}\.([\d-]{10})\.([a-z+]{0,40})")
+_SESSION_ID = re.compile(r"[0-9a-f]{32}\.([\d-]{10})\.([a-z+-]{0,90})")
+_ABILITIES = {"elicitation": ("form", "url"), "sampling": ("tools",), "roots": ()}
 
 
 class _Refused(Exception):
@@ -134,8 +135,7 @@ class StreamableFront:
             status = 200  # It may be a backend's error, and legacy clients take a 400 for a broken session.
         fields = {"Content-Type": "application/json"}
         if method == "initialize" and not code:
-            abilities = "+".join(name for name in protocol.CAPABILITY_FOR.values() if name in session.capabilities)
-            session_id = fields[headers.SESSION] = f"{secrets.token_hex(16)}.{session.version}.{abilities}"
+            session_id = fields[headers.SESSION] = _new_id(session)
             self._keep((caller, session_id), session)
         if len(body := encode(reply)) <= SLICE:
             return web.Response(body=body, status=status, headers=fields)
@@ -167,7 +167,8 @@ class StreamableFront:
             raise _Refused(404, "The session is unknown or has ended. Send `initialize` again.")
         session = Session(key[0])
         session.version, session.greeted = agreed[1], True
-        session.capabilities.update({name: {} for name in agreed[2].split("+") if name})
+        for kind, *parts in (ability.split("-") for ability in agreed[2].split("+") if ability):
+            session.capabilities[kind] = {part: {} for part in parts}
         self._keep(key, session)
         return session
 
@@ -186,6 +187,15 @@ class StreamableFront:
         self._server.forget(session)
         if stream := self._listening.get(session):
             stream.put(None)
+
+
+def _new_id(session: Session) -> str:
+    abilities = (
+        "-".join([kind, *(part for part in parts if part in member(session.capabilities, kind))])
+        for kind, parts in _ABILITIES.items()
+        if session.capabilities.get(kind) is not None
+    )
+    return f"{secrets.token_hex(16)}.{session.version}.{'+'.join(abilities)}"
 
 
 def _json(body: Any, status: int) -> web.Response:
