@@ -1,15 +1,18 @@
 """Prometheus metrics. Every label value comes from the policy or a backend's catalog, never from an agent."""
 
 import functools
+from collections.abc import Iterable
 
-from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, disable_created_metrics
 
 _CALL_BUCKETS = (0.001, 0.005, 0.025, 0.1, 0.25, 1, 2.5, 10, 30, 120)
 _WAIT_BUCKETS = (5, 15, 30, 60, 120, 300, 600, 900, 3600)
+_OUTCOMES = ("ok", "error", "not_sent", "unknown")
 
 
 class Metrics:
     def __init__(self) -> None:
+        disable_created_metrics()  # type: ignore[no-untyped-call]  # They would double every counter's series.
         self.registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
         counter = functools.partial(Counter, namespace="cutonce", registry=registry)
@@ -35,9 +38,19 @@ class Metrics:
         )
         self.needing_attention = gauge("runs_needing_attention", "Runs in the ledger that a person must resolve.")
         self.tripwire_calls = counter("tripwire_calls", "Calls to tripwires.", ["tool"])
+        self.opa_errors = counter("opa_errors", "Questions that OPA left unanswered, each of which denied a call.")
         self.round_trips_saved = counter("round_trips_saved", "Backend calls that intents spared an agent.")
         self.definition_bytes = gauge("tool_definition_bytes", "Size of the tool list as JSON.", ["side"])
         self.reload_success = gauge("policy_reload_success", "Whether the policy file last loaded well.")
         self.ledger_up = gauge("ledger_up", "Whether the ledger answered the last time that it was asked.")
         self.audit_dropped = gauge("audit_rows_dropped", "Audit rows lost since the start, as the ledger was down.")
         self.reload_success.set(1)
+
+    def expect(self, backends: Iterable[str], tripwires: Iterable[str]) -> None:
+        """Starts these counters at zero. Prometheus sees no increase in a series whose first sample is 1."""
+        for backend in backends:
+            self.backend_seconds(backend)
+            for outcome in _OUTCOMES:
+                self.backend_calls(backend, outcome)
+        for tripwire in tripwires:
+            self.tripwire_calls.labels(tripwire)
