@@ -1,35 +1,114 @@
-"""Guesses the risk of a tool that no rule mentions. When unsure, it says destructive."""
+"""Guesses the risk of a tool that no rule mentions. When unsure, it says destructive.
+
+A sign of danger counts wherever it is found. A sign of safety counts only if nothing contradicts it.
+"""
 
 import re
 from typing import NamedTuple
 
+from cutonce.catalog import loopholes, wording
+from cutonce.catalog.verbs import FACTS, OUTWARD, Effect, effect, is_also_noun, words
+from cutonce.catalog.wording import Verb
 from cutonce.policy.fields import Risk
 from cutonce_adapters.base import Json
 from cutonce_adapters.wire import member
 
-_READS = frozenset(["describe", "fetch", "find", "get", "list", "lookup", "read", "search", "show", "view"])
-_WRITES = frozenset(["add", "append", "create", "insert", "mkdir"])
-_DESTROYS = frozenset(
-    ["clear", "delete", "destroy", "drop", "exec", "execute", "kill", "overwrite", "purge", "remove", "reset", "run"]
+_LONGEST_DESCRIPTION = 2000
+_WARNING = re.compile(
+    r"\b(irreversibl[ey]|permanently|can(not|'t) be (undone|reversed)|overwrit(e|es|ing|ten))\b", re.I
 )
+_CONSUMING = re.compile(r"(read|receive|poll|pull)s? .*\b(messages?|entries|events)\b.*\b(queue|subscription|consumer)")
+# A search is also run, executed and sent.
+_MEANS = frozenset(["execute", "run", "send", "invoke", "evaluate"])
 
 
 class Guess(NamedTuple):
     risk: Risk
     reason: str
+    """Reads on from "because"."""
+
+
+class _Signs:
+    def __init__(self, definition: Json) -> None:
+        hints = member(definition, "annotations")
+        self.name: str = definition["name"]
+        self.words = words(self.name)
+        self.description = str(definition.get("description") or "")[:_LONGEST_DESCRIPTION]
+        self.schema = member(definition, "inputSchema")
+        self.read_only = hints.get("readOnlyHint")
+        self.destructive = hints.get("destructiveHint")
+        self.named = wording.in_name(self.name)
+        self.described = wording.in_description(self.description)
 
 
 def guess(definition: Json) -> Guess:
-    words = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", definition["name"]).lower())
-    hints = member(definition, "annotations")
-    if verbs := _DESTROYS.intersection(words):
-        return Guess(Risk.DESTRUCTIVE, f"its name says `{min(verbs)}`")
-    if hints.get("readOnlyHint") is True:
-        return Guess(Risk.READ, "its server marks it read-only")
-    if hints.get("destructiveHint") is True:
+    signs = _Signs(definition)
+    if why := loopholes.open_ended(signs.name, signs.description, signs.schema):
+        return Guess(Risk.DESTRUCTIVE, why)
+    # Some libraries leave `destructiveHint` at its default beside `readOnlyHint`, which then outranks it.
+    if signs.destructive is True and not (signs.read_only is True and _reads(signs.named)):
         return Guess(Risk.DESTRUCTIVE, "its server marks it destructive")
-    if hints.get("destructiveHint") is False or _WRITES.intersection(words):
-        return Guess(Risk.REVERSIBLE, "it only adds")
-    if words and words[0] in _READS and hints.get("readOnlyHint") is not False:
-        return Guess(Risk.READ, f"its name says `{words[0]}`")
+    if why := _why_it_reads(signs):
+        if writes := loopholes.side_effect(signs.schema):
+            return Guess(Risk.DESTRUCTIVE, writes)
+        if _CONSUMING.match(wording.summary(signs.description)):
+            return Guess(Risk.DESTRUCTIVE, "reading from a queue takes messages off it")
+        return Guess(Risk.READ, why)
+    return _write(signs)
+
+
+def _reads(verb: Verb | None) -> bool:
+    return verb is not None and verb.effect is Effect.READS
+
+
+def _writes(verb: Verb | None) -> bool:
+    return verb is not None and verb.effect > Effect.UNCLEAR
+
+
+def _why_it_reads(signs: _Signs) -> str | None:
+    named, described = signs.named, signs.described
+    hinted = signs.read_only is True
+    if signs.read_only is False or (named and _writes(named) and named.sure):
+        return None
+    if described and _writes(described):
+        excused = described.word in _MEANS or not described.sure
+        if not (excused and (_reads(named) or (hinted and not _writes(named)))):
+            return None
+    if named and _writes(named):
+        # The word may be a noun, as in `release_list`. That takes a second sign.
+        asks = signs.words[-1] in FACTS or Effect.READS in map(effect, signs.words)
+        if sum([hinted, asks, _reads(described)]) < 2:
+            return None
+    if hinted:
+        return "its server marks it read-only"
+    # `shuffle_list`, described as "Shuffles a list", opens with a verb that is not known here.
+    opening = wording.summary(signs.description).partition(" ")[0]
+    strange = not described and signs.words[:1] in ([opening], [opening[:-1]], [opening[:-2]]) and signs.words[1:]
+    if named and _reads(named) and not (strange and is_also_noun(named.word)):
+        return f"its name says `{named.word}`"
+    if described and _reads(described):
+        return f"its description says `{described.word}`"
+    if not named and not described and opening and not strange and FACTS.intersection(signs.words[-1:]):
+        return f"its name asks for `{signs.words[-1]}`"
+    return None
+
+
+def _write(signs: _Signs) -> Guess:
+    said = [(verb, where) for verb, where in ((signs.named, "name"), (signs.described, "description")) if verb]
+    verb, where = max(said, key=lambda each: each[0].effect, default=(Verb("", Effect.UNCLEAR), ""))
+    why = f"its {where} says `{verb.word}`"
+    if verb.effect is Effect.FINAL:
+        return Guess(Risk.DESTRUCTIVE, why)
+    if warning := _WARNING.search(signs.description):
+        return Guess(Risk.DESTRUCTIVE, f"its description says `{warning[0].lower()}`")
+    if verb.effect is Effect.ADDS and (made := OUTWARD.intersection(word.removesuffix("s") for word in signs.words)):
+        return Guess(Risk.DESTRUCTIVE, f"a new `{min(made)}` cannot be taken back")
+    if verb.effect is Effect.ADDS:
+        return Guess(Risk.REVERSIBLE, f"{why}, which only adds")
+    if signs.destructive is False and signs.read_only is not True:
+        return Guess(Risk.REVERSIBLE, "its server marks it as not destructive")
+    if verb.effect is Effect.CHANGES:
+        return Guess(Risk.DESTRUCTIVE, f"{why}, which may lose what was there")
+    if signs.read_only is False:
+        return Guess(Risk.DESTRUCTIVE, "its server says that it writes, and not what")
     return Guess(Risk.DESTRUCTIVE, "nothing shows that it is safe")

@@ -1,0 +1,169 @@
+"""Arguments through which a tool can do more than its name says."""
+
+import re
+from collections import deque
+from collections.abc import Iterator
+from typing import Any
+
+from cutonce.catalog import wording
+from cutonce.catalog.verbs import FACTS, Effect, effect, is_also_noun, words
+from cutonce_adapters.base import Json
+from cutonce_adapters.wire import member
+
+_MOST_NODES = 2000
+
+_PROGRAMS = frozenset(
+    "sql cypher gremlin sparql graphql mutation script javascript js python bash shell command cmd cmdline argv".split()
+)
+_MAYBE_PROGRAMS = frozenset("code source expression function snippet program".split())
+_MAYBE_QUERIES = frozenset("query q statement stmt".split())
+_SELECTORS = frozenset("action operation op method verb subcommand".split())
+_PICKERS = _SELECTORS | {"command", "cmd", "mode"}
+_WRAPPERS = frozenset("text string str line raw".split())
+
+_WRITABLE_LANGUAGE = re.compile(r"sql|postgres|cypher|gremlin|sparql|graphql|surrealql|partiql|\b(aql|ddl|dml)\b", re.I)
+_SQL_ITSELF = re.compile(r"(the |an? )?(raw )?sql (query|statement|command|code|to)\b", re.I)
+_DATABASE = re.compile(r"\b(database|db|warehouse|run|execute|exec|raw|select)s?\b", re.I)
+_SEARCHING = re.compile(r"search|keyword|question", re.I)
+_RUNNING = re.compile(r"\b(execut|evaluat|eval\b|runs?\b|javascript|python|script|shell|source code|snippet)", re.I)
+_UNEXPLAINED = re.compile(r"|(the )?code( to .*)?", re.I | re.S)
+_LOOKING_UP = re.compile(r"[a-z -]*\b(get|list|find|fetch|search|lookup)\b")
+_FILTERING = re.compile(r"\bfilter", re.I)
+_SAVING = re.compile(
+    r"\b(save[sd]?|saving|writes?|written|writing|dump|export)\b[^.]{0,60}\b(file|disk|path|directory|folder)\b"
+    r"|\b(file|filename|path|directory|folder)\b[^.]{0,30}\b(to|be) (saved?|write|written|store|download)\b",
+    re.I,
+)
+_OUTPUT = re.compile(r"\b(output|out|save|download|export|dest|destination) (to|as|file|filename|path|dir|directory)\b")
+_PLACES = frozenset("file filename filepath path dir directory folder output destination".split())
+
+
+def open_ended(name: str, description: str, schema: Json) -> str | None:
+    """Why the caller, not the tool, chooses what a call does."""
+    about = f"{' '.join(words(name))}. {description}"
+    for key, argument in _arguments(schema):
+        parts, said = _parts(key), _said(argument)
+        for verb in map(wording.in_name, _actions(key, argument)):
+            if verb and verb.effect is Effect.FINAL:
+                return f"its `{key}` argument can be `{verb.word}`"
+        if not parts or _choices(argument) or not _takes_text(argument):
+            continue
+        if parts[-1] in _PROGRAMS or (parts[-1] in _MAYBE_PROGRAMS and _runs(parts, said, about)):
+            return f"its `{key}` argument takes any code or command"
+        if (parts[-1] in _MAYBE_QUERIES and _can_write(name, said, about)) or _SQL_ITSELF.match(said):
+            return f"its `{key}` argument takes any statement"
+        if parts[-1] in _SELECTORS and parts[:-1] in ([], ["http"], ["api"]) and not _FILTERING.search(said):
+            return f"its `{key}` argument takes any action"
+    return None
+
+
+def side_effect(schema: Json) -> str | None:
+    """Why a tool that otherwise reads may write."""
+    for key, argument in _arguments(schema):
+        if not (parts := words(key)):
+            continue
+        if action := _doubtful(_actions(key, argument), strictly=parts[-1] not in ("method", "mode")):
+            return f"its `{key}` argument can be `{action[:64]}`"
+        names_output = _OUTPUT.search(" ".join(parts)) or (parts[-1] in _PLACES and _SAVING.search(_said(argument)))
+        if names_output and _takes_text(argument) and not _choices(argument):
+            return f"its `{key}` argument writes a file"
+        if argument.get("type") == "boolean" and _is_switch(parts):
+            return f"its `{key}` argument makes it write"
+    return None
+
+
+def _parts(key: str) -> list[str]:
+    """The words that say what an argument is, in the singular: `sql` for `sqlTexts`."""
+    singular = [word if word == "js" else re.sub("ies$", "y", word).removesuffix("s") for word in words(key)]
+    return [word for word in singular if word not in _WRAPPERS]
+
+
+def _actions(key: str, argument: Json) -> list[str]:
+    """The choices of an argument that picks what the tool does."""
+    picks = _PICKERS.intersection(_parts(key)[-1:]) and not _FILTERING.search(_said(argument))
+    return _choices(argument) if picks else []
+
+
+def _doubtful(actions: list[str], *, strictly: bool) -> str | None:
+    """An action that writes. Strictly, beside one that reads, any that is not known to read."""
+    effects = {action: verb.effect if (verb := wording.in_name(action)) else None for action in actions}
+    strictly = strictly and Effect.READS in effects.values()
+    for action, does in effects.items():
+        known = does is Effect.READS or (does is None and FACTS.intersection(words(action)))
+        if (does or 0) > Effect.UNCLEAR or (strictly and not known):
+            return action
+    return None
+
+
+def _is_switch(parts: list[str]) -> bool:
+    """`delete_after_reading` and `auto_fix` ask for a write. `remove_duplicates` only shapes the answer."""
+    verb, *rest = parts[1:] if parts[0] in ("auto", "and", "also") and parts[1:] else parts
+    if verb in ("fix", "mark"):
+        return True
+    alone = rest[:1] in ([], ["after"], ["if"], ["on"], ["when"], ["missing"])
+    return alone and (effect(verb) or 0) > Effect.UNCLEAR and not is_also_noun(verb)
+
+
+def _runs(parts: list[str], said: str, about: str) -> bool:
+    """A `code` may be a country's, and an `expression` a filter."""
+    if len(parts) > 1:
+        return bool(_PROGRAMS.intersection(parts)) or parts == ["source", "code"]
+    if parts == ["code"] and _UNEXPLAINED.fullmatch(said) and not _LOOKING_UP.match(about):
+        return True
+    return bool(_RUNNING.search(said) or (parts != ["source"] and _RUNNING.search(about[:200])))
+
+
+def _can_write(name: str, said: str, about: str) -> bool:
+    if _WRITABLE_LANGUAGE.search(said):
+        return not _SEARCHING.search(said) or bool(re.search(r"\bsql (query|statement)", said, re.I))
+    if _SEARCHING.search(f"{name} {said}"):
+        return False
+    return bool(_WRITABLE_LANGUAGE.search(about) or _DATABASE.search(f"{about[:200]} {said}")) or name == "query"
+
+
+def _arguments(schema: Json) -> Iterator[tuple[str, Json]]:
+    """Each named argument at any depth, with its alternatives and its definition folded in."""
+    waiting: deque[Any] = deque([schema])
+    for _ in range(_MOST_NODES):
+        if not waiting:
+            return
+        node = waiting.popleft()
+        for key, argument in member(node, "properties").items():
+            yield key[:64], _folded(argument, schema)
+        for section in ("properties", "$defs", "definitions"):
+            waiting += member(node, section).values()
+        waiting += _alternatives(node)
+
+
+def _alternatives(node: Any) -> list[Json]:
+    if not isinstance(node, dict):
+        return []
+    groups = [node.get(key) for key in ("anyOf", "oneOf", "allOf")]
+    found = [node.get("items"), *(each for group in groups if isinstance(group, list) for each in group)]
+    return [each for each in found if isinstance(each, dict)]
+
+
+def _folded(argument: Any, root: Json) -> Json:
+    """One flat schema, whose `enum` has every alternative's choices and whose `type` is that of a list's items."""
+    folded: Json = {"enum": []}
+    forms = [argument, *_alternatives(argument)] if isinstance(argument, dict) else []
+    targets = [str(form["$ref"]).rpartition("/")[2] for form in forms if "$ref" in form]
+    forms += [member(member(root, section), target) for target in targets for section in ("$defs", "definitions")]
+    for form in forms:
+        folded["enum"] += form["enum"] if isinstance(form.get("enum"), list) else [form.get("const")]
+        folded.setdefault("description", form.get("description"))
+        if form.get("type") not in (None, "null", "array") and folded.get("type") != "string":
+            folded["type"] = form["type"]
+    return folded
+
+
+def _said(argument: Json) -> str:
+    return str(argument.get("description") or "")[:500]
+
+
+def _choices(argument: Json) -> list[str]:
+    return [choice for choice in argument["enum"] if isinstance(choice, str)]
+
+
+def _takes_text(argument: Json) -> bool:
+    return "string" in str(argument.get("type", "string"))

@@ -1,0 +1,100 @@
+"""English verbs, sorted by what they do to the world. These are words, never the names of particular tools."""
+
+import re
+from enum import IntEnum
+
+
+class Effect(IntEnum):
+    READS = 0
+    UNCLEAR = 1
+    """`convert` reads a time and changes a sales lead."""
+    ADDS = 2
+    CHANGES = 3
+    """Loses what was there, unless the server says that it does not."""
+    FINAL = 4
+    """Removes, sends, spends or runs something, whatever the server says."""
+
+
+# For each effect: the words that are only ever verbs, then those that also name things, as in `get_commit`.
+_WORDS = {
+    Effect.READS: (
+        """get fetch retrieve describe show find lookup look inspect explain browse compare calculate compute
+        analyze analyse summarize summarise enumerate discover detect identify predict suggest recommend
+        determine exists whoami grep ls cat geocode is has""",
+        "list search read view query check count scan diff preview estimate validate peek ping forecast echo",
+    ),
+    Effect.UNCLEAR: (
+        """convert resolve generate verify select perform take parse extract render translate simulate ask
+        scrape crawl wait navigate obtain""",
+        "open load export download test capture watch process call request use make build",
+    ),
+    Effect.ADDS: (
+        "create add append insert prepend mkdir attach annotate subscribe enroll react",
+        "new duplicate fork clone star pin follow bookmark draft",
+    ),
+    Effect.CHANGES: (
+        """edit modify alter write rewrite upsert put rename move mv cp assign enable disable activate deactivate
+        toggle mark save adjust increment incr decrement decr configure manage mutate apply connect disconnect
+        register join leave mute hide suspend pause resume accept acknowledge ack dismiss ensure initialize init
+        allocate acquire reserve renew extend resize reorder shuffle fill submit attest associate
+        dissociate provision authorize authenticate sign migrate optimize rebuild remember raise
+        increase decrease decline snooze seed populate ingest amend bind""",
+        """update set change patch commit checkout switch close lock link tag label store upload import install
+        sync refresh copy archive scale start launch schedule share fix repair upgrade downgrade complete login
+        logout setup stash pull grant claim record log index format vote rate backup""",
+    ),
+    Effect.FINAL: (
+        """delete del remove rm rmdir unlink destroy purge erase wipe truncate overwrite replace clear flush prune
+        cleanup kill terminate revoke uninstall evict expire discard forget pop dequeue enqueue consume cancel
+        abort revert restore rollback rebase squash rotate reboot shutdown kick drain nuke shred redact
+        anonymize invalidate vacuum void execute exec eval evaluate invoke send publish broadcast
+        pay buy sell withdraw approve reject promote demote restart reset finalize retire spawn""",
+        """drop run trigger dispatch deploy merge push post reply forward release transfer charge refund stop
+        ban invite notify block clean trash empty trim place book swap burn mint redeem retry click press tweet
+        receive""",
+    ),
+}
+_EFFECTS = {word: effect for effect, lists in _WORDS.items() for text in lists for word in text.split()}
+_NOUNS_TOO = frozenset(word for _, text in _WORDS.values() for word in text.split())
+
+
+FACTS = frozenset(
+    """status info information details stats statistics history logs metrics health version summary overview
+    schema metadata help usage tree docs documentation""".split()
+)
+"""A name that ends in one of these and has no verb asks for it."""
+
+OUTWARD = frozenset(
+    """payment payout refund charge transfer transaction withdrawal order trade purchase message email mail sms
+    tweet notification invitation deployment dispatch execution run""".split()
+)
+"""To create one of these is to send, spend or run something."""
+
+_WORD = re.compile(r"[A-Z]{2,}s(?![a-z])|[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_PHRASAL = re.compile(r"\b(?:check (?:in|out|off)|(?:log|sign) (?:in|out|off|up)|turn (?:on|off)|opt (?:in|out))\b")
+
+
+def words(name: str) -> list[str]:
+    """The words of a name in any casing. `check_in` is one word, as it means something else than `check`."""
+    spaced = " ".join(_WORD.findall(name[:200])).lower()
+    return _PHRASAL.sub(lambda found: found[0].replace(" ", "-"), spaced).split()
+
+
+def effect(word: str) -> Effect | None:
+    if word in _EFFECTS:
+        return _EFFECTS[word]
+    if "-" in word:
+        return Effect.CHANGES
+    if word[:2] in ("un", "re", "de") and (stem := _EFFECTS.get(word[2:])):
+        return max(stem, Effect.CHANGES)
+    return None
+
+
+def is_also_noun(word: str) -> bool:
+    return word in _NOUNS_TOO or "-" in word
+
+
+def infinitive(word: str) -> str:
+    """`delete` for `deletes`. Any other word comes back as it is."""
+    forms = (word, word.removesuffix("s"), word.removesuffix("es"), re.sub("ies$", "y", word))
+    return next((form for form in forms if effect(form) is not None), word)
