@@ -1,1 +1,115 @@
 """Commands for a first policy."""
+
+import sys
+from pathlib import Path
+
+import click
+
+from cutonce.cli.conventions import DEFAULT_POLICY, asynchronous, json_option
+from cutonce.errors import UserError
+from cutonce.text import visible
+
+
+@click.command()
+@click.argument("client_config", type=click.Path(path_type=Path), required=False)
+@click.option(
+    "-c",
+    "--config",
+    "path",
+    type=click.Path(path_type=Path, dir_okay=False),
+    default=DEFAULT_POLICY,
+    envvar="CUTONCE_POLICY",
+    metavar="FILE",
+    help="Where to write the policy. Default: $CUTONCE_POLICY, then ./cutonce.yaml.",
+)
+@click.option("--force", is_flag=True, help="Replace that file if it exists.")
+@asynchronous
+async def init(client_config: Path | None, path: Path, force: bool) -> None:
+    """Write a commented policy from a client's server list.
+
+    CLIENT_CONFIG is a file of Claude Desktop, Claude Code, Cursor, VS Code, Gemini CLI or Codex. Without it, their
+    usual places are searched. The servers are started to list their tools, and the client's file is not changed.
+    """
+    import logging
+
+    from cutonce.onboarding import listing as lists
+    from cutonce.onboarding.draft import draft
+    from cutonce.onboarding.entry import entry, needed
+    from cutonce.onboarding.secrets import Concealer
+    from cutonce.onboarding.surveying import survey
+
+    listing = lists.read(client_config) if client_config else lists.find()
+    if not listing.servers:
+        raise listing.nothing_to_guard()
+    replacing = _may_replace(path, listing.path, force)
+    concealer = Concealer(listing.variables)
+    for server in listing.servers:
+        concealer.conceal(server)
+
+    _say(f"Starting the servers in {listing.path} to list their tools.")
+    # The summary says why a server is down, with the secrets masked that only `init` knows of.
+    logging.getLogger("cutonce_adapters").addHandler(logging.NullHandler())
+    policy = path.resolve()
+    problems = await survey(listing, policy.parent, concealer.mask())
+    if not listing.servers:
+        raise listing.nothing_to_guard()
+    _write(path, draft(listing, policy.parent), replacing)
+
+    for server in listing.servers:
+        pack = f", with the {server.spec['pack']} pack" if "pack" in server.spec else ""
+        found = f"{len(server.tools)} tools" if server.tools is not None else f"down ({problems[server.name]})"
+        _say(f"  {server.label}: {found}{pack}. {' '.join(server.notes)}".rstrip())
+    for label, reason in listing.skipped:
+        _say(f"  {label}: left out, as {reason}.")
+    _say(f"Wrote {path}. Read its guesses, then run `cutonce check`.")
+    if variables := needed(listing):
+        _say(f"It needs these environment variables, in your shell too: {', '.join(variables)}.")
+    _say("")
+    _say(f"In {listing.path}, put this in place of {', '.join(server.label for server in listing.servers)}.")
+    if any(variable.origin for variable in variables.values()):
+        _say("First fill in each <copy from ...>: secrets are neither written nor shown.")
+    click.echo(entry(listing, policy))
+
+
+def _say(line: str) -> None:
+    """On stderr, so that stdout holds the entry alone."""
+    click.echo(visible(line), err=True)
+
+
+def _may_replace(path: Path, source: Path, force: bool) -> bool:
+    if not path.parent.is_dir():
+        raise UserError(f"There is no folder {path.parent}. Create it, or name another file with -c.")
+    if not path.exists():
+        return False
+    if path.samefile(source):
+        raise UserError(f"{path} is the client's own file. -c names the policy to write.")
+    if force or (sys.stdin.isatty() and click.confirm(visible(f"{path} exists. Replace it?"), err=True)):
+        return True
+    raise UserError(f"{path} already exists. Name another file with -c, or replace it with --force.")
+
+
+def _write(path: Path, text: str, replacing: bool) -> None:
+    try:
+        with path.open("w" if replacing else "x", encoding="utf-8") as file:
+            file.write(text)
+    except OSError as error:
+        raise UserError(f"{path}: Cannot write the policy: {error.strerror}.") from None
+
+
+@click.command()
+@click.argument("file", type=click.Path(path_type=Path))
+@json_option
+def classify(file: Path, as_json: bool) -> None:
+    """Guess the risk of each tool in a saved tools/list result."""
+    import json
+
+    from cutonce.catalog.guessing import guess
+    from cutonce.onboarding.files import saved_tools
+
+    rows = [{"name": tool["name"], **guess(tool)._asdict()} for tool in saved_tools(file)]
+    if as_json:
+        click.echo(json.dumps(rows, indent=2))
+        return
+    width = min(max((len(visible(row["name"])) for row in rows), default=0), 64)
+    for row in rows:
+        click.echo(f"{visible(row['name']):{width}}  {row['risk']:11}  {visible(row['reason'])}")

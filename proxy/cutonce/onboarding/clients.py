@@ -1,0 +1,85 @@
+"""The programs whose server lists can be read: where each keeps its list, and how it spells a variable."""
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import platformdirs
+
+from cutonce_adapters.base import Json
+from cutonce_adapters.wire import member
+
+_SHELL = r"\$\{(?P<env>[A-Za-z_]\w*)(?::-(?P<default>[^}]*))?\}"
+_EDITOR = (
+    r"\$\{(?:env:(?P<scoped>[A-Za-z_]\w*)|input:(?P<input>[^}]+)"
+    r"|(?P<place>userHome|workspaceFolderBasename|workspaceFolder|workspaceRoot|pathSeparator|/))\}"
+)
+_PROJECT_FOLDERS = (".vscode", ".cursor", ".gemini", ".codex")
+
+
+@dataclass(frozen=True)
+class Client:
+    name: str
+    section: tuple[str, ...]
+    """The keys that lead to its servers."""
+    references: re.Pattern[str] | None
+    """What it replaces in a value. Anything else reaches the server as it is written."""
+
+
+CLAUDE_DESKTOP = Client("Claude Desktop", ("mcpServers",), None)
+CLAUDE_CODE = Client("Claude Code", ("mcpServers",), re.compile(_SHELL))
+CURSOR = Client("Cursor", ("mcpServers",), re.compile(_EDITOR))
+VS_CODE = Client("VS Code", ("servers",), re.compile(_EDITOR))
+VS_CODE_SETTINGS = Client("VS Code", ("mcp", "servers"), re.compile(_EDITOR))
+GEMINI = Client("Gemini CLI", ("mcpServers",), re.compile(rf"{_SHELL}|\$(?P<bare>[A-Za-z_]\w*)"))
+CODEX = Client("Codex", ("mcp_servers",), None)
+OTHER = Client("your client", ("mcpServers",), re.compile(f"{_SHELL}|{_EDITOR}"))
+
+
+def recognise(path: Path, document: Json) -> Client:
+    if ".toml" in path.suffixes:
+        return CODEX
+    if "mcpServers" not in document and "servers" in document:
+        return VS_CODE
+    if "mcpServers" not in document and "servers" in member(document, "mcp"):
+        return VS_CODE_SETTINGS
+    if path.name == "claude_desktop_config.json":
+        return CLAUDE_DESKTOP
+    if path.name in (".mcp.json", ".claude.json") or "projects" in document:
+        return CLAUDE_CODE
+    if path.parent.name == ".cursor":
+        return CURSOR
+    entries = [entry for entry in member(document, "mcpServers").values() if isinstance(entry, dict)]
+    return GEMINI if path.name == "settings.json" or any("httpUrl" in entry for entry in entries) else OTHER
+
+
+def project_of(path: Path) -> Path | None:
+    """The folder in which the client starts this file's servers, if the file belongs to one."""
+    if path.name == ".mcp.json":
+        return path.parent
+    return path.parents[1] if path.parent.name in _PROJECT_FOLDERS and path.parents[1] != Path.home() else None
+
+
+def claude_state() -> Path:
+    return Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home()) / ".claude.json"
+
+
+def usual_places() -> list[Path]:
+    here, home, settings = Path.cwd(), Path.home(), platformdirs.user_config_path(roaming=True)
+    places = [
+        here / ".mcp.json",
+        here / ".cursor/mcp.json",
+        here / ".vscode/mcp.json",
+        here / ".vscode/settings.json",
+        here / ".gemini/settings.json",
+        here / ".codex/config.toml",
+        settings / "Claude/claude_desktop_config.json",
+        claude_state(),
+        home / ".cursor/mcp.json",
+        settings / "Code/User/mcp.json",
+        settings / "Code/User/settings.json",
+        home / ".gemini/settings.json",
+        Path(os.environ.get("CODEX_HOME") or home / ".codex") / "config.toml",
+    ]
+    return list(dict.fromkeys(places))

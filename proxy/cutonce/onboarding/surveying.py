@@ -1,0 +1,93 @@
+"""Starts a client's servers to list their tools, and chooses a pack and a prefix for each."""
+
+import os
+import re
+from collections import Counter
+from pathlib import Path
+
+from cutonce.catalog.inspection import inspected
+from cutonce.catalog.tools import valid_name
+from cutonce.masking import Mask
+from cutonce.onboarding.listing import Listing
+from cutonce.onboarding.servers import Server
+from cutonce.policy import packs, source
+from cutonce.policy.loading import PolicyFile, load_text
+from cutonce.policy.source import PolicyError
+from cutonce_adapters.base import Json
+from cutonce_adapters.wire import encode, member
+
+_OFFICIAL = re.compile(
+    r"(?:.*@modelcontextprotocol/server-|(?:.*bin/)?mcp[-_]server[-_]|(?:docker\.io/)?mcp/)([a-z]+)(?:[@:=<>~/].*)?"
+)
+
+
+def load_backends(backends: Json, folder: Path, environ: dict[str, str] | None = None) -> PolicyFile:
+    return load_text(encode({"version": 1, "backends": backends}), "policy", folder, environ)
+
+
+async def survey(listing: Listing, folder: Path, mask: Mask) -> dict[str, str]:
+    """Fills in the servers' tools, packs and prefixes. Returns, by backend, why it listed no tools."""
+    variables = listing.variables
+    # Most servers list their tools before they look at a credential, so a missing one is worth a try.
+    environ = {name: variable.value or "" for name, variable in variables.items()}
+    problems, startable = {}, {}
+    for server in list(listing.servers):
+        spec = server.spec
+        address = [*spec.get("args", []), *(spec.get(key, "") for key in ("command", "cwd", "url"))]
+        if unknown := variables.unknown(" ".join(address)):
+            problems[server.name] = f"it needs `{unknown[0]}`, which has no value here"
+            continue
+        try:
+            load_backends({server.name: spec}, folder, environ)
+            startable[server.name] = spec
+        except PolicyError as error:
+            listing.skip(server, f"its settings are wrong. {mask(error.problems[0].message).rstrip('.')}")
+        except UnicodeError:
+            listing.skip(server, "its settings hold text that is not valid Unicode")
+    async with inspected(load_backends(startable, folder, environ)) as links:
+        for server in listing.servers:
+            if link := links.get(server.name):
+                if link.backend.problem:
+                    problems[server.name] = mask(link.backend.problem)
+                else:
+                    server.tools = link.backend.tools
+    offered = {server.name: _choose_pack(server) | _tool_names(server) for server in listing.servers}
+    _choose_prefixes(listing.servers, offered)
+    return problems
+
+
+def _tool_names(server: Server) -> set[str]:
+    return {tool["name"] for tool in server.tools or () if isinstance(tool, dict) and isinstance(tool.get("name"), str)}
+
+
+def _choose_pack(server: Server) -> set[str]:
+    """Returns the names of the intents that the pack adds."""
+    words = [os.path.basename(server.spec.get("command", "")), *server.spec.get("args", [])]
+    name = next((found[1] for word in words if (found := _OFFICIAL.fullmatch(word))), None)
+    if name not in packs.bundled():
+        return set()
+    pack = source.read(packs.bundled()[name], [])
+    missing = {tool.removeprefix("self.") for tool in member(pack, "tools")} - _tool_names(server)
+    if server.tools is not None and missing:
+        server.notes.append(f"The `{name}` pack is not used, as this server has no `{min(missing)}`.")
+        return set()
+    server.spec["pack"] = name
+    return set(member(pack, "intents")) | (missing if server.tools is None else set())
+
+
+def _choose_prefixes(servers: list[Server], offered: dict[str, set[str]]) -> None:
+    """Every party to a clash gets one: between `staging_drop` and a bare `drop`, an agent would have to guess."""
+    while True:
+        exposed = {
+            server.name: {valid_name(server.spec.get("prefix", "") + name) for name in offered[server.name]}
+            for server in servers
+        }
+        uses = Counter(name for names in exposed.values() for name in names)
+        clashing = [server for server in servers if any(uses[name] > 1 for name in exposed[server.name])]
+        if not clashing:
+            return
+        bare = [server for server in clashing if "prefix" not in server.spec]
+        for server in bare:
+            server.spec["prefix"] = f"{server.name}_"
+        if not bare:  # `a_` before `b_c` is `a_b_` before `c`.
+            clashing[-1].spec["prefix"] += "_"
