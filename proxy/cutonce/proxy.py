@@ -196,6 +196,7 @@ class Proxy:
 
     def _catalog_changed(self) -> None:
         self.world = self._build_world(self._current, self.world.catalog)
+        self.metrics.expect(self._current.links, self.file.policy.tripwires)
         listed = [tool for link in self._current.links.values() for tool in link.backend.tools]
         self.metrics.definition_bytes.labels("backend").set(len(encode(listed)))
         self.metrics.definition_bytes.labels("agent").set(len(encode(self.tools())))

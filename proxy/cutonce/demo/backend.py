@@ -1,14 +1,16 @@
 """An ad-mediation MCP server, with the fine-grained tools that `ads.yaml` guards.
 
-`python -m cutonce.demo.backend` serves it at http://127.0.0.1:8788/mcp, to try policies against.
+`python -m cutonce.demo.backend [HOST:PORT]` serves it, by default at http://127.0.0.1:8788/mcp, to try policies on.
 """
 
+import sys
 from collections.abc import Sequence
 from typing import Any
 
 from aiohttp import web
 
 from cutonce.answers import of_value
+from cutonce.policy.settings import parse_listen
 from cutonce_adapters.base import Json, Peer
 from cutonce_adapters.mcp.client.backend import McpBackend
 from cutonce_adapters.mcp.server.core import McpServer
@@ -114,4 +116,5 @@ def application(ads: Ads) -> web.Application:
 
 
 if __name__ == "__main__":
-    web.run_app(application(Ads()), host="127.0.0.1", port=8788)
+    host, port = parse_listen(sys.argv[1] if sys.argv[1:] else "127.0.0.1:8788")
+    web.run_app(application(Ads()), host=host, port=port)

@@ -109,6 +109,7 @@ class Context:
                     decision, await self.world.opa.evaluate(question), self.policy.opa.gates
                 )
             except OpaError as error:
+                self.world.metrics.opa_errors.inc()
                 decision = undecidable(f"OPA was asked, and {error}.", second_opinion.SOURCE)
             self.enforce(decision, tool.id)
         return decision
