@@ -61,6 +61,7 @@ async def test_a_guess_and_a_condition_that_fails(explain, store):
     said = await explain(CONDITIONAL, "put", {"key": "a", "value": "x"}, "--json")
     assert (said["status"], said["gate"]) == ("denied", "deny")
     assert "`args.value > 5` failed" in said["reason"]
+    assert outline(said) == [("skipped", "s.put", "rules[0]"), ("decision", "s.put", "rules[1]")]
 
 
 async def test_without_arguments_the_rules_that_could_decide_are_listed(explain, store):

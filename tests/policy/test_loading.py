@@ -46,6 +46,7 @@ ONE_MISTAKE = [
     ("deny: [{tools: s.a, when: ^args.a.startswith('x')}]", "Did you mean `startsWith`?"),
     ("deny: [{tools: s.a, when: ^len(args.a) > 1}]", "Did you mean `size`?"),
     ("deny: [{tools: s.a, when: ^args.a == True}]", "Did you mean `true`?"),
+    ("deny: [{tools: s.a, when: ^args.a == \u2018x\u2019}]", "typographic"),
     ("deny: [{tools: s.a, when: ^args.a = 1}]", "Compare with `==`"),
     ("deny: [{tools: s.a, when: ^args.a and args.b}]", "Write `&&`"),
     ("deny:\n- tools: s.a\n  when: ^! args.a", "double quotes"),

@@ -83,6 +83,8 @@ def test_every_duplicate_key_is_listed():
         ("a:\n\t- b", "2:1", "not tabs"),
         ("a:\n    b: 1\n  c: 2", "3:3", "Check the indentation"),
         ("a: !!python/object:os.system x", "1:4", "tag"),
+        ("a:\u00a01", "1:1", "plain space"),
+        ("a: 1\nb:\u00a02\nc: 3", "2:1", "Line 2 has a no-break space"),
         ("a: 1\n---\nb: 2", "2:1", "Remove the `---`"),
         ("# nothing", "1:1", "empty"),
         ("- a", "1:1", "must be a mapping"),

@@ -1,10 +1,9 @@
 """Follows one call as far as its plan, and notes each decision on the way. Only reads reach a backend."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from cutonce.answers import Refusal, Status
 from cutonce.authoring.differences import dotted
-from cutonce.catalog.controls import DRY_RUN
 from cutonce.catalog.deciding import Decision
 from cutonce.catalog.routes import ClosedRoute, IntentRoute, MergedRoute, ReplacedRoute, Route, ToolRoute
 from cutonce.catalog.tools import Caller, Tool
@@ -16,7 +15,7 @@ from cutonce.errors import NotPossible, UserError, did_you_mean
 from cutonce.policy.expressions import ExpressionError, NotYetKnown, Scope
 from cutonce.policy.fields import Gate, Risk
 from cutonce.policy.loading import PolicyFile
-from cutonce.policy.model import Deny, MergeRoute, Replacement, Rule
+from cutonce.policy.model import Deny, MergeRoute, Rule
 from cutonce.policy.templates import Location
 from cutonce_adapters.base import Json
 
@@ -89,15 +88,14 @@ class _Tracer(Context):
         self.mask.arguments(args, target.redact)
         args = target.controls.split(args)[0]
         if isinstance(target, ToolRoute):
-            return await self._call(target.tool, args)
+            return await self._call(target.tool, target.applying(args))
         if isinstance(target, ReplacedRoute):
             return await self.follow(*self._rewrite(target, args))
         if isinstance(target, ClosedRoute):
             self._note("tripwire" if target.tripwire else "hidden", target.name, self._closed_by(target))
             raise Refusal(Status.DENIED, target.reason)
         self.via = target.name
-        taken_over = target.controls.gated and target.parameters.accepts(DRY_RUN, "boolean")
-        args = target.parameters.normalise({**args, DRY_RUN: False} if taken_over else args)
+        args = target.normalise(args)
         if isinstance(target, MergedRoute):
             return await self.follow(*self._delegate(target, args))
         assert isinstance(target, IntentRoute)
@@ -142,7 +140,7 @@ class _Tracer(Context):
     def _delegate(self, route: MergedRoute, args: Json) -> tuple[Tool, Json]:
         scope = {"args": args, "vars": route.vars, "caller": self.caller.json}
         for i, option in enumerate(route.merge.routes):
-            if _holds(option, scope):
+            if _holds(option, scope) is not False:  # The engine also stops at one that fails.
                 at = ("merges", route.name, "routes", i)
                 self._note("merge", route.name, at, to=option.call, when=_when(option))
                 break
@@ -180,16 +178,20 @@ class _Tracer(Context):
         args = None
         if self._deciding:
             tool, args = self._deciding
+            scope = tool.scope(args, self.caller)
+            if decision.source == ("rules",):  # A condition failed, and the engine does not say whose.
+                failed = next(i for i, rule in tool.rulebook.rules if _holds(rule, scope) is None)
+                decision = replace(decision, source=("rules", failed))
             args = self.mask.arguments(args, tool.spec.redact)
-            self._note_passed_over(tool, decision)
+            self._note_passed_over(tool, scope, decision)
         # A `deny` entry gives no risk, and the one that stands in for it would mislead.
         details = self._described(decision) | ({"risk": None} if decision.source[:1] == ("deny",) else {})
         self._note("decision", subject, decision.source, args=args, **details)
 
-    def _note_passed_over(self, tool: Tool, decision: Decision) -> None:
-        if decision.source == ("unlisted",) or (decision.source[:1] == ("rules",) and decision.source[1:]):
+    def _note_passed_over(self, tool: Tool, scope: Scope, decision: Decision) -> None:
+        if decision.source[:1] in (("unlisted",), ("rules",)):
             for i, rule in tool.rulebook.rules:
-                if decision.source == ("rules", i):
+                if decision.source == ("rules", i) or _holds(rule, scope):
                     break
                 self._note("skipped", tool.id, ("rules", i), when=_when(rule))
 
@@ -217,12 +219,15 @@ class _Tracer(Context):
             self.events.append(noted)
 
 
-def _when(entry: Rule | Deny | MergeRoute | Replacement) -> str | None:
+def _when(entry: Rule | Deny | MergeRoute) -> str | None:
     return entry.when.source if entry.when else None
 
 
-def _holds(option: MergeRoute, scope: Scope) -> bool:
+def _holds(entry: Rule | MergeRoute, scope: Scope) -> bool | None:
+    """None if the condition fails."""
     try:
-        return option.when is None or option.when.holds(scope)
-    except (ExpressionError, NotYetKnown):
-        return True  # The engine stops at this route too, and says why.
+        return entry.when is None or entry.when.holds(scope)
+    except NotYetKnown:
+        return False
+    except ExpressionError:
+        return None

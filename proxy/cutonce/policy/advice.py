@@ -38,6 +38,7 @@ _IN_CODE = {
     r"\$\{\{": "This key is an expression already. Leave out the `${{ }}`.",
     r"\b(and|or|not)\b": "Write `&&`, `||` and `!` for and, or and not.",
     r"(?<![=!<>])=(?!=)|===": "Compare with `==`.",
+    r"[^\x00-\x7f]": "Retype its quotes, dashes and spaces: some are typographic ones.",
     r"^\s*$": "It is empty.",
 }
 _IN_MESSAGE = {

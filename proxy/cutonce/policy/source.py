@@ -21,6 +21,7 @@ MAX_DEPTH = 64
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 _INTEGER = re.compile(r"[-+]?(0|[1-9]\d{0,99})")
 _DECIMAL = re.compile(r"[-+]?((0|[1-9]\d*)(\.\d+)?|\.\d+)([eE][-+]?\d{1,2})?")
+_PASTED_SPACE = re.compile(rb"(?m)^[ -]*(\S+:)?\xc2\xa0")
 _QUOTE = "If this is an expression or holds a `${{ }}`, put the whole value in double quotes."
 _ADVICE = {
     "tab character": "Indent with spaces, not tabs.",
@@ -29,6 +30,7 @@ _ADVICE = {
     "escape character": "Between double quotes, write a backslash as `\\\\`.",
     "end of stream": "Close the quote.",
     "nesting depth": "Flatten it.",
+    "simple key": "A key needs a colon and a space after it.",
     "parsing a block": f"Check the indentation. {_QUOTE}",
     "mapping values": "Put a value that holds `: ` in double quotes, or check the indentation.",
     "parsing a flow": "Inside `{ }` and `[ ]`, put an expression, a `${{ }}` or a `${NAME}` in double quotes.",
@@ -112,7 +114,10 @@ def parse(data: bytes, file: str, problems: list[Problem]) -> Entries:
     except yaml.MarkedYAMLError as error:
         said = f"{error.problem} {error.context or ''}".strip()
         advice = next((advice for sign, advice in _ADVICE.items() if sign in said), _QUOTE)
-        mark = error.context_mark if "end of stream" in said else error.problem_mark
+        if found := _PASTED_SPACE.search(data):
+            line = data.count(b"\n", 0, found.end()) + 1
+            advice = f"Line {line} has a no-break space, as pasted text often does. Type a plain one."
+        mark = error.context_mark if re.search("end of stream|simple key", said) else error.problem_mark
         raise builder.fatal(mark, f"Not valid YAML: {said}. {advice}") from None
     except yaml.reader.ReaderError as error:
         place = Place(file, data.count(b"\n", 0, error.position) + 1)
@@ -137,7 +142,8 @@ class _Builder:
         events = self._expanded(events)
         root = self._value(first := next(events), events, 0)
         if not isinstance(root, Entries):
-            raise self.fatal(first.start_mark, "The file must be a mapping of keys to values.")
+            advice = " A colon needs a plain space after it." if ":" in str(root) and isinstance(root, str) else ""
+            raise self.fatal(first.start_mark, f"The file must be a mapping of keys to values.{advice}")
         next(events)
         if isinstance(extra := next(events), yaml.DocumentStartEvent):
             raise self.fatal(extra.start_mark, "A second document starts here. Remove the `---`.")

@@ -1,0 +1,45 @@
+"""The reference pages say what the code does."""
+
+import json
+import re
+from pathlib import Path
+
+import pytest
+
+from cutonce.authoring import suites
+from cutonce.authoring.trials import run_suite
+from cutonce.policy import model, steps
+from cutonce.policy.expressions import Expression
+from tests.support.programs import ROOT
+
+PAGES = {
+    "policy": [
+        *(model.Policy, model.Rule, model.ToolSpec, model.Intent, model.Merge, model.MergeRoute, model.Tripwire),
+        *(steps.ApplyStep, steps.UndoStep),
+    ],
+    "authoring": [suites.SuiteSpec, suites.Case, suites.CaseStep, suites.Mock],
+}
+
+
+def page(name):
+    return (ROOT / f"docs/{name}.md").read_text()
+
+
+@pytest.mark.parametrize("name", PAGES)
+def test_every_key_is_described(name):
+    keys = {field.alias for each in PAGES[name] for field in each.model_fields.values()}
+    assert keys - set(re.findall(r"`(\w+)[`:]", page(name))) == set()
+
+
+def test_the_example_expressions_have_their_values():
+    section = page("expressions").partition("## Examples")[2].partition("\n## ")[0]
+    args = json.loads(re.search(r"`(\{.*\})`", section)[1])
+    rows = re.findall(r"^\| `(.*)` \| `(.*)` \|$", section, re.MULTILINE)
+    assert len(rows) > 10
+    assert [(source, json.dumps(Expression(source).evaluate({"args": args}))) for source, _ in rows] == rows
+
+
+async def test_the_example_test_file_passes():
+    Path("crm.test.yaml").write_text(re.search(r"```yaml\n(.*?)```", page("authoring"), re.DOTALL)[1])
+    [outcome] = await run_suite(suites.load_suite(Path("crm.test.yaml")))
+    assert outcome.failures == []
