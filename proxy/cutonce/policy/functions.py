@@ -2,6 +2,7 @@
 
 import difflib
 import posixpath
+import unicodedata
 
 _LONGEST_DIFF = 5000
 """Changed lines. Matching is quadratic, so past this they are shown as one replacement."""
@@ -9,14 +10,14 @@ _LONGEST_DIFF = 5000
 
 def diff(before: str, after: str) -> str:
     """A unified diff, or nothing if the texts are equal."""
+    if before == after:
+        return ""
     old, new = _lines(before), _lines(after)
     same_start = _common(old, new)
     same_end = _common(old[same_start:][::-1], new[same_start:][::-1])
     skip, drop = max(same_start - 3, 0), max(same_end - 3, 0)
     old, new = old[skip : len(old) - drop], new[skip : len(new) - drop]
-    if before == after:
-        return ""
-    if min(len(old), len(new)) > _LONGEST_DIFF:
+    if len(old) * len(new) > _LONGEST_DIFF**2:
         hunks = [[("replace", 0, len(old), 0, len(new))]]
     else:
         hunks = [list(hunk) for hunk in difflib.SequenceMatcher(None, old, new).get_grouped_opcodes()]
@@ -50,7 +51,19 @@ def under(path: str, folder: str) -> bool:
     Where the text alone cannot tell, this raises, so that the call is denied whichever way the rule asks.
     """
     for each in (path, folder):
-        if not each.startswith("/"):
+        if not each.startswith("/") or "\0" in each:
             raise ValueError(f"under() needs absolute paths, and `{each}` is not one")
+    inside = _lies_in(path, folder)
+    if not inside and _lies_in(_folded(path), _folded(folder)):
+        # Some file systems and servers take the two spellings for one name, and some do not.
+        raise ValueError(f"`{path}` spells `{folder}` with other capitals or Unicode forms; spell it the same way")
+    return inside
+
+
+def _lies_in(path: str, folder: str) -> bool:
     path, folder = (posixpath.normpath("/" + each.lstrip("/")) for each in (path, folder))
     return posixpath.commonpath([path, folder]) == folder
+
+
+def _folded(path: str) -> str:
+    return unicodedata.normalize("NFD", path).casefold()

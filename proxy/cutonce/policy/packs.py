@@ -12,10 +12,12 @@ from cutonce.policy.source import Entries, Items, Problem
 _KEYS = ("version", "rules", "deny", "tools", "intents", "errorWhen", "vars")
 _REFERRING = ("call", "tool", "tools", "replaces")
 _CONTAINING = ("plan", "apply", "undo", "after", "replaces")
+_KINDS = ((list, "a list"), (dict, "a mapping"), (str, "text"), (bool, "true or false"), (int | float, "a number"))
 
 
 def bundled() -> dict[str, Path]:
-    return {path.stem: path for path in sorted(Path(cutonce_packs.__file__).parent.glob("*.yaml"))}
+    paths = sorted(Path(cutonce_packs.__file__).parent.glob("*.yaml"))
+    return {path.stem: path for path in paths if not path.name.endswith(".test.yaml")}
 
 
 def include(document: Entries, folder: Path, problems: list[Problem]) -> list[Path]:
@@ -69,9 +71,24 @@ def _fold(
                     problems.append(Problem(backend.places["pack"][1], message))
                 inherited[key].take(value, entry, exposed)
         elif key == "vars" and isinstance(value, Entries) and isinstance(own := backend.get(key), Entries):
+            problems += _misfits(value, own)
             backend[key] = _override(value, own, depth=0)
         elif key != "version" and key not in backend:
             backend.take(pack, key)
+
+
+def _misfits(defaults: Entries, own: Entries) -> Iterator[Problem]:
+    """A policy may add vars of its own, but a misspelt one would silently leave the pack's default in force."""
+    for key, value in own.items():
+        if key not in defaults:
+            if hint := did_you_mean(key, [name for name in defaults if name not in own]):
+                yield Problem(own.places[key][0], f"The pack has no var `{key}`.{hint}")
+        elif defaults[key] is not None and _kind(value) != _kind(defaults[key]):
+            yield Problem(own.places[key][1], f"The pack's var `{key}` must be {_kind(defaults[key])}.")
+
+
+def _kind(value: Any) -> str:
+    return next((words for kind, words in _KINDS if isinstance(value, kind)), "null")
 
 
 def _entries(section: Any) -> Iterator[tuple[str, Entries]]:

@@ -3,7 +3,7 @@
 import functools
 import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 READ, REVERSIBLE, DESTRUCTIVE = _RISKS = ("read", "reversible", "destructive")
@@ -12,20 +12,21 @@ READ, REVERSIBLE, DESTRUCTIVE = _RISKS = ("read", "reversible", "destructive")
 MAX_CHARACTERS = 100_000
 MAX_TOKENS = 5_000
 MAX_NESTING = 20
-_MAX_NODES = 10_000  # Backtracking counts too, which is exponential for some nestings.
+_MAX_STEPS = 20_000  # The parser backtracks, which for some short texts would take years.
 
 _DIALECTS = ("sqlite", "postgres", "mysql", "tsql")
 
 # Only what every dialect cuts up in the same way. They disagree on where a string ends after `\'`, on `'''`, `q'` and
 # `$$`, on whether `#`, `//` and `--x` start a comment, on whether CR ends one, and on `/*` and `/*!` inside one.
+# To some, `[`, a backtick and `:name(` open a name, so these may enclose nothing that starts a string or a comment.
 _TOKEN = re.compile(
     r"""(?P<space>   [ \t\r\n]+ )
       | (?P<comment> --(?:[ \t][^\r\n]* | [-\w ]*)(?=\r?\n|\Z) | /\*(?![!+]|M!)(?:[^*/]|\*(?!/)|/(?!\*))*+\*/ )
       | (?P<quoted>  (?!''')'(?:[^'\\]|''|\\[^'])*+' | (?!''')'[^']*+'(?=[^']*+\Z)
-                   | (?!"{3})"(?:[^"\\]|""|\\[^"])*+" | `[-\w .$]*+` )
+                   | (?!"{3})"(?:[^"\\]|""|\\[^"])*+" | `(?:[\w .]|-(?!-))*+` )
       | (?P<word>    (?![nN]?[qQ]')\w++ )
-      | (?P<mark>    \[(?=[-\w .,:+*]*+\]) | -(?!-) | /(?![/*]) | [:@$](?!=|\w*+(?:\$|\((?![\w, ]*+\))))
-                   | [](),;.+*%=<>!|&^~?] )""",
+      | (?P<mark>    \[(?=(?:[\w .,:+*]|-(?!-))*+\](?!\])) | [:@$](?!=|\w*+(?:\$|\((?![\w, ]*+\))))
+                   | -(?!-) | /(?![/*]) | [](),;.+*%=<>!|&^~?] )""",
     re.VERBOSE,
 )
 _EXPLAIN = re.compile(r"\A\s*EXPLAIN(\s+(QUERY\s+PLAN|ANALYZE|VERBOSE))*\s", re.IGNORECASE)
@@ -117,17 +118,39 @@ def _outline(code: str) -> str:
 
 def _parsed(code: str) -> list[Any]:
     """The statements, as read by the first dialect that understands them all."""
-    import sqlglot
-
-    logging.getLogger("sqlglot").setLevel(logging.ERROR)  # Its warnings quote the query.
-    for dialect in _DIALECTS:
+    steps = iter(range(_MAX_STEPS))
+    for name in _DIALECTS:
         try:
-            statements = [each for each in sqlglot.parse(code, dialect, max_nodes=_MAX_NODES) if each]
-        except Exception:  # On odd input it raises far more than its own errors.
+            statements = _parser(name)(code, steps)
+        except Exception:  # On odd input sqlglot raises far more than its own errors.
             continue
         if all(statement.key != "command" for statement in statements):
             return statements
     return []
+
+
+@functools.cache
+def _parser(name: str) -> Callable[[str, Iterator[int]], list[Any]]:
+    from sqlglot import Dialect
+
+    logging.getLogger("sqlglot").setLevel(logging.ERROR)  # Its warnings quote the query.
+    dialect = Dialect.get_or_raise(name)
+
+    # sqlglot's own `max_nodes` does not bound the time: it raises the very error that starts backtracking.
+    class Bounded(dialect.parser_class):  # type: ignore[name-defined,misc]
+        steps: Iterator[int]
+
+        def _advance(self, times: int = 1) -> None:
+            if next(self.steps, None) is None:
+                raise TimeoutError
+            super()._advance(times)
+
+    def parse(code: str, steps: Iterator[int]) -> list[Any]:
+        parser = Bounded(dialect=dialect)
+        parser.steps = steps
+        return [each for each in parser.parse(dialect.tokenize(code), code) if each]
+
+    return parse
 
 
 def _risks(statement: Any) -> Iterator[str]:
@@ -158,7 +181,7 @@ _ADDS = {
 
 
 def _may_hide_effect(node: Any) -> bool:
-    if node.key.startswith("anonymous") or node.key.endswith(("anonymous", "combinedaggfunc")):
+    if node.key.startswith("anonymous"):
         qualified = node.parent.key == "dot" or node.parent.args.get("db")
         return bool(qualified) or node.name.lower() not in _PURE
     if node.key == "identifier" and not node.quoted:

@@ -1,0 +1,119 @@
+# For PyPI's mcp-server-git.
+#
+# The server's commit takes whatever is staged, and it has no tool that takes a commit back.
+# So `git_commit` lists all that it would take, and `commit_files` starts from a clean index.
+version: 1
+
+rules:
+  - tools: [self.git_status, self.git_diff*, self.git_log, self.git_show, self.git_branch]
+    risk: read
+  - tools: [self.git_add, self.git_commit, self.git_create_branch, self.git_checkout]
+    risk: reversible
+  # What was staged and then edited again exists nowhere but in the index.
+  - tools: self.git_reset
+    risk: destructive
+
+tools:
+  # Plans read the status and never a diff: the server stops answering if a diff is not UTF-8.
+  self.git_commit:
+    plan: &index
+      - &status
+        id: status
+        call: self.git_status
+        with: &repo {repo_path: "${{ args.repo_path }}"}
+      - id: staged
+        value: >-
+          ${{ regex.extract(status.text, r'(?m)^Changes to be committed:((?:\n.+)+)')
+                .optMap(section, regex.extractAll(section, r'\n\t(.+)')).orValue([]) }}
+    impact:
+      head: ${{ status.text.split('\n')[1] }}
+      commits: ${{ staged }}
+
+  self.git_reset:
+    plan: *index
+    impact: {unstages: "${{ staged }}"}
+
+  self.git_add:
+    plan: *index
+    after: {<<: *status, id: added}
+    # The server can only unstage everything.
+    undo:
+      - require: staged == []
+        message: Other changes were staged already, and would be unstaged too.
+      - {<<: *status, id: now}
+      - require: now.text == added.text
+        message: The status of the repository has changed since.
+      - &reset
+        call: self.git_reset
+        with: *repo
+        idempotent: true
+
+  self.git_create_branch:
+    leaves: The branch ${{ args.branch_name }}.
+
+  self.git_checkout:
+    plan:
+      - &branches
+        id: branches
+        call: self.git_branch
+        with: {repo_path: "${{ args.repo_path }}", branch_type: local}
+      - id: current
+        value: ${{ regex.extract(branches.text, r'(?m)^\* (\S+)$').orValue('') }}
+    # Commits made on a detached HEAD belong to no branch, and are left behind by the next checkout.
+    destructiveWhen: current == '' || !branches.text.split('\n').exists(line, line.substring(2) == args.branch_name)
+    impact:
+      from: "${{ current == '' ? 'no branch' : current }}"
+      to: ${{ args.branch_name }}
+    undo:
+      - require: current != ''
+        message: There is no branch to go back to.
+      - {<<: *branches, id: now}
+      - require: ('* ' + args.branch_name) in now.text.split('\n')
+        message: HEAD is not on the branch ${{ args.branch_name }}.
+      - call: self.git_checkout
+        with: {repo_path: "${{ args.repo_path }}", branch_name: "${{ current }}"}
+
+intents:
+  commit_files:
+    description: Stage these files and commit them, and nothing else. If that fails, nothing stays staged.
+    input:
+      type: object
+      properties:
+        repo_path: {type: string}
+        files: {type: array, items: {type: string}, minItems: 1}
+        message: {type: string, minLength: 1}
+      required: [repo_path, files, message]
+      additionalProperties: false
+    plan:
+      - *status
+      # A file from `git add -N` is listed as unstaged and new, but the server would commit it.
+      - require: "!status.text.matches(r'(?m)^(Changes to be committed:|\\tnew file:)')"
+        message: Other changes are staged, and would be swept into this commit. Commit or unstage them first.
+      - require: "!status.text.matches('(?m)^(Unmerged paths:|All conflicts fixed)')"
+        message: A merge is in progress, and this commit would conclude it.
+      - &head
+        id: head
+        call: self.git_log
+        with: {repo_path: "${{ args.repo_path }}", max_count: 1}
+        allowError: does not exist  # No commit yet.
+    apply:
+      # A `git_add` that fails may still stage files, and a write that failed is not undone.
+      # This one stages nothing, so that there is an earlier write whose undo cleans up.
+      - call: self.git_add
+        with: {repo_path: "${{ args.repo_path }}", files: [":(exclude)*"]}
+        show: Unstage everything again if a later step fails.
+        undo: &unstage
+          - {<<: *head, id: now}
+          - require: now.text == head.text
+            message: The commit was made, although the server reported an error.
+          - *reset
+      - call: self.git_add
+        with: {repo_path: "${{ args.repo_path }}", files: "${{ args.files }}"}
+        show: {stage: "${{ args.files }}"}
+        undo: *unstage
+      - id: commit
+        call: self.git_commit
+        with: {repo_path: "${{ args.repo_path }}", message: "${{ args.message }}"}
+        show: {commit: "${{ args.message }}"}
+    impact: ${{ status.text }}
+    returns: ${{ commit.text }}

@@ -1,0 +1,109 @@
+# For npm's @modelcontextprotocol/server-memory.
+#
+# The server skips whatever exists already. So an addition is undone from its result, which lists only what was
+# new, and a deletion from a read made just before it.
+version: 1
+
+rules:
+  - tools: [self.read_graph, self.search_nodes, self.open_nodes]
+    risk: read
+  - tools:
+      - self.create_entities
+      - self.create_relations
+      - self.add_observations
+      - self.delete_entities
+      - self.delete_relations
+      - self.delete_observations
+    risk: reversible
+
+tools:
+  self.create_entities:
+    plan:
+      - id: existing
+        call: self.open_nodes
+        with: {names: "${{ args.entities.map(entity, entity.name) }}"}
+      - id: skipped
+        value: ${{ existing.data.entities.map(entity, entity.name) }}
+    impact: "${{ skipped == [] ? null : {'skippedAsExisting': skipped} }}"
+    undo:
+      - id: names
+        value: ${{ result.data.entities.map(entity, entity.name) }}
+      - id: now
+        call: self.open_nodes
+        with: {names: "${{ names }}"}
+      - require: now.data.entities.all(entity, entity in result.data.entities)
+        message: An entity has changed since it was created. Deleting it would lose that change.
+      - when: names != []
+        call: self.delete_entities
+        with: {entityNames: "${{ names }}"}
+      # An entity takes its relations with it, and this call made none of them. Some may be older than the entity.
+      - when: now.data.relations != []
+        call: self.create_relations
+        with: {relations: "${{ now.data.relations }}"}
+
+  self.create_relations:
+    undo:
+      when: result.data.relations != []
+      call: self.delete_relations
+      with: {relations: "${{ result.data.relations }}"}
+
+  self.add_observations:
+    undo:
+      call: self.delete_observations
+      with:
+        deletions: >-
+          ${{ result.data.results.map(each, {'entityName': each.entityName, 'observations': each.addedObservations}) }}
+
+  self.delete_entities:
+    plan:
+      - id: lost
+        call: self.open_nodes
+        with: {names: "${{ args.entityNames }}"}
+      - id: found
+        value: ${{ lost.data.entities.map(entity, entity.name) }}
+    # A name with no entity may still have relations, which the read does not show.
+    destructiveWhen: "!sets.contains(found, args.entityNames)"
+    impact: ${{ lost.data }}
+    undo:
+      - id: now
+        call: self.open_nodes
+        with: {names: "${{ found }}"}
+      - require: now.data.entities == []
+        message: An entity of the same name has been created since.
+      - call: self.create_entities
+        with: {entities: "${{ lost.data.entities }}"}
+      - when: lost.data.relations != []
+        call: self.create_relations
+        with: {relations: "${{ lost.data.relations }}"}
+
+  self.delete_relations:
+    plan:
+      - id: ends
+        call: self.open_nodes
+        with: {names: "${{ args.relations.map(relation, [relation.from, relation.to]).flatten() }}"}
+      - id: lost
+        value: ${{ args.relations.filter(relation, relation in ends.data.relations) }}
+    # A relation between two names with no entity does not show in the read.
+    destructiveWhen: lost != args.relations
+    impact: {relations: "${{ lost }}"}
+    undo:
+      call: self.create_relations
+      with: {relations: "${{ lost }}"}
+      idempotent: true
+
+  self.delete_observations:
+    plan:
+      - id: owners
+        call: self.open_nodes
+        with: {names: "${{ args.deletions.map(deletion, deletion.entityName) }}"}
+      - id: lost
+        value: >-
+          ${{ owners.data.entities.map(entity, {
+                'entityName': entity.name,
+                'contents': entity.observations.filter(text, args.deletions.exists(deletion,
+                  deletion.entityName == entity.name && text in deletion.observations))}) }}
+    impact: {observations: "${{ lost }}"}
+    undo:
+      call: self.add_observations
+      with: {observations: "${{ lost }}"}
+      idempotent: true

@@ -1,0 +1,57 @@
+# For PyPI's mcp-server-sqlite.
+#
+# The statement decides the risk, whichever tool it is sent to: reads pass, additions are previewed,
+# and the rest waits for a person, who sees how many rows it selects.
+version: 1
+
+# The server reports its errors as ordinary text.
+errorWhen: "result.text.startsWith('Database error: ') || result.text.startsWith('Error: ')"
+
+rules:
+  - tools: [self.list_tables, self.describe_table]
+    risk: read
+  - tools: self.append_insight
+    risk: reversible
+  - tools: [self.read_query, self.write_query]
+    when: sqlRisk(args.query) == 'read'
+    risk: read
+  - tools: [self.write_query, self.create_table]
+    when: sqlRisk(args.query) == 'reversible'
+    risk: reversible
+  - tools: [self.read_query, self.write_query, self.create_table]
+    risk: destructive
+
+tools:
+  self.write_query:
+    plan:
+      - id: writes
+        value: ${{ sqlRisk(args.query) != 'read' }}
+      - require: "!writes || !args.query.matches(r'(?i)^\\s*(--|/\\*|REPLACE\\b)')"
+        message: >-
+          The server would report success and roll this statement back.
+          Start it with its verb, not a comment, and write INSERT OR REPLACE for REPLACE.
+      # Through a trigger or an ON CONFLICT REPLACE constraint, even a plain INSERT can delete rows.
+      - id: schema
+        when: writes
+        call: self.read_query
+        with:
+          query: >-
+            SELECT DISTINCT tbl_name FROM sqlite_master WHERE type = 'trigger' OR sql LIKE '%CONFLICT%REPLACE%'
+      - id: indirect
+        value: >-
+          ${{ writes && regex.extractAll(schema.text, r"'tbl_name': .(\w*)")
+                .exists(name, args.query.matches(r'(?i)\b' + name + r'\b')) }}
+      - id: counting
+        value: ${{ sqlCount(args.query) }}
+      - id: count
+        when: counting != ''
+        call: self.read_query
+        with: {query: "${{ counting }}"}
+      - id: rows
+        when: count != null
+        value: ${{ int(regex.extract(count.text, '[0-9]+').value()) }}
+    destructiveWhen: indirect
+    impact: >-
+      ${{ rows == null && !indirect ? null : {
+            ?'rows': rows == null ? optional.none() : optional.of(rows),
+            ?'warning': indirect ? optional.of('A trigger or constraint may change other rows.') : optional.none()} }}

@@ -1,0 +1,212 @@
+"""The filesystem pack in front of the real server."""
+
+import asyncio
+import os
+
+import pytest
+
+LATIN_1 = "café = 1\n".encode("latin-1")
+
+
+@pytest.fixture
+def root(tmp_path):
+    (tmp_path / "root").mkdir()
+    return tmp_path / "root"
+
+
+@pytest.fixture
+def start(packed, root):
+    return lambda **options: packed("filesystem", "mcp-server-filesystem", root, **options)
+
+
+def put(root, files):
+    for name, content in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_bytes(content)
+    return files
+
+
+def tree(root):
+    return {str(path.relative_to(root)): path.read_bytes() for path in root.rglob("*") if path.is_file()}
+
+
+def edit(old, new):
+    return [{"oldText": old, "newText": new}]
+
+
+async def test_a_write_shows_its_diff_and_is_undone_to_the_byte(start, root):
+    fs = await start()
+    before = put(root, {"a.txt": b"one\ntwo\n"})
+    assert await fs.text("read_text_file", path="a.txt") == "one\ntwo\n"
+    # The server itself ignores `dryRun` on this tool, and writes.
+    plan = await fs.call("write_file", path="a.txt", content="one\n2\n", dryRun=True)
+    assert (plan["status"], plan["impact"]) == ("planned", "--- before\n+++ after\n@@ -1,2 +1,2 @@\n one\n-two\n+2\n")
+    assert tree(root) == before
+
+    put(root, {"a.txt": b"one\nthree\n"})
+    assert (await fs.call("write_file", path="a.txt", content="one\n2\n", dryRun=False))["status"] == "stale"
+
+    (root / "a.txt").chmod(0o750)
+    for content in ["\ufeffé😀\r\nb\r\n".encode(), b"", b"a\0b", b'{"json": 1.10}', b"${{ 1 + 1 }}", b"ENOENT: no"]:
+        before = put(root, {"a.txt": content})
+        run = await fs.write("write_file", path="a.txt", content="new")
+        assert tree(root) == {"a.txt": b"new"}
+        await fs.undo(run)
+        assert tree(root) == before
+    assert (root / "a.txt").stat().st_mode & 0o777 == 0o750
+
+
+async def test_undo_moves_a_new_file_aside_and_never_loses_later_work(start, root):
+    fs = await start()
+    run = await fs.write("write_file", path="new.txt", content="draft")
+    await fs.undo(run)
+    assert tree(root) == {f"new.txt.undone-{run}": b"draft"}
+
+    for tool, args in [
+        ("write_file", {"path": "fresh.txt", "content": "x"}),
+        ("write_file", {"path": "a.txt", "content": "x"}),
+        ("edit_file", {"path": "a.txt", "edits": edit("old", "x")}),
+    ]:
+        put(root, {"a.txt": b"old"})
+        run = await fs.write(tool, **args)
+        put(root, {args["path"]: b"a person's work"})
+        later = tree(root)
+        assert "has changed since" in await fs.refusal("undo", planId=run)
+        assert tree(root) == later
+        (root / args["path"]).unlink()
+        assert "has changed since" in await fs.refusal("undo", planId=run)
+
+
+async def test_a_file_that_cannot_be_kept_exactly_needs_approval(start, root):
+    fs = await start(vars={"maxSnapshotBytes": 100})
+    before = put(root, {"latin": LATIN_1, "utf16": "1".encode("utf-16"), "large": b"1" * 101})
+    for path, why in [("latin", "not UTF-8"), ("utf16", "not UTF-8"), ("large", "too large")]:
+        for tool, args in [("write_file", {"content": "x"}), ("edit_file", {"edits": edit("1", "2")})]:
+            held = await fs.call(tool, path=path, **args, dryRun=False)
+            assert (held["status"], why in held["impact"]) == ("needs_approval", True)
+    assert tree(root) == before
+
+    run = await fs.write("write_file", path="latin", content="x")
+    assert "are gone: it is not UTF-8" in await fs.refusal("undo", planId=run)
+    assert (root / "latin").read_bytes() == b"x"
+
+    os.mkfifo(root / "pipe")  # Reading it would never end.
+    assert "not a regular file" in await fs.refusal("write_file", path="pipe", content="x")
+    assert "Access denied" in await fs.refusal("write_file", path="../outside", content="x")
+
+
+async def test_an_edit_shows_all_that_it_does_and_is_undone(start, root):
+    fs = await start()
+    before = put(root, {"a.txt": b"x = 1\r\ny = 1\r\n"})
+    plan = await fs.call("edit_file", path="a.txt", edits=edit("1", "2"))
+    assert "-x = 1\n+x = 2\n y = 1\n" in plan["impact"]
+    assert "turns every CRLF in the file into LF" in plan["impact"]
+    assert tree(root) == before
+
+    run = await fs.write("edit_file", path="a.txt", edits=edit("1", "2"))
+    assert tree(root) == {"a.txt": b"x = 2\ny = 1\n"}
+    await fs.undo(run)
+    assert tree(root) == before
+    assert "Could not find" in await fs.refusal("edit_file", path="a.txt", edits=edit("absent", ""))
+
+
+async def test_parallel_edits_all_survive(start, root):
+    fs = await start(policy="gates: {reversible: allow}")
+    put(root, {"a.txt": b"a0 a1 a2 a3 a4 a5 a6 a7 a8 a9"})
+    await asyncio.gather(*(fs.result("edit_file", path="a.txt", edits=edit(f"a{i}", f"b{i}")) for i in range(10)))
+    assert tree(root) == {"a.txt": b"b0 b1 b2 b3 b4 b5 b6 b7 b8 b9"}
+
+
+async def test_protected_paths(start, root):
+    fs = await start(vars={"protected": [f"{root}/top/keep"]})
+    before = put(root, {"top/keep/x": b"1", "top/keeper": b"2", "pub/y": b"3"})
+    for tool, args in [
+        ("write_file", {"path": f"{root}/pub/../top/keep/x", "content": ""}),
+        ("write_file", {"path": "top/keep/x", "content": ""}),
+        ("edit_file", {"path": f"{root}//top/./keep/x", "edits": edit("1", "")}),
+        ("create_directory", {"path": f"{root}/top/keep/new"}),
+        ("move_file", {"source": f"{root}/pub/y", "destination": f"{root}/top/keep/y"}),
+        ("move_files", {"moves": [{"source": f"{root}/top", "destination": f"{root}/moved"}]}),
+        ("replace_text", {"path": str(root), "pattern": "**", "oldText": "1", "newText": ""}),
+    ]:
+        assert (await fs.call(tool, **args))["status"] == "denied", (tool, args)
+    assert tree(root) == before
+    await fs.write("write_file", path=f"{root}/top/keeper", content="")
+
+    # The documented limit: the text of a path does not show a symlink.
+    (root / "pub/link").symlink_to(root / "top/keep")
+    assert (await fs.call("write_file", path=f"{root}/pub/link/x", content=""))["status"] == "planned"
+
+
+async def test_a_move_is_undone_even_through_a_symlink(start, root):
+    fs = await start()
+    put(root, {"it's a file": b"1", "folder/b": b"2"})
+    (root / "link").symlink_to(root / "it's a file")
+    (root / "door").symlink_to(root / "folder")
+    before = tree(root)
+    for source, real in [("it's a file",) * 2, ("folder",) * 2, ("link", "it's a file"), ("door", "folder")]:
+        plan = await fs.call("move_file", source=source, destination="moved")
+        assert plan["impact"] == f"Moves {root / real} to moved."
+        run = await fs.write("move_file", source=source, destination="moved")
+        assert not (root / real).exists()
+        await fs.undo(run)
+        assert tree(root) == before
+
+    assert "already exists" in await fs.refusal("move_file", source="link", destination="folder/b")
+    run = await fs.write("move_file", source="folder/b", destination="b")
+    put(root, {"folder/b": b"newer"})
+    assert "Something else is at" in await fs.refusal("undo", planId=run)
+
+
+async def test_several_files_move_all_or_nothing(start, root):
+    fs = await start()
+    before = put(root, {"a": b"1", "b": LATIN_1, "dir/c": b"3"})
+    moves = [{"source": "a", "destination": "new/deep/a"}, {"source": "b", "destination": "b2"}]
+    plan = await fs.call("move_files", moves=moves)
+    assert plan["plan"] == [{"create": "new/deep"}, {"from": "a", "to": "new/deep/a"}, {"from": "b", "to": "b2"}]
+    assert tree(root) == before
+
+    # Only the server can tell that a folder does not fit inside itself.
+    answer = await fs.apply("move_files", moves=[*moves, {"source": "dir", "destination": "dir/dir"}])
+    assert (answer["status"], answer["leaves"], tree(root)) == ("rolled_back", ["The folder new/deep."], before)
+    assert "ENOENT" in await fs.refusal("move_files", moves=[*moves, {"source": "absent", "destination": "z"}])
+    assert "same destination" in await fs.refusal("move_files", moves=[*moves, {"source": "dir", "destination": "b2"}])
+
+    run = await fs.write("move_files", moves=moves)
+    assert tree(root) == {"new/deep/a": b"1", "b2": LATIN_1, "dir/c": b"3"}
+    await fs.undo(run)
+    assert tree(root) == before
+
+
+async def test_text_is_replaced_across_files_all_or_nothing(start, root):
+    fs = await start(vars={"maxFiles": 8})
+    untouched = {"other.md": b"dog", "image.md": LATIN_1, ".git/x.md": b"cat", "skip.txt": b"cat"}
+    before = put(root, {"a.md": b"cat cat\r\n", "sub.md/b.md": "é cat".encode()} | untouched)
+    args = {"path": str(root), "pattern": "**/*.md", "oldText": "cat", "newText": "$& \\1"}
+    plan = await fs.call("replace_text", **args)
+    assert plan["plan"] == [
+        {"path": f"{root}/a.md", "replacements": 2},
+        {"path": f"{root}/sub.md/b.md", "replacements": 1},
+    ]
+    assert "-cat cat\r\n+$& \\1 $& \\1\r\n" in plan["impact"][0]["diff"]
+    assert tree(root) == before
+
+    run = await fs.write("replace_text", **args)
+    after = {"a.md": b"$& \\1 $& \\1\r\n", "sub.md/b.md": "é $& \\1".encode()} | untouched
+    assert tree(root) == after
+    put(root, {"a.md": b"edited"})
+    assert "a.md has changed since" in await fs.refusal("undo", planId=run)
+    assert tree(root) == after | {"a.md": b"edited"}
+    put(root, after)
+    await fs.undo(run)
+    assert tree(root) == before
+
+    # The server writes through a temporary file, whose name would be too long here.
+    before |= put(root, {"z" * 250 + ".md": b"cat"})
+    assert ((await fs.apply("replace_text", **args))["status"], tree(root)) == ("rolled_back", before)
+
+    assert "image.md is not UTF-8" in await fs.refusal("replace_text", **args | {"oldText": "= 1"})
+    for nothing in [{"oldText": "= 1", "excludePatterns": ["image.md"]}, {"pattern": "*.py"}, {"newText": "cat"}]:
+        assert (await fs.call("replace_text", **args | nothing))["status"] == "unchanged"
+    put(root, {f"{i}.md": b"" for i in range(3)})
+    assert "the limit is 8" in await fs.refusal("replace_text", **args)

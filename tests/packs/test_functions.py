@@ -1,0 +1,74 @@
+"""`under` and `diff`, as expressions see them."""
+
+import subprocess
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from cutonce.policy.expressions import ExpressionError, compile_expression
+from tests.support.programs import need
+
+
+def under(path, folder):
+    return compile_expression("under(path, folder)").holds({"path": path, "folder": folder})
+
+
+def diff(before, after):
+    return compile_expression("diff(before, after)").evaluate({"before": before, "after": after})
+
+
+def test_under():
+    for path in ["/srv/keep", "/srv/keep/", "/srv/keep/a/b", "/srv/pub/../keep/x", "//srv/./keep//x", "/../srv/keep"]:
+        assert under(path, "/srv/keep") and under(path, "/srv/keep/") and under(path, "/"), path
+    for path in ["/srv", "/srv/keeper", "/srv/keep.bak/x", "/srv/keep/../pub", "/srv/keep/..", "/other/srv/keep"]:
+        assert not under(path, "/srv/keep"), path
+
+
+@pytest.mark.parametrize(
+    ("path", "folder"),
+    [
+        ("keep/x", "/srv/keep"),
+        ("", "/srv/keep"),
+        ("~/keep/x", "/home/ops/keep"),
+        ("/home/ops/keep/x", "~/keep"),
+        ("C:\\keep\\x", "/keep"),
+        ("/srv/keep/x\0/../../pub", "/srv/keep"),
+        ("/srv/KEEP/x", "/srv/keep"),
+        ("/srv/cafe\u0301/x", "/srv/caf\u00e9"),
+    ],
+)
+def test_under_fails_where_the_text_cannot_tell(path, folder):
+    with pytest.raises(ExpressionError, match=r"absolute paths|spell it the same way"):
+        under(path, folder)
+
+
+def test_diff():
+    assert diff("same\n", "same\n") == ""
+    assert diff("", "a\0b\n") == "--- before\n+++ after\n@@ -0,0 +1 @@\n+a\0b\n"
+    assert diff("a\r\n", "a").splitlines()[3:] == ["-a", "+a", "\\ No newline at end of file"]
+    lines = [f"{i}\n" for i in range(20_000)]
+    changed = diff("".join(lines), "".join([*lines[:9000], "new\n", *lines[9001:]]))
+    assert changed.splitlines()[2:8] == ["@@ -8998,7 +8998,7 @@", " 8997", " 8998", " 8999", "-9000", "+new"]
+
+
+def test_a_diff_too_long_to_match_is_one_replacement():
+    lines = [f"{i}\n" for i in range(6000)]
+    shown = diff("".join(lines), "".join(reversed(lines))).splitlines()
+    assert (shown[2], len(shown)) == ("@@ -1,6000 +1,6000 @@", 12_003)
+
+
+TEXTS = st.lists(st.sampled_from(["a\n", "b\n", "c\r\n", "\n", "-- x\n", "é", "\f"]), max_size=30).map("".join)
+
+
+@settings(max_examples=60)
+@given(TEXTS, TEXTS, TEXTS, TEXTS)
+def test_git_applies_the_diff(tmp_path_factory, start, old, new, end):
+    before, after = start + old + end, start + new + end
+    path = tmp_path_factory.mktemp("diff") / "file"
+    path.write_bytes(before.encode())
+    patch = diff(before, after).replace("--- before\n+++ after", "--- a/file\n+++ b/file", 1).encode()
+    subprocess.run(
+        [need("git"), "apply", "--allow-empty"], input=patch, cwd=path.parent, capture_output=True, check=True
+    )
+    assert path.read_bytes() == after.encode()

@@ -1,0 +1,129 @@
+"""The git pack in front of the real server. That is slow to start, so each test tells several stories."""
+
+import subprocess
+
+import pytest
+
+from tests.support.programs import need
+
+
+class Repository:
+    def __init__(self, path):
+        self.path = path
+        self.at = {"repo_path": str(path)}
+        path.mkdir()
+        self("init", "-b", "main")
+        self("config", "user.name", "agent")
+        self("config", "user.email", "agent@example.com")
+
+    def __call__(self, *args):
+        done = subprocess.run([need("git"), *args], cwd=self.path, capture_output=True, text=True, check=True)
+        return done.stdout.strip()
+
+    def put(self, **files):
+        for name, text in files.items():
+            (self.path / name).write_bytes(text.encode("latin-1"))
+
+    def hook(self, name):
+        path = self.path / ".git/hooks" / name
+        path.write_text("#!/bin/sh\nexit 1\n")
+        path.chmod(0o755)
+        return path
+
+    @property
+    def state(self):
+        """The commits' subjects, and the staged files."""
+        return self("log", "--format=%s").split(), self("diff", "--cached", "--name-only").split()
+
+
+@pytest.fixture
+def repo(tmp_path):
+    return Repository(tmp_path / "repo")
+
+
+@pytest.fixture
+async def git(packed, repo):
+    return await packed("git", "mcp-server-git", "--repository", repo.path)
+
+
+async def test_commit_files_commits_what_was_named_and_nothing_else(git, repo):
+    repo.put(a="1", b="1", c="1")
+    first = await git.apply("commit_files", **repo.at, files=["a", "b"], message="first")
+    assert repo("rev-parse", "HEAD") in first["result"]
+    assert (repo.state, repo("ls-files")) == ((["first"], []), "a\nb")
+    assert "cannot be undone" in await git.refusal("undo", planId=first["planId"])
+
+    repo.put(a="2", b="2")
+    second = {**repo.at, "files": ["a"], "message": "second"}
+    for staging in [("add", "b"), ("add", "-N", "c")]:
+        repo(*staging)
+        assert "Other changes are staged" in await git.refusal("commit_files", **second)
+        repo("reset")
+
+    assert "On branch main" in (await git.call("commit_files", **second))["impact"]
+    repo.put(c="2", d="new")
+    assert (await git.call("commit_files", **second, dryRun=False))["status"] == "stale"
+    assert repo.state == (["first"], [])
+
+    repo.put(a="caf\xe9")  # A plan that read this diff would stop the server.
+    await git.write("commit_files", **second)
+    assert (repo.state, repo("show", "--name-only", "--format=")) == ((["second", "first"], []), "a")
+
+    repo("commit", "-am", "third")
+    repo("checkout", "-b", "side", "HEAD~")
+    repo("merge", "--no-ff", "--no-commit", "-s", "ours", "main")
+    assert "merge is in progress" in await git.refusal("commit_files", **second)
+
+
+async def test_a_commit_that_fails_leaves_nothing_staged(git, repo):
+    repo.put(**{".gitignore": "secret"})
+    repo("add", ".")
+    repo("commit", "-m", "first")
+    repo.put(a="1", secret="1")
+
+    async def commit(*files):
+        return (await git.apply("commit_files", **repo.at, files=list(files), message="second"))["status"], repo.state
+
+    # By itself, this `git_add` fails and stages `a` all the same.
+    assert await commit("a", "secret") == ("rolled_back", (["first"], []))
+    assert await commit(".gitignore") == ("rolled_back", (["first"], []))
+    hook = repo.hook("pre-commit")
+    assert await commit("a") == ("rolled_back", (["first"], []))
+    assert (repo.path / "a").read_text() == "1"
+
+    hook.unlink()
+    repo.hook("post-commit")
+    assert await commit("a") == ("needs_attention", (["second", "first"], []))
+
+
+async def test_the_plain_tools(git, repo):
+    repo.put(a="1", b="1")
+    repo("add", ".")
+    repo("commit", "-m", "first")
+    assert "first" in await git.text("git_log", **repo.at)
+
+    repo.put(a="mine", b="theirs")
+    await git.undo(await git.write("git_add", **repo.at, files=["a"]))
+    assert repo.state == (["first"], [])
+    run = await git.write("git_add", **repo.at, files=["a"])
+    repo("add", "b")
+    assert "has changed since" in await git.refusal("undo", planId=run)
+
+    swept = (await git.call("git_commit", **repo.at, message="second"))["impact"]
+    assert swept == {"head": "On branch main", "commits": ["modified:   a", "modified:   b"]}
+    assert (await git.call("git_reset", **repo.at))["status"] == "needs_approval"
+    assert repo.state == (["first"], ["a", "b"])
+    repo.put(a="caf\xe9")  # A plan that read this diff would stop the server.
+    repo("add", "a")
+    await git.write("git_commit", **repo.at, message="second")
+    assert repo.state == (["second", "first"], [])
+
+    await git.write("git_create_branch", **repo.at, branch_name="side")
+    run = await git.write("git_checkout", **repo.at, branch_name="side")
+    assert repo("branch", "--show-current") == "side"
+    await git.undo(run)
+    assert repo("branch", "--show-current") == "main"
+    for name in ["HEAD~", "."]:
+        assert (await git.call("git_checkout", **repo.at, branch_name=name))["status"] == "needs_approval"
+    repo("checkout", "--detach")
+    assert (await git.call("git_checkout", **repo.at, branch_name="main"))["status"] == "needs_approval"

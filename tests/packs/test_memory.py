@@ -1,0 +1,95 @@
+"""The memory pack in front of the real server."""
+
+import asyncio
+import json
+
+import pytest
+
+
+def entity(name, *observations):
+    return {"name": name, "entityType": "service", "observations": list(observations)}
+
+
+def relation(source, target):
+    return {"from": source, "to": target, "relationType": "calls"}
+
+
+class Graph:
+    def __init__(self, path):
+        self.path = path
+        lines = [{"type": "entity", **each} for each in (entity("api", "fast", "new"), entity("db", "old"))]
+        lines += [{"type": "relation", **relation(*ends)} for ends in [("api", "db"), ("api", "cache"), ("x", "y")]]
+        path.write_text("\n".join(map(json.dumps, lines)))
+
+    @property
+    def facts(self):
+        """What the server's file holds, in no order."""
+        facts = set()
+        for line in map(json.loads, self.path.read_text().splitlines()):
+            if line["type"] == "entity":
+                facts |= {line["name"], *(f"{line['name']}: {each}" for each in line["observations"])}
+            else:
+                facts.add(f"{line['from']} -> {line['to']}")
+        return facts
+
+
+@pytest.fixture
+def graph(tmp_path):
+    return Graph(tmp_path / "memory.jsonl")
+
+
+@pytest.fixture
+def start(packed, graph):
+    return lambda **options: packed("memory", "mcp-server-memory", env={"MEMORY_FILE_PATH": str(graph.path)}, **options)
+
+
+async def test_every_write_is_undone_and_what_existed_stays(start, graph):
+    memory, before = await start(), graph.facts
+    create = {"entities": [entity("api", "other"), entity("cache", "hot")]}
+    assert (await memory.call("create_entities", **create))["impact"] == {"skippedAsExisting": ["api"]}
+    batch = [
+        {"tool": "create_entities", "args": {"entities": [entity("queue")]}},
+        {"tool": "create_relations", "args": {"relations": [relation("api", "queue")]}},
+    ]
+    for tool, args, changed in [
+        ("create_entities", create, {"cache", "cache: hot"}),  # `api -> cache` is older than `cache`.
+        ("create_relations", {"relations": [relation("api", "db"), relation("db", "api")]}, {"db -> api"}),
+        ("add_observations", {"observations": [{"entityName": "db", "contents": ["old", "big"]}]}, {"db: big"}),
+        ("delete_entities", {"entityNames": ["db"]}, {"db", "db: old", "api -> db"}),
+        ("delete_relations", {"relations": [relation("api", "cache")]}, {"api -> cache"}),
+        ("delete_observations", {"deletions": [{"entityName": "api", "observations": ["new", "no"]}]}, {"api: new"}),
+        ("batch", {"calls": batch}, {"queue", "api -> queue"}),
+    ]:
+        assert ((await memory.call(tool, **args))["status"], graph.facts) == ("planned", before)
+        run = await memory.write(tool, **args)
+        assert graph.facts ^ before == changed
+        await memory.undo(run)
+        assert graph.facts == before, tool
+
+    run = await memory.write("create_entities", entities=[entity("db")])
+    await memory.call("undo", planId=run)
+    await memory.call("undo", planId=run, dryRun=False)
+    assert graph.facts == before
+
+
+async def test_what_an_undo_would_get_wrong_is_refused_or_held(start, graph):
+    memory = await start()
+    created = await memory.write("create_entities", entities=[entity("queue")])
+    await memory.write("add_observations", observations=[{"entityName": "queue", "contents": ["learnt later"]}])
+    deleted = await memory.write("delete_entities", entityNames=["db"])
+    await memory.write("create_entities", entities=[entity("db", "another")])
+    before = graph.facts
+    assert "has changed since" in await memory.refusal("undo", planId=created)
+    assert "created since" in await memory.refusal("undo", planId=deleted)
+
+    # Neither end of `x -> y` is an entity, so the snapshot would miss it.
+    assert (await memory.call("delete_entities", entityNames=["x"]))["status"] == "needs_approval"
+    assert (await memory.call("delete_relations", relations=[relation("x", "y")]))["status"] == "needs_approval"
+    assert graph.facts == before
+
+
+async def test_parallel_creates_are_all_stored(start, graph):
+    memory, before = await start(policy="gates: {reversible: allow}"), graph.facts
+    names = {f"n{i}" for i in range(20)}
+    await asyncio.gather(*(memory.result("create_entities", entities=[entity(name)]) for name in names))
+    assert graph.facts == before | names

@@ -1,0 +1,82 @@
+"""The sqlite pack in front of the real server."""
+
+import contextlib
+import sqlite3
+
+import pytest
+
+
+@pytest.fixture
+def db(tmp_path):
+    with contextlib.closing(sqlite3.connect(tmp_path / "shop.db", isolation_level=None)) as db:
+        db.executescript("CREATE TABLE orders (id INTEGER PRIMARY KEY); INSERT INTO orders VALUES (1), (2), (3)")
+        yield db
+
+
+@pytest.fixture
+async def sql(packed, db, tmp_path):
+    return await packed("sqlite", "mcp-server-sqlite", "--db-path", tmp_path / "shop.db")
+
+
+def ids(db):
+    return [id for (id,) in db.execute("SELECT id FROM orders")]
+
+
+async def test_the_statement_decides_the_gate(sql, db):
+    assert await sql.text("list_tables") == "[{'name': 'orders'}]"
+    assert await sql.text("read_query", query="SELECT max(id) AS m FROM orders") == "[{'m': 3}]"
+    assert await sql.text("write_query", query="WITH x AS (SELECT 1 AS a) SELECT a FROM x") == "[{'a': 1}]"
+
+    before = list(db.iterdump())
+    for tool, query, status, impact in [
+        ("write_query", "INSERT INTO orders VALUES (4)", "planned", None),
+        ("create_table", "CREATE TABLE notes (body TEXT)", "planned", None),
+        ("write_query", "DELETE FROM orders", "needs_approval", {"rows": 3}),
+        ("write_query", "DELETE FROM orders WHERE id > 9", "needs_approval", {"rows": 0}),
+        ("write_query", "update orders set id = id + 10 where id < 3;", "needs_approval", {"rows": 2}),
+        # The server runs this one, and answers `[]` as if it had been a read.
+        ("write_query", "WITH x AS (SELECT 1) DELETE FROM orders WHERE id IN x", "needs_approval", {"rows": 1}),
+        ("write_query", "DELETE FROM orders WHERE load_extension('x')", "needs_approval", None),
+        ("write_query", "INSERT OR REPLACE INTO orders VALUES (1)", "needs_approval", None),
+        ("write_query", "DROP TABLE orders", "needs_approval", None),
+        ("write_query", "PRAGMA user_version = 3", "needs_approval", None),
+        ("read_query", "SELECT 1; DELETE FROM orders", "needs_approval", None),
+    ]:
+        answer = await sql.call(tool, query=query)
+        assert (answer["status"], answer.get("impact")) == (status, impact), (query, answer)
+    assert list(db.iterdump()) == before
+
+    await sql.write("write_query", query="INSERT INTO orders VALUES (4)")
+    assert ids(db) == [1, 2, 3, 4]
+
+    delete = {"query": "DELETE FROM orders WHERE id > 2"}
+    token = (await sql.call("write_query", **delete))["confirmToken"]
+    await sql.guarded.approve(token)
+    db.execute("INSERT INTO orders VALUES (5)")
+    stale = await sql.call("write_query", **delete, confirmToken=token)
+    assert (stale["status"], stale["impact"], ids(db)) == ("stale", {"rows": 3}, [1, 2, 3, 4, 5])
+    await sql.write("write_query", **delete)
+    assert ids(db) == [1, 2]
+
+
+async def test_what_the_server_does_not_say(sql, db):
+    for query in ["SELECT * FROM absent", "VALUES (1)"]:
+        assert (await sql.result("read_query", query=query))["isError"]
+    duplicate = {"query": "INSERT INTO orders VALUES (1)"}
+    await sql.call("write_query", **duplicate)
+    assert (await sql.result("write_query", **duplicate, dryRun=False))["isError"]
+    assert "no such table" in await sql.refusal("write_query", query="DELETE FROM absent")
+
+    for query in ["-- tidy up\nDELETE FROM orders", "/* add */ INSERT INTO orders VALUES (9)", "replace into orders"]:
+        assert "roll this statement back" in await sql.refusal("write_query", query=query)
+
+    db.executescript("""
+        CREATE TABLE "Refund log" (id);
+        CREATE TRIGGER refund AFTER INSERT ON "Refund log" BEGIN DELETE FROM orders; END;
+        CREATE TABLE latest (id UNIQUE ON CONFLICT REPLACE, value);
+    """)
+    for query in ['INSERT INTO "refund LOG" VALUES (1)', "INSERT INTO main.latest VALUES (1, 2)"]:
+        held = await sql.call("write_query", query=query)
+        assert (held["status"], list(held["impact"])) == ("needs_approval", ["warning"])
+    assert (await sql.call("write_query", query="INSERT INTO orders VALUES (4)"))["status"] == "planned"
+    assert ids(db) == [1, 2, 3]

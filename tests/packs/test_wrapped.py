@@ -1,0 +1,39 @@
+"""A pack with nothing but `cutonce wrap`, between the official client and the real server."""
+
+import os
+
+from mcp import Client, StdioServerParameters
+from mcp.types import ListRootsResult, Root
+
+from tests.support.processes import CUTONCE, cutonce, eventually
+from tests.support.programs import need
+
+
+async def test_a_write_is_previewed_applied_and_undone_from_the_command_line(tmp_path):
+    given, root = tmp_path / "given", tmp_path / "root"
+    given.mkdir()
+    root.mkdir()
+    note = root / "note.txt"
+    note.write_text("before\n")
+    server = ["--pack", "filesystem", "--", need("mcp-server-filesystem"), str(given), str(root)]
+
+    async def roots(context):
+        return ListRootsResult(roots=[Root(uri=root.as_uri())])
+
+    async def only_the_root_is_allowed():
+        return str(given) not in (await client.call_tool("list_allowed_directories", {})).content[0].text
+
+    proxy = StdioServerParameters(command=CUTONCE, args=["wrap", *server], env=dict(os.environ))
+    async with Client(proxy, mode="legacy", list_roots_callback=roots) as client:
+        # The client's roots replace the server's folders, as they do with no proxy.
+        await eventually(only_the_root_is_allowed, timeout=30)
+        assert (await client.call_tool("write_file", {"path": str(given / "a"), "content": ""})).is_error
+
+        write = {"path": str(note), "content": "after\n"}
+        plan = (await client.call_tool("write_file", write)).structured_content
+        assert ("-before\n+after\n" in plan["impact"], note.read_text()) == (True, "before\n")
+        run = (await client.call_tool("write_file", write | {"dryRun": False})).meta["cutonce/planId"]
+        assert note.read_text() == "after\n"
+
+    undone = await cutonce("undo", run, "--yes", *server)
+    assert (undone.returncode, note.read_text()) == (0, "before\n"), undone.stderr
