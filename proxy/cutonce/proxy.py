@@ -207,16 +207,16 @@ class Proxy:
         self._warned = {*errors, *warnings}
 
     def _build_world(self, generation: Generation, previous: Catalog | None) -> World:
-        listed = {name: link.backend.tools for name, link in generation.links.items()}
+        file, listed = generation.file, {name: link.backend.tools for name, link in generation.links.items()}
         return World(
-            Catalog(generation.file.policy, listed, read_only=self._read_only, previous=previous),
+            Catalog(file.policy, listed, pins=file.pins, read_only=self._read_only, previous=previous),
             generation.links,
-            generation.file.credentials,
+            file.credentials,
             self.ledger,
             self.metrics,
             generation.runs,
             self.closing,
-            functools.partial(self._notifier.notify, generation.file.policy),
+            functools.partial(self._notifier.notify, file.policy),
             generation.opa,
             generation.superseded,
         )

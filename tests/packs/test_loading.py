@@ -78,7 +78,7 @@ def test_the_policy_comes_first_and_overrides_key_by_key(write_policy, pack, mon
     assert [rule.tools for rule in file.policy.rules] == [["s.put"], ["s.get", "s.keys"], ["s.put"]]
     put = file.policy.tools.pop("s.put")
     assert (put.name, put.description, put.leaves) == ("store", "From the pack.", None)
-    assert (file.policy.tools, file.policy.intents, file.files) == ({}, {}, [path, pack])
+    assert (file.policy.tools, file.policy.intents, file.files[:2]) == ({}, {}, [path, pack])
 
 
 def test_a_backend_overrides_the_packs_error_when(write_policy):

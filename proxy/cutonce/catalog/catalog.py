@@ -22,6 +22,7 @@ from cutonce.catalog.secrets import secret_inputs
 from cutonce.catalog.tools import Tool, digested
 from cutonce.policy.fields import NAME, Gate, Risk
 from cutonce.policy.model import Declared, Intent, Merge, Policy, backend_of
+from cutonce.policy.pins import Pins
 from cutonce.policy.steps import Step
 from cutonce_adapters.base import Json
 from cutonce_adapters.wire import member
@@ -35,6 +36,7 @@ class Catalog:
         policy: Policy,
         listed: Mapping[str, list[Any]],
         *,
+        pins: Pins | None = None,
         read_only: bool = False,
         previous: "Catalog | None" = None,
     ) -> None:
@@ -49,12 +51,15 @@ class Catalog:
         self.routes: dict[str, Route] = {}
         for backend in policy.backends:
             self._admit(backend, listed.get(backend, []))
+        unpinned = list(self._withhold_unpinned(pins)) if pins else []
         declared = {route.name: route for route in self._declared()}
         hidden = self._hidden()
         self._name_tools([tool for tool in self.tools.values() if tool.id not in hidden], declared, previous)
         self.routes |= declared
         for tool_id, route in hidden.items():
             self.routes.setdefault(self.tools[tool_id].exposed, route)
+        for route in unpinned:
+            self.routes.setdefault(route.name, route)
         self.definitions = [route.definition for route in self.routes.values() if route.definition]
 
     def _admit(self, backend: str, definitions: list[Any]) -> None:
@@ -65,6 +70,13 @@ class Catalog:
             except ValueError as error:
                 name = definition.get("name") if isinstance(definition, dict) else None
                 self.withheld[f"{backend}.{name or f'#{i + 1}'}"] = str(error)
+
+    def _withhold_unpinned(self, pins: Pins) -> Iterator[Route]:
+        for tool in list(self.tools.values()):
+            if objection := pins.objection(tool.id, tool.definition):
+                del self.tools[tool.id]
+                self.withheld[tool.id] = objection
+                yield ClosedRoute(reason=f"This tool is withheld. {objection}", **_unlisted(tool))
 
     def _name_tools(self, tools: list[Tool], declared: dict[str, Route], previous: "Catalog | None") -> None:
         wanted = Counter((tool.backend, tool.exposed) for tool in tools)
@@ -122,16 +134,10 @@ class Catalog:
             ]
             if not replacements and tool.id not in reasons:
                 continue
-            common: Json = {
-                "name": tool.exposed,
-                "parameters": tool.parameters,
-                "controls": Controls(_PASSABLE, tool.parameters.properties),
-                "redact": tuple(tool.spec.redact),
-            }
             if replacements:
-                hidden[tool.id] = ReplacedRoute(tool=tool, replacements=replacements, **common)
+                hidden[tool.id] = ReplacedRoute(tool=tool, replacements=replacements, **_unlisted(tool))
             else:
-                hidden[tool.id] = ClosedRoute(reason=reasons[tool.id], **common)
+                hidden[tool.id] = ClosedRoute(reason=reasons[tool.id], **_unlisted(tool))
         return hidden
 
     def _declared(self) -> Iterator[Route]:
@@ -227,3 +233,14 @@ class Catalog:
         definition |= {"annotations": {"readOnlyHint": True}} if reads else {}
         listed = definition if gates - {Gate.DENY} else None
         return {"name": name, "parameters": parameters, "controls": controls, "definition": listed}
+
+
+def _unlisted(tool: Tool) -> Json:
+    """The fields of a route for a tool's own name, which agents are not shown and may still call."""
+    controls = Controls(_PASSABLE, tool.parameters.properties)
+    return {
+        "name": tool.exposed,
+        "parameters": tool.parameters,
+        "controls": controls,
+        "redact": tuple(tool.spec.redact),
+    }

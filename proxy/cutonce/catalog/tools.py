@@ -12,8 +12,10 @@ from cutonce.catalog.deciding import Rulebook
 from cutonce.policy.expressions import UNKNOWN, NotYetKnown, Scope
 from cutonce.policy.fields import NAME, Gate, Risk
 from cutonce.policy.model import Policy, ToolSpec
+from cutonce.policy.pins import MAX_DEPTH
 from cutonce.policy.templates import Template
 from cutonce_adapters.base import Json
+from cutonce_adapters.wire import deeper_than
 
 _UNCHANGED = ToolSpec.model_construct()
 
@@ -37,6 +39,8 @@ class Tool:
     def __init__(self, policy: Policy, backend: str, definition: Any, *, read_only: bool) -> None:
         if not isinstance(definition, dict) or not isinstance(definition.get("name"), str) or not definition["name"]:
             raise ValueError("It has no name.")
+        if deeper_than(MAX_DEPTH, definition):
+            raise ValueError(f"Its definition nests more than {MAX_DEPTH} deep.")
         schema = definition.get("inputSchema")
         if not isinstance(schema, dict) or schema.get("type", "object") != "object":
             raise ValueError("Its `inputSchema` does not describe an object.")

@@ -2,11 +2,17 @@
 
 import contextlib
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from cutonce.cli.conventions import asynchronous, json_option, load_policy, policy_option
 from cutonce.errors import NotPossible, UserError
+
+if TYPE_CHECKING:
+    from cutonce.backends import Link
+    from cutonce.policy.loading import PolicyFile
+    from cutonce.policy.pins import Pins
 
 
 @click.command()
@@ -16,30 +22,47 @@ from cutonce.errors import NotPossible, UserError
 @asynchronous
 async def check(path: Path | None, offline: bool, strict: bool) -> None:
     """Validate a policy, and compare it with its backends' tools."""
-    from cutonce.backends import Link
     from cutonce.catalog.catalog import Catalog
     from cutonce.catalog.inspection import inspected
     from cutonce.catalog.review import review
-    from cutonce.masking import Mask
-    from cutonce.policy.source import PolicyError, Problem
+    from cutonce.policy.pins import Pins
+    from cutonce.policy.source import PolicyError
 
     file = load_policy(path)
-    async with contextlib.nullcontext(dict[str, Link]()) if offline else inspected(file) as links:
-        catalog = Catalog(file.policy, {name: link.backend.tools for name, link in links.items()})
-        errors, warnings = review(file, catalog, links)
-        down = {name: link.backend.problem for name, link in links.items() if link.backend.problem}
+    async with contextlib.nullcontext(dict[str, "Link"]()) if offline else inspected(file) as links:
+        listed = {name: link.backend.tools for name, link in links.items()}
+        errors, warnings = review(file, Catalog(file.policy, listed, pins=file.pins), links)
+        down = _report_down(file, links)
     _say(*(f"{warning.place}: warning: {warning.message}" for warning in warnings), err=True)
-    for name, problem in down.items():
-        message = Mask(file.credentials)(f"The backend `{name}` is down: {problem}")
-        _say(*str(Problem(file.place("backends", name), message)).split("\n"), err=True)
     if errors:
         raise PolicyError(errors)
     if down:
         raise NotPossible("The policy is valid, and could not be compared with every backend. `--offline` skips that.")
+    if file.pins and not offline and _report_changes(file.pins, Pins.of(listed)):
+        raise NotPossible("The tools differ from the lock file. If these changes are right, run `cutonce lock`.")
     if warnings:
         _say(f"The policy is valid, with {len(warnings)} warning{'s' * (len(warnings) > 1)}.")
         raise SystemExit(int(strict))
     _say("The policy is good.")
+
+
+@click.command()
+@policy_option
+@asynchronous
+async def lock(path: Path | None) -> None:
+    """Pin the backends' tool definitions, so that a new or changed tool is withheld."""
+    from cutonce.catalog.inspection import inspected
+    from cutonce.policy.pins import Pins, pins_path
+
+    file = load_policy(path)
+    async with inspected(file) as links:
+        if _report_down(file, links):
+            raise NotPossible("Nothing was written. Locking needs every backend to be up.")
+        pins = Pins.of({name: link.backend.tools for name, link in links.items()})
+    if file.pins:
+        _report_changes(file.pins, pins)
+    pins.write(target := pins_path(file.files[0]))
+    _say(f"Pinned {len(pins.tools)} tool{'s' * (len(pins.tools) != 1)} in {target}.")
 
 
 @click.command()
@@ -126,6 +149,23 @@ async def test(files: tuple[Path, ...], as_json: bool) -> None:
         _say(f"{len(report) - failed} passed, {failed} failed.")
     if failed:
         raise SystemExit(1)
+
+
+def _report_down(file: "PolicyFile", links: dict[str, "Link"]) -> bool:
+    from cutonce.masking import Mask
+
+    down = {name: link.backend.problem for name, link in links.items() if link.backend.problem}
+    for name, problem in down.items():
+        message = Mask(file.credentials)(f"The backend `{name}` is down: {problem}")
+        _say(*f"{file.place('backends', name)}: {message}".split("\n"), err=True)
+    return bool(down)
+
+
+def _report_changes(pinned: "Pins", live: "Pins") -> bool:
+    changes = list(pinned.changes(live))
+    for name, how, lines in changes:
+        _say(f"{how}: {name}", *(f"  {line}" for line in lines))
+    return bool(changes)
 
 
 def _say(*lines: str, err: bool = False) -> None:

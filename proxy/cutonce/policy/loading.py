@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ from cutonce.policy.environment import Substitution
 from cutonce.policy.expressions import ExpressionError
 from cutonce.policy.fields import Model
 from cutonce.policy.model import Deny, Intent, Merge, Policy, Rule, ToolSpec, Tripwire
+from cutonce.policy.pins import Pins, pins_path
 from cutonce.policy.settings import BackendSpec
 from cutonce.policy.source import Entries, Place, PolicyError, Problem, locate
 from cutonce.policy.templates import Location, TemplateError
@@ -28,17 +29,19 @@ class PolicyFile:
     document: Entries
     folder: Path
     files: list[Path]
-    """The policy's own file and its packs'."""
+    """The policy's own file and its packs', and where its lock file is or would be."""
     credentials: frozenset[str]
+    pins: Pins | None = None
 
     def place(self, *path: str | int) -> Place:
         return locate(self.document, path)
 
 
 def load(path: Path, environ: Mapping[str, str] = os.environ, *, detached: bool = False) -> PolicyFile:
-    """`detached` forgives unset names where they only say how to connect, for a policy that will not."""
+    """`detached` is for a policy that will not connect. It needs no lock file, nor names that only say how to."""
     problems: list[Problem] = []
-    return _build(source.read(path, problems), path.absolute().parent, [path], environ, problems, detached)
+    file = _build(source.read(path, problems), path.absolute().parent, [path], environ, problems, detached)
+    return file if detached else replace(file, files=[*file.files, pins_path(path)], pins=Pins.read(pins_path(path)))
 
 
 def load_inline(document: Entries, folder: Path, environ: Mapping[str, str]) -> PolicyFile:
