@@ -1,0 +1,39 @@
+"""The command that compares two evaluations."""
+
+from pathlib import Path
+
+import click
+
+from cutonce.cli.conventions import json_option
+
+
+@click.command()
+@click.argument("a", type=click.Path(path_type=Path))
+@click.argument("b", type=click.Path(path_type=Path))
+@click.option("--seed", default=0, show_default=True, help="For the permutation test.")
+@json_option
+def compare(a: Path, b: Path, seed: int, as_json: bool) -> None:
+    """Say whether two evaluations differ by more than noise.
+
+    A and B are JSON Lines or CSV files with a run per row, holding `passed` and any numbers.
+    """
+    from cutonce.cli import terminal
+    from cutonce.comparing import findings, runs
+    from cutonce.text import visible
+
+    before, after = runs.read(a), runs.read(b)
+    for column in sorted(before.numbers.keys() ^ after.numbers.keys()):
+        click.echo(visible(f"`{column}` is left out: it has numbers in only one of the files."), err=True)
+    found = findings.compare(before, after, seed)
+    if as_json:
+        terminal.print_json({name: {"a": x.a, "b": x.b, "change": x.change, "p": x.p} for name, x in found.items()})
+        return
+    rows = []
+    for name, each in found.items():
+        if name == runs.PASSED:
+            cells = [*(f"{sum(x.passed)}/{len(x.passed)}" for x in (before, after)), f"{each.change * 100:+.1f} points"]
+        else:
+            share = f" ({each.change / abs(each.a):+.0%})" if each.a else ""
+            cells = [f"{each.a:,.7g}", f"{each.b:,.7g}", f"{each.change:+,.6g}{share}"]
+        rows.append([name, *cells, f"{each.p:.3f}" if each.p >= 0.001 else "<0.001", each.reading(len(found))])
+    terminal.print_table(["COLUMN", "A", "B", "CHANGE", "P", "READING"], rows, right=["A", "B", "CHANGE", "P"])

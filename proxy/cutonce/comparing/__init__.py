@@ -1,0 +1,1 @@
+"""Whether two evaluations of an agent differ by more than chance."""

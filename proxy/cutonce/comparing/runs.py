@@ -1,0 +1,113 @@
+"""Reads an evaluation: a JSON Lines or CSV file with a run per row."""
+
+import csv
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from cutonce.errors import UserError
+
+PASSED = "passed"
+MAX_RUNS = 20_000
+_LARGEST = 1e100
+"""Far enough from overflow for any sum."""
+_VERDICTS = dict.fromkeys(("true", "1", "1.0", "yes", "pass"), True) | dict.fromkeys(
+    ("false", "0", "0.0", "no", "fail"), False
+)
+
+Rows = Iterator[tuple[int, dict[str, Any]]]
+"""Each with the number of its line."""
+
+
+@dataclass(frozen=True)
+class Runs:
+    passed: list[bool]
+    numbers: dict[str, list[float]]
+    """By column, without its empty cells."""
+
+
+class _BadRow(Exception):
+    def __init__(self, line: int, problem: str) -> None:
+        super().__init__(f"{line}: {problem}")
+
+
+def read(path: Path) -> Runs:
+    try:
+        with path.open(encoding="utf-8-sig", newline="") as lines:
+            runs = _collect(_csv(lines) if path.suffix.lower() == ".csv" else _json_lines(lines))
+    except _BadRow as error:
+        raise UserError(f"{path}:{error}") from None
+    except UnicodeDecodeError:
+        raise UserError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except OSError as error:
+        raise UserError(f"Cannot read {path}: {error.strerror}.") from None
+    if not runs.passed:
+        raise UserError(f"{path} holds no runs. Give it a row for each, with `{PASSED}` and any numbers.")
+    return runs
+
+
+def _json_lines(lines: Iterable[str]) -> Rows:
+    for number, line in enumerate(lines, 1):
+        if line.strip():
+            try:
+                row = json.loads(line)
+            except (ValueError, RecursionError):
+                row = None
+            if not isinstance(row, dict):
+                raise _BadRow(number, "This is not a JSON object. Put one on each line, or name a CSV file *.csv.")
+            yield number, row
+
+
+def _csv(lines: Iterable[str]) -> Rows:
+    reader = csv.reader(lines, strict=True, skipinitialspace=True)
+    rows = ([cell.strip() for cell in row] for row in reader if "".join(row).strip())
+    try:
+        heading = next(rows, [])
+        if twice := next((name for name in heading if name and heading.count(name) > 1), None):
+            raise _BadRow(reader.line_num, f"Two columns are named `{twice}`. Rename one.")
+        for row in rows:
+            if len(row) != len(heading):
+                advice = "Fill the row out, or quote a cell that holds a comma."
+                raise _BadRow(reader.line_num, f"The heading has {len(heading)} cells, this row {len(row)}. {advice}")
+            yield reader.line_num, {name: cell for name, cell in zip(heading, row, strict=True) if name}
+    except csv.Error as error:
+        raise _BadRow(reader.line_num, f"This is not CSV: {error}. Check its quotes, or drop a long column.") from None
+
+
+def _collect(rows: Rows) -> Runs:
+    passed: list[bool] = []
+    columns: dict[str, list[tuple[int, Any]]] = defaultdict(list)
+    for line, row in rows:
+        if len(passed) == MAX_RUNS:
+            raise _BadRow(line, f"A file may hold {MAX_RUNS:,} runs. Compare a random sample of them.")
+        if PASSED not in row:
+            raise _BadRow(line, f"This run has no `{PASSED}`. It has: {', '.join(row)[:200] or 'nothing'}.")
+        verdict = row.pop(PASSED)
+        if (word := str(verdict).lower()) not in _VERDICTS:
+            raise _BadRow(line, f"`{PASSED}` is {json.dumps(verdict)[:50]}. Write true or false.")
+        passed.append(_VERDICTS[word])
+        for name, cell in row.items():
+            if cell not in (None, ""):
+                columns[name].append((line, cell))
+    return Runs(passed, {name: values for name, cells in columns.items() if (values := _numbers(name, cells))})
+
+
+def _numbers(column: str, cells: list[tuple[int, Any]]) -> list[float]:
+    """Nothing for a column of text. Where half the cells are numbers, any other is a mistake."""
+    parsed = [_number(cell) for _, cell in cells]
+    if parsed.count(None) * 2 > len(parsed):
+        return []
+    for (line, cell), value in zip(cells, parsed, strict=True):
+        if value is None or not abs(value) < _LARGEST:
+            raise _BadRow(line, f"`{column}` is {json.dumps(cell)[:50]}. Write a finite number, or leave it empty.")
+    return [value for value in parsed if value is not None]
+
+
+def _number(cell: Any) -> float | None:
+    try:
+        return float(str(cell))
+    except ValueError:
+        return None
