@@ -2,6 +2,7 @@
 
 import functools
 import time
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 from cutonce.answers import Answer, Refusal, Status, say
@@ -25,6 +26,7 @@ from cutonce.engine.plans import Plan
 from cutonce.engine.preparing import Preparer
 from cutonce.engine.recording import record_call
 from cutonce.engine.rehearsing import too_many_writes
+from cutonce.engine.repeats import Repeats
 from cutonce.errors import did_you_mean
 from cutonce.ledger.records import LedgerError
 from cutonce.policy.expressions import ExpressionError
@@ -33,9 +35,16 @@ from cutonce.policy.templates import Template
 from cutonce_adapters.base import Json, Peer, Relay
 from cutonce_adapters.wire import deeper_than
 
+_Admit = Callable[[Context, Call, Consent], Awaitable[Answer]]
 
-async def call(world: World, name: str, arguments: Any, caller: Caller, peer: Peer | None = None) -> Answer:
-    """Answers any call, however wrong, and records it. On `Superseded`, start it over in the new world."""
+
+async def call(
+    world: World, name: str, arguments: Any, caller: Caller, peer: Peer | None = None, repeats: Repeats | None = None
+) -> Answer:
+    """Answers any call, however wrong, and records it. On `Superseded`, start it over in the new world.
+
+    A front that cannot read a call passes a `Refusal` as its arguments. The calls of one turn share `repeats`.
+    """
     context, started = Context(world, caller, peer), time.perf_counter()
     route = world.catalog.routes.get(name)
     args: Json | None = None
@@ -46,7 +55,7 @@ async def call(world: World, name: str, arguments: Any, caller: Caller, peer: Pe
         if route is None:
             raise _unknown(world, name)
         context.mask.arguments(args, route.redact)
-        answer = await _resolve(context, route, *route.controls.split(args))
+        answer = await _resolve(context, route, *route.controls.split(args), repeats.admit if repeats else _admit)
     except Refusal as refusal:
         answer = say(refusal.status, reason=context.mask(str(refusal)))
     except ExpressionError as error:
@@ -67,6 +76,8 @@ async def call(world: World, name: str, arguments: Any, caller: Caller, peer: Pe
 def _checked(arguments: Any, nesting: int) -> Json:
     if arguments is None:
         return {}
+    if isinstance(arguments, Refusal):
+        raise arguments
     if not isinstance(arguments, dict):
         raise Refusal(Status.INVALID, "The arguments must be a JSON object that maps names to values.")
     if deeper_than(nesting, arguments):
@@ -83,11 +94,15 @@ def _unknown(world: World, name: str) -> Refusal:
     return Refusal(Status.INVALID, f"There is no tool `{name[:100]}`.{hint or ' Choose one from the list of tools.'}")
 
 
-async def _resolve(context: Context, route: Route, args: Json, consent: Consent) -> Answer:
+def _admit(context: Context, call: Call, consent: Consent) -> Awaitable[Answer]:
+    return Gatekeeper(context, call).admit(consent)
+
+
+async def _resolve(context: Context, route: Route, args: Json, consent: Consent, admit: _Admit) -> Answer:
     if isinstance(route, ToolRoute):
-        return await _tool(context, route, route.tool, route.applying(args), consent)
+        return await _tool(context, route, route.tool, route.applying(args), consent, admit)
     if isinstance(route, ReplacedRoute):
-        return await _rewrite(context, route, args)
+        return await _rewrite(context, route, args, admit)
     if isinstance(route, ClosedRoute):
         if route.tripwire:
             context.world.metrics.tripwire_calls.labels(route.name).inc()
@@ -97,11 +112,11 @@ async def _resolve(context: Context, route: Route, args: Json, consent: Consent)
     context.via = context.target = route.name
     args = route.normalise(args)
     if isinstance(route, MergedRoute):
-        return await _tool(context, route, *delegate(context, route, args), consent)
-    return await Gatekeeper(context, Call(route, args, functools.partial(_plan, context, route, args))).admit(consent)
+        return await _tool(context, route, *delegate(context, route, args), consent, admit)
+    return await admit(context, Call(route, args, functools.partial(_plan, context, route, args)), consent)
 
 
-async def _tool(context: Context, route: Route, tool: Tool, args: Json, consent: Consent) -> Answer:
+async def _tool(context: Context, route: Route, tool: Tool, args: Json, consent: Consent, admit: _Admit) -> Answer:
     context.target = tool.id
     # For a tool that is always denied, advice on its arguments would only mislead.
     args = tool.complete(args, context.caller, partial=not tool.gates)
@@ -113,7 +128,7 @@ async def _tool(context: Context, route: Route, tool: Tool, args: Json, consent:
             answer = planning.shape(tool, tool.scope(args, context.caller), result)
             return answer.within(context.policy.limits.result_bytes)
     plan = functools.partial(planning.plan_tool, context, tool, args)
-    return await Gatekeeper(context, Call(route, args, plan, tool)).admit(consent)
+    return await admit(context, Call(route, args, plan, tool), consent)
 
 
 def delegate(context: Context, route: MergedRoute, args: Json) -> tuple[Tool, Json]:
@@ -148,14 +163,14 @@ def rewrite(context: Context, route: ReplacedRoute, args: Json) -> tuple[Route, 
     raise Refusal(Status.DENIED, f"`{route.name}` is not available by itself. Call {intents} instead.")
 
 
-async def _rewrite(context: Context, route: ReplacedRoute, args: Json) -> Answer:
+async def _rewrite(context: Context, route: ReplacedRoute, args: Json, admit: _Admit) -> Answer:
     intent, args = rewrite(context, route, args)
     if isinstance(intent, ClosedRoute):
         raise Refusal(Status.DENIED, intent.reason)
     context.via = context.target = intent.name
     args = intent.normalise(args)
     rewritten = Call(intent, args, functools.partial(_plan, context, intent, args), rewritten=True)
-    return await Gatekeeper(context, rewritten).admit(Consent(dry_run=True))
+    return await admit(context, rewritten, Consent(dry_run=True))
 
 
 def _rendered(arguments: Template, scope: Json) -> Json:
