@@ -1,0 +1,38 @@
+"""Reads the body of a request that we serve, within bounds on its size and on the time that it takes."""
+
+import asyncio
+import contextlib
+
+from aiohttp import web
+
+from cutonce_adapters.mcp.framing import too_large
+
+_UPLOAD_TIME = 120.0
+_NO_DEADLINE = contextlib.nullcontext()
+
+
+class BadBody(Exception):
+    def __init__(self, status: int, reason: str) -> None:
+        super().__init__(reason)
+        self.status = status
+
+
+async def read_body(request: web.Request, limit: int) -> bytes:
+    # A browser sends JSON to another origin only after asking, so this also stops forged requests.
+    if not request.headers.get("Content-Type", "").lower().startswith("application/json"):
+        raise BadBody(415, "Send the message with Content-Type: application/json.")
+    try:
+        if (request.content_length or 0) <= limit:
+            # A timer costs more than the rest of this function, and a small body has usually arrived already.
+            async with _NO_DEADLINE if request.content.is_eof() else asyncio.timeout(_UPLOAD_TIME):
+                body = await request.read()
+            if len(body) <= limit:
+                return body
+    except web.HTTPRequestEntityTooLarge:
+        pass
+    except web.RequestPayloadError:
+        request.content.feed_eof()  # Or aiohttp reads on after the reply, and logs the same error as a crash.
+        raise BadBody(400, "The body does not match its Content-Encoding or Transfer-Encoding.") from None
+    except TimeoutError:
+        raise BadBody(408, f"The body did not arrive within {_UPLOAD_TIME:g} s.") from None
+    raise BadBody(413, f"Refused: {too_large(limit)}.")
