@@ -31,7 +31,7 @@ class Finding:
 
 def compare(a: Runs, b: Runs, seed: int) -> dict[str, Finding]:
     findings = {PASSED: Finding(fmean(a.passed), fmean(b.passed), fisher(a.passed, b.passed))}
-    for column, values in a.numbers.items():
+    for column, values in sorted(a.numbers.items()):
         if others := b.numbers.get(column):
             findings[column] = Finding(fmean(values), fmean(others), permutation(values, others, seed))
     return findings
