@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator
 from typing import Any
-from urllib.parse import unquote
 
 import jsonschema_rs
 
 from cutonce_adapters.base import Json
-from cutonce_adapters.wire import member
+from cutonce_adapters.wire import member, pointed_at
 
 ALL_TYPES = frozenset(["null", "boolean", "integer", "number", "string", "array", "object"])
 _TYPE_NAMES = {
@@ -42,7 +41,7 @@ def branches(schema: Any, root: Json) -> list[Json]:
         each = waiting.pop(0)
         if isinstance(each, dict) and not any(each is known for known in found):
             found.append(each)
-            waiting += [_target(each, root), *_listed(each, "allOf"), *_alternatives(each)]
+            waiting += [pointed_at(each.get("$ref"), root), *_listed(each, "allOf"), *_alternatives(each)]
     return found
 
 
@@ -64,7 +63,7 @@ def allowed_types(schema: Any, root: Json) -> frozenset[str]:
             types |= {"integer"} if "number" in types else set()
         if choices := [each["const"]] if "const" in each else _listed(each, "enum"):
             types &= {"integer" if type_of(c) == "number" and c % 1 == 0 else type_of(c) for c in choices}
-        for part in (_target(each, root), *_listed(each, "allOf")):
+        for part in (pointed_at(each.get("$ref"), root), *_listed(each, "allOf")):
             types &= visit(part)
         if alternatives := list(_alternatives(each)):
             types &= frozenset().union(*map(visit, alternatives))
@@ -80,14 +79,3 @@ def _listed(schema: Json, key: str) -> list[Any]:
 def _alternatives(schema: Json) -> Iterator[Any]:
     yield from _listed(schema, "anyOf")
     yield from _listed(schema, "oneOf")
-
-
-def _target(schema: Json, root: Json) -> Any:
-    ref = schema.get("$ref")
-    if not isinstance(ref, str) or not (ref == "#" or ref.startswith("#/")):
-        return None
-    node: Any = root
-    for part in ref.split("/")[1:]:
-        key = unquote(part).replace("~1", "/").replace("~0", "~")
-        node = dict(enumerate(node)).get(int(key)) if isinstance(node, list) and key.isdecimal() else member(node, key)
-    return node
