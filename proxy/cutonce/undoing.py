@@ -16,6 +16,7 @@ from cutonce.engine.recording import record_call
 from cutonce.errors import NotPossible
 from cutonce.ledger.records import PlanRecord
 from cutonce.policy.expressions import ExpressionError
+from cutonce.presenting import backends
 from cutonce_adapters.base import Json
 
 
@@ -25,16 +26,21 @@ class Preview(NamedTuple):
     fingerprint: str
 
 
+def out_of_reach(run: PlanRecord) -> NotPossible:
+    ran_on = ", ".join(f"`{name}` ({where})" for name, where in backends(run).items())
+    return NotPossible(
+        f"This process cannot reach what the run changed, as it was made for other backends: {ran_on}. Run "
+        "`cutonce undo` or `cutonce console` with the run's policy and environment. For a wrapped server, run "
+        "either from its folder, followed by `[--pack NAME] -- COMMAND`."
+    )
+
+
 class Undoing:
     """Raises `NotPossible` wherever the run cannot be undone, with the reason."""
 
     def __init__(self, world: World, run: PlanRecord) -> None:
         if not world.holds(run.scope):
-            ran_on = ", ".join(f"`{name}` ({identity.partition(' ')[2]})" for name, identity in run.scope.items())
-            raise NotPossible(
-                f"This run was made for other backends: {ran_on}. Run `cutonce undo` with the same policy and "
-                "environment. For a wrapped server, run `cutonce undo ID [--pack NAME] -- COMMAND` from its folder."
-            )
+            raise out_of_reach(run)
         # Rules and fixed arguments must see the caller that they saw in the run.
         self._context = Context(world, Caller(run.caller, tuple(run.roles)))
         self._context.via = self._context.target = "undo"

@@ -7,6 +7,7 @@ from typing import Self
 from cutonce.ledger.audit import AuditLog
 from cutonce.ledger.database import Database
 from cutonce.ledger.journal import Journal, read_steps
+from cutonce.ledger.passes import Passes
 from cutonce.ledger.plans import Plans
 from cutonce.ledger.records import StepRecord
 
@@ -17,6 +18,7 @@ class Ledger:
         self.database = Database(url)
         self.plans = Plans(self.database, clock)
         self.audit = AuditLog(self.database)
+        self.passes = Passes(self.database, clock)
 
     async def __aenter__(self) -> Self:
         try:
@@ -37,6 +39,7 @@ class Ledger:
         return await read_steps(self.database, plan_id)
 
     async def drop_older_than(self, seconds: float) -> None:
+        await self.passes.drop_expired()
         moment = self.clock() - seconds
         while await self.plans.drop_before(moment) + await self.audit.drop_before(moment):
             pass

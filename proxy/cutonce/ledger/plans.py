@@ -1,8 +1,8 @@
 """Plans, and their moves from state to state."""
 
 import dataclasses
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import AsyncConnection
@@ -23,9 +23,22 @@ _COUNT_OPEN = sa.select(sa.func.count()).where(
 )
 _STILL_LIVE = (State.APPROVED, State.RUNNING, State.REJECTED)
 
+Scopes = Sequence[dict[str, str]] | None
+"""None stands for all."""
+
 
 class TooManyPending(Exception):
     pass
+
+
+class Glance(NamedTuple):
+    """Enough of a plan to tell that it has changed. Its contents may be megabytes."""
+
+    id: str
+    scope: dict[str, str]
+    state: State
+    waits: bool
+    in_time: bool
 
 
 class Plans:
@@ -54,10 +67,32 @@ class Plans:
             raise NotPossible(f"More than one plan starts with `{prefix}`. Give more of its id.")
         return found[0]
 
-    async def waiting(self, limit: int = 1000) -> list[PlanRecord]:
+    async def waiting(self, limit: int = 1000, scopes: Scopes = None) -> list[PlanRecord]:
         """What waits for a person, oldest first: plans to approve, and runs that need attention."""
-        query = _WHOLE.where(self._to_approve() | (plans.c.state == State.NEEDS_ATTENTION) | self._abandoned(60))
+        query = _WHOLE.where(self._waits(), _within(scopes))
         return await self._select(query.order_by(plans.c.created_at).limit(limit))
+
+    async def glance(self, also: str = "") -> list[Glance]:
+        """At all that waits, and at one more plan."""
+        waits, in_time = self._waits(), plans.c.expires_at > self._clock()
+        query = sa.select(plans.c.id, plans.c.scope, plans.c.state, waits.label("waits"), in_time.label("in_time"))
+        rows = await self._database.rows(query.where(waits | (plans.c.id == also)).order_by(plans.c.id))
+        return [Glance(**row) for row in rows]
+
+    async def history(
+        self, limit: int, scopes: Scopes = None, before: PlanRecord | None = None, *, decided: bool = False
+    ) -> list[PlanRecord]:
+        """Newest first: what ran, was decided, or lapsed while it waited for a person. Unused previews are left out."""
+        unused = plans.c.state.in_([State.PENDING, State.STALE, State.EXPIRED]) & (plans.c.gate != Gate.APPROVE)
+        query = _WHOLE.where(~unused, ~self._to_approve(), _within(scopes))
+        if decided:
+            query = query.where(plans.c.decided_by.is_not(None) | plans.c.resolved_by.is_not(None))
+        if before:
+            query = query.where(sa.tuple_(plans.c.created_at, plans.c.id) < (before.created_at, before.id))
+        return await self._select(query.order_by(plans.c.created_at.desc(), plans.c.id.desc()).limit(limit))
+
+    async def scopes(self) -> list[dict[str, str]]:
+        return [row["scope"] for row in await self._database.rows(sa.select(plans.c.scope).distinct())]
 
     async def count_waiting(self) -> dict[State, int]:
         query = sa.select(plans.c.state, sa.func.count().label("n")).group_by(plans.c.state)
@@ -142,6 +177,9 @@ class Plans:
         old = sa.select(plans.c.id).where(plans.c.created_at < moment, ended < moment, ~kept).limit(200)
         return await self._database.change(plans.delete().where(plans.c.id.in_(old)))
 
+    def _waits(self) -> sa.ColumnElement[bool]:
+        return self._to_approve() | (plans.c.state == State.NEEDS_ATTENTION) | self._abandoned(60)
+
     def _to_approve(self) -> sa.ColumnElement[bool]:
         return (plans.c.state == State.PENDING) & (plans.c.gate == Gate.APPROVE) & (plans.c.expires_at > self._clock())
 
@@ -150,3 +188,7 @@ class Plans:
 
     async def _select(self, query: sa.Executable, parameters: Any = None) -> list[PlanRecord]:
         return [PlanRecord(**row) for row in await self._database.rows(query, parameters)]
+
+
+def _within(scopes: Scopes) -> sa.ColumnElement[bool]:
+    return sa.true() if scopes is None else plans.c.scope.in_(scopes)

@@ -112,3 +112,13 @@ calls = sa.Table(
     sa.Column("reason", Words),
     sa.Column("args", sa.Text),
 )
+
+passes = sa.Table(
+    "passes",
+    metadata,
+    sa.Column("digest", sa.Text, primary_key=True),
+    sa.Column("kind", sa.Text, nullable=False),
+    sa.Column("name", Words, nullable=False),
+    sa.Column("seal", sa.Text),
+    sa.Column("expires_at", sa.Double, nullable=False),
+)

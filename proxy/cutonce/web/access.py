@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from aiohttp import web
 
 from cutonce.catalog.tools import LOCAL, Caller
+from cutonce.digests import digest
 from cutonce.policy.auth import Auth, Jwt
 from cutonce.policy.model import Policy
 from cutonce_adapters.base import Json
@@ -23,6 +24,8 @@ class Holder(NamedTuple):
 
     caller: Caller
     approves: bool
+    ground: str
+    """A digest of what in the policy vouches for them: their name and key, or the settings for JWTs."""
     expires_at: float | None = None
 
 
@@ -67,11 +70,22 @@ class Access:
     def keys(self) -> dict[str, Holder]:
         """By fingerprint, so that how long a lookup takes says nothing of a key."""
         if (auth := self._policy().auth) is not self._auth:
-            holders = [(each, Holder(Caller(name, tuple(each.roles)), False)) for name, each in auth.agents.items()]
-            approving = [(each, Holder(Caller(name), True)) for name, each in auth.approvers.items()]
-            self._keys = {fingerprint(key): holder for each, holder in (*holders, *approving) for key in each.key}
+            agents = [(each, Caller(name, tuple(each.roles)), False) for name, each in auth.agents.items()]
+            approvers = [(each, Caller(name), True) for name, each in auth.approvers.items()]
+            self._keys = {
+                fingerprint(key): Holder(caller, approves, digest([caller.id, key]))
+                for each, caller, approves in (*agents, *approvers)
+                for key in each.key
+            }
             self._auth = auth
         return self._keys
+
+    @property
+    def approvers_grounds(self) -> list[str]:
+        """All that vouches for an approver now. It is empty if the policy has no approvers."""
+        jwt = self._policy().auth.jwt
+        by_key = [holder.ground for holder in self.keys.values() if holder.approves]
+        return [*by_key, digest(jwt.model_dump())] if jwt and jwt.approver_role else by_key
 
     def refusal(self, request: web.Request, refused: Refused) -> web.Response:
         headers = {}
@@ -112,7 +126,7 @@ class Access:
         approves = jwt.approver_role in caller.roles and for_approvers in _listed(claims["aud"])
         if not approves and jwt.audience not in _listed(claims["aud"]):
             raise Refused(403, "This token is meant for approving, and its holder lacks the approver's role.")
-        return Holder(caller, approves, float(claims["exp"]))
+        return Holder(caller, approves, digest(jwt.model_dump()), float(claims["exp"]))
 
 
 def credential(request: web.Request) -> str:

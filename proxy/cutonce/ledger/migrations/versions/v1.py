@@ -44,3 +44,10 @@ def upgrade() -> None:
         *(sa.Column(name, sa.Text) for name in ("target", "risk", "gate", "plan_id", "reason", "args")),
         sa.Index("ix_calls_at", "at"),
     )
+    op.create_table(
+        "passes",
+        sa.Column("digest", sa.Text, primary_key=True),
+        *(sa.Column(name, sa.Text, nullable=False) for name in ("kind", "name")),
+        sa.Column("seal", sa.Text),
+        sa.Column("expires_at", sa.Double, nullable=False),
+    )
