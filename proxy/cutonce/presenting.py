@@ -30,7 +30,7 @@ def outline(value: Any, label: str = "", depth: int = 0) -> Iterator[Line]:
             yield Line(depth, label, "")
         pairs = value.items() if isinstance(value, dict) else ((i + 1, each) for i, each in enumerate(value))
         for key, each in pairs:
-            yield from outline(each, f"{key}." if isinstance(key, int) else f"{_scalar(key)}:", nested)
+            yield from outline(each, f"{key}." if isinstance(key, int) else f"{scalar(key)}:", nested)
     elif isinstance(value, str) and "\n" in value:
         if label:
             yield Line(depth, label, "")
@@ -40,10 +40,10 @@ def outline(value: Any, label: str = "", depth: int = 0) -> Iterator[Line]:
             text = "\t".join(map(visible, line.split("\t")))
             yield Line(nested, "", text, "added" if sign == "+" else "removed" if sign == "-" else "text")
     else:
-        yield Line(depth, label, _scalar(value))
+        yield Line(depth, label, scalar(value))
 
 
-def _scalar(value: Any) -> str:
+def scalar(value: Any) -> str:
     """A string is quoted wherever it could be taken for a number, or could hide its edges."""
     bare = isinstance(value, str) and _BARE.fullmatch(value) and value not in ("true", "false", "null")
     return visible(value if bare else to_text([value])[1:-1])
@@ -55,6 +55,11 @@ def reversibility(call: Json) -> str:
     if call.get("leaves"):
         return visible(f"{call['risk']}; a rollback leaves: {call['leaves']}")
     return f"{call['risk']}, {'has an undo' if call['undoable'] else 'no undo'}"
+
+
+def shows_real_calls(record: PlanRecord) -> bool:
+    """Whether the agent was shown the calls themselves, and not the policy's words for them."""
+    return record.shown == [{"tool": call["tool"], "args": call["args"]} for call in record.calls]
 
 
 def status(record: PlanRecord, now: float) -> str:

@@ -1,1 +1,79 @@
 """The command that opens the console."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from cutonce.cli import conventions, running
+from cutonce.cli.conventions import asynchronous, open_ledger, person, policy_option
+from cutonce.errors import UserError
+
+if TYPE_CHECKING:
+    from cutonce.policy.loading import PolicyFile
+
+
+@click.command()
+@policy_option
+@running.pack_option
+@click.option(
+    "--listen", metavar="HOST:PORT", default="127.0.0.1:8786", show_default=True, callback=running.check_address
+)
+@click.option("--link", metavar="URL", help="Serve nothing: print a sign-in link for the proxy or console at URL.")
+@click.argument("command", nargs=-1)
+@asynchronous
+async def console(path: Path | None, pack: str | None, listen: str, link: str | None, command: tuple[str, ...]) -> None:
+    """Approve, reject and undo in a browser. Prints a one-time sign-in link.
+
+    It needs no policy, except to undo. To undo runs made through `wrap`, give the server's command after `--`.
+    """
+    import asyncio
+    import contextlib
+    import signal
+
+    from cutonce import serving
+    from cutonce.backends import Launcher
+    from cutonce.console import alone, signing
+    from cutonce.reloading import Reloader
+    from cutonce_adapters.tasks import Tasks
+
+    if link is not None:
+        if not link.startswith(("http://", "https://")):
+            raise UserError(f"`{link}` is not a URL. Give the proxy's, like `--link http://127.0.0.1:8787`.")
+        async with open_ledger(path) as ledger:
+            click.echo(await signing.new_link(ledger, person(), link))
+        return
+
+    conventions.start_logging()
+    stop = asyncio.Event()
+    for signum in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(signum, stop.set)
+    async with contextlib.AsyncExitStack() as stack:
+        proxy = None
+        if file := running.wrapping(command, pack) if command else _policy_if_any(path):
+            proxy = await stack.enter_async_context(serving.running(file, Launcher(inherit_environment=bool(command))))
+        if proxy and not command:
+            stack.push_async_callback((reloads := Tasks()).cancel)
+            reloads.spawn(Reloader(proxy).watch())
+        ledger = proxy.ledger if proxy else await stack.enter_async_context(open_ledger(path))
+        url = await stack.enter_async_context(alone.hosted(ledger, proxy, listen))
+        click.echo(
+            f"The console shows the plans in {ledger.database.name}. Sign in as {person()} with this link, which "
+            f"works once, within {signing.LINK_LIFE / 60:.0f} minutes:\n\n"
+            f"  {await signing.new_link(ledger, person(), url)}\n\n"
+            f"For another link: cutonce console --link {url}\nCtrl-C stops the console."
+        )
+        await stop.wait()
+
+
+def _policy_if_any(path: Path | None) -> "PolicyFile | None":
+    """An approver may lack the variables that the folder's policy needs, and can still decide."""
+    if path is None and not conventions.DEFAULT_POLICY.exists():
+        return None
+    try:
+        return conventions.load_policy(path)
+    except UserError:
+        if path:
+            raise
+        click.echo("Undo is off, as cutonce.yaml does not load here. `cutonce check` says why.", err=True)
+        return None

@@ -29,7 +29,7 @@ def wrapping(command: tuple[str, ...], pack: str | None) -> "PolicyFile":
     return load_text(text.encode(errors="replace"), "wrap", Path.cwd(), environ=None)
 
 
-def _address(context: click.Context, option: click.Parameter, value: str | None) -> str | None:
+def check_address(context: click.Context, option: click.Parameter, value: str | None) -> str | None:
     from cutonce.policy.settings import parse_listen
 
     try:
@@ -63,7 +63,7 @@ async def wrap(command: tuple[str, ...], pack: str | None, read_only: bool, verb
 
 @click.command()
 @policy_option
-@click.option("--listen", metavar="HOST:PORT", callback=_address, help="Default: 127.0.0.1:8787.")
+@click.option("--listen", metavar="HOST:PORT", callback=check_address, help="Default: 127.0.0.1:8787.")
 @click.option("--stdio", is_flag=True, help="Serve MCP on stdio, and HTTP only with --listen.")
 @click.option("--allow-unauthenticated", "no_auth", is_flag=True, help="Listen beyond loopback without `auth`.")
 @read_only_option

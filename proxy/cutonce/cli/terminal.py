@@ -85,7 +85,7 @@ def print_plan(record: PlanRecord, steps: list[StepRecord], now: float) -> None:
             out.print(f"  {name:<12}{visible(str(fact))}", soft_wrap=True)
     if record.reason:
         print_value(record.reason, "reason:", 1)
-    if record.shown != [{"tool": call["tool"], "args": call["args"]} for call in record.calls]:
+    if not presenting.shows_real_calls(record):
         out.print("\nShown to the agent", style="bold")
         print_value(record.shown, depth=1)
     print_calls(record.calls, record.impact)

@@ -46,16 +46,12 @@ def report(record: PlanRecord, steps: list[StepRecord], reason: str) -> Answer:
     left = list(dict.fromkeys(step.leaves for step in steps if step.leaves and step.state is not StepState.FAILED))
     if all(step.state in _CLEAN for step in steps):
         return say(Status.ROLLED_BACK, record.id, **shared, planId=record.id, leaves=left)
-    writes = [call for call in record.calls if call["risk"] != Risk.READ]
-    unsent = [
-        {"tool": call["tool"], "args": call["args"], "state": StepState.NOT_SENT.value} for call in writes[len(steps) :]
-    ]
     return say(
         Status.NEEDS_ATTENTION,
         record.id,
         **shared,
         planId=record.id,
-        steps=[step.summary() for step in steps] + unsent,
+        steps=record.progress(steps),
         next=f"Do not retry. Tell the user: they must check these steps, then run `cutonce resolve {record.id}`.",
     )
 

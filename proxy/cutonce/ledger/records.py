@@ -89,6 +89,13 @@ class PlanRecord:
         """Nothing need be running for a plan to expire."""
         return State.EXPIRED if self.state in OPEN and self.expires_at <= now else self.state
 
+    def progress(self, steps: "list[StepRecord]") -> list[Json]:
+        """The steps of a run that stopped short, then the writes that it never came to."""
+        unsent = [call for call in self.calls if call["risk"] != Risk.READ][len(steps) :]
+        return [step.summary() for step in steps] + [
+            {"tool": call["tool"], "args": call["args"], "state": StepState.NOT_SENT.value} for call in unsent
+        ]
+
 
 @dataclass(slots=True, kw_only=True)
 class StepRecord:

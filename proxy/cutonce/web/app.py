@@ -8,6 +8,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 from prometheus_client.aiohttp import make_aiohttp_handler
 
+from cutonce.console.app import Console
 from cutonce.errors import NotPossible
 from cutonce.policy.settings import parse_listen
 from cutonce.proxy import Proxy
@@ -70,6 +71,7 @@ def build(proxy: Proxy) -> web.Application:
             web.get("/readyz", ready),
         ]
     )
+    Console(proxy.ledger, lambda: proxy.file.policy, access, proxy).mount(app)
     return app
 
 

@@ -1,0 +1,37 @@
+"""The console by itself, for a laptop whose proxies speak only stdio. It serves no tools."""
+
+import contextlib
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from cutonce.console.app import Console
+from cutonce.ledger.ledger import Ledger
+from cutonce.policy.model import Policy
+from cutonce.proxy import Proxy
+from cutonce.web import origins
+from cutonce.web.access import Access
+from cutonce.web.app import hosting
+
+_NO_POLICY = Policy.model_validate({"version": 1})
+
+
+def hosted(ledger: Ledger, proxy: Proxy | None, address: str) -> contextlib.AbstractAsyncContextManager[str]:
+    """Serves until the block ends, and gives its URL."""
+
+    def policy() -> Policy:
+        return proxy.file.policy if proxy else _NO_POLICY
+
+    @web.middleware
+    async def admit(request: web.Request, handler: Handler) -> web.StreamResponse:
+        if reason := origins.refusal(policy().server, request.host, request.headers.get("Origin")):
+            return web.json_response({"error": reason}, status=403)
+        return await handler(request)
+
+    async def home(request: web.Request) -> web.Response:
+        raise web.HTTPSeeOther("console/")
+
+    app = web.Application(middlewares=[admit])
+    app.router.add_get("/", home)
+    Console(ledger, policy, Access(policy), proxy).mount(app)
+    return hosting(app, address)

@@ -1,0 +1,93 @@
+"""The console as JSON. It takes no cookie, so no other site can make a browser call it."""
+
+from aiohttp import web
+
+from cutonce import presenting
+from cutonce.console.desk import Desk
+from cutonce.console.routing import Routes, read_body
+from cutonce.errors import did_you_mean
+from cutonce.ledger.records import PlanRecord, State
+from cutonce.web.access import Refused
+from cutonce_adapters.base import Json
+from cutonce_adapters.wire import decode, encode
+
+routes = Routes()
+
+_MOST_WAITING = 1000
+
+
+@routes.get("/api/plans")
+async def waiting(request: web.Request, desk: Desk) -> web.Response:
+    return _listed(desk, await desk.waiting(_MOST_WAITING))
+
+
+@routes.get("/api/history")
+async def history(request: web.Request, desk: Desk) -> web.Response:
+    decided = request.query.get("decided") == "true"
+    return _listed(desk, await desk.history(request.query.get("before"), decided=decided))
+
+
+@routes.get("/api/plans/{id}")
+async def plan(request: web.Request, desk: Desk) -> web.Response:
+    return reply(await _whole(desk, await desk.plan(request.match_info["id"])))
+
+
+@routes.post("/api/plans/{id}/approve")
+async def approve(request: web.Request, desk: Desk) -> web.Response:
+    await _fields(request)
+    await desk.approve(await desk.plan(request.match_info["id"]))
+    return await plan(request, desk)
+
+
+@routes.post("/api/plans/{id}/reject")
+async def reject(request: web.Request, desk: Desk) -> web.Response:
+    reason = (await _fields(request, "reason")).get("reason")
+    await desk.reject(await desk.plan(request.match_info["id"]), reason)
+    return await plan(request, desk)
+
+
+@routes.post("/api/plans/{id}/resolve")
+async def resolve(request: web.Request, desk: Desk) -> web.Response:
+    note = (await _fields(request, "note")).get("note")
+    await desk.resolve(await desk.plan(request.match_info["id"]), note)
+    return await plan(request, desk)
+
+
+@routes.get("/api/plans/{id}/undo")
+async def preview_undo(request: web.Request, desk: Desk) -> web.Response:
+    preview = await desk.preview_undo(await desk.plan(request.match_info["id"]))
+    return reply({key: value for key, value in preview._asdict().items() if value is not None})
+
+
+@routes.post("/api/plans/{id}/undo")
+async def undo(request: web.Request, desk: Desk) -> web.Response:
+    fingerprint = (await _fields(request, "fingerprint")).get("fingerprint")
+    run = await desk.undo(await desk.plan(request.match_info["id"]), fingerprint)
+    if run.state is State.APPLIED:
+        return reply(await _whole(desk, run))
+    return reply({"error": f"The undo ended as {run.state}: {run.reason}", **await _whole(desk, run)}, 409)
+
+
+def reply(value: object, status: int = 200) -> web.Response:
+    return web.Response(body=encode(value), status=status, content_type="application/json")
+
+
+def _listed(desk: Desk, records: list[PlanRecord]) -> web.Response:
+    return reply([presenting.as_json(record, desk.ledger.clock()) for record in records])
+
+
+async def _whole(desk: Desk, record: PlanRecord) -> Json:
+    return presenting.as_json(record, desk.ledger.clock(), await desk.ledger.steps(record.id))
+
+
+async def _fields(request: web.Request, *known: str) -> Json:
+    """A misspelt field is refused, as a decision cannot be made again to put it right."""
+    try:
+        fields = decode(await read_body(request) or b"{}")
+    except ValueError as error:
+        raise Refused(400, f"The body is not JSON: {error}.") from None
+    if not isinstance(fields, dict):
+        raise Refused(400, "The body must be a JSON object.")
+    if unknown := sorted(fields.keys() - set(known)):
+        raise Refused(400, f"This action takes no `{unknown[0]}`.{did_you_mean(unknown[0], known)}")
+    return fields

@@ -1,0 +1,148 @@
+"""The console's door: who gets in, and what every answer carries."""
+
+import hmac
+import logging
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from cutonce.approvals import OwnPlan
+from cutonce.console import api, pages
+from cutonce.console.desk import Desk
+from cutonce.console.rendering import render
+from cutonce.console.routing import View, read_form, redirect
+from cutonce.console.signing import COOKIE, Approver, Sessions
+from cutonce.errors import NotPossible
+from cutonce.ledger.ledger import Ledger
+from cutonce.ledger.records import LedgerError
+from cutonce.policy.model import Policy
+from cutonce.proxy import Proxy
+from cutonce.web.access import Access, Refused, credential
+from cutonce.web.origins import is_loopback
+
+log = logging.getLogger(__name__)
+
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+        "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "X-Frame-Options": "DENY",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",  # With `no-referrer`, a form's `Origin` would be `null`.
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
+_RETURN_TO = re.compile(r"history|plans/[0-9a-z]+")
+
+
+class Console:
+    def __init__(self, ledger: Ledger, policy: Callable[[], Policy], access: Access, proxy: Proxy | None) -> None:
+        self._ledger = ledger
+        self._policy = policy
+        self._access = access
+        self._proxy = proxy
+        self._sessions = Sessions(ledger, access)
+
+    def mount(self, parent: web.Application) -> None:
+        app = web.Application(middlewares=[self._explain])
+        app.on_response_prepare.append(_harden)
+        app.add_routes(web.route(method, path, self._seated(view)) for method, path, view in pages.routes + api.routes)
+        app.add_routes(
+            [
+                web.get("/sign-in", self._follow_link, allow_head=False),
+                web.post("/sign-in", self._sign_in),
+                web.post("/sign-out", self._seated(self._sign_out)),
+                web.static("/static", Path(__file__).with_name("static")),
+            ]
+        )
+        parent.add_subapp("/console", app)
+
+    def _seated(self, view: View) -> Handler:
+        async def handle(request: web.Request) -> web.Response:
+            return await view(request, Desk(await self._approver(request), self._ledger, self._proxy))
+
+        return handle
+
+    async def _approver(self, request: web.Request) -> Approver:
+        if _is_api(request):
+            return await self._sessions.from_header(request)
+        # A sign-on proxy adds its header to whatever the browser sends, so that needs the form's token too.
+        identify = self._sessions.from_header if credential(request) else self._sessions.from_cookie
+        approver = await identify(request)
+        if request.method != "GET":
+            token = (await read_form(request)).get("token", "")
+            if not hmac.compare_digest(token.encode(), approver.form_token.encode()):
+                raise Refused(403, "This form is not from your present session. Nothing changed. Load its page again.")
+        return approver
+
+    async def _follow_link(self, request: web.Request) -> web.Response:
+        if code := request.query.get("code"):
+            return self._with_cookie(request, "", await self._sessions.open_with_link(code))
+        return redirect(request, "")
+
+    async def _sign_in(self, request: web.Request) -> web.Response:
+        form = await read_form(request)
+        page = form["next"] if _RETURN_TO.fullmatch(form.get("next", "")) else ""
+        if not (secret := form.get("credential", "").strip()):
+            return await self._sign_in_page(request, Refused(401, "Enter an approver's key or token."), page)
+        try:
+            return self._with_cookie(request, page, await self._sessions.open_with_credential(secret))
+        except Refused as refused:
+            return await self._sign_in_page(request, refused, page)
+
+    async def _sign_out(self, request: web.Request, desk: Desk) -> web.Response:
+        await self._sessions.close(request)
+        return self._with_cookie(request, "", "")
+
+    def _with_cookie(self, request: web.Request, page: str, secret: str) -> web.Response:
+        """An empty secret removes the cookie."""
+        public = "" if is_loopback(request.url.host or "") else self._policy().server.url or ""
+        response = redirect(request, page)
+        response.set_cookie(
+            COOKIE,
+            secret,
+            max_age=None if secret else 0,
+            path="",  # The browser then takes the console's own, as it sees it.
+            secure=request.headers.get("Origin", public).startswith("https:"),
+            httponly=True,
+            samesite="Lax",  # `Strict` would sign out whoever follows the webhook's link.
+        )
+        return response
+
+    async def _sign_in_page(self, request: web.Request, refused: Refused, page: str) -> web.Response:
+        takes_keys = bool(self._access.approvers_grounds)
+        return await render(request, "sign_in", refused.status, problem=str(refused), next=page, takes_keys=takes_keys)
+
+    @web.middleware
+    async def _explain(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        try:
+            return await handler(request)
+        except Refused as error:
+            refused = error
+        except LedgerError as error:
+            log.error("the console cannot use the ledger: %s", error)
+            refused = Refused(503, "The ledger does not answer. Try again shortly. The proxy's log has the cause.")
+        except NotPossible as error:
+            refused = Refused(403 if isinstance(error, OwnPlan) else 409, str(error))
+        except web.HTTPClientError as error:
+            refused = Refused(error.status, f"{error.reason}.")
+        if _is_api(request):
+            return self._access.refusal(request, refused)
+        page = found[0] if (found := _RETURN_TO.search(request.path)) else ""
+        if refused.status == 401:
+            return await self._sign_in_page(request, refused, page)
+        back = "" if refused.status == 404 else page
+        return await render(request, "problem", refused.status, problem=str(refused), back=back)
+
+
+def _is_api(request: web.Request) -> bool:
+    return request.path.startswith("/console/api/")
+
+
+async def _harden(request: web.Request, response: web.StreamResponse) -> None:
+    response.headers.update(_HEADERS)

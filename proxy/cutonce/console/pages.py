@@ -1,0 +1,92 @@
+"""The console in a browser."""
+
+from typing import Any
+
+from aiohttp import web
+
+from cutonce.console import api
+from cutonce.console.desk import PAGE, Desk, Pulse
+from cutonce.console.rendering import render
+from cutonce.console.routing import Routes, read_form, redirect
+from cutonce.ledger.records import State, StepState
+from cutonce.undoing import out_of_reach
+
+routes = Routes()
+routes.get("/plans/{id}/json")(api.plan)
+
+
+@routes.get("")
+@routes.get("/")
+async def waiting(request: web.Request, desk: Desk) -> web.Response:
+    pulse = await desk.pulse()
+    return await _page(request, desk, "waiting", pulse, live=True, plans=await desk.waiting(2 * PAGE))
+
+
+@routes.get("/history")
+async def history(request: web.Request, desk: Desk) -> web.Response:
+    decided = request.query.get("decided") == "true"
+    plans = await desk.history(request.query.get("before"), decided=decided)
+    return await _page(
+        request, desk, "history", await desk.pulse(), plans=plans, decided=decided, more=len(plans) == PAGE
+    )
+
+
+@routes.get("/pulse")
+async def pulse(request: web.Request, desk: Desk) -> web.Response:
+    return api.reply((await desk.pulse(request.query.get("plan", "")))._asdict())
+
+
+@routes.get("/plans/{id}")
+async def plan(request: web.Request, desk: Desk) -> web.Response:
+    # The pulse is taken first, so that a change between the two reads is noticed and not lost.
+    pulse = await desk.pulse(request.match_info["id"])
+    record = await desk.plan(request.match_info["id"])
+    steps = await desk.ledger.steps(record.id)
+    done = [step for step in steps if step.state is StepState.DONE]
+    stopped = record.state not in (State.RUNNING, State.APPLIED)
+    return await _page(
+        request,
+        desk,
+        "plan",
+        pulse,
+        live=True,
+        plan=record,
+        steps=record.progress(steps) if steps and stopped else [step.summary() for step in steps],
+        undone_by=await desk.ledger.plans.undoing(record.id) if record.state is State.APPLIED else None,
+        undoable=any(step.undo for step in done) and all(step.undo or step.leaves for step in done),
+        out_of_reach=None if desk.reaches(record.scope) else str(out_of_reach(record)),
+    )
+
+
+@routes.post("/plans/{id}/approve")
+async def approve(request: web.Request, desk: Desk) -> web.Response:
+    await desk.approve(record := await desk.plan(request.match_info["id"]))
+    return redirect(request, f"plans/{record.id}")
+
+
+@routes.post("/plans/{id}/reject")
+async def reject(request: web.Request, desk: Desk) -> web.Response:
+    await desk.reject(record := await desk.plan(request.match_info["id"]), (await read_form(request)).get("reason"))
+    return redirect(request, f"plans/{record.id}")
+
+
+@routes.post("/plans/{id}/resolve")
+async def resolve(request: web.Request, desk: Desk) -> web.Response:
+    await desk.resolve(record := await desk.plan(request.match_info["id"]), (await read_form(request)).get("note"))
+    return redirect(request, f"plans/{record.id}")
+
+
+@routes.get("/plans/{id}/undo")
+async def preview_undo(request: web.Request, desk: Desk) -> web.Response:
+    record = await desk.plan(request.match_info["id"])
+    return await _page(request, desk, "undo", await desk.pulse(), plan=record, undo=await desk.preview_undo(record))
+
+
+@routes.post("/plans/{id}/undo")
+async def undo(request: web.Request, desk: Desk) -> web.Response:
+    run = await desk.undo(await desk.plan(request.match_info["id"]), (await read_form(request)).get("fingerprint"))
+    return redirect(request, f"plans/{run.id}")
+
+
+async def _page(request: web.Request, desk: Desk, name: str, pulse: Pulse, **values: Any) -> web.Response:
+    return await render(request, name, approver=desk.approver, now=desk.ledger.clock(), pulse=pulse, **values)

@@ -1,0 +1,104 @@
+"""Fills the templates. Whatever one prints is escaped, and its unseen characters are written out."""
+
+import asyncio
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import jinja2
+from aiohttp import web
+from markupsafe import Markup
+
+from cutonce import presenting
+from cutonce.console.desk import LONGEST_WORDS
+from cutonce.console.routing import root
+from cutonce.policy.fields import Risk
+from cutonce.presenting import Line
+from cutonce.text import visible
+from cutonce_adapters.base import Json
+from cutonce_adapters.wire import to_text
+
+_ESCAPE = re.compile(r"(\\x[0-9a-f]{2}|\\u[0-9a-f]{4}|\\U00(?:0[0-9a-f]|10)[0-9a-f]{4})")
+_MOST_CHARACTERS = 2_000_000
+_MOST_LINES = 20_000
+
+
+class Outliner:
+    """Outlines the values on one page until it holds all that a browser can show."""
+
+    def __init__(self) -> None:
+        self.cut = False
+        self._room = _MOST_CHARACTERS
+
+    def __call__(self, value: Any) -> Iterator[Line]:
+        for line in () if self.cut else presenting.outline(value):
+            self._room -= max(len(line.label) + len(line.text), _MOST_CHARACTERS // _MOST_LINES)
+            if self._room < 0:
+                self.cut = True
+                return
+            yield line
+
+
+async def render(request: web.Request, name: str, status: int = 200, **values: Any) -> web.Response:
+    shared = {"page": name, "root": root(request), "outline": Outliner(), "approver": None, "live": False}
+    # A long plan takes a while, and agents' calls must not wait for it.
+    text = await asyncio.to_thread(_templates.get_template(f"{name}.html").render, shared | values)
+    return web.Response(text=text, status=status, content_type="text/html")
+
+
+def _marked(text: str) -> Markup:
+    """Highlights the escapes that stand for unseen characters."""
+    parts = _ESCAPE.split("\t".join(map(visible, text.split("\t"))))
+    return Markup().join(
+        Markup("<mark>{}</mark>").format(part) if i % 2 and not chr(int(part[2:], 16)).isprintable() else part
+        for i, part in enumerate(parts)
+    )
+
+
+def _prose(text: str) -> Markup:
+    """A message, with what it has in backticks as code."""
+    parts = [Markup("<br>").join(map(_marked, part.split("\n"))) for part in re.split(r"`([^`]+)`", text)]
+    return Markup().join(Markup("<code>{}</code>").format(part) if i % 2 else part for i, part in enumerate(parts))
+
+
+def _glimpse(value: Any) -> str:
+    text = presenting.scalar(value[:60]) if isinstance(value, str) else to_text(value)
+    return text if len(text) < 48 else text[:47] + "…"
+
+
+def _is_figures(value: Any, most: int = 6) -> bool:
+    """Whether it is an object of a few short values, which read best side by side."""
+    return (
+        isinstance(value, dict)
+        and 0 < len(value) <= most
+        and not any(isinstance(each, dict | list) for each in value.values())
+        and all(len(str(text)) <= 40 and "\n" not in str(text) for pair in value.items() for text in pair)
+    )
+
+
+def _is_table(rows: list[Any]) -> bool:
+    return all(_is_figures(row) and list(row) == list(rows[0]) for row in rows)
+
+
+def _way_back(calls: list[Json]) -> str:
+    """How far the calls could be taken back: `reads`, `whole`, `partly` or `none`."""
+    writes = [call for call in calls if call["risk"] != Risk.READ]
+    if not writes:
+        return "reads"
+    if not any(call["undoable"] for call in writes) or not all(c["undoable"] or "leaves" in c for c in writes):
+        return "none"
+    return "partly" if any("leaves" in call for call in writes) else "whole"
+
+
+_templates = jinja2.Environment(
+    loader=jinja2.PackageLoader("cutonce.console"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    finalize=lambda value: visible(value) if type(value) is str else value,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_templates.globals.update(presenting=presenting, longest_words=LONGEST_WORDS)
+_templates.filters.update(marked=_marked, prose=_prose, glimpse=_glimpse, way_back=_way_back, scalar=presenting.scalar)
+_templates.tests.update(figures=_is_figures, table=_is_table)

@@ -1,0 +1,52 @@
+"""What the pages and the API share: routes that cannot be reached without an approver, and bounded bodies."""
+
+from collections.abc import Awaitable, Callable
+from urllib.parse import parse_qsl
+
+from aiohttp import web
+
+from cutonce.console.desk import Desk
+from cutonce.web.access import Refused
+
+View = Callable[[web.Request, Desk], Awaitable[web.Response]]
+
+_LONGEST_BODY = 64 << 10
+
+
+class Routes(list[tuple[str, str, View]]):
+    """Methods, paths and views. A view needs a desk, and only an approver is given one."""
+
+    def get(self, path: str) -> Callable[[View], View]:
+        return self._adding("GET", path)
+
+    def post(self, path: str) -> Callable[[View], View]:
+        return self._adding("POST", path)
+
+    def _adding(self, method: str, path: str) -> Callable[[View], View]:
+        def add(view: View) -> View:
+            self.append((method, path, view))
+            return view
+
+        return add
+
+
+async def read_body(request: web.Request) -> bytes:
+    if (request.content_length or 0) > _LONGEST_BODY or len(body := await request.read()) > _LONGEST_BODY:
+        raise Refused(413, f"The request is longer than {_LONGEST_BODY >> 10} KiB.")
+    return body
+
+
+async def read_form(request: web.Request) -> dict[str, str]:
+    # To a cookie, another port is the same site. Browsers say here whether it is the same origin.
+    if request.headers.get("Sec-Fetch-Site", "same-origin") != "same-origin":
+        raise Refused(403, "This form came from another site. Nothing changed.")
+    return dict(parse_qsl((await read_body(request)).decode(errors="replace")))
+
+
+def root(request: web.Request) -> str:
+    """The console's address from here. It is relative, so a reverse proxy may put the console under any path."""
+    return "../" * (request.rel_url.raw_path.count("/") - 1) + "console/"
+
+
+def redirect(request: web.Request, page: str) -> web.Response:
+    return web.Response(status=303, headers={"Location": root(request) + page})
