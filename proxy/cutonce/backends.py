@@ -62,7 +62,7 @@ class Launcher:
             where = [command.argv, command.cwd, setting]
             label = f"{Path(spec.command).name} in {command.cwd}"
         else:
-            dialer = HttpDialer(Address(str(spec.url), spec.headers), limit)
+            dialer = HttpDialer(Address(str(spec.url), spec.headers), limit, Mask(file.credentials))
             where = [str(spec.url)]
             label = urlsplit(str(spec.url)).netloc.rpartition("@")[2]
         backend = McpBackend(

@@ -176,6 +176,16 @@ async def test_a_backend_that_is_down_gets_no_write_and_is_used_once_it_is_back(
     assert server.written == ["kept"] * 2
 
 
+async def test_a_credential_that_a_backend_quotes_is_not_logged(guard, server, caplog):
+    async def refuse(request, message):
+        return web.json_response(error(None, f"bad {request.headers['Authorization']}"), status=401)
+
+    server.script = refuse
+    g = await guard(policy(backends={"s": {"url": "${S_URL}", "headers": {"Authorization": "Bearer hunter2-hunter2"}}}))
+    assert "HTTP 401 bad" in caplog.text
+    assert "hunter2" not in caplog.text + (await g.call("read"))["reason"]
+
+
 async def _is_ok(answer):
     return await answer == "ok"
 
