@@ -52,19 +52,21 @@ def test_diff():
     assert changed.splitlines()[2:8] == ["@@ -8998,7 +8998,7 @@", " 8997", " 8998", " 8999", "-9000", "+new"]
 
 
-def test_a_diff_too_long_to_match_is_one_replacement():
-    lines = [f"{i}\n" for i in range(6000)]
-    shown = diff("".join(lines), "".join(reversed(lines))).splitlines()
-    assert (shown[2], len(shown)) == ("@@ -1,6000 +1,6000 @@", 12_003)
+def test_a_long_file_shows_only_its_changes():
+    lines = [f"{i}\n" if i % 3 else "\n" for i in range(20_000)]
+    after = ["new\n" if i % 100 == 0 else line for i, line in enumerate(lines)]
+    shown = diff("".join(lines), "".join(after)).splitlines()[2:]
+    assert [sum(line.startswith(sign) for line in shown) for sign in "@-+"] == [200, 200, 200]
 
 
-TEXTS = st.lists(st.sampled_from(["a\n", "b\n", "c\r\n", "\n", "-- x\n", "é", "\f"]), max_size=30).map("".join)
+LINES = st.sampled_from(["a\n", "b\n", "c\r\n", "\n", "-- x\n", "é", "\f"]) | st.integers(0, 30).map("{}\n".format)
+TEXTS = st.lists(LINES, max_size=30).map("".join)
 
 
 @settings(max_examples=60)
-@given(TEXTS, TEXTS, TEXTS, TEXTS)
-def test_git_applies_the_diff(tmp_path_factory, start, old, new, end):
-    before, after = start + old + end, start + new + end
+@given(TEXTS, TEXTS, TEXTS, TEXTS, TEXTS)
+def test_git_applies_the_diff(tmp_path_factory, start, old, middle, new, end):
+    before, after = start + old + middle + end, start + middle + new + end
     path = tmp_path_factory.mktemp("diff") / "file"
     path.write_bytes(before.encode())
     patch = diff(before, after).replace("--- before\n+++ after", "--- a/file\n+++ b/file", 1).encode()

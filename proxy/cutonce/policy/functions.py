@@ -1,11 +1,12 @@
 """The functions that Cutonce adds to CEL."""
 
-import difflib
+import bisect
 import posixpath
 import unicodedata
+from collections import Counter
+from collections.abc import Iterator
 
-_LONGEST_DIFF = 5000
-"""Changed lines. Matching is quadratic, so past this they are shown as one replacement."""
+_CONTEXT = 3
 
 
 def diff(before: str, after: str) -> str:
@@ -13,21 +14,22 @@ def diff(before: str, after: str) -> str:
     if before == after:
         return ""
     old, new = _lines(before), _lines(after)
-    same_start = _common(old, new)
-    same_end = _common(old[same_start:][::-1], new[same_start:][::-1])
-    skip, drop = max(same_start - 3, 0), max(same_end - 3, 0)
-    old, new = old[skip : len(old) - drop], new[skip : len(new) - drop]
-    if len(old) * len(new) > _LONGEST_DIFF**2:
-        hunks = [[("replace", 0, len(old), 0, len(new))]]
-    else:
-        hunks = [list(hunk) for hunk in difflib.SequenceMatcher(None, old, new).get_grouped_opcodes()]
+    hunks: list[list[tuple[slice, slice]]] = []
+    for gone, added in _changes(old, new):
+        if not hunks or gone.start - hunks[-1][-1][0].stop > 2 * _CONTEXT:
+            hunks.append([])
+        hunks[-1].append((gone, added))
     lines = ["--- before\n", "+++ after\n"]
     for hunk in hunks:
-        first, last = hunk[0], hunk[-1]
-        lines.append(f"@@ -{_span(skip, first[1], last[2])} +{_span(skip, first[3], last[4])} @@\n")
-        for kind, i1, i2, j1, j2 in hunk:
-            lines += [(" " if kind == "equal" else "-") + line for line in old[i1:i2]]
-            lines += ["+" + line for line in new[j1:j2] if kind != "equal"]
+        lead, trail = min(_CONTEXT, hunk[0][0].start), min(_CONTEXT, len(old) - hunk[-1][0].stop)
+        spans = (_span(first.start - lead, last.stop + trail) for first, last in zip(hunk[0], hunk[-1], strict=True))
+        lines.append("@@ -{} +{} @@\n".format(*spans))
+        at = hunk[0][0].start - lead
+        for gone, added in hunk:
+            for sign, part in ((" ", old[at : gone.start]), ("-", old[gone]), ("+", new[added])):
+                lines += [sign + line for line in part]
+            at = gone.stop
+        lines += [" " + line for line in old[at : at + trail]]
     return "".join(line if line.endswith("\n") else line + "\n\\ No newline at end of file\n" for line in lines)
 
 
@@ -36,13 +38,45 @@ def _lines(text: str) -> list[str]:
     return [line + "\n" for line in whole] + ([last] if last else [])
 
 
+def _changes(old: list[str], new: list[str]) -> Iterator[tuple[slice, slice]]:
+    """The lines that go and those that come, by one round of patience diff.
+
+    difflib would hold up every other call for seconds on a long file with many changes.
+    """
+    i = j = 0
+    for next_i, next_j in [*_anchors(old, new), (len(old), len(new))]:
+        head = _common(old[i:next_i], new[j:next_j])
+        tail = _common(old[i + head : next_i][::-1], new[j + head : next_j][::-1])
+        if head + tail < max(next_i - i, next_j - j):
+            yield slice(i + head, next_i - tail), slice(j + head, next_j - tail)
+        i, j = next_i + 1, next_j + 1
+
+
+def _anchors(old: list[str], new: list[str]) -> list[tuple[int, int]]:
+    """Of the lines that each text has just once, the places of the most that keep their order."""
+    in_old, in_new = Counter(old), Counter(new)
+    places = {line: i for i, line in enumerate(old) if in_old[line] == 1 == in_new[line]}
+    ends: list[int] = []  # For each length, the lowest place at which a rising run of that length ends.
+    ranked = []
+    for j, line in enumerate(new):
+        if (i := places.get(line)) is not None:
+            rank = bisect.bisect(ends, i)
+            ends[rank : rank + 1] = [i]
+            ranked.append((rank, i, j))
+    anchors: list[tuple[int, int]] = []
+    for rank, i, j in reversed(ranked):
+        if rank == len(ends) - len(anchors) - 1:
+            anchors.append((i, j))
+    return anchors[::-1]
+
+
 def _common(a: list[str], b: list[str]) -> int:
     return next((i for i, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), min(len(a), len(b)))
 
 
-def _span(offset: int, start: int, end: int) -> str:
+def _span(start: int, end: int) -> str:
     length = end - start
-    return str(offset + start + 1) if length == 1 else f"{offset + start + bool(length)},{length}"
+    return str(start + 1) if length == 1 else f"{start + bool(length)},{length}"
 
 
 def under(path: str, folder: str) -> bool:
