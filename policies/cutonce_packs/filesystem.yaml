@@ -194,11 +194,17 @@ intents:
         call: self.read_text_file
         with: {path: "${{ item }}"}
         allowError: ^EISDIR
+      # Agents write LF. In a file whose lines all end in CRLF, both texts are taken to end theirs that way too.
+      - id: lf
+        value: ${{ [args.oldText, args.newText] }}
+      - id: crlf
+        value: ${{ lf.map(text, regex.replace(text, r'\r?\n', '\r\n')) }}
       - id: files
         value: >-
-          ${{ reads.transformList(i, read,
-                read.ok && read.text.contains(args.oldText) && args.oldText != args.newText,
-                {'path': paths[i], 'before': read.text, 'after': read.text.replace(args.oldText, args.newText)}) }}
+          ${{ reads.transformList(i, read, read.ok, cel.bind(
+                texts, read.text.contains('\r\n') && !read.text.matches(r'(^|[^\r])\n') ? crlf : lf,
+                {'path': paths[i], 'before': read.text, 'after': read.text.replace(texts[0], texts[1]), 'old': texts[0]}
+              )).filter(file, file.after != file.before) }}
       - forEach: files
         require: "!item.before.contains('\\uFFFD') && size(bytes(item.before)) <= vars.maxSnapshotBytes"
         message: ${{ item.path }} is not UTF-8, or too large to put back. Leave it out with excludePatterns.
@@ -208,5 +214,5 @@ intents:
         with: {path: "${{ item.path }}", content: "${{ item.after }}"}
         show:
           path: ${{ item.path }}
-          replacements: ${{ size(item.before.split(args.oldText)) - 1 }}
+          replacements: ${{ size(item.before.split(item.old)) - 1 }}
     impact: "${{ files.map(file, {'path': file.path, 'diff': diff(file.before, file.after)}) }}"

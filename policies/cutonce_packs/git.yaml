@@ -21,6 +21,14 @@ tools:
         id: status
         call: self.git_status
         with: &repo {repo_path: "${{ args.repo_path }}"}
+      # In any other format, a full index would look like an empty one.
+      - &legible
+        require: >-
+          status.text.matches(r'^.*\n(On branch|HEAD detached|Not currently on|(interactive )?rebase in progress)')
+          && !status.text.contains('\x1b')
+        message: >-
+          Cannot tell what is staged, as `git status` is not in its default format. In this repository, set
+          status.short and status.displayCommentPrefix to false, and color.status to auto.
       - id: staged
         value: >-
           ${{ regex.extract(status.text, r'(?m)^Changes to be committed:((?:\n.+)+)')
@@ -40,6 +48,8 @@ tools:
     undo:
       - require: staged == []
         message: Other changes were staged already, and would be unstaged too.
+      - require: "!status.text.matches('(?m)^Unmerged paths:')"
+        message: Unstaging cannot bring a conflict back.
       - {<<: *status, id: now}
       - require: now.text == added.text
         message: The status of the repository has changed since.
@@ -86,6 +96,7 @@ intents:
       additionalProperties: false
     plan:
       - *status
+      - *legible
       # A file from `git add -N` is listed as unstaged and new, but the server would commit it.
       - require: "!status.text.matches(r'(?m)^(Changes to be committed:|\\tnew file:)')"
         message: Other changes are staged, and would be swept into this commit. Commit or unstage them first.

@@ -37,10 +37,11 @@ tools:
         with:
           query: >-
             SELECT DISTINCT tbl_name FROM sqlite_master WHERE type = 'trigger' OR sql LIKE '%CONFLICT%REPLACE%'
+      # A name is looked for by its first word, which no quoting changes. One that starts otherwise always counts.
       - id: indirect
         value: >-
-          ${{ writes && regex.extractAll(schema.text, r"'tbl_name': .(\w*)")
-                .exists(name, args.query.matches(r'(?i)\b' + name + r'\b')) }}
+          ${{ writes && regex.extractAll(schema.text, r"'tbl_name': (.[\pL\pN_]*)").exists(quoted, size(quoted) == 1
+                || args.query.matches(r'(?i)[^\pL\pN_]' + quoted.substring(1) + r'([^\pL\pN_]|$)')) }}
       - id: counting
         value: ${{ sqlCount(args.query) }}
       - id: count

@@ -210,3 +210,10 @@ async def test_text_is_replaced_across_files_all_or_nothing(start, root):
         assert (await fs.call("replace_text", **args | nothing))["status"] == "unchanged"
     put(root, {f"{i}.md": b"" for i in range(3)})
     assert "the limit is 8" in await fs.refusal("replace_text", **args)
+
+
+async def test_replacing_lines_keeps_each_files_line_endings(start, root):
+    fs = await start()
+    put(root, {"unix": b"a\nb\n", "windows": b"\xef\xbb\xbfa\r\nb\r\n", "mixed": b"a\nb\r\n"})
+    await fs.write("replace_text", path=str(root), pattern="*", oldText="a\nb", newText="1\n2")
+    assert tree(root) == {"unix": b"1\n2\n", "windows": b"\xef\xbb\xbf1\r\n2\r\n", "mixed": b"1\n2\r\n"}

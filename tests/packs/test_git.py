@@ -60,6 +60,14 @@ async def test_commit_files_commits_what_was_named_and_nothing_else(git, repo):
         assert "Other changes are staged" in await git.refusal("commit_files", **second)
         repo("reset")
 
+    repo("add", "b")
+    for setting in [("status.short", "true"), ("status.displayCommentPrefix", "true"), ("color.status", "always")]:
+        repo("config", *setting)
+        assert "Cannot tell what is staged" in await git.refusal("commit_files", **second)
+        assert "Cannot tell what is staged" in await git.refusal("git_commit", **repo.at, message="second")
+        repo("config", "--unset", setting[0])
+    repo("reset")
+
     assert "On branch main" in (await git.call("commit_files", **second))["impact"]
     repo.put(c="2", d="new")
     assert (await git.call("commit_files", **second, dryRun=False))["status"] == "stale"
@@ -127,3 +135,14 @@ async def test_the_plain_tools(git, repo):
         assert (await git.call("git_checkout", **repo.at, branch_name=name))["status"] == "needs_approval"
     repo("checkout", "--detach")
     assert (await git.call("git_checkout", **repo.at, branch_name="main"))["status"] == "needs_approval"
+
+    for branch in ("side", "main"):
+        repo("checkout", branch)
+        repo.put(a=branch)
+        repo("commit", "-am", branch)
+    for conflicting in ("merge", "rebase"):
+        with pytest.raises(subprocess.CalledProcessError):
+            repo(conflicting, "side")
+        run = await git.write("git_add", **repo.at, files=["a"])
+        assert "cannot bring a conflict back" in await git.refusal("undo", planId=run)
+        repo(conflicting, "--abort")

@@ -1,6 +1,7 @@
 """How a pack becomes part of a policy."""
 
 import json
+import re
 
 import pytest
 
@@ -8,7 +9,7 @@ from cutonce.policy.loading import load
 from cutonce.policy.packs import bundled
 from cutonce.policy.source import PolicyError
 from tests.support.fake import Store
-from tests.support.programs import need
+from tests.support.programs import ROOT, need
 
 PACK = """
 vars: {ceiling: 10, frozen: [c]}
@@ -101,6 +102,17 @@ def test_a_packs_mistakes_are_listed_at_its_own_lines(write_policy, pack):
     assert f"{pack}:1:1: Unknown key `gates` in a pack." in found
     assert f"{pack}:3:13: A pack speaks only of its own backend." in found
     assert f"{pack}:4:5: A rule needs" in found
+
+
+async def test_the_pack_in_the_manual_works(guard, store, pack):
+    pack.write_text(re.search(r"```yml\n(.*?)```", (ROOT / "docs/packs.md").read_text(), re.S)[1])
+    proxy = await guard(policy(s={"url": store.url, "vars": {"frozen": ["c"]}}), "builtins: [undo]")
+    assert (await proxy.call("delete", key="c"))["status"] == "denied"
+    assert (await proxy.call("put", key="a", value=5))["impact"] == {"from": 1, "to": 5}
+    run = (await proxy.result("put", key="a", value=5, dryRun=False))["_meta"]["cutonce/planId"]
+    assert store.data["a"] == 5
+    await proxy.apply("undo", planId=run)
+    assert store.data == {"a": 1, "b": 2, "c": 3}
 
 
 async def test_two_real_servers_share_a_bundled_pack(guard, tmp_path):

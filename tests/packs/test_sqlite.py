@@ -74,9 +74,12 @@ async def test_what_the_server_does_not_say(sql, db):
         CREATE TABLE "Refund log" (id);
         CREATE TRIGGER refund AFTER INSERT ON "Refund log" BEGIN DELETE FROM orders; END;
         CREATE TABLE latest (id UNIQUE ON CONFLICT REPLACE, value);
+        CREATE TABLE événements (id UNIQUE ON CONFLICT REPLACE);
     """)
-    for query in ['INSERT INTO "refund LOG" VALUES (1)', "INSERT INTO main.latest VALUES (1, 2)"]:
-        held = await sql.call("write_query", query=query)
+    for table in ['"refund LOG"', "main.latest", "événements"]:
+        held = await sql.call("write_query", query=f"INSERT INTO {table} (id) VALUES (1)")
         assert (held["status"], list(held["impact"])) == ("needs_approval", ["warning"])
     assert (await sql.call("write_query", query="INSERT INTO orders VALUES (4)"))["status"] == "planned"
+    db.execute('CREATE TABLE "#tags" (id UNIQUE ON CONFLICT REPLACE)')
+    assert (await sql.call("write_query", query='INSERT INTO "#tags" VALUES (1)'))["status"] == "needs_approval"
     assert ids(db) == [1, 2, 3]

@@ -60,6 +60,7 @@ _VERBS = frozenset(
 """SQL Server needs no semicolon, so `SELECT 1 DELETE FROM t` is two statements there. sqlglot sees an alias."""
 
 _EFFECTS = frozenset("command delete drop into lock merge nextvaluefor truncatetable update".split())
+_COUNTABLE_PARTS = frozenset("alternative expressions returning this where with_".split())
 _QUERIES = frozenset("describe except intersect select show subquery union values".split())
 
 
@@ -172,7 +173,7 @@ def _inserts_only(insert: Any) -> bool:
     )
 
 
-_ADDS = {
+_ADDS: dict[str, Callable[[Any], bool]] = {
     "insert": _inserts_only,
     "create": lambda node: node.kind in ("TABLE", "VIEW", "INDEX") and not node.args.get("replace"),
     "alter": lambda node: bool(node.actions) and all(action.key == "columndef" for action in node.actions),
@@ -195,9 +196,7 @@ def _is_countable(statement: Any) -> bool:
     if statement.key not in ("delete", "update") or getattr(statement.this, "key", None) != "table":
         return False
     parts = {name for name, part in statement.args.items() if part}
-    if parts - {"with_", "alternative", "this", "expressions", "where", "returning"} or statement.this.args.get(
-        "joins"
-    ):
+    if not parts <= _COUNTABLE_PARTS or statement.this.args.get("joins"):
         return False
     table = statement.this.name.lower()
     # A DELETE goes to the real table, where a SELECT would see a CTE of that name.
