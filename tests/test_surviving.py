@@ -1,4 +1,4 @@
-"""Promise 6: crashes, pauses, replicas, and a ledger that fails."""
+"""Promise 6: crashes, pauses, replicas, and a ledger that fails or grows old."""
 
 import asyncio
 import signal
@@ -10,9 +10,11 @@ import aiohttp
 import pytest
 import sqlalchemy as sa
 
+from cutonce.backends import Launcher
 from cutonce.ledger import database
 from cutonce.ledger.ledger import Ledger
 from cutonce.ledger.records import State
+from cutonce.proxy import Proxy
 from tests.support.fake import Ads
 from tests.support.harness import ADS
 from tests.support.processes import cutonce, eventually, serving
@@ -54,11 +56,15 @@ def use(proxy, token):
     return proxy.call("align_ecpm_floors", **ALIGN, confirmToken=token)
 
 
-async def crash(server, ledger, token, path):
+async def kill(server, token, path):
     Path("trap").write_text(" ".join(["SIGKILL", *path]))
     with pytest.raises(aiohttp.ClientError):
         await use(server, token)
     assert await server.exited() == -signal.SIGKILL
+
+
+async def crash(server, ledger, token, path):
+    await kill(server, token, path)
     await ledger.database.change(sa.text("UPDATE plans SET lease_until = 1"))  # Spares us the wait.
 
 
@@ -86,6 +92,18 @@ async def test_a_run_counts_as_applied_only_once_that_is_durable(
     async with serving(write_policy(ADS, CONFIRMED), launcher=CRASHING) as server:
         await crash(server, ledger, token := await token_from(server), path)
     assert ((await use(await guard(ADS, CONFIRMED), token))["status"], ads.floors["home"]) == (status, floors)
+
+
+async def test_a_survivor_rolls_back_unasked_once_the_default_lease_lapses(ads, guard, write_policy, either_ledger):
+    async with serving(write_policy(ADS, CONFIRMED), launcher=CRASHING) as server:
+        await kill(server, token := await token_from(server), GOOD_RUN[:7])
+    assert ads.floors["home"] == {"a": 2, "b": 2, "c": 3.0}
+    survivor = await guard(ADS, CONFIRMED)
+    lease = survivor.proxy.file.policy.limits.lease
+    assert lease * 1.2 < 30  # The promise. It looks five times a lease.
+    survivor.clock.ahead = lease
+    await eventually(lambda: ads.floors["home"] == BEFORE)
+    assert (await use(survivor, token))["status"] == "rolled_back"
 
 
 async def test_an_undo_that_may_have_run_is_repeated_only_if_idempotent(ads, guard, write_policy, ledger):
@@ -186,3 +204,20 @@ async def test_a_run_stops_when_the_ledger_goes_down_and_is_recovered_when_it_is
         await asyncio.to_thread(postgres.start)
     assert ((await use(proxy, token))["status"], ads.floors["home"]) == ("needs_attention", BEFORE)
     assert "list_ad_units" in [row["tool"] for row in await proxy.log()]
+
+
+async def test_a_proxy_keeps_to_its_retention_and_spares_what_needs_attention(ads, guard, either_ledger):
+    proxy = await guard(ADS, CONFIRMED, "audit: {retention: 1h}")
+    ads.fail("set_ecpm_floor", "drop", at=2)
+    assert (await use(proxy, stuck := await token_from(proxy)))["status"] == "needs_attention"
+    assert (await use(proxy, applied := await token_from(proxy)))["status"] == "applied"
+    assert await proxy.log()
+
+    async def calls_are_gone():
+        return not await proxy.log()
+
+    proxy.clock.ahead = 3601
+    async with Proxy(proxy.proxy.file, proxy.ledger, Launcher()):  # It sweeps at its start, and then hourly.
+        await eventually(calls_are_gone)
+    assert (await proxy.ledger.plans.get(applied), await proxy.ledger.steps(applied)) == (None, [])
+    assert [step.state for step in await proxy.ledger.steps(stuck)] == ["undone", "unknown"]
