@@ -3,6 +3,7 @@ import itertools
 import os
 
 import pytest
+from aiohttp import web
 from hypothesis import settings
 
 from cutonce.backends import Launcher
@@ -13,6 +14,7 @@ from cutonce.web.app import hosting, listening
 from tests.support import programs
 from tests.support.fake import Ads, Store
 from tests.support.harness import Clock, Guarded, join
+from tests.support.issuer import Provider
 from tests.support.postgres import postgres_server
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -69,6 +71,15 @@ async def ads(host):
 @pytest.fixture
 async def store(host):
     return await host(Store(a=1, b=2, c=3), "S_URL")
+
+
+@pytest.fixture
+async def provider(stack, monkeypatch):
+    provider, app = Provider(), web.Application()
+    app.router.add_get("/keys", provider.publish)
+    provider.url = await stack.enter_async_context(hosting(app, "127.0.0.1:0")) + "/keys"
+    monkeypatch.setenv("JWKS", provider.url)
+    return provider
 
 
 @pytest.fixture

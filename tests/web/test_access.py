@@ -4,9 +4,7 @@ import json
 import time
 
 import aiohttp
-import jwt
 import pytest
-from aiohttp import web
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from cutonce import approvals
@@ -14,9 +12,9 @@ from cutonce.policy.loading import load
 from cutonce.policy.source import PolicyError
 from cutonce.reloading import Reloader
 from cutonce.web.access import Access, Refused
-from cutonce.web.app import hosting
 from cutonce_adapters.jwks import BadToken, Issuer, KeysUnavailable
 from tests.support.harness import STORE, Clock
+from tests.support.issuer import JWT
 from tests.support.processes import cutonce
 
 BOT, OTHER, APPROVER = "bot-key-0123456789", "other-key-0123456789", "approver-key-0123456789"
@@ -28,39 +26,7 @@ auth:
   approvers:
     oncall: {{key: {APPROVER}}}
 """
-JWT = """
-auth:
-  jwt: {jwks: "${JWKS}", issuer: "https://issuer.example", audience: tools, rolesClaim: realm.roles, approverRole: boss}
-"""
 ONLY_OPS = """deny: [{tools: s.get, when: "!('ops' in caller.roles)"}]"""
-
-
-class Provider:
-    """An identity provider's key set."""
-
-    def __init__(self):
-        self.keys = {"first": ec.generate_private_key(ec.SECP256R1())}
-        self.fetches, self.down = 0, False
-
-    async def publish(self, request):
-        self.fetches += 1
-        public = jwt.algorithms.ECAlgorithm.to_jwk
-        keys = [public(key.public_key(), as_dict=True) | {"kid": name} for name, key in self.keys.items()]
-        return web.json_response({"keys": keys}, status=500 if self.down else 200)
-
-    def token(self, kid="first", key=None, alg="ES256", **claims):
-        usual = {"iss": "https://issuer.example", "aud": "tools", "sub": "bot", "exp": time.time() + 3600}
-        given = {name: value for name, value in (usual | {"realm": {"roles": ["ops"]}} | claims).items() if value}
-        return jwt.encode(given, None if alg == "none" else key or self.keys[kid], alg, {"kid": kid})
-
-
-@pytest.fixture
-async def provider(stack, monkeypatch):
-    provider, app = Provider(), web.Application()
-    app.router.add_get("/keys", provider.publish)
-    provider.url = await stack.enter_async_context(hosting(app, "127.0.0.1:0")) + "/keys"
-    monkeypatch.setenv("JWKS", provider.url)
-    return provider
 
 
 async def call(proxy, secret, tool, /, **args):
