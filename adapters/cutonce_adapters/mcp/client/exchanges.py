@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import itertools
 import logging
+import math
 import time
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
@@ -31,6 +32,7 @@ class _Exchange:
     timeout: float | None
     on_acknowledged: Callable[[Json], None] | None
     questions: int = 0
+    due: float = math.inf
 
 
 class Exchanges:
@@ -48,6 +50,7 @@ class Exchanges:
         self._open: dict[int, _Exchange] = {}
         self._abandoned: dict[int, tuple[object, float]] = {}
         self._questions: dict[int | str, asyncio.Task[None]] = {}
+        self._alarm: asyncio.TimerHandle | None = None
         self._callers: set[Hashable] = set()
         """The first two callers that have used the connection: enough to know that it has had several."""
         transport.on_message = self._receive
@@ -70,8 +73,9 @@ class Exchanges:
         if meta and meta.get("progressToken") is not None:
             params = {**params, "_meta": {**meta, "progressToken": number}}
         answer = self.lost.get_loop().create_future()
-        deadline = asyncio.timeout(timeout)
+        deadline = asyncio.timeout(None)
         self._open[number] = _Exchange(peer, answer, deadline, timeout, on_acknowledged)
+        self._start_clock(self._open[number])
         if peer and len(self._callers) < 2:
             self._callers.add(peer.caller)
         try:
@@ -102,6 +106,27 @@ class Exchanges:
         if not self._transport.correlates:  # Otherwise each request has a stream of its own, and may yet end well.
             for number in self._open:
                 self._settle(number, Unanswered(reason))
+
+    def _start_clock(self, exchange: _Exchange) -> None:
+        """One alarm serves all requests. A timer for each would cost a tenth of a call."""
+        if exchange.timeout:
+            exchange.due = self.lost.get_loop().time() + exchange.timeout
+            self._ring_by(exchange.due)
+
+    def _ring_by(self, moment: float) -> None:
+        if self._alarm is None or moment < self._alarm.when():
+            if self._alarm:
+                self._alarm.cancel()
+            self._alarm = self.lost.get_loop().call_at(moment, self._ring)
+
+    def _ring(self) -> None:
+        self._alarm, now = None, self.lost.get_loop().time()
+        for exchange in self._open.values():
+            if exchange.due <= now:
+                exchange.due = math.inf
+                exchange.deadline.reschedule(now)
+            elif exchange.due < math.inf:
+                self._ring_by(exchange.due)
 
     def _abandon(self, number: int, method: str, params: Json, peer: Peer | None) -> None:
         if peer:
@@ -216,12 +241,11 @@ class Exchanges:
 
     def _count_question(self, sources: list[_Exchange], change: int) -> None:
         """The time that a person takes to answer is not held against the server."""
-        running = set(self._open.values())
         for source in sources:
-            if source.timeout and source in running and not source.deadline.expired():
-                source.questions += change
-                restart = self.lost.get_loop().time() + source.timeout
-                source.deadline.reschedule(None if source.questions else restart)
+            source.questions += change
+            source.due = math.inf
+            if not source.questions and source.deadline.when() is None:
+                self._start_clock(source)
 
 
 def _untagged(params: Json) -> Json:

@@ -19,6 +19,8 @@ from cutonce_adapters.wire import encode
 
 log = logging.getLogger(__name__)
 
+_SMALL = 4096
+"""A longer message is written at once, so that a full pipe holds the next one back."""
 _STDERR_TAIL = 2000
 _KEEPER = (sys.executable, "-I", "-S", str(Path(__file__).with_name("keeper.py")))
 _LAST_WORDS = 0.5
@@ -42,6 +44,7 @@ class ProcessTransport(Transport, asyncio.SubprocessProtocol):
         self._command = command
         self._scrub = scrub
         self._lines = Lines(limit)
+        self._outbox: list[bytes] = []
         self._stderr = b""
         self._ending = ""
         self._awaited: set[int | str] = {1, 2, "report"}
@@ -74,12 +77,24 @@ class ProcessTransport(Transport, asyncio.SubprocessProtocol):
         if self._ending or self._stdin.is_closing():
             await self._lost.wait()  # Its exit status and last words say more than a closed pipe does.
             raise NotSent(self._farewell())
-        self._stdin.write(encode(message) + b"\n")
+        data = encode(message)
+        self._outbox += data, b"\n"
+        if len(data) > _SMALL:
+            self._flush()
+        elif len(self._outbox) == 2:
+            asyncio.get_running_loop().call_soon(self._flush)
+
+    def _flush(self) -> None:
+        """Waking the server costs more than all else in a call, so one turn of the loop makes one write."""
+        data, self._outbox = b"".join(self._outbox), []
+        if not self._stdin.is_closing():
+            self._stdin.write(data)
 
     async def close(self) -> None:
         if self._orders:
             self._orders.close()
         if self._keeper:
+            self._flush()
             self._stdin.close()
             await self._keeper_exited.wait()
             self._keeper.close()
