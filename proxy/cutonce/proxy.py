@@ -18,6 +18,7 @@ from cutonce.catalog.tools import Caller
 from cutonce.engine import engine
 from cutonce.engine.context import Superseded, World
 from cutonce.engine.recovery import recover
+from cutonce.engine.repeats import Repeats
 from cutonce.generation import Generation
 from cutonce.ledger.ledger import Ledger
 from cutonce.ledger.records import LedgerError, State
@@ -118,7 +119,9 @@ class Proxy:
         if (patience := self._patient_until - time.monotonic()) > 0:
             await self._current.settle(min(patience, within or patience), backends)
 
-    async def call(self, name: str, arguments: Any, caller: Caller, peer: Peer | None = None) -> Answer:
+    async def call(
+        self, name: str, arguments: Any, caller: Caller, peer: Peer | None = None, repeats: Repeats | None = None
+    ) -> Answer:
         if self.starting:
             route = self.world.catalog.routes.get(name)
             await self.started(backends=route.backends if route else None)
@@ -126,7 +129,7 @@ class Proxy:
             generation = self._current
             generation.calls += 1
             try:
-                return await engine.call(self.world, name, arguments, caller, peer)
+                return await engine.call(self.world, name, arguments, caller, peer, repeats)
             except Superseded:
                 continue
             finally:

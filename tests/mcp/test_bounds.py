@@ -163,6 +163,6 @@ async def test_unread_answers_are_bounded_and_their_clients_dropped(guard, stack
 
 
 async def test_a_body_that_never_arrives_is_given_up(guard, monkeypatch):
-    monkeypatch.setattr(streamable, "_UPLOAD_TIME", 0.01)
+    monkeypatch.setattr("cutonce_adapters.bodies._UPLOAD_TIME", 0.01)
     with unfinished((await guard(policy(Puppet()), http=True)).url, b"{", length=100) as raw:
         assert (await asyncio.to_thread(raw.recv, 100)).startswith(b"HTTP/1.1 408")

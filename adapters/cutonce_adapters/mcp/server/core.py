@@ -1,8 +1,9 @@
 """Answers JSON-RPC messages from clients of either era, whatever carries them."""
 
 import asyncio
+import contextlib
 import logging
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Callable, Coroutine, Iterator, Sequence
 from typing import Any, Protocol
 
 from cutonce_adapters.base import Json, NotSent, Peer, RpcError, Unanswered
@@ -101,6 +102,23 @@ class McpServer:
         self.closing.set()
         self._rounds.close()
 
+    @contextlib.contextmanager
+    def in_flight(self, calls: int) -> Iterator[None]:
+        """Counts another front's calls against the same bound, or raises `BUSY`."""
+        if busy := self._no_room_for(calls):
+            raise busy
+        self._calls += calls
+        try:
+            yield
+        finally:
+            self._calls -= calls
+
+    def _no_room_for(self, calls: int) -> RpcError | None:
+        if self._calls + len(self._rounds) + calls <= self._max_calls:
+            return None
+        reason = f"{self._max_calls} requests may be in flight at once (limits.callsInFlight). Try again shortly."
+        return RpcError(BUSY, reason)
+
     async def receive(self, message: Any, session: Session, send: Send) -> Json | list[Json] | None:
         """Handles a message or a batch, and returns the response, if any. `send` takes what precedes it."""
         if isinstance(message, list) and 0 < len(message) <= _MAX_BATCH:
@@ -127,9 +145,8 @@ class McpServer:
         return await self._respond(Request(session, request_id, method, params or {}, send))
 
     async def _respond(self, request: Request) -> Json | None:
-        if self._calls + len(self._rounds) >= self._max_calls and not self._rounds.resumes(request):
-            reason = f"{self._max_calls} requests are already in flight (limits.callsInFlight). Try again shortly."
-            return protocol.response(request.id, RpcError(BUSY, reason))
+        if (busy := self._no_room_for(1)) and not self._rounds.resumes(request):
+            return protocol.response(request.id, busy)
         request.task = asyncio.current_task()
         request.client.requests.add(request)
         self._calls += 1

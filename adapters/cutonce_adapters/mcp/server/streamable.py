@@ -1,7 +1,5 @@
 """Serves many clients over Streamable HTTP."""
 
-import asyncio
-import contextlib
 import re
 import secrets
 from collections import OrderedDict, deque
@@ -11,15 +9,14 @@ from typing import Any
 from aiohttp import web
 
 from cutonce_adapters.base import Json, RpcError
+from cutonce_adapters.bodies import BadBody, read_body
 from cutonce_adapters.mcp import headers, protocol
-from cutonce_adapters.mcp.framing import parse, too_large
+from cutonce_adapters.mcp.framing import parse
 from cutonce_adapters.mcp.server.core import BUSY, McpServer, check_envelope
 from cutonce_adapters.mcp.server.outflow import SLICE, Outflow, Stream
 from cutonce_adapters.mcp.server.session import Session
 from cutonce_adapters.wire import encode, member
 
-_UPLOAD_TIME = 120.0
-_NO_DEADLINE = contextlib.nullcontext()
 _LEAST_UNREAD = 256 << 20
 """With this many bytes unread by all clients, or 16 messages of the largest size, requests are refused."""
 _MAX_CAPABILITIES = 1 << 16
@@ -48,7 +45,7 @@ class StreamableFront:
         self._sessions: OrderedDict[tuple[Hashable, str], Session] = OrderedDict()
         self._ended: deque[tuple[Hashable, str]] = deque(maxlen=max_sessions)
         self._listening: dict[Session, Stream] = {}
-        self._outflow = Outflow(max(_LEAST_UNREAD, 16 * limit))
+        self.outflow = Outflow(max(_LEAST_UNREAD, 16 * limit))
 
     async def handle(self, request: web.Request, caller: Hashable) -> web.StreamResponse:
         message = None
@@ -77,24 +74,10 @@ class StreamableFront:
             stream.put(None)
 
     async def _read(self, request: web.Request) -> bytes:
-        # A browser sends JSON to another origin only after asking, so this also stops forged requests.
-        if not request.headers.get("Content-Type", "").lower().startswith("application/json"):
-            raise _Refused(415, "Send the message with Content-Type: application/json.")
         try:
-            if (request.content_length or 0) <= self._limit:
-                # A timer costs more than the rest of this method, and a small body has usually arrived already.
-                async with _NO_DEADLINE if request.content.is_eof() else asyncio.timeout(_UPLOAD_TIME):
-                    body = await request.read()
-                if len(body) <= self._limit:
-                    return body
-        except web.HTTPRequestEntityTooLarge:
-            pass
-        except web.RequestPayloadError:
-            request.content.feed_eof()  # Or aiohttp reads on after the reply, and logs the same error as a crash.
-            raise _Refused(400, "The body does not match its Content-Encoding or Transfer-Encoding.") from None
-        except TimeoutError:
-            raise _Refused(408, f"The body did not arrive within {_UPLOAD_TIME:g} s.") from None
-        raise _Refused(413, f"Refused: {too_large(self._limit)}.")
+            return await read_body(request, self._limit)
+        except BadBody as bad:
+            raise _Refused(bad.status, str(bad)) from None
 
     async def _post(self, request: web.Request, message: Any, caller: Hashable) -> web.StreamResponse:
         version = request.headers.get(headers.PROTOCOL)
@@ -108,14 +91,14 @@ class StreamableFront:
                 return _json(protocol.response(message["id"], error), 400)
         elif modern and isinstance(message, list):
             raise _Refused(400, "This revision has no batches.")
-        if self._outflow.unread >= self._outflow.budget and (isinstance(message, list) or (method and "id" in message)):
+        if self.outflow.unread >= self.outflow.budget and (isinstance(message, list) or (method and "id" in message)):
             raise _Refused(503, "Too many answers are waiting for clients to read them. Try again shortly.", BUSY)
         if method == "initialize" and len(encode(params.get("capabilities"))) > _MAX_CAPABILITIES:
             raise _Refused(413, f"`capabilities` may take {_MAX_CAPABILITIES:,} bytes at most.")
         session_id = None if modern or method == "initialize" else request.headers.get(headers.SESSION)
         session = self._session((caller, session_id)) if session_id else Session(caller)
 
-        stream = Stream(request, self._outflow)
+        stream = Stream(request, self.outflow)
         # The id of a new session is a header, which must not be overtaken by a stream.
         send = stream.send if method != "initialize" else lambda message: None
         try:
@@ -139,7 +122,7 @@ class StreamableFront:
             self._keep((caller, session_id), session)
         if len(body := encode(reply)) <= SLICE:
             return web.Response(body=body, status=status, headers=fields)
-        return await self._outflow.reply(request, web.StreamResponse(status=status, headers=fields), body)
+        return await self.outflow.reply(request, web.StreamResponse(status=status, headers=fields), body)
 
     def _check_modern(self, request: web.Request, method: str, params: Json) -> None:
         check_envelope(params)
@@ -149,7 +132,7 @@ class StreamableFront:
     async def _listen(self, request: web.Request, session: Session) -> web.StreamResponse:
         if earlier := self._listening.get(session):
             earlier.put(None)
-        stream = self._listening[session] = Stream(request, self._outflow)
+        stream = self._listening[session] = Stream(request, self.outflow)
         session.send = stream.send
         try:
             return await stream.put(b":\n\n")
