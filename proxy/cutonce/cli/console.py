@@ -61,7 +61,7 @@ async def console(path: Path | None, pack: str | None, listen: str, link: str | 
             f"The console shows the plans in {ledger.database.name}. Sign in as {person()} with this link, which "
             f"works once, within {signing.LINK_LIFE / 60:.0f} minutes:\n\n"
             f"  {await signing.new_link(ledger, person(), url)}\n\n"
-            f"For another link: cutonce console --link {url}\nCtrl-C stops the console."
+            f"For another link, run the same command with `--link {url}`. Ctrl-C stops the console."
         )
         await stop.wait()
 

@@ -1,4 +1,7 @@
-"""The console as JSON. It takes no cookie, so no other site can make a browser call it."""
+"""The console as JSON. It takes no cookie, so no other site can make a browser call it.
+
+Answers are ASCII, so unseen characters show as escapes wherever a person reads them.
+"""
 
 from aiohttp import web
 
@@ -9,7 +12,7 @@ from cutonce.errors import did_you_mean
 from cutonce.ledger.records import PlanRecord, State
 from cutonce.web.access import Refused
 from cutonce_adapters.base import Json
-from cutonce_adapters.wire import decode, encode
+from cutonce_adapters.wire import decode
 
 routes = Routes()
 
@@ -29,7 +32,7 @@ async def history(request: web.Request, desk: Desk) -> web.Response:
 
 @routes.get("/api/plans/{id}")
 async def plan(request: web.Request, desk: Desk) -> web.Response:
-    return reply(await _whole(desk, await desk.plan(request.match_info["id"])))
+    return web.json_response(await _whole(desk, await desk.plan(request.match_info["id"])))
 
 
 @routes.post("/api/plans/{id}/approve")
@@ -56,7 +59,7 @@ async def resolve(request: web.Request, desk: Desk) -> web.Response:
 @routes.get("/api/plans/{id}/undo")
 async def preview_undo(request: web.Request, desk: Desk) -> web.Response:
     preview = await desk.preview_undo(await desk.plan(request.match_info["id"]))
-    return reply({key: value for key, value in preview._asdict().items() if value is not None})
+    return web.json_response({key: value for key, value in preview._asdict().items() if value is not None})
 
 
 @routes.post("/api/plans/{id}/undo")
@@ -64,16 +67,14 @@ async def undo(request: web.Request, desk: Desk) -> web.Response:
     fingerprint = (await _fields(request, "fingerprint")).get("fingerprint")
     run = await desk.undo(await desk.plan(request.match_info["id"]), fingerprint)
     if run.state is State.APPLIED:
-        return reply(await _whole(desk, run))
-    return reply({"error": f"The undo ended as {run.state}: {run.reason}", **await _whole(desk, run)}, 409)
-
-
-def reply(value: object, status: int = 200) -> web.Response:
-    return web.Response(body=encode(value), status=status, content_type="application/json")
+        return web.json_response(await _whole(desk, run))
+    return web.json_response(
+        {"error": f"The undo ended as {run.state}: {run.reason}", **await _whole(desk, run)}, status=409
+    )
 
 
 def _listed(desk: Desk, records: list[PlanRecord]) -> web.Response:
-    return reply([presenting.as_json(record, desk.ledger.clock()) for record in records])
+    return web.json_response([presenting.as_json(record, desk.ledger.clock()) for record in records])
 
 
 async def _whole(desk: Desk, record: PlanRecord) -> Json:

@@ -74,15 +74,20 @@ class Console:
         # A sign-on proxy adds its header to whatever the browser sends, so that needs the form's token too.
         identify = self._sessions.from_header if credential(request) else self._sessions.from_cookie
         approver = await identify(request)
-        if request.method != "GET":
+        if request.method == "POST":
             token = (await read_form(request)).get("token", "")
             if not hmac.compare_digest(token.encode(), approver.form_token.encode()):
                 raise Refused(403, "This form is not from your present session. Nothing changed. Load its page again.")
         return approver
 
     async def _follow_link(self, request: web.Request) -> web.Response:
-        if code := request.query.get("code"):
-            return self._with_cookie(request, "", await self._sessions.open_with_link(code))
+        if secret := await self._sessions.open_with_link(request.query.get("code", "")):
+            return self._with_cookie(request, "", secret)
+        try:
+            await self._sessions.from_cookie(request)  # A second click on a link finds its session open.
+        except Refused:
+            spent = "This link has been used, has expired, or is for another ledger."
+            raise Refused(401, spent if "code" in request.query else "") from None
         return redirect(request, "")
 
     async def _sign_in(self, request: web.Request) -> web.Response:

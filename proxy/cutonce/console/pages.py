@@ -33,7 +33,7 @@ async def history(request: web.Request, desk: Desk) -> web.Response:
 
 @routes.get("/pulse")
 async def pulse(request: web.Request, desk: Desk) -> web.Response:
-    return api.reply((await desk.pulse(request.query.get("plan", "")))._asdict())
+    return web.json_response((await desk.pulse(request.query.get("plan", "")))._asdict())
 
 
 @routes.get("/plans/{id}")

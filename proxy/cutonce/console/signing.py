@@ -52,10 +52,9 @@ class Sessions:
             raise Refused(401, "This token has expired.")
         return await self._open(holder.caller.id, holder.ground, holder.expires_at)
 
-    async def open_with_link(self, code: str) -> str:
-        if link := await self._ledger.passes.take("link", fingerprint(code)):
-            return await self._open(link.name)
-        raise Refused(401, "This link has been used, has expired, or is for another ledger.")
+    async def open_with_link(self, code: str) -> str | None:
+        link = await self._ledger.passes.take("link", fingerprint(code))
+        return await self._open(link.name) if link else None
 
     async def close(self, request: web.Request) -> None:
         await self._ledger.passes.take("session", fingerprint(request.cookies.get(COOKIE, "")))

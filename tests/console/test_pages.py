@@ -1,0 +1,44 @@
+"""What the pages say of plans that are out of the ordinary."""
+
+import dataclasses
+
+from cutonce.ledger.records import State
+from tests.support.approving import AUTH, KEY, Visitor, ask
+from tests.support.harness import ADS, STORE
+
+
+async def test_a_plan_in_every_state_has_a_page(ads, guard, stack):
+    proxy = await guard(ADS, AUTH, http=True)
+    visitor, model = Visitor(stack, proxy.url), await proxy.ledger.plans.get(await ask(proxy))
+    await visitor.sign_in(KEY)
+    cases = [*((state, state, model.expires_at) for state in State), ("abandoned", State.RUNNING, 1)]
+    for n, (status, state, lease) in enumerate(cases):
+        record = dataclasses.replace(model, id=f"p{n}", state=state, live_key=None, lease_until=lease)
+        await proxy.ledger.plans.add(record)
+        page = await visitor.get(f"plans/p{n}")
+        assert (page.status, f'class="chip {status}"' in page.text) == (200, True)
+        assert ('id="approve"' in page.text) == (state is State.PENDING)
+    assert (await visitor.get("history")).text.count("disable_mediation_group") == len(cases) - 1
+
+
+async def test_a_plan_that_does_not_fit_says_so_before_it_can_be_approved(store, guard, stack):
+    proxy = await guard(STORE, AUTH, "gates: {reversible: approve}", http=True)
+    visitor = Visitor(stack, proxy.url)
+    await visitor.sign_in(KEY)
+    for value, fits in (("line\n" * 100, True), ("x" * 2_000_001, False)):
+        token = (await proxy.call("put", key="a", value=value))["confirmToken"]
+        page = (await visitor.get(f"plans/{token}")).text
+        assert ('type="checkbox" required' in page, len(page) < 100_000) == (not fits, True)
+    assert value in (await visitor.get(f"plans/{token}/json")).text
+    assert len((await visitor.get()).text) < 100_000
+
+
+async def test_redacted_arguments_stay_masked(store, guard, stack):
+    proxy = await guard(STORE, AUTH, "tools: {s.put: {redact: [value]}}", http=True)
+    visitor = Visitor(stack, proxy.url)
+    await visitor.sign_in(KEY)
+    await proxy.apply("put", key="a", value="hunter2-secret")
+    (run,) = await proxy.ledger.plans.history(1)
+    for path in ("history", f"plans/{run.id}", f"plans/{run.id}/json"):
+        text = (await visitor.get(path)).text
+        assert ("[redacted]" in text, "hunter2" in text) == (True, False)
