@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint clean
+.PHONY: demo test lint bench soak clean
 
 demo: $(VENV)/.product
 	@$(BIN)/cutonce demo
@@ -14,6 +14,14 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+bench: $(VENV)/.dev .tools/mcp-proxy/.peer .tools/fastmcp/.peer
+	$(BIN)/python -m benchmarks.relaying
+	@echo
+	$(BIN)/python -m benchmarks.scaling
+
+soak: $(VENV)/.dev
+	$(BIN)/python -m benchmarks.soak
 
 clean:
 	rm -rf $(VENV) .tools dist .*_cache .hypothesis
@@ -29,3 +37,10 @@ $(VENV)/.product: pyproject.toml | $(BIN)/python
 $(VENV)/.dev: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install --quiet --editable '.[dev]'
 	@touch $@ $(VENV)/.product
+
+# The proxies that the benchmark compares with, each in an environment of its own.
+PEERS := mcp-proxy==0.13.0 fastmcp==4.2.10
+.tools/%/.peer:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet $(filter $*==%,$(PEERS))
+	@touch $@
