@@ -14,6 +14,8 @@ from cutonce.policy.settings import parse_listen
 from cutonce.proxy import Proxy
 from cutonce.web import origins
 from cutonce.web.access import METADATA, Access, Refused
+from cutonce.web.v1 import V1
+from cutonce_adapters.bodies import BadBody
 from cutonce_adapters.mcp.server.streamable import StreamableFront
 
 log = logging.getLogger(__name__)
@@ -36,6 +38,11 @@ def build(proxy: Proxy) -> web.Application:
             return await handler(request)
         except Refused as refused:
             return access.refusal(request, refused)
+        except BadBody as bad:
+            response = web.json_response({"error": str(bad)}, status=bad.status)
+            if request.content.exception():
+                response.force_close()  # Nothing more can be parsed on this connection.
+            return response
 
     async def mcp(request: web.Request) -> web.StreamResponse:
         return await front.handle(request, await access.agent(request))
@@ -64,6 +71,7 @@ def build(proxy: Proxy) -> web.Application:
         [
             web.route("*", "/mcp", mcp),
             web.route("*", "/mcp/", mcp),
+            *V1(proxy, access, front.outflow).routes(),
             web.get(METADATA, access.metadata),
             web.get(f"{METADATA}/mcp", access.metadata),
             web.get("/metrics", metrics),

@@ -1,0 +1,127 @@
+"""The guarded tools for agents that do not speak MCP: function calling, and plain HTTP."""
+
+import codecs
+import contextlib
+from collections.abc import Iterator
+from http import HTTPStatus
+from typing import Any
+
+from aiohttp import web
+
+from cutonce.answers import Refusal, Status
+from cutonce.errors import did_you_mean
+from cutonce.proxy import Proxy
+from cutonce.turns import run_turn
+from cutonce.web.access import Access, Refused
+from cutonce.web.describing import STATUS_HEADER, describe, http_status
+from cutonce_adapters.base import Json, RpcError
+from cutonce_adapters.bodies import read_body
+from cutonce_adapters.functions.toolset import FORMATS, Toolset
+from cutonce_adapters.functions.vendor import BadTurn
+from cutonce_adapters.mcp.framing import Unreadable, parse
+from cutonce_adapters.mcp.server.outflow import Outflow
+from cutonce_adapters.wire import encode
+
+
+class V1:
+    def __init__(self, proxy: Proxy, access: Access, outflow: Outflow) -> None:
+        """`outflow` is that of `/mcp`, so that both fronts stay within one bound."""
+        self._proxy = proxy
+        self._access = access
+        self._outflow = outflow
+        self._limits = proxy.file.policy.limits
+        self._toolsets: dict[str, tuple[list[Json], Toolset]] = {}
+        """By format, each with the definitions that it was made from."""
+
+    def routes(self) -> list[web.RouteDef]:
+        return [
+            web.get("/v1/tools", self._list, allow_head=False),
+            web.post("/v1/tool-calls", self._answer_turn),
+            web.post("/v1/tools/{name}", self._call),
+            web.get("/v1/openapi.json", self._describe, allow_head=False),
+        ]
+
+    async def _list(self, request: web.Request) -> web.StreamResponse:
+        await self._access.agent(request)
+        with self._in_flight(1):
+            toolset = await self._toolset(request)
+        return await self._reply(request, toolset.declarations)
+
+    async def _answer_turn(self, request: web.Request) -> web.StreamResponse:
+        caller = await self._access.agent(request)
+        media = _choice(request, "media", ["true", "false"], "true") == "true"
+        with self._in_flight(1):
+            toolset = await self._toolset(request)
+        if isinstance(turn := await self._read(request), Unreadable):
+            raise Refused(400, f"The body cannot be read: {turn.reason}. Send the model's turn as JSON.")
+        try:
+            calls = toolset.calls(turn)
+        except BadTurn as bad:
+            raise Refused(400, str(bad)) from None
+        with self._in_flight(len(calls)):
+            wanted = []
+            for call in calls:
+                name, arguments = toolset.restore(call)
+                wanted.append((name, Refusal(Status.INVALID, call.problem) if call.problem else arguments))
+            answers = await run_turn(self._proxy, wanted, caller)
+        return await self._reply(request, toolset.messages(calls, [each.result for each in answers], media=media))
+
+    async def _call(self, request: web.Request) -> web.StreamResponse:
+        caller, name = await self._access.agent(request), request.match_info["name"]
+        arguments = await self._read(request)
+        if arguments is None or isinstance(arguments, Unreadable):
+            why = f"The arguments cannot be read: {arguments.reason}." if arguments else "The arguments are null."
+            arguments = Refusal(Status.INVALID, f"{why} Send one JSON object, or `{{}}` for none.")
+        with self._in_flight(1):
+            answer = await self._proxy.call(name, arguments, caller)
+        unknown = answer.status is Status.INVALID and name not in self._proxy.world.catalog.routes
+        status = HTTPStatus.NOT_FOUND if unknown else http_status(answer)
+        return await self._reply(request, answer.result, status, {STATUS_HEADER: answer.status.value})
+
+    async def _describe(self, request: web.Request) -> web.StreamResponse:
+        await self._access.agent(request)
+        with self._in_flight(1):
+            await self._proxy.started()
+        policy = self._proxy.file.policy
+        url = (policy.server.url or str(request.url.origin())).rstrip("/")
+        return await self._reply(
+            request, describe(self._proxy.tools(), url, needs_credential=policy.auth.covers_agents)
+        )
+
+    async def _toolset(self, request: web.Request) -> Toolset:
+        name = _choice(request, "format", list(FORMATS))
+        await self._proxy.started()
+        definitions = self._proxy.tools()
+        if name not in self._toolsets or self._toolsets[name][0] is not definitions:
+            self._toolsets[name] = definitions, Toolset(FORMATS[name], definitions)
+        return self._toolsets[name][1]
+
+    @contextlib.contextmanager
+    def _in_flight(self, calls: int) -> Iterator[None]:
+        if calls > (limit := self._limits.calls_in_flight):
+            raise Refused(413, f"A turn may have {limit:,} calls (limits.callsInFlight), and this has {calls:,}.")
+        if self._outflow.unread >= self._outflow.budget:
+            raise Refused(503, "Too many answers are waiting for clients to read them. Try again shortly.")
+        with contextlib.ExitStack() as stack:
+            try:
+                stack.enter_context(self._proxy.mcp.in_flight(calls))
+            except RpcError as busy:
+                raise Refused(503, str(busy)) from None
+            yield
+
+    async def _read(self, request: web.Request) -> Any:
+        return parse((await read_body(request, self._limits.message_bytes)).removeprefix(codecs.BOM_UTF8))
+
+    async def _reply(
+        self, request: web.Request, body: Any, status: int = HTTPStatus.OK, headers: Json | None = None
+    ) -> web.StreamResponse:
+        response = web.StreamResponse(status=status, headers={"Content-Type": "application/json", **(headers or {})})
+        return await self._outflow.reply(request, response, encode(body))
+
+
+def _choice(request: web.Request, name: str, choices: list[str], default: str = "") -> str:
+    if (given := request.query.get(name, default)) not in choices:
+        raise Refused(
+            400, f"Pass `{name}` in the query, as one of: {', '.join(choices)}.{did_you_mean(given, choices)}"
+        )
+    return given
