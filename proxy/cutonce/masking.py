@@ -25,6 +25,12 @@ class Mask:
             args = self._hide(args, [name] if name in args else name.split("."))
         return args
 
+    def __bool__(self) -> bool:
+        return bool(self._secrets)
+
+    def would_change(self, text: str) -> bool:
+        return any(map(text.__contains__, self._secrets))
+
     def __call__(self, value: Any) -> Any:
         if not self._secrets:
             return value

@@ -1,9 +1,12 @@
 """Counts a call and gives it its audit row."""
 
-from cutonce.answers import Answer
-from cutonce.catalog.routes import Route
+from cutonce.answers import Answer, Result, Status
+from cutonce.catalog.routes import Route, ToolRoute
+from cutonce.catalog.snapshots import snapshot
 from cutonce.engine.context import Context
 from cutonce.ledger.audit import CallRecord
+from cutonce.masking import Mask
+from cutonce.outlines import outline
 from cutonce_adapters.base import Json
 from cutonce_adapters.wire import encode
 
@@ -20,8 +23,11 @@ def record_call(
     if answer:
         world.metrics.calls(route.name if route else "unknown", risk or "unknown", answer.status.value).inc()
         world.metrics.call_seconds(risk or "unknown").observe(seconds)
+    now, audit = world.ledger.clock(), world.ledger.audit
+    # With no route, nothing says which arguments are secret.
+    kept = _arguments(context, route, args) if route and args is not None and context.policy.audit.arguments else None
     record = CallRecord(
-        at=world.ledger.clock() - seconds,
+        at=now - seconds,
         caller=context.caller.id,
         tool=name[:200],
         target=context.target,
@@ -33,12 +39,21 @@ def record_call(
         result_bytes=len(encode(answer.result)) if answer else 0,
         plan_id=answer.plan_id if answer else None,
         reason=answer.reason[:1000] if answer and answer.reason else None,
-        # With no route, nothing says which arguments are secret.
-        args=_arguments(context, route, args)
-        if route and args is not None and context.policy.audit.arguments
-        else None,
+        args=kept,
+        roles=encode(context.caller.roles).decode() if context.caller.roles else None,
+        outline=_outline(context, route, answer) if kept and answer else None,
+        catalog=audit.catalog_id(world.catalog, now, lambda: snapshot(world.catalog, Mask(world.credentials))),
     )
-    world.ledger.audit.add(record)
+    audit.add(record)
+
+
+def _outline(context: Context, route: Route | None, answer: Answer) -> str | None:
+    """Only of a backend's own result, as that is what the steps of an intent would see."""
+    if not isinstance(route, ToolRoute) or route.tool.spec.returns or answer.result.get("isError"):
+        return None
+    if answer.status is not Status.PASSED and answer.status is not Status.APPLIED:
+        return None
+    return encode(outline(Result(answer.result), context.mask, context.policy.redacted_names)).decode()
 
 
 def _arguments(context: Context, route: Route, args: Json) -> str | None:

@@ -2,13 +2,15 @@
 
 import asyncio
 import logging
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
+from sqlalchemy.ext.asyncio import AsyncConnection
 
 from cutonce.ledger.database import Database
 from cutonce.ledger.records import LedgerError
-from cutonce.ledger.tables import calls
+from cutonce.ledger.tables import calls, catalogs, storable
 from cutonce_adapters.base import Json
 from cutonce_adapters.wire import decode
 
@@ -16,6 +18,8 @@ log = logging.getLogger(__name__)
 
 _INTERVAL = 0.2
 _MAX_WAITING = 20_000
+_RENEWAL = 3600.0
+"""A catalog that is in use is written again this often, which keeps it within retention."""
 
 
 class CallRecord(NamedTuple):
@@ -35,6 +39,25 @@ class CallRecord(NamedTuple):
     reason: str | None
     args: str | None
     """Masked, as JSON."""
+    roles: str | None
+    """The caller's, as JSON."""
+    outline: str | None
+    """Of the result, as JSON."""
+    catalog: str | None
+    """The id of the catalog that the call met."""
+
+
+def _insert(placeholder: Callable[[int], str]) -> str:
+    places = ", ".join(placeholder(i + 1) for i in range(len(CallRecord._fields)))
+    return f"INSERT INTO calls ({', '.join(CallRecord._fields)}) VALUES ({places})"
+
+
+# Records go to the driver as they are. Binding each value through SQLAlchemy would cost more than the insert.
+_INSERTS = {"sqlite": _insert(lambda i: "?"), "postgresql": _insert(lambda i: f"${i}")}
+_STORE_CATALOG = sa.text(
+    "INSERT INTO catalogs (id, at, snapshot) VALUES (:id, :at, :snapshot) "
+    "ON CONFLICT (id) DO UPDATE SET at = excluded.at, snapshot = excluded.snapshot"
+).bindparams(*(sa.bindparam(column.name, type_=column.type) for column in catalogs.c))
 
 
 class AuditLog:
@@ -44,13 +67,28 @@ class AuditLog:
         self._waiting: list[CallRecord] = []
         self._wake = asyncio.Event()
         self._failing = False
+        self._catalogs: dict[str, Json] = {}
+        """Snapshots that have yet to be written, by id."""
+        self._catalog: object = None
+        self._catalog_id = ""
+        self._catalog_due = 0.0
 
     def add(self, record: CallRecord) -> None:
         if len(self._waiting) >= _MAX_WAITING:
             self.dropped += 1
-        else:
-            self._waiting.append(record)
-            self._wake.set()
+            return
+        if "\0" in f"{record.caller}{record.tool}{record.target}{record.reason}":
+            record = CallRecord(*(storable(each) if isinstance(each, str) else each for each in record))  # type: ignore[arg-type]
+        self._waiting.append(record)
+        self._wake.set()
+
+    def catalog_id(self, catalog: object, now: float, describe: Callable[[], tuple[str, Json]]) -> str:
+        """`describe` gives the id and the snapshot, and is asked only when the catalog has changed or is due."""
+        if catalog is not self._catalog or now >= self._catalog_due:
+            self._catalog_id, snapshot = describe()
+            self._catalogs[self._catalog_id] = {"id": self._catalog_id, "at": now, "snapshot": snapshot}
+            self._catalog, self._catalog_due = catalog, now + _RENEWAL
+        return self._catalog_id
 
     async def keep_flushing(self) -> None:
         while True:
@@ -64,13 +102,21 @@ class AuditLog:
         self._wake.clear()
         if not batch:
             return
+        snapshots, self._catalogs = self._catalogs, {}
+
+        async def write(connection: AsyncConnection) -> None:
+            for _, snapshot in sorted(snapshots.items()):
+                await connection.execute(_STORE_CATALOG, snapshot)
+            await connection.exec_driver_sql(_INSERTS[connection.dialect.name], batch)
+
         try:
-            await self._database.change(calls.insert(), [record._asdict() for record in batch])
+            await self._database.transact(write)
             self._failing = False
         except LedgerError as error:
             if not self._failing:
                 log.error("audit rows are waiting: %s", error)
             self._failing = True
+            self._catalogs = snapshots | self._catalogs
             later, self._waiting = self._waiting, batch
             self._wake.set()
             for record in later:
@@ -78,11 +124,13 @@ class AuditLog:
 
     async def latest(self, limit: int, **equal: Any) -> list[Json]:
         """Oldest first."""
-        query = calls.select().filter_by(**equal).order_by(calls.c.at.desc(), calls.c.id.desc()).limit(limit)
+        shown = [column for column in calls.c if column.name not in ("outline", "catalog")]
+        query = sa.select(*shown).filter_by(**equal).order_by(calls.c.at.desc(), calls.c.id.desc()).limit(limit)
         rows = await self._database.rows(query)
-        return [{**row, "args": decode(row["args"] or "null")} for row in reversed(rows)]
+        return [{**row, **{key: decode(row[key] or "null") for key in ("args", "roles")}} for row in reversed(rows)]
 
     async def drop_before(self, moment: float) -> int:
         """Drops some of the rows from before `moment`, few enough not to hold up a write."""
+        await self._database.change(catalogs.delete().where(catalogs.c.at < moment - _RENEWAL))
         old = sa.select(calls.c.id).where(calls.c.at < moment).limit(5000)
         return await self._database.change(calls.delete().where(calls.c.id.in_(old)))

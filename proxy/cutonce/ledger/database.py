@@ -1,8 +1,9 @@
 """Opening a ledger, and transactions on it."""
 
 import asyncio
+import contextlib
 import os
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -78,10 +79,22 @@ class Database:
 
         return await self.transact(work)
 
+    @contextlib.asynccontextmanager
+    async def pages(self, query: sa.Executable) -> AsyncIterator[AsyncIterator[Sequence[Any]]]:
+        """For more rows than fit in memory. On SQLite, no other query can run meanwhile."""
+        with self._translated():
+            async with self._engine.connect() as connection, connection.stream(query) as result:
+                yield result.partitions(500)
+
     async def _transact(self, work: Callable[[AsyncConnection], Awaitable[T]]) -> T:
-        try:
+        with self._translated():
             async with self._engine.begin() as connection:
                 return await work(connection)
+
+    @contextlib.contextmanager
+    def _translated(self) -> Iterator[None]:
+        try:
+            yield
         except sa.exc.IntegrityError:
             raise Conflict("The ledger already has this row.") from None
         except Exception as error:

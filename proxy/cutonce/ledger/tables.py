@@ -25,14 +25,19 @@ class Document(sa.TypeDecorator[Any]):
         return None if value is None else decode(value)
 
 
+def storable(text: str) -> str:
+    """PostgreSQL cannot store a NUL."""
+    return text.replace("\0", "\u2400")
+
+
 class Words(sa.TypeDecorator[str]):
-    """Text from outside. PostgreSQL cannot store a NUL."""
+    """Text from outside."""
 
     impl = sa.Text
     cache_ok = True
 
     def process_bind_param(self, value: str | None, dialect: Any) -> str | None:
-        return value and value.replace("\0", "\u2400")
+        return value and storable(value)
 
 
 def _choice(kind: type[StrEnum]) -> sa.Enum:
@@ -111,6 +116,17 @@ calls = sa.Table(
     sa.Column("plan_id", sa.Text),
     sa.Column("reason", Words),
     sa.Column("args", sa.Text),
+    sa.Column("roles", sa.Text),
+    sa.Column("outline", sa.Text),
+    sa.Column("catalog", sa.Text),
+)
+
+catalogs = sa.Table(
+    "catalogs",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("at", sa.Double, nullable=False),
+    sa.Column("snapshot", Document, nullable=False),
 )
 
 passes = sa.Table(

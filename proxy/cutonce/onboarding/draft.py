@@ -2,11 +2,8 @@
 
 import glob
 import json
-import re
 from collections.abc import Iterator
 from pathlib import Path
-
-import yaml
 
 from cutonce.catalog.catalog import Catalog
 from cutonce.catalog.guessing import guess
@@ -14,7 +11,7 @@ from cutonce.catalog.tools import Tool
 from cutonce.onboarding.listing import Listing
 from cutonce.onboarding.servers import Server
 from cutonce.onboarding.surveying import load_backends
-from cutonce.text import visible
+from cutonce.policy.writing import comment, scalar
 
 _PREFACE = """\
 # Each risk below is a guess from the tool's name, description, schema and hints. Read them, and correct them.
@@ -33,7 +30,6 @@ unlisted: guess
 _KEYS = ("command", "args", "env", "cwd", "url", "headers", "timeout", "pack", "prefix")
 _REMARKS = {"pack": "Ready-made rules for this server.", "prefix": "Another backend has tools of the same names."}
 _WIDEST_COLUMN = 80
-_NOT_TEXT = ("true", "false", "null", "yes", "no", "on", "off")
 
 
 def draft(listing: Listing, folder: Path) -> str:
@@ -47,7 +43,7 @@ def draft(listing: Listing, folder: Path) -> str:
         server.name: [tool for tool in catalog.tools.values() if tool.backend == server.name] for server in servers
     }
 
-    lines = [_comment(f"Written by `cutonce init` from {listing.path.name} ({listing.client.name})."), _PREFACE]
+    lines = [comment(f"Written by `cutonce init` from {listing.path.name} ({listing.client.name})."), _PREFACE]
     lines += ["# A program gets PATH, HOME and a few more variables, and its own `env`. It inherits no others."]
     lines += ["backends:", *(line for server in servers for line in _backend(server, folder))]
     lines += ["", "# The first rule that matches decides. A pack's rules come after these.", "rules:"]
@@ -58,17 +54,17 @@ def draft(listing: Listing, folder: Path) -> str:
 
 
 def _backend(server: Server, folder: Path) -> Iterator[str]:
-    yield f"  {_scalar(server.name)}:"
-    yield from (f"    {_comment(note)}" for note in server.notes)
+    yield f"  {scalar(server.name)}:"
+    yield from (f"    {comment(note)}" for note in server.notes)
     for key in filter(server.spec.__contains__, _KEYS):
         value = server.spec[key]
         if isinstance(value, dict):
             yield f"    {key}:"
-            yield from (f"      {_scalar(name)}: {_scalar(each)}" for name, each in value.items())
+            yield from (f"      {scalar(name)}: {scalar(each)}" for name, each in value.items())
         elif isinstance(value, list):
-            yield f"    {key}: [{', '.join(map(_scalar, value))}]"
+            yield f"    {key}: [{', '.join(map(scalar, value))}]"
         elif (key, value) != ("cwd", str(folder)):
-            yield f"    {key}: {_scalar(value)}" + (f"  # {_REMARKS[key]}" if key in _REMARKS else "")
+            yield f"    {key}: {scalar(value)}" + (f"  # {_REMARKS[key]}" if key in _REMARKS else "")
 
 
 def _rules(server: Server, tools: list[Tool]) -> Iterator[str]:
@@ -80,7 +76,7 @@ def _rules(server: Server, tools: list[Tool]) -> Iterator[str]:
     yield f"  # {server.name}" + (f": the {pack} pack decides. A rule here would overrule it." if pack else "")
     rows = sorted(_row(tool, pack) for tool in tools if not _is_off(server, tool.name))
     width = min(max((len(left) for _, left, _ in rows), default=0), _WIDEST_COLUMN)
-    yield from (f"  {left:{width}}  {_comment(reason)}" for _, left, reason in rows)
+    yield from (f"  {left:{width}}  {comment(reason)}" for _, left, reason in rows)
 
 
 def _row(tool: Tool, pack: str | None) -> tuple[int, str, str]:
@@ -88,7 +84,7 @@ def _row(tool: Tool, pack: str | None) -> tuple[int, str, str]:
     if rules := [rule for _, rule in tool.rulebook.rules]:
         risks = " or ".join(sorted(tool.risks)) or "denied"
         reason = next((rule.reason for rule in reversed(rules) if rule.reason), f"the {pack} pack says so")
-        return max((risk.rank for risk in tool.risks), default=3), _comment(f"  {tool.id}: {risks}"), reason
+        return max((risk.rank for risk in tool.risks), default=3), comment(f"  {tool.id}: {risks}"), reason
     risk, reason = guess(tool.definition)
     return risk.rank, f"- {{tools: {_exactly(tool.id)}, risk: {risk}}}", reason
 
@@ -105,22 +101,11 @@ def _denials(server: Server, tools: list[Tool]) -> Iterator[str]:
         yield "    reason: This tool is switched off."
     if server.only is not None:
         chosen = json.dumps([f"{server.name}.{name}" for name in server.only], ensure_ascii=False)
-        yield f"  - tools: {_scalar(f'{server.name}.*')}"
-        yield f"    when: {_scalar(f'!(tool in {chosen})')}"
+        yield f"  - tools: {scalar(f'{server.name}.*')}"
+        yield f"    when: {scalar(f'!(tool in {chosen})')}"
         yield "    reason: This tool is not among the chosen ones."
 
 
 def _exactly(tool: str) -> str:
     """A glob for this tool alone. A bare comma would be taken for a list that lacks its brackets."""
-    return _scalar(glob.escape(tool).replace(",", "[,]"))
-
-
-def _scalar(text: str) -> str:
-    if re.fullmatch(r"[A-Za-z_/][\w./-]*", text, re.ASCII) and text.lower() not in _NOT_TEXT:
-        return text
-    style = "'" if '"' in text and text.isprintable() else '"'
-    return yaml.safe_dump(text, default_style=style, allow_unicode=text.isprintable(), width=1 << 30).rstrip("\n")
-
-
-def _comment(text: str) -> str:
-    return f"# {visible(text)}"
+    return scalar(glob.escape(tool).replace(",", "[,]"))

@@ -192,6 +192,11 @@ class Policy(Model):
     limits: Limits = Field(default_factory=Limits)
     audit: Audit = Field(default_factory=Audit)
 
+    @cached_property
+    def redacted_names(self) -> frozenset[str]:
+        """The last part of every name under `redact`. A result's field of such a name may be the same secret."""
+        return frozenset(name.rpartition(".")[2] for spec in self.tools.values() for name in spec.redact)
+
     def reach(self, steps: Iterator[Step]) -> set[str]:
         """Every tool that these steps can lead to, through the tools' own plans and undos too."""
         found: set[str] = set()

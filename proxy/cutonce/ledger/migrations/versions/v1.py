@@ -42,7 +42,14 @@ def upgrade() -> None:
         sa.Column("result_bytes", sa.Integer, nullable=False),
         *(sa.Column(name, sa.Text, nullable=False) for name in ("caller", "tool", "status")),
         *(sa.Column(name, sa.Text) for name in ("target", "risk", "gate", "plan_id", "reason", "args")),
+        *(sa.Column(name, sa.Text) for name in ("roles", "outline", "catalog")),
         sa.Index("ix_calls_at", "at"),
+    )
+    op.create_table(
+        "catalogs",
+        sa.Column("id", sa.Text, primary_key=True),
+        sa.Column("at", sa.Double, nullable=False),
+        sa.Column("snapshot", sa.Text, nullable=False),
     )
     op.create_table(
         "passes",
