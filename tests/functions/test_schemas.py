@@ -57,6 +57,7 @@ AWKWARD = {
         several={"type": ["string", "object", "array"], "properties": {"a": TEXT}, "minLength": 1},
     ),
     "open": record(["ghost"], anything={}, yes=True, no=False, map={"type": "object", "additionalProperties": TEXT}),
+    "numbers": record(id={**WHOLE, "format": "int64"}, count={**WHOLE, "format": "uint64"}),
     "strings": record(link={**TEXT, "format": "uri", "x-order": 1}, word={**TEXT, "pattern": r"^\p{L}+$"}),
     "2fa-check": record(
         ["filter[id]"], **dict.fromkeys(["filter[id]", "filter_id", "$top", "per-page", "", "é", "x" * 70], TEXT)
@@ -92,7 +93,8 @@ def check(format, name, schema):
             assert bool(node.get("properties")) == (kind == "object") and ("items" in node) == (kind == "array")
             assert set(node.get("required", ())) <= set(node.get("properties", ()))
             assert all(kind == "string" and each and isinstance(each, str) for each in node.get("enum", ()))
-            assert node.get("format") in (None, "date-time")
+            formats = {"string": ["date-time"], "integer": ["int32", "int64"], "number": ["float", "double"]}
+            assert node.get("format") in (None, *formats.get(kind, ()))
 
 
 def serve(store, name, schema):
