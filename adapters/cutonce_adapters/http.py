@@ -44,14 +44,14 @@ async def send(http: aiohttp.ClientSession, method: str, url: Any, **options: An
     return reply
 
 
-async def read(reply: aiohttp.ClientResponse, limit: int) -> bytes:
+async def read(reply: aiohttp.ClientResponse, limit: int, setting: str = "(limits.messageBytes)") -> bytes:
     parts, size = [], 0
     try:
         while part := await reply.content.readany():
             parts.append(part)
             size += len(part)
             if size > limit:
-                raise Unanswered(f"its answer is over the limit of {limit:,} bytes (limits.messageBytes)")
+                raise Unanswered(f"its answer is over the limit of {limit:,} bytes {setting}")
     except aiohttp.ClientError as error:
         raise dropped(error) from None
     return b"".join(parts)

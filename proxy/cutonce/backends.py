@@ -1,6 +1,7 @@
 """From a policy's `backends` to running ones."""
 
 import asyncio
+import contextlib
 import os
 import shutil
 from collections.abc import Awaitable
@@ -46,25 +47,24 @@ class Launcher:
     """For `wrap`, whose environment the client set up for the server."""
 
     def settings(self, spec: BackendSpec, file: PolicyFile) -> object:
-        return spec.model_dump(
-            exclude={"pack", "vars", "error_when", "parallel_writes"}
-        ), file.policy.limits.message_bytes
+        own = spec.model_dump(exclude={"pack", "vars", "error_when", "parallel_writes"})
+        return own, file.policy.limits.message_bytes, spec.openapi and _last_change(_source(spec.openapi, file))
 
     def link(self, name: str, file: PolicyFile) -> Link:
         spec = file.policy.backends[name]
         limit = file.policy.limits.message_bytes
+        if spec.openapi:
+            return self._service(name, _source(spec.openapi, file), spec, file)
         dialer: Dialer
         if spec.command:
             command = self._command(spec.command, spec, file.folder)
             secrets = file.credentials.union(*(credentials_in(*pair) for pair in command.env.items()))
             dialer = ProcessDialer(command, limit, Mask(secrets))
             setting = {key: value for key, value in spec.env.items() if not CREDENTIAL_NAME.search(key)}
-            where = [command.argv, command.cwd, setting]
-            label = f"{Path(spec.command).name} in {command.cwd}"
+            identity = f"{digest([command.argv, command.cwd, setting])} {Path(spec.command).name} in {command.cwd}"
         else:
             dialer = HttpDialer(Address(str(spec.url), spec.headers), limit, Mask(file.credentials))
-            where = [str(spec.url)]
-            label = urlsplit(str(spec.url)).netloc.rpartition("@")[2]
+            identity = _identity_at(str(spec.url))
         backend = McpBackend(
             name,
             dialer,
@@ -75,7 +75,22 @@ class Launcher:
         )
         backend.prefix = spec.prefix
         backend.hides = [kind for kind in ("resources", "prompts") if not getattr(spec, kind)]
-        return Link(backend, f"{digest(where)} {label}", self.settings(spec, file))
+        return Link(backend, identity, self.settings(spec, file))
+
+    def _service(self, name: str, source: Path | str, spec: BackendSpec, file: PolicyFile) -> Link:
+        from cutonce_adapters.openapi.backend import OpenApiBackend, Service  # aiohttp is slow to load.
+
+        backend = OpenApiBackend(
+            name,
+            Service(source, spec.url, spec.headers),
+            timeout=spec.timeout,
+            limit=file.policy.limits.message_bytes,
+            scrub=Mask(file.credentials),
+        )
+        link = Link(backend, _identity_at(spec.url or ""), self.settings(spec, file))
+        # With no `url`, only the description tells where the service is.
+        backend.on_address = lambda address: setattr(link, "identity", _identity_at(address))
+        return link
 
     def _command(self, program: str, spec: BackendSpec, folder: Path) -> Command:
         base = {key: value for key, value in os.environ.items() if self.inherit_environment or key in _SAFE_BASE}
@@ -85,3 +100,17 @@ class Launcher:
         else:
             program = shutil.which(program, path=env.get("PATH")) or program
         return Command([program, *spec.args], env, os.path.normpath(folder / os.path.expanduser(spec.cwd or ".")))
+
+
+def _identity_at(url: str) -> str:
+    return f"{digest([url])} {urlsplit(url).netloc.rpartition('@')[2]}"
+
+
+def _source(written: str, file: PolicyFile) -> Path | str:
+    return written if "://" in written else file.folder / os.path.expanduser(written)
+
+
+def _last_change(source: Path | str) -> float | None:
+    with contextlib.suppress(OSError):
+        return source.stat().st_mtime if isinstance(source, Path) else None
+    return None

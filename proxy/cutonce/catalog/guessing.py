@@ -11,6 +11,7 @@ from cutonce.catalog.verbs import FACTS, OUTWARD, Effect, effect, is_also_noun, 
 from cutonce.catalog.wording import Verb
 from cutonce.policy.fields import Risk
 from cutonce_adapters.base import Json
+from cutonce_adapters.openapi import HTTP_META
 from cutonce_adapters.wire import member
 
 _LONGEST_DESCRIPTION = 2000
@@ -37,12 +38,19 @@ class _Signs:
         self.schema = member(definition, "inputSchema")
         self.read_only = hints.get("readOnlyHint")
         self.destructive = hints.get("destructiveHint")
+        self.method = member(member(definition, "_meta"), HTTP_META).get("method")
         self.named = wording.in_name(self.name)
         self.described = wording.in_description(self.description)
 
 
 def guess(definition: Json) -> Guess:
     signs = _Signs(definition)
+    if signs.method == "DELETE":
+        return Guess(Risk.DESTRUCTIVE, "it is an HTTP DELETE")
+    if signs.method in ("GET", "HEAD"):
+        if signs.named and _is_named_as_a_write(signs):
+            return Guess(Risk.DESTRUCTIVE, f"its name says `{signs.named.word}`, though it is an HTTP {signs.method}")
+        return Guess(Risk.READ, f"it is an HTTP {signs.method}")
     if why := loopholes.open_ended(signs.name, signs.description, signs.schema):
         return Guess(Risk.DESTRUCTIVE, why)
     # Some libraries leave `destructiveHint` at its default beside `readOnlyHint`, which then outranks it.
@@ -65,19 +73,22 @@ def _writes(verb: Verb | None) -> bool:
     return verb is not None and verb.effect > Effect.UNCLEAR
 
 
+def _is_named_as_a_write(signs: _Signs) -> bool:
+    if signs.named is None or not _writes(signs.named):
+        return False
+    # The word may be a noun, as in `release_list`. That takes a second sign.
+    asks = signs.words[-1] in FACTS or Effect.READS in map(effect, signs.words)
+    return signs.named.sure or sum([signs.read_only is True, asks, _reads(signs.described)]) < 2
+
+
 def _why_it_reads(signs: _Signs) -> str | None:
     named, described = signs.named, signs.described
     hinted = signs.read_only is True
-    if signs.read_only is False or (named and _writes(named) and named.sure):
+    if signs.read_only is False or _is_named_as_a_write(signs):
         return None
     if described and _writes(described):
         excused = described.word in _MEANS or not described.sure
         if not (excused and (_reads(named) or (hinted and not _writes(named)))):
-            return None
-    if named and _writes(named):
-        # The word may be a noun, as in `release_list`. That takes a second sign.
-        asks = signs.words[-1] in FACTS or Effect.READS in map(effect, signs.words)
-        if sum([hinted, asks, _reads(described)]) < 2:
             return None
     if hinted:
         return "its server marks it read-only"

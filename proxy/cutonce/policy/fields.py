@@ -181,6 +181,7 @@ HeaderValue = Annotated[
 ]
 HeaderName = Annotated[str, AfterValidator(_matching(r"[\w!#$%&'*+.^`|~-]+", "`{}` is not a header name."))]
 Url = Annotated[str, AfterValidator(_url)]
+FileOrUrl = Annotated[str, Field(min_length=1), AfterValidator(lambda text: _url(text) if "://" in text else text)]
 Count = Annotated[int, Field(gt=0)]
 Wait = Annotated[float, PlainValidator(duration), _DURATION]
 Duration = Annotated[float, PlainValidator(_positive_duration), _DURATION]

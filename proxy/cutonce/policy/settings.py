@@ -9,6 +9,7 @@ from cutonce.policy.fields import (
     Data,
     Duration,
     Expr,
+    FileOrUrl,
     Gate,
     GateName,
     HeaderName,
@@ -23,15 +24,23 @@ from cutonce.policy.fields import (
 
 Revision = Literal["2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25", "2026-07-28"]
 
+_FOREIGN_KEYS = {
+    "command": {"url", "openapi", "headers"},
+    "openapi": {"args", "env", "cwd", "revision", "resources", "prompts"},
+    "url": {"args", "env", "cwd"},
+}
+"""By the key that makes a backend's kind."""
+
 
 class BackendSpec(Model):
-    """Where tools really run: a `command` to start, or a `url`."""
+    """Where tools really run: an MCP server's `command` or `url`, or a service's `openapi` description."""
 
     command: str | None = Field(None, description="The program that serves MCP on stdio.", min_length=1)
     args: list[Text] = []
     env: dict[str, Text] = Field({}, description="Added to a small safe base, not to the proxy's environment.")
     cwd: str | None = None
-    url: Url | None = None
+    url: Url | None = Field(None, description="An MCP endpoint. With `openapi`, what goes before each path.")
+    openapi: FileOrUrl | None = Field(None, description="An OpenAPI or Swagger description: a file or a URL.")
     headers: dict[HeaderName, HeaderValue] = {}
     revision: Revision | None = Field(None, description="Holds the backend to one revision of MCP.")
     pack: str | None = Field(None, description="A ready policy for this server, by name or path.")
@@ -45,11 +54,11 @@ class BackendSpec(Model):
 
     @model_validator(mode="after")
     def _is_one_kind(self) -> Self:
-        if (self.command is None) == (self.url is None):
-            raise ValueError("A backend needs either `command` or `url`.")
-        misplaced = self.model_fields_set & ({"headers"} if self.command else {"args", "env", "cwd"})
-        if misplaced:
-            raise ValueError(f"`{min(misplaced)}` does not go with `{'command' if self.command else 'url'}`.")
+        kind = next((kind for kind in _FOREIGN_KEYS if getattr(self, kind)), None)
+        if kind is None:
+            raise ValueError("A backend needs `command`, `url` or `openapi`.")
+        if misplaced := [key for key in _FOREIGN_KEYS[kind] & self.model_fields_set if getattr(self, key) is not None]:
+            raise ValueError(f"`{min(misplaced)}` does not go with `{kind}`.")
         return self
 
 

@@ -1,0 +1,94 @@
+"""A parsed description: its version, its servers, and what its references point to."""
+
+import re
+from typing import Any
+from urllib.parse import unquote
+
+from cutonce_adapters.base import Json
+from cutonce_adapters.wire import member
+
+VARIABLE = re.compile(r"\{([^{}]*)\}")
+MAX_EFFORT = 100_000_000
+"""References let a small file describe huge tools. Effort is counted in about the bytes that they would take."""
+STEP = 50
+"""The effort of visiting one object."""
+_MOST_SERVERS = 50
+
+
+class Unsupported(Exception):
+    """An operation cannot become a tool. The text is a sentence that says why."""
+
+
+class Description:
+    """Creating one raises ValueError if the document is of no known version."""
+
+    def __init__(self, root: Any) -> None:
+        if not isinstance(root, dict) or not (version := root.get("openapi") or root.get("swagger")):
+            raise ValueError("it has no `openapi` or `swagger` key. Give the JSON or YAML file, not a page about it")
+        if not re.match(r"(2|2\.0|3|3\.[01](\..*)?)$", str(version)):
+            raise ValueError(f"its version is `{str(version)[:20]}`. OpenAPI 3.0 and 3.1 and Swagger 2.0 are supported")
+        self.root: Json = root
+        self.is_swagger = str(version).startswith("2")
+        self._effort = 0
+
+    def servers(self, scheme: str) -> list[str]:
+        """Where it says the service is, perhaps relative to itself. `scheme` is preferred where there is a choice."""
+        if not self.is_swagger:
+            return servers_of(self.root)
+        path, host = "/" + words(self.root, "basePath").lstrip("/"), words(self.root, "host")
+        schemes = listed(self.root, "schemes") or [scheme]
+        return [f"{scheme if scheme in schemes else schemes[0]}://{host}{path}" if host else path]
+
+    def spend(self, effort: int) -> None:
+        self._effort += effort
+        if self._effort > MAX_EFFORT:
+            raise Unsupported("The description expands to too much. Remove the operations that you do not need.")
+
+    def target(self, ref: str) -> Any:
+        self.spend(STEP + len(ref))
+        if not ref.startswith("#"):
+            raise Unsupported(f"It refers to `{ref[:200]}` in another document, which is never fetched. Bundle them.")
+        anchor, *keys = unquote(ref[1:]).split("/")
+        node: Any = None if anchor else self.root
+        for key in keys:
+            if isinstance(node, list) and re.fullmatch(r"[0-9]{1,9}", key) and int(key) < len(node):
+                node = node[int(key)]
+            else:
+                node = node.get(key.replace("~1", "/").replace("~0", "~")) if isinstance(node, dict) else None
+        if not isinstance(node, dict | bool):
+            raise Unsupported(f"It refers to `{ref[:200]}`, which the description does not define.")
+        return node
+
+    def resolve(self, node: Any) -> Json:
+        """A path item, a parameter or a body, wherever it is defined. Keys beside a `$ref` win."""
+        merged: Json = {}
+        seen = set()
+        while isinstance(node, dict):
+            self.spend(STEP + len(node) + len(merged))
+            merged = node | merged
+            if not isinstance(ref := merged.pop("$ref", None), str):
+                return merged
+            if ref in seen:
+                raise Unsupported(f"`{ref[:200]}` refers only to itself.")
+            seen.add(ref)
+            node = self.target(ref)
+        raise Unsupported("A part of it that must be an object is not one.")
+
+
+def servers_of(node: Json) -> list[str]:
+    return [_filled(server) for server in listed(node, "servers")[:_MOST_SERVERS] if words(server, "url")]
+
+
+def _filled(server: Json) -> str:
+    variables = member(server, "variables")
+    return VARIABLE.sub(
+        lambda found: str(member(variables, found[1]).get("default", found[0]))[:200], server["url"][:2000]
+    )
+
+
+def listed(parent: Json, key: str) -> list[Any]:
+    return value if isinstance(value := parent.get(key), list) else []
+
+
+def words(parent: Any, key: str) -> str:
+    return value if isinstance(parent, dict) and isinstance(value := parent.get(key), str) else ""

@@ -1,0 +1,76 @@
+"""The keywords that constrain one value, from any dialect and any author, as JSON Schema 2020-12 takes them.
+
+A keyword that is malformed or not known here is left out. That only lets more through, and the service checks too.
+"""
+
+import functools
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import jsonschema_rs
+
+from cutonce_adapters.base import Json
+from cutonce_adapters.wire import to_text
+
+LONGEST_DESCRIPTION = 1000
+
+_TYPES = ("string", "number", "integer", "boolean", "array", "object", "null")
+
+
+def _is_number(value: Any) -> bool:
+    return type(value) in (int, float) and abs(value) < 2**63
+
+
+def _is_count(value: Any) -> bool:
+    return _is_number(value) and isinstance(value, int) and value >= 0
+
+
+def _is_text(value: Any) -> bool:
+    return isinstance(value, str)
+
+
+@functools.lru_cache(maxsize=1024)
+def _compiles(pattern: str) -> bool:
+    try:
+        jsonschema_rs.validator_for({"pattern": pattern})
+    except ValueError:
+        return False
+    return True
+
+
+_SOUND: dict[str, Callable[[Any], bool]] = {
+    "description": _is_text,
+    "format": _is_text,
+    "enum": lambda value: isinstance(value, list) and bool(value),
+    "default": lambda value: value is not None,
+    "pattern": lambda value: _is_text(value) and len(value) < 1000 and _compiles(value),
+    "uniqueItems": lambda value: value is True,
+    **dict.fromkeys(["minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"], _is_number),
+    **dict.fromkeys(["minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties"], _is_count),
+}
+
+
+def constraints(written: Mapping[str, Any]) -> Json:
+    declared = written.get("type") or ("object" if "properties" in written else "array" if "items" in written else [])
+    types = [each for each in _TYPES if each in (declared if isinstance(declared, list) else [declared])]
+    kept = {key: written[key] for key, sound in _SOUND.items() if key in written and sound(written[key])}
+    if declared == "file" or written.get("contentMediaType") == "application/octet-stream":
+        types, kept["format"] = ["string"], "binary"
+    if "const" in written:
+        kept["enum"] = [written["const"]]
+    if "description" in kept:
+        kept["description"] = kept["description"][:LONGEST_DESCRIPTION]
+    if isinstance(written.get("example"), str):
+        kept["examples"] = [written["example"][:LONGEST_DESCRIPTION]]
+    for bound, exclusive in (("minimum", "exclusiveMinimum"), ("maximum", "exclusiveMaximum")):
+        if written.get(exclusive) is True and bound in kept:
+            kept[exclusive] = kept.pop(bound)
+    # Two common slips, which no value could satisfy: numbers left unquoted, and the items' choices put on the list.
+    if "enum" in kept and types == ["string"]:
+        kept["enum"] = [each if each is None else to_text(each) for each in kept["enum"]]
+    if "enum" in kept and types == ["array"] and not isinstance(kept["enum"][0], list):
+        del kept["enum"]
+    if written.get("nullable") is True or written.get("x-nullable") is True:
+        types += ["null"] if types and "null" not in types else []
+        kept |= {"enum": [*kept["enum"], None]} if None not in kept.get("enum", [None]) else {}
+    return {"type": types if types[1:] else types[0], **kept} if types else kept

@@ -1,0 +1,166 @@
+"""Turns each operation of a description into a tool, or says why it cannot be one."""
+
+import hashlib
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from cutonce_adapters.base import Json
+from cutonce_adapters.openapi import HTTP_META, fields, swagger
+from cutonce_adapters.openapi.bundling import bundle
+from cutonce_adapters.openapi.description import STEP, VARIABLE, Description, Unsupported, listed, servers_of, words
+from cutonce_adapters.openapi.fields import Body, Configured, Input
+from cutonce_adapters.openapi.keywords import LONGEST_DESCRIPTION
+from cutonce_adapters.openapi.paths import Paths
+from cutonce_adapters.openapi.schemas import Schemas
+from cutonce_adapters.openapi.styles import Field
+from cutonce_adapters.wire import member
+
+MAX_OPERATIONS = 20_000
+
+_HINTS: dict[str, Json] = {
+    "GET": {"readOnlyHint": True},
+    "HEAD": {"readOnlyHint": True},
+    "DELETE": {"readOnlyHint": False, "destructiveHint": True},
+    "PUT": {"readOnlyHint": False},
+    "PATCH": {"readOnlyHint": False},
+    "POST": {},
+    "OPTIONS": {},
+    "TRACE": {},
+}
+
+
+@dataclass(frozen=True)
+class Operation:
+    method: str
+    path: str
+    fields: dict[str, Field]
+    """By the name of the argument."""
+    body: Body | None
+    definition: Json
+
+
+class _Entry(NamedTuple):
+    method: str
+    path: str
+    item: Json
+    """What all operations on the path share."""
+    written: Json
+
+    @property
+    def name(self) -> str:
+        derived = "_".join([self.method.lower(), *re.findall(r"\w+", self.path[:200])])
+        return words(self.written, "operationId")[:200] or derived
+
+
+class Operations:
+    """Creating one raises ValueError if the description has no operations, or too many."""
+
+    def __init__(self, description: Description, configured: Configured) -> None:
+        self.usable: dict[str, Operation] = {}
+        self.withheld: dict[str, str] = {}
+        self._description = description
+        self._configured = configured
+        self._schemas = Schemas(description)
+        self._servers = {each.rstrip("/") for each in description.servers("https")}
+        entries = list(self._entries())
+        if not (entries or self.withheld):
+            raise ValueError("it has no operations under `paths`")
+        self.paths = Paths((entry.method, entry.path) for entry in entries)
+        wanted = Counter(entry.name for entry in entries)
+        for entry in entries:
+            # None of them keeps a shared name, or the order in the file would decide which one a rule is about.
+            digest = hashlib.sha256(f"{entry.method} {entry.path}".encode()).hexdigest()[:8]
+            name = entry.name if wanted[entry.name] == 1 else f"{entry.name}_{digest}"
+            try:
+                self.usable[name] = self._operation(name, entry)
+            except Unsupported as reason:
+                self.withheld[name] = str(reason)
+
+    def _entries(self) -> Iterator[_Entry]:
+        count = 0
+        for path, written in member(self._description.root, "paths").items():
+            try:
+                item = {} if path.startswith("x-") else self._description.resolve(written)
+            except Unsupported as reason:
+                item, self.withheld[path[:200]] = {}, str(reason)
+            methods = [key for key, value in item.items() if key.upper() in _HINTS and isinstance(value, dict)]
+            if (count := count + max(len(methods), 1)) > MAX_OPERATIONS:
+                raise ValueError(f"it has more than {MAX_OPERATIONS:,} operations. Remove those that you do not need")
+            yield from (_Entry(method.upper(), path, item, item[method]) for method in methods)
+
+    def _operation(self, name: str, entry: _Entry) -> Operation:
+        self._check_address(entry)
+        parameters, written_body = self._parameters(entry)
+        inputs = [
+            fields.from_parameter(self._schemas, each)
+            for each in parameters
+            if not self._configured.covers(each["in"], each["name"])
+        ]
+        body = None
+        if written_body and member(written_body, "content"):
+            body, members = fields.from_body(self._schemas, written_body)
+            inputs += members
+        arguments = fields.named(inputs)
+        definition = {
+            "name": name,
+            "description": _summary(entry),
+            "inputSchema": self._input_schema(arguments, body),
+            "annotations": _HINTS[entry.method],
+            "_meta": {HTTP_META: {"method": entry.method, "path": entry.path}},
+        }
+        return Operation(entry.method, entry.path, {k: v.field for k, v in arguments.items()}, body, definition)
+
+    def _check_address(self, entry: _Entry) -> None:
+        if entry.method == "TRACE":
+            raise Unsupported("A TRACE would show the configured headers to the caller.")
+        if not re.fullmatch(r"/[^?#]{0,2000}", entry.path):
+            raise Unsupported("Its path must start with `/`, and have no `?` or `#`.")
+        self._description.spend(STEP + len(entry.path))
+        own = servers_of(entry.written) or servers_of(entry.item)
+        self._description.spend(STEP * sum(map(len, own)))
+        if own and self._servers and self._servers.isdisjoint(each.rstrip("/") for each in own):
+            raise Unsupported(f"It has a server of its own, `{own[0][:200]}`, and calls go to one address only.")
+
+    def _parameters(self, entry: _Entry) -> tuple[list[Json], Json | None]:
+        """The parameters and the request body, as OpenAPI 3 has them."""
+        description, variables = self._description, VARIABLE.findall(entry.path)
+        # Some authors leave out a path's parameter, or keep one that the path has lost.
+        found = {("path", name): {"in": "path", "name": name, "schema": {"type": "string"}} for name in variables}
+        for each in map(description.resolve, listed(entry.item, "parameters") + listed(entry.written, "parameters")):
+            if not all(key := (words(each, "in"), words(each, "name"))):
+                raise Unsupported("One of its parameters has no `name` or no `in`.")
+            if key[0] != "path" or key in found:
+                found[key] = each
+        if description.is_swagger:
+            consumes = listed(entry.written, "consumes") or listed(description.root, "consumes")
+            return swagger.upgrade(list(found.values()), [each for each in consumes[:50] if isinstance(each, str)])
+        body = entry.written.get("requestBody")
+        return list(found.values()), description.resolve(body) if body else None
+
+    def _input_schema(self, arguments: dict[str, Input], body: Body | None) -> Json:
+        properties, definitions = bundle(self._description, {name: each.schema for name, each in arguments.items()})
+        required = [name for name, each in arguments.items() if each.required]
+        for name, each in arguments.items():
+            said = each.description[:LONGEST_DESCRIPTION]
+            self._description.spend(STEP + len(said))
+            properties[name] |= {"description": said} if said else {}
+        # Services ignore what they do not know, so a misspelt filter would be no filter.
+        schema: Json = {"type": "object", "properties": properties, "additionalProperties": False}
+        members = [] if body is None or body.required else [k for k, v in arguments.items() if v.field.place == "body"]
+        if needed := [name for name in members if arguments[name].required]:
+            self._description.spend(len(members) * len(str(needed)))
+            required = [name for name in required if name not in needed]
+            schema["dependentRequired"] = dict.fromkeys(members, needed)
+            for name in needed:
+                said = properties[name].get("description", "")
+                properties[name]["description"] = f"Required, unless no body is sent. {said}".strip()
+        return schema | {key: value for key, value in (("required", required), ("$defs", definitions)) if value}
+
+
+def _summary(entry: _Entry) -> str:
+    texts = dict.fromkeys(words(entry.written, key)[:LONGEST_DESCRIPTION].strip() for key in ("summary", "description"))
+    said = "\n\n".join(filter(None, texts)) or f"HTTP {entry.method} {entry.path}"
+    return f"{said}\n\nDeprecated." if entry.written.get("deprecated") is True else said

@@ -1,0 +1,116 @@
+"""From a call's arguments to an HTTP request. Every argument is sent where it belongs, or nothing is sent."""
+
+import re
+import secrets
+from collections.abc import Collection
+from typing import Any, NamedTuple
+
+from yarl import URL
+
+from cutonce_adapters.base import Json, NotSent
+from cutonce_adapters.openapi.fields import METHOD_OVERRIDE, WHOLE_BODY, Body, is_json
+from cutonce_adapters.openapi.operations import Operation
+from cutonce_adapters.openapi.paths import Paths
+from cutonce_adapters.openapi.styles import Escape, Field, Unsendable, as_pairs, as_text, percent
+from cutonce_adapters.openapi.swagger import FORM, MULTIPART
+from cutonce_adapters.wire import encode, to_text
+
+
+class Request(NamedTuple):
+    url: URL
+    headers: dict[str, str]
+    data: bytes | None
+
+
+def build(base: URL, paths: Paths, operation: Operation, args: Json) -> Request:
+    """Raises `NotSent` for arguments that cannot be sent as they were meant."""
+    texts: dict[str, dict[str, str]] = {"path": {}, "header": {}}
+    pairs: dict[str, list[str]] = {"query": [base.raw_query_string] if base.query else [], "cookie": []}
+    members: Json = {}
+    for name, value in args.items():
+        if (field := operation.fields.get(name)) is None:
+            raise NotSent(f"`{name[:100]}` is not an argument")
+        try:
+            if field.place == "body":
+                members[field.name] = value
+            elif value is None and field.place != "path" and operation.method in ("GET", "HEAD"):
+                continue  # FastAPI, for one, declares that every optional parameter can be null.
+            elif field.place in texts:
+                texts[field.place][field.name] = as_text(field, value, percent if field.place == "path" else _one_line)
+            else:
+                taken = [*base.query, *(each.name for each in operation.fields.values() if each.place == field.place)]
+                pairs[field.place] += [f"{percent(k)}={v}" for k, v in _own_pairs(field, value, percent, taken)]
+        except Unsendable as error:
+            raise NotSent(f"`{name}` {error}") from None
+    if missing := [name for name, each in operation.fields.items() if each.place == "path" and name not in args]:
+        raise NotSent(f"`{missing[0]}` is required")
+    url = URL.build(
+        scheme=base.scheme,
+        authority=base.raw_authority,
+        path=base.raw_path.rstrip("/") + paths.fill(operation.method, operation.path, texts["path"]),
+        query_string="&".join(pairs["query"]),
+        encoded=True,
+    )
+    headers = texts["header"] | ({"Cookie": "; ".join(pairs["cookie"])} if pairs["cookie"] else {})
+    if operation.body is None or not (members or operation.body.required):
+        return Request(url, headers, None)
+    whole = members.get(WHOLE_BODY.name) if WHOLE_BODY in operation.fields.values() else members
+    media_type, data = _encoded(operation.body, whole)
+    return Request(url, headers | {"Content-Type": media_type}, data)
+
+
+def _one_line(text: str) -> str:
+    if re.search(r"[\x00-\x08\x0a-\x1f\x7f]", text):
+        raise Unsendable("goes into a header, so it must be one line of text")
+    return text
+
+
+def _own_pairs(field: Field, value: Any, escape: Escape, taken: Collection[str]) -> list[tuple[str, str]]:
+    """An exploded object brings names of its own, which must not pose as another field."""
+    pairs = as_pairs(field, value, escape)
+    others = {name.lower() for name in (*taken, METHOD_OVERRIDE) if name != field.name}
+    for name, _ in pairs:
+        if name != field.name and others.intersection([name.lower(), name.lower().partition("[")[0]]):
+            raise Unsendable(f"would set `{name[:100]}`, which is not its to set")
+    return pairs
+
+
+def _encoded(body: Body, value: Any) -> tuple[str, bytes]:
+    if is_json(body.media_type):
+        return body.media_type, encode(value)
+    if body.media_type == FORM:
+        return FORM, "&".join(f"{percent(name)}={text}" for name, text in _form(body, value, percent)).encode()
+    if body.media_type != MULTIPART:
+        return f"{body.media_type}; charset=utf-8", to_text(value).encode()
+    boundary = secrets.token_hex(16)
+    parts = [
+        f'--{boundary}\r\nContent-Disposition: form-data; name="{_quoted(name)}"\r\n\r\n{text}\r\n'
+        for name, text in _form(body, value, str)
+    ]
+    return f"{MULTIPART}; boundary={boundary}", f"{''.join(parts)}--{boundary}--\r\n".encode()
+
+
+def _quoted(name: str) -> str:
+    return re.sub(r'["\\\x00-\x1f]', lambda found: percent(found[0]), name)
+
+
+def _form(body: Body, members: Any, escape: Escape) -> list[tuple[str, str]]:
+    if not isinstance(members, dict):
+        raise NotSent("`body` is sent as a form, so it must be an object")
+    if METHOD_OVERRIDE in members:
+        raise NotSent(f"`{METHOD_OVERRIDE}` would change the request's method")
+    pairs = []
+    for name, value in members.items():
+        try:
+            if field := body.encodings.get(name):
+                pairs += _own_pairs(field, value, escape, [*members, *body.encodings])
+            else:  # By default a list repeats its name, and an object is JSON.
+                items = [_flat(each) for each in value] if isinstance(value, list) else _flat(value)
+                pairs += as_pairs(Field(name, "body"), items, escape)
+        except Unsendable as error:
+            raise NotSent(f"`{name[:100]}` {error}") from None
+    return pairs
+
+
+def _flat(value: Any) -> Any:
+    return to_text(value) if isinstance(value, dict | list) else value

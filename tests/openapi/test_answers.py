@@ -1,0 +1,106 @@
+"""What the agent is told of each way in which a service answers, or does not."""
+
+import asyncio
+import base64
+
+import pytest
+from aiohttp import web
+
+from tests.support.programs import free_port
+from tests.support.service import operation
+
+PATHS = {"/x": {"get": operation(name="read"), "head": operation(name="peek"), "delete": operation(name="write")}}
+SECRET = {"Authorization": "Bearer hunter2-hunter2"}
+OPEN = "gates: {destructive: allow}"
+
+
+def text(said, **more):
+    return {"content": [{"type": "text", "text": said}], **more}
+
+
+async def test_a_success_comes_as_its_kind(api, service):
+    g = await api(PATHS)
+    blob = {"uri": f"{service.url}/x", "mimeType": "application/pdf", "blob": base64.b64encode(b"\xff").decode()}
+    for response, expected in [
+        ({"body": b'\xef\xbb\xbf{"a": 1}', "content_type": "application/json"}, text('{"a": 1}')),
+        ({"body": b"caf\xe9", "content_type": "text/plain", "charset": "latin-1"}, text("café")),
+        ({"body": b""}, text("")),
+        ({"status": 201, "headers": {"Location": "/x/1"}}, text("HTTP 201 Created\nLocation: /x/1")),
+        ({"body": b"\xff", "content_type": "application/pdf"}, {"content": [{"type": "resource", "resource": blob}]}),
+        (
+            {"body": b"\xff", "content_type": "image/png"},
+            {"content": [{"type": "image", "data": "/w==", "mimeType": "image/png"}]},
+        ),
+    ]:
+        service.answer(**response)
+        assert await g.result("read") == expected
+    assert await g.result("peek") == text("HTTP 200 OK")
+
+
+async def test_a_4xx_is_a_tool_error_with_the_body(api, service):
+    g = await api(PATHS)
+    service.answer(status=409, text='{"message": "in use"}')
+    expected = text('HTTP 409 Conflict: {"message": "in use"}', isError=True)
+    assert [await g.result("read"), await g.result("write")] == [expected] * 2
+
+
+def status(code):
+    async def script(request):
+        return web.Response(status=code, text="oops", headers={"Location": "/x"})
+
+    return script
+
+
+async def hang(request):
+    await asyncio.Event().wait()
+
+
+async def drop(request):
+    request.transport.close()
+    await hang(request)
+
+
+async def flood(request):
+    reply = web.Response(text="x" * 100_000)
+    reply.enable_compression()
+    return reply
+
+
+@pytest.mark.parametrize("script", [status(500), status(503), status(408), status(303), hang, drop, flood])
+async def test_with_no_clear_answer_a_write_is_unknown_and_a_read_has_failed(api, service, script):
+    g = await api(PATHS, f"{OPEN}\nlimits: {{messageBytes: 50000}}", timeout="500ms" if script is hang else "30s")
+    service.script = script
+    assert (await g.call("write"))["status"] == "needs_attention"
+    assert service.lines == ["DELETE /x"]
+    assert (await g.call("read"))["status"] == "failed"
+
+
+async def test_a_write_that_cannot_connect_has_failed(api):
+    g = await api(PATHS, url=f"http://127.0.0.1:{free_port()}")
+    answer = await g.call("write")
+    assert (answer["status"], "was not sent: cannot connect" in answer["reason"]) == ("failed", True)
+
+
+async def test_a_redirect_is_followed_only_within_the_origin(api, service, record):
+    g, elsewhere = await api(PATHS, headers=SECRET), await record()
+    service.answer(status=307, headers={"Location": f"{elsewhere.url}/x"})
+    refused = text(f"HTTP 307 Temporary Redirect: a redirect to {elsewhere.url}/x, which is not followed", isError=True)
+    assert [await g.result("read"), await g.result("write")] == [refused] * 2
+    assert elsewhere.lines == []
+
+    async def moved(request):
+        return web.Response(status=301, headers={"Location": "/y"}) if request.path == "/x" else web.json_response(1)
+
+    service.script = moved
+    assert await g.call("read") == 1
+    assert service.requests[-1].headers["Authorization"] == SECRET["Authorization"]
+
+
+@pytest.mark.parametrize("code", [401, 500])
+async def test_a_credential_that_the_service_quotes_is_not_shown_logged_or_stored(api, service, caplog, tmp_path, code):
+    g = await api(PATHS, headers=SECRET)
+    service.answer(status=code, text=f"bad {SECRET['Authorization']}")
+    said = str([await g.result("read"), await g.result("write"), await g.log()])
+    assert "bad [redacted]" in said
+    assert "hunter2" not in said + caplog.text
+    assert not any(b"hunter2" in path.read_bytes() for path in tmp_path.glob("ledger.db*"))
