@@ -26,7 +26,7 @@ class Tasks:
 
     async def shield(self, work: Coroutine[Any, Any, T]) -> T:
         """Awaits work that goes on to its end even if the caller is cancelled."""
-        return await asyncio.shield(self._track(work))
+        return await outlasting(self._track(work))
 
     async def drain(self, timeout: float | None) -> None:
         if self._running:
@@ -42,6 +42,20 @@ class Tasks:
         self._running.add(task)
         task.add_done_callback(self._running.discard)
         return task
+
+
+async def outlasting(work: asyncio.Future[T]) -> T:
+    """As `asyncio.shield`, except that an error which the caller has left before is not logged as a crash."""
+    try:
+        return await asyncio.shield(work)
+    except asyncio.CancelledError:
+        work.add_done_callback(_note_failure)
+        raise
+
+
+def _note_failure(work: asyncio.Future[Any]) -> None:
+    if not work.cancelled() and work.exception():
+        log.debug("work failed after its caller had left", exc_info=work.exception())
 
 
 def _log_failure(task: asyncio.Task[Any]) -> None:

@@ -39,7 +39,7 @@ class TestFailClosed:
     @pytest.mark.parametrize("table", ["plans", "steps"])
     async def test_no_write_is_sent_if_the_ledger_errs(self, store, guard, table):
         proxy = await guard(STORE, "gates: {reversible: allow}")
-        await asyncio.to_thread(break_ledger, table)  # The proxy may be in a transaction that needs this loop.
+        await asyncio.to_thread(break_ledger, table)
         assert (await proxy.call("put", key="a", value=9))["status"] == "failed"
         assert store.calls == []
         assert await proxy.call("get", key="a") == {"value": 1}

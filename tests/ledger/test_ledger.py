@@ -10,7 +10,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from cutonce.errors import NotPossible, UserError
-from cutonce.ledger import tables
+from cutonce.ledger import formats, tables
 from cutonce.ledger.audit import CallRecord
 from cutonce.ledger.journal import LeaseLost
 from cutonce.ledger.ledger import Ledger
@@ -48,7 +48,14 @@ async def test_the_migrations_build_the_schema_that_the_code_uses(ledger):
         context = MigrationContext.configure(connection, opts={"version_table": "ledger_version"})
         return compare_metadata(context, tables.metadata), context.get_current_revision()
 
-    assert await ledger.database.transact(lambda each: each.run_sync(differences)) == ([], tables.VERSION)
+    def rebuild(connection):
+        tables.metadata.drop_all(connection)
+        connection.exec_driver_sql("DELETE FROM ledger_version")
+        formats.migrate(connection)
+
+    assert await ledger.database.transact(differences) == ([], tables.VERSION)
+    await ledger.database.transact(rebuild)
+    assert await ledger.database.transact(differences) == ([], tables.VERSION)
 
 
 async def test_processes_can_create_one_ledger_at_the_same_time(either_ledger):

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
-from sqlalchemy.ext.asyncio import AsyncConnection
 
 from cutonce.ledger.database import Database
 from cutonce.ledger.records import LedgerError
@@ -104,10 +103,10 @@ class AuditLog:
             return
         snapshots, self._catalogs = self._catalogs, {}
 
-        async def write(connection: AsyncConnection) -> None:
+        def write(connection: sa.Connection) -> None:
             for _, snapshot in sorted(snapshots.items()):
-                await connection.execute(_STORE_CATALOG, snapshot)
-            await connection.exec_driver_sql(_INSERTS[connection.dialect.name], batch)
+                connection.execute(_STORE_CATALOG, snapshot)
+            connection.exec_driver_sql(_INSERTS[connection.dialect.name], batch)
 
         try:
             await self._database.transact(write)

@@ -7,7 +7,6 @@ from collections.abc import AsyncIterator, Callable
 from typing import Any
 
 import sqlalchemy as sa
-from sqlalchemy.ext.asyncio import AsyncConnection
 
 from cutonce.ledger.database import Database
 from cutonce.ledger.records import LedgerError, State, StepRecord, StepState
@@ -79,13 +78,13 @@ class Journal:
     async def _write(self, statement: sa.Executable | None, parameters: Any) -> None:
         """Renews the lease and writes in one transaction, so that a former owner can write nothing."""
 
-        async def work(connection: AsyncConnection) -> float:
+        def work(connection: sa.Connection) -> float:
             until = self._clock() + self._lease
             renewal = {"plan": self.plan_id, "holder": self.owner, "lease_until": until}
-            if (await connection.execute(_RENEW, renewal)).rowcount != 1:
+            if connection.execute(_RENEW, renewal).rowcount != 1:
                 raise LeaseLost
             if statement is not None:
-                await connection.execute(statement, parameters)
+                connection.execute(statement, parameters)
             return until
 
         self._held_until = await self._database.transact(work)

@@ -1,11 +1,11 @@
 """Plans, and their moves from state to state."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
-from sqlalchemy.ext.asyncio import AsyncConnection
 
 from cutonce.errors import NotPossible
 from cutonce.ledger.database import Conflict, Database
@@ -17,10 +17,11 @@ _WHOLE = sa.select(plans, *(column for column in contents.c if column.name != "p
 _BY_ID = _WHOLE.where(plans.c.id == sa.bindparam("id"))
 _BY_LIVE_KEY = _WHOLE.where(plans.c.live_key == sa.bindparam("key"))
 _COUNT_OPEN = sa.select(sa.func.count()).where(
-    plans.c.state.in_(OPEN),
+    sa.or_(*(plans.c.state == state for state in OPEN)),
     plans.c.caller == sa.bindparam("caller"),
     plans.c.expires_at > sa.bindparam("now"),
 )
+_STORE_ANSWER = contents.update().where(contents.c.plan_id == sa.bindparam("plan"))
 _STILL_LIVE = (State.APPROVED, State.RUNNING, State.REJECTED)
 
 Scopes = Sequence[dict[str, str]] | None
@@ -106,11 +107,11 @@ class Plans:
         """False if another plan already speaks for the same call, or undoes the same run."""
         values = {field.name: getattr(record, field.name) for field in dataclasses.fields(record)}
 
-        async def work(connection: AsyncConnection) -> None:
-            await connection.execute(plans.insert(), {key: values.pop(key) for key in plans.c.keys()})  # noqa: SIM118
-            await connection.execute(contents.insert(), {"plan_id": record.id, **values})
+        def work(connection: sa.Connection) -> None:
+            connection.execute(plans.insert(), {key: values.pop(key) for key in plans.c.keys()})  # noqa: SIM118
+            connection.execute(contents.insert(), {"plan_id": record.id, **values})
             if most_pending is not None:
-                pending = await connection.scalar(_COUNT_OPEN, {"caller": record.caller, "now": self._clock()})
+                pending = connection.scalar(_COUNT_OPEN, {"caller": record.caller, "now": self._clock()})
                 if pending and pending > most_pending:
                     raise TooManyPending
 
@@ -125,25 +126,17 @@ class Plans:
     ) -> bool:
         """Makes a transition if the plan's state allows it, and says whether it did."""
         now = self._clock()
-        sources = [state for state, targets in TRANSITIONS.items() if to in targets]
-        update = plans.update().where(plans.c.id == plan_id, sa.or_(*(plans.c.state == state for state in sources)))
-        if to in _STILL_LIVE:
-            update = update.where(plans.c.expires_at > now)
-        else:
+        values |= {"state": to, "plan": plan_id, "now": now, "holder": by_owner}
+        if to not in _STILL_LIVE:
             values |= {"live_key": None, "finished_at": now}
-        if to is State.RUNNING:
-            update = update.where((plans.c.state == State.APPROVED) | (plans.c.gate != Gate.APPROVE))
-        if to is State.EXPIRED:
-            update = update.where(plans.c.expires_at <= now)
         if to in (State.FAILED, State.ROLLED_BACK):
             values["undoes"] = None  # Nothing was undone, so another attempt may follow.
-        if by_owner:
-            update = update.where(plans.c.owner == by_owner)
+        update = _transition(to, by_owner is not None)
 
-        async def work(connection: AsyncConnection) -> bool:
-            moved = (await connection.execute(update, {"state": to, **values})).rowcount == 1
+        def work(connection: sa.Connection) -> bool:
+            moved = connection.execute(update, values).rowcount == 1
             if moved and answer:
-                await connection.execute(contents.update().where(contents.c.plan_id == plan_id), {"answer": answer})
+                connection.execute(_STORE_ANSWER, {"plan": plan_id, "answer": answer})
             return moved
 
         try:
@@ -188,6 +181,21 @@ class Plans:
 
     async def _select(self, query: sa.Executable, parameters: Any = None) -> list[PlanRecord]:
         return [PlanRecord(**row) for row in await self._database.rows(query, parameters)]
+
+
+@functools.cache
+def _transition(to: State, by_owner: bool) -> sa.Update:
+    """Matches a plan only if it may make the move, so of any racers one wins."""
+    allowed = [sa.or_(*(plans.c.state == state for state, targets in TRANSITIONS.items() if to in targets))]
+    if to in _STILL_LIVE:
+        allowed.append(plans.c.expires_at > sa.bindparam("now"))
+    if to is State.RUNNING:
+        allowed.append((plans.c.state == State.APPROVED) | (plans.c.gate != Gate.APPROVE))
+    if to is State.EXPIRED:
+        allowed.append(plans.c.expires_at <= sa.bindparam("now"))
+    if by_owner:
+        allowed.append(plans.c.owner == sa.bindparam("holder"))
+    return plans.update().where(plans.c.id == sa.bindparam("plan"), *allowed)
 
 
 def _within(scopes: Scopes) -> sa.ColumnElement[bool]:
