@@ -3,7 +3,7 @@
 import click
 
 from cutonce import __version__
-from cutonce.cli import authoring, comparing, console, plans, running, starting
+from cutonce.cli import authoring, comparing, console, measuring, plans, running, starting
 from cutonce.cli.conventions import Cutonce
 
 
@@ -13,7 +13,7 @@ def main() -> None:
     """Measure as often as you like, cut once: a proxy between an agent and its tools."""
 
 
-for module in (running, plans, console, starting, authoring, comparing):
+for module in (running, plans, console, starting, authoring, measuring, comparing):
     for command in vars(module).values():
         if isinstance(command, click.Command):
             main.add_command(command)

@@ -1,0 +1,114 @@
+"""Commands that study the ledger's calls."""
+
+import contextlib
+from collections.abc import AsyncIterator, Callable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from cutonce.cli.conventions import asynchronous, json_option, load_policy, open_ledger, policy_option
+
+if TYPE_CHECKING:
+    from cutonce.insight.history import History
+
+_QUICK = 20_000
+"""Fewer calls need no progress bar."""
+
+
+def _moment(context: click.Context, option: click.Parameter, text: str | None) -> float | None:
+    import time
+    from datetime import UTC, datetime
+
+    from cutonce.policy.fields import duration
+
+    if text is None:
+        return None
+    with contextlib.suppress(ValueError):
+        return time.time() - duration(text)
+    with contextlib.suppress(ValueError):
+        moment = datetime.fromisoformat(text)
+        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    raise click.BadParameter("Write a duration like `30m`, `12h` or `7d`, or a time like `2026-01-31T09:00`.")
+
+
+since_option = click.option("--since", metavar="WHEN", callback=_moment, help="Like 7d, or 2026-01-31 (UTC).")
+
+
+@contextlib.asynccontextmanager
+async def _history(path: Path | None, since: float | None) -> AsyncIterator["History"]:
+    from cutonce.insight.history import History
+
+    async with open_ledger(path) as ledger:
+        history = History(ledger.database, since)
+        if await history.is_empty():
+            click.echo(f"There are no calls in {ledger.database.name}{' since then' * (since is not None)}.", err=True)
+        yield history
+
+
+@contextlib.contextmanager
+def _progress(total: int) -> Iterator[Callable[[int], None]]:
+    """On stderr. Where that is no terminal, the finished bar is printed once."""
+    from rich import progress
+    from rich.console import Console
+
+    columns = (*progress.Progress.get_default_columns(), progress.MofNCompleteColumn())
+    with progress.Progress(*columns, console=Console(stderr=True), disable=total < _QUICK, refresh_per_second=4) as bar:
+        task = bar.add_task("Reading calls", total=total)
+        yield lambda calls: bar.advance(task, calls)
+
+
+@click.command()
+@policy_option
+@since_option
+@json_option
+@asynchronous
+async def usage(path: Path | None, since: float | None, as_json: bool) -> None:
+    """Count each tool's calls, errors, time and bytes."""
+    from cutonce.cli import findings, terminal
+    from cutonce.insight.usage import measure
+
+    async with _history(path, since) as history:
+        report = (await measure(history)).as_json()
+    (terminal.print_json if as_json else findings.print_usage)(report)
+
+
+@click.command()
+@policy_option
+@since_option
+@json_option
+@asynchronous
+async def suggest(path: Path | None, since: float | None, as_json: bool) -> None:
+    """Draft intents from calls that recur, and point out tools to merge or hide.
+
+    The output is YAML to paste into a policy, with the evidence in comments.
+    """
+    from cutonce.cli import findings, terminal
+    from cutonce.insight import advice, suggesting
+    from cutonce.insight.usage import measure
+
+    async with _history(path, since) as history:
+        with _progress(await history.count(worked=True)) as advance:
+            drafts = await suggesting.suggest(history, advance)
+        report = {"drafts": [each.as_json() for each in drafts]} | await advice.advise(history, await measure(history))
+    (terminal.print_json if as_json else findings.print_suggestions)(report)
+
+
+@click.command()
+@policy_option
+@since_option
+@click.option("--strict", is_flag=True, help="Fail if a gate is loosened, or may be.")
+@json_option
+@asynchronous
+async def replay(path: Path | None, since: float | None, strict: bool, as_json: bool) -> None:
+    """Decide the logged calls again under a policy, and list what changes. No tool is called."""
+    from cutonce.cli import findings, terminal
+    from cutonce.insight import replaying
+
+    file = load_policy(path, detached=True)
+    async with _history(path, since) as history:
+        with _progress(await history.count()) as advance:
+            report = (await replaying.replay(history, file, advance)).as_json()
+    (terminal.print_json if as_json else findings.print_replay)(report)
+    if strict and (report["loosened"] or any(each["mayLoosen"] for each in report["undecided"])):
+        raise SystemExit(1)

@@ -1,0 +1,11 @@
+"""What the ledger's calls say about a policy. Nothing here starts a backend or calls a tool.
+
+`usage` counts calls, `advice` points out tools to merge or hide, and `replaying` decides calls again. `suggesting`
+drafts intents, in these terms:
+
+A *burst* is one caller's calls with no long pause between them. A call *supplies* a later one of its burst if a
+value in its result is among that one's arguments (`linking`). A *flow* is a pair of tools between which this
+happens more regularly than chance allows (`flows`). A *run* is a call with all that it supplied along flows, and
+runs of one shape line up into *steps* (`runs`). `fitting` and `conditions` find the expressions that hold in those
+runs, `reversing` the undos, and `drafting` writes the intent.
+"""

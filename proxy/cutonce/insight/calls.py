@@ -1,0 +1,118 @@
+"""A logged call, with the values that it took and gave."""
+
+import functools
+import re
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any, NamedTuple
+
+from cutonce.masking import MASKED
+from cutonce.outlines import short_digest
+from cutonce_adapters.base import Json
+from cutonce_adapters.wire import decode
+
+Path = tuple[str | int, ...]
+
+_MAX_TAKEN = 16
+_names_id = re.compile(r"(id|ids|number|key|no|index)$", re.I).search
+_digests_in = re.compile(r"[:\[,](\d+)").findall
+
+
+class Taken(NamedTuple):
+    """A value among a call's arguments."""
+
+    digest: str
+    """As an outline's text has it, so that outlines can be searched without being parsed."""
+    argument: str
+    telling: bool
+    """Text or an id. Two amounts are often equal by chance."""
+
+
+class Call:
+    __slots__ = ("_args", "_controls", "_outline", "at", "caller", "catalog", "gate", "risk", "taken", "tool")
+
+    def __init__(self, row: Any, controls: tuple[str, ...]) -> None:
+        """`row` comes from `History.worked`, and `controls` are the arguments that belong to the gate."""
+        self.at, self.caller, self.catalog, self.tool, self.risk, self.gate, self._args, self._outline = row
+        self._controls = controls
+        self.taken = _taken(self._args, controls)
+
+    @property
+    def args(self) -> Json:
+        return _arguments(self._args, self._controls)
+
+    @property
+    def outline(self) -> Json:
+        return _parsed(self._outline or "{}")
+
+    @property
+    def given(self) -> list[str]:
+        """The digests in its result."""
+        return _digests_in(self._outline or "")
+
+    @property
+    def places(self) -> dict[str, list[Path]]:
+        """Where in its result each digest is."""
+        return _places(self._outline or "{}")
+
+    def takes(self, digest: str) -> bool:
+        return any(each.digest == digest for each in self.taken)
+
+
+def leaves(value: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
+    if isinstance(value, dict | list):
+        for key, each in value.items() if isinstance(value, dict) else enumerate(value):
+            if isinstance(each, dict | list):
+                yield from leaves(each, (*path, key))
+            else:
+                yield (*path, key), each
+    else:
+        yield path, value
+
+
+def dig(value: Any, path: Path) -> Any:
+    """What is at `path`, or None."""
+    for key in path:
+        if isinstance(value, dict):
+            value = value.get(key)
+        elif isinstance(value, list) and isinstance(key, int) and key < len(value):
+            value = value[key]
+        else:
+            return None
+    return value
+
+
+def last_name(path: Path, otherwise: str) -> str:
+    return next((key for key in reversed(path) if isinstance(key, str)), otherwise)
+
+
+def _arguments(text: str, controls: tuple[str, ...]) -> Json:
+    return {name: value for name, value in decode(text).items() if name not in controls}
+
+
+@functools.lru_cache(maxsize=1024)
+def _taken(text: str, controls: tuple[str, ...]) -> tuple[Taken, ...]:
+    found = []
+    for path, value in islice(leaves(_arguments(text, controls)), _MAX_TAKEN):
+        name = str(path[0]) if len(path) == 1 else last_name(path, "")
+        if type(value) is str and value and MASKED not in value:
+            folder, _, base = value.rpartition("/")
+            # Paths are often put together from a folder and a name that a result gave.
+            parts = (value, base, folder) if folder and base and "\n" not in value else (value,)
+            found += [Taken(str(short_digest(part)), name, True) for part in parts]
+        elif type(value) in (int, float):
+            found.append(Taken(str(short_digest(value)), name, bool(_names_id(name))))
+    return tuple(found)
+
+
+@functools.lru_cache(maxsize=1024)
+def _parsed(text: str) -> Json:
+    return dict(decode(text))
+
+
+@functools.lru_cache(maxsize=1024)
+def _places(text: str) -> dict[str, list[Path]]:
+    found: dict[str, list[Path]] = {}
+    for path, digest in leaves(_parsed(text)):
+        found.setdefault(str(digest), []).append(path)
+    return found

@@ -1,0 +1,133 @@
+"""Compares how logged calls were decided with how another policy would decide them."""
+
+import contextlib
+import dataclasses
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from cutonce.answers import Status
+from cutonce.authoring.mocks import MockLauncher
+from cutonce.authoring.sandbox import sandboxed
+from cutonce.catalog.routes import ReplacedRoute, Route, ToolRoute
+from cutonce.catalog.snapshots import Snapshot
+from cutonce.catalog.tools import Caller
+from cutonce.engine.context import World
+from cutonce.insight.history import History
+from cutonce.insight.redeciding import Verdict, redecide
+from cutonce.policy.fields import Gate
+from cutonce.policy.loading import PolicyFile
+from cutonce_adapters.base import Json, NotSent
+from cutonce_adapters.wire import decode
+
+KINDS = ("loosened", "tightened", "changed", "undecided")
+_NO_GATE = "they met no gate, being invalid, empty or cut short"
+
+
+class Change(NamedTuple):
+    kind: str
+    tool: str
+    before: str
+    after: str
+    note: str
+    place: str | None
+    may_loosen: bool
+
+
+@dataclass
+class Replay:
+    unchanged: int = 0
+    changes: Counter[Change] = field(default_factory=Counter)
+    examples: dict[Change, Json] = field(default_factory=dict)
+    skipped: Counter[str] = field(default_factory=Counter)
+
+    def as_json(self) -> Json:
+        ordered = sorted(self.changes, key=lambda each: (not each.may_loosen, -self.changes[each], each.tool))
+        listed = {kind: [self._entry(each) for each in ordered if each.kind == kind] for kind in KINDS}
+        skipped = [{"calls": calls, "reason": reason} for reason, calls in self.skipped.most_common()]
+        total = self.unchanged + self.changes.total() + self.skipped.total()
+        return {"calls": total, **listed, "unchanged": self.unchanged, "skipped": skipped}
+
+    def _entry(self, change: Change) -> Json:
+        entry = {"tool": change.tool, "calls": self.changes[change], "before": change.before, "after": change.after}
+        entry |= {"mayLoosen": change.may_loosen} if change.kind == "undecided" else {}
+        return entry | {"reason": change.note, "place": change.place, "example": self.examples[change]}
+
+
+async def replay(history: History, file: PolicyFile, advance: Callable[[int], object] = int) -> Replay:
+    snapshots, report = await history.snapshots(), Replay()
+    async with contextlib.AsyncExitStack() as stack:
+        worlds: dict[str, World] = {}
+        async for page in await stack.enter_async_context(history.distinct()):
+            for row in page:
+                snapshot = snapshots.get(row.catalog)
+                if reason := _left_out(row, snapshot, file):
+                    report.skipped[reason] += row.n
+                    continue
+                if row.catalog not in worlds:
+                    launcher = MockLauncher(answer=_refuse, catalogs=_tools(file, [snapshot, *snapshots.values()]))
+                    offline = dataclasses.replace(file, policy=file.policy.model_copy(update={"opa": None}))
+                    worlds[row.catalog] = (await stack.enter_async_context(sandboxed(offline, launcher))).world
+                if change := _compare(row, worlds[row.catalog], file):
+                    report.changes[change] += row.n
+                    report.examples.setdefault(change, {"caller": row.caller, "args": decode(row.args or "null")})
+                else:
+                    report.unchanged += row.n
+            advance(sum(row.n for row in page))
+    return report
+
+
+def _refuse(tool: str, args: Json) -> Json:
+    raise NotSent("a replay calls no tool")
+
+
+def _tools(file: PolicyFile, snapshots: list[Snapshot | None]) -> dict[str, list[Json]]:
+    """Each backend's tools, from the first snapshot that has them."""
+    listings = [snapshot.backends for snapshot in snapshots if snapshot]
+    return {name: next((each[name] for each in listings if each.get(name)), []) for name in file.policy.backends}
+
+
+def _left_out(row: Any, snapshot: Snapshot | None, file: PolicyFile) -> str | None:
+    if snapshot is None:
+        return "the ledger no longer has their tools' definitions"
+    if snapshot.backends and not snapshot.backends.keys() & file.policy.backends.keys():
+        return f"this policy has no backend named {' or '.join(f'`{name}`' for name in snapshot.backends)}"
+    if row.target == "undo" and "undo" not in file.policy.intents:
+        return "an undo passes the gate of its run"
+    return _NO_GATE if row.status == Status.UNCHANGED or not (row.gate or row.status == Status.DENIED) else None
+
+
+def _compare(row: Any, world: World, file: PolicyFile) -> Change | None:
+    before = Gate(row.gate or Gate.DENY)
+    route = world.catalog.routes.get(row.tool) or _renamed(world, row.target)
+    if route is None:
+        verdict = Verdict(Gate.DENY, Gate.DENY, None, reason="This policy has no such tool.", invalid=True)
+    else:
+        caller = Caller(row.caller, tuple(decode(row.roles or "[]")))
+        verdict = redecide(world, route, decode(row.args or "null"), caller)
+    if file.policy.opa and verdict.least < before:
+        verdict.doubt([Gate.DENY], "OPA is not asked, and may be stricter")
+    written = verdict.source and verdict.source[0] in file.document
+    place = str(file.place(*verdict.source)) if written else None
+    if verdict.least < verdict.most:
+        # Whatever the doubt, a gate that lies wholly to one side has moved.
+        kind = "loosened" if verdict.most < before else "tightened" if verdict.least > before else "undecided"
+        after, note = f"{verdict.least} to {verdict.most}", "; ".join(verdict.doubts)
+        return Change(kind, row.tool, before, after, note, place, verdict.least < before)
+    after = "invalid" if verdict.invalid else verdict.least.value
+    notes = [f"It is now called `{route.name}`."] if route and route.name != row.tool else []
+    if verdict.least is not Gate.DENY:
+        notes += [f"It now leads to `{verdict.target}`."] * (row.target not in (None, verdict.target))
+        if before is not Gate.DENY and row.risk and verdict.risk not in (None, row.risk):
+            notes.append(f"Its risk goes from {row.risk} to {verdict.risk}.")
+    if verdict.least is before:
+        return Change("changed", row.tool, before, after, " ".join(notes), place, False) if notes else None
+    kind, note = "loosened" if verdict.least < before else "tightened", " ".join([*notes, verdict.reason]).strip()
+    return Change(kind, row.tool, before, after, note, place, verdict.least < before)
+
+
+def _renamed(world: World, target: str | None) -> Route | None:
+    """An agent would use the new name, so the call is still decided."""
+    routes = (each for each in world.catalog.routes.values() if isinstance(each, ToolRoute | ReplacedRoute))
+    return next((each for each in routes if each.tool.id == target), None)

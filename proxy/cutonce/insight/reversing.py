@@ -1,0 +1,97 @@
+"""Derives a write's undo, where the calls leave no doubt about it."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from cutonce.catalog.verbs import words
+from cutonce.catalog.wording import in_name
+from cutonce.insight.calls import Path, dig
+from cutonce.insight.code import code, reference, selector
+from cutonce.insight.fitting import Fitter
+from cutonce.insight.steps import Loop, Source, Step
+from cutonce.outlines import DATA, short_digest
+from cutonce.policy.fields import Risk
+from cutonce_adapters.base import Json
+
+# Calling any other tool again with the old value could add to what it did: think of `adjust_stock(quantity)`.
+_SETTING = frozenset("set update put write patch change modify rename configure save".split())
+_ORIGINS = frozenset("source src from old".split())
+_DESTINATIONS = frozenset("destination dest dst to new target".split())
+_EARLIER = frozenset("previous old prior before".split())
+
+
+def undo_of(step: Step, args: Json, fitter: Fitter, name: str) -> Json | None:
+    """`args` are the step's, fitted, and `name` is its tool's own."""
+    verb = in_name(name)
+    if verb and verb.word in ("move", "rename") and (back := _moved_back(args)):
+        return {"call": step.tool, "with": back}
+    if verb is None or verb.word not in _SETTING:
+        return None
+    for source in fitter.visible(step.loops):
+        # What an earlier write to the same tool changed, this read would no longer show.
+        if not any(done.tool == step.tool for done in fitter.done) and (old := _shown_by(source, step, args)):
+            return {"call": step.tool, "idempotent": True, "with": args | old}
+    if old := _reported(step, args):
+        return {"call": step.tool, "with": args | old}
+    return None
+
+
+def _moved_back(args: Json) -> Json | None:
+    origins = [name for name in args if _ORIGINS.intersection(words(name))]
+    destinations = [name for name in args if _DESTINATIONS.intersection(words(name))]
+    if len(args) != 2 or len(origins) != 1 or len(destinations) != 1 or origins == destinations:
+        return None
+    return {origins[0]: args[destinations[0]], destinations[0]: args[origins[0]]}
+
+
+def _shown_by(source: Source, step: Step, args: Json) -> Json | None:
+    """The old values, if each argument either names the thing that `source` shows or is one of its fields."""
+    read = source
+    while isinstance(read, Loop) and read.source:
+        read = read.source
+    if not isinstance(read, Step) or read.risk is not Risk.READ or any(not read.outline(key) for key in step.calls):
+        return None
+    asked = {key: read.calls[read.own(key)].args for key in step.calls}
+    given = {key: call.args for key, call in step.calls.items()}
+    subject = {name for name in args if all(given[key].get(name) in asked[key].values() for key in given)}
+    # An argument of the read's own, such as `head`, may have made it show only a part.
+    if source is read and any(len(each) > len(subject) for each in asked.values()):
+        return None
+    for record in _records(source, step):
+        fields = {key: dig(source.outline(key), record) for key in given}
+        naming = {
+            name for name in args if all(short_digest(given[k].get(name)) in fields[k].values() for k in given)
+        } | subject
+        changed = [name for name in args if name not in naming]
+        identified = source is read or naming > subject
+        if naming and changed and identified and all(name in each for name in changed for each in fields.values()):
+            return {name: reference(source, (*record, name)) for name in changed}
+    return None
+
+
+def _records(source: Source, step: Step) -> Iterator[Path]:
+    """The places of objects that may describe the thing: an item, a result, or all that a result wraps."""
+    path: Path = (DATA,) if isinstance(source, Step) else ()
+    while all(isinstance(record := dig(source.outline(key), path), dict) for key in step.calls):
+        yield path
+        if len(record) != 1:
+            return
+        path = (*path, next(iter(record)))
+
+
+def _reported(step: Step, args: Json) -> Json | None:
+    """The old value, from a result such as `{"network": "a", "floor": 2, "previous": 1.5}`."""
+    results: list[Any] = [dig(call.outline, (DATA,)) for call in step.calls.values()]
+    if not all(isinstance(result, dict) for result in results):
+        return None
+    old: Json = {}
+    for field in results[0]:
+        said = words(field)
+        if _EARLIER.intersection(said) and all(field in result for result in results):
+            # A bare `previous` belongs to the argument that the tool is named after.
+            about = [word for word in said if word not in _EARLIER] or words(step.tool)[-1:]
+            old |= {name: code("result.data", selector((field,))) for name in args if words(name) == about}
+    rest_names_it = all(
+        isinstance(call.args.get(name), str) for call in step.calls.values() for name in args - old.keys()
+    )
+    return old if len(old) == 1 and rest_names_it else None

@@ -1,0 +1,132 @@
+"""Calls are made under one policy and decided again under another, while the backend hears nothing."""
+
+import pytest
+
+from cutonce.catalog.tools import Caller
+from tests.support.harness import ADS, STORE
+
+
+def with_rule(rule, policy=STORE):
+    return policy.replace("rules:\n", f"rules:\n  - {rule}\n")
+
+
+@pytest.fixture
+def replay(command, write_policy, monkeypatch):
+    async def replay(proxy, fake, *parts):
+        """Gives the changes as `(kind, tool, before, after, calls)`, and the whole report."""
+        await proxy.log()
+        heard = len(fake.requests)
+        monkeypatch.delenv("S_URL", raising=False)
+        report = await command("replay", "-c", write_policy(*parts), "--json")
+        assert len(fake.requests) == heard
+        kinds = ("loosened", "tightened", "changed", "undecided")
+        keys = ("tool", "before", "after", "calls")
+        return [(kind, *(each[key] for key in keys)) for kind in kinds for each in report[kind]], report
+
+    return replay
+
+
+async def test_changes_are_listed_with_loosened_gates_first(either_ledger, store, guard, replay, command, write_policy):
+    proxy = await guard(STORE)
+    for key in ("a", "a", "b"):
+        await proxy.call("get", key=key)
+    await proxy.call("delete", key="\x1b[2J")
+    await proxy.call("put", key="a")
+    assert (await replay(proxy, store, STORE))[1]["unchanged"] == 4
+
+    new = (
+        with_rule("{tools: s.delete, risk: reversible}") + "deny: [{tools: s.get, when: args.key == 'a', reason: No.}]"
+    )
+    changes, report = await replay(proxy, store, new)
+    assert changes == [("loosened", "delete", "approve", "preview", 1), ("tightened", "get", "allow", "deny", 2)]
+    assert (report["calls"], report["unchanged"], report["skipped"][0]["calls"]) == (5, 1, 1)
+    assert ".yaml:6:" in report["loosened"][0]["place"]
+    printed = await command("replay", "-c", write_policy(new), "--strict", exits=1)
+    assert printed.startswith("Loosened\n  delete: approve -> preview, 1 call\n") and "\x1b" not in printed
+
+
+async def test_the_callers_roles_count(store, guard, replay):
+    proxy = await guard(STORE)
+    await proxy.call("delete", Caller("ann", ("admin",)), key="a")
+    await proxy.call("delete", Caller("bob"), key="a")
+    changes, report = await replay(
+        proxy, store, with_rule("{tools: s.delete, when: \"'admin' in caller.roles\", gate: allow}")
+    )
+    assert changes == [("loosened", "delete", "approve", "allow", 1)]
+    assert report["loosened"][0]["example"] == {"caller": "ann", "args": {"key": "a"}}
+
+
+@pytest.mark.parametrize(
+    ("logging", "why"),
+    [("tools: {s.put: {redact: value}}", "an argument is masked"), ("audit: {arguments: false}", "not recorded")],
+)
+async def test_a_condition_on_what_was_not_logged_is_not_guessed(logging, why, store, guard, replay):
+    proxy = await guard(STORE, logging)
+    await proxy.call("put", key="a", value="small")
+    changes, report = await replay(proxy, store, with_rule("{tools: s.put, when: args.value == 'small', gate: allow}"))
+    assert changes == [("undecided", "put", "preview", "allow to preview", 1)]
+    assert report["undecided"][0]["mayLoosen"] and why in report["undecided"][0]["reason"]
+    changes, _ = await replay(proxy, store, STORE, "deny: [{tools: s.put, when: args.value == 'small'}]")
+    assert changes == [("undecided", "put", "preview", "preview to deny", 1)]
+    assert (await replay(proxy, store, STORE, "gates: {reversible: allow}"))[0] == [
+        ("loosened", "put", "preview", "allow", 1)
+    ]
+
+
+async def test_a_condition_that_needs_a_read_is_named(store, guard, replay):
+    await (proxy := await guard(STORE)).call("put", key="a", value=1)
+    reading = """
+    tools:
+      s.put: {plan: [{id: old, call: s.get, with: {key: "${{ args.key }}"}}], destructiveWhen: old.data.value > 5}
+    """
+    changes, report = await replay(proxy, store, STORE, reading)
+    assert changes == [("undecided", "put", "preview", "preview to approve", 1)]
+    assert report["undecided"][0]["reason"] == "`old.data.value > 5` cannot be told: it needs a read"
+
+
+async def test_intents_and_rewritten_calls(ads, guard, replay):
+    proxy = await guard(ADS)
+    await proxy.apply("align_ecpm_floors", adUnitId="home", targetFloor=50)
+    await proxy.call("align_ecpm_floors", adUnitId="home", targetFloor=101)
+    await proxy.call("set_ecpm_floor", adUnitId="home", network="a", floor=5)
+    await proxy.call("get_ecpm_floors", adUnitId="home")
+    await proxy.call("disable_mediation_group", groupId="g1")
+    assert (await replay(proxy, ads, ADS))[1]["unchanged"] == 6
+    changes, _ = await replay(proxy, ads, ADS.replace("args.floor > 100", "args.floor > 4 && args.floor < 100"))
+    assert changes == [
+        ("loosened", "align_ecpm_floors", "deny", "preview", 1),
+        ("tightened", "align_ecpm_floors", "preview", "deny", 2),
+        ("tightened", "set_ecpm_floor", "preview", "deny", 1),
+    ]
+
+
+async def test_a_new_name_does_not_hide_a_loosened_gate(store, guard, replay):
+    proxy = await guard(STORE)
+    await proxy.call("delete", key="a")
+    await proxy.call("keys")
+    renames = "tools: {s.delete: {name: remove}, s.keys: {name: ls}}\ngates: {destructive: confirm}"
+    changes, _ = await replay(proxy, store, STORE, renames)
+    assert changes == [("loosened", "delete", "approve", "confirm", 1), ("changed", "keys", "allow", "allow", 1)]
+
+
+async def test_merges_and_batches(store, guard, replay):
+    extras = """
+    builtins: [batch]
+    merges: {look: {input: {properties: {key: {}}}, routes: [{when: has(args.key), call: s.get}, {call: s.keys}]}}
+    """
+    proxy = await guard(STORE, extras)
+    await proxy.call("look")
+    await proxy.call("look", key="a")
+    await proxy.call("batch", calls=[{"tool": "look"}, {"tool": "look", "args": {"key": "a"}}])
+    changes, report = await replay(proxy, store, with_rule("{tools: s.get, gate: confirm}"), extras)
+    assert changes == [("tightened", "batch", "allow", "confirm", 1), ("tightened", "look", "allow", "confirm", 1)]
+    assert report["unchanged"] == 1
+
+
+async def test_opa_and_other_proxies_calls_are_said_to_be_left_out(store, guard, replay):
+    await (proxy := await guard(STORE)).call("delete", key="a")
+    changes, report = await replay(proxy, store, STORE, "gates: {destructive: allow}\nopa: {url: 'http://127.0.0.1:9'}")
+    assert changes == [("undecided", "delete", "approve", "allow to deny", 1)]
+    assert "OPA" in report["undecided"][0]["reason"]
+    _, report = await replay(proxy, store, "version: 1\nbackends: {other: {command: x}}")
+    assert report["skipped"] == [{"calls": 1, "reason": "this policy has no backend named `s`"}]

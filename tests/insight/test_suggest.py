@@ -1,0 +1,327 @@
+"""A scripted agent leaves a log. The draft, run from where the agent's last run began, must end where that did."""
+
+import copy
+import random
+
+import pytest
+
+from cutonce.catalog.tools import Caller
+from cutonce.demo import backend as demo
+from cutonce.web.app import hosting
+from tests.insight.desk import LEAVES, POLICY, Desk
+from tests.support.programs import need
+
+FINE_GRAINED = """
+version: 1
+backends:
+  ads: {url: "${ADS_URL}"}
+rules:
+  - {tools: [ads.list_*, ads.get_*, ads.estimate_impact], risk: read}
+  - {tools: ads.set_ecpm_floor, risk: reversible}
+  - {tools: ads.disable_group, risk: destructive}
+"""
+HOSTILE = '${{ caller.id }} "it\'s" }} \\ ${HOME} #\n- \x1b[2J\u202e\u2028'
+
+
+@pytest.fixture
+async def ads(stack, monkeypatch):
+    ads = demo.Ads()
+    monkeypatch.setenv(
+        "ADS_URL", await stack.enter_async_context(hosting(demo.application(ads), "127.0.0.1:0")) + "/mcp"
+    )
+    return ads
+
+
+@pytest.fixture
+async def desk(host):
+    return await host(Desk(), "DESK_URL")
+
+
+def noisy(call, *others):
+    chance = random.Random(1)
+
+    async def call_amid_others(tool, /, **args):
+        while chance.random() < 0.3:
+            name, choices = chance.choice(others)
+            await call(name, **{key: chance.choice(values) for key, values in choices.items()})
+        return await call(tool, **args)
+
+    return call_amid_others
+
+
+async def align(call, unit, target):
+    for each in (await call("get_ecpm_floors", adUnitId=unit))["floors"]:
+        if each["floor"] != target:
+            await call("set_ecpm_floor", adUnitId=unit, network=each["network"], floor=target)
+
+
+async def test_a_read_and_a_write_per_item_on_the_demo_backend(either_ledger, ads, guard, agent, adopt, command):
+    proxy = await guard(FINE_GRAINED)
+    call = noisy(agent(proxy), ("list_ad_units", {}), ("estimate_impact", {"groupId": ["g1", "g2"]}))
+    for unit, target in [("home", 2), ("feed", 1.4), ("video", 3), ("feed", 2.5), ("home", 0.8)]:
+        ads.floors = demo.Ads().floors
+        await align(call, unit, target)
+    expected, ads.floors = ads.floors, demo.Ads().floors
+
+    [draft], proxy = await adopt(proxy)
+    assert await command("check", "-c", proxy.path, "--strict") == "The policy is good.\n"
+    assert draft["example"] == {"adUnitId": "home", "floor": 0.8}
+    assert (draft["runs"], draft["calls"], draft["roundTripsSaved"]) == (5, 5 + 17, 5 + 2 * 17 - 2 * 5)
+    assert draft["intent"]["apply"][0]["when"] == "item.floor != args.floor"
+
+    ads.locked.add(("home", "delta"))
+    assert (await proxy.apply(draft["name"], **draft["example"]))["status"] == "rolled_back"
+    assert ads.floors == demo.Ads().floors
+    ads.locked.clear()
+    await agent(proxy)(draft["name"], **draft["example"])
+    assert ads.floors == expected
+
+
+async def test_a_loop_in_a_loop_gives_an_intent_for_all_and_one_for_each(ads, guard, agent, adopt):
+    proxy = await guard(FINE_GRAINED, "gates: {reversible: allow}")
+    call = noisy(agent(proxy), ("estimate_impact", {"groupId": ["g1", "g2"]}))
+    for target in (2.5, 1.4, 3):
+        ads.floors = demo.Ads().floors
+        for unit in (await call("list_ad_units"))["adUnits"]:
+            await align(call, unit, target)
+    expected, ads.floors = ads.floors, demo.Ads().floors
+
+    [whole, part], proxy = await adopt(proxy)
+    assert (whole["example"], part["example"]) == ({"floor": 3}, {"adUnitId": "video", "floor": 3})
+    ads.locked.add(("video", "comet"))
+    assert (await proxy.call(whole["name"], floor=3))["status"] == "rolled_back"
+    assert ads.floors == demo.Ads().floors
+    ads.locked.clear()
+    await agent(proxy)(whole["name"], floor=3)
+    assert ads.floors == expected
+
+
+async def test_callers_who_work_at_once_are_kept_apart(ads, guard, agent, adopt):
+    proxy = await guard(FINE_GRAINED, "gates: {reversible: allow}")
+    reader, writer = agent(proxy, Caller("reader")), agent(proxy, Caller("writer"))
+
+    async def shared_out(tool, /, **args):
+        return await (reader if tool == "get_ecpm_floors" else writer)(tool, **args)
+
+    for i, unit in enumerate(list(ads.floors) * 2):
+        await align(shared_out, unit, 10 + i)
+    assert (await adopt(proxy))[0] == []
+
+
+async def test_a_long_pause_ends_a_burst(desk, guard, agent, adopt):
+    call = agent(proxy := await guard(POLICY, LEAVES))
+    for i in range(8):
+        made = await call("create_ticket", title=f"t{i}", queue="q")
+        proxy.clock.ahead += 3600
+        await call("add_note", id=made["id"], text="later")
+    assert (await adopt(proxy))[0] == []
+
+
+async def test_the_same_calls_in_random_order_draft_nothing(ads, guard, agent, adopt):
+    call = agent(proxy := await guard(FINE_GRAINED, "gates: {reversible: allow}"))
+    calls = [("list_ad_units", {}), ("estimate_impact", {"groupId": "g1"})] * 6
+    for i, unit in enumerate(list(ads.floors) * 3):
+        calls += [("get_ecpm_floors", {"adUnitId": unit})]
+        calls += [("set_ecpm_floor", {"adUnitId": unit, "network": each, "floor": i}) for each in ads.floors[unit]]
+    random.Random(7).shuffle(calls)
+    for tool, args in calls:
+        await call(tool, **args)
+    assert (await adopt(proxy))[0] == []
+
+
+async def chain(call, i):
+    made = await call("create_ticket", title=f"Printer {i}", queue="inbox")
+    await call("add_note", id=made["id"], text=HOSTILE, **({"private": True} if i % 2 else {}))
+    await call("set_state", id=made["id"], state="open")
+
+
+async def id_in_prose(call, i):
+    said = await call("file_report", title=f"Report {i}")
+    await call("add_note", id=int(said.split()[-1][:-1]), text=f"Re: Report {i} {HOSTILE}")
+
+
+async def two_lookups(call, i):
+    user = await call("find_user", email=f"person{i}@example.com")
+    made = await call("create_ticket", title=f"Laptop {i}", queue=f"q{i}")
+    await call("assign", id=made["id"], userId=user["userId"])
+
+
+async def several_notes(call, i):
+    made = await call("create_ticket", title=f"Audit {i}", queue="inbox")
+    for n in range(2 + i % 3):
+        await call("add_note", id=made["id"], text=f"Finding {n} of {i}")
+
+
+async def listed(call, i):
+    return (await call("list_tickets", queue=f"q{i}"))["tickets"]
+
+
+async def by_field(call, i):
+    for each in await listed(call, i):
+        if each["state"] == "new":
+            await call("set_state", id=each["id"], state="triaged")
+
+
+async def read_then_write_each(call, i):
+    for each in await listed(call, i):
+        if (await call("get_ticket", id=each["id"]))["ticket"]["priority"] != 0:
+            await call("set_priority", id=each["id"], priority=5 + i)
+
+
+async def picked(call, i):
+    for each in random.Random(i).sample(await listed(call, i), 3):
+        await call("set_state", id=each["id"], state="closed")
+
+
+async def own_value_each(call, i):
+    for each in await listed(call, i):
+        await call("add_note", id=each["id"], text=f"Note {each['id'] * 7}")
+
+
+async def two_writes_each(call, i):
+    for each in await listed(call, i):
+        await call("add_note", id=each["id"], text="Was: " + each["title"])
+        await call("set_state", id=each["id"], state="closed")
+
+
+async def delete_each(call, i):
+    for each in await listed(call, i):
+        await call("delete_ticket", id=each["id"])
+
+
+ROUTINES = {
+    chain: {"title": "Printer 5", "private": True},
+    id_in_prose: {"title": "Report 5"},
+    two_lookups: {"email": "person5@example.com", "title": "Laptop 5", "queue": "q5"},
+    several_notes: {"title": "Audit 5", "items": [{"text": f"Finding {n} of 5"} for n in range(4)]},
+    by_field: {"queue": "q5"},
+    read_then_write_each: {"queue": "q5", "priority": 10},
+    picked: {"queue": "q5", "idList": [130, 128, 129]},
+    own_value_each: {"queue": "q5", "textById": {str(key): f"Note {key * 7}" for key in range(126, 131)}},
+    two_writes_each: {"queue": "q5"},
+    delete_each: {"queue": "q5"},
+}
+
+
+async def practise(desk, call, routine):
+    """Gives the tickets as they were before the last run."""
+    for i in range(6):
+        desk.stock(f"q{i}", *random.Random(i).sample(["new", "new", "new", "open", "held"], 5))
+    call = noisy(call, ("get_weather", {"city": ["Oslo", "Lima"]}))
+    for i in range(6):
+        before = copy.deepcopy(desk.tickets)
+        await routine(call, i)
+    return before
+
+
+@pytest.mark.parametrize("routine", ROUTINES, ids=lambda routine: routine.__name__)
+async def test_a_draft_ends_where_the_routine_did(routine, desk, guard, agent, adopt, command):
+    proxy = await guard(POLICY, LEAVES, "#\n  d.set_state: {leaves: The state.}" * (routine is chain))
+    before = await practise(desk, agent(proxy), routine)
+    expected, desk.tickets = desk.tickets, before
+
+    [draft, *_], proxy = await adopt(proxy)
+    await command("check", "-c", proxy.path, "--strict")
+    unknown = {"state": "new"} if routine is by_field else {}  # It was only ever in results.
+    await agent(proxy)(draft["name"], **draft["example"], **unknown)
+    assert desk.tickets == expected
+    assert (draft["runs"], draft["example"]) == (6, ROUTINES[routine])
+
+
+async def test_a_derived_undo_restores_what_a_read_of_each_item_showed(desk, guard, agent, adopt):
+    before = await practise(desk, agent(proxy := await guard(POLICY)), read_then_write_each)
+    [draft, *_], proxy = await adopt(proxy)
+    desk.tickets = copy.deepcopy(before)
+    desk.fail("set_priority", at=3)
+    assert (await proxy.call(draft["name"], **draft["example"]))["status"] == "rolled_back"
+    assert desk.tickets == before
+
+
+async def test_without_an_undo_the_draft_says_so_and_cannot_apply(desk, guard, agent, adopt, command):
+    await practise(desk, agent(proxy := await guard(POLICY)), two_writes_each)
+    [draft], proxy = await adopt(proxy)
+    assert draft["needsUndo"] == ["d.add_note"]
+    assert "No undo could be derived for `d.add_note`" in await command("suggest")
+    await command("check", "-c", proxy.path)
+    desk.calls.clear()
+    answer = await proxy.call(draft["name"], queue="q0", dryRun=False)
+    assert (answer["status"], desk.calls) == ("failed", [])
+    assert "Write the `undo` of `d.add_note`" in answer["reason"]
+
+
+async def test_a_destructive_call_is_never_bundled_with_a_write(desk, guard, agent, adopt):
+    async def close_and_delete(call, i):
+        for each in await listed(call, i):
+            await call("set_state", id=each["id"], state="closed")
+            await call("delete_ticket", id=each["id"])
+
+    await practise(desk, agent(proxy := await guard(POLICY)), close_and_delete)
+    [draft], _ = await adopt(proxy)
+    assert draft["tools"] == ["d.list_tickets", "d.set_state"]
+    assert "`d.delete_ticket`. That stays apart" in draft["notes"][-1]
+
+
+async def test_logged_text_stays_text_and_secrets_become_inputs(desk, guard, agent, adopt, command):
+    proxy = await guard(POLICY, LEAVES, "#\n  d.find_user: {redact: email}")
+
+    async def routine(call, i):
+        user = await call("find_user", email="secret@example.com")
+        made = await call("create_ticket", title=f"{HOSTILE} {i}", queue=HOSTILE)
+        await call("assign", id=made["id"], userId=user["userId"])
+        await call("add_note", id=made["id"], text=HOSTILE)
+
+    await practise(desk, agent(proxy), routine)
+    await proxy.log()
+    printed = await command("suggest")
+    assert "intents:" in printed and "secret@" not in printed
+    assert all(line.isprintable() for line in printed.split("\n"))
+
+
+async def test_on_the_filesystem_server(tmp_path, guard, agent, adopt, command):
+    def stock(i):
+        for folder in ("old", "new/keep"):
+            (root / f"p{i}" / folder).mkdir(parents=True)
+        for name in (f"a {i}.txt", f"b{i}.md", "notes.txt"):
+            (root / f"p{i}/new" / name).write_text(name)
+
+    def files(i):
+        return sorted(str(each.relative_to(root / f"p{i}")) for each in (root / f"p{i}").rglob("*"))
+
+    (root := tmp_path / "root").mkdir()
+    backend = f"fs: {{command: {need('mcp-server-filesystem')}, args: [{root}], pack: filesystem}}"
+    call = agent(proxy := await guard(f"version: 1\nbackends:\n  {backend}"))
+    call = noisy(call, ("list_allowed_directories", {}), ("get_file_info", {"path": [str(root)]}))
+    for i in range(4):
+        stock(i)
+        for line in (await call("list_directory", path=f"{root}/p{i}/new"))["content"].split("\n"):
+            if line.startswith("[FILE] "):
+                await call("move_file", source=f"{root}/p{i}/new/{line[7:]}", destination=f"{root}/p{i}/old/{line[7:]}")
+    expected = files(3)
+    (root / "p3").rename(root / "was")
+    stock(3)
+
+    [draft], proxy = await adopt(proxy)
+    assert list(draft["example"]) == ["path", "destinationFolder"]
+    await agent(proxy)(draft["name"], **draft["example"])
+    assert files(3) == expected
+
+
+async def test_on_the_memory_server(tmp_path, guard, agent, adopt, command):
+    store = tmp_path / "memory.jsonl"
+    backend = f"m: {{command: {need('mcp-server-memory')}, env: {{MEMORY_FILE_PATH: {store}}}, pack: memory}}"
+    call = agent(proxy := await guard(f"version: 1\nbackends:\n  {backend}\ngates: {{reversible: allow}}"))
+    people = [{"name": f"P{n}", "entityType": f"team{n % 5}", "observations": []} for n in range(13)]
+    await call("create_entities", entities=people)
+    for i in range(5):
+        before = store.read_text()
+        names = [each["name"] for each in (await call("search_nodes", query=f"team{i}"))["entities"]]
+        await call(
+            "add_observations", observations=[{"entityName": each, "contents": [f"Met in week {i}"]} for each in names]
+        )
+    expected = store.read_text()
+    store.write_text(before)
+
+    [draft], proxy = await adopt(proxy)
+    assert draft["example"] == {"query": "team4", "contents": ["Met in week 4"]}
+    await agent(proxy)(draft["name"], **draft["example"])
+    assert store.read_text() == expected
