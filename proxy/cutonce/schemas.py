@@ -50,6 +50,11 @@ def properties(schema: Json) -> Json:
     return {k: v for each in reversed(branches(schema, schema)) for k, v in member(each, "properties").items()}
 
 
+def invites_others(parts: list[Json]) -> bool:
+    """Whether one of a schema's branches asks for properties beyond those that it names."""
+    return any(part.get("additionalProperties", False) is not False or "patternProperties" in part for part in parts)
+
+
 def allowed_types(schema: Any, root: Json) -> frozenset[str]:
     """The types that a value may have. Where that is unclear, more are given, never fewer."""
     budget = iter(range(_MAX_BRANCHES))

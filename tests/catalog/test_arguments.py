@@ -123,3 +123,21 @@ async def test_rules_see_what_is_sent_and_bad_arguments_reach_no_backend(store, 
     assert store.calls == []
     await proxy.call("get_page", size="10", filter=json.dumps(deep["a"]))
     assert store.calls == [("get_page", {"size": 10, "filter": deep["a"]})]
+
+
+async def test_a_name_in_another_case_cannot_slip_past_a_rule(store, guard):
+    node = {"properties": {"kind": {}, "parts": {"items": {"$ref": "#/$defs/node"}}}}
+    tags = {"properties": {"name": {}}, "additionalProperties": {"type": "string"}}
+    declared = {"force": {"type": "boolean"}, "tree": {"$ref": "#/$defs/node"}, "tags": tags, "free": {}}
+    store.tool(lambda **args: args, "get_it", inputSchema={"properties": declared, "$defs": {"node": node}})
+    proxy = await guard(STORE, "deny: [{tools: s.get_it, when: has(args.force)}]")
+    for args, meant in [
+        ({"Force": True}, "force"),
+        ({"tree": {"kind": "Pod", "\N{KELVIN SIGN}ind": "Secret"}}, "kind"),
+        ({"tree": {"parts": [{}, {"parts": [{"KIND": "Secret"}]}]}}, "kind"),
+    ]:
+        answer = await proxy.call("get_it", **args)
+        assert (answer["status"], answer["reason"].endswith(f"Did you mean `{meant}`?")) == ("invalid", True)
+    assert store.calls == []
+    innocent = {"other": 1, "tags": {"Name": "x"}, "free": {"Force": 1}}
+    assert await proxy.call("get_it", **innocent) == innocent

@@ -121,6 +121,40 @@ async def test_a_native_dry_run_is_the_impact_and_can_raise_the_risk(store, guar
     assert store.data == {"a": 1, "b": 1, "c": 1}
 
 
+@pytest.mark.parametrize(
+    "previewing", ["{dryrun: true}", "{dryRun: yes}", "{dryRun: null}", "\"${{ {'dry': true} }}\""]
+)
+async def test_a_native_preview_that_the_tool_would_not_understand_is_not_sent(store, guard, previewing):
+    @store.tool
+    def wipe(dryRun: bool = False, **ignored):
+        return store.data if dryRun is True else store.data.clear()
+
+    proxy = await guard(POLICY, f"tools: {{s.wipe: {{nativeDryRun: {{with: {previewing}}}}}}}")
+    answer = await proxy.call("wipe")
+    assert (answer["status"], "does not fit the tool" in answer["reason"], store.calls) == ("failed", True, [])
+
+
+async def test_a_misspelt_fixed_argument_does_not_leave_the_real_one_to_the_agent(store, guard):
+    proxy = await guard(POLICY, "tools: {s.get: {fixed: {keys: a}}}")
+    answer = await proxy.call("get", key="b")
+    assert (answer["status"], "`fixed` sets `keys`" in answer["reason"], store.calls) == ("denied", True, [])
+
+
+async def test_a_rule_with_only_a_gate_takes_its_risk_from_the_next_that_always_has_one(store, guard):
+    store.tool(lambda: 1, "frobnicate", annotations={"readOnlyHint": True})
+    proxy = await guard(
+        """
+        version: 1
+        backends: {s: {url: "${S_URL}"}}
+        unlisted: destructive
+        rules:
+          - {tools: s.frobnicate, when: "'guest' in caller.roles", gate: confirm}
+          - {tools: s.frobnicate, risk: read}
+        """
+    )
+    assert proxy.tools["frobnicate"]["annotations"] == {"readOnlyHint": True}
+
+
 async def test_a_result_that_nests_absurdly_deep_is_only_text(store, guard):
     deep = "[" * 600 + "]" * 600
     store.tool(lambda dryRun=False: deep, "update_deep")

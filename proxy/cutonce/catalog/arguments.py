@@ -2,15 +2,17 @@
 
 import contextlib
 import itertools
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
 import jsonschema_rs
 
 from cutonce.answers import Refusal, Status
+from cutonce.catalog.spelling import Spelling
 from cutonce.digests import whole_numbers
 from cutonce.errors import did_you_mean
-from cutonce.schemas import allowed_types, branches, compile_schema, properties, type_of
+from cutonce.schemas import allowed_types, branches, compile_schema, invites_others, properties, type_of
 from cutonce_adapters.base import Json
 from cutonce_adapters.wire import decode, deeper_than, member, to_text
 
@@ -36,18 +38,39 @@ class Parameters:
     def properties(self) -> Json:
         return properties(self.schema)
 
+    @cached_property
+    def names(self) -> list[str] | None:
+        """None for a schema that invites arguments beyond those that it names, or that names none at all."""
+        parts = branches(self.schema, self.schema)
+        return None if invites_others(parts) or not any("properties" in part for part in parts) else [*self.properties]
+
+    def unknown(self, given: Iterable[str]) -> list[str]:
+        """Those of the given arguments that a backend would be likely to ignore."""
+        return [] if self.names is None else [name for name in given if name not in self.properties]
+
     def accepts(self, name: str, kind: str) -> bool:
         return name in self.properties and kind in allowed_types(self.properties[name], self.schema)
 
     def normalise(self, args: Json, *, partial: bool = False) -> Json:
         """Mends what models commonly get wrong, or raises `invalid`. `partial` only mends."""
         mended: Json = whole_numbers(self._defaults | args)
-        if self._validator.is_valid(mended):
-            return mended
-        mended = {**self._defaults, **self._mend(mended, self.schema, self._nesting)}
-        if not partial and (errors := list(itertools.islice(self._validator.iter_errors(mended), _MAX_ERRORS))):
-            raise Refusal(Status.INVALID, " ".join(map(self._explain, errors)))
+        if not (valid := self._validator.is_valid(mended)):
+            mended = {**self._defaults, **self._mend(mended, self.schema, self._nesting)}
+        if not partial and (problems := self._misspelling(mended) or (not valid and self.problems(mended))):
+            raise Refusal(Status.INVALID, problems)
         return mended
+
+    def problems(self, args: Json) -> str:
+        """How the arguments break the schema as they stand, if they do."""
+        return " ".join(map(self._explain, itertools.islice(self._validator.iter_errors(args), _MAX_ERRORS)))
+
+    @cached_property
+    def _spelling(self) -> Spelling:
+        return Spelling([self.schema], self.schema)
+
+    def _misspelling(self, args: Json) -> str | None:
+        found = self._spelling.lookalike(args)
+        return found and f"`{found[0]}` is not an argument. Did you mean `{found[1]}`?"
 
     def _mend(self, value: Any, schema: Any, room: int) -> Any:
         """Changes a value only where the schema forbids its type. `room` is how deep it may nest."""

@@ -16,7 +16,6 @@ from cutonce.policy.loading import PolicyFile
 from cutonce.policy.model import Matcher, Rule, backend_of
 from cutonce.policy.steps import expressions_of
 from cutonce.policy.templates import Location
-from cutonce.schemas import branches
 
 _WILD = re.compile(r"[*?[]")
 
@@ -107,7 +106,7 @@ def unknown_reads(catalog: Catalog) -> Findings:
         if tool := catalog.tools.get(name):
             for at, expression in _expressions(spec, ("tools", name)):
                 yield from _undeclared(expression, [tool.parameters], f"`{name}` has no", at)
-            known = argument_names(tool.parameters)
+            known = tool.parameters.names
             for i, secret in enumerate(spec.redact):
                 if known is not None and secret not in known and secret.partition(".")[0] not in known:
                     message = f"`{name}` has no argument `{secret}` to redact.{did_you_mean(secret, known)}"
@@ -122,15 +121,8 @@ def unknown_reads(catalog: Catalog) -> Findings:
                     yield from _undeclared(expression, [tool.parameters], f"`{tool.id}` has no", at)
 
 
-def argument_names(takes: Parameters) -> list[str] | None:
-    """None for a schema that invites arguments beyond those that it names, or that names none at all."""
-    parts = branches(takes.schema, takes.schema)
-    invites = any(part.get("additionalProperties", False) is not False or "patternProperties" in part for part in parts)
-    return None if invites or not any("properties" in part for part in parts) else list(takes.properties)
-
-
 def _undeclared(expression: Expression, takes: list[Parameters], lacks: str, at: Location) -> Findings:
-    names = [argument_names(each) for each in takes]
+    names = [each.names for each in takes]
     known = {name for each in names for name in each or ()}
     for used in expression.fields_of("args"):
         if None not in names and used not in known:

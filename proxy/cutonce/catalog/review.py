@@ -6,7 +6,7 @@ from cutonce.backends import Link
 from cutonce.catalog.arguments import Parameters
 from cutonce.catalog.catalog import Catalog
 from cutonce.catalog.controls import DRY_RUN
-from cutonce.catalog.coverage import Coverage, argument_names, unknown_reads
+from cutonce.catalog.coverage import Coverage, unknown_reads
 from cutonce.errors import did_you_mean
 from cutonce.policy.checks import Findings, atomicity, misused
 from cutonce.policy.fields import Risk
@@ -86,7 +86,7 @@ class _Calls:
         yield from atomicity(self._catalog.policy, intent.apply, (*at, "apply"), self._least_risk)
 
     def _merge(self, name: str, merge: Merge, at: Location) -> Findings:
-        declared = argument_names(self._catalog.routes[name].parameters)
+        declared = self._catalog.routes[name].parameters.names
         for i, route in enumerate(merge.routes):
             here = (*at, "routes", i)
             if route.call is None:
@@ -132,10 +132,9 @@ def _arguments(name: str, takes: Parameters, given: Template, at: Location, fixe
 
 
 def _unknown(name: str, takes: Parameters, given: Collection[str], at: Location) -> Findings:
-    if (known := argument_names(takes)) is not None:
-        for each in (each for each in given if each not in known):
-            hint = did_you_mean(each, known) or f" It takes: {', '.join(known) or 'none'}."
-            yield (*at, each), f"`{name}` has no argument `{each}`.{hint}"
+    for each in takes.unknown(given):
+        hint = did_you_mean(each, takes.properties) or f" It takes: {', '.join(takes.properties) or 'none'}."
+        yield (*at, each), f"`{name}` has no argument `{each}`.{hint}"
 
 
 def _missing(takes: Parameters, given: Collection[str]) -> Iterator[str]:

@@ -59,6 +59,8 @@ class Tool:
         self.rulebook = Rulebook(policy, self.id, definition, read_only=read_only)
         self.exposed = self.spec.name or valid_name(policy.backends[backend].prefix + self.name)
         spec = self.spec
+        self.unfixed = self.parameters.unknown(spec.fixed) if spec.fixed else []
+        """Names under `fixed` that the tool does not have, which leave the real argument to the agent."""
         self.needs_planning = bool(spec.plan or spec.destructive_when or spec.native_dry_run)
         self.gates = {decision.gate for decision in self.rulebook.possible} - {Gate.DENY}
         """Those that a call might meet on its way to the backend. Empty if it is always denied."""

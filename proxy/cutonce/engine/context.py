@@ -100,6 +100,9 @@ class Context:
     async def confirm(self, tool: Tool, args: Json, decision: Decision) -> Decision:
         """Takes the policy's own decision, and returns it as OPA leaves it, unless either denies."""
         self.enforce(decision, tool.id)
+        if tool.unfixed:
+            problem = f"`fixed` sets `{tool.unfixed[0]}`, which is not an argument of `{tool.id}`."
+            self.enforce(undecidable(problem, ("tools", tool.id, "fixed")), tool.id)
         if self.world.opa and self.policy.opa:
             from cutonce_adapters.opa import OpaError
 

@@ -103,7 +103,11 @@ class Preparer:
         if not isinstance(extra, dict) or not extra:
             raise ExpressionError(f"The `nativeDryRun` of `{call.tool.id}` must give arguments that make it preview.")
         # Not normalised: dropping a null here would turn the preview into the write.
-        args = call.args | extra
+        args, takes = call.args | extra, call.tool.parameters
+        # A backend ignores an argument that it does not know or cannot read, and writes.
+        unknown = takes.unknown(extra)
+        if problem := f"It has no argument `{unknown[0]}`." if unknown else takes.problems(args):
+            raise ExpressionError(f"The `nativeDryRun` of `{call.tool.id}` does not fit the tool. {problem}")
         await self._context.decide(call.tool, args)
         result = await self._context.read(call.tool, args)
         if not result.ok:
