@@ -39,6 +39,8 @@ async def test_new_rules_hold_and_an_unchanged_backend_keeps_running(store, guar
         ("", "The file is empty"),
         (STORE + "rulez: []", "Did you mean `rules`?"),
         (STORE.replace("rules:", '  twin: {url: "${S_URL}"}\nrules:'), "clashes"),
+        (STORE + "tools: {s.delet: {hidden: true}}", "Did you mean `s.delete`?"),
+        (STORE + "tools: {s.put: {fixed: {keys: a}}}", "Did you mean `key`?"),
     ],
 )
 async def test_a_bad_reload_changes_nothing(store, guard, caplog, bad, logged):
@@ -50,6 +52,13 @@ async def test_a_bad_reload_changes_nothing(store, guard, caplog, bad, logged):
     assert ((await proxy.call("get", key="a"))["status"], store.calls) == ("denied", [])
     assert await reload(proxy, STORE)
     assert (await proxy.call("get", key="a"), proxy.metric("cutonce_policy_reload_success")) == ({"value": 1}, 1)
+
+
+async def test_an_error_that_stands_already_holds_up_no_edit(store, guard):
+    lost = "tools: {s.gone: {hidden: true}}"
+    proxy = await guard(STORE, lost)
+    assert await reload(proxy, STORE, NO_GETS, lost)
+    assert ((await proxy.call("get", key="a"))["status"], store.calls) == ("denied", [])
 
 
 async def test_a_running_apply_finishes_under_its_own_policy_and_backend(ads, host, guard):

@@ -98,7 +98,7 @@ class Proxy:
         try:
             await self._start(new)
             await new.settle(file.policy.server.startup_wait, {link.backend.name for link in new.fresh})
-            if problems := clashes(file, self._build_world(new, self.world.catalog).catalog):
+            if problems := self._errors_added_by(new):
                 raise PolicyError(problems)
             self._current = new
         finally:
@@ -180,6 +180,13 @@ class Proxy:
         if not await eliciting.ask(self.ledger, plan_id, peer, self.file.policy.approvals.wait):
             return None
         return await self.call(name, args | {route.controls.token_name: plan_id}, caller, peer)
+
+    def _errors_added_by(self, new: Generation) -> list[Problem]:
+        """An error that stands already, as when a backend has lost a tool, must not hold up an urgent edit."""
+        catalog = self._build_world(new, self.world.catalog).catalog
+        standing = {error.message for error in review(self.file, self.world.catalog, self._current.links)[0]}
+        added = [error for error in review(new.file, catalog, new.links)[0] if error.message not in standing]
+        return sorted({*added, *clashes(new.file, catalog)})
 
     async def _start(self, generation: Generation) -> None:
         for link in generation.fresh:
