@@ -1,9 +1,13 @@
 """Each client's file, as that client saves it."""
 
+import tomllib
+from pathlib import Path
+
 import pytest
 
 from cutonce.errors import UserError
 from cutonce.onboarding import listing as lists
+from cutonce.onboarding.entry import entry as entry_for
 
 
 def specs(listing):
@@ -131,12 +135,19 @@ def test_codex(save):
     """
     listing = lists.read(save("home/.codex/config.toml", config))
     env = {"UNSET_HERE": "${UNSET_HERE:-}", "HOME": "${HOME}", "PRICE": "$${five}"}
-    headers = {"Accept": "*/*", "X-Team": "${TEAM}", "Authorization": "Bearer ${DESIGN_TOKEN}"}
+    headers = {"Accept": "*/*", "X-Team": "${TEAM:-}", "Authorization": "Bearer ${DESIGN_TOKEN}"}
     assert specs(listing) == {
         "docs_v2": {"command": "npx", "env": env, "timeout": "90s"},
         "design": {"url": "http://127.0.0.1:1/mcp", "headers": headers},
     }
     assert listing.servers[1].only == ["get"]
+    assert tomllib.loads(entry_for(listing, Path("cutonce.yaml")))["mcp_servers"]["cutonce"]["tool_timeout_sec"] == 90
+
+
+def test_a_variable_that_only_the_editor_knows_is_pointed_out(save):
+    servers = {"db": {"command": "${config:python.path}", "args": ["${workspaceFolder}"]}}
+    [server] = lists.read(save(".vscode/mcp.json", {"servers": servers})).servers
+    assert server.notes == ["Only the editor knows `${config:python.path}`. Put its value in the policy."]
 
 
 @pytest.mark.parametrize(

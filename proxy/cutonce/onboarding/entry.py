@@ -1,6 +1,7 @@
 """The entry that takes the place of a client's servers, in that client's format."""
 
 import json
+import math
 import sys
 from pathlib import Path
 from typing import Any
@@ -29,6 +30,8 @@ def entry(listing: Listing, policy: Path) -> str:
 
     if listing.client is clients.CODEX:
         body["startup_timeout_sec"] = 30  # Codex allows one server 10 s, and this entry starts them all.
+        if (longest := max(server.seconds for server in listing.servers)) > 60:  # What it allows a call by default.
+            body["tool_timeout_sec"] = math.ceil(longest)
         body["env_vars"] = [key for key, each in variables.items() if each.spelling]
         secrets = [f"{key} = {_json(value)}" for key, value in env.items() if key not in body["env_vars"]]
         lines = [f"[mcp_servers.{name}]", *(f"{key} = {_json(value)}" for key, value in body.items() if value)]

@@ -18,6 +18,7 @@ from cutonce.onboarding.variables import Variable, Variables, escaped
 from cutonce_adapters.base import Json
 
 _SIGN_IN = {"oauth", "auth", "authProviderType", "headersHelper"}
+_EDITOR_ONLY = re.compile(r"\$\{(?:config|command|workspaceFolder):[^}]+\}")
 
 _Text = Annotated[str, BeforeValidator(lambda value: str(value).lower() if isinstance(value, int | float) else value)]
 
@@ -62,6 +63,8 @@ class Server:
     """With `only`, the client's choice among its tools."""
     from_file: dict[str, Path] = field(default_factory=dict)
     """The keys of `env` that came from a file of variables."""
+    seconds: float = 0
+    """How long the client lets one of its calls take, if that is set."""
     notes: list[str] = field(default_factory=list)
     tools: list[Any] | None = None
     """None until it has listed them."""
@@ -85,10 +88,14 @@ class Translator:
         spec = self._process(entry, server) if entry.command.strip() else self._remote(entry)
         milliseconds = entry.timeout if self.client is clients.GEMINI else (entry.tool_timeout_sec or 0) * 1000
         if milliseconds and milliseconds >= 1:
+            server.seconds = milliseconds / 1000
             spec["timeout"] = f"{milliseconds:.0f}ms" if milliseconds % 1000 else f"{milliseconds / 1000:.0f}s"
         server.spec = {key: value for key, value in spec.items() if value}
         for key in sorted(_SIGN_IN & written.keys()):
             server.notes.append(f"Its `{key}` is not carried over. Give it a credential under `headers`.")
+        if self.client in (clients.VS_CODE, clients.VS_CODE_SETTINGS):
+            for variable in dict.fromkeys(_EDITOR_ONLY.findall(str(server.spec))):
+                server.notes.append(f"Only the editor knows `{variable}`. Put its value in the policy.")
         return server
 
     def _process(self, entry: _Entry, server: Server) -> Json:
@@ -121,7 +128,8 @@ class Translator:
         if not (url := self._text(entry.url.strip())).lower().startswith(("http://", "https://", "${")):
             raise Unusable("its URL starts with neither `http://` nor `https://`")
         headers = {key: self._text(value) for key, value in (entry.headers or {}).items()}
-        headers |= {key: self._inherit(name) for key, name in entry.env_http_headers.items()}
+        for key, name in entry.env_http_headers.items():
+            headers[key] = self._inherit(name, optional=name not in os.environ)
         if entry.bearer_token_env_var:
             headers["Authorization"] = f"Bearer {self._inherit(entry.bearer_token_env_var)}"
         return {"url": url, "headers": headers}
