@@ -46,7 +46,6 @@ async def serve(
     launcher = Launcher(sole_peer=None if listen else client, inherit_environment=wrapping)
     async with contextlib.AsyncExitStack() as stack:
         proxy = await stack.enter_async_context(running(file, launcher, read_only=read_only))
-        work = [stop.wait(), _verify(proxy)]
         if not wrapping:
             reloader, reloads = Reloader(proxy, vet), Tasks()
             stack.push_async_callback(reloads.cancel)
@@ -56,6 +55,7 @@ async def serve(
             from cutonce.web.app import listening  # aiohttp is slow to load, and stdio does not need it.
 
             await stack.enter_async_context(listening(proxy, listen))
+        work = [stop.wait(), _verify(proxy)]
         if stdio:
             front = StdioFront(proxy.mcp, LOCAL, file.policy.limits.message_bytes, client)
             stack.push_async_callback(front.close)

@@ -95,6 +95,12 @@ async def test_a_broken_lock_file_is_an_error_and_unpins_nothing(store, policy, 
     assert policy.with_suffix(".lock").read_text() == text
 
 
+async def test_explain_blames_a_withheld_tool_on_the_lock_file_alone(store, policy, command):
+    store.tools["get"]["description"] = POISON
+    done = await command("explain", "get", "-c", policy)
+    assert done.stdout.startswith("get: denied. This tool is withheld.")
+
+
 async def test_nothing_is_locked_while_a_backend_is_down(policy, command, monkeypatch):
     before = policy.with_suffix(".lock").read_text()
     monkeypatch.setenv("S_URL", f"http://127.0.0.1:{free_port()}/mcp")

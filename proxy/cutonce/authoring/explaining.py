@@ -92,7 +92,8 @@ class _Tracer(Context):
         if isinstance(target, ReplacedRoute):
             return await self.follow(*self._rewrite(target, args))
         if isinstance(target, ClosedRoute):
-            self._note("tripwire" if target.tripwire else "hidden", target.name, self._closed_by(target))
+            if source := self._closed_by(target):
+                self._note("tripwire" if target.tripwire else "hidden", target.name, source)
             raise Refusal(Status.DENIED, target.reason)
         self.via = target.name
         args = target.normalise(args)
@@ -159,12 +160,15 @@ class _Tracer(Context):
         return "intents", intent, "replaces", replaced.index(route.tool.id)
 
     def _closed_by(self, route: ClosedRoute) -> Location:
+        """Empty for a tool that the lock file withholds."""
+        if route.tripwire:
+            return "tripwires", route.name
         ids = [tool.id for tool in self.world.catalog.tools.values() if tool.exposed == route.name]
         for name, merge in self.policy.merges.items():
             for i, option in enumerate(merge.routes):
-                if option.call in ids and not route.tripwire:
+                if option.call in ids:
                     return "merges", name, "routes", i
-        return ("tripwires", route.name) if route.tripwire or not ids else ("tools", ids[0], "hidden")
+        return ("tools", ids[0], "hidden") if ids else ()
 
     def _note_raises(self, route: IntentRoute, plan: Plan) -> None:
         intent, at = route.intent, ("intents", route.name)

@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import logging
 from collections.abc import AsyncIterator
 
 from cutonce.backends import Launcher
@@ -10,10 +9,6 @@ from cutonce.ledger.ledger import Ledger
 from cutonce.policy.loading import PolicyFile
 from cutonce.policy.settings import Approvals
 from cutonce.proxy import Proxy
-
-# Without a handler, Python would print the proxy's warnings amid a command's own output.
-logging.getLogger("cutonce").addHandler(logging.NullHandler())
-logging.getLogger("cutonce_adapters").addHandler(logging.NullHandler())
 
 
 @contextlib.asynccontextmanager

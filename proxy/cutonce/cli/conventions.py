@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from cutonce.policy.loading import PolicyFile
 
 DEFAULT_POLICY = Path("cutonce.yaml")
+_PACKAGES = ("cutonce", "cutonce_adapters")
 
 
 class Cutonce(click.Group):
@@ -52,18 +53,22 @@ def asynchronous(command: Callable[..., Coroutine[Any, Any, None]]) -> Callable[
     @functools.wraps(command)
     def run(**options: Any) -> None:
         import asyncio
+        import logging
 
+        # With no handler, Python would print warnings amid a command's own output, and unescaped.
+        for package in _PACKAGES:
+            logging.getLogger(package).addHandler(logging.NullHandler())
         asyncio.run(command(**options))
 
     return run
 
 
-def load_policy(path: Path | None) -> "PolicyFile":
+def load_policy(path: Path | None, *, detached: bool = False) -> "PolicyFile":
     from cutonce.policy.loading import load
 
     if path is None and not DEFAULT_POLICY.exists():
         raise UserError("There is no cutonce.yaml here. Name a policy with -c FILE, or write one with `cutonce init`.")
-    return load(path or DEFAULT_POLICY)
+    return load(path or DEFAULT_POLICY, detached=detached)
 
 
 def open_ledger(path: Path | None) -> "Ledger":
@@ -106,5 +111,5 @@ def start_logging(verbose: bool = False) -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(Formatter("%(asctime)s cutonce %(levelname)s %(message)s", "%Y-%m-%dT%H:%M:%S"))
     logging.basicConfig(level=logging.WARNING, handlers=[handler])
-    for package in ("cutonce", "cutonce_adapters"):
+    for package in _PACKAGES:
         logging.getLogger(package).setLevel(logging.DEBUG if verbose else logging.INFO)

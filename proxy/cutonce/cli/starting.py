@@ -30,8 +30,6 @@ async def init(client_config: Path | None, path: Path, force: bool) -> None:
     CLIENT_CONFIG is a file of Claude Desktop, Claude Code, Cursor, VS Code, Gemini CLI or Codex. Without it, their
     usual places are searched. The servers are started to list their tools, and the client's file is not changed.
     """
-    import logging
-
     from cutonce.onboarding import listing as lists
     from cutonce.onboarding.draft import draft
     from cutonce.onboarding.entry import entry, needed
@@ -47,8 +45,6 @@ async def init(client_config: Path | None, path: Path, force: bool) -> None:
         concealer.conceal(server)
 
     _say(f"Starting the servers in {listing.path} to list their tools.")
-    # The summary says why a server is down, with the secrets masked that only `init` knows of.
-    logging.getLogger("cutonce_adapters").addHandler(logging.NullHandler())
     policy = path.resolve()
     problems = await survey(listing, policy.parent, concealer.mask())
     if not listing.servers:

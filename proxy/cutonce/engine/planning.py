@@ -102,6 +102,8 @@ async def plan_undo(context: Context, run: PlanRecord) -> Plan:
             Status.INVALID,
             f"Only an applied run can be undone, and this plan is {run.state_at(ledger.clock())}.",
         )
+    if run.undoes:
+        raise Refusal(Status.INVALID, "This run is itself an undo. Make the first call again instead.")
     if earlier := await ledger.plans.undoing(run.id):
         raise Refusal(Status.INVALID, f"This run has already been undone, by plan {earlier.id}.")
     writes = [step for step in reversed(await ledger.steps(run.id)) if step.state is StepState.DONE]
