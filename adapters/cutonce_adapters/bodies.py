@@ -25,11 +25,13 @@ async def read_body(request: web.Request, limit: int) -> bytes:
         if (request.content_length or 0) <= limit:
             # A timer costs more than the rest of this function, and a small body has usually arrived already.
             async with _NO_DEADLINE if request.content.is_eof() else asyncio.timeout(_UPLOAD_TIME):
-                body = await request.read()
-            if len(body) <= limit:
-                return body
-    except web.HTTPRequestEntityTooLarge:
-        pass
+                # Not `request.read()`, whose copy would stay in memory for as long as the connection idles.
+                parts, size = [], 0
+                while size <= limit and (part := await request.content.readany()):
+                    parts.append(part)
+                    size += len(part)
+            if size <= limit:
+                return b"".join(parts)
     except web.RequestPayloadError:
         request.content.feed_eof()  # Or aiohttp reads on after the reply, and logs the same error as a crash.
         raise BadBody(400, "The body does not match its Content-Encoding or Transfer-Encoding.") from None

@@ -26,7 +26,8 @@ _MAX_SENTENCE = 200
 DATA, TEXT, LINES, IDS = "data", "text", "lines", "ids"
 ID = r"[\w-]*[0-9][\w-]*"
 """A word with a digit in it, as in "Created ticket T-17"."""
-_find_ids = re.compile(ID, re.ASCII).findall
+_find_ids = re.compile(r"(?<![\w-])[A-Za-z_-]*+[0-9][\w-]*", re.ASCII).findall
+"""The same as `ID`, which only CEL's engine matches in linear time."""
 _label = re.compile(r"(\[[A-Z]{1,12}\]|[A-Za-z]{1,20}:|[-*]) ").match
 _is_name = re.compile(r"[A-Za-z_$][\w-]*", re.ASCII).fullmatch
 _names_secret = re.compile(r"secret|passw|credential|cookie|token$|(api|access|private).?key", re.I).search

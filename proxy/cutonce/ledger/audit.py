@@ -1,8 +1,10 @@
 """A row for every call, written in batches off the request's path."""
 
 import asyncio
+import functools
 import logging
 from collections.abc import Callable
+from itertools import chain, count, islice
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -46,13 +48,25 @@ class CallRecord(NamedTuple):
     """The id of the catalog that the call met."""
 
 
-def _insert(placeholder: Callable[[int], str]) -> str:
-    places = ", ".join(placeholder(i + 1) for i in range(len(CallRecord._fields)))
-    return f"INSERT INTO calls ({', '.join(CallRecord._fields)}) VALUES ({places})"
+def _insert(connection: sa.Connection, records: list[CallRecord]) -> None:
+    """Goes to the driver directly, as binding each value through SQLAlchemy would cost more than the insert.
+
+    A statement takes many rows, because after each one the ledger's thread must wait for the interpreter again.
+    """
+    for size in (128, 16, 1):
+        whole = len(records) - len(records) % size
+        if groups := [tuple(chain.from_iterable(records[i : i + size])) for i in range(0, whole, size)]:
+            connection.exec_driver_sql(_statement(connection.dialect.name, size), groups)
+        records = records[whole:]
 
 
-# Records go to the driver as they are. Binding each value through SQLAlchemy would cost more than the insert.
-_INSERTS = {"sqlite": _insert(lambda i: "?"), "postgresql": _insert(lambda i: f"${i}")}
+@functools.cache
+def _statement(dialect: str, rows: int) -> str:
+    places = (f"${i}" if dialect == "postgresql" else "?" for i in count(1))
+    values = ", ".join(f"({', '.join(islice(places, len(CallRecord._fields)))})" for _ in range(rows))
+    return f"INSERT INTO calls ({', '.join(CallRecord._fields)}) VALUES {values}"
+
+
 _STORE_CATALOG = sa.text(
     "INSERT INTO catalogs (id, at, snapshot) VALUES (:id, :at, :snapshot) "
     "ON CONFLICT (id) DO UPDATE SET at = excluded.at, snapshot = excluded.snapshot"
@@ -106,7 +120,7 @@ class AuditLog:
         def write(connection: sa.Connection) -> None:
             for _, snapshot in sorted(snapshots.items()):
                 connection.execute(_STORE_CATALOG, snapshot)
-            connection.exec_driver_sql(_INSERTS[connection.dialect.name], batch)
+            _insert(connection, batch)
 
         try:
             await self._database.transact(write)
