@@ -265,16 +265,18 @@ async def test_logged_text_stays_text_and_secrets_become_inputs(desk, guard, age
     proxy = await guard(POLICY, LEAVES, "#\n  d.find_user: {redact: email}")
 
     async def routine(call, i):
-        user = await call("find_user", email="secret@example.com")
+        user = await call("find_user", email=f"secret{i}@example.com")
         made = await call("create_ticket", title=f"{HOSTILE} {i}", queue=HOSTILE)
         await call("assign", id=made["id"], userId=user["userId"])
         await call("add_note", id=made["id"], text=HOSTILE)
 
     await practise(desk, agent(proxy), routine)
-    await proxy.log()
-    printed = await command("suggest")
-    assert "intents:" in printed and "secret@" not in printed
-    assert all(line.isprintable() for line in printed.split("\n"))
+    [draft], proxy = await adopt(proxy)
+    assert all(line.isprintable() for line in (await command("suggest")).split("\n"))
+    assert draft["example"] == {"email": "[redacted]", "title": f"{HOSTILE} 5"}
+    await agent(proxy)(draft["name"], email="ann", title="new")
+    made = desk.tickets[max(desk.tickets)]
+    assert (made["queue"], made["notes"], made["owner"]) == (HOSTILE, [[HOSTILE, False]], "u-nna")
 
 
 async def test_on_the_filesystem_server(tmp_path, guard, agent, adopt, command):

@@ -41,7 +41,7 @@ def record_call(
         reason=answer.reason[:1000] if answer and answer.reason else None,
         args=kept,
         roles=encode(context.caller.roles).decode() if context.caller.roles else None,
-        outline=_outline(context, route, answer) if kept and answer else None,
+        outline=_outline(context, route, answer) if kept and answer and context.policy.audit.outlines else None,
         catalog=audit.catalog_id(world.catalog, now, lambda: snapshot(world.catalog, Mask(world.credentials))),
     )
     audit.add(record)

@@ -14,6 +14,8 @@ from cutonce_adapters.wire import decode
 Path = tuple[str | int, ...]
 
 _MAX_TAKEN = 16
+_SMALL = 100
+"""A smaller whole number, such as a page size, is in too many results to link calls, unless it is an id."""
 _names_id = re.compile(r"(id|ids|number|key|no|index)$", re.I).search
 _digests_in = re.compile(r"[:\[,](\d+)").findall
 
@@ -39,7 +41,7 @@ class Call:
 
     @property
     def args(self) -> Json:
-        return _arguments(self._args, self._controls)
+        return {name: value for name, value in decode(self._args).items() if name not in self._controls}
 
     @property
     def outline(self) -> Json:
@@ -86,23 +88,25 @@ def last_name(path: Path, otherwise: str) -> str:
     return next((key for key in reversed(path) if isinstance(key, str)), otherwise)
 
 
-def _arguments(text: str, controls: tuple[str, ...]) -> Json:
-    return {name: value for name, value in decode(text).items() if name not in controls}
-
-
 @functools.lru_cache(maxsize=1024)
 def _taken(text: str, controls: tuple[str, ...]) -> tuple[Taken, ...]:
     found = []
-    for path, value in islice(leaves(_arguments(text, controls)), _MAX_TAKEN):
-        name = str(path[0]) if len(path) == 1 else last_name(path, "")
-        if type(value) is str and value and MASKED not in value:
-            folder, _, base = value.rpartition("/")
+    waiting = [pair for pair in decode(text).items() if pair[0] not in controls]
+    for name, value in islice(waiting, 4 * _MAX_TAKEN):
+        kind = type(value)
+        if kind is str and value and MASKED not in value:
+            found.append(Taken(str(short_digest(value)), name, True))
             # Paths are often put together from a folder and a name that a result gave.
-            parts = (value, base, folder) if folder and base and "\n" not in value else (value,)
-            found += [Taken(str(short_digest(part)), name, True) for part in parts]
-        elif type(value) in (int, float):
-            found.append(Taken(str(short_digest(value)), name, bool(_names_id(name))))
-    return tuple(found)
+            if "/" in value and "\n" not in value:
+                found += [Taken(str(short_digest(part)), name, True) for part in value.rpartition("/")[::-2] if part]
+        elif kind is dict:
+            waiting += islice(value.items(), _MAX_TAKEN)
+        elif kind is list:
+            waiting += [(name, each) for each in value[: _MAX_TAKEN // 4]]
+        elif kind is int or kind is float:
+            if (is_id := bool(_names_id(name))) or kind is float or abs(value) >= _SMALL:
+                found.append(Taken(str(short_digest(value)), name, is_id))
+    return tuple(found[:_MAX_TAKEN])
 
 
 @functools.lru_cache(maxsize=1024)

@@ -52,7 +52,7 @@ class Chooser:
         first = next(iter(self._step.calls))
         for source in self._fitter.visible(self._step.loops):
             for path, _ in leaves(source.outline(first)) if source.loops == self._step.loops else ():
-                if all(isinstance(key, str) for key in path) and (not isinstance(source, Step) or path[0] == DATA):
+                if all(isinstance(key, str) for key in path) and (not isinstance(source, Step) or path[:1] == (DATA,)):
                     yield source, path
 
     def _unless_so_already(self) -> Iterator[Claim]:

@@ -251,5 +251,7 @@ class _Drafter:
         if left_out:
             tools = ", ".join(f"`{step.tool}`" for step in left_out)
             yield f"The runs went on to {tools}. That stays apart, as a destructive call is never bundled with writes."
+        if others := len(self._steps[0].calls) - len(self._fitter.runs):
+            yield f"{others} of the {len(self._steps[0].calls)} runs that were looked at went another way."
         if self._picked:
             yield "Nothing in the results explains which items were chosen or what each was given, so the caller says."

@@ -17,6 +17,7 @@ from cutonce.insight.linking import Pair, Stretch, Supplied
 
 FEWEST_RUNS = 3
 _ENOUGH_BITS = 7.5
+_RUNS_TO_DOUBT = 20
 _KEPT_BURSTS = 100
 
 
@@ -55,13 +56,21 @@ class Survey:
         self._throughout: dict[Pair, Evidence] = defaultdict(Evidence)
         self._in_places: dict[Pair, Evidence] = defaultdict(Evidence)
         """From stretches that convince by themselves. One agent's habit must not drown in the others' calls."""
+        self._doubted: set[Pair] = set()
+        """Their links have looked like chance. To save time, they are weighed only where they are frequent."""
 
     def add(self, stretch: Stretch) -> None:
         counts = {tool: calls.bit_count() for tool, calls in stretch.of_tool.items()}
         self._calls.update(counts)
         for pair, supplied in stretch.links().items():
-            evidence = _weigh(stretch, pair, supplied)
-            self._throughout[pair].add(evidence)
+            if pair in self._doubted and len(supplied) < max(FEWEST_RUNS, counts[pair[0]] / 4):
+                continue
+            evidence, so_far = _weigh(stretch, pair, supplied), self._throughout[pair]
+            so_far.add(evidence)
+            if so_far.runs >= _RUNS_TO_DOUBT and so_far.bits(self._calls[pair[0]]) < 0:
+                self._doubted.add(pair)
+            else:
+                self._doubted.discard(pair)
             if evidence.bits(counts[pair[0]]) >= 4 * _ENOUGH_BITS:
                 self._in_places[pair].add(evidence)
 

@@ -127,4 +127,5 @@ class Limits(Model):
 
 class Audit(Model):
     arguments: bool = Field(True, description="Whether a call's arguments are recorded.")
+    outlines: bool = Field(True, description="Whether a result's shape and digests are recorded, with `arguments`.")
     retention: Duration = Field(30 * 86400.0, description="How long calls and finished plans are kept.")
