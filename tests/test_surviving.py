@@ -176,6 +176,19 @@ async def test_a_locked_ledger_stops_writes_and_not_reads(ads, guard, monkeypatc
     assert ((await use(proxy, token))["status"], ads.floors["home"]) == ("applied", ALIGNED)
 
 
+@pytest.mark.parametrize(("name", "replaced"), [("ledger.db", False), ("ledger.db", True), ("ledger.db-wal", False)])
+async def test_a_deleted_ledger_stops_writes_and_not_reads(ads, guard, name, replaced):
+    proxy = await guard(ADS, CONFIRMED)
+    token = await token_from(proxy)
+    Path(name).unlink()
+    if replaced:
+        Path(name).touch()
+    answer = await use(proxy, token)
+    assert (answer["status"], f"{name} was deleted" in answer["reason"], ads.floors["home"]) == ("failed", True, BEFORE)
+    assert await proxy.call("list_ad_units") == {"adUnits": ["home", "feed"]}
+    assert not await proxy.proxy.measure()
+
+
 async def test_a_full_ledger_stops_writes(ads, guard):
     proxy = await guard(ADS, "gates: {reversible: allow}")
     ads.floors["home"] = {"n" * 20_000: 1}

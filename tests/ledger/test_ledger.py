@@ -1,6 +1,8 @@
 """The ledger by itself. What is not particular to one database runs on both."""
 
 import asyncio
+import contextlib
+import os
 import sqlite3
 from pathlib import Path
 
@@ -10,7 +12,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from cutonce.errors import NotPossible, UserError
-from cutonce.ledger import formats, tables
+from cutonce.ledger import database, formats, tables
 from cutonce.ledger.audit import CallRecord
 from cutonce.ledger.journal import LeaseLost
 from cutonce.ledger.ledger import Ledger
@@ -148,6 +150,9 @@ async def test_a_prefix_is_text_and_must_be_unique(ledger):
         ("sqlite:///a.db", "sqlite:////policies/a.db"),
         ("sqlite:////var/a.db", "sqlite:////var/a.db"),
         ("sqlite:///~/a.db", f"sqlite:///{Path.home()}/a.db"),
+        ("sqlite://a.db", "sqlite:////policies/a.db"),
+        ("sqlite:///a.db?timeout=5", "sqlite:////policies/a.db"),
+        ("~nobody-at-all/a.db", "sqlite:////policies/~nobody-at-all/a.db"),
         ("state/a.db", "sqlite:////policies/state/a.db"),
         ("postgres://u@h/d?sslmode=require", "postgres://u@h/d?sslmode=require"),
     ],
@@ -157,9 +162,46 @@ def test_a_url_works_as_people_type_it(monkeypatch, written, url):
     assert ledger_url(written, Path("/policies")) == url
 
 
+@pytest.mark.parametrize("written", ["sqlite://", "sqlite:///:memory:", ":memory:"])
+def test_a_ledger_in_memory_is_refused(monkeypatch, written):
+    monkeypatch.setenv("CUTONCE_LEDGER", written)
+    with pytest.raises(UserError, match="cannot be in memory"):
+        ledger_url(None, Path())
+
+
+async def test_an_empty_file_in_any_folder_becomes_a_private_ledger(tmp_path, monkeypatch):
+    monkeypatch.delenv("CUTONCE_LEDGER")
+    (folder := tmp_path / "why? 100%25 é").mkdir()
+    (file := folder / "a.db").touch(0o644)
+    async with Ledger(ledger_url("a.db", folder)):
+        assert {each.stat().st_mode & 0o777 for each in folder.iterdir()} == {0o600}
+    assert file.stat().st_size
+
+
+async def test_a_file_that_is_locked_against_readers_is_given_up_on(tmp_path, monkeypatch):
+    monkeypatch.setattr(database, "PATIENCE", 0.05)
+    with contextlib.closing(sqlite3.connect(tmp_path / "own.db")) as other:
+        other.execute("BEGIN EXCLUSIVE")
+        with pytest.raises(LedgerError, match="locked"):
+            await Ledger(f"sqlite:///{tmp_path}/own.db").__aenter__()
+
+
+async def test_words_from_a_command_line_that_is_not_utf8_are_taken(ledger):
+    record, latin = await add(ledger), os.fsdecode(b"caf\xe9")
+    assert await ledger.plans.decide(record, State.REJECTED, latin, latin)
+    assert (await ledger.plans.get(record.id)).reason == "caf?"
+    assert (await ledger.plans.get(latin), await ledger.audit.latest(9, tool=latin, status=latin)) == (None, [])
+
+
 async def test_a_ledger_that_cannot_be_opened_says_why_and_hides_its_password(tmp_path):
     (tmp_path / "notes.txt").write_text("Not a database, and not to be touched. " * 9)
+    with contextlib.closing(sqlite3.connect(tmp_path / "shop.db")) as shop:
+        shop.execute("CREATE TABLE orders (id)")
+    orders = (tmp_path / "shop.db").read_bytes()
     for url, cause in [
+        (f"sqlite:///{tmp_path}/shop.db", "another program's"),
+        ("postgresql://ops:x@hunter22@127.0.0.1/ledger", "%40"),
+        ("postgresql://ops:hunter22@127.0.0.1:99999/ledger", "must be a URL like"),
         (f"postgresql://ops:hunter22@127.0.0.1:{free_port()}/ledger", "failed"),
         ("mysql://ops:hunter22@127.0.0.1/ledger", "must be a URL like"),
         (f"sqlite:///{tmp_path}/notes.txt", "not a database"),
@@ -169,6 +211,7 @@ async def test_a_ledger_that_cannot_be_opened_says_why_and_hides_its_password(tm
             await Ledger(url).__aenter__()
         assert "hunter22" not in str(raised.value)
     assert (tmp_path / "notes.txt").read_text().startswith("Not a database")
+    assert (tmp_path / "shop.db").read_bytes() == orders
 
 
 async def test_audit_rows_wait_for_a_ledger_that_is_failing(tmp_path):

@@ -1,6 +1,7 @@
 """Transactions on a ledger, whichever database holds it."""
 
 import contextlib
+import re
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from typing import Any, Protocol, TypeVar
 
@@ -34,10 +35,7 @@ class Driver(Protocol):
 
 class Database:
     def __init__(self, url: str) -> None:
-        try:
-            parsed = sa.make_url(url)
-        except (sa.exc.ArgumentError, ValueError):
-            parsed = sa.URL.create("unknown")
+        parsed = _parse(url)
         self.name = parsed.set(query={}).render_as_string(hide_password=True)
         self._driver = _driver(parsed)
 
@@ -79,13 +77,22 @@ class Database:
             raise LedgerError(f"The ledger {self.name} failed: {str(cause) or type(cause).__name__}") from None
 
 
+def _parse(url: str) -> sa.URL:
+    """An error never repeats the URL, in which a password may have been misread."""
+    if re.match(r"[^:]*://[^:/]*:[^@]*@.*@", url):
+        raise UserError("The ledger's URL has a second `@` after the user's name. In a password, write it as `%40`.")
+    with contextlib.suppress(sa.exc.ArgumentError, ValueError):
+        parsed = sa.make_url(url)
+        if parsed.get_backend_name() in ("sqlite", "postgres", "postgresql") and 0 <= (parsed.port or 0) < 1 << 16:
+            return parsed
+    raise UserError("The ledger must be a URL like `sqlite:///ledger.db` or `postgresql://user@host:5432/database`.")
+
+
 def _driver(url: sa.URL) -> Driver:
     if url.get_backend_name() == "sqlite":
         from cutonce.ledger.sqlite import Sqlite
 
         return Sqlite(url, PATIENCE)
-    if url.get_backend_name() not in ("postgres", "postgresql"):
-        raise UserError("The ledger must be a URL like `sqlite:///ledger.db` or `postgresql://user@host/database`.")
     try:
         from cutonce.ledger.postgresql import Postgresql
     except ImportError:

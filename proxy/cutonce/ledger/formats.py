@@ -7,8 +7,9 @@ import sqlalchemy as sa
 from cutonce.ledger import tables
 from cutonce.ledger.records import LedgerError
 
+VERSION_TABLE = "ledger_version"
 _LOCK = 0x6375746F6E6365
-_VERSION = sa.Table("ledger_version", sa.MetaData(), sa.Column("version_num", sa.String(32), primary_key=True))
+_VERSION = sa.Table(VERSION_TABLE, sa.MetaData(), sa.Column("version_num", sa.String(32), primary_key=True))
 
 
 def bring_up_to_date(connection: sa.Connection) -> None:

@@ -2,8 +2,11 @@
 
 import os
 from pathlib import Path
+from urllib.parse import unquote
 
 import platformdirs
+
+from cutonce.errors import UserError
 
 
 def ledger_url(written: str | None, folder: Path) -> str:
@@ -11,10 +14,18 @@ def ledger_url(written: str | None, folder: Path) -> str:
     if override := os.environ.get("CUTONCE_LEDGER"):
         written, folder = override, Path.cwd()
     if not written:
-        return f"sqlite:///{platformdirs.user_state_path('cutonce') / 'ledger.db'}"
+        return _file_url(platformdirs.user_state_path("cutonce") / "ledger.db")
     scheme, separator, rest = written.partition("://")
-    if not separator:
-        scheme, rest = "sqlite", "/" + written
-    if scheme.partition("+")[0] == "sqlite" and rest.startswith("/") and rest != "/:memory:":
-        return f"sqlite:///{folder / Path(rest[1:]).expanduser()}"
-    return written
+    if separator and scheme.partition("+")[0] != "sqlite":
+        return written
+    # With two slashes, SQLAlchemy would take the file for a host and keep the ledger in memory.
+    path = unquote(rest.removeprefix("/").partition("?")[0]) if separator else written
+    if path in ("", ":memory:"):
+        raise UserError(
+            "The ledger must outlive the process, so it cannot be in memory. Name a file, like `ledger.db`."
+        )
+    return _file_url(folder / os.path.expanduser(path))
+
+
+def _file_url(file: Path) -> str:
+    return f"sqlite:///{file}".replace("%", "%25").replace("?", "%3F")

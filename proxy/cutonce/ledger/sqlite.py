@@ -15,6 +15,7 @@ from typing import Any, TypeVar
 
 import sqlalchemy as sa
 
+from cutonce.ledger.formats import VERSION_TABLE
 from cutonce.ledger.records import LedgerError
 from cutonce_adapters.tasks import outlasting
 
@@ -27,6 +28,7 @@ class Sqlite:
     def __init__(self, url: sa.URL, patience: float) -> None:
         self._file = None if url.database in (None, "", ":memory:") else Path(str(url.database))
         self._patience = patience
+        self._inodes: dict[str, int | None] = {}
         self._thread = ThreadPoolExecutor(1, "ledger")
         self._engine = sa.create_engine("sqlite://", creator=self._connect, poolclass=sa.StaticPool)
 
@@ -36,6 +38,7 @@ class Sqlite:
         def run() -> T:
             if time.monotonic() > too_late:
                 raise TimeoutError("too much is waiting for it")
+            self._check_in_place()
             with self._engine.begin() as connection:
                 return work(connection)
 
@@ -64,26 +67,59 @@ class Sqlite:
         if self._file:
             _create(self._file)
         connection = sqlite3.connect(self._file or ":memory:", timeout=self._patience)
-        for attempts_left in reversed(range(50)):
-            try:
-                connection.executescript(
-                    "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON"
-                )
-                break
-            except sqlite3.Error as error:
-                # Two processes that switch a new file to WAL at once get this error without any waiting.
-                if "locked" not in str(error) or not attempts_left:
-                    connection.close()
-                    raise
-                time.sleep(0.02)
+        try:
+            _refuse_foreign(connection)
+            _configure(connection, time.monotonic() + self._patience)
+        except sqlite3.Error:
+            connection.close()
+            raise
+        if self._file:
+            real = self._file.resolve()
+            self._inodes = {path: _inode(path) for path in (str(real), f"{real}-wal")}
         return connection
+
+    def _check_in_place(self) -> None:
+        """SQLite would go on committing to a deleted file, which no approver sees and no crash leaves behind."""
+        for path, inode in self._inodes.items():
+            if _inode(path) != inode:
+                raise OSError(f"{Path(path).name} was deleted or replaced while in use, so Cutonce must be restarted")
 
 
 def _create(file: Path) -> None:
-    """For its owner's eyes only."""
+    """For its owner's eyes only, even if someone has made an empty file ready."""
     try:
         file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         if not file.exists():  # Closing a file that is in use would drop this process's locks on it.
             os.close(os.open(file, os.O_CREAT, 0o600))
+        elif file.is_file() and not file.stat().st_size:
+            with contextlib.suppress(PermissionError):  # A mounted file may be another user's.
+                file.chmod(0o600)
     except OSError as error:
         raise LedgerError(f"Cannot create the ledger {file}: {error.strerror}.") from None
+
+
+def _refuse_foreign(connection: sqlite3.Connection) -> None:
+    """In a backend's own database, an agent's SQL could approve plans."""
+    names = {name for (name,) in connection.execute("SELECT name FROM sqlite_master")}
+    if names and VERSION_TABLE not in names:
+        raise sqlite3.DatabaseError("it is another program's database, and the ledger needs a file of its own")
+
+
+def _configure(connection: sqlite3.Connection, deadline: float) -> None:
+    while True:
+        try:
+            connection.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON")
+            connection.execute("PRAGMA schema_version").fetchall()  # The first read creates the `-wal` file.
+            return
+        except sqlite3.Error as error:
+            # Two processes that switch a new file to WAL at once get this error without any waiting.
+            if "locked" not in str(error) or time.monotonic() > deadline:
+                raise
+            time.sleep(0.02)
+
+
+def _inode(path: str) -> int | None:
+    try:
+        return os.stat(path).st_ino
+    except FileNotFoundError:
+        return None

@@ -26,8 +26,8 @@ class Document(sa.TypeDecorator[Any]):
 
 
 def storable(text: str) -> str:
-    """PostgreSQL cannot store a NUL."""
-    return text.replace("\0", "\u2400")
+    """PostgreSQL cannot store a NUL, nor either database what Python makes of a command line that is not UTF-8."""
+    return text.replace("\0", "\u2400").encode(errors="replace").decode()
 
 
 class Words(sa.TypeDecorator[str]):
@@ -69,7 +69,8 @@ plans = sa.Table(
     sa.Column("owner", sa.Text),
     sa.Column("lease_until", sa.Double),
     sa.Column("undoes", sa.Text, unique=True),
-    sa.Index("ix_plans_state", "state", "caller"),
+    # Previews that were never applied stay `pending` until retention, so what is open is found by its expiry.
+    sa.Index("ix_plans_state", "state", "expires_at", "caller"),
 )
 
 # Apart from `plans`, because SQLite rewrites a whole row to renew a lease, and these grow with the plan.
@@ -109,7 +110,7 @@ calls = sa.Table(
     sa.Column("target", Words),
     sa.Column("risk", sa.Text),
     sa.Column("gate", sa.Text),
-    sa.Column("status", sa.Text, nullable=False),
+    sa.Column("status", Words, nullable=False),
     sa.Column("error", sa.Boolean, nullable=False),
     sa.Column("seconds", sa.Double, nullable=False),
     sa.Column("result_bytes", sa.Integer, nullable=False),

@@ -18,7 +18,7 @@ def upgrade() -> None:
         *(sa.Column(name, sa.Double, nullable=False) for name in ("created_at", "expires_at")),
         *(sa.Column(name, sa.Double) for name in ("decided_at", "finished_at", "lease_until")),
         sa.Index("ix_plans_created_at", "created_at"),
-        sa.Index("ix_plans_state", "state", "caller"),
+        sa.Index("ix_plans_state", "state", "expires_at", "caller"),
     )
     op.create_table(
         "plan_contents",
