@@ -58,6 +58,7 @@ async def test_each_event_is_sent_once_and_signed(hook, store, guard):
     pending, tripwire, attention = sorted(hook.messages, key=lambda each: "ptn".index(each["event"][0]))
     assert (pending["planId"], pending["url"]) == (token, f"https://cutonce.example/console/plans/{token}")
     assert (tripwire["text"], attention["planId"]) == ("`local` called the tripwire `wipe`.", token)
+    assert attention.keys() == pending.keys() == {"id", "event", "planId", "tool", "caller", "url", "text"}
     for body, headers in hook.received:
         moment, signature = re.fullmatch(r"t=(\d+),v1=(\w+)", headers["Cutonce-Signature"]).groups()
         assert signature == hmac.new(b"signing-secret", f"{moment}.".encode() + body, hashlib.sha256).hexdigest()

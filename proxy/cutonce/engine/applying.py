@@ -159,10 +159,8 @@ async def finish(context: Context, record: PlanRecord, journal: Journal, answer:
         raise LeaseLost
     if state is State.NEEDS_ATTENTION:
         log.error("run %s needs attention: %s", record.id, answer.reason)
-        world.notify(
-            "needs_attention",
-            {"planId": record.id, "tool": record.tool, "caller": record.caller, "reason": answer.reason},
-        )
+        # Without the reason, in which a backend may quote the arguments.
+        world.notify("needs_attention", {"planId": record.id, "tool": record.tool, "caller": record.caller})
     return answer
 
 
