@@ -87,6 +87,8 @@ async def test_only_a_good_jwt_passes(store, provider, guard):
         provider.token(nbf=time.time() + 3600),
         provider.token(exp=None),
         provider.token(sub=None),
+        provider.token(sub="bot\0"),
+        provider.token(realm={"roles": ["ops", "\ud800"]}),
         provider.token(key=ec.generate_private_key(ec.SECP256R1())),
         provider.token(alg="none"),
         provider.token(alg="HS256", key="a shared secret of sufficient length"),

@@ -8,6 +8,7 @@ from aiohttp import web
 
 from cutonce.catalog.tools import LOCAL, Caller
 from cutonce.digests import digest
+from cutonce.ledger.tables import storable
 from cutonce.policy.auth import Auth, Jwt
 from cutonce.policy.model import Policy
 from cutonce_adapters.base import Json
@@ -123,6 +124,9 @@ class Access:
         if not name or not isinstance(name, str):
             raise Refused(401, f"This token has no `{jwt.id_claim}` claim to name its holder.")
         caller = Caller(name, tuple(roles.split() if isinstance(roles, str) else map(to_text, _listed(roles))))
+        # The ledger would hold another name, under which its holder could approve their own plan.
+        if any(storable(text) != text for text in (caller.id, *caller.roles)):
+            raise Refused(401, "This token's name or roles hold a NUL or broken Unicode.")
         approves = jwt.approver_role in caller.roles and for_approvers in _listed(claims["aud"])
         if not approves and jwt.audience not in _listed(claims["aud"]):
             raise Refused(403, "This token is meant for approving, and its holder lacks the approver's role.")
