@@ -33,8 +33,12 @@ async def read_body(request: web.Request, limit: int) -> bytes:
             if size <= limit:
                 return b"".join(parts)
     except web.RequestPayloadError:
-        request.content.feed_eof()  # Or aiohttp reads on after the reply, and logs the same error as a crash.
-        raise BadBody(400, "The body does not match its Content-Encoding or Transfer-Encoding.") from None
+        raise undecodable(request) from None
     except TimeoutError:
         raise BadBody(408, f"The body did not arrive within {_UPLOAD_TIME:g} s.") from None
     raise BadBody(413, f"Refused: {too_large(limit)}.")
+
+
+def undecodable(request: web.Request) -> BadBody:
+    request.content.feed_eof()  # Or aiohttp reads on after the reply, and logs the same error as a crash.
+    return BadBody(400, "The body does not match its Content-Encoding or Transfer-Encoding.")

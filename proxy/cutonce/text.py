@@ -1,12 +1,27 @@
 """Text from agents and backends, made safe to look at."""
 
-import unicodedata
+import re
 
-_UNSEEN = ("Cc", "Cf", "Cs", "Co", "Cn", "Zl", "Zp")
+# Python counts these as printable, and they draw nothing: fillers, variation selectors, and a few blank symbols.
+_BLANK = re.compile(
+    r"[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\ufffc"
+    r"\U00016fe4\U0001d159\U000e0100-\U000e01ef]"
+)
+_PICTURE = (
+    r"[\xa9\xae\u203c\u2049\u2122\u2139\u2194-\u21aa\u231a-\u23ff\u24c2\u25aa-\u27bf\u2934\u2935\u2b05-\u2b55"
+    r"\u3030\u303d\u3297\u3299\U0001f000-\U0001faff][\ufe0e\ufe0f]?"
+)
+_EMOJI = rf"{_PICTURE}(?:\u200d{_PICTURE})*|[0-9#*]\ufe0f\u20e3"
+# An emoji needs its selector and joiners, and the ideographic space is too wide to pass for a plain one.
+_PIECE = re.compile(rf"{_EMOJI}|([^ -~\u3000])")
 
 
 def visible(text: str) -> str:
-    """The text with control, invisible and direction-changing characters written as escapes."""
-    if text.isprintable():
+    """The text with control, invisible and direction-changing characters, and unusual spaces, written as escapes."""
+    if _is_plain(text):
         return text
-    return "".join(ascii(char)[1:-1] if unicodedata.category(char) in _UNSEEN else char for char in text)
+    return _PIECE.sub(lambda piece: ascii(piece[1])[1:-1] if piece[1] and not _is_plain(piece[1]) else piece[0], text)
+
+
+def _is_plain(text: str) -> bool:
+    return text.isprintable() and (text.isascii() or not _BLANK.search(text))

@@ -121,6 +121,10 @@ async def test_bad_requests_are_explained_and_change_nothing(ads, guard, monkeyp
     ):
         status, answer = await api(proxy, f"POST plans/{token}/reject", data=body)
         assert (status, words in answer["error"]) == (expected, True), answer
+    garbled = {"data": b"not gzip", "headers": {"Content-Encoding": "gzip", "X-API-Key": KEY}}
+    for path in (f"api/plans/{token}/reject", "sign-in"):
+        async with aiohttp.request("POST", f"{proxy.url}/console/{path}", **garbled) as reply:
+            assert (reply.status, "Content-Encoding" in await reply.text()) == (400, True)
     for line, expected in (("GET plans/%00%ff", 404), ("GET nothing", 404), (f"GET plans/{token}/approve", 405)):
         assert (await api(proxy, line))[0] == expected
     assert await state(proxy, token) == "pending"

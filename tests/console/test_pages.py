@@ -33,6 +33,14 @@ async def test_a_plan_that_does_not_fit_says_so_before_it_can_be_approved(store,
     assert len((await visitor.get()).text) < 100_000
 
 
+async def test_characters_that_draw_nothing_are_marked(store, guard, stack):
+    proxy = await guard(STORE, AUTH, http=True)
+    visitor = Visitor(stack, proxy.url)
+    await visitor.sign_in(KEY)
+    token = (await proxy.call("delete", key="a\u3164 \u2764\ufe0f"))["confirmToken"]
+    assert "a<mark>\\u3164</mark> \u2764\ufe0f" in (await visitor.get(f"plans/{token}")).text
+
+
 async def test_redacted_arguments_stay_masked(store, guard, stack):
     proxy = await guard(STORE, AUTH, "tools: {s.put: {redact: [value]}}", http=True)
     visitor = Visitor(stack, proxy.url)

@@ -51,6 +51,9 @@ async def test_behind_tls_the_cookie_is_secure(ads, guard, stack):
     options = {"data": {"credential": KEY}, "headers": {"Origin": "https://tools.example"}, "allow_redirects": False}
     response = (await Visitor(stack, proxy.url).send("POST", "sign-in", **options)).response
     assert (response.cookies[COOKIE]["secure"], response.headers["Location"]) == (True, "../console/")
+    link = await new_link(proxy.ledger, "me", proxy.url)
+    followed = await Visitor(stack, proxy.url).get(link, headers={"X-Forwarded-Proto": "https"}, allow_redirects=False)
+    assert followed.response.cookies[COOKIE]["secure"]
 
 
 async def test_a_form_needs_its_own_sessions_token_and_origin(ads, guard, stack):

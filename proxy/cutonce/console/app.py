@@ -107,13 +107,15 @@ class Console:
     def _with_cookie(self, request: web.Request, page: str, secret: str) -> web.Response:
         """An empty secret removes the cookie."""
         public = "" if is_loopback(request.url.host or "") else self._policy().server.url or ""
+        # A link is followed with no `Origin`, and a reverse proxy may put a loopback address in `Host`.
+        seen_as = request.headers.get("Origin") or request.headers.get("X-Forwarded-Proto") or public
         response = redirect(request, page)
         response.set_cookie(
             COOKIE,
             secret,
             max_age=None if secret else 0,
             path="",  # The browser then takes the console's own, as it sees it.
-            secure=request.headers.get("Origin", public).startswith("https:"),
+            secure=seen_as.startswith("https"),
             httponly=True,
             samesite="Lax",  # `Strict` would sign out whoever follows the webhook's link.
         )
@@ -136,6 +138,12 @@ class Console:
             refused = Refused(403 if isinstance(error, OwnPlan) else 409, str(error))
         except web.HTTPClientError as error:
             refused = Refused(error.status, f"{error.reason}.")
+        response = await self._refusal(request, refused)
+        if request.content.exception():
+            response.force_close()  # Nothing more can be parsed on this connection.
+        return response
+
+    async def _refusal(self, request: web.Request, refused: Refused) -> web.Response:
         if _is_api(request):
             return self._access.refusal(request, refused)
         page = found[0] if (found := _RETURN_TO.search(request.path)) else ""

@@ -50,7 +50,7 @@ def _marked(text: str) -> Markup:
     """Highlights the escapes that stand for unseen characters."""
     parts = _ESCAPE.split("\t".join(map(visible, text.split("\t"))))
     return Markup().join(
-        Markup("<mark>{}</mark>").format(part) if i % 2 and not chr(int(part[2:], 16)).isprintable() else part
+        Markup("<mark>{}</mark>").format(part) if i % 2 and visible(chr(int(part[2:], 16))) == part else part
         for i, part in enumerate(parts)
     )
 

@@ -7,6 +7,7 @@ from aiohttp import web
 
 from cutonce.console.desk import Desk
 from cutonce.web.access import Refused
+from cutonce_adapters.bodies import undecodable
 
 View = Callable[[web.Request, Desk], Awaitable[web.Response]]
 
@@ -31,9 +32,12 @@ class Routes(list[tuple[str, str, View]]):
 
 
 async def read_body(request: web.Request) -> bytes:
-    if (request.content_length or 0) > _LONGEST_BODY or len(body := await request.read()) > _LONGEST_BODY:
-        raise Refused(413, f"The request is longer than {_LONGEST_BODY >> 10} KiB.")
-    return body
+    try:
+        if (request.content_length or 0) <= _LONGEST_BODY and len(body := await request.read()) <= _LONGEST_BODY:
+            return body
+    except web.RequestPayloadError:
+        raise Refused(400, str(undecodable(request))) from None
+    raise Refused(413, f"The request is longer than {_LONGEST_BODY >> 10} KiB.")
 
 
 async def read_form(request: web.Request) -> dict[str, str]:
