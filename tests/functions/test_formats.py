@@ -82,6 +82,30 @@ async def test_a_call_that_was_cut_off_does_not_run(store, agent, format):
     assert "cut off" in (await a.answers(turn))[1][1] and store.data.keys() == {"b", "c"}
 
 
+HALF = {"id": "c", "call_id": "c", "name": "t", "arguments": "{}", "input": {}}
+
+
+@pytest.mark.parametrize(
+    ("format", "turn"),
+    [
+        ("openai", {"choices": [{"finish_reason": "length", "message": {"tool_calls": [{"function": HALF}]}}]}),
+        ("openai-responses", [{**HALF, "type": "function_call", "status": "in_progress"}]),
+        ("anthropic", {"stop_reason": "refusal", "content": [{**HALF, "type": "tool_use"}]}),
+        ("gemini", [{"functionCall": {"name": "t", "willContinue": True}}]),
+        ("gemini", [{"function_call": gemini.FunctionCall(name="t", partial_args=[{}]).model_dump(mode="json")}]),
+    ],
+)
+def test_half_a_call_is_not_taken_for_one_with_no_arguments(format, turn):
+    [call] = Toolset(FORMATS[format], []).calls(turn)
+    assert "cut off" in call.problem
+
+
+@pytest.mark.parametrize("format", ["openai", "anthropic", "gemini"])
+def test_a_list_of_messages_is_not_taken_for_a_turn_with_no_calls(toolset, vendor, format):
+    with pytest.raises(BadTurn, match="The body must be"):
+        toolset.calls([vendor.turn([("c", "t", {})])])
+
+
 def test_the_whole_response_will_do(toolset, vendor):
     turn = vendor.turn([("c", "t", {"n": 1})])
     whole = {

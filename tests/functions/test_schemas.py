@@ -151,6 +151,12 @@ def test_alternatives_at_the_root_become_one_object():
     assert portable(AWKWARD["root_all"]) == record(["a", "b"], a=WHOLE, b=TEXT)
 
 
+def test_a_cycle_through_a_list_keeps_the_type_of_its_items():
+    defs = {"kids": {"type": "array", "items": ref("node")}, "node": record(kids=ref("kids"))}
+    inner = portable(record(kids=ref("kids")) | {"$defs": defs})["properties"]["kids"]["items"]["properties"]["kids"]
+    assert inner["items"] == {"type": "object"}
+
+
 def test_a_cycle_is_written_out_once():
     again = {"type": "object", "description": "Nests the same shape again."}
     assert portable(TREE) == record(["root"], root=record(n=WHOLE, kids={"type": "array", "items": again}))

@@ -7,7 +7,7 @@ from typing import Any
 from cutonce_adapters.base import Json
 from cutonce_adapters.functions.content import PDF, Output
 from cutonce_adapters.functions.portable import both, noted
-from cutonce_adapters.functions.vendor import ToolCall, Vendor, tool_call
+from cutonce_adapters.functions.vendor import CUT_OFF, ToolCall, Vendor, tool_call
 from cutonce_adapters.wire import encode, member
 
 _BOUNDS = {
@@ -20,6 +20,8 @@ _BOUNDS = {
 _FORMATS = {"string": ("date-time",), "integer": ("int32", "int64"), "number": ("float", "double")}
 _ANYTHING = ["string", "number", "boolean"]
 _TYPES = {str: "string", bool: "boolean", int: "integer", float: "number", list: "array", dict: "object"}
+_STREAMED = ("partialArgs", "partial_args", "willContinue", "will_continue")
+"""Mark a piece of a call, which has no `args` and so looks like a call with none."""
 
 
 class GenerateContent(Vendor):
@@ -37,10 +39,12 @@ class GenerateContent(Vendor):
             turn = {"role": "model", **member(self.sole(turn["candidates"]), "content")}
         if isinstance(turn, dict):
             turn = turn.get("parts") or ([] if turn.get("role") == "model" else None)
-        for part in self.objects(turn):
+        for part in self.parts(turn):
             # The Python SDK dumps its fields in snake case.
             if call := member(part, "functionCall") or member(part, "function_call"):
-                yield tool_call(call.get("id"), call.get("name"), {} if call.get("args") is None else call["args"])
+                arguments = {} if call.get("args") is None else call["args"]
+                cut = any(map(call.get, _STREAMED))
+                yield tool_call(call.get("id"), call.get("name"), arguments, CUT_OFF if cut else None)
 
     def messages(self, answers: list[tuple[ToolCall, Output]]) -> list[Json]:
         return [{"role": "user", "parts": [{"functionResponse": _response(*answer)} for answer in answers]}]

@@ -16,13 +16,17 @@ class ChatCompletions(Vendor):
         return [{"type": "function", "function": tool} for tool in tools]
 
     def calls(self, turn: Any) -> Iterator[ToolCall]:
-        if isinstance(turn, dict) and "choices" in turn:
-            turn = self.sole(turn["choices"]).get("message")
+        choice = self.sole(turn["choices"]) if isinstance(turn, dict) and "choices" in turn else {"message": turn}
+        turn = choice.get("message")
         if not isinstance(turn, dict) or not ("tool_calls" in turn or turn.get("role") == "assistant"):
             raise BadTurn(f"The body must be {self.turn}.")
-        for call in self.objects(turn.get("tool_calls") or []):
+        calls = self.objects(turn.get("tool_calls") or [])
+        for call in calls:
             function = member(call, "function")
-            yield decoded(tool_call(call.get("id"), function.get("name"), function.get("arguments")))
+            # Half a call is broken JSON, unless the server has closed its brackets.
+            cut = call is calls[-1] and choice.get("finish_reason") in ("length", "content_filter")
+            problem = CUT_OFF if cut else None
+            yield decoded(tool_call(call.get("id"), function.get("name"), function.get("arguments"), problem))
 
     def messages(self, answers: list[tuple[ToolCall, Output]]) -> list[Json]:
         return [
@@ -42,7 +46,7 @@ class Responses(Vendor):
     def calls(self, turn: Any) -> Iterator[ToolCall]:
         for item in self.objects(turn.get("output") if isinstance(turn, dict) else turn):
             if item.get("type") == "function_call":
-                problem = CUT_OFF if item.get("status") == "incomplete" else None
+                problem = CUT_OFF if item.get("status") in ("incomplete", "in_progress") else None
                 yield decoded(tool_call(item.get("call_id"), item.get("name"), item.get("arguments"), problem))
 
     def messages(self, answers: list[tuple[ToolCall, Output]]) -> list[Json]:

@@ -79,7 +79,12 @@ class _Inliner:
 
     def _follow(self, target: Json, within: tuple[Json, ...], depth: int) -> Json:
         if any(target is each for each in within):
-            return noted(_outline(target), "Nests the same shape again.")
+            outline = _outline(target)
+            if "items" in outline:  # Or the branches of a tree would seem to take any value.
+                items = member(target, "items")
+                defined = pointed_at(items.get("$ref"), self._root)
+                outline["items"] = _outline(defined if isinstance(defined, dict) else items)
+            return noted(outline, "Nests the same shape again.")
         if len(within) > self._hops or self.inlined > _MOST_INLINED:
             return _outline(target)
         return self.visit(target, (*within, target), depth + 1)

@@ -9,7 +9,7 @@ from cutonce_adapters.base import Json
 from cutonce_adapters.functions.content import Output
 from cutonce_adapters.mcp.framing import Unreadable, parse
 
-CUT_OFF = "This call was cut off by the limit on output tokens. Make it again."
+CUT_OFF = "This call was cut off before its end, so it did not run. Make it again."
 
 
 class BadTurn(ValueError):
@@ -52,6 +52,12 @@ class Vendor(ABC):
         if not isinstance(value, list) or not all(isinstance(each, dict) for each in value):
             raise BadTurn(f"The body must be {self.turn}.")
         return value
+
+    def parts(self, value: Any) -> list[Json]:
+        """Those of one message. A list of messages would seem to have no calls, and end the agent's loop."""
+        if any("role" in each for each in self.objects(value)):
+            raise BadTurn(f"The body must be {self.turn}, not a list of messages.")
+        return self.objects(value)
 
     def sole(self, choices: Any) -> Json:
         """The one answer in a whole response."""

@@ -13,7 +13,7 @@ _ERRORS = {
     Status.INVALID: (HTTPStatus.BAD_REQUEST, "Bad arguments or a bad token."),
     Status.DENIED: (HTTPStatus.FORBIDDEN, "The policy refuses the call."),
     Status.REJECTED: (HTTPStatus.FORBIDDEN, "A person refused the plan."),
-    Status.PASSED: (HTTPStatus.UNPROCESSABLE_ENTITY, "The tool ran, and answered with an error."),
+    Status.PASSED: (HTTPStatus.UNPROCESSABLE_ENTITY, "A read answered with an error."),
     Status.FAILED: (HTTPStatus.FAILED_DEPENDENCY, "Nothing was written."),
     Status.ROLLED_BACK: (HTTPStatus.FAILED_DEPENDENCY, "A write failed, and the earlier ones were undone."),
     # A 4xx would say that nothing happened, and gateways repeat a request after a 502 or a 503.
