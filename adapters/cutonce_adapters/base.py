@@ -94,6 +94,10 @@ class Backend(ABC):
     @abstractmethod
     async def close(self) -> None: ...
 
+    def objection(self, tool: str, args: Json) -> str | None:
+        """Why arguments that fit the tool's schema could never be sent, as a sentence. It does no I/O."""
+        return None
+
     @abstractmethod
     async def call(self, tool: str, args: Json, peer: Peer | None, relay: Relay) -> Json:
         """Returns the tool's result, or raises `NotSent`, `Unanswered` or `RpcError`."""

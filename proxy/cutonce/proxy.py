@@ -218,8 +218,11 @@ class Proxy:
 
     def _build_world(self, generation: Generation, previous: Catalog | None) -> World:
         file, listed = generation.file, {name: link.backend.tools for name, link in generation.links.items()}
+        objections = {name: link.backend.objection for name, link in generation.links.items()}
         return World(
-            Catalog(file.policy, listed, pins=file.pins, read_only=self._read_only, previous=previous),
+            Catalog(
+                file.policy, listed, objections=objections, pins=file.pins, read_only=self._read_only, previous=previous
+            ),
             generation.links,
             file.credentials,
             self.ledger,

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from cutonce.answers import Refusal
 from cutonce.catalog.arguments import Parameters
+from cutonce.catalog.controls import without
 from cutonce.catalog.tools import LOCAL
 from tests.support.harness import STORE
 
@@ -68,6 +69,8 @@ def test_what_models_get_wrong_is_mended(came, sent):
         ({"flag": "yes"}, "`flag`: "),
         ({"text": 1.10}, "`text`: "),
         ({"ids": [1, None]}, "`ids.1`: "),
+        ({"node": {}}, "`node.size` is required."),
+        ({"node": True}, '`node`: the value is not of type "object".'),
         ({"mode": "x" * 100_000}, '`mode`: the value is not one of "fast" or "slow".'),
         ({"ids": "[" * 900 + "]" * 900}, "limits.nesting"),
         ({"node": {"size": 1, "next": json.dumps({"size": 1, "next": '{"size": 1, "more": [1]}'})}}, "limits.nesting"),
@@ -77,6 +80,19 @@ def test_the_rest_is_invalid(came, reason):
     with pytest.raises(Refusal) as refusal:
         PARAMETERS.normalise(came)
     assert (refusal.value.status, reason in str(refusal.value)) == ("invalid", True), refusal.value
+
+
+def test_an_error_within_a_choice_is_that_of_the_alternative_meant():
+    pets = [{"properties": {"kind": {"const": kind}}, "required": [need]} for kind, need in ["cl", "db"]]
+    parameters = Parameters({"properties": {"pet": {"oneOf": pets}}})
+    assert parameters.problems({"pet": {"kind": "d"}}) == "`pet.b` is required. Add it."
+    assert "'oneOf'" in parameters.problems({"pet": {"kind": "x"}})
+
+
+def test_a_removed_argument_is_not_depended_on():
+    schema = {"properties": dict.fromkeys("abcd", True), "dependentRequired": {"a": ["a", "b"], "c": ["a", "b", "d"]}}
+    left = {"properties": dict.fromkeys("bcd", True), "required": ["b"], "dependentRequired": {"c": ["d"]}}
+    assert without(schema, ["a"]) == left
 
 
 SCALARS = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | st.just("")

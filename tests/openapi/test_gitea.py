@@ -74,5 +74,5 @@ async def test_a_path_argument_may_hold_a_slash_and_cannot_climb(g, gitea, repo)
     content = base64.b64encode(b"hello").decode()
     gitea.api("POST", at(repo, "/contents/docs/a%20b.md"), {"content": content})
     assert (await g.call("repoGetContents", **repo, filepath="docs/a b.md"))["content"] == content
-    assert (await g.apply("repoDeleteBranch", **repo, branch=".."))["status"] == "failed"
+    assert (await g.call("repoDeleteBranch", **repo, branch=".."))["status"] == "invalid"
     assert state(gitea, repo) == ["main"]

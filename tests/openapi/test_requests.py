@@ -129,7 +129,7 @@ def test_a_swagger_form_leaves_its_optional_file_out():
     fields = [{"name": "note", "in": "formData", "type": "string"}, {"name": "file", "in": "formData", "type": "file"}]
     swagger = {"swagger": "2.0", "consumes": ["multipart/form-data"], "paths": {"/": {"post": operation(*fields)}}}
     assert list(operations(swagger).usable["op"].fields) == ["note"]
-    _, headers, data = request(swagger, note="é\r\n--x")
+    *_, headers, data = request(swagger, note="é\r\n--x")
     [part] = email.message_from_bytes(f"Content-Type: {headers['Content-Type']}\r\n\r\n".encode() + data).get_payload()
     assert part.get_param("name", header="Content-Disposition") == "note"
     assert part.get_payload(decode=True).decode() == "é\r\n--x"
@@ -147,6 +147,7 @@ async def test_a_path_argument_cannot_change_the_route(api, service):
     g = await api(ROUTES)
     climbing = [
         "",
+        " ",
         ".",
         "..",
         "../x",
@@ -161,8 +162,7 @@ async def test_a_path_argument_cannot_change_the_route(api, service):
         "a\r\nB: c",
     ]
     for value in [*climbing, "all", "ALL", "all.json", "%61ll", "1:purge", "1/keys", "1%2Fkeys"]:
-        answer = await g.call("op", id=value)
-        assert (answer["status"], "was not sent" in answer["reason"]) == ("failed", True), value
+        assert (await g.call("op", id=value))["status"] == "invalid", value
     assert service.lines == []
     for value in ["a/b", "a?b#c", "%41", "...", "@x", "allow"]:
         await g.call("op", id=value)
@@ -216,8 +216,62 @@ async def test_a_filter_is_never_lost(api, service):
     posing = [{"more": {name: "x"}} for name in ("parent", "tenant", "_method", "filter[status]")]
     for args in [*empty, *posing, {"ids": ["1,2"]}, {"ids": [[1]]}]:
         answer = await g.call("op", **args)
-        assert f"was not sent: `{next(iter(args))}`" in answer["reason"], answer
+        assert answer["status"] == "invalid" and f"`{next(iter(args))}" in answer["reason"], answer
     assert service.lines == []
     await g.call("op", filter=json.dumps({"status": "old"}), ids=[0])
-    await g.call("look", parent=None)
+    await g.call("look", parent=None, filter={})
     assert service.lines == ["DELETE /?tenant=t&filter%5Bstatus%5D=old&ids=0", "GET /?tenant=t"]
+
+
+async def test_what_cannot_be_sent_gets_no_plan(api, service):
+    paths = {"/{id}": {"put": operation(parameter("id", "path")), "get": operation(name="look")}}
+    intent = {"description": "Two puts.", "input": record_of("id", id=TEXT)}
+    intent["apply"] = [{"call": "api.op", "with": {"id": each}, "leaves": "It."} for each in ("a", "${{ args.id }}")]
+    rules = "rules: [{tools: api.op, risk: reversible, gate: approve}]"
+    g = await api(paths, f"{rules}\nintents: {json.dumps({'both': intent})}")
+    for name in ("op", "look", "both"):
+        answer = await g.call(name, id="..")
+        assert (answer["status"], "`..`" in answer["reason"], answer.keys()) == ("invalid", True, {"status", "reason"})
+    assert service.lines == []
+
+
+FILTERS = [
+    parameter("owner", "query"),
+    parameter("before", "query", {"type": "integer"}),
+    parameter("where", "query", record_of(a=TEXT, b=TEXT), style="deepObject"),
+]
+
+
+async def test_a_blank_does_not_widen_a_delete(api, service):
+    paths = {"/": {"delete": operation(*FILTERS), "get": operation(*FILTERS, name="look")}}
+    g = await api(paths, "gates: {destructive: allow}\nbuiltins: [batch]")
+    blanks = [({"owner": None}, "owner"), ({"owner": ""}, "owner"), ({"before": ""}, "before")]
+    for args, place in [*blanks, ({"where": '{"a": "x", "b": null}'}, "where.b")]:
+        for answer in (await g.call("op", **args), await g.call("batch", calls=[{"tool": "op", "args": args}])):
+            assert answer["status"] == "invalid" and answer["reason"].startswith(f"`{place}` is null or empty")
+    await g.call("look", owner=None, before="")
+    await g.call("op", before=0)
+    assert service.lines == ["GET /", "DELETE /?before=0"]
+
+
+async def test_a_policy_can_leave_a_filter_out_with_null(api, service):
+    intent = {"description": "Clears.", "apply": [{"call": "api.op", "with": {"owner": "a", "where": None}}]}
+    policy = {"gates": {"destructive": "allow"}, "tools": {"api.op": {"fixed": {"before": None}}}}
+    policy["intents"] = {"clear": intent}
+    g = await api({"/": {"delete": operation(*FILTERS)}}, "\n".join(f"{k}: {json.dumps(v)}" for k, v in policy.items()))
+    await g.call("clear")
+    await g.call("op", owner="b", before=None)
+    assert service.lines == ["DELETE /?owner=a", "DELETE /?owner=b"]
+
+
+def test_exploded_objects_hold_lists_and_share_no_name():
+    paths = {"/": {"get": operation(parameter("pageable", "query", {}), parameter("rest", "query", {}))}}
+    assert request(paths, pageable={"page": 0, "sort": ["a", "b"]}).url.query_string == "page=0&sort=a&sort=b"
+    with pytest.raises(NotSent, match="`rest` would set `page`"):
+        request(paths, pageable={"page": 0}, rest={"page": 9})
+
+
+@pytest.mark.parametrize("media", ["application/json", FORM])
+def test_a_body_cannot_change_the_method(media):
+    with pytest.raises(NotSent, match="method"):
+        request({"/": {"post": operation(body={"type": "object"}, media=media)}}, body={"_method": "DELETE"})

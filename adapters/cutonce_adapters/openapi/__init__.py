@@ -7,5 +7,13 @@ operation's *fields*, which are its parameters and the members of its body, an a
     each call: requests (styles, paths) -> the service -> results
 """
 
+from cutonce_adapters.base import Json
+from cutonce_adapters.wire import member
+
 HTTP_META = "cutonce/http"
 """The key in a tool's `_meta` that holds its operation's `method` and `path`."""
+
+
+def method_of(definition: Json) -> str | None:
+    """None for a tool that is not an operation."""
+    return member(member(definition, "_meta"), HTTP_META).get("method")

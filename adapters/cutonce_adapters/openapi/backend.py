@@ -57,13 +57,16 @@ class OpenApiBackend(Backend):
         self._loaded, self.problem = None, "it was shut down"
         await self._http.close()
 
+    def objection(self, tool: str, args: Json) -> str | None:
+        try:
+            if self._loaded:
+                self._request(tool, args)
+        except NotSent as error:
+            return f"These arguments cannot be sent: {error}."
+        return None
+
     async def call(self, tool: str, args: Json, peer: Peer | None, relay: Relay) -> Json:
-        if self._loaded is None:
-            raise NotSent(self.problem)
-        base, operations = self._loaded
-        if (operation := operations.usable.get(tool)) is None:
-            raise NotSent(f"it has no operation `{tool}`")
-        url, own, data = requests.build(base, operations.paths, operation, args)
+        method, url, own, data = self._request(tool, args)
         # Of two names that differ only in case, aiohttp would send both.
         configured = {name.lower() for name in self._service.headers}
         headers = {k: v for k, v in (_ACCEPT | own).items() if k.lower() not in configured} | {**self._service.headers}
@@ -71,11 +74,19 @@ class OpenApiBackend(Backend):
         try:
             async with (
                 asyncio.timeout(self._timeout),
-                await http.send(self._http, operation.method, url, **options) as reply,
+                await http.send(self._http, method, url, **options) as reply,
             ):
                 return await result_of(reply, self._limit, self._scrub)
         except TimeoutError:
             raise Unanswered(f"it did not answer within {self._timeout:g} s") from None
+
+    def _request(self, tool: str, args: Json) -> requests.Request:
+        if self._loaded is None:
+            raise NotSent(self.problem)
+        base, operations = self._loaded
+        if (operation := operations.usable.get(tool)) is None:
+            raise NotSent(f"it has no operation `{tool}`")
+        return requests.build(base, operations.paths, operation, args)
 
     async def _keep_trying(self) -> None:
         delay = _FIRST_DELAY

@@ -14,7 +14,7 @@ from cutonce_adapters.wire import member
 
 WHOLE_BODY = Field("body", "body", "whole")
 METHOD_OVERRIDE = "_method"
-"""Rails, Laravel and others let a query or a form change the method by this name."""
+"""Rails, Laravel and others let a query or a body change the method by this name."""
 
 _JSON = r"application/([\w.-]+\+)?json|text/json"
 _MEDIA_TYPES = ["application/json", r"application/merge-patch\+json", _JSON, FORM, MULTIPART, "text/.+"]

@@ -33,7 +33,7 @@ class Paths:
             if re.search(r"[\x00-\x1f\x7f]", reading):
                 raise NotSent("a path argument holds a control character")
             if _hollow(segments) > _hollow(_segments(template)) or "" in texts.values():
-                raise NotSent("a path argument must not be empty, `.` or `..`, nor have such a part between slashes")
+                raise NotSent("a path argument must not be blank, `.` or `..`, nor have such a part between slashes")
             if other := self._rival(method, template, segments):
                 raise NotSent(f"with these path arguments, the service could take the call for `{method} {other}`")
         return path
@@ -60,8 +60,8 @@ def _segments(path: str) -> list[str]:
 
 
 def _hollow(segments: list[str]) -> int:
-    """How many a server may drop or climb out of. Java's ignore what follows a semicolon."""
-    return sum(each == "" or each.partition(";")[0].strip() in (".", "..") for each in segments)
+    """How many a server may drop or climb out of. Java's trim each, and ignore what follows a semicolon."""
+    return sum(not each.strip() or each.partition(";")[0].strip() in (".", "..") for each in segments)
 
 
 def _pattern(segment: str) -> str:

@@ -2,7 +2,6 @@
 
 import re
 import secrets
-from collections.abc import Collection
 from typing import Any, NamedTuple
 
 from yarl import URL
@@ -17,6 +16,7 @@ from cutonce_adapters.wire import encode, to_text
 
 
 class Request(NamedTuple):
+    method: str
     url: URL
     headers: dict[str, str]
     data: bytes | None
@@ -27,19 +27,21 @@ def build(base: URL, paths: Paths, operation: Operation, args: Json) -> Request:
     texts: dict[str, dict[str, str]] = {"path": {}, "header": {}}
     pairs: dict[str, list[str]] = {"query": [base.raw_query_string] if base.query else [], "cookie": []}
     members: Json = {}
+    taken = {place: {each.name for each in operation.fields.values() if each.place == place} for place in pairs}
+    taken["query"].update(base.query)
     for name, value in args.items():
         if (field := operation.fields.get(name)) is None:
             raise NotSent(f"`{name[:100]}` is not an argument")
         try:
             if field.place == "body":
                 members[field.name] = value
-            elif value is None and field.place != "path" and operation.method in ("GET", "HEAD"):
-                continue  # FastAPI, for one, declares that every optional parameter can be null.
+            elif operation.method in ("GET", "HEAD") and _asks_nothing(field, value):
+                continue
             elif field.place in texts:
                 texts[field.place][field.name] = as_text(field, value, percent if field.place == "path" else _one_line)
             else:
-                taken = [*base.query, *(each.name for each in operation.fields.values() if each.place == field.place)]
-                pairs[field.place] += [f"{percent(k)}={v}" for k, v in _own_pairs(field, value, percent, taken)]
+                own = _own_pairs(field, value, percent, taken[field.place])
+                pairs[field.place] += [f"{percent(key)}={text}" for key, text in own]
         except Unsendable as error:
             raise NotSent(f"`{name}` {error}") from None
     if missing := [name for name, each in operation.fields.items() if each.place == "path" and name not in args]:
@@ -53,10 +55,15 @@ def build(base: URL, paths: Paths, operation: Operation, args: Json) -> Request:
     )
     headers = texts["header"] | ({"Cookie": "; ".join(pairs["cookie"])} if pairs["cookie"] else {})
     if operation.body is None or not (members or operation.body.required):
-        return Request(url, headers, None)
+        return Request(operation.method, url, headers, None)
     whole = members.get(WHOLE_BODY.name) if WHOLE_BODY in operation.fields.values() else members
     media_type, data = _encoded(operation.body, whole)
-    return Request(url, headers | {"Content-Type": media_type}, data)
+    return Request(operation.method, url, headers | {"Content-Type": media_type}, data)
+
+
+def _asks_nothing(field: Field, value: Any) -> bool:
+    """FastAPI declares that every optional parameter can be null, and Spring requires an object of optional ones."""
+    return field.place != "path" and (value is None or (value == {} and field.style != "json"))
 
 
 def _one_line(text: str) -> str:
@@ -65,17 +72,20 @@ def _one_line(text: str) -> str:
     return text
 
 
-def _own_pairs(field: Field, value: Any, escape: Escape, taken: Collection[str]) -> list[tuple[str, str]]:
-    """An exploded object brings names of its own, which must not pose as another field."""
+def _own_pairs(field: Field, value: Any, escape: Escape, taken: set[str]) -> list[tuple[str, str]]:
+    """An exploded object brings names of its own, which must not pose as another field. They join `taken`."""
     pairs = as_pairs(field, value, escape)
     others = {name.lower() for name in (*taken, METHOD_OVERRIDE) if name != field.name}
     for name, _ in pairs:
         if name != field.name and others.intersection([name.lower(), name.lower().partition("[")[0]]):
             raise Unsendable(f"would set `{name[:100]}`, which is not its to set")
+    taken.update(name for name, _ in pairs)
     return pairs
 
 
 def _encoded(body: Body, value: Any) -> tuple[str, bytes]:
+    if isinstance(value, dict) and METHOD_OVERRIDE in value:
+        raise NotSent(f"`{METHOD_OVERRIDE}` would change the request's method")
     if is_json(body.media_type):
         return body.media_type, encode(value)
     if body.media_type == FORM:
@@ -97,13 +107,11 @@ def _quoted(name: str) -> str:
 def _form(body: Body, members: Any, escape: Escape) -> list[tuple[str, str]]:
     if not isinstance(members, dict):
         raise NotSent("`body` is sent as a form, so it must be an object")
-    if METHOD_OVERRIDE in members:
-        raise NotSent(f"`{METHOD_OVERRIDE}` would change the request's method")
-    pairs = []
+    pairs, taken = [], {*members, *body.encodings}
     for name, value in members.items():
         try:
             if field := body.encodings.get(name):
-                pairs += _own_pairs(field, value, escape, [*members, *body.encodings])
+                pairs += _own_pairs(field, value, escape, taken)
             else:  # By default a list repeats its name, and an object is JSON.
                 items = [_flat(each) for each in value] if isinstance(value, list) else _flat(value)
                 pairs += as_pairs(Field(name, "body"), items, escape)

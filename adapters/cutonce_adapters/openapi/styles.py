@@ -56,9 +56,10 @@ def as_pairs(field: Field, value: Any, escape: Escape) -> list[tuple[str, str]]:
         return [(name, escape(text)) for name, text in _bracketed(field.name, value)]
     if not (field.explode and isinstance(value, dict | list)):
         return [(field.name, _joined(field, value, escape))]
-    if isinstance(value, list):
-        return [(field.name, escape(_item(each))) for each in _filled(value)]
-    return [(key, escape(_item(each))) for key, each in _filled(value).items()]
+    # A list repeats its name, also as a member: Spring pages with `page=0&sort=a&sort=b`.
+    members = _filled(value) if isinstance(value, dict) else {field.name: value}
+    lists = {key: _filled(each) if isinstance(each, list) else [each] for key, each in members.items()}
+    return [(key, escape(_item(each))) for key, items in lists.items() for each in items]
 
 
 def _joined(field: Field, value: Any, escape: Escape) -> str:

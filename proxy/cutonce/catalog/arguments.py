@@ -2,7 +2,7 @@
 
 import contextlib
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Any
 
@@ -62,7 +62,12 @@ class Parameters:
 
     def problems(self, args: Json) -> str:
         """How the arguments break the schema as they stand, if they do."""
-        return " ".join(map(self._explain, itertools.islice(self._validator.iter_errors(args), _MAX_ERRORS)))
+        errors = _causes(self._validator.iter_errors(args))
+        return " ".join(map(self._explain, itertools.islice(errors, _MAX_ERRORS)))
+
+    def blank(self, args: Json) -> str | None:
+        """The place of a null or an empty text, if there is one, even within an object that came as a string."""
+        return next(_blanks(self._mend(args, self.schema, self._nesting, drops=False)), None)
 
     @cached_property
     def _spelling(self) -> Spelling:
@@ -72,7 +77,7 @@ class Parameters:
         found = self._spelling.lookalike(args)
         return found and f"`{found[0]}` is not an argument. Did you mean `{found[1]}`?"
 
-    def _mend(self, value: Any, schema: Any, room: int) -> Any:
+    def _mend(self, value: Any, schema: Any, room: int, *, drops: bool = True) -> Any:
         """Changes a value only where the schema forbids its type. `room` is how deep it may nest."""
         allowed = allowed_types(schema, self.schema)
         if type_of(value) not in allowed:
@@ -83,7 +88,7 @@ class Parameters:
         parts = branches(schema, self.schema)
         if isinstance(value, list):
             items = {"anyOf": [part["items"] for part in parts if isinstance(part.get("items"), dict)]}
-            return [self._mend(each, items, room - 1) for each in value] if items["anyOf"] else value
+            return [self._mend(each, items, room - 1, drops=drops) for each in value] if items["anyOf"] else value
         if not isinstance(value, dict):
             return value
         required = {name for part in parts if isinstance(part.get("required"), list) for name in part["required"]}
@@ -93,8 +98,8 @@ class Parameters:
             declared = [part["properties"][key] for part in parts if key in member(part, "properties")]
             if not (declared or extras):
                 mended[key] = each
-            elif key in required or each not in (None, "") or self._allows(each, declared or extras):
-                mended[key] = self._mend(each, {"anyOf": declared or extras}, room - 1)
+            elif not drops or key in required or each not in (None, "") or self._allows(each, declared or extras):
+                mended[key] = self._mend(each, {"anyOf": declared or extras}, room - 1, drops=drops)
         return mended
 
     def _allows(self, blank: str | None, declared: list[Any]) -> bool:
@@ -123,6 +128,33 @@ class Parameters:
 
 def too_deep(limit: int) -> Refusal:
     return Refusal(Status.INVALID, f"The arguments nest more than {limit} deep (limits.nesting). Flatten them.")
+
+
+def _blanks(value: Any, *path: object) -> Iterator[str]:
+    if value in (None, ""):
+        yield ".".join(map(str, path))
+    elif isinstance(value, dict | list):
+        for key, each in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _blanks(each, *path, key)
+
+
+def _causes(errors: Iterable[jsonschema_rs.ValidationError]) -> Iterator[jsonschema_rs.ValidationError]:
+    """That no alternative fits says nothing of the fix. Where one is clearly meant, its own errors do."""
+    kinds = jsonschema_rs.ValidationErrorKind
+    for error in errors:
+        options = error.kind.context if isinstance(error.kind, kinds.AnyOf | kinds.OneOfNotValid) else []
+        meant = [each for each in options if not any(_rules_out(cause, len(error.instance_path)) for cause in each)]
+        if not meant:  # What can also be null is seldom meant to be.
+            meant = [each for each in options if not any(getattr(e.kind, "types", None) == ["null"] for e in each)]
+        yield from _causes(meant[0]) if len(meant) == 1 else [error]
+
+
+def _rules_out(error: jsonschema_rs.ValidationError, depth: int) -> bool:
+    """Whether an alternative is for another type of value, or has another tag."""
+    kinds = jsonschema_rs.ValidationErrorKind
+    if isinstance(error.kind, kinds.Constant | kinds.Enum):
+        return len(error.instance_path) <= depth + 1
+    return isinstance(error.kind, kinds.Type) and len(error.instance_path) == depth
 
 
 def _converted(value: Any, allowed: frozenset[str]) -> Any:

@@ -19,7 +19,7 @@ from cutonce.catalog.routes import (
     ToolRoute,
 )
 from cutonce.catalog.secrets import secret_inputs
-from cutonce.catalog.tools import Tool, digested
+from cutonce.catalog.tools import Objection, Tool, digested
 from cutonce.policy.fields import NAME, Gate, Risk
 from cutonce.policy.model import Declared, Intent, Merge, Policy, backend_of
 from cutonce.policy.pins import Pins
@@ -36,6 +36,7 @@ class Catalog:
         policy: Policy,
         listed: Mapping[str, list[Any]],
         *,
+        objections: Mapping[str, Objection] | None = None,
         pins: Pins | None = None,
         read_only: bool = False,
         previous: "Catalog | None" = None,
@@ -50,7 +51,7 @@ class Catalog:
         """Tools that lost their name, each with what holds it."""
         self.routes: dict[str, Route] = {}
         for backend in policy.backends:
-            self._admit(backend, listed.get(backend, []))
+            self._admit(backend, listed.get(backend, []), objections.get(backend) if objections else None)
         unpinned = list(self._withhold_unpinned(pins)) if pins else []
         declared = {route.name: route for route in self._declared()}
         hidden = self._hidden()
@@ -62,10 +63,10 @@ class Catalog:
             self.routes.setdefault(route.name, route)
         self.definitions = [route.definition for route in self.routes.values() if route.definition]
 
-    def _admit(self, backend: str, definitions: list[Any]) -> None:
+    def _admit(self, backend: str, definitions: list[Any], objection: Objection | None) -> None:
         for i, definition in enumerate(definitions):
             try:
-                tool = Tool(self.policy, backend, definition, read_only=self.read_only)
+                tool = Tool(self.policy, backend, definition, read_only=self.read_only, objection=objection)
                 self.tools.setdefault(tool.id, tool)
             except ValueError as error:
                 name = definition.get("name") if isinstance(definition, dict) else None

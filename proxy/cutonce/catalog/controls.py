@@ -69,10 +69,16 @@ class Controls:
 
 
 def without(schema: Json, names: Collection[str]) -> Json:
-    """An input schema with some of its arguments removed."""
+    """An input schema without some of its arguments, which the proxy fills in."""
     if not any(name in member(schema, "properties") or name in schema.get("required", ()) for name in names):
         return schema
     rest = {**schema, "properties": {k: v for k, v in member(schema, "properties").items() if k not in names}}
-    if required := [name for name in rest.pop("required", ()) if name not in names]:
+    needs = {k: list(map(str, v)) for k, v in member(rest, "dependentRequired").items() if isinstance(v, list)}
+    rest.pop("dependentRequired", None)
+    always = dict.fromkeys([*rest.pop("required", ()), *(each for name in names for each in needs.get(name, ()))])
+    if required := [name for name in always if name not in names]:
         rest["required"] = required
+    for name in needs:
+        if name not in names and (left := [each for each in needs[name] if each not in names and each not in always]):
+            rest.setdefault("dependentRequired", {})[name] = left
     return rest

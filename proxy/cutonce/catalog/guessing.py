@@ -11,7 +11,7 @@ from cutonce.catalog.verbs import FACTS, OUTWARD, Effect, effect, is_also_noun, 
 from cutonce.catalog.wording import Verb
 from cutonce.policy.fields import Risk
 from cutonce_adapters.base import Json
-from cutonce_adapters.openapi import HTTP_META
+from cutonce_adapters.openapi import method_of
 from cutonce_adapters.wire import member
 
 _LONGEST_DESCRIPTION = 2000
@@ -38,7 +38,7 @@ class _Signs:
         self.schema = member(definition, "inputSchema")
         self.read_only = hints.get("readOnlyHint")
         self.destructive = hints.get("destructiveHint")
-        self.method = member(member(definition, "_meta"), HTTP_META).get("method")
+        self.method = method_of(definition)
         self.named = wording.in_name(self.name)
         self.described = wording.in_description(self.description)
 

@@ -35,6 +35,11 @@ class Route:
 class ToolRoute(Route):
     tool: Tool
 
+    def applying(self, args: Json) -> Json:
+        """Raises `invalid` for arguments that only the policy may give."""
+        self.tool.check_given(args)
+        return super().applying(args)
+
 
 @dataclass(frozen=True, kw_only=True)
 class IntentRoute(Route):

@@ -2,10 +2,12 @@
 
 import hashlib
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from cutonce.answers import Refusal, Status
 from cutonce.catalog.arguments import Parameters
 from cutonce.catalog.controls import DRY_RUN
 from cutonce.catalog.deciding import Rulebook
@@ -15,7 +17,11 @@ from cutonce.policy.model import Policy, ToolSpec
 from cutonce.policy.pins import MAX_DEPTH
 from cutonce.policy.templates import Template
 from cutonce_adapters.base import Json
+from cutonce_adapters.openapi import method_of
 from cutonce_adapters.wire import deeper_than
+
+Objection = Callable[[str, Json], str | None]
+"""A backend's `objection`."""
 
 _UNCHANGED = ToolSpec.model_construct()
 
@@ -36,7 +42,9 @@ LOCAL = Caller("local")
 class Tool:
     """Creating one raises ValueError if its definition is malformed."""
 
-    def __init__(self, policy: Policy, backend: str, definition: Any, *, read_only: bool) -> None:
+    def __init__(
+        self, policy: Policy, backend: str, definition: Any, *, read_only: bool, objection: Objection | None = None
+    ) -> None:
         if not isinstance(definition, dict) or not isinstance(definition.get("name"), str) or not definition["name"]:
             raise ValueError("It has no name.")
         if deeper_than(MAX_DEPTH, definition):
@@ -51,6 +59,7 @@ class Tool:
         self.name: str = definition["name"]
         self.id = f"{backend}.{self.name}"
         self.definition: Json = definition
+        self._objection = objection
         self.parameters = Parameters(
             schema if "type" in schema else {"type": "object", **schema}, policy.limits.nesting
         )
@@ -80,7 +89,20 @@ class Tool:
             given = {key: value for key, value in args.items() if key not in fixed}
             scope: Scope = self.scope(self.parameters.normalise(given, partial=True), caller)
             args = given | {key: _fixed(value, scope) for key, value in fixed.items()}
-        return self.parameters.normalise(args, partial=partial)
+        args = self.parameters.normalise(args, partial=partial)
+        if not partial and self._objection and (reason := self._objection(self.name, args)):
+            raise Refusal(Status.INVALID, reason)
+        return args
+
+    def check_given(self, args: Json) -> None:
+        """For an agent's own arguments. Left out by us or ignored by the service, a blank filter widens a delete."""
+        if self._deletes and (at := self.parameters.blank({k: v for k, v in args.items() if k not in self.spec.fixed})):
+            advice = "Give it a value, or omit it if that is what you mean."
+            raise Refusal(Status.INVALID, f"`{at[:200]}` is null or empty, which could widen a DELETE. {advice}")
+
+    @cached_property
+    def _deletes(self) -> bool:
+        return bool(self.gates) and method_of(self.definition) == "DELETE"
 
     @cached_property
     def _applies_with_false(self) -> bool:

@@ -74,6 +74,8 @@ async def plan_intent(context: Context, route: IntentRoute, args: Json) -> Plan:
 
 async def plan_batch(context: Context, calls: list[tuple[Tool, Json]]) -> Plan:
     rehearsal = Rehearsal(context)
+    for tool, args in calls:
+        tool.check_given(args)
     scripts = [Script.calling(tool.id, args) for tool, args in calls]
     for script in scripts:
         await rehearsal.walk(script)
