@@ -245,9 +245,10 @@ async def test_redact_finds_a_secret_however_it_arrives(store, guard):
         POLICY,
         """
         tools: {s.get_session: {redact: login.password}, s.put: {redact: value}}
+        deny: [{tools: x, when: has(args.user)}]
         intents:
           x:
-            input: {properties: {users: {type: array}, user: {type: string}, pin: {}}, required: [never]}
+            input: {properties: {users: {type: array}, user: {type: string}, pin: {}}}
             plan: [{call: s.get_session, with: {login: {user: "${{ args.user }}", password: "${{ args.pin }}"}}}]
             apply:
               - {forEach: args.users, call: s.put, with: {key: "${{ item.id }}", value: "${{ item.pin }}"}, leaves: x}

@@ -81,3 +81,14 @@ async def test_a_catalog_is_kept_as_long_as_calls_to_it(store, guard):
     proxy.clock.ahead *= 2
     await proxy.ledger.drop_older_than(86400)
     assert await stored(proxy, catalogs) == []
+
+
+async def test_a_secret_under_the_wrong_name_is_not_logged(store, guard):
+    tools = "tools: {s.put: {redact: value}, s.create: {redact: value, hidden: true}}\nbuiltins: [batch]"
+    proxy = await guard(STORE, tools)
+    await proxy.call("put", key="a", Value="hunter22")
+    await proxy.call("put", arguments={"key": "a", "value": "hunter22"})
+    await proxy.call("create", Value="hunter22")
+    await proxy.call("batch", calls=[{"tool": "put", "arguments": {"key": "a", "value": "hunter22"}}])
+    rows = await stored(proxy)
+    assert len(rows) == 4 and "hunter22" not in str(rows)

@@ -25,7 +25,7 @@ def record_call(
         world.metrics.call_seconds(risk or "unknown").observe(seconds)
     now, audit = world.ledger.clock(), world.ledger.audit
     # With no route, nothing says which arguments are secret.
-    kept = _arguments(context, route, args) if route and args is not None and context.policy.audit.arguments else None
+    kept = _arguments(context, route, args, answer) if route and args is not None else None
     record = CallRecord(
         at=now - seconds,
         caller=context.caller.id,
@@ -56,6 +56,10 @@ def _outline(context: Context, route: Route | None, answer: Answer) -> str | Non
     return encode(outline(Result(answer.result), context.mask, context.policy.redacted_names)).decode()
 
 
-def _arguments(context: Context, route: Route, args: Json) -> str | None:
+def _arguments(context: Context, route: Route, args: Json, answer: Answer | None) -> str | None:
+    # In arguments that no schema has accepted, a secret may be under any name.
+    unchecked = route.definition is None or (answer is not None and answer.status is Status.INVALID)
+    if not context.policy.audit.arguments or (route.redact and unchecked):
+        return None
     data = encode(context.mask(context.mask.arguments(args, route.redact)))
     return data.decode() if len(data) <= MAX_ARGUMENT_BYTES else None

@@ -103,9 +103,8 @@ def _taken(text: str, controls: tuple[str, ...]) -> tuple[Taken, ...]:
             waiting += islice(value.items(), _MAX_TAKEN)
         elif kind is list:
             waiting += [(name, each) for each in value[: _MAX_TAKEN // 4]]
-        elif kind is int or kind is float:
-            if (is_id := bool(_names_id(name))) or kind is float or abs(value) >= _SMALL:
-                found.append(Taken(str(short_digest(value)), name, is_id))
+        elif kind is float or (kind is int and (abs(value) >= _SMALL or _names_id(name))):
+            found.append(Taken(str(short_digest(value)), name, bool(_names_id(name))))
     return tuple(found[:_MAX_TAKEN])
 
 

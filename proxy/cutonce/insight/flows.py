@@ -3,7 +3,7 @@
 With few distinct values, almost any call takes something that an earlier one gave. So links count only by what they
 predict. Naming a supplied call outright takes some bits, given how common such calls are around it. Describing it
 from its supplier takes others: whether one follows, how soon, with which values, for which item. The difference is
-the evidence, and calls in random order reach `b` bits about once in `2**b` logs.
+the evidence. Each further bit makes it about half as likely that calls in random order would do as well.
 """
 
 import math

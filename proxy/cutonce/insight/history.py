@@ -1,17 +1,14 @@
 """Queries over the audit rows. Long answers come in pages, so memory does not grow with the ledger."""
 
-from collections.abc import AsyncIterator, Collection, Sequence
-from contextlib import AbstractAsyncContextManager
-from typing import Any, NamedTuple
+from collections.abc import Collection
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
 from cutonce.answers import REFUSALS, Status
 from cutonce.catalog.snapshots import Snapshot
-from cutonce.ledger.database import Database
+from cutonce.ledger.database import Database, Pages
 from cutonce.ledger.tables import calls, catalogs
-
-Pages = AbstractAsyncContextManager[AsyncIterator[Sequence[Any]]]
 
 _c = calls.c
 _WORKED = (_c.status.in_([Status.PASSED.value, Status.APPLIED.value]), ~_c.error, _c.args.is_not(None))
