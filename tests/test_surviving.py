@@ -189,12 +189,13 @@ async def test_a_deleted_ledger_stops_writes_and_not_reads(ads, guard, name, rep
     assert not await proxy.proxy.measure()
 
 
-async def test_a_full_ledger_stops_writes(ads, guard):
+async def test_a_full_ledger_stops_writes(ads, guard, caplog):
     proxy = await guard(ADS, "gates: {reversible: allow}")
     ads.floors["home"] = {"n" * 20_000: 1}
     await proxy.ledger.database.rows(sa.text("PRAGMA max_page_count = 1"))  # It can grow no further.
     answer = await proxy.call("align_ecpm_floors", **ALIGN)
-    assert (answer["status"], "is full" in answer["reason"], ads.called("set_ecpm_floor")) == ("failed", True, [])
+    assert (answer["status"], "is full" in caplog.text, ads.called("set_ecpm_floor")) == ("failed", True, [])
+    assert "ledger.db" not in answer["reason"]
 
 
 async def test_a_run_stops_when_the_ledger_goes_down_and_is_recovered_when_it_is_back(

@@ -56,9 +56,7 @@ async def serve(
             from cutonce.web.app import listening  # aiohttp is slow to load, and stdio does not need it.
 
             await stack.enter_async_context(listening(proxy, listen))
-        # What is loaded by now stays, and a call's objects mostly go by themselves, so collecting either is waste.
-        gc.freeze()
-        gc.set_threshold(10_000)
+        gc.freeze()  # What is loaded by now stays, so a full collection need not pause calls to look at it.
         work = [stop.wait(), _verify(proxy)]
         if stdio:
             front = StdioFront(proxy.mcp, LOCAL, file.policy.limits.message_bytes, client)

@@ -1,6 +1,7 @@
 """What every command shares: how it finds the policy and the ledger, and how it fails."""
 
 import functools
+import gc
 import os
 from collections.abc import Callable, Coroutine
 from pathlib import Path
@@ -28,6 +29,7 @@ class Cutonce(click.Group):
         return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
+        gc.set_threshold(10_000)  # Neither imports nor calls leave many cycles, so looking every 700 objects is waste.
         try:
             return super().invoke(ctx)
         except UserError as error:

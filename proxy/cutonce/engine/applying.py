@@ -6,7 +6,7 @@ import logging
 
 from cutonce.answers import Answer, Refusal, Result, Status, say, shortened
 from cutonce.engine import stepping
-from cutonce.engine.context import Context
+from cutonce.engine.context import Context, ledger_failure
 from cutonce.engine.plans import Plan, Script
 from cutonce.engine.preparing import Prepared, Preparer
 from cutonce.engine.rehearsing import leaves, too_many_writes
@@ -145,8 +145,8 @@ class Run:
 
     def _stranded(self, error: LedgerError) -> Answer:
         """With no ledger nothing more may be sent, not even an undo. Recovery takes the run from here."""
-        log.error("run %s stopped: %s", self._record.id, error)
-        reason = f"{error}. Nothing more was sent. The run is recovered once the ledger is back."
+        log.error("run %s stopped, as the ledger failed", self._record.id)
+        reason = f"{ledger_failure(error)} Nothing more was sent. The run is recovered once the ledger is back."
         return report(self._record, self._journal.steps, reason)
 
 

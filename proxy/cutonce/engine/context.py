@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import logging
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -15,6 +16,7 @@ from cutonce.catalog.deciding import Decision, undecidable
 from cutonce.catalog.tools import Caller, Tool
 from cutonce.errors import did_you_mean
 from cutonce.ledger.ledger import Ledger
+from cutonce.ledger.records import LedgerError
 from cutonce.masking import Mask
 from cutonce.metrics import Metrics
 from cutonce.policy.expressions import ExpressionError
@@ -25,6 +27,14 @@ from cutonce_adapters.tasks import Tasks
 
 if TYPE_CHECKING:
     from cutonce_adapters.opa import OpaRule
+
+log = logging.getLogger(__name__)
+
+
+def ledger_failure(error: LedgerError) -> str:
+    """Logs the error, and returns what an agent is told. It is not told where the ledger is."""
+    log.error("%s", error)
+    return "The ledger failed; the proxy's log has the cause."
 
 
 class Superseded(Exception):

@@ -19,7 +19,7 @@ from cutonce.catalog.routes import (
 )
 from cutonce.catalog.tools import Caller, Tool
 from cutonce.engine import planning
-from cutonce.engine.context import Context, Superseded, World
+from cutonce.engine.context import Context, Superseded, World, ledger_failure
 from cutonce.engine.gating import Gatekeeper
 from cutonce.engine.offers import Call
 from cutonce.engine.plans import Plan
@@ -61,7 +61,7 @@ async def call(
     except ExpressionError as error:
         answer = say(Status.FAILED, reason=context.mask(str(error)))
     except LedgerError as error:
-        answer = say(Status.FAILED, reason=f"{error}. This call wrote nothing.")
+        answer = say(Status.FAILED, reason=f"{ledger_failure(error)} This call wrote nothing.")
     except Superseded:
         starts_over = True
         raise

@@ -10,7 +10,7 @@ from cutonce.answers import Answer, Refusal, Status, say, shortened
 from cutonce.catalog.controls import Consent
 from cutonce.digests import digest
 from cutonce.engine.applying import Run, stored_answer
-from cutonce.engine.context import Context, Superseded
+from cutonce.engine.context import Context, Superseded, ledger_failure
 from cutonce.engine.offers import Call, offer, rejection
 from cutonce.engine.plans import Plan
 from cutonce.engine.preparing import Preparer
@@ -234,7 +234,7 @@ class Gatekeeper:
             return stored_answer(await self._wait(record, State.RUNNING, fresh=True))
         except LedgerError as error:
             # Writes may have been sent, so this must not reach the agent as `failed`.
-            reason = f"Another process took this run over, and its outcome cannot be read: {error}."
+            reason = f"Another process took this run over, and its outcome cannot be read. {ledger_failure(error)}"
             return say(Status.NEEDS_ATTENTION, record.id, planId=record.id, plan=record.shown, reason=reason)
 
     def _count_savings(self, plan: Plan) -> None:

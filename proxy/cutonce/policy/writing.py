@@ -16,8 +16,9 @@ _WIDEST_FLOW = 80
 def scalar(text: str) -> str:
     if re.fullmatch(r"[A-Za-z_/][\w./-]*", text, re.ASCII) and text.lower() not in _NOT_TEXT:
         return text
-    style = "'" if '"' in text and text.isprintable() else '"'
-    return yaml.safe_dump(text, default_style=style, allow_unicode=text.isprintable(), width=1 << 30).rstrip("\n")
+    is_plain = visible(text) == text
+    style = "'" if '"' in text and is_plain else '"'
+    return yaml.safe_dump(text, default_style=style, allow_unicode=is_plain, width=1 << 30).rstrip("\n")
 
 
 def comment(text: str) -> str:
