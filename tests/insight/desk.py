@@ -46,13 +46,16 @@ class Desk(Fake):
     def find_user(self, email: str):
         return {"userId": "u-" + email[::-1]}
 
+    def find_ticket(self, title: str):
+        return {"hits": [{"id": key, **each} for key, each in self.tickets.items() if each["title"] == title], "n": 1}
+
     def create_ticket(self, title: str, queue: str):
         key = max(self.tickets, default=100) + 1
         self.tickets[key] = {"title": title, "queue": queue, "state": "new", "priority": key % 3, "notes": []}
         return {"id": key}
 
     def file_report(self, title: str):
-        return f"Filed as ticket {self.create_ticket(title, 'reports')['id']}."
+        return f"Filed {title[:20]!r} as ticket {self.create_ticket(title, 'reports')['id']}."
 
     def add_note(self, id: int, text: str, private: bool = False):
         self.tickets[id]["notes"].append([text, private])
@@ -64,6 +67,10 @@ class Desk(Fake):
 
     def set_state(self, id: int, state: str):
         self.tickets[id]["state"] = state
+        return "Done."
+
+    def set_both(self, id: int, state: str, priority: int):
+        self.tickets[id] |= {"state": state, "priority": priority}
         return "Done."
 
     def assign(self, id: int, userId: str):

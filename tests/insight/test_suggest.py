@@ -140,6 +140,11 @@ async def id_in_prose(call, i):
     await call("add_note", id=int(said.split()[-1][:-1]), text=f"Re: Report {i} {HOSTILE}")
 
 
+async def id_after_a_title(call, i):
+    said = await call("file_report", title=["Jam", "Floor 2", "PC 4 of 9"][i % 3])
+    await call("add_note", id=int(said.split()[-1][:-1]), text="Seen.")
+
+
 async def two_lookups(call, i):
     user = await call("find_user", email=f"person{i}@example.com")
     made = await call("create_ticket", title=f"Laptop {i}", queue=f"q{i}")
@@ -192,6 +197,7 @@ async def delete_each(call, i):
 ROUTINES = {
     chain: {"title": "Printer 5", "private": True},
     id_in_prose: {"title": "Report 5"},
+    id_after_a_title: {"title": "PC 4 of 9"},
     two_lookups: {"email": "person5@example.com", "title": "Laptop 5", "queue": "q5"},
     several_notes: {"title": "Audit 5", "items": [{"text": f"Finding {n} of 5"} for n in range(4)]},
     by_field: {"queue": "q5"},
@@ -222,7 +228,10 @@ async def test_a_draft_ends_where_the_routine_did(routine, desk, guard, agent, a
 
     [draft, *_], proxy = await adopt(proxy)
     await command("check", "-c", proxy.path, "--strict")
-    unknown = {"state": "new"} if routine is by_field else {}  # It was only ever in results.
+    unknown = {"onlyState": "new"} if routine is by_field else {}
+    notes = " ".join(draft["notes"])
+    assert ("only a digest of `onlyState`" in notes) == bool(unknown)
+    assert ("picked by position" in notes) == (routine in (id_in_prose, id_after_a_title))
     await agent(proxy)(draft["name"], **draft["example"], **unknown)
     assert desk.tickets == expected
     assert (draft["runs"], draft["example"]) == (6, ROUTINES[routine])
@@ -235,6 +244,45 @@ async def test_a_derived_undo_restores_what_a_read_of_each_item_showed(desk, gua
     desk.fail("set_priority", at=3)
     assert (await proxy.call(draft["name"], **draft["example"]))["status"] == "rolled_back"
     assert desk.tickets == before
+
+
+async def test_a_derived_undo_restores_what_a_search_showed_and_constants_too(desk, guard, agent, adopt):
+    async def find_and_set(call, i):
+        [hit] = (await call("find_ticket", title=f"q{i} trouble 0"))["hits"]
+        await call("set_both", id=hit["id"], state="new", priority=5 + i)
+
+    proxy = await guard(POLICY, "builtins: [undo]")
+    for i in range(4):
+        desk.stock(f"q{i}", "new", "held")
+        await find_and_set(agent(proxy), i)
+    [draft], proxy = await adopt(proxy)
+    before = copy.deepcopy(desk.tickets)
+    done = await agent(proxy)(draft["name"], title="q0 trouble 1", priority=9)
+    assert desk.tickets != before
+    await agent(proxy)("undo", planId=done["planId"])
+    assert desk.tickets == before
+
+
+async def test_a_status_that_another_task_takes_does_not_join_the_run(desk, guard, agent, adopt):
+    call = agent(proxy := await guard(POLICY))
+    for i in range(6):
+        desk.stock(f"q{i}", "held", "new")
+        [hit] = (await call("find_ticket", title=f"q{i} trouble 0"))["hits"]
+        await call("set_state", id=hit["id"], state="closed")
+        if i % 2:
+            await call("set_state", id=hit["id"] + 1, state="held")
+    [draft], _ = await adopt(proxy)
+    assert (draft["tools"], draft["example"]) == (["d.find_ticket", "d.set_state"], {"title": "q5 trouble 0"})
+
+
+async def test_a_draft_does_not_drop_the_second_write_to_each_item(desk, guard, agent, adopt):
+    async def two_notes_each(call, i):
+        for each in await listed(call, i):
+            await call("add_note", id=each["id"], text="Seen.")
+            await call("add_note", id=each["id"], text="Closing.")
+
+    await practise(desk, agent(proxy := await guard(POLICY, LEAVES)), two_notes_each)
+    assert (await adopt(proxy))[0] == []
 
 
 async def test_without_an_undo_the_draft_says_so_and_cannot_apply(desk, guard, agent, adopt, command):

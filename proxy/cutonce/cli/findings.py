@@ -15,6 +15,7 @@ from cutonce_adapters.wire import to_text
 _BAR = 12
 _COUNTS = {"CALLS": "calls", "ERRORS": "errors", "REFUSED": "refusals"}
 _COSTS = {"P50 MS": "medianMs", "P95 MS": "p95Ms", "RESULT BYTES": "resultBytes", "DEF. BYTES": "definitionBytes"}
+_NO_DRAFTS = "No sequence recurs with values flowing through it. Only calls logged with `audit.outlines` can show one."
 _HEADINGS = {"loosened": "Loosened", "tightened": "Tightened", "changed": "Same gate", "undecided": "Not decided"}
 
 
@@ -40,7 +41,7 @@ def print_usage(report: Json) -> None:
 
 def print_suggestions(report: Json) -> None:
     """All of it is YAML, so it can be saved or pasted as it is."""
-    lines = ["intents:"] if report["drafts"] else _remark("No sequence recurs with values flowing through it.")
+    lines = ["intents:"] if report["drafts"] else _remark(_NO_DRAFTS)
     for draft in report["drafts"]:
         body = [*_evidence(draft), *block({draft["name"]: draft["intent"]})]
         lines += [*(f"  {line}" for line in body), ""]
@@ -85,7 +86,7 @@ def _advice(report: Json) -> dict[str, list[str]]:
         "These overlap. Consider one tool for each group, under `merges`:": [
             f"{', '.join(each['tools'])} ({each['definitionBytes']:,} bytes)" for each in report["overlapping"]
         ],
-        "These were never called. Consider `hidden: true` under `tools`, which intents can still call:": [
+        "These were never called. Consider removing them. A tool with `hidden: true` stays usable in intents:": [
             f"{each['target'] or _name(each)} ({each['definitionBytes']:,} bytes)" for each in report["unused"]
         ],
         "These are mostly refused. Say in the description what is allowed, or hide them:": [

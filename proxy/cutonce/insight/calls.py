@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -57,6 +57,10 @@ class Call:
         """Where in its result each digest is."""
         return _places(self._outline or "{}")
 
+    def fields_for(self, taken: Iterable[Taken]) -> set[Path]:
+        """The places in its result that hold any of these values, without their indexes."""
+        return {field_of(place) for each in taken for place in self.places.get(each.digest, ())}
+
     def takes(self, digest: str) -> bool:
         return any(each.digest == digest for each in self.taken)
 
@@ -77,11 +81,15 @@ def dig(value: Any, path: Path) -> Any:
     for key in path:
         if isinstance(value, dict):
             value = value.get(key)
-        elif isinstance(value, list) and isinstance(key, int) and key < len(value):
+        elif isinstance(value, list) and isinstance(key, int) and -len(value) <= key < len(value):
             value = value[key]
         else:
             return None
     return value
+
+
+def field_of(path: Path) -> Path:
+    return tuple(key for key in path if isinstance(key, str))
 
 
 def last_name(path: Path, otherwise: str) -> str:

@@ -71,7 +71,8 @@ def is_identifier(name: str) -> bool:
 def reference(source: Source, path: Path) -> Code:
     """The real value at a place in an outline."""
     if isinstance(source, Step) and path[0] == IDS:
-        return code("regex.extractAll(", source, f".text, r'{ID}')", selector(path[1:]))
+        which = ".reverse()[0]" if path[1:] == (-1,) else selector(path[1:])
+        return code("regex.extractAll(", source, f".text, r'{ID}')", which)
     if isinstance(source, Step) and path[0] == LINES:
         label = str(path[1])
         picked = f"map(line, line.startsWith({quoted(label)}), line.substring({len(label)}))"

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from cutonce.insight.calls import Path, dig, last_name, leaves
+from cutonce.insight.calls import Path, dig, field_of, last_name, leaves
 from cutonce.insight.code import Code, code, expression, reference
 from cutonce.insight.fitting import Fitter
 from cutonce.insight.inputs import ABSENT, identified, seen_type
@@ -52,7 +52,7 @@ class Chooser:
         first = next(iter(self._step.calls))
         for source in self._fitter.visible(self._step.loops):
             for path, _ in leaves(source.outline(first)) if source.loops == self._step.loops else ():
-                if all(isinstance(key, str) for key in path) and (not isinstance(source, Step) or path[:1] == (DATA,)):
+                if path == field_of(path) and (not isinstance(source, Step) or path[:1] == (DATA,)):
                     yield source, path
 
     def _unless_so_already(self) -> Iterator[Claim]:
@@ -84,7 +84,9 @@ class Chooser:
             return _compared(field, operator, value)
         name = last_name(path, "value")
         meaning = f"{'Take only' if operator == '==' else 'Leave out'} the items whose {name} is this."
-        asked = self._fitter.inputs.add(name, {"type": ["string", "number"], "description": meaning}, {})
+        # Under its bare name, it would look like the value to write.
+        wish = ("only" if operator == "==" else "except") + name[0].upper() + name[1:]
+        asked = self._fitter.inputs.add(wish, {"type": ["string", "number"], "description": meaning}, {})
         return _compared(field, operator, code(f"args.{asked}"))
 
     def _named(self) -> list[Code]:

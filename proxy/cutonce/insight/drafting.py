@@ -248,6 +248,10 @@ class _Drafter:
         for step in self._writes:
             if self._fitted[step].undo:
                 yield f"The undo of `{step.tool}` is derived from names and values. Check that it restores everything."
+        for name in self._fitter.inputs.unseen():
+            yield f"The log has only a digest of `{name}`, so it is an input. If it never varies, write its value in."
+        for step in self._fitter.quoted:
+            yield f"An id is picked by position from the prose of `{step.tool}`. Check that no title can pass for it."
         if left_out:
             tools = ", ".join(f"`{step.tool}`" for step in left_out)
             yield f"The runs went on to {tools}. That stays apart, as a destructive call is never bundled with writes."

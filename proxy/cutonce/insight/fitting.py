@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from os.path import commonprefix
 from typing import Any
 
-from cutonce.insight.calls import Path, dig, last_name, leaves
+from cutonce.insight.calls import Path, dig, field_of, last_name, leaves
 from cutonce.insight.code import Code, code, expression, joined, reference, selector, sources
 from cutonce.insight.flows import FEWEST_RUNS
 from cutonce.insight.inputs import ABSENT, Inputs, Values
 from cutonce.insight.steps import Key, Loop, Source, Step, Unfit
 from cutonce.masking import MASKED
-from cutonce.outlines import short_digest
+from cutonce.outlines import IDS, short_digest
 from cutonce_adapters.base import Json
 from cutonce_adapters.wire import to_text
 
@@ -47,6 +47,8 @@ class Fitter:
         self.done: list[Step] = []
         self.drawn_on: set[Source] = set()
         """Steps whose results or arguments a later step takes."""
+        self.quoted: dict[Step, None] = {}
+        """Steps whose answer is a sentence that an id is picked from."""
         self._fewest = max(FEWEST_RUNS, runs / 2)
 
     def arguments(self, step: Step) -> Json:
@@ -116,10 +118,14 @@ class Fitter:
         for source in self.visible(loops):
             if not indexed and source.loops:
                 continue
-            for path, digest in leaves(source.outline(first)):
-                if digest != digests[first] or not (indexed or all(isinstance(key, str) for key in path)):
-                    continue
-                if all(dig(source.outline(key), path) == each for key, each in digests.items()):
+            paths = [path for path, digest in leaves(source.outline(first)) if digest == digests[first]]
+            # A sentence may quote a title, with any number of digits in it, before it gives the id.
+            for path in [*paths, (IDS, -1)]:
+                if (indexed or path == field_of(path)) and all(
+                    dig(source.outline(key), path) == each for key, each in digests.items()
+                ):
+                    if isinstance(source, Step) and path[0] == IDS:
+                        self.quoted[source] = None
                     return reference(source, path)
         return None
 

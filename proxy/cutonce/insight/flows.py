@@ -11,7 +11,7 @@ from collections import Counter, defaultdict, deque
 from dataclasses import dataclass, field
 from typing import Any
 
-from cutonce.insight.calls import Call, Path, dig
+from cutonce.insight.calls import Call, Path, dig, field_of
 from cutonce.insight.history import Burst
 from cutonce.insight.linking import Pair, Stretch, Supplied
 
@@ -149,4 +149,4 @@ def _items(supplier: Call, place: Path) -> tuple[Path, list[Path]]:
             places = [(*each, i) for each in places for i in range(len(dig(supplier.outline, each) or ()))]
         else:
             places = [(*each, key) for each in places]
-    return tuple(key for key in place if isinstance(key, str)), places
+    return field_of(place), places

@@ -61,6 +61,10 @@ class Inputs:
         found = {name: each.by_run.get(run, ABSENT) for name, each in self._inputs.items()}
         return {name: value for name, value in found.items() if value is not ABSENT}
 
+    def unseen(self) -> list[str]:
+        """Those whose values were only ever in results."""
+        return [name for name, each in self._inputs.items() if not each.by_run]
+
     def add(self, wish: str, schema: Json, by_run: dict[int, Any], *, required: bool = True) -> str:
         name = unique(wish, {*self._inputs, DRY_RUN, TOKEN})
         self._inputs[name] = _Input(schema, by_run, required)

@@ -5,8 +5,8 @@ from typing import Any
 
 from cutonce.catalog.verbs import words
 from cutonce.catalog.wording import in_name
-from cutonce.insight.calls import Path, dig
-from cutonce.insight.code import code, reference, selector
+from cutonce.insight.calls import Path, dig, leaves
+from cutonce.insight.code import Code, code, reference, selector
 from cutonce.insight.fitting import Fitter
 from cutonce.insight.steps import Loop, Source, Step
 from cutonce.outlines import DATA, short_digest
@@ -55,28 +55,34 @@ def _shown_by(source: Source, step: Step, args: Json) -> Json | None:
     given = {key: call.args for key, call in step.calls.items()}
     subject = {name for name in args if all(given[key].get(name) in asked[key].values() for key in given)}
     # An argument of the read's own, such as `head`, may have made it show only a part.
-    if source is read and any(len(each) > len(subject) for each in asked.values()):
-        return None
+    complete = source is read and all(len(each) <= len(subject) for each in asked.values())
+    # A constant tells no record from another, even if it always found the same value in place.
+    varying = [name for name in args if isinstance(args[name], Code)]
     for record in _records(source, step):
         fields = {key: dig(source.outline(key), record) for key in given}
         naming = {
-            name for name in args if all(short_digest(given[k].get(name)) in fields[k].values() for k in given)
+            name for name in varying if all(short_digest(given[k].get(name)) in fields[k].values() for k in given)
         } | subject
         changed = [name for name in args if name not in naming]
-        identified = source is read or naming > subject
+        # The read's own arguments name only the thing that it is about, and not what that thing mentions.
+        identified = naming > subject or (complete and _is_whole(source.outline(next(iter(given))), record))
         if naming and changed and identified and all(name in each for name in changed for each in fields.values()):
             return {name: reference(source, (*record, name)) for name in changed}
     return None
 
 
 def _records(source: Source, step: Step) -> Iterator[Path]:
-    """The places of objects that may describe the thing: an item, a result, or all that a result wraps."""
-    path: Path = (DATA,) if isinstance(source, Step) else ()
-    while all(isinstance(record := dig(source.outline(key), path), dict) for key in step.calls):
-        yield path
-        if len(record) != 1:
-            return
-        path = (*path, next(iter(record)))
+    """The places of objects that may describe the thing, the outermost first."""
+    paths = [path for path, _ in leaves(source.outline(next(iter(step.calls))))]
+    places = dict.fromkeys(path[:-1] for path in paths if not isinstance(source, Step) or path[:1] == (DATA,))
+    for place in sorted(places, key=len):
+        if all(isinstance(dig(source.outline(key), place), dict) for key in step.calls):
+            yield place
+
+
+def _is_whole(outline: Json, record: Path) -> bool:
+    """The record is the result's data, or all that it wraps."""
+    return all(isinstance(record[n], str) and len(dig(outline, record[:n])) == 1 for n in range(1, len(record)))
 
 
 def _reported(step: Step, args: Json) -> Json | None:

@@ -67,10 +67,13 @@ def runs_from(tool: str, stretch: Stretch, flows: Collection[Pair]) -> list[Run]
     suppliers: dict[int, list[tuple[bool, int, bool, str, int]]] = defaultdict(list)
     for pair, supplied in stretch.links().items():
         for supplier, links in supplied.items() if pair in flows else ():
+            call = runs[supplier].call
+            fields = call.fields_for([links[0][1]])
             for i, value, _ in links:
-                call = runs[supplier].call
-                new = not call.takes(value.digest)
-                suppliers[i].append((new, depth[call.tool], call.risk != Risk.READ, call.tool, supplier))
+                # The next task's calls may happen to take a status that is also in this result.
+                if fields & call.fields_for(runs[i].call.taken):
+                    new = not call.takes(value.digest)
+                    suppliers[i].append((new, depth[call.tool], call.risk != Risk.READ, call.tool, supplier))
     for i, choices in sorted(suppliers.items()):
         runs[max(choices)[-1]].followers[runs[i].call.tool].append(runs[i])
         runs[i].suppliers = [runs[at].call for new, *_, at in choices if new]
@@ -119,7 +122,15 @@ def _with_followers(step: Step, placed: dict[Key, Run], loops: dict[tuple[Source
             raise Unfit
         else:
             by_item = {key: group[0] for key, group in groups.items()}
+        if _omits_writes(groups, set(by_item.values())):
+            raise Unfit
         yield from _with_followers(follower, by_item, loops)
+
+
+def _omits_writes(groups: dict[Key, list[Run]], kept: set[Run]) -> bool:
+    """A step makes one call for an item. A second write is chance in a few runs, and part of the routine in most."""
+    omitted = {key[0] for key, group in groups.items() for run in set(group) - kept if run.call.risk != Risk.READ}
+    return 2 * len(omitted) > len({key[0] for key in groups})
 
 
 def _distinct(runs: list[Run]) -> list[Run]:
