@@ -177,14 +177,14 @@ async def test_a_locked_ledger_stops_writes_and_not_reads(ads, guard, monkeypatc
 
 
 @pytest.mark.parametrize(("name", "replaced"), [("ledger.db", False), ("ledger.db", True), ("ledger.db-wal", False)])
-async def test_a_deleted_ledger_stops_writes_and_not_reads(ads, guard, name, replaced):
+async def test_a_deleted_ledger_stops_writes_and_not_reads(ads, guard, caplog, name, replaced):
     proxy = await guard(ADS, CONFIRMED)
     token = await token_from(proxy)
     Path(name).unlink()
     if replaced:
         Path(name).touch()
     answer = await use(proxy, token)
-    assert (answer["status"], f"{name} was deleted" in answer["reason"], ads.floors["home"]) == ("failed", True, BEFORE)
+    assert (answer["status"], f"{name} was deleted" in caplog.text, ads.floors["home"]) == ("failed", True, BEFORE)
     assert await proxy.call("list_ad_units") == {"adUnits": ["home", "feed"]}
     assert not await proxy.proxy.measure()
 
