@@ -25,8 +25,8 @@ from cutonce.catalog.catalog import Catalog
 from cutonce.catalog.snapshots import snapshot
 from cutonce.ledger.audit import CallRecord
 from cutonce.ledger.ledger import Ledger
+from cutonce.ledger.outlines import outline
 from cutonce.masking import Mask
-from cutonce.outlines import outline
 from cutonce.policy.loading import load
 from cutonce_adapters.wire import encode, to_text
 

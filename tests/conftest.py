@@ -9,7 +9,7 @@ from hypothesis import settings
 from cutonce.backends import Launcher
 from cutonce.ledger.ledger import Ledger
 from cutonce.policy.loading import load
-from cutonce.proxy import Proxy
+from cutonce.running.proxy import Proxy
 from cutonce.web.app import hosting, listening
 from tests.support import programs
 from tests.support.fake import Ads, Store

@@ -7,8 +7,8 @@ import pytest
 from cutonce.backends import Launcher
 from cutonce.ledger.ledger import Ledger
 from cutonce.policy.loading import load
-from cutonce.proxy import Proxy
-from cutonce.reloading import Reloader
+from cutonce.running.proxy import Proxy
+from cutonce.running.reloading import Reloader
 from tests.support.harness import ADS, STORE, Guarded
 from tests.support.programs import free_port
 

@@ -2,8 +2,8 @@
 
 import pytest
 
+from cutonce.approving.undoing import Undoing
 from cutonce.errors import NotPossible
-from cutonce.undoing import Undoing
 from tests.support.fake import Ads
 from tests.support.harness import ADS
 from tests.support.processes import cutonce

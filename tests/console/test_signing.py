@@ -8,7 +8,7 @@ import pytest
 from cutonce.console import api, pages
 from cutonce.console.signing import COOKIE, LINK_LIFE, SESSION_LIFE, new_link
 from cutonce.ledger.tables import passes
-from cutonce.reloading import Reloader
+from cutonce.running.reloading import Reloader
 from cutonce.web.access import fingerprint
 from tests.support.approving import AGENT_KEY, AUTH, BOTS_OWN_KEY, KEY, Visitor, ask, state
 from tests.support.harness import ADS

@@ -4,7 +4,7 @@ import json
 import textwrap
 import time
 
-from cutonce import approvals
+from cutonce.approving import approvals
 from cutonce.catalog.tools import LOCAL
 from tests.support.programs import ROOT
 

@@ -7,10 +7,10 @@ import aiohttp
 import pytest
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from cutonce import approvals
+from cutonce.approving import approvals
 from cutonce.policy.loading import load
 from cutonce.policy.source import PolicyError
-from cutonce.reloading import Reloader
+from cutonce.running.reloading import Reloader
 from cutonce.web.access import Access, Refused
 from cutonce_adapters.jwks import BadToken, Issuer, KeysUnavailable
 from tests.support.harness import STORE, Clock

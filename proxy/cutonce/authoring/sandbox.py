@@ -8,7 +8,7 @@ from cutonce.backends import Launcher
 from cutonce.ledger.ledger import Ledger
 from cutonce.policy.loading import PolicyFile
 from cutonce.policy.settings import Approvals
-from cutonce.proxy import Proxy
+from cutonce.running.proxy import Proxy
 
 
 @contextlib.asynccontextmanager

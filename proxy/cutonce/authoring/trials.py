@@ -4,8 +4,9 @@ import contextlib
 from dataclasses import dataclass
 from typing import Any
 
-from cutonce import approvals
 from cutonce.answers import Answer, Refusal, Result, Status, say
+from cutonce.approving import approvals
+from cutonce.approving.undoing import Undoing
 from cutonce.authoring.differences import differences, dotted, matches, shown
 from cutonce.authoring.mocks import MockLauncher, Mocks
 from cutonce.authoring.sandbox import sandboxed
@@ -21,8 +22,7 @@ from cutonce.policy.checks import Findings
 from cutonce.policy.expressions import ExpressionError
 from cutonce.policy.fields import Gate, Risk
 from cutonce.policy.source import Problem
-from cutonce.proxy import Proxy
-from cutonce.undoing import Undoing
+from cutonce.running.proxy import Proxy
 from cutonce_adapters.base import Json
 
 _APPROVER = "the test's approver"

@@ -22,8 +22,8 @@ if TYPE_CHECKING:
 @asynchronous
 async def check(path: Path | None, offline: bool, strict: bool) -> None:
     """Validate a policy, and compare it with its backends' tools."""
+    from cutonce.authoring.inspection import inspected
     from cutonce.catalog.catalog import Catalog
-    from cutonce.catalog.inspection import inspected
     from cutonce.catalog.review import review
     from cutonce.policy.pins import Pins
     from cutonce.policy.source import PolicyError
@@ -51,7 +51,7 @@ async def check(path: Path | None, offline: bool, strict: bool) -> None:
 @asynchronous
 async def lock(path: Path | None) -> None:
     """Pin the backends' tool definitions, so that a new or changed tool is withheld."""
-    from cutonce.catalog.inspection import inspected
+    from cutonce.authoring.inspection import inspected
     from cutonce.policy.pins import Pins, pins_path
 
     file = load_policy(path)

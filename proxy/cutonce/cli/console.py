@@ -31,10 +31,10 @@ async def console(path: Path | None, pack: str | None, listen: str, link: str | 
     import contextlib
     import signal
 
-    from cutonce import serving
     from cutonce.backends import Launcher
     from cutonce.console import alone, signing
-    from cutonce.reloading import Reloader
+    from cutonce.running import serving
+    from cutonce.running.reloading import Reloader
     from cutonce_adapters.tasks import Tasks
 
     if link is not None:

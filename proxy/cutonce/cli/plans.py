@@ -26,7 +26,7 @@ def confirm(question: str) -> None:
 @asynchronous
 async def pending(path: Path | None, as_json: bool) -> None:
     """List plans to approve and runs that need attention."""
-    from cutonce import presenting
+    from cutonce.approving import presenting
     from cutonce.cli import terminal
     from cutonce_adapters.wire import to_text
 
@@ -58,7 +58,7 @@ async def pending(path: Path | None, as_json: bool) -> None:
 @asynchronous
 async def show(plan_id: str, path: Path | None, as_json: bool) -> None:
     """Show a plan's real calls, impact and steps."""
-    from cutonce import presenting
+    from cutonce.approving import presenting
     from cutonce.cli import terminal
 
     async with open_ledger(path) as ledger:
@@ -77,7 +77,7 @@ async def show(plan_id: str, path: Path | None, as_json: bool) -> None:
 @asynchronous
 async def approve(plan_id: str, path: Path | None, yes: bool) -> None:
     """Show a plan, ask, and approve it. The agent then applies it."""
-    from cutonce import approvals
+    from cutonce.approving import approvals
     from cutonce.cli import terminal
 
     async with open_ledger(path) as ledger:
@@ -97,7 +97,7 @@ async def approve(plan_id: str, path: Path | None, yes: bool) -> None:
 @asynchronous
 async def reject(plan_id: str, path: Path | None, reason: str | None) -> None:
     """Reject a plan that has not run."""
-    from cutonce import approvals
+    from cutonce.approving import approvals
 
     async with open_ledger(path) as ledger:
         await approvals.reject(ledger, await ledger.plans.find(plan_id), person(), reason)
@@ -111,7 +111,7 @@ async def reject(plan_id: str, path: Path | None, reason: str | None) -> None:
 @asynchronous
 async def resolve(plan_id: str, path: Path | None, note: str | None) -> None:
     """Close a run that needs attention, once you have put things right."""
-    from cutonce import approvals
+    from cutonce.approving import approvals
 
     async with open_ledger(path) as ledger:
         await approvals.resolve(ledger, await ledger.plans.find(plan_id), person(), note)
@@ -130,8 +130,8 @@ async def log(path: Path | None, as_json: bool, limit: int, **filters: str | Non
     """List the latest calls, oldest first."""
     from pydantic.alias_generators import to_camel
 
+    from cutonce.approving.presenting import timestamp
     from cutonce.cli import terminal
-    from cutonce.presenting import timestamp
     from cutonce_adapters.wire import to_text
 
     async with open_ledger(path) as ledger:

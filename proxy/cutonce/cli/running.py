@@ -55,7 +55,7 @@ async def demo() -> None:
 @asynchronous
 async def wrap(command: tuple[str, ...], pack: str | None, read_only: bool, verbose: bool) -> None:
     """Guard one stdio server, with no policy file."""
-    from cutonce import serving
+    from cutonce.running import serving
 
     start_logging(verbose)
     await serving.serve(wrapping(command, pack), listen=None, stdio=True, read_only=read_only, wrapping=True)
@@ -73,7 +73,7 @@ async def serve(
     path: Path | None, listen: str | None, stdio: bool, no_auth: bool, read_only: bool, verbose: bool
 ) -> None:
     """Serve a policy's tools to agents."""
-    from cutonce import serving
+    from cutonce.running import serving
 
     start_logging(verbose)
     file = load_policy(path)
@@ -95,11 +95,11 @@ async def undo(plan_id: str, path: Path | None, pack: str | None, yes: bool, com
     """
     import asyncio
 
-    from cutonce import serving
     from cutonce.answers import Status
+    from cutonce.approving.undoing import Undoing
     from cutonce.backends import Launcher
     from cutonce.cli import terminal
-    from cutonce.undoing import Undoing
+    from cutonce.running import serving
 
     file = wrapping(command, pack) if command else load_policy(path)
     async with serving.running(file, Launcher(inherit_environment=bool(command))) as proxy:

@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from cutonce import presenting
+from cutonce.approving import presenting
 from cutonce.ledger.records import OPEN, PlanRecord, StepRecord
 from cutonce.text import visible
 

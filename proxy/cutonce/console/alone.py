@@ -8,7 +8,7 @@ from aiohttp.typedefs import Handler
 from cutonce.console.app import Console
 from cutonce.ledger.ledger import Ledger
 from cutonce.policy.model import Policy
-from cutonce.proxy import Proxy
+from cutonce.running.proxy import Proxy
 from cutonce.web import origins
 from cutonce.web.access import Access
 from cutonce.web.app import hosting

@@ -5,7 +5,7 @@ Answers are ASCII, so unseen characters show as escapes wherever a person reads 
 
 from aiohttp import web
 
-from cutonce import presenting
+from cutonce.approving import presenting
 from cutonce.console.desk import Desk
 from cutonce.console.routing import Routes, read_body
 from cutonce.errors import did_you_mean

@@ -9,7 +9,7 @@ from pathlib import Path
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from cutonce.approvals import OwnPlan
+from cutonce.approving.approvals import OwnPlan
 from cutonce.console import api, pages
 from cutonce.console.desk import Desk
 from cutonce.console.rendering import render
@@ -19,7 +19,7 @@ from cutonce.errors import NotPossible
 from cutonce.ledger.ledger import Ledger
 from cutonce.ledger.records import LedgerError
 from cutonce.policy.model import Policy
-from cutonce.proxy import Proxy
+from cutonce.running.proxy import Proxy
 from cutonce.web.access import Access, Refused, credential
 from cutonce.web.origins import is_loopback
 

@@ -3,15 +3,15 @@
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from cutonce import approvals
+from cutonce.approving import approvals
+from cutonce.approving.undoing import Preview, Undoing, out_of_reach
 from cutonce.console.signing import Approver
 from cutonce.digests import digest
 from cutonce.errors import NotPossible
 from cutonce.ledger.ledger import Ledger
 from cutonce.ledger.plans import Scopes
 from cutonce.ledger.records import PlanRecord
-from cutonce.proxy import Proxy
-from cutonce.undoing import Preview, Undoing, out_of_reach
+from cutonce.running.proxy import Proxy
 from cutonce.web.access import Refused
 
 LONGEST_WORDS = 2000

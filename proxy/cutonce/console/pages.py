@@ -4,12 +4,12 @@ from typing import Any
 
 from aiohttp import web
 
+from cutonce.approving.undoing import out_of_reach
 from cutonce.console import api
 from cutonce.console.desk import PAGE, Desk, Pulse
 from cutonce.console.rendering import render
 from cutonce.console.routing import Routes, read_form, redirect
 from cutonce.ledger.records import State, StepState
-from cutonce.undoing import out_of_reach
 
 routes = Routes()
 routes.get("/plans/{id}/json")(api.plan)

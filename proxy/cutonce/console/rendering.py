@@ -9,11 +9,11 @@ import jinja2
 from aiohttp import web
 from markupsafe import Markup
 
-from cutonce import presenting
+from cutonce.approving import presenting
+from cutonce.approving.presenting import Line
 from cutonce.console.desk import LONGEST_WORDS
 from cutonce.console.routing import root
 from cutonce.policy.fields import Risk
-from cutonce.presenting import Line
 from cutonce.text import visible
 from cutonce_adapters.base import Json
 from cutonce_adapters.wire import to_text

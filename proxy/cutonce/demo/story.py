@@ -8,14 +8,14 @@ from typing import Any
 
 from rich.text import Text
 
-from cutonce import approvals
+from cutonce.approving import approvals
 from cutonce.backends import Launcher
 from cutonce.cli import terminal
 from cutonce.demo.agent import Agent
 from cutonce.demo.backend import Ads, application
 from cutonce.ledger.ledger import Ledger
 from cutonce.policy.loading import load
-from cutonce.proxy import Proxy
+from cutonce.running.proxy import Proxy
 from cutonce.web.app import hosting, listening
 from cutonce_adapters.wire import to_text
 

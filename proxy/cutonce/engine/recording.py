@@ -5,8 +5,8 @@ from cutonce.catalog.routes import Route, ToolRoute
 from cutonce.catalog.snapshots import snapshot
 from cutonce.engine.context import Context
 from cutonce.ledger.audit import CallRecord
+from cutonce.ledger.outlines import outline
 from cutonce.masking import Mask
-from cutonce.outlines import outline
 from cutonce_adapters.base import Json
 from cutonce_adapters.wire import encode
 

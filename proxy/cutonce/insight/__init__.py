@@ -4,8 +4,7 @@
 drafts intents, in these terms:
 
 A *burst* is one caller's calls with no long pause between them. A call *supplies* a later one of its burst if a
-value in its result is among that one's arguments (`linking`). A *flow* is a pair of tools between which this
-happens more regularly than chance allows (`flows`). A *run* is a call with all that it supplied along flows, and
-runs of one shape line up into *steps* (`runs`). `fitting` and `conditions` find the expressions that hold in those
-runs, `reversing` the undos, and `drafting` writes the intent.
+value in its result is among that one's arguments. A *flow* is a pair of tools between which this happens more
+regularly than chance allows. A *run* is a call with all that it supplied along flows, and runs of one shape line
+up into *steps*. `mining` finds those steps, and `drafting` the expressions and undos that hold in every run.
 """

@@ -5,8 +5,8 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from cutonce.catalog.snapshots import Snapshot
-from cutonce.catalog.verbs import Effect, effect, words
-from cutonce.catalog.wording import in_name, summary
+from cutonce.guessing.verbs import Effect, effect, words
+from cutonce.guessing.wording import in_name, summary
 from cutonce.insight.history import History
 from cutonce.insight.usage import Usage
 from cutonce_adapters.base import Json

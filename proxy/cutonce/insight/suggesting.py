@@ -6,13 +6,13 @@ from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from typing import Any
 
 from cutonce.catalog.snapshots import Snapshot
-from cutonce.insight.drafting import Draft, draft
-from cutonce.insight.flows import FEWEST_RUNS, Evidence, Survey
+from cutonce.insight.drafting.inputs import unique
+from cutonce.insight.drafting.intents import Draft, draft
 from cutonce.insight.history import History
-from cutonce.insight.inputs import unique
-from cutonce.insight.linking import Pair, stretches
-from cutonce.insight.runs import Run, Shape, depths, line_up, runs_from
-from cutonce.insight.steps import Unfit
+from cutonce.insight.mining.flows import FEWEST_RUNS, Evidence, Survey
+from cutonce.insight.mining.linking import Pair, stretches
+from cutonce.insight.mining.runs import Run, Shape, depths, line_up, runs_from
+from cutonce.insight.mining.steps import Unfit
 
 Advance = Callable[[int], object]
 """Told of each so many calls that have been read."""

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from pathlib import Path
 
-from cutonce.catalog.inspection import inspected
+from cutonce.authoring.inspection import inspected
 from cutonce.catalog.tools import valid_name
 from cutonce.masking import Mask
 from cutonce.onboarding.listing import Listing

@@ -11,7 +11,7 @@ from prometheus_client.aiohttp import make_aiohttp_handler
 from cutonce.console.app import Console
 from cutonce.errors import NotPossible
 from cutonce.policy.settings import parse_listen
-from cutonce.proxy import Proxy
+from cutonce.running.proxy import Proxy
 from cutonce.web import origins
 from cutonce.web.access import METADATA, Access, Refused
 from cutonce.web.v1 import V1

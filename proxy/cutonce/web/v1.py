@@ -10,8 +10,8 @@ from aiohttp import web
 
 from cutonce.answers import Refusal, Status
 from cutonce.errors import did_you_mean
-from cutonce.proxy import Proxy
-from cutonce.turns import run_turn
+from cutonce.running.proxy import Proxy
+from cutonce.running.turns import run_turn
 from cutonce.web.access import Access, Refused
 from cutonce.web.describing import STATUS_HEADER, describe, http_status
 from cutonce_adapters.base import Json, RpcError

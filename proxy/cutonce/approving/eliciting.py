@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 
-from cutonce import approvals, presenting
+from cutonce.approving import approvals, presenting
 from cutonce.errors import NotPossible
 from cutonce.ledger.ledger import Ledger
 from cutonce.ledger.records import PlanRecord, State

@@ -6,10 +6,10 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
-from cutonce.insight.calls import Call, Path, dig
-from cutonce.insight.linking import Pair, Stretch
-from cutonce.insight.steps import Key, Loop, Source, Step, Unfit
-from cutonce.outlines import IDS
+from cutonce.insight.mining.calls import Call, Path, dig
+from cutonce.insight.mining.linking import Pair, Stretch
+from cutonce.insight.mining.steps import Key, Loop, Source, Step, Unfit
+from cutonce.ledger.outlines import IDS
 from cutonce.policy.fields import Risk
 
 MAX_LOOPS = 2

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from cutonce.catalog.controls import DRY_RUN, TOKEN
-from cutonce.insight.calls import Path, dig, last_name, leaves
-from cutonce.insight.code import Code, code, is_identifier, reference, selector
-from cutonce.insight.steps import Key, Loop, Step, Unfit
-from cutonce.outlines import short_digest
+from cutonce.insight.drafting.code import Code, code, is_identifier, reference, selector
+from cutonce.insight.mining.calls import Path, dig, last_name, leaves
+from cutonce.insight.mining.steps import Key, Loop, Step, Unfit
+from cutonce.ledger.outlines import short_digest
 from cutonce.schemas import properties, type_of
 from cutonce_adapters.base import Json
 from cutonce_adapters.wire import member, to_text

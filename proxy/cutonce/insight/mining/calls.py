@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any, NamedTuple
 
+from cutonce.ledger.outlines import short_digest
 from cutonce.masking import MASKED
-from cutonce.outlines import short_digest
 from cutonce_adapters.base import Json
 from cutonce_adapters.wire import decode
 

@@ -9,7 +9,7 @@ import re
 import pytest
 from aiohttp import web
 
-from cutonce import notifying
+from cutonce.approving import notifying
 from cutonce.catalog.tools import Caller
 from cutonce.web.app import hosting
 from tests.support.harness import STORE

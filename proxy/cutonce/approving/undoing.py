@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from cutonce.answers import Answer, Refusal
+from cutonce.approving.presenting import backends
 from cutonce.catalog.tools import Caller
 from cutonce.engine.context import Context, Superseded, World
 from cutonce.engine.gating import Gatekeeper
@@ -16,7 +17,6 @@ from cutonce.engine.recording import record_call
 from cutonce.errors import NotPossible
 from cutonce.ledger.records import PlanRecord
 from cutonce.policy.expressions import ExpressionError
-from cutonce.presenting import backends
 from cutonce_adapters.base import Json
 
 

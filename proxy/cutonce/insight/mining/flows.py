@@ -11,9 +11,9 @@ from collections import Counter, defaultdict, deque
 from dataclasses import dataclass, field
 from typing import Any
 
-from cutonce.insight.calls import Call, Path, dig, field_of
 from cutonce.insight.history import Burst
-from cutonce.insight.linking import Pair, Stretch, Supplied
+from cutonce.insight.mining.calls import Call, Path, dig, field_of
+from cutonce.insight.mining.linking import Pair, Stretch, Supplied
 
 FEWEST_RUNS = 3
 _ENOUGH_BITS = 7.5

@@ -6,8 +6,8 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from typing import Any
 
 from cutonce.catalog.snapshots import Snapshot
-from cutonce.insight.calls import Call, Taken
 from cutonce.insight.history import Burst
+from cutonce.insight.mining.calls import Call, Taken
 
 PAUSE = 300.0
 """Seconds of silence that end a burst."""

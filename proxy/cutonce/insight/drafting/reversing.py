@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from typing import Any
 
-from cutonce.catalog.verbs import words
-from cutonce.catalog.wording import in_name
-from cutonce.insight.calls import Path, dig, leaves
-from cutonce.insight.code import Code, code, reference, selector
-from cutonce.insight.fitting import Fitter
-from cutonce.insight.steps import Loop, Source, Step
-from cutonce.outlines import DATA, short_digest
+from cutonce.guessing.verbs import words
+from cutonce.guessing.wording import in_name
+from cutonce.insight.drafting.code import Code, code, reference, selector
+from cutonce.insight.drafting.fitting import Fitter
+from cutonce.insight.mining.calls import Path, dig, leaves
+from cutonce.insight.mining.steps import Loop, Source, Step
+from cutonce.ledger.outlines import DATA, short_digest
 from cutonce.policy.fields import Risk
 from cutonce_adapters.base import Json
 

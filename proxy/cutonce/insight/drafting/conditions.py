@@ -4,12 +4,12 @@ import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from cutonce.insight.calls import Path, dig, field_of, last_name, leaves
-from cutonce.insight.code import Code, code, expression, reference
-from cutonce.insight.fitting import Fitter
-from cutonce.insight.inputs import ABSENT, identified, seen_type
-from cutonce.insight.steps import Key, Source, Step, Unfit
-from cutonce.outlines import DATA, short_digest
+from cutonce.insight.drafting.code import Code, code, expression, reference
+from cutonce.insight.drafting.fitting import Fitter
+from cutonce.insight.drafting.inputs import ABSENT, identified, seen_type
+from cutonce.insight.mining.calls import Path, dig, field_of, last_name, leaves
+from cutonce.insight.mining.steps import Key, Source, Step, Unfit
+from cutonce.ledger.outlines import DATA, short_digest
 from cutonce_adapters.base import Json
 
 Claim = tuple[Callable[[Key], bool], Callable[[], list[Code]]]

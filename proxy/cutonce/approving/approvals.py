@@ -1,10 +1,10 @@
 """What a person can do with a plan. The commands, the console and the API all come through here."""
 
+from cutonce.approving.presenting import status
 from cutonce.errors import NotPossible
 from cutonce.ledger.ledger import Ledger
 from cutonce.ledger.records import OPEN, PlanRecord, State
 from cutonce.policy.fields import Gate
-from cutonce.presenting import status
 
 _TAKING_OVER = 60.0
 

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from os.path import commonprefix
 from typing import Any
 
-from cutonce.insight.calls import Path, dig, field_of, last_name, leaves
-from cutonce.insight.code import Code, code, expression, joined, reference, selector, sources
-from cutonce.insight.flows import FEWEST_RUNS
-from cutonce.insight.inputs import ABSENT, Inputs, Values
-from cutonce.insight.steps import Key, Loop, Source, Step, Unfit
+from cutonce.insight.drafting.code import Code, code, expression, joined, reference, selector, sources
+from cutonce.insight.drafting.inputs import ABSENT, Inputs, Values
+from cutonce.insight.mining.calls import Path, dig, field_of, last_name, leaves
+from cutonce.insight.mining.flows import FEWEST_RUNS
+from cutonce.insight.mining.steps import Key, Loop, Source, Step, Unfit
+from cutonce.ledger.outlines import IDS, short_digest
 from cutonce.masking import MASKED
-from cutonce.outlines import IDS, short_digest
 from cutonce_adapters.base import Json
 from cutonce_adapters.wire import to_text
 

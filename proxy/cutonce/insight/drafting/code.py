@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from cutonce.insight.calls import Path, leaves
-from cutonce.insight.steps import Source, Step
-from cutonce.outlines import ID, IDS, LINES
+from cutonce.insight.mining.calls import Path, leaves
+from cutonce.insight.mining.steps import Source, Step
+from cutonce.ledger.outlines import ID, IDS, LINES
 from cutonce.policy.expressions import RESERVED
 
 

@@ -14,8 +14,8 @@ from cutonce.ledger.ledger import Ledger
 from cutonce.ledger.location import ledger_url
 from cutonce.policy.loading import PolicyFile
 from cutonce.policy.settings import parse_listen
-from cutonce.proxy import Proxy
-from cutonce.reloading import Reloader
+from cutonce.running.proxy import Proxy
+from cutonce.running.reloading import Reloader
 from cutonce.web.origins import is_loopback
 from cutonce_adapters.base import Peer
 from cutonce_adapters.mcp.server.stdio import StdioFront

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from cutonce.catalog.snapshots import Snapshot
-from cutonce.insight.calls import Call, last_name, leaves
-from cutonce.insight.code import Code, code, expression, joined, reference, sources, template
-from cutonce.insight.conditions import Chooser
-from cutonce.insight.fitting import Fitter
-from cutonce.insight.inputs import Inputs, unique
-from cutonce.insight.reversing import undo_of
-from cutonce.insight.steps import Loop, Source, Step, Unfit
-from cutonce.outlines import DATA, short_digest
+from cutonce.insight.drafting.code import Code, code, expression, joined, reference, sources, template
+from cutonce.insight.drafting.conditions import Chooser
+from cutonce.insight.drafting.fitting import Fitter
+from cutonce.insight.drafting.inputs import Inputs, unique
+from cutonce.insight.drafting.reversing import undo_of
+from cutonce.insight.mining.calls import Call, last_name, leaves
+from cutonce.insight.mining.steps import Loop, Source, Step, Unfit
+from cutonce.ledger.outlines import DATA, short_digest
 from cutonce.policy.fields import Gate, Risk
 from cutonce_adapters.base import Json
 

@@ -8,8 +8,9 @@ import time
 from collections.abc import Sequence
 from typing import Any, Self
 
-from cutonce import eliciting
 from cutonce.answers import Answer, Status
+from cutonce.approving import eliciting
+from cutonce.approving.notifying import Notifier
 from cutonce.backends import IDENTITY, Launcher
 from cutonce.catalog.catalog import Catalog
 from cutonce.catalog.review import clashes, review
@@ -19,13 +20,12 @@ from cutonce.engine import engine
 from cutonce.engine.context import Superseded, World
 from cutonce.engine.recovery import recover
 from cutonce.engine.repeats import Repeats
-from cutonce.generation import Generation
 from cutonce.ledger.ledger import Ledger
 from cutonce.ledger.records import LedgerError, State
 from cutonce.metrics import Metrics
-from cutonce.notifying import Notifier
 from cutonce.policy.loading import PolicyFile
 from cutonce.policy.source import PolicyError, Problem
+from cutonce.running.generation import Generation
 from cutonce_adapters.base import Json, Peer, RpcError
 from cutonce_adapters.mcp.client.backend import McpBackend
 from cutonce_adapters.mcp.protocol import LIST_CHANGES

@@ -1,0 +1,1 @@
+"""The risk of a tool that no rule mentions. Start at `guess`."""

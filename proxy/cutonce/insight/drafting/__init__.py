@@ -1,0 +1,1 @@
+"""Turns the runs of a routine into an intent. Start at `intents`."""

@@ -1,0 +1,1 @@
+"""Finds routines in the log: which values flow from call to call, and which calls so form runs of one shape."""
