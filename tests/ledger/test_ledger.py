@@ -225,3 +225,19 @@ async def test_audit_rows_wait_for_a_ledger_that_is_failing(tmp_path):
         ledger.audit.add(call(2.0))
         await ledger.audit.flush()
         assert [row["at"] for row in await ledger.audit.latest(9)] == [1.0, 2.0]
+
+
+async def test_a_step_and_its_undoing_wait_for_the_disk(tmp_path):
+    async with Ledger(f"sqlite:///{tmp_path}/ledger.db") as ledger:
+        journal = ledger.journal((await add(ledger, State.RUNNING, owner="me")).id, "me", 15)
+        levels = []
+
+        def note(connection):
+            levels.append(connection.exec_driver_sql("PRAGMA synchronous").scalar())
+
+        await ledger.database.transact(lambda connection: sa.event.listen(connection.engine, "commit", note))
+        step = await journal.begin(tool="put", args={}, shown={})
+        await journal.mark(step, StepState.DONE)
+        await journal.mark(step, StepState.UNDOING)
+        full, normal = 2, 1
+        assert levels[-3:] == [full, normal, full]

@@ -26,7 +26,7 @@ class Driver(Protocol):
     errors: tuple[type[Exception], ...]
     """Those of its own that SQLAlchemy does not wrap."""
 
-    async def transact(self, work: Callable[[sa.Connection], T]) -> T: ...
+    async def transact(self, work: Callable[[sa.Connection], T], durable: bool) -> T: ...
 
     def pages(self, query: sa.Executable, size: int) -> Pages: ...
 
@@ -45,10 +45,13 @@ class Database:
     async def close(self) -> None:
         await self._driver.close()
 
-    async def transact(self, work: Callable[[sa.Connection], T]) -> T:
-        """Runs `work` in a transaction, to its end even if the caller is cancelled. It may run on another thread."""
+    async def transact(self, work: Callable[[sa.Connection], T], *, durable: bool = True) -> T:
+        """Runs `work` in a transaction, to its end even if the caller is cancelled. It may run on another thread.
+
+        What is not `durable` outlives the process, and may be lost in a power cut until a durable one follows it.
+        """
         with self._translated():
-            return await self._driver.transact(work)
+            return await self._driver.transact(work, durable)
 
     async def rows(self, query: sa.Executable, parameters: Any = None) -> Sequence[Any]:
         return await self.transact(lambda connection: connection.execute(query, parameters).mappings().all())

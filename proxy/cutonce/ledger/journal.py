@@ -53,7 +53,9 @@ class Journal:
     async def mark(self, step: StepRecord, state: StepState, **fields: Any) -> None:
         for name, value in {"state": state, **fields}.items():
             setattr(step, name, value)
-        await self._write(_MARK, {"plan": self.plan_id, "step": step.number, "state": state, **fields})
+        # Losing `done` in a power cut leaves the step's outcome unknown, which recovery reports.
+        values = {"plan": self.plan_id, "step": step.number, "state": state, **fields}
+        await self._write(_MARK, values, durable=state is not StepState.DONE)
 
     async def hold(self) -> None:
         """Makes sure of the lease. It comes last before a send, as the process may have been paused."""
@@ -75,7 +77,7 @@ class Journal:
         finally:
             task.cancel()
 
-    async def _write(self, statement: sa.Executable | None, parameters: Any) -> None:
+    async def _write(self, statement: sa.Executable | None, parameters: Any, *, durable: bool = True) -> None:
         """Renews the lease and writes in one transaction, so that a former owner can write nothing."""
 
         def work(connection: sa.Connection) -> float:
@@ -87,4 +89,4 @@ class Journal:
                 connection.execute(statement, parameters)
             return until
 
-        self._held_until = await self._database.transact(work)
+        self._held_until = await self._database.transact(work, durable=durable)

@@ -116,7 +116,7 @@ class Plans:
                     raise TooManyPending
 
         try:
-            await self._database.transact(work)
+            await self._database.transact(work, durable=False)  # Its approval, or its first step, makes it so.
         except Conflict:
             return False
         return True

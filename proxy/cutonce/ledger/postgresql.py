@@ -31,7 +31,9 @@ class Postgresql:
             pool_timeout=3 * patience,
         )
 
-    async def transact(self, work: Callable[[sa.Connection], T]) -> T:
+    async def transact(self, work: Callable[[sa.Connection], T], durable: bool) -> T:
+        """Always durable: asking for less would take a round trip of its own."""
+
         async def run() -> T:
             async with self._engine.begin() as connection:
                 return await connection.run_sync(work)

@@ -32,7 +32,7 @@ class Sqlite:
         self._thread = ThreadPoolExecutor(1, "ledger")
         self._engine = sa.create_engine("sqlite://", creator=self._connect, poolclass=sa.StaticPool)
 
-    async def transact(self, work: Callable[[sa.Connection], T]) -> T:
+    async def transact(self, work: Callable[[sa.Connection], T], durable: bool) -> T:
         too_late = time.monotonic() + 3 * self._patience
 
         def run() -> T:
@@ -40,6 +40,8 @@ class Sqlite:
                 raise TimeoutError("too much is waiting for it")
             self._check_in_place()
             with self._engine.begin() as connection:
+                driver: Any = connection.connection.driver_connection
+                driver.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
                 return work(connection)
 
         return await self._on_thread(run)
@@ -50,7 +52,7 @@ class Sqlite:
             while page := await self._on_thread(lambda: result.fetchmany(size)):
                 yield page
 
-        result = await self.transact(lambda connection: connection.execute(query))
+        result = await self.transact(lambda connection: connection.execute(query), durable=False)
         try:
             yield fetch()
         finally:
@@ -108,7 +110,7 @@ def _refuse_foreign(connection: sqlite3.Connection) -> None:
 def _configure(connection: sqlite3.Connection, deadline: float) -> None:
     while True:
         try:
-            connection.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON")
+            connection.executescript("PRAGMA journal_mode = WAL; PRAGMA foreign_keys = ON")
             connection.execute("PRAGMA schema_version").fetchall()  # The first read creates the `-wal` file.
             return
         except sqlite3.Error as error:
