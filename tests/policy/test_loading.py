@@ -30,6 +30,7 @@ def mistakes(text, **environ):
 # Each has one mistake, which starts where the `^` is.
 ONE_MISTAKE = [
     ("^rulez: []", "Did you mean `rules`?"),
+    ("ledger: ^mysql://db/ledger", "SQLite or PostgreSQL"),
     ("rules: [{^tool: s.a, risk: read}]", "Did you mean `tools`?"),
     ("rules: [{tools: s.a, risk: ^raed}]", "Did you mean `read`?"),
     ("rules: [^{tools: s.a}]", "needs a `risk`, a `gate` or both"),

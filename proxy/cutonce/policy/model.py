@@ -22,7 +22,7 @@ from cutonce.policy.fields import (
     RiskName,
     Value,
 )
-from cutonce.policy.settings import Approvals, Audit, BackendSpec, Limits, Opa, Server
+from cutonce.policy.settings import Approvals, Audit, BackendSpec, LedgerPlace, Limits, Opa, Server
 from cutonce.policy.steps import ApplyStep, Reversal, Step
 
 
@@ -186,7 +186,7 @@ class Policy(Model):
     builtins: list[Literal["batch", "undo"]] = []
     approvals: Approvals = Field(default_factory=Approvals)
     opa: Opa | None = None
-    ledger: str | None = Field(None, description="A `sqlite:///` or `postgresql://` URL.")
+    ledger: LedgerPlace | None = Field(None, description="A `sqlite:///` or `postgresql://` URL.")
     server: Server = Field(default_factory=Server)
     auth: Auth = Field(default_factory=Auth)
     limits: Limits = Field(default_factory=Limits)

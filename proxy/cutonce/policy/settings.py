@@ -105,6 +105,16 @@ def _listen(text: str) -> str:
     return text
 
 
+def _ledger(text: str) -> str:
+    scheme, is_url, _ = text.partition("://")
+    if is_url and scheme.partition("+")[0] not in ("sqlite", "postgres", "postgresql"):
+        raise ValueError("The ledger is SQLite or PostgreSQL. Give a file's path, or a `postgresql://` URL.")
+    return text
+
+
+LedgerPlace = Annotated[str, AfterValidator(_ledger)]
+
+
 class Server(Model):
     listen: Annotated[str, AfterValidator(_listen)] = "127.0.0.1:8787"
     url: Url | None = Field(None, description="The address at which others reach the proxy.")
