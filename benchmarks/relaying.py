@@ -56,8 +56,8 @@ async def compare(kind: str, names: list[str], payloads: list[str], seconds: flo
             for lasts, name in itertools.product([0.3] + [seconds] * rounds, names):
                 costs[name].append(await load(running[name], clients[name], PAYLOADS[payload], concurrency, lasts))
             for name in names:
-                cost, floor = middle(costs[name][1:]), middle(costs["floor"][1:])
-                cpu = f"{cost.cpu_ms:.3f} | {cost.cpu_ms / floor.cpu_ms:.2f}"
+                cost, pairs = middle(costs[name][1:]), list(zip(costs[name], costs["floor"], strict=True))[1:]
+                cpu = f"{cost.cpu_ms:.2f} | {median(own.cpu_ms / floor.cpu_ms for own, floor in pairs):.1f}"
                 rest = f"{cost.per_second:,.0f} | {cost.latency_ms:.2f} | {running[name].memory():.0f}"
                 print(f"| {kind} | {payload} | {concurrency} | {name} | {cpu} | {rest} |", flush=True)
 
@@ -65,8 +65,8 @@ async def compare(kind: str, names: list[str], payloads: list[str], seconds: flo
 @click.command(help=__doc__)
 @click.option("--proxy", "names", multiple=True, type=click.Choice(PROXIES[1:]), default=PROXIES[1:])
 @click.option("--payload", "payloads", multiple=True, type=click.Choice(list(PAYLOADS)), default=list(PAYLOADS))
-@click.option("--seconds", default=2.0, help="For each round.")
-@click.option("--rounds", default=3)
+@click.option("--seconds", default=1.0, help="For each round.")
+@click.option("--rounds", default=7)
 def main(names: list[str], payloads: list[str], seconds: float, rounds: int) -> None:
     print("| Backend | Payload | At once | Proxy | CPU ms a call | Times the floor | Calls/s | Median ms | RSS MB |")
     print("|---|---|--:|---|--:|--:|--:|--:|--:|")

@@ -1,14 +1,12 @@
 """Reads the body of a request that we serve, within bounds on its size and on the time that it takes."""
 
 import asyncio
-import contextlib
 
 from aiohttp import web
 
 from cutonce_adapters.mcp.framing import too_large
 
 _UPLOAD_TIME = 120.0
-_NO_DEADLINE = contextlib.nullcontext()
 
 
 class BadBody(Exception):
@@ -24,14 +22,9 @@ async def read_body(request: web.Request, limit: int) -> bytes:
     try:
         if (request.content_length or 0) <= limit:
             # A timer costs more than the rest of this function, and a small body has usually arrived already.
-            async with _NO_DEADLINE if request.content.is_eof() else asyncio.timeout(_UPLOAD_TIME):
-                # Not `request.read()`, whose copy would stay in memory for as long as the connection idles.
-                parts, size = [], 0
-                while size <= limit and (part := await request.content.readany()):
-                    parts.append(part)
-                    size += len(part)
-            if size <= limit:
-                return b"".join(parts)
+            body = request.content.read_nowait() if request.content.is_eof() else await _upload(request, limit)
+            if len(body) <= limit:
+                return body
     except web.RequestPayloadError:
         raise undecodable(request) from None
     except TimeoutError:
@@ -42,3 +35,13 @@ async def read_body(request: web.Request, limit: int) -> bytes:
 def undecodable(request: web.Request) -> BadBody:
     request.content.feed_eof()  # Or aiohttp reads on after the reply, and logs the same error as a crash.
     return BadBody(400, "The body does not match its Content-Encoding or Transfer-Encoding.")
+
+
+async def _upload(request: web.Request, limit: int) -> bytes:
+    """Not `request.read()`, whose copy would stay in memory for as long as the connection idles."""
+    parts, size = [], 0
+    async with asyncio.timeout(_UPLOAD_TIME):
+        while size <= limit and (part := await request.content.readany()):
+            parts.append(part)
+            size += len(part)
+    return b"".join(parts)

@@ -18,11 +18,10 @@ def record_call(
     context: Context, name: str, route: Route | None, args: Json | None, answer: Answer | None, seconds: float
 ) -> None:
     """`answer` is None for a call that ended without one, as when the client left."""
-    world = context.world
-    risk = context.risk and context.risk.value
+    world, risk = context.world, context.risk or "unknown"
     if answer:
-        world.metrics.calls(route.name if route else "unknown", risk or "unknown", answer.status.value).inc()
-        world.metrics.call_seconds(risk or "unknown").observe(seconds)
+        world.metrics.calls(route.name if route else "unknown", risk, answer.status).inc()
+        world.metrics.call_seconds(risk).observe(seconds)
     now, audit = world.ledger.clock(), world.ledger.audit
     # With no route, nothing says which arguments are secret.
     kept = _arguments(context, route, args, answer) if route and args is not None else None
@@ -31,7 +30,7 @@ def record_call(
         caller=context.caller.id,
         tool=name[:200],
         target=context.target,
-        risk=risk,
+        risk=context.risk and context.risk.value,
         gate=context.gate and context.gate.value,
         status=answer.status.value if answer else "cancelled",
         error=bool(answer and answer.result.get("isError")),
@@ -61,5 +60,9 @@ def _arguments(context: Context, route: Route, args: Json, answer: Answer | None
     unchecked = route.definition is None or (answer is not None and answer.status is Status.INVALID)
     if not context.policy.audit.arguments or (route.redact and unchecked):
         return None
-    data = encode(context.mask(context.mask.arguments(args, route.redact)))
+    masked = context.mask.arguments(args, route.redact)
+    for each in masked.values():
+        if type(each) is str and len(each) > MAX_ARGUMENT_BYTES:
+            return None  # Known without searching and copying megabytes.
+    data = encode(context.mask(masked))
     return data.decode() if len(data) <= MAX_ARGUMENT_BYTES else None

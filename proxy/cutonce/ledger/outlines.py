@@ -81,9 +81,11 @@ class _Sketch:
     def of_prose(self, text: str) -> Json:
         """Lines are listed all together under "", and once more without their label under that label."""
         found = {TEXT: self.of(text, 0)}
-        if len(text) <= _MAX_SENTENCE and found[TEXT] is not None and "\n" not in text and not _label(text):
-            found[IDS] = self._of_list(_find_ids(text), 0)
-        if len(text) <= _MAX_PARSED and found[TEXT] is not None:
+        if found[TEXT] is None:
+            return found
+        if len(text) <= _MAX_SENTENCE and "\n" not in text and not _label(text):
+            found |= {IDS: self._of_list(_find_ids(text), 0), LINES: {"": [found[TEXT]]}}
+        elif len(text) <= _MAX_PARSED:
             lines = {"": [line for line in text.split("\n", MAX_ITEMS)[:MAX_ITEMS] if line]}
             for line in lines[""]:
                 if (label := _label(line)) and (label[1][-1] != ":" or self._keeps(label[1][:-1])):

@@ -142,7 +142,7 @@ class Expression:
 
     def _run(self, scope: Scope) -> Any:
         try:
-            value = self._program.eval(data=_to_cel(prune(scope, self.paths)))
+            value = self._program.eval(data=prune(scope, self.paths, _to_cel))
             if value.type() == cel.Type.ERROR:
                 raise ValueError(value.value())
             return _from_cel(value.plain_value())
@@ -162,11 +162,11 @@ def merge_paths(all_paths: Iterable[Paths]) -> Paths:
     return merged
 
 
-def prune(value: Any, paths: Paths | None) -> Any:
+def prune(value: Any, paths: Paths | None, convert: Callable[[Any], Any] = lambda leaf: leaf) -> Any:
     """A copy with only the given paths. Converting a value for CEL costs far more than evaluating."""
     if paths is None or not isinstance(value, (dict, Mapping)):
-        return _plain(value)
-    return {key: prune(value[key], below) for key, below in paths.items() if key in value}
+        return convert(_plain(value))
+    return {key: prune(value[key], below, convert) for key, below in paths.items() if key in value}
 
 
 def _bare(error: object) -> str:

@@ -88,6 +88,7 @@ class Proxy:
     async def verify_start(self) -> None:
         """Raises if the backends, once started, show the policy to be bad."""
         await self.started()
+        self._patient_until = 0.0
         if problems := clashes(self.file, self.world.catalog):
             raise PolicyError(problems)
 

@@ -56,7 +56,7 @@ async def serve(
             from cutonce.web.app import listening  # aiohttp is slow to load, and stdio does not need it.
 
             await stack.enter_async_context(listening(proxy, listen))
-        gc.freeze()  # What is loaded by now stays, so a full collection need not pause calls to look at it.
+        _settle_memory()
         work = [stop.wait(), _verify(proxy)]
         if stdio:
             front = StdioFront(proxy.mcp, LOCAL, file.policy.limits.message_bytes, client)
@@ -76,6 +76,13 @@ def _refuse_open_door(listen: str | None, file: PolicyFile) -> None:
             f"Anyone who can reach {listen} could call these tools. Add `auth.agents` or `auth.jwt` to the policy, "
             "or pass --allow-unauthenticated if something in front of the proxy checks callers."
         )
+
+
+def _settle_memory() -> None:
+    gc.freeze()  # What is loaded by now stays, so a full collection need not pause calls to look at it.
+    # glibc keeps spare memory up to twice the largest block that it has freed. With less, it would give back and
+    # fault in again the buffers of every large message, which adds half to its cost.
+    bytes(6 << 20)
 
 
 async def _verify(proxy: Proxy) -> None:

@@ -78,11 +78,14 @@ class ProcessTransport(Transport, asyncio.SubprocessProtocol):
             await self._lost.wait()  # Its exit status and last words say more than a closed pipe does.
             raise NotSent(self._farewell())
         data = encode(message)
-        self._outbox += data, b"\n"
         if len(data) > _SMALL:
             self._flush()
-        elif len(self._outbox) == 2:
+            self._stdin.write(data)
+            self._stdin.write(b"\n")
+            return
+        if not self._outbox:
             asyncio.get_running_loop().call_soon(self._flush)
+        self._outbox += data, b"\n"
 
     def _flush(self) -> None:
         """Waking the server costs more than all else in a call, so one turn of the loop makes one write."""
