@@ -39,7 +39,8 @@ class Client:
 @contextlib.asynccontextmanager
 async def connected(url: str) -> AsyncIterator[Client]:
     headers = {"Content-Type": "application/json", "Accept": "application/json, text/event-stream"}
-    async with aiohttp.ClientSession(headers=headers, timeout=aiohttp.ClientTimeout(120)) as http:
+    connector = aiohttp.TCPConnector(keepalive_timeout=2)  # The peers drop an idle connection after 5 s.
+    async with aiohttp.ClientSession(connector=connector, headers=headers, timeout=aiohttp.ClientTimeout(120)) as http:
         client = Client(http, url)
         await client.request("initialize", HELLO)
         await client.send({"method": "notifications/initialized"})
