@@ -14,6 +14,8 @@ from benchmarks.rig.client import Client, connected
 
 PROXIES = ("floor", "Cutonce", "mcp-proxy", "FastMCP")
 PAYLOADS = {"64 B": 64, "1 MiB": 1 << 20}
+REST = 6
+"""Seconds between the load and the reading of memory."""
 
 
 class Cost(NamedTuple):
@@ -55,6 +57,7 @@ async def compare(kind: str, names: list[str], payloads: list[str], seconds: flo
             # Taking turns spreads the machine's moods over all of them. The first round only warms up.
             for lasts, name in itertools.product([0.3] + [seconds] * rounds, names):
                 costs[name].append(await load(running[name], clients[name], PAYLOADS[payload], concurrency, lasts))
+            await asyncio.sleep(REST)
             for name in names:
                 cost, pairs = middle(costs[name][1:]), list(zip(costs[name], costs["floor"], strict=True))[1:]
                 cpu = f"{cost.cpu_ms:.2f} | {median(own.cpu_ms / floor.cpu_ms for own, floor in pairs):.1f}"

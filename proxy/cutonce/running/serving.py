@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import functools
-import gc
 import signal
 from collections.abc import AsyncIterator
 
@@ -14,6 +13,7 @@ from cutonce.ledger.ledger import Ledger
 from cutonce.ledger.location import ledger_url
 from cutonce.policy.loading import PolicyFile
 from cutonce.policy.settings import parse_listen
+from cutonce.running import memory
 from cutonce.running.proxy import Proxy
 from cutonce.running.reloading import Reloader
 from cutonce.web.origins import is_loopback
@@ -47,16 +47,16 @@ async def serve(
     launcher = Launcher(sole_peer=None if listen else client, inherit_environment=wrapping)
     async with contextlib.AsyncExitStack() as stack:
         proxy = await stack.enter_async_context(running(file, launcher, read_only=read_only))
+        stack.push_async_callback((chores := Tasks()).cancel)
         if not wrapping:
-            reloader, reloads = Reloader(proxy, vet), Tasks()
-            stack.push_async_callback(reloads.cancel)
-            reloads.spawn(reloader.watch())
-            loop.add_signal_handler(signal.SIGHUP, lambda: reloads.spawn(reloader.reload()))
+            reloader = Reloader(proxy, vet)
+            chores.spawn(reloader.watch())
+            loop.add_signal_handler(signal.SIGHUP, lambda: chores.spawn(reloader.reload()))
         if listen:
             from cutonce.web.app import listening  # aiohttp is slow to load, and stdio does not need it.
 
             await stack.enter_async_context(listening(proxy, listen))
-        _settle_memory()
+        chores.spawn(memory.keep_tidy())
         work = [stop.wait(), _verify(proxy)]
         if stdio:
             front = StdioFront(proxy.mcp, LOCAL, file.policy.limits.message_bytes, client)
@@ -76,13 +76,6 @@ def _refuse_open_door(listen: str | None, file: PolicyFile) -> None:
             f"Anyone who can reach {listen} could call these tools. Add `auth.agents` or `auth.jwt` to the policy, "
             "or pass --allow-unauthenticated if something in front of the proxy checks callers."
         )
-
-
-def _settle_memory() -> None:
-    gc.freeze()  # What is loaded by now stays, so a full collection need not pause calls to look at it.
-    # glibc keeps spare memory up to twice the largest block that it has freed. With less, it would give back and
-    # fault in again the buffers of every large message, which adds half to its cost.
-    bytes(6 << 20)
 
 
 async def _verify(proxy: Proxy) -> None:
