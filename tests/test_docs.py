@@ -1,0 +1,73 @@
+"""The manual's examples load, its links lead somewhere, and it leaves out no command."""
+
+import re
+from pathlib import Path
+
+import pytest
+import yaml
+
+from cutonce.authoring.suites import load_suite
+from cutonce.cli import main
+from cutonce.policy.loading import load
+from tests.support.programs import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+EXAMPLES = {
+    f"{page.name}-{i}": text
+    for page in PAGES
+    for i, text in enumerate(re.findall(r"^```ya?ml\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE), 1)
+}
+
+
+def prose(page):
+    return re.sub(r"^```.*?^```", "", page.read_text(), flags=re.DOTALL | re.MULTILINE)
+
+
+def whole(text):
+    """An excerpt as a policy, with a backend for each one that it mentions."""
+    keys = yaml.safe_load(text)
+    if re.search(r"\bself\.", text):
+        Path("pack.yaml").write_text(text)
+        return "version: 1\nbackends: {server: {command: server, pack: ./pack.yaml}}"
+    if "backends" not in keys:
+        names = re.findall(r"(?:(?:tools?|call|replaces): \[?\"?|^  )(\w+)\.[\w*]", text, re.MULTILINE) or ["server"]
+        text += yaml.safe_dump({"backends": {name: {"command": "server"} for name in names}})
+    return text if "version" in keys else f"version: 1\n{text}"
+
+
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_an_example_loads(name):
+    text, path = EXAMPLES[name], Path("example.yaml")
+    if "tests" in yaml.safe_load(text):
+        path.write_text(text)
+        assert load_suite(path)
+    else:
+        path.write_text(whole(text))
+        variables = re.findall(r"\$\{(\w+)\}", text)
+        assert load(path, {each: f"http://127.0.0.1/{each}" for each in variables}).policy.backends
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    def leads_somewhere(link):
+        file, _, anchor = link.partition("#")
+        target = page.parent / file if file else page
+        headings = re.findall(r"^#+ (.*)", prose(target), re.MULTILINE) if anchor and target.exists() else []
+        anchors = [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings]
+        return anchor in anchors if anchor else target.exists()
+
+    assert [link for link in re.findall(r"\]\((?!https?:)([^)]+)\)", prose(page)) if not leads_somewhere(link)] == []
+
+
+def test_the_readme_lists_every_page():
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in PAGES[0].read_text()] == []
+
+
+def test_every_command_and_flag_is_in_the_reference():
+    rows = dict(re.findall(r"^\| `([a-z]+)(.*)", (ROOT / "docs/commands.md").read_text(), re.MULTILINE))
+    shared = {"--config", "--json", "--verbose", "--yes"}
+    flags = [(name, flag) for name, each in main.commands.items() for p in each.params for flag in p.opts]
+    assert rows.keys() == main.commands.keys()
+    assert [
+        (name, flag) for name, flag in flags if flag[:2] == "--" and flag not in shared and flag not in rows[name]
+    ] == []
