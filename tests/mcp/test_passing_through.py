@@ -2,10 +2,12 @@
 
 import asyncio
 import dataclasses
+import json
 
 import pytest
 
 from cutonce.catalog.tools import LOCAL
+from cutonce.running.reloading import Reloader
 from cutonce_adapters.mcp.server.session import Session
 from tests.support.processes import eventually
 from tests.support.speakers import LEGACY, META, MODERN, Refused, Server, Stage, in_every_pairing, text
@@ -150,6 +152,24 @@ async def test_updates_reach_their_subscribers_and_list_changes_reach_all(stage,
     await eventually(lambda: all(second.heard(f"{kind}/list_changed") for kind in ("tools", "prompts", "resources")))
     assert await listed(second, "tools/list", "tools", "name") == ["fresh"]
     assert await reader(second, "row://7/a") == "b"
+
+
+@pytest.mark.parametrize("front", [LEGACY, MODERN])
+async def test_subscriptions_move_to_the_backend_that_a_reload_puts_in_place(stage, stack, front):
+    a, b, new_a, new_b = (library(name, LEGACY) for name in "abab")
+    await stage.serve(a=a, b=b)
+    client = await stage.client(front)
+    stop = await client.listen("doc://a/readme", "doc://b/readme")
+
+    backends = {"a": await new_a.serve(stack, "http"), "b": await new_b.serve(stack, "http") | {"resources": False}}
+    stage.guarded.path.write_text(json.dumps({"version": 1, "backends": backends}))
+    assert await Reloader(stage.guarded.proxy).reload()
+    await eventually(lambda: new_a.watched and new_a.send)
+    new_a.announce("resources/updated", uri="doc://a/readme")
+    await eventually(lambda: client.heard("resources/updated"))
+    stop()
+    await eventually(lambda: not new_a.watched)
+    assert not new_b.watched
 
 
 async def test_a_refused_subscription_spoils_no_other(stage):

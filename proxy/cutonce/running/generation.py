@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from cutonce.backends import Launcher, Link
 from cutonce.policy.loading import PolicyFile
+from cutonce_adapters.mcp.client.backend import McpBackend
 from cutonce_adapters.tasks import Tasks
 
 if TYPE_CHECKING:
@@ -45,6 +46,14 @@ class Generation:
                 for name, link in self.links.items():
                     if names is None or name in names:
                         await link.backend.settled.wait()
+
+    def succeed(self, previous: "Generation") -> None:
+        """From now on, this generation's backends serve the clients of those that they replace."""
+        for link in self.fresh:
+            earlier = previous.links.get(link.backend.name)
+            if earlier and isinstance(earlier.backend, McpBackend) and isinstance(link.backend, McpBackend):
+                link.backend.inherit(earlier.backend)
+        previous.superseded.set()
 
     async def idle(self) -> None:
         while self.calls or self.runs:

@@ -104,7 +104,7 @@ class Proxy:
             self._current = new
         finally:
             self._chores.spawn(self._retire(old if self._current is new else new))
-        old.superseded.set()
+        new.succeed(old)
         self._catalog_changed()
         if old.links != new.links:
             for method in LIST_CHANGES.values():

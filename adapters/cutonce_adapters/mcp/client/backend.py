@@ -117,6 +117,13 @@ class McpBackend(Backend):
         if ended and self._connections:
             self._tasks.spawn(self._restore())
 
+    def inherit(self, earlier: "McpBackend") -> None:
+        """Takes over what clients have asked of the backend that this one replaces."""
+        watchers, earlier._watchers = earlier._watchers, {}
+        self._watchers = {} if "resources" in self.hides else watchers
+        self._log_level = earlier._log_level
+        self._tasks.spawn(self._restore())
+
     async def lower_log_level(self, level: str) -> None:
         """A legacy server has one level, so it gets the lowest that any client asked for."""
         self._log_level = min(level, self._log_level or level, key=protocol.LOG_LEVELS.index)
