@@ -110,6 +110,18 @@ def test_the_guessed_risk(method, name, risk):
     assert guess(found.definition).risk == risk
 
 
+@pytest.mark.parametrize(
+    ("path", "risk"),
+    [
+        *((path, "destructive") for path in ["/logout", "/users/sign_out", "/posts/{id}/delete", "/unsubscribe"]),
+        *((path, "read") for path in ["/logout/url", "/repos/{id}/archive", "/store/order"]),
+    ],
+)
+def test_a_get_with_no_id_is_guessed_by_its_path(path, risk):
+    [found] = operations({path: {"get": {}}}).usable.values()
+    assert guess(found.definition).risk == risk
+
+
 async def test_check_says_why_an_operation_is_withheld_and_fetches_nothing(service, write_policy):
     upload = record_of("file", file=TEXT | {"format": "binary"}, note=TEXT)
     withheld = {

@@ -38,10 +38,11 @@ _WORDS = {
         register join leave mute hide suspend pause resume accept acknowledge ack dismiss ensure initialize init
         allocate acquire reserve renew extend resize reorder shuffle fill submit attest associate
         dissociate provision authorize authenticate sign migrate optimize rebuild remember raise
-        increase decrease decline snooze seed populate ingest amend bind""",
+        increase decrease decline snooze seed populate ingest amend bind logout logoff signout log-out log-off
+        sign-out""",
         """update set change patch commit checkout switch close lock link tag label store upload import install
         sync refresh copy archive scale start launch schedule share fix repair upgrade downgrade complete login
-        logout setup stash pull grant claim record log index format vote rate backup""",
+        setup stash pull grant claim record log index format vote rate backup""",
     ),
     Effect.FINAL: (
         """delete del remove rm rmdir unlink destroy purge erase wipe truncate overwrite replace clear flush prune
@@ -91,7 +92,7 @@ def effect(word: str) -> Effect | None:
 
 
 def is_also_noun(word: str) -> bool:
-    return word in _NOUNS_TOO or "-" in word
+    return word in _NOUNS_TOO or ("-" in word and word not in _EFFECTS)
 
 
 def infinitive(word: str) -> str:
