@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import os
 import shutil
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -33,10 +33,15 @@ class Link:
     identity: str
     """What a plan's scope records: a digest, then a few words for people.
 
-    It differs between staging and production, and survives a new credential.
+    It differs between staging and production, and survives a new credential unless `scopedBy` names it.
     """
     settings: object = None
     """A reload keeps the backend running if these are unchanged."""
+    inherited: str = ""
+    """A digest of a wrapped server's environment, to which its tokens are bound.
+
+    It may be all that tells two servers apart. A scope cannot hold it, as the shell that undoes a run has another.
+    """
     write_lock: asyncio.Lock = field(default_factory=asyncio.Lock)
 
 
@@ -60,11 +65,11 @@ class Launcher:
             command = self._command(spec.command, spec, file.folder)
             secrets = file.credentials.union(*(credentials_in(*pair) for pair in command.env.items()))
             dialer = ProcessDialer(command, limit, Mask(secrets))
-            setting = {key: value for key, value in spec.env.items() if not CREDENTIAL_NAME.search(key)}
-            identity = f"{digest([command.argv, command.cwd, setting])} {Path(spec.command).name} in {command.cwd}"
+            where = f"{command.argv[0]} in {command.cwd}"
+            identity = _identity([command.argv, command.cwd], where, spec, command.env, Mask(secrets))
         else:
             dialer = HttpDialer(Address(str(spec.url), spec.headers), limit, Mask(file.credentials))
-            identity = _identity_at(str(spec.url))
+            identity = _identity_at(str(spec.url), spec, file)
         backend = McpBackend(
             name,
             dialer,
@@ -75,7 +80,8 @@ class Launcher:
         )
         backend.prefix = spec.prefix
         backend.hides = [kind for kind in ("resources", "prompts") if not getattr(spec, kind)]
-        return Link(backend, identity, self.settings(spec, file))
+        inherited = digest(dict(os.environ)) if self.inherit_environment else ""
+        return Link(backend, identity, self.settings(spec, file), inherited)
 
     def _service(self, name: str, source: Path | str, spec: BackendSpec, file: PolicyFile) -> Link:
         from cutonce_adapters.openapi.backend import OpenApiBackend, Service  # aiohttp is slow to load.
@@ -87,9 +93,9 @@ class Launcher:
             limit=file.policy.limits.message_bytes,
             scrub=Mask(file.credentials),
         )
-        link = Link(backend, _identity_at(spec.url or ""), self.settings(spec, file))
+        link = Link(backend, _identity_at(spec.url or "", spec, file), self.settings(spec, file))
         # With no `url`, only the description tells where the service is.
-        backend.on_address = lambda address: setattr(link, "identity", _identity_at(address))
+        backend.on_address = lambda address: setattr(link, "identity", _identity_at(address, spec, file))
         return link
 
     def _command(self, program: str, spec: BackendSpec, folder: Path) -> Command:
@@ -102,8 +108,15 @@ class Launcher:
         return Command([program, *spec.args], env, os.path.normpath(folder / os.path.expanduser(spec.cwd or ".")))
 
 
-def _identity_at(url: str) -> str:
-    return f"{digest([url])} {urlsplit(url).netloc.rpartition('@')[2]}"
+def _identity(address: object, words: str, spec: BackendSpec, given: Mapping[str, str], mask: Mask) -> str:
+    """`given` is the environment or the headers that the backend gets."""
+    counted = [*spec.scoped_by, *(name for name in spec.env | spec.headers if not CREDENTIAL_NAME.search(name))]
+    shown = [f"{name}={given[name]}" for name in spec.scoped_by if name in given and not CREDENTIAL_NAME.search(name)]
+    return f"{digest([address, {name: given.get(name) for name in counted}])} {mask(', '.join([words, *shown]))}"
+
+
+def _identity_at(url: str, spec: BackendSpec, file: PolicyFile) -> str:
+    return _identity(url, urlsplit(url).netloc.rpartition("@")[2], spec, spec.headers, Mask(file.credentials))
 
 
 def _source(written: str, file: PolicyFile) -> Path | str:

@@ -184,3 +184,8 @@ def test_any_wrong_value_anywhere_is_an_error_and_never_a_crash(whole, random):
     except PolicyError as error:
         assert error.problems
         assert all(problem.place.line <= text.count("\n") for problem in error.problems)
+
+
+def test_a_misspelt_name_cannot_leave_a_backend_unscoped():
+    [mistake] = mistakes("version: 1\nbackends: {s: {command: x, env: {API_KEY: k}, scopedBy: APIKEY}}")
+    assert "Did you mean `API_KEY`?" in mistake.message

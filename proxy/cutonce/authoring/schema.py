@@ -33,7 +33,7 @@ def schema_of(model: type[Model]) -> Json:
 
 def _allow_packs(schema: Json) -> None:
     """A pack has no `backends`, and has two of a backend's keys at its top."""
-    own = {key: schema["$defs"]["BackendSpec"]["properties"][key] for key in ("errorWhen", "vars")}
+    own = {key: schema["$defs"]["BackendSpec"]["properties"][key] for key in ("errorWhen", "scopedBy", "vars")}
     schema["properties"] |= own
     schema["dependentSchemas"] = {"backends": {"properties": dict.fromkeys(own, False)}}
 

@@ -32,8 +32,10 @@ class Gatekeeper:
         self._call = call
         self._ledger = context.world.ledger
         self._plans = self._ledger.plans
-        self._scope = {name: context.world.links[name].identity for name in call.route.backends}
-        self._key = digest([self._scope, context.caller.id, call.route.name, call.tool and call.tool.id, call.args])
+        links = {name: context.world.links[name] for name in call.route.backends}
+        self._scope = {name: link.identity for name, link in links.items()}
+        bound_to = {name: [link.identity, link.inherited] for name, link in links.items()}
+        self._key = digest([bound_to, context.caller.id, call.route.name, call.tool and call.tool.id, call.args])
 
     async def admit(self, consent: Consent) -> Answer:
         answer = None

@@ -9,7 +9,7 @@ from cutonce.errors import did_you_mean
 from cutonce.policy import source
 from cutonce.policy.source import Entries, Items, Problem
 
-_KEYS = ("version", "rules", "deny", "tools", "intents", "errorWhen", "vars")
+_KEYS = ("version", "rules", "deny", "tools", "intents", "errorWhen", "scopedBy", "vars")
 _REFERRING = ("call", "tool", "tools", "replaces")
 _CONTAINING = ("plan", "apply", "undo", "after", "replaces")
 _KINDS = ((list, "a list"), (dict, "a mapping"), (str, "text"), (bool, "true or false"), (int | float, "a number"))

@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from cutonce.errors import did_you_mean
 from cutonce.policy.fields import (
     Count,
     Data,
@@ -15,6 +16,7 @@ from cutonce.policy.fields import (
     HeaderName,
     HeaderValue,
     Model,
+    OneOrMany,
     Prefix,
     Size,
     Text,
@@ -42,6 +44,7 @@ class BackendSpec(Model):
     url: Url | None = Field(None, description="An MCP endpoint. With `openapi`, what goes before each path.")
     openapi: FileOrUrl | None = Field(None, description="An OpenAPI or Swagger description: a file or a URL.")
     headers: dict[HeaderName, HeaderValue] = {}
+    scoped_by: OneOrMany[str] = Field([], description="Variables or headers that tell its data from another's.")
     revision: Revision | None = Field(None, description="Holds the backend to one revision of MCP.")
     pack: str | None = Field(None, description="A ready policy for this server, by name or path.")
     vars: Data = Field({}, description="Values for `vars` in this backend's expressions.")
@@ -59,6 +62,16 @@ class BackendSpec(Model):
             raise ValueError("A backend needs `command`, `url` or `openapi`.")
         if misplaced := [key for key in _FOREIGN_KEYS[kind] & self.model_fields_set if getattr(self, key) is not None]:
             raise ValueError(f"`{min(misplaced)}` does not go with `{kind}`.")
+        return self
+
+    @model_validator(mode="after")
+    def _is_scoped_by_what_it_has(self) -> Self:
+        given = self.env | self.headers
+        # A pack names what its server may be given.
+        if not self.pack and (name := next((each for each in self.scoped_by if each not in given), None)):
+            raise ValueError(
+                f"`scopedBy` names `{name}`, which is not in `env` or `headers`.{did_you_mean(name, given)}"
+            )
         return self
 
 
