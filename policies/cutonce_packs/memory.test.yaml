@@ -56,6 +56,14 @@ tests:
           - {tool: memory.create_entities, args: {entities: [*api]}}
           - {tool: memory.create_relations, args: {relations: [*calls]}}
 
-  - name: a delete that the snapshot may not cover waits for a person
+  - name: a delete shows the relations of a name that has no entity
+    mocks:
+      - tool: memory.read_graph
+        data:
+          entities: [*api]
+          relations: [*calls, &loose {from: web, to: cdn, relationType: uses}, {from: x, to: y, relationType: uses}]
     steps:
-      - {call: delete_entities, args: {entityNames: [api, web]}, expect: {status: needs_approval}, writes: []}
+      - call: delete_entities
+        args: {entityNames: [api, web]}
+        expect: {status: planned, impact: {relations: [*calls, *loose]}}
+        writes: []

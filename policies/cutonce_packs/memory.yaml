@@ -4,6 +4,8 @@
 # new, and a deletion from a read made just before it.
 version: 1
 
+scopedBy: MEMORY_FILE_PATH
+
 rules:
   - tools: [self.read_graph, self.search_nodes, self.open_nodes]
     risk: read
@@ -56,35 +58,49 @@ tools:
 
   self.delete_entities:
     plan:
-      - id: lost
+      - id: near
         call: self.open_nodes
         with: {names: "${{ args.entityNames }}"}
       - id: found
-        value: ${{ lost.data.entities.map(entity, entity.name) }}
-    # A name with no entity may still have relations, which the read does not show.
-    destructiveWhen: "!sets.contains(found, args.entityNames)"
-    impact: ${{ lost.data }}
+        value: ${{ near.data.entities.map(entity, entity.name) }}
+      # A name with no entity may still have relations, which only the whole graph shows.
+      - id: whole
+        when: "!sets.contains(found, args.entityNames)"
+        call: self.read_graph
+      # A graph may have more relations than `filter` takes.
+      - id: touched
+        forEach: "(whole == null ? near : whole).data.relations"
+        value: "${{ item.from in args.entityNames || item.to in args.entityNames ? [item] : [] }}"
+      - id: lost
+        value: {entities: "${{ near.data.entities }}", relations: "${{ touched.flatten() }}"}
+    impact: ${{ lost }}
     undo:
       - id: now
         call: self.open_nodes
         with: {names: "${{ found }}"}
       - require: now.data.entities == []
         message: An entity of the same name has been created since.
-      - call: self.create_entities
-        with: {entities: "${{ lost.data.entities }}"}
-      - when: lost.data.relations != []
+      - when: lost.entities != []
+        call: self.create_entities
+        with: {entities: "${{ lost.entities }}"}
+      - when: lost.relations != []
         call: self.create_relations
-        with: {relations: "${{ lost.data.relations }}"}
+        with: {relations: "${{ lost.relations }}"}
 
   self.delete_relations:
     plan:
-      - id: ends
+      - id: near
         call: self.open_nodes
         with: {names: "${{ args.relations.map(relation, [relation.from, relation.to]).flatten() }}"}
+      # A relation between two names with no entity shows only in the whole graph.
+      - id: whole
+        when: args.relations.exists(relation, !(relation in near.data.relations))
+        call: self.read_graph
+      - id: asked
+        value: >-
+          ${{ args.relations.map(each, {'from': each.from, 'to': each.to, 'relationType': each.relationType}) }}
       - id: lost
-        value: ${{ args.relations.filter(relation, relation in ends.data.relations) }}
-    # A relation between two names with no entity does not show in the read.
-    destructiveWhen: lost != args.relations
+        value: "${{ asked.filter(relation, relation in (whole == null ? near : whole).data.relations) }}"
     impact: {relations: "${{ lost }}"}
     undo:
       call: self.create_relations

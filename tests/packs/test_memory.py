@@ -57,6 +57,8 @@ async def test_every_write_is_undone_and_what_existed_stays(start, graph):
         ("add_observations", {"observations": [{"entityName": "db", "contents": ["old", "big"]}]}, {"db: big"}),
         ("delete_entities", {"entityNames": ["db"]}, {"db", "db: old", "api -> db"}),
         ("delete_relations", {"relations": [relation("api", "cache")]}, {"api -> cache"}),
+        ("delete_entities", {"entityNames": ["x", "typo"]}, {"x -> y"}),  # Neither end of `x -> y` is an entity.
+        ("delete_relations", {"relations": [relation("x", "y"), relation("no", "such")]}, {"x -> y"}),
         ("delete_observations", {"deletions": [{"entityName": "api", "observations": ["new", "no"]}]}, {"api: new"}),
         ("batch", {"calls": batch}, {"queue", "api -> queue"}),
     ]:
@@ -72,7 +74,7 @@ async def test_every_write_is_undone_and_what_existed_stays(start, graph):
     assert graph.facts == before
 
 
-async def test_what_an_undo_would_get_wrong_is_refused_or_held(start, graph):
+async def test_what_an_undo_would_get_wrong_is_refused(start, graph):
     memory = await start()
     created = await memory.write("create_entities", entities=[entity("queue")])
     await memory.write("add_observations", observations=[{"entityName": "queue", "contents": ["learnt later"]}])
@@ -81,10 +83,6 @@ async def test_what_an_undo_would_get_wrong_is_refused_or_held(start, graph):
     before = graph.facts
     assert "has changed since" in await memory.refusal("undo", planId=created)
     assert "created since" in await memory.refusal("undo", planId=deleted)
-
-    # Neither end of `x -> y` is an entity, so the snapshot would miss it.
-    assert (await memory.call("delete_entities", entityNames=["x"]))["status"] == "needs_approval"
-    assert (await memory.call("delete_relations", relations=[relation("x", "y")]))["status"] == "needs_approval"
     assert graph.facts == before
 
 
@@ -93,3 +91,11 @@ async def test_parallel_creates_are_all_stored(start, graph):
     names = {f"n{i}" for i in range(20)}
     await asyncio.gather(*(memory.result("create_entities", entities=[entity(name)]) for name in names))
     assert graph.facts == before | names
+
+
+async def test_a_deletion_finds_what_it_would_lose_in_a_large_graph(start, graph):
+    with graph.path.open("a") as file:
+        file.writelines("\n" + json.dumps({"type": "relation", **relation(f"n{i}", "db")}) for i in range(5000))
+    memory, lost = await start(), [relation("x", "y")]
+    assert (await memory.call("delete_entities", entityNames=["x"]))["impact"]["relations"] == lost
+    assert (await memory.call("delete_relations", relations=[*lost, relation("a", "b")]))["impact"]["relations"] == lost

@@ -1,5 +1,6 @@
 """A pack with nothing but `cutonce wrap`, between the official client and the real server."""
 
+import json
 import os
 
 from mcp import Client, StdioServerParameters
@@ -37,3 +38,32 @@ async def test_a_write_is_previewed_applied_and_undone_from_the_command_line(tmp
 
     undone = await cutonce("undo", run, "--yes", *server)
     assert (undone.returncode, note.read_text()) == (0, "before\n"), undone.stderr
+
+
+async def test_servers_that_differ_only_in_their_environment_share_no_token_and_no_undo(tmp_path):
+    entity = json.dumps({"type": "entity", "name": "api", "entityType": "service", "observations": []})
+    staging, production = files = [tmp_path / "staging.jsonl", tmp_path / "production.jsonl"]
+    for file in files:
+        file.write_text(entity)
+    server, delete = ["--", need("mcp-server-memory")], {"entityNames": ["api"]}
+
+    def using(file):
+        return os.environ | {"MEMORY_FILE_PATH": str(file)}
+
+    async def call(file, *flags, **consent):
+        proxy = StdioServerParameters(command=CUTONCE, args=["wrap", *flags, *server], env=using(file))
+        async with Client(proxy) as client:
+            return await client.call_tool("delete_entities", delete | consent)
+
+    token = (await call(staging)).structured_content["confirmToken"]
+    await cutonce("approve", token, "--yes", check=True)
+    assert "invalid" in (await call(production, confirmToken=token)).content[0].text
+    assert not (await call(staging, confirmToken=token)).is_error
+    assert (staging.read_text(), production.read_text()) == ("", entity)
+
+    await call(production, "--pack", "memory")
+    run = (await call(production, "--pack", "memory", dryRun=False)).meta["cutonce/planId"]
+    undo = ["undo", run, "--yes", "--pack", "memory", *server]
+    assert f"MEMORY_FILE_PATH={production}" in (await cutonce(*undo, env=using(staging))).stderr
+    await cutonce(*undo, env=using(production) | {"ONLY_IN_THE_SHELL": "1"}, check=True)
+    assert (staging.read_text(), json.loads(production.read_text())["name"]) == ("", "api")
