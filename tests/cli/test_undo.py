@@ -1,5 +1,7 @@
 """`cutonce undo`, as a person runs it."""
 
+import json
+
 import pytest
 
 from cutonce.approving.undoing import Undoing
@@ -21,7 +23,10 @@ async def test_it_shows_asks_and_undoes_once(ads, guard):
 
     assert (await cutonce("undo", run, "-c", proxy.path, "--yes")).returncode == 0
     assert ads.floors["home"] == BEFORE
-    assert (await proxy.ledger.plans.undoing(run)).decided_by
+    undo = await proxy.ledger.plans.undoing(run)
+    assert undo.decided_by
+    assert f"undone by   {undo.id} (applied)" in (await cutonce("show", run)).stdout
+    assert json.loads((await cutonce("show", run, "--json")).stdout)["undoneBy"] == undo.id
     with pytest.raises(NotPossible, match="already been undone"):
         await Undoing(proxy.proxy.world, await proxy.ledger.plans.get(run)).preview()
 

@@ -2,7 +2,7 @@
 
 import datetime
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
 from cutonce.ledger.records import PlanRecord, StepRecord
@@ -88,7 +88,7 @@ def span(seconds: float) -> str:
     return f"{max(round(seconds), 0)} s"
 
 
-def as_json(record: PlanRecord, now: float, steps: list[StepRecord] | None = None) -> Json:
+def as_json(record: PlanRecord, now: float, steps: Sequence[StepRecord] = (), undo: PlanRecord | None = None) -> Json:
     fields = {
         "id": record.id,
         "status": status(record, now),
@@ -109,6 +109,7 @@ def as_json(record: PlanRecord, now: float, steps: list[StepRecord] | None = Non
         "finishedAt": timestamp(record.finished_at),
         "reason": record.reason,
         "undoes": record.undoes,
+        "undoneBy": undo and undo.id,
         "steps": [step.summary() for step in steps] if steps else None,
     }
     return {key: value for key, value in fields.items() if value is not None}

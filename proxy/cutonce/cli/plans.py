@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from cutonce.cli.conventions import asynchronous, json_option, open_ledger, person, policy_option
-from cutonce.errors import NotPossible
+from cutonce.errors import NotPossible, UserError, did_you_mean
 
 id_argument = click.argument("plan_id", metavar="ID")
 yes_option = click.option("-y", "--yes", is_flag=True, help="Do not ask.")
@@ -63,11 +63,11 @@ async def show(plan_id: str, path: Path | None, as_json: bool) -> None:
 
     async with open_ledger(path) as ledger:
         record = await ledger.plans.find(plan_id)
-        steps = await ledger.steps(record.id)
+        steps, undo = await ledger.steps(record.id), await ledger.plans.undoing(record.id)
     if as_json:
-        terminal.print_json(presenting.as_json(record, ledger.clock(), steps))
+        terminal.print_json(presenting.as_json(record, ledger.clock(), steps, undo))
     else:
-        terminal.print_plan(record, steps, ledger.clock())
+        terminal.print_plan(record, ledger.clock(), steps, undo)
 
 
 @click.command()
@@ -83,7 +83,7 @@ async def approve(plan_id: str, path: Path | None, yes: bool) -> None:
     async with open_ledger(path) as ledger:
         record = await ledger.plans.find(plan_id)
         approvals.check_approvable(ledger, record)
-        terminal.print_plan(record, [], ledger.clock())
+        terminal.print_plan(record, ledger.clock())
         if not yes:
             confirm("Approve this plan?")
         await approvals.approve(ledger, record, person())
@@ -130,10 +130,16 @@ async def log(path: Path | None, as_json: bool, limit: int, **filters: str | Non
     """List the latest calls, oldest first."""
     from pydantic.alias_generators import to_camel
 
+    from cutonce.answers import Status
     from cutonce.approving.presenting import timestamp
     from cutonce.cli import terminal
+    from cutonce.ledger.audit import CANCELLED
     from cutonce_adapters.wire import to_text
 
+    statuses = [*Status, CANCELLED]
+    if (status := filters["status"]) and status not in statuses:
+        hint = did_you_mean(status, statuses) or f" The statuses are: {', '.join(statuses)}."
+        raise UserError(f"There is no status `{status}`.{hint}")
     async with open_ledger(path) as ledger:
         calls = await ledger.audit.latest(limit, **{key: value for key, value in filters.items() if value})
     if as_json:

@@ -1,13 +1,14 @@
 """Commands that run a proxy."""
 
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from cutonce.cli.conventions import asynchronous, load_policy, person, policy_option, start_logging
+from cutonce.cli.conventions import DEFAULT_POLICY, asynchronous, load_policy, person, policy_option, start_logging
 from cutonce.cli.plans import confirm, id_argument, yes_option
-from cutonce.errors import NotPossible
+from cutonce.errors import NotPossible, UserError
 
 if TYPE_CHECKING:
     from cutonce.policy.loading import PolicyFile
@@ -22,11 +23,16 @@ def wrapping(command: tuple[str, ...], pack: str | None) -> "PolicyFile":
     import json
 
     from cutonce.policy.loading import load_text
+    from cutonce.policy.source import PolicyError
 
     backend = {"command": command[0], "args": command[1:]} | ({"pack": pack} if pack else {})
     text = json.dumps({"version": 1, "backends": {"server": backend}}, ensure_ascii=False)
-    # The shell has already had its turn at these words, so a `${` in them is meant as it is.
-    return load_text(text.encode(errors="replace"), "wrap", Path.cwd(), environ=None)
+    try:
+        # The shell has already had its turn at these words, so a `${` in them is meant as it is.
+        return load_text(text.encode(errors="replace"), "wrap", Path.cwd(), environ=None)
+    except PolicyError as error:  # A place in `text` would mean nothing to the user.
+        lines = (each.message if each.place.file == "wrap" else str(each) for each in error.problems)
+        raise UserError("\n".join(lines)) from None
 
 
 def check_address(context: click.Context, option: click.Parameter, value: str | None) -> str | None:
@@ -55,10 +61,15 @@ async def demo() -> None:
 @asynchronous
 async def wrap(command: tuple[str, ...], pack: str | None, read_only: bool, verbose: bool) -> None:
     """Guard one stdio server, with no policy file."""
+    import shutil
+
     from cutonce.running import serving
 
     start_logging(verbose)
-    await serving.serve(wrapping(command, pack), listen=None, stdio=True, read_only=read_only, wrapping=True)
+    file = wrapping(command, pack)
+    if not shutil.which(os.path.expanduser(command[0])):  # The server starts only once a client has spoken.
+        click.echo(f"There is no program {command[0]!r}. Install it, or give its full path.", err=True)
+    await serving.serve(file, listen=None, stdio=True, read_only=read_only, wrapping=True)
 
 
 @click.command()
@@ -101,6 +112,11 @@ async def undo(plan_id: str, path: Path | None, pack: str | None, yes: bool, com
     from cutonce.cli import terminal
     from cutonce.running import serving
 
+    if not (command or path or DEFAULT_POLICY.exists()):
+        raise UserError(
+            "An undo needs the run's backends. Name its policy with -c FILE, "
+            "or for a wrapped server add `[--pack NAME] -- COMMAND`."
+        )
     file = wrapping(command, pack) if command else load_policy(path)
     async with serving.running(file, Launcher(inherit_environment=bool(command))) as proxy:
         run = await proxy.ledger.plans.find(plan_id)

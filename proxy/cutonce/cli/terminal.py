@@ -66,7 +66,9 @@ def print_calls(calls: list[dict[str, Any]], impact: Any) -> None:
         print_value(impact, depth=1)
 
 
-def print_plan(record: PlanRecord, steps: list[StepRecord], now: float) -> None:
+def print_plan(
+    record: PlanRecord, now: float, steps: Sequence[StepRecord] = (), undo: PlanRecord | None = None
+) -> None:
     out = console()
     out.print(Text.assemble((f"Plan {record.id}", "bold"), f"  {presenting.status(record, now)}"))
     facts = {
@@ -79,6 +81,7 @@ def print_plan(record: PlanRecord, steps: list[StepRecord], now: float) -> None:
         "decided by": record.decided_by,
         "resolved by": record.resolved_by,
         "undoes": record.undoes,
+        "undone by": undo and f"{undo.id} ({presenting.status(undo, now)})",
     }
     for name, fact in facts.items():
         if fact:

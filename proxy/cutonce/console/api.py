@@ -78,7 +78,8 @@ def _listed(desk: Desk, records: list[PlanRecord]) -> web.Response:
 
 
 async def _whole(desk: Desk, record: PlanRecord) -> Json:
-    return presenting.as_json(record, desk.ledger.clock(), await desk.ledger.steps(record.id))
+    steps, undo = await desk.ledger.steps(record.id), await desk.ledger.plans.undoing(record.id)
+    return presenting.as_json(record, desk.ledger.clock(), steps, undo)
 
 
 async def _fields(request: web.Request, *known: str) -> Json:

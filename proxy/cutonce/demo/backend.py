@@ -3,10 +3,10 @@
 `python -m cutonce.demo.backend [HOST:PORT]` serves it, by default at http://127.0.0.1:8788/mcp, to try policies on.
 """
 
-import sys
 from collections.abc import Sequence
 from typing import Any
 
+import click
 from aiohttp import web
 
 from cutonce.answers import of_value
@@ -115,6 +115,15 @@ def application(ads: Ads) -> web.Application:
     return app
 
 
+@click.command()
+@click.argument("address", metavar="[HOST:PORT]", type=parse_listen, default="127.0.0.1:8788")
+def main(address: tuple[str, int]) -> None:
+    """Serve the demo's ad-mediation tools at /mcp."""
+    try:
+        web.run_app(application(Ads()), host=address[0], port=address[1])
+    except OSError as error:
+        raise click.ClickException(f"Cannot listen there: {error.strerror}. Give another HOST:PORT.") from None
+
+
 if __name__ == "__main__":
-    host, port = parse_listen(sys.argv[1] if sys.argv[1:] else "127.0.0.1:8788")
-    web.run_app(application(Ads()), host=host, port=port)
+    main()

@@ -4,7 +4,7 @@ from cutonce.answers import Answer, Result, Status
 from cutonce.catalog.routes import Route, ToolRoute
 from cutonce.catalog.snapshots import snapshot
 from cutonce.engine.context import Context
-from cutonce.ledger.audit import CallRecord
+from cutonce.ledger.audit import CANCELLED, CallRecord
 from cutonce.ledger.outlines import outline
 from cutonce.masking import Mask
 from cutonce_adapters.base import Json
@@ -32,7 +32,7 @@ def record_call(
         target=context.target,
         risk=context.risk and context.risk.value,
         gate=context.gate and context.gate.value,
-        status=answer.status.value if answer else "cancelled",
+        status=answer.status.value if answer else CANCELLED,
         error=bool(answer and answer.result.get("isError")),
         seconds=seconds,
         result_bytes=len(encode(answer.result)) if answer else 0,

@@ -22,7 +22,7 @@ from cutonce_adapters.base import Json, NotSent
 from cutonce_adapters.wire import decode
 
 KINDS = ("loosened", "tightened", "changed", "undecided")
-_NO_GATE = "they met no gate, being invalid, empty or cut short"
+_NO_GATE = "invalid, empty or cut short, so no gate was met"
 
 
 class Change(NamedTuple):
@@ -90,7 +90,7 @@ def _tools(file: PolicyFile, snapshots: list[Snapshot | None]) -> dict[str, list
 
 def _left_out(row: Any, snapshot: Snapshot | None, file: PolicyFile) -> str | None:
     if snapshot is None:
-        return "the ledger no longer has their tools' definitions"
+        return "the ledger no longer has the tool definitions of that time"
     if snapshot.backends and not snapshot.backends.keys() & file.policy.backends.keys():
         return f"this policy has no backend named {' or '.join(f'`{name}`' for name in snapshot.backends)}"
     if row.target == "undo" and "undo" not in file.policy.intents:

@@ -17,6 +17,9 @@ from cutonce_adapters.wire import decode
 
 log = logging.getLogger(__name__)
 
+CANCELLED = "cancelled"
+"""The status of a call that ended with no answer."""
+
 _INTERVAL = 0.2
 _MAX_WAITING = 20_000
 _RENEWAL = 3600.0
