@@ -4,6 +4,8 @@
 # Where the old text cannot be kept exactly, the write waits for a person.
 version: 1
 
+scopedBy: []  # No variable tells this server where its data is.
+
 vars:
   protected: []              # Absolute paths of folders and files that nothing may change.
   maxSnapshotBytes: 1000000  # A larger file is not kept.

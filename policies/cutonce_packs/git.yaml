@@ -4,6 +4,8 @@
 # So `git_commit` lists all that it would take, and `commit_files` starts from a clean index.
 version: 1
 
+scopedBy: []  # No variable tells this server where its data is.
+
 rules:
   - tools: [self.git_status, self.git_diff*, self.git_log, self.git_show, self.git_branch]
     risk: read

@@ -4,6 +4,8 @@
 # and the rest waits for a person, who sees how many rows it selects.
 version: 1
 
+scopedBy: []  # No variable tells this server where its data is.
+
 # The server reports its errors as ordinary text.
 errorWhen: "result.text.startsWith('Database error: ') || result.text.startsWith('Error: ')"
 

@@ -4,15 +4,13 @@ import asyncio
 import contextlib
 import os
 import shutil
-from collections.abc import Awaitable, Mapping
+from collections.abc import Awaitable
 from dataclasses import dataclass, field
 from pathlib import Path
-from urllib.parse import urlsplit
 
-from cutonce import __version__
-from cutonce.digests import digest
+from cutonce import __version__, scopes
 from cutonce.masking import Mask
-from cutonce.policy.environment import CREDENTIAL_NAME, credentials_in
+from cutonce.policy.environment import credentials_in
 from cutonce.policy.loading import PolicyFile
 from cutonce.policy.settings import BackendSpec
 from cutonce_adapters.base import Backend, Peer
@@ -31,17 +29,9 @@ class Link:
 
     backend: Backend
     identity: str
-    """What a plan's scope records: a digest, then a few words for people.
-
-    It differs between staging and production, and survives a new credential unless `scopedBy` names it.
-    """
+    """What a plan's scope records."""
     settings: object = None
     """A reload keeps the backend running if these are unchanged."""
-    inherited: str = ""
-    """A digest of a wrapped server's environment, to which its tokens are bound.
-
-    It may be all that tells two servers apart. A scope cannot hold it, as the shell that undoes a run has another.
-    """
     write_lock: asyncio.Lock = field(default_factory=asyncio.Lock)
 
 
@@ -65,11 +55,10 @@ class Launcher:
             command = self._command(spec.command, spec, file.folder)
             secrets = file.credentials.union(*(credentials_in(*pair) for pair in command.env.items()))
             dialer = ProcessDialer(command, limit, Mask(secrets))
-            where = f"{command.argv[0]} in {command.cwd}"
-            identity = _identity([command.argv, command.cwd], where, spec, command.env, Mask(secrets))
+            identity = scopes.of_command(command, spec, inherits=self.inherit_environment)
         else:
             dialer = HttpDialer(Address(str(spec.url), spec.headers), limit, Mask(file.credentials))
-            identity = _identity_at(str(spec.url), spec, file)
+            identity = scopes.of_address(str(spec.url), spec)
         backend = McpBackend(
             name,
             dialer,
@@ -80,8 +69,7 @@ class Launcher:
         )
         backend.prefix = spec.prefix
         backend.hides = [kind for kind in ("resources", "prompts") if not getattr(spec, kind)]
-        inherited = digest(dict(os.environ)) if self.inherit_environment else ""
-        return Link(backend, identity, self.settings(spec, file), inherited)
+        return Link(backend, identity, self.settings(spec, file))
 
     def _service(self, name: str, source: Path | str, spec: BackendSpec, file: PolicyFile) -> Link:
         from cutonce_adapters.openapi.backend import OpenApiBackend, Service  # aiohttp is slow to load.
@@ -93,9 +81,9 @@ class Launcher:
             limit=file.policy.limits.message_bytes,
             scrub=Mask(file.credentials),
         )
-        link = Link(backend, _identity_at(spec.url or "", spec, file), self.settings(spec, file))
+        link = Link(backend, scopes.of_address(spec.url or "", spec), self.settings(spec, file))
         # With no `url`, only the description tells where the service is.
-        backend.on_address = lambda address: setattr(link, "identity", _identity_at(address, spec, file))
+        backend.on_address = lambda address: setattr(link, "identity", scopes.of_address(address, spec))
         return link
 
     def _command(self, program: str, spec: BackendSpec, folder: Path) -> Command:
@@ -106,17 +94,6 @@ class Launcher:
         else:
             program = shutil.which(program, path=env.get("PATH")) or program
         return Command([program, *spec.args], env, os.path.normpath(folder / os.path.expanduser(spec.cwd or ".")))
-
-
-def _identity(address: object, words: str, spec: BackendSpec, given: Mapping[str, str], mask: Mask) -> str:
-    """`given` is the environment or the headers that the backend gets."""
-    counted = [*spec.scoped_by, *(name for name in spec.env | spec.headers if not CREDENTIAL_NAME.search(name))]
-    shown = [f"{name}={given[name]}" for name in spec.scoped_by if name in given and not CREDENTIAL_NAME.search(name)]
-    return f"{digest([address, {name: given.get(name) for name in counted}])} {mask(', '.join([words, *shown]))}"
-
-
-def _identity_at(url: str, spec: BackendSpec, file: PolicyFile) -> str:
-    return _identity(url, urlsplit(url).netloc.rpartition("@")[2], spec, spec.headers, Mask(file.credentials))
 
 
 def _source(written: str, file: PolicyFile) -> Path | str:

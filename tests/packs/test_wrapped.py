@@ -64,6 +64,6 @@ async def test_servers_that_differ_only_in_their_environment_share_no_token_and_
     await call(production, "--pack", "memory")
     run = (await call(production, "--pack", "memory", dryRun=False)).meta["cutonce/planId"]
     undo = ["undo", run, "--yes", "--pack", "memory", *server]
-    assert f"MEMORY_FILE_PATH={production}" in (await cutonce(*undo, env=using(staging))).stderr
+    assert "other backends" in (await cutonce(*undo, env=using(staging))).stderr
     await cutonce(*undo, env=using(production) | {"ONLY_IN_THE_SHELL": "1"}, check=True)
     assert (staging.read_text(), json.loads(production.read_text())["name"]) == ("", "api")

@@ -187,5 +187,5 @@ def test_any_wrong_value_anywhere_is_an_error_and_never_a_crash(whole, random):
 
 
 def test_a_misspelt_name_cannot_leave_a_backend_unscoped():
-    [mistake] = mistakes("version: 1\nbackends: {s: {command: x, env: {API_KEY: k}, scopedBy: APIKEY}}")
+    [mistake] = mistakes("version: 1\nbackends: {s: {command: x, pack: memory, env: {API_KEY: k}, scopedBy: APIKEY}}")
     assert "Did you mean `API_KEY`?" in mistake.message

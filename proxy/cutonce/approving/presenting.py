@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
+from cutonce import scopes
 from cutonce.ledger.records import PlanRecord, StepRecord
 from cutonce.policy.fields import Gate, Risk
 from cutonce.text import visible
@@ -72,8 +73,8 @@ def status(record: PlanRecord, now: float) -> str:
 
 
 def backends(record: PlanRecord) -> dict[str, str]:
-    """Where a plan would run, which tells staging from production. A scope's digests are left out."""
-    return {name: identity.partition(" ")[2] for name, identity in sorted(record.scope.items())}
+    """Where a plan would run, which tells staging from production."""
+    return scopes.words(record.scope)
 
 
 def timestamp(seconds: float | None) -> str | None:

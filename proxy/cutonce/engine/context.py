@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from cutonce import scopes
 from cutonce.answers import Refusal, Result, Status
 from cutonce.backends import Link
 from cutonce.catalog import second_opinion
@@ -62,7 +63,8 @@ class World:
 
     def holds(self, scope: Mapping[str, str]) -> bool:
         """Whether a plan was made for the backends of this world."""
-        return all(name in self.links and self.links[name].identity == identity for name, identity in scope.items())
+        own = {name: self.links[name].identity for name in scope if name in self.links}
+        return scopes.digests(own) == scopes.digests(scope)
 
 
 class Context:

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+from cutonce import scopes
 from cutonce.answers import Answer, Refusal, Status, say, shortened
 from cutonce.catalog.controls import Consent
 from cutonce.digests import digest
@@ -32,10 +33,9 @@ class Gatekeeper:
         self._call = call
         self._ledger = context.world.ledger
         self._plans = self._ledger.plans
-        links = {name: context.world.links[name] for name in call.route.backends}
-        self._scope = {name: link.identity for name, link in links.items()}
-        bound_to = {name: [link.identity, link.inherited] for name, link in links.items()}
-        self._key = digest([bound_to, context.caller.id, call.route.name, call.tool and call.tool.id, call.args])
+        self._scope = {name: context.world.links[name].identity for name in call.route.backends}
+        tool = call.tool and call.tool.id
+        self._key = digest([scopes.digests(self._scope), context.caller.id, call.route.name, tool, call.args])
 
     async def admit(self, consent: Consent) -> Answer:
         answer = None
@@ -186,12 +186,12 @@ class Gatekeeper:
         """Runs a plan that writes nothing and is allowed. It needs no journal."""
         if self._call.tool:
             result = await self._context.read(self._call.tool, self._call.args, Relay.ALL)
-            scopes = [{"result": result}]
+            ends = [{"result": result}]
         else:
-            scopes = [dict(script.scope) for script in plan.scripts]
-            for script, scope in zip(plan.scripts, scopes, strict=True):
+            ends = [dict(script.scope) for script in plan.scripts]
+            for script, scope in zip(plan.scripts, ends, strict=True):
                 await Preparer(self._context).perform(script.steps, scope)
-        value = plan.conclude(scopes)
+        value = plan.conclude(ends)
         self._count_savings(plan)
         limit = self._context.policy.limits.result_bytes
         if isinstance(value, Answer):

@@ -1,13 +1,14 @@
 """From a file to a policy, or to a list of everything that is wrong with it."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
+from cutonce.errors import did_you_mean
 from cutonce.policy import checks, packs, source
 from cutonce.policy.environment import Substitution
 from cutonce.policy.expressions import ExpressionError
@@ -67,6 +68,7 @@ def _build(
     substitution.apply(document)
     for key in [key for key, value in document.items() if value is None and key in Policy.model_fields]:
         del document[key]  # A section whose entries are all commented out.
+    problems += _misnamed_scopes(document)
     files += packs.include(document, folder, problems)
     shape: list[Problem] = []
     policy = validate(Policy, document, shape)
@@ -76,6 +78,17 @@ def _build(
     if problems or policy is None:
         raise PolicyError(problems)
     return PolicyFile(policy, document, folder, files, frozenset(substitution.credentials))
+
+
+def _misnamed_scopes(document: Entries) -> Iterator[Problem]:
+    """It comes before the packs, which may name a variable that the policy does not set."""
+    for name, backend in member(document, "backends").items():
+        given = member(backend, "env") | member(backend, "headers")
+        named = backend.get("scopedBy") if isinstance(backend, dict) else None
+        for each in named if isinstance(named, list) else [named]:
+            if isinstance(each, str) and each not in given:
+                message = f"`{each}` is not in this backend's `env` or `headers`.{did_you_mean(each, given)}"
+                yield Problem(locate(document, ("backends", name, "scopedBy")), message)
 
 
 def _salvage(document: Entries) -> Policy:

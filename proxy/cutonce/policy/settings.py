@@ -4,7 +4,6 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from cutonce.errors import did_you_mean
 from cutonce.policy.fields import (
     Count,
     Data,
@@ -62,16 +61,6 @@ class BackendSpec(Model):
             raise ValueError("A backend needs `command`, `url` or `openapi`.")
         if misplaced := [key for key in _FOREIGN_KEYS[kind] & self.model_fields_set if getattr(self, key) is not None]:
             raise ValueError(f"`{min(misplaced)}` does not go with `{kind}`.")
-        return self
-
-    @model_validator(mode="after")
-    def _is_scoped_by_what_it_has(self) -> Self:
-        given = self.env | self.headers
-        # A pack names what its server may be given.
-        if not self.pack and (name := next((each for each in self.scoped_by if each not in given), None)):
-            raise ValueError(
-                f"`scopedBy` names `{name}`, which is not in `env` or `headers`.{did_you_mean(name, given)}"
-            )
         return self
 
 

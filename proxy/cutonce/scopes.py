@@ -1,0 +1,55 @@
+"""Tells one backend from another, so that staging and production can share a ledger.
+
+A plan's scope holds an *identity* for each of its backends: a digest, which alone is compared, then words for people.
+"""
+
+import json
+import re
+from collections.abc import Mapping
+from urllib.parse import urlsplit
+
+from cutonce.digests import digest
+from cutonce.policy.settings import BackendSpec
+from cutonce.text import visible
+from cutonce_adapters.mcp.client.process import Command
+
+# Far narrower than what is masked: leaving out `KEYSPACE` or `PROJECT_KEY` would make two backends one.
+_ROTATES = re.compile(
+    r"(^|[_-])((api|secret|access)[_-]?key([_-]id)?|secret|token|password|passwd|pat|authorization|cookie)$", re.I
+)
+_PASSWORD = re.compile(r"(://[^/@\s:]*):[^/@\s]+@")
+
+
+def of_command(command: Command, spec: BackendSpec, *, inherits: bool) -> str:
+    """Of an inherited environment, anything may tell the server where its data is, unless `scopedBy` says what does."""
+    named = command.env if inherits and "scoped_by" not in spec.model_fields_set else spec.scoped_by
+    settings = _lasting(spec.env) | {name: command.env.get(name) for name in named}
+    argv = [_without_password(each) for each in command.argv]
+    return _identity([argv, command.cwd, settings], f"{command.argv[0]} in {command.cwd}")
+
+
+def of_address(url: str, spec: BackendSpec) -> str:
+    settings = _lasting(spec.headers) | {name: spec.headers.get(name) for name in spec.scoped_by}
+    return _identity([_without_password(url), settings], urlsplit(url).netloc.rpartition("@")[2])
+
+
+def digests(scope: Mapping[str, str]) -> dict[str, str]:
+    return {name: identity.partition(" ")[0] for name, identity in scope.items()}
+
+
+def words(scope: Mapping[str, str]) -> dict[str, str]:
+    return {name: identity.partition(" ")[2] for name, identity in sorted(scope.items())}
+
+
+def _identity(parts: object, said: str) -> str:
+    # A path or a variable need not be UTF-8, and this encoder escapes what is not.
+    return f"{digest(json.dumps(parts, sort_keys=True))} {visible(said)}"
+
+
+def _lasting(settings: Mapping[str, str]) -> dict[str, str | None]:
+    """Without credentials, so that plans and recovery survive a new one."""
+    return {name: _without_password(value) for name, value in settings.items() if not _ROTATES.search(name)}
+
+
+def _without_password(text: str) -> str:
+    return _PASSWORD.sub(r"\1@", text)
