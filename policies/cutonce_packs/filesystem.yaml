@@ -9,6 +9,7 @@ scopedBy: []  # No variable tells this server where its data is.
 vars:
   protected: []              # Absolute paths of folders and files that nothing may change.
   maxSnapshotBytes: 1000000  # A larger file is not kept.
+  maxSearchBytes: 2000000    # The largest file that `replace_text` may search.
   maxFiles: 500              # The most that one `replace_text` may search.
 
 rules:
@@ -122,6 +123,12 @@ tools:
         allowError: ^ENOENT
       - require: "!now.ok"
         message: Something else is at ${{ real }} now.
+      - id: moved
+        call: self.get_file_info
+        with: {path: "${{ args.destination }}"}
+        allowError: ^ENOENT
+      - require: moved.ok
+        message: ${{ args.destination }} is gone.
       - call: self.move_file
         with: {source: "${{ args.destination }}", destination: "${{ real }}"}
 
@@ -158,8 +165,13 @@ intents:
         call: self.get_file_info
         with: {path: "${{ item }}"}
         allowError: ^ENOENT
+      - id: missing
+        value: ${{ folders.transformList(i, folder, !found[i].ok, folder) }}
+      - forEach: missing
+        require: "!args.moves.exists(move, (item + '/').startsWith(move.destination + '/'))"
+        message: ${{ item }} comes from one move and takes another. Make the moves in two calls.
     apply:
-      - forEach: folders.transformList(i, folder, !found[i].ok, folder)
+      - forEach: missing
         call: self.create_directory
         with: {path: "${{ item }}"}
         show: {create: "${{ item }}"}
@@ -191,6 +203,16 @@ intents:
         value: "${{ search.text == 'No matches found' ? [] : search.text.split('\\n') }}"
       - require: size(paths) <= vars.maxFiles
         message: The pattern matches ${{ size(paths) }} paths, and the limit is ${{ vars.maxFiles }}. Narrow it.
+      - id: infos
+        forEach: paths
+        call: self.get_file_info
+        with: {path: "${{ item }}"}
+      - id: huge
+        value: >-
+          ${{ paths.transformList(i, path,
+                int(regex.extract(infos[i].text, '^size: ([0-9]+)').orValue('0')) > vars.maxSearchBytes, path) }}
+      - require: huge == []
+        message: "Too large to search: ${{ huge.join(', ') }}. Leave them out with excludePatterns."
       - id: reads
         forEach: paths
         call: self.read_text_file

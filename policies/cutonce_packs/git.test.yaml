@@ -38,12 +38,15 @@ tests:
         expect: {status: applied, result: committed}
         writes:
           - {tool: git.git_add, args: {repo_path: /repo, files: [":(exclude)*"]}}
-          - {tool: git.git_add, args: {repo_path: /repo, files: [a]}}
+          - {tool: git.git_add, args: {repo_path: /repo, files: [":(literal)a"]}}
           - {tool: git.git_commit, args: {repo_path: /repo, message: Fix a}}
 
   - name: a failed add is cleaned up, as it may have staged some files
     mocks:
-      - {tool: git.git_add, args: {files: [a]}, error: ignored}
+      - tool: git.git_add
+        args: {files: [":(literal)a"]}
+        error: ignored
+        then: [{tool: git.git_status, text: "Status:\nOn branch main\nChanges to be committed:\n\tmodified:   a"}]
     steps:
       - *commit
       - approve: true

@@ -31,10 +31,14 @@ tools:
         message: >-
           Cannot tell what is staged, as `git status` is not in its default format. In this repository, set
           status.short and status.displayCommentPrefix to false, and color.status to auto.
-      - id: staged
+      # A file from `git add -N` is listed as unstaged and new, but the server would commit it.
+      - &staged
+        id: staged
         value: >-
           ${{ regex.extract(status.text, r'(?m)^Changes to be committed:((?:\n.+)+)')
-                .optMap(section, regex.extractAll(section, r'\n\t(.+)')).orValue([]) }}
+                .optMap(section, regex.extractAll(section, r'\n\t(.+)')).orValue([])
+            + regex.extract(status.text, r'(?m)^Changes not staged for commit:((?:\n.+)+)')
+                .optMap(section, regex.extractAll(section, r'\n\t(new file:.+)')).orValue([]) }}
     impact:
       head: ${{ status.text.split('\n')[1] }}
       commits: ${{ staged }}
@@ -52,6 +56,8 @@ tools:
         message: Other changes were staged already, and would be unstaged too.
       - require: "!status.text.matches('(?m)^Unmerged paths:')"
         message: Unstaging cannot bring a conflict back.
+      - require: "!status.text.matches('(?m)^No commits yet$')"
+        message: The server cannot unstage before the first commit.
       - {<<: *status, id: now}
       - require: now.text == added.text
         message: The status of the repository has changed since.
@@ -99,8 +105,8 @@ intents:
     plan:
       - *status
       - *legible
-      # A file from `git add -N` is listed as unstaged and new, but the server would commit it.
-      - require: "!status.text.matches(r'(?m)^(Changes to be committed:|\\tnew file:)')"
+      - *staged
+      - require: staged == []
         message: Other changes are staged, and would be swept into this commit. Commit or unstage them first.
       - require: "!status.text.matches('(?m)^(Unmerged paths:|All conflicts fixed)')"
         message: A merge is in progress, and this commit would conclude it.
@@ -119,9 +125,11 @@ intents:
           - {<<: *head, id: now}
           - require: now.text == head.text
             message: The commit was made, although the server reported an error.
-          - *reset
+          - {<<: *status, id: left}
+          - {<<: *reset, when: "left.text.contains('Changes to be committed:')"}
+      # To git, `[id].tsx` would be a pattern.
       - call: self.git_add
-        with: {repo_path: "${{ args.repo_path }}", files: "${{ args.files }}"}
+        with: {repo_path: "${{ args.repo_path }}", files: "${{ args.files.map(file, ':(literal)' + file) }}"}
         show: {stage: "${{ args.files }}"}
         undo: *unstage
       - id: commit

@@ -51,10 +51,11 @@ tools:
 
   self.add_observations:
     undo:
-      call: self.delete_observations
-      with:
-        deletions: >-
-          ${{ result.data.results.map(each, {'entityName': each.entityName, 'observations': each.addedObservations}) }}
+      - id: added
+        forEach: result.data.results
+        value: {entityName: "${{ item.entityName }}", observations: "${{ item.addedObservations }}"}
+      - call: self.delete_observations
+        with: {deletions: "${{ added }}"}
 
   self.delete_entities:
     plan:
@@ -98,7 +99,8 @@ tools:
         call: self.read_graph
       - id: asked
         value: >-
-          ${{ args.relations.map(each, {'from': each.from, 'to': each.to, 'relationType': each.relationType}) }}
+          ${{ args.relations.map(each, {'from': each.from, 'to': each.to, 'relationType': each.relationType})
+                .distinct() }}
       - id: lost
         value: "${{ asked.filter(relation, relation in (whole == null ? near : whole).data.relations) }}"
     impact: {relations: "${{ lost }}"}
@@ -112,12 +114,16 @@ tools:
       - id: owners
         call: self.open_nodes
         with: {names: "${{ args.deletions.map(deletion, deletion.entityName) }}"}
+      - id: named
+        forEach: owners.data.entities
+        value:
+          entity: ${{ item }}
+          texts: ${{ args.deletions.map(each, each.entityName == item.name, each.observations).flatten() }}
       - id: lost
-        value: >-
-          ${{ owners.data.entities.map(entity, {
-                'entityName': entity.name,
-                'contents': entity.observations.filter(text, args.deletions.exists(deletion,
-                  deletion.entityName == entity.name && text in deletion.observations))}) }}
+        forEach: named
+        value:
+          entityName: ${{ item.entity.name }}
+          contents: ${{ item.entity.observations.filter(text, text in item.texts) }}
     impact: {observations: "${{ lost }}"}
     undo:
       call: self.add_observations

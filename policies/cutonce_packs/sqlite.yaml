@@ -42,8 +42,9 @@ tools:
       # A name is looked for by its first word, which no quoting changes. One that starts otherwise always counts.
       - id: indirect
         value: >-
-          ${{ writes && regex.extractAll(schema.text, r"'tbl_name': (.[\pL\pN_]*)").exists(quoted, size(quoted) == 1
-                || args.query.matches(r'(?i)[^\pL\pN_]' + quoted.substring(1) + r'([^\pL\pN_]|$)')) }}
+          ${{ writes && (args.query.matches(r'(?i)\bUPDATE\s+OR\s+REPLACE\b')
+              || regex.extractAll(schema.text, r"'tbl_name': (.[\pL\pN_]*)").exists(quoted, size(quoted) == 1
+                || args.query.matches(r'(?i)[^\pL\pN_]' + quoted.substring(1) + r'([^\pL\pN_]|$)'))) }}
       - id: counting
         value: ${{ sqlCount(args.query) }}
       - id: count

@@ -9,6 +9,9 @@ from typing import Any, Self
 from cutonce_adapters.base import Json, RpcError
 from cutonce_adapters.wire import decode, deeper_than, encode, to_text
 
+PLAN_ID = "cutonce/planId"
+"""The key in `_meta` that names the run, where the result is a tool's own."""
+
 _DEEPEST_DATA = 128
 """A result that nests deeper is only text to a policy. Masking and comparing it would overflow the stack."""
 

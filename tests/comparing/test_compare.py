@@ -97,6 +97,7 @@ def test_a_file_as_people_save_it():
         pytest.param("jsonl", "[" * 100_000, "a.jsonl:1: This is not a JSON object", id="deep"),
         pytest.param("csv", "passed\n" + "1\n" * 20_001, "a.csv:20002: A file may hold 20,000", id="long"),
         ("csv", "passed,n\ntrue,1\ntrue,n/a\n", 'a.csv:3: `n` is "n/a"'),
+        ("csv", 'passed,n\ntrue,"1,200"\n', 'a.csv:2: `n` is "1,200"'),
         ("csv", "passed,n\ntrue,1,000\n", "a.csv:2: The heading has 2 cells, this row 3"),
         ("csv", "passed,n,n\ntrue,1,2\n", "a.csv:1: Two columns are named `n`"),
         ("csv", 'passed\n"true', "a.csv:2: This is not CSV"),

@@ -1,6 +1,7 @@
 """The order in which a turn's calls run, and what they share."""
 
 import asyncio
+import re
 
 import pytest
 
@@ -150,3 +151,12 @@ async def test_a_crash_in_one_call_does_not_hide_what_the_others_wrote(store, ag
     monkeypatch.setattr(engine, "_unknown", None)
     wrote, crashed, read = await a.turn(("put", {"key": "a", "value": 5}), ("no", {}), ("get", {"key": "a"}))
     assert (wrote, crashed["status"], read) == ({"key": "a"}, "needs_attention", {"value": 5})
+
+
+async def test_the_model_is_told_the_id_that_undoes_a_write(store, agent, format):
+    a = await agent(STORE, FREE, WRITERS.replace("[batch]", "[undo]"), format=format)
+    said = await a.answers(a.vendor.turn([("c0", "put", {"key": "a", "value": 9})]))
+    [run] = re.findall(r"\[planId: ([\w-]+)\]", str(said))
+    assert store.data["a"] == 9
+    await a.turn(("undo", {"planId": run}))
+    assert store.data["a"] == 0

@@ -297,6 +297,18 @@ async def test_without_an_undo_the_draft_says_so_and_cannot_apply(desk, guard, a
     assert "Write the `undo` of `d.add_note`" in answer["reason"]
 
 
+async def test_an_old_value_of_null_is_no_undo(desk, guard, agent, adopt):
+    async def routine(call, i):
+        for each in await listed(call, i):
+            desk.tickets[each["id"]]["priority"] = None
+            await call("get_ticket", id=each["id"])
+            await call("set_priority", id=each["id"], priority=7)
+
+    await practise(desk, agent(proxy := await guard(POLICY)), routine)
+    drafts, _ = await adopt(proxy)
+    assert drafts[0]["needsUndo"] == ["d.set_priority"]
+
+
 async def test_a_destructive_call_is_never_bundled_with_a_write(desk, guard, agent, adopt):
     async def close_and_delete(call, i):
         for each in await listed(call, i):

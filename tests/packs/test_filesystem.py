@@ -77,6 +77,24 @@ async def test_undo_moves_a_new_file_aside_and_never_loses_later_work(start, roo
         assert "has changed since" in await fs.refusal("undo", planId=run)
 
 
+async def test_a_batch_that_changes_one_file_through_several_tools_is_undone(start, root):
+    fs = await start()
+    before = put(root, {"a": b"old"})
+    a = str(root / "a")
+    change = {"tool": "edit_file", "args": {"path": a, "edits": edit("old", "new")}}
+    move = {"tool": "move_file", "args": {"source": a, "destination": "b"}}
+    refill = {"tool": "write_file", "args": {"path": a, "content": "other"}}
+    run = await fs.write("batch", calls=[change, move])
+    assert tree(root) == {"b": b"new"}
+    await fs.undo(run)
+    assert tree(root) == before
+
+    run = await fs.write("batch", calls=[move, refill])
+    assert tree(root) == {"a": b"other", "b": b"old"}
+    await fs.undo(run)
+    assert tree(root) == before | {f"a.undone-{run}": b"other"}
+
+
 async def test_a_file_that_cannot_be_kept_exactly_needs_approval(start, root):
     fs = await start(vars={"maxSnapshotBytes": 100})
     before = put(root, {"latin": LATIN_1, "utf16": "1".encode("utf-16"), "large": b"1" * 101})
@@ -156,6 +174,9 @@ async def test_a_move_is_undone_even_through_a_symlink(start, root):
     run = await fs.write("move_file", source="folder/b", destination="b")
     put(root, {"folder/b": b"newer"})
     assert "Something else is at" in await fs.refusal("undo", planId=run)
+    for name in ("b", "folder/b"):
+        (root / name).unlink()
+    assert "b is gone" in await fs.refusal("undo", planId=run)
 
 
 async def test_several_files_move_all_or_nothing(start, root):
@@ -171,6 +192,8 @@ async def test_several_files_move_all_or_nothing(start, root):
     assert (answer["status"], answer["leaves"], tree(root)) == ("rolled_back", ["The folder new/deep."], before)
     assert "ENOENT" in await fs.refusal("move_files", moves=[*moves, {"source": "absent", "destination": "z"}])
     assert "same destination" in await fs.refusal("move_files", moves=[*moves, {"source": "dir", "destination": "b2"}])
+    nested = [{"source": "dir", "destination": "top"}, {"source": "a", "destination": "top/a"}]
+    assert "in two calls" in await fs.refusal("move_files", moves=nested)
 
     run = await fs.write("move_files", moves=moves)
     assert tree(root) == {"new/deep/a": b"1", "b2": LATIN_1, "dir/c": b"3"}
@@ -179,7 +202,7 @@ async def test_several_files_move_all_or_nothing(start, root):
 
 
 async def test_text_is_replaced_across_files_all_or_nothing(start, root):
-    fs = await start(vars={"maxFiles": 8})
+    fs = await start(vars={"maxFiles": 8, "maxSearchBytes": 10_000})
     untouched = {"other.md": b"dog", "image.md": LATIN_1, ".git/x.md": b"cat", "skip.txt": b"cat"}
     before = put(root, {"a.md": b"cat cat\r\n", "sub.md/b.md": "é cat".encode()} | untouched)
     args = {"path": str(root), "pattern": "**/*.md", "oldText": "cat", "newText": "$& \\1"}
@@ -208,6 +231,8 @@ async def test_text_is_replaced_across_files_all_or_nothing(start, root):
     assert "image.md is not UTF-8" in await fs.refusal("replace_text", **args | {"oldText": "= 1"})
     for nothing in [{"oldText": "= 1", "excludePatterns": ["image.md"]}, {"pattern": "*.py"}, {"newText": "cat"}]:
         assert (await fs.call("replace_text", **args | nothing))["status"] == "unchanged"
+    put(root, {"other.md": b"-" * 10_001})
+    assert f"Too large to search: {root}/other.md." in await fs.refusal("replace_text", **args)
     put(root, {f"{i}.md": b"" for i in range(3)})
     assert "the limit is 8" in await fs.refusal("replace_text", **args)
 

@@ -83,6 +83,31 @@ async def test_commit_files_commits_what_was_named_and_nothing_else(git, repo):
     assert "merge is in progress" in await git.refusal("commit_files", **second)
 
 
+async def test_names_are_literal_and_half_a_staging_is_never_left_unsaid(git, repo):
+    repo.put(**{"[id].tsx": "1", "i.tsx": "1", "a": "1", "b": "1"})
+    assert (await git.apply("commit_files", **repo.at, files=["typo"], message="first"))["status"] == "rolled_back"
+    run = await git.write("git_add", **repo.at, files=["a"])
+    assert "before the first commit" in await git.refusal("undo", planId=run)
+    repo("reset")
+    hook = repo.hook("pre-commit")
+    assert (await git.apply("commit_files", **repo.at, files=["a"], message="first"))["status"] == "needs_attention"
+    hook.unlink()
+    repo("reset")
+
+    await git.write("commit_files", **repo.at, files=["[id].tsx"], message="first")
+    await git.write("commit_files", **repo.at, files=[str(repo.path / "i.tsx")], message="second")
+    assert repo("log", "--name-only", "--format=").split() == ["i.tsx", "[id].tsx"]
+
+    # The second add loses its undo once the first has staged something.
+    adds = [{"tool": "git_add", "args": {**repo.at, "files": [name]}} for name in "ab"]
+    answer = await git.apply("batch", calls=adds)
+    assert (answer["status"], repo.state[1]) == ("rolled_back", [])
+    assert "Make that call by itself" in answer["reason"]
+
+    repo("add", "-N", "b")
+    assert (await git.call("git_commit", **repo.at, message="third"))["impact"]["commits"] == ["new file:   b"]
+
+
 async def test_a_commit_that_fails_leaves_nothing_staged(git, repo):
     repo.put(**{".gitignore": "secret"})
     repo("add", ".")

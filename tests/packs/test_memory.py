@@ -50,23 +50,24 @@ async def test_every_write_is_undone_and_what_existed_stays(start, graph):
     batch = [
         {"tool": "create_entities", "args": {"entities": [entity("queue")]}},
         {"tool": "create_relations", "args": {"relations": [relation("api", "queue")]}},
+        {"tool": "add_observations", "args": {"observations": [{"entityName": "queue", "contents": ["long"]}]}},
     ]
     for tool, args, changed in [
         ("create_entities", create, {"cache", "cache: hot"}),  # `api -> cache` is older than `cache`.
         ("create_relations", {"relations": [relation("api", "db"), relation("db", "api")]}, {"db -> api"}),
         ("add_observations", {"observations": [{"entityName": "db", "contents": ["old", "big"]}]}, {"db: big"}),
         ("delete_entities", {"entityNames": ["db"]}, {"db", "db: old", "api -> db"}),
-        ("delete_relations", {"relations": [relation("api", "cache")]}, {"api -> cache"}),
+        ("delete_relations", {"relations": [relation("api", "cache")] * 2}, {"api -> cache"}),
         ("delete_entities", {"entityNames": ["x", "typo"]}, {"x -> y"}),  # Neither end of `x -> y` is an entity.
         ("delete_relations", {"relations": [relation("x", "y"), relation("no", "such")]}, {"x -> y"}),
         ("delete_observations", {"deletions": [{"entityName": "api", "observations": ["new", "no"]}]}, {"api: new"}),
-        ("batch", {"calls": batch}, {"queue", "api -> queue"}),
+        ("batch", {"calls": batch}, {"queue", "api -> queue", "queue: long"}),
     ]:
         assert ((await memory.call(tool, **args))["status"], graph.facts) == ("planned", before)
         run = await memory.write(tool, **args)
         assert graph.facts ^ before == changed
         await memory.undo(run)
-        assert graph.facts == before, tool
+        assert (graph.facts, len(graph.path.read_text().splitlines())) == (before, 5), tool
 
     run = await memory.write("create_entities", entities=[entity("db")])
     await memory.call("undo", planId=run)
@@ -99,3 +100,14 @@ async def test_a_deletion_finds_what_it_would_lose_in_a_large_graph(start, graph
     memory, lost = await start(), [relation("x", "y")]
     assert (await memory.call("delete_entities", entityNames=["x"]))["impact"]["relations"] == lost
     assert (await memory.call("delete_relations", relations=[*lost, relation("a", "b")]))["impact"]["relations"] == lost
+
+
+async def test_many_observations_are_deleted_and_restored(start, graph):
+    memory, texts = await start(), list("abcdefghij")
+    await memory.write("create_entities", entities=[entity(f"n{i}", *texts) for i in range(40)])
+    before = graph.facts
+    deletions = [{"entityName": f"n{i}", "observations": texts} for i in range(40)]
+    run = await memory.write("delete_observations", deletions=deletions)
+    assert len(before - graph.facts) == 400
+    await memory.undo(run)
+    assert graph.facts == before

@@ -14,6 +14,7 @@ from cutonce.policy.expressions import compile_expression
 
 READS = [
     "SELECT 1",
+    "SELECT date('now', '-1 day'), strftime('%Y', 'now', 'localtime')",
     "select * from t where name = 'DROP TABLE t; -- it''s' ;;",
     "/* DELETE */ SELECT a -- ; DROP TABLE t\r\nFROM t --tidy",
     "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 5) SELECT * FROM n",
@@ -40,6 +41,7 @@ ADDITIONS = [
     "SELECT 1; ALTER TABLE t ADD COLUMN a INT",
 ]
 LOSSES = [
+    "INSERT INTO t(t) VALUES ('delete-all')",
     "DELETE FROM t WHERE a = 1",
     "UPDATE t SET a = 1",
     "DROP TABLE t",

@@ -80,6 +80,7 @@ async def test_what_the_server_does_not_say(sql, db):
         held = await sql.call("write_query", query=f"INSERT INTO {table} (id) VALUES (1)")
         assert (held["status"], list(held["impact"])) == ("needs_approval", ["warning"])
     assert (await sql.call("write_query", query="INSERT INTO orders VALUES (4)"))["status"] == "planned"
+    assert "warning" in (await sql.call("write_query", query="UPDATE OR REPLACE orders SET id = 1"))["impact"]
     db.execute('CREATE TABLE "#tags" (id UNIQUE ON CONFLICT REPLACE)')
     assert (await sql.call("write_query", query='INSERT INTO "#tags" VALUES (1)'))["status"] == "needs_approval"
     assert ids(db) == [1, 2, 3]

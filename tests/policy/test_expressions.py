@@ -72,7 +72,7 @@ def test_a_nul_comes_back_out_in_values_and_keys():
         ("1.0 / args.a", 0.0, "not JSON"),
         ("args.?a", 1, "orValue"),
         ("fromJson(args.a)", "{", "truncated"),
-        ("args.a + ''", "\ufdd0", "reserved"),
+        ("args.a + ''", "\U0010fffe", "reserved"),
         ("args.a.transformList(k, v, k)", {"x": 1}, "no order"),
     ],
 )

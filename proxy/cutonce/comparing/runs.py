@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -14,6 +15,8 @@ PASSED = "passed"
 MAX_RUNS = 20_000
 _LARGEST = 1e100
 """Far enough from overflow for any sum."""
+_WITH_COMMAS = re.compile(r"-?(\d{1,3}(,\d{3})+(\.\d+)?|\d+,\d+)")
+"""`1,200` is a number, but which one depends on the country."""
 _VERDICTS = dict.fromkeys(("true", "1", "1.0", "yes", "pass"), True) | dict.fromkeys(
     ("false", "0", "0.0", "no", "fail"), False
 )
@@ -84,7 +87,8 @@ def _collect(rows: Rows) -> Runs:
         if len(passed) == MAX_RUNS:
             raise _BadRow(line, f"A file may hold {MAX_RUNS:,} runs. Compare a random sample of them.")
         if PASSED not in row:
-            raise _BadRow(line, f"This run has no `{PASSED}`. It has: {', '.join(row)[:200] or 'nothing'}.")
+            advice = "Name it so, in lower case. In a CSV file, put commas between the cells."
+            raise _BadRow(line, f"This run has no `{PASSED}`. It has: {', '.join(row)[:200] or 'nothing'}. {advice}")
         verdict = row.pop(PASSED)
         if (word := str(verdict).lower()) not in _VERDICTS:
             raise _BadRow(line, f"`{PASSED}` is {json.dumps(verdict)[:50]}. Write true or false.")
@@ -98,11 +102,14 @@ def _collect(rows: Rows) -> Runs:
 def _numbers(column: str, cells: list[tuple[int, Any]]) -> list[float]:
     """Nothing for a column of text. Where half the cells are numbers, any other is a mistake."""
     parsed = [_number(cell) for _, cell in cells]
-    if parsed.count(None) * 2 > len(parsed):
+    with_commas = sum(bool(_WITH_COMMAS.fullmatch(str(cell))) for _, cell in cells)
+    if (parsed.count(None) - with_commas) * 2 > len(parsed):
         return []
     for (line, cell), value in zip(cells, parsed, strict=True):
         if value is None or not abs(value) < _LARGEST:
-            raise _BadRow(line, f"`{column}` is {json.dumps(cell)[:50]}. Write a finite number, or leave it empty.")
+            raise _BadRow(
+                line, f"`{column}` is {json.dumps(cell)[:50]}. Write a finite number like 1200.5, or leave it empty."
+            )
     return [value for value in parsed if value is not None]
 
 

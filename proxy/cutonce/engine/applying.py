@@ -4,13 +4,14 @@ import dataclasses
 import functools
 import logging
 
-from cutonce.answers import Answer, Refusal, Result, Status, say, shortened
+from cutonce.answers import PLAN_ID, Answer, Refusal, Result, Status, say, shortened
 from cutonce.engine import stepping
 from cutonce.engine.context import Context, ledger_failure
 from cutonce.engine.plans import Plan, Script
 from cutonce.engine.preparing import Prepared, Preparer
 from cutonce.engine.rehearsing import leaves, too_many_writes
 from cutonce.engine.rollback import report, roll_back
+from cutonce.engine.undos import is_sure_to_refuse
 from cutonce.ledger.journal import Journal, LeaseLost
 from cutonce.ledger.records import LedgerError, PlanRecord, State, StepState
 from cutonce.policy.expressions import ExpressionError, Scope
@@ -33,6 +34,7 @@ class Run:
         self._preparer = Preparer(context, undoing=record.gate if plan.undoes else None)
         self._risks: dict[tuple[int, int] | None, Risk] = {}
         """For each step, the highest risk that was shown."""
+        self._without_undo = {call.origin for call in plan.calls if call.undo is None}
         for call in plan.calls:
             self._risks[call.origin] = max(call.risk, self._risks.get(call.origin, Risk.READ))
         self._limit = context.policy.limits.result_bytes
@@ -80,19 +82,19 @@ class Run:
         """For an answer that is a tool's own, and so has no field for the plan's id."""
         answer = answer.within(self._limit)
         if self._record.gate is not Gate.ALLOW or any(step.undo for step in self._journal.steps):
-            meta = member(answer.result, "_meta") | {"cutonce/planId": self._record.id}
+            meta = member(answer.result, "_meta") | {PLAN_ID: self._record.id}
             answer.result = {**answer.result, "_meta": meta}
         return answer
 
     async def _call(self, script: Script, step: Step, scope: Scope) -> Result:
-        context = self._context
+        context, origin = self._context, (id(script), id(step))
         tool, args = context.tool(str(step.call)), stepping.arguments(step, scope)
         # The turn is taken first, so that no write of ours comes between the fresh snapshot and this one.
         async with context.turn_to_write(tool):
             call = await self._preparer.prepare(tool.id, args)
-            self._check_no_stricter(call, self._risks.get((id(script), id(step)), Risk.READ))
+            self._check_no_stricter(call, self._risks.get(origin, Risk.READ))
             if call.writes:
-                return await self._write(step, scope, call)
+                return await self._write(step, scope, call, needs_undo=origin not in self._without_undo)
         result = await context.read(tool, call.args, self._relay)
         self._refused = None if result.ok else result
         return stepping.checked(step, result)
@@ -103,18 +105,22 @@ class Run:
             changed = f"With its final arguments, `{call.tool.id}` is {risk} and needs the gate `{gate}`"
             raise Refusal(Status.FAILED, f"{changed}, which is more than this plan passed.")
 
-    async def _write(self, step: Step, scope: Scope, call: Prepared) -> Result:
+    async def _write(self, step: Step, scope: Scope, call: Prepared, *, needs_undo: bool) -> Result:
         context, journal, tool = self._context, self._journal, call.tool
         if len(journal.steps) >= (limit := context.policy.limits.writes_per_plan):
             raise too_many_writes(limit)
         undo = call.undo(step, scope) if isinstance(step, ApplyStep) else None
         undo_scope = {**undo.scope, "planId": journal.plan_id} if undo else {}
         undo = undo and dataclasses.replace(undo, scope=undo_scope)
+        frozen = undo and undo.freeze(undo.after_write)
+        if needs_undo and frozen and is_sure_to_refuse(frozen):
+            lost = f"`{tool.id}` was shown with an undo, and would have none after what has been written since."
+            raise Refusal(Status.FAILED, f"{lost} Make that call by itself.")
         entry = await journal.begin(
             tool=tool.id,
             args=call.args,
             shown=context.mask(context.mask.arguments(call.args, tool.spec.redact)),
-            undo=undo and undo.freeze(undo.after_write),
+            undo=frozen,
             leaves=undo and context.mask(leaves(step, scope, call)),
         )
         try:

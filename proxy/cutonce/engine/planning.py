@@ -114,9 +114,11 @@ async def plan_undo(context: Context, run: PlanRecord) -> Plan:
             raise Refusal(Status.INVALID, f"This run cannot be undone: `{step.tool}` has no undo.")
         context.mask.arguments(step.args, context.tool(step.tool).spec.redact)
     rehearsal = Rehearsal(context, undoing=run.gate)
-    scripts = [Script(*thaw(step.undo)) for step in writes if step.undo]
-    for script in scripts:
-        await rehearsal.walk(script)
+    scripts = []
+    for step in writes:
+        if step.undo:
+            scripts.append(script := Script(*thaw(step.undo)))
+            await rehearsal.walk_undo(script, step)
     left = list(dict.fromkeys(step.leaves for step in writes if step.leaves))
     impact = {"leaves": left} if left else None
     gate = max([run.gate, *(call.gate for call in rehearsal.calls)])

@@ -1,19 +1,24 @@
 """Walks through steps that write, and lists the calls that they would make."""
 
-from collections.abc import Set
+from collections.abc import Hashable, Iterator, Set
+from typing import Any
 
 from cutonce.answers import Refusal, Result, Status
-from cutonce.digests import digest
 from cutonce.engine import stepping
 from cutonce.engine.context import Context
 from cutonce.engine.plans import PlannedCall, Script
 from cutonce.engine.preparing import Prepared, Preparer
 from cutonce.engine.undos import is_sure_to_refuse
+from cutonce.ledger.records import StepRecord
 from cutonce.policy.checks import NEEDS_UNDO, SPLIT_IT_OFF
 from cutonce.policy.expressions import UNKNOWN, Scope
 from cutonce.policy.fields import Gate, Risk
+from cutonce.policy.model import backend_of
 from cutonce.policy.steps import ApplyStep, Step, ids
 from cutonce_adapters.base import Json
+
+_Subject = frozenset[Hashable]
+"""What a call is about: its backend, and the values in its arguments."""
 
 
 class Rehearsal:
@@ -24,7 +29,9 @@ class Rehearsal:
         """For each call, the scope of its tool's own expressions."""
         self._context = context
         self._undoing = undoing
-        self._looked_at: dict[str, int] = {}
+        self._touched: list[_Subject] = []
+        """What the undos so far are about."""
+        self._touching: list[_Subject] = []
 
     async def walk(self, script: Script) -> None:
         scope = dict(script.scope)
@@ -35,6 +42,12 @@ class Rehearsal:
                 await self.preparer.perform([step], scope)
             elif step.call is None or not await self._call_step(step, scope, late, id(script)):
                 late |= ids([step])
+
+    async def walk_undo(self, script: Script, write: StepRecord) -> None:
+        """Takes a run's writes from last to first."""
+        self._touching = [_subject(write.tool, write.args)]
+        await self.walk(script)
+        self._touched += self._touching
 
     def check_atomic(self) -> None:
         writes = [call for call in self.calls if call.risk > Risk.READ]
@@ -67,7 +80,7 @@ class Rehearsal:
             else:
                 args = stepping.arguments(step, local, late)
             call = await self.preparer.prepare(str(step.call), args, partial=partial)
-            if self._undoing and not (call.writes or partial or uncertain) and self._first_look(call, script):
+            if self._undoing and not (call.writes or partial or uncertain) and self._first_look(call):
                 outcomes.append(stepping.checked(step, await self._context.read(call.tool, call.args)))
                 continue
             self._list(step, local, late, call, partial, (script, id(step)), repeats)
@@ -77,12 +90,13 @@ class Rehearsal:
             scope[step.id] = outcomes if step.for_each else outcomes[0]
         return True
 
-    def _first_look(self, call: Prepared, script: int) -> bool:
+    def _first_look(self, call: Prepared) -> bool:
         """An undo's checks run now, so that it refuses before it writes.
 
-        One that looks at the same thing as an earlier write's undo must wait until that has run.
+        One that looks at something that a later write changed must wait until that write has been undone.
         """
-        return self._looked_at.setdefault(digest([call.tool.id, call.args]), script) == script
+        self._touching.append(subject := _subject(call.tool.id, call.args))
+        return not any(map(subject.issubset, self._touched))
 
     def _list(
         self,
@@ -121,6 +135,18 @@ class Rehearsal:
         elif (preview := call.scope.get("preview")) is not None:
             planned.impact = preview.text if preview.data is None else preview.data
         planned.pin = spec.pin.render(call.scope, own_late) if spec.pin else planned.impact
+
+
+def _subject(tool: str, args: Json) -> _Subject:
+    return frozenset([(backend_of(tool),), *_values(args)])
+
+
+def _values(value: Any) -> Iterator[Hashable]:
+    if isinstance(value, dict | list):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from _values(each)
+    else:
+        yield value
 
 
 def leaves(

@@ -24,8 +24,9 @@ UNKNOWN = "(known after apply)"
 MAX_BUILT_LIST = 2000
 """`map` and `filter` take memory quadratic in the list's length."""
 _MAX_DEPTH = 128
-# The library cuts a string at NUL, which would hide the rest from a rule. A noncharacter stands in for it.
-_NUL = "\ufdd0"
+# The library cuts a string at NUL, which would hide the rest from a rule. A noncharacter stands in for it, and
+# one of four bytes, as a binary file that is read as text often has a given three.
+_NUL = "\U0010fffe"
 
 STRING_LITERAL = (
     r"""\b[bB]?[rR](?:'''.*?'''|\"\"\".*?\"\"\"|'[^'\n]*'|"[^"\n]*")"""
@@ -206,7 +207,7 @@ def _to_cel(value: Any, depth: int = 0) -> Any:
         if value is UNKNOWN:
             raise NotYetKnown
         if _NUL in value:
-            raise ValueError("the text holds U+FDD0, which is reserved")
+            raise ValueError("the text holds U+10FFFE, which is reserved")
         return value.replace("\0", _NUL)
     if depth > _MAX_DEPTH:
         raise ValueError(f"a value nests more than {_MAX_DEPTH} deep")

@@ -45,11 +45,12 @@ _CHANGE = re.compile(
 )
 
 _PURE = frozenset(
-    """age bm25 changes datetime highlight json json_agg json_array json_array_length json_build_array json_build_object
-    json_each json_insert json_patch json_quote json_replace json_tree json_valid jsonb_agg jsonb_array_elements
-    jsonb_build_array jsonb_build_object jsonb_each julianday last_insert_rowid likelihood likely now pg_typeof
-    pragma_foreign_key_list pragma_index_info pragma_index_list pragma_table_info pragma_table_list printf quote
-    randomblob row_to_json snippet time to_json to_jsonb total total_changes unixepoch unlikely zeroblob""".split()
+    """age bm25 changes date datetime highlight json json_agg json_array json_array_length json_build_array
+    json_build_object json_each json_insert json_patch json_quote json_replace json_tree json_valid jsonb_agg
+    jsonb_array_elements jsonb_build_array jsonb_build_object jsonb_each julianday last_insert_rowid likelihood likely
+    matchinfo now offsets pg_typeof pragma_foreign_key_list pragma_index_info pragma_index_list pragma_table_info
+    pragma_table_list printf quote randomblob row_to_json snippet strftime time timediff to_json to_jsonb total
+    total_changes unixepoch unlikely zeroblob""".split()
 )
 """Built-in functions that change nothing, beyond those that sqlglot knows."""
 
@@ -168,9 +169,17 @@ def _inserts_only(insert: Any) -> bool:
     return (
         str(insert.args.get("alternative") or "abort").lower() in ("abort", "ignore", "rollback")
         and not insert.args.get("overwrite")
+        and not _deletes_from_search_index(insert)
         and not insert.args.get("where")
         and (conflict is None or conflict.text("action").upper() == "DO NOTHING")
     )
+
+
+def _deletes_from_search_index(insert: Any) -> bool:
+    """SQLite's full-text tables take commands as rows: `INSERT INTO t(t) VALUES ('delete-all')`."""
+    target = insert.this
+    names = [each.name.lower() for each in (target.this, *target.expressions)] if target.key == "schema" else []
+    return any(name in names[1:] for name in names[:1]) and "'delete" in insert.sql().lower()
 
 
 _ADDS: dict[str, Callable[[Any], bool]] = {

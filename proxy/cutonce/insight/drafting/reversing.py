@@ -66,9 +66,19 @@ def _shown_by(source: Source, step: Step, args: Json) -> Json | None:
         changed = [name for name in args if name not in naming]
         # The read's own arguments name only the thing that it is about, and not what that thing mentions.
         identified = naming > subject or (complete and _is_whole(source.outline(next(iter(given))), record))
-        if naming and changed and identified and all(name in each for name in changed for each in fields.values()):
+        if (
+            naming
+            and changed
+            and identified
+            and all(_holds(each, name) for name in changed for each in fields.values())
+        ):
             return {name: reference(source, (*record, name)) for name in changed}
     return None
+
+
+def _holds(record: Json, field: str) -> bool:
+    """A null cannot be put back: where the tool forbids it, the argument is left out and nothing changes."""
+    return field in record and record[field] != short_digest(None)
 
 
 def _records(source: Source, step: Step) -> Iterator[Path]:
@@ -93,7 +103,7 @@ def _reported(step: Step, args: Json) -> Json | None:
     old: Json = {}
     for field in results[0]:
         said = words(field)
-        if _EARLIER.intersection(said) and all(field in result for result in results):
+        if _EARLIER.intersection(said) and all(_holds(result, field) for result in results):
             # A bare `previous` belongs to the argument that the tool is named after.
             about = [word for word in said if word not in _EARLIER] or words(step.tool)[-1:]
             old |= {name: code("result.data", selector((field,))) for name in args if words(name) == about}
