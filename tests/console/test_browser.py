@@ -87,6 +87,7 @@ async def test_a_shift_on_call(ads, guard, page):
     assert ads.floors["home"] == ALIGNED
     await page.get_by_role("button", name="Undo this run").click()
     await expect(page.get_by_text("The run has been taken back")).to_be_visible()
+    await expect(page.get_by_text("For a run by local")).to_be_visible()
     assert ads.floors["home"] == BEFORE
 
     proxy.clock.ahead = 86400
