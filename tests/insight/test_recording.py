@@ -5,7 +5,7 @@ import json
 import pytest
 
 from cutonce.answers import Result, of_value
-from cutonce.insight.mining.calls import leaves
+from cutonce.json_paths import leaves
 from cutonce.ledger.outlines import MAX_ITEMS, MAX_VALUES, outline, short_digest
 from cutonce.ledger.tables import calls, catalogs
 from cutonce.masking import Mask

@@ -1,8 +1,8 @@
 """Walks through steps that write, and lists the calls that they would make."""
 
-from collections.abc import Hashable, Iterator, Set
-from typing import Any
+from collections.abc import Hashable, Set
 
+from cutonce import json_paths
 from cutonce.answers import Refusal, Result, Status
 from cutonce.engine import stepping
 from cutonce.engine.context import Context
@@ -138,15 +138,7 @@ class Rehearsal:
 
 
 def _subject(tool: str, args: Json) -> _Subject:
-    return frozenset([(backend_of(tool),), *_values(args)])
-
-
-def _values(value: Any) -> Iterator[Hashable]:
-    if isinstance(value, dict | list):
-        for each in value.values() if isinstance(value, dict) else value:
-            yield from _values(each)
-    else:
-        yield value
+    return frozenset([(backend_of(tool),), *(value for _, value in json_paths.leaves(args))])
 
 
 def leaves(

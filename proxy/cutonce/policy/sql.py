@@ -178,8 +178,10 @@ def _inserts_only(insert: Any) -> bool:
 def _deletes_from_search_index(insert: Any) -> bool:
     """SQLite's full-text tables take commands as rows: `INSERT INTO t(t) VALUES ('delete-all')`."""
     target = insert.this
-    names = [each.name.lower() for each in (target.this, *target.expressions)] if target.key == "schema" else []
-    return any(name in names[1:] for name in names[:1]) and "'delete" in insert.sql().lower()
+    if target.key != "schema":
+        return False
+    columns = [each.name.lower() for each in target.expressions]
+    return target.this.name.lower() in columns and "'delete" in insert.sql().lower()
 
 
 _ADDS: dict[str, Callable[[Any], bool]] = {

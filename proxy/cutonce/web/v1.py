@@ -8,7 +8,7 @@ from typing import Any
 
 from aiohttp import web
 
-from cutonce.answers import PLAN_ID, Answer, Refusal, Result, Status, of_value
+from cutonce.answers import PLAN_ID, Answer, Refusal, Status
 from cutonce.errors import did_you_mean
 from cutonce.running.proxy import Proxy
 from cutonce.running.turns import run_turn
@@ -64,9 +64,9 @@ class V1:
                 name, arguments = toolset.restore(call)
                 wanted.append((name, Refusal(Status.INVALID, call.problem) if call.problem else arguments))
             answers = await run_turn(self._proxy, wanted, caller)
-        can_undo = "undo" in self._proxy.file.policy.builtins
-        results = [_naming_its_run(each) if can_undo else each.result for each in answers]
-        return await self._reply(request, toolset.messages(calls, results, media=media))
+        results = [each.result for each in answers]
+        notes = map(_run_note, answers) if "undo" in self._proxy.file.policy.builtins else ()
+        return await self._reply(request, toolset.messages(calls, results, media=media, notes=notes))
 
     async def _call(self, request: web.Request) -> web.StreamResponse:
         caller, name = await self._access.agent(request), request.match_info["name"]
@@ -121,16 +121,12 @@ class V1:
         return await self._outflow.reply(request, response, encode(body))
 
 
-def _naming_its_run(answer: Answer) -> Json:
+def _run_note(answer: Answer) -> str:
     """No vendor's format has a place for `_meta`, and `undo` needs the id in it."""
     result = answer.result
     if result.get("isError") or not answer.plan_id or member(result, "_meta").get(PLAN_ID) != answer.plan_id:
-        return result
-    said = blocks if isinstance(blocks := result.get("content"), list) else []
-    # A note would pass for the text of a result that has only structured content.
-    if not Result(result).text and result.get("structuredContent") is not None:
-        said = [*of_value(result["structuredContent"])["content"], *said]
-    return {**result, "content": [*said, {"type": "text", "text": f"[planId: {answer.plan_id}]"}]}
+        return ""
+    return f"[planId: {answer.plan_id}]"
 
 
 def _choice(request: web.Request, name: str, choices: list[str], default: str = "") -> str:

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from cutonce.insight.mining.calls import Path, leaves
 from cutonce.insight.mining.steps import Source, Step
+from cutonce.json_paths import Path, leaves
 from cutonce.ledger.outlines import ID, IDS, LINES
 from cutonce.policy.expressions import RESERVED
 

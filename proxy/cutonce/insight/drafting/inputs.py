@@ -7,8 +7,8 @@ from typing import Any
 
 from cutonce.catalog.controls import DRY_RUN, TOKEN
 from cutonce.insight.drafting.code import Code, code, is_identifier, reference, selector
-from cutonce.insight.mining.calls import Path, dig, last_name, leaves
 from cutonce.insight.mining.steps import Key, Loop, Step, Unfit
+from cutonce.json_paths import Path, dig, last_name, leaves
 from cutonce.ledger.outlines import short_digest
 from cutonce.schemas import properties, type_of
 from cutonce_adapters.base import Json

@@ -10,8 +10,9 @@ from cutonce.insight.drafting.conditions import Chooser
 from cutonce.insight.drafting.fitting import Fitter
 from cutonce.insight.drafting.inputs import Inputs, unique
 from cutonce.insight.drafting.reversing import undo_of
-from cutonce.insight.mining.calls import Call, last_name, leaves
+from cutonce.insight.mining.calls import Call
 from cutonce.insight.mining.steps import Loop, Source, Step, Unfit
+from cutonce.json_paths import last_name, leaves
 from cutonce.ledger.outlines import DATA, short_digest
 from cutonce.policy.fields import Gate, Risk
 from cutonce_adapters.base import Json

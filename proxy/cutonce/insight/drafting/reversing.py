@@ -7,8 +7,8 @@ from cutonce.guessing.verbs import words
 from cutonce.guessing.wording import in_name
 from cutonce.insight.drafting.code import Code, code, reference, selector
 from cutonce.insight.drafting.fitting import Fitter
-from cutonce.insight.mining.calls import Path, dig, leaves
 from cutonce.insight.mining.steps import Loop, Source, Step
+from cutonce.json_paths import Path, dig, leaves
 from cutonce.ledger.outlines import DATA, short_digest
 from cutonce.policy.fields import Risk
 from cutonce_adapters.base import Json

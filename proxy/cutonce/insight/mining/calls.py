@@ -2,16 +2,15 @@
 
 import functools
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from itertools import islice
 from typing import Any, NamedTuple
 
+from cutonce.json_paths import Path, field_of, leaves
 from cutonce.ledger.outlines import short_digest
 from cutonce.masking import MASKED
 from cutonce_adapters.base import Json
 from cutonce_adapters.wire import decode
-
-Path = tuple[str | int, ...]
 
 _MAX_TAKEN = 16
 _SMALL = 100
@@ -63,37 +62,6 @@ class Call:
 
     def takes(self, digest: str) -> bool:
         return any(each.digest == digest for each in self.taken)
-
-
-def leaves(value: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
-    if isinstance(value, dict | list):
-        for key, each in value.items() if isinstance(value, dict) else enumerate(value):
-            if isinstance(each, dict | list):
-                yield from leaves(each, (*path, key))
-            else:
-                yield (*path, key), each
-    else:
-        yield path, value
-
-
-def dig(value: Any, path: Path) -> Any:
-    """What is at `path`, or None."""
-    for key in path:
-        if isinstance(value, dict):
-            value = value.get(key)
-        elif isinstance(value, list) and isinstance(key, int) and -len(value) <= key < len(value):
-            value = value[key]
-        else:
-            return None
-    return value
-
-
-def field_of(path: Path) -> Path:
-    return tuple(key for key in path if isinstance(key, str))
-
-
-def last_name(path: Path, otherwise: str) -> str:
-    return next((key for key in reversed(path) if isinstance(key, str)), otherwise)
 
 
 @functools.lru_cache(maxsize=1024)

@@ -12,8 +12,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from cutonce.insight.history import Burst
-from cutonce.insight.mining.calls import Call, Path, dig, field_of
+from cutonce.insight.mining.calls import Call
 from cutonce.insight.mining.linking import Pair, Stretch, Supplied
+from cutonce.json_paths import Path, dig, field_of
 
 FEWEST_RUNS = 3
 _ENOUGH_BITS = 7.5

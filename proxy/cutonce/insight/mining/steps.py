@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from cutonce.insight.mining.calls import Call, Path, dig
+from cutonce.insight.mining.calls import Call
+from cutonce.json_paths import Path, dig
 from cutonce.policy.fields import Risk
 
 Key = tuple[int, ...]
