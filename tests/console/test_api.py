@@ -94,6 +94,7 @@ async def test_undo_runs_what_was_shown_once(ads, guard):
 
     status, done = await api(proxy, f"POST {undo}", json=shown)
     assert (status, done["status"], done["decidedBy"], ads.floors["home"]) == (200, "applied", "oncall", BEFORE)
+    assert (await api(proxy, f"GET {undo.removesuffix('/undo')}"))[1]["undoneBy"] == done["id"]
     assert "already been undone" in (await api(proxy, f"POST {undo}", json=shown))[1]["error"]
 
 

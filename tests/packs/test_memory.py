@@ -104,10 +104,10 @@ async def test_a_deletion_finds_what_it_would_lose_in_a_large_graph(start, graph
 
 async def test_many_observations_are_deleted_and_restored(start, graph):
     memory, texts = await start(), list("abcdefghij")
-    await memory.write("create_entities", entities=[entity(f"n{i}", *texts) for i in range(40)])
+    await memory.write("create_entities", entities=[entity(f"n{i}", *texts) for i in range(100)])
     before = graph.facts
-    deletions = [{"entityName": f"n{i}", "observations": texts} for i in range(40)]
+    deletions = [{"entityName": f"n{i}", "observations": texts} for i in range(100)]
     run = await memory.write("delete_observations", deletions=deletions)
-    assert len(before - graph.facts) == 400
+    assert len(before - graph.facts) == 1000
     await memory.undo(run)
     assert graph.facts == before
