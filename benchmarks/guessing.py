@@ -12,8 +12,8 @@ from pathlib import Path
 
 import click
 
+from cutonce.catalog.guess.guess import guess
 from cutonce.errors import UserError
-from cutonce.guessing.guess import guess
 from cutonce.onboarding.files import saved_tools
 from cutonce.policy.fields import Risk
 

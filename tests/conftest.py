@@ -6,7 +6,7 @@ import pytest
 from aiohttp import web
 from hypothesis import settings
 
-from cutonce.backends import Launcher
+from cutonce.backends.launcher import Launcher
 from cutonce.ledger.ledger import Ledger
 from cutonce.policy.loading import load
 from cutonce.running.proxy import Proxy

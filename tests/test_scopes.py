@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from cutonce import scopes
-from cutonce.backends import Launcher
+from cutonce.backends import identity as scopes
+from cutonce.backends.launcher import Launcher
 from cutonce.policy.loading import load_text
 
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from cutonce.backends import Launcher
+from cutonce.backends.launcher import Launcher
 from cutonce.ledger.ledger import Ledger
 from cutonce.policy.loading import load
 from cutonce.running.proxy import Proxy

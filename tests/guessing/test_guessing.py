@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cutonce.guessing.guess import guess
+from cutonce.catalog.guess.guess import guess
 
 READ_ONLY = {"readOnlyHint": True}
 TEXT = {"type": "string"}

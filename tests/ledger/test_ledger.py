@@ -12,7 +12,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from cutonce.errors import NotPossible, UserError
-from cutonce.ledger import database, formats, tables
+from cutonce.ledger import database, migrate, tables
 from cutonce.ledger.audit import CallRecord
 from cutonce.ledger.journal import LeaseLost
 from cutonce.ledger.ledger import Ledger
@@ -53,7 +53,7 @@ async def test_the_migrations_build_the_schema_that_the_code_uses(ledger):
     def rebuild(connection):
         tables.metadata.drop_all(connection)
         connection.exec_driver_sql("DELETE FROM ledger_version")
-        formats.migrate(connection)
+        migrate.migrate(connection)
 
     assert await ledger.database.transact(differences) == ([], tables.VERSION)
     await ledger.database.transact(rebuild)

@@ -9,8 +9,8 @@ import pytest
 from aiohttp import web
 from click.testing import CliRunner
 
+from cutonce.catalog.guess.guess import guess
 from cutonce.cli import main
-from cutonce.guessing.guess import guess
 from cutonce.policy.loading import load
 from cutonce.policy.source import PolicyError
 from cutonce_adapters.openapi import parsing

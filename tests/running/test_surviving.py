@@ -10,7 +10,7 @@ import aiohttp
 import pytest
 import sqlalchemy as sa
 
-from cutonce.backends import Launcher
+from cutonce.backends.launcher import Launcher
 from cutonce.ledger import database
 from cutonce.ledger.ledger import Ledger
 from cutonce.ledger.records import State

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
-from cutonce import scopes
+from cutonce.backends import identity
 from cutonce.ledger.records import PlanRecord, StepRecord
 from cutonce.policy.fields import Gate, Risk
 from cutonce.text import visible
@@ -74,7 +74,7 @@ def status(record: PlanRecord, now: float) -> str:
 
 def backends(record: PlanRecord) -> dict[str, str]:
     """Where a plan would run, which tells staging from production."""
-    return scopes.words(record.scope)
+    return identity.words(record.scope)
 
 
 def timestamp(seconds: float | None) -> str | None:

@@ -10,10 +10,10 @@ from cutonce.answers import Answer, Refusal
 from cutonce.approving.presenting import backends
 from cutonce.catalog.tools import Caller
 from cutonce.engine.context import Context, Superseded, World
-from cutonce.engine.gating import Gatekeeper
+from cutonce.engine.gate import Gatekeeper
 from cutonce.engine.offers import Call
-from cutonce.engine.planning import plan_undo
-from cutonce.engine.recording import record_call
+from cutonce.engine.planner import plan_undo
+from cutonce.engine.record import record_call
 from cutonce.errors import NotPossible
 from cutonce.ledger.records import PlanRecord
 from cutonce.policy.expressions import ExpressionError

@@ -4,13 +4,13 @@ from dataclasses import dataclass, field, replace
 
 from cutonce.answers import Refusal, Status
 from cutonce.authoring.differences import dotted
-from cutonce.catalog.deciding import Decision
 from cutonce.catalog.routes import ClosedRoute, IntentRoute, MergedRoute, ReplacedRoute, Route, ToolRoute
+from cutonce.catalog.rules import Decision
 from cutonce.catalog.tools import Caller, Tool
-from cutonce.engine import engine
+from cutonce.engine import dispatch
 from cutonce.engine.context import Context, World
-from cutonce.engine.planning import plan_intent, plan_tool
-from cutonce.engine.plans import Plan
+from cutonce.engine.plan import Plan
+from cutonce.engine.planner import plan_intent, plan_tool
 from cutonce.errors import NotPossible, UserError, did_you_mean
 from cutonce.policy.expressions import ExpressionError, NotYetKnown, Scope
 from cutonce.policy.fields import Gate, Risk
@@ -145,11 +145,11 @@ class _Tracer(Context):
                 at = ("merges", route.name, "routes", i)
                 self._note("merge", route.name, at, to=option.call, when=_when(option))
                 break
-        return engine.delegate(self, route, args)
+        return dispatch.delegate(self, route, args)
 
     def _rewrite(self, route: ReplacedRoute, args: Json) -> tuple[Route, Json]:
         self._note("replaced", route.tool.id, self._replacing(route, route.replacements[0][0]))
-        intent, args = engine.rewrite(self, route, args)
+        intent, args = dispatch.rewrite(self, route, args)
         self.events.pop()
         masked = self.mask.arguments(args, intent.redact)
         self._note("rewrite", route.tool.id, self._replacing(route, intent.name), to=intent.name, args=masked)

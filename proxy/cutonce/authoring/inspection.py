@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 from collections.abc import AsyncIterator
 
-from cutonce.backends import Launcher, Link
+from cutonce.backends.launcher import Launcher, Link
 from cutonce.policy.loading import PolicyFile
 
 PATIENCE = 60.0

@@ -7,7 +7,7 @@ from typing import Any
 from cutonce.answers import of_value
 from cutonce.authoring.differences import matches
 from cutonce.authoring.suites import Mock
-from cutonce.backends import Launcher, Link
+from cutonce.backends.launcher import Launcher, Link
 from cutonce.policy.loading import PolicyFile
 from cutonce_adapters.base import Backend, Json, NotSent, Peer, Relay, Unanswered
 from cutonce_adapters.wire import encode

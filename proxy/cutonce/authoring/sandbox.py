@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 from collections.abc import AsyncIterator
 
-from cutonce.backends import Launcher
+from cutonce.backends.launcher import Launcher
 from cutonce.ledger.ledger import Ledger
 from cutonce.policy.loading import PolicyFile
 from cutonce.policy.settings import Approvals

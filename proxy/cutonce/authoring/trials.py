@@ -14,7 +14,7 @@ from cutonce.authoring.suites import CaseStep, Suite, Write
 from cutonce.catalog.controls import DRY_RUN
 from cutonce.catalog.routes import ReplacedRoute
 from cutonce.catalog.tools import Caller, Tool
-from cutonce.engine import engine
+from cutonce.engine import dispatch
 from cutonce.engine.context import Context
 from cutonce.errors import NotPossible
 from cutonce.ledger.records import State
@@ -98,7 +98,7 @@ class _Trial:
         route = world.catalog.routes[name]
         args = route.controls.split(args)[0]
         if isinstance(route, ReplacedRoute):
-            route, args = engine.rewrite(Context(world, self._caller), route, args)
+            route, args = dispatch.rewrite(Context(world, self._caller), route, args)
         record = await world.ledger.plans.get(plan_id) if plan_id else None
         if record is None or record.gate <= Gate.PREVIEW:
             return await self._call(route.name, {**args, DRY_RUN: False})

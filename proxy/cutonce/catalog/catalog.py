@@ -7,7 +7,6 @@ from typing import Any
 
 from cutonce.catalog.arguments import Parameters
 from cutonce.catalog.controls import Controls, without
-from cutonce.catalog.deciding import READ_ONLY, Denials
 from cutonce.catalog.routes import (
     BUILTINS,
     BuiltinRoute,
@@ -18,6 +17,7 @@ from cutonce.catalog.routes import (
     Route,
     ToolRoute,
 )
+from cutonce.catalog.rules import READ_ONLY, Denials
 from cutonce.catalog.secrets import secret_inputs
 from cutonce.catalog.tools import Objection, Tool, digested
 from cutonce.policy.fields import NAME, Gate, Risk

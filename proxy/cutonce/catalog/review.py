@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
-from cutonce.backends import Link
+from cutonce.backends.launcher import Link
 from cutonce.catalog.arguments import Parameters
 from cutonce.catalog.catalog import Catalog
 from cutonce.catalog.controls import DRY_RUN

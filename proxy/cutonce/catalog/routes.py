@@ -5,7 +5,7 @@ from typing import Literal
 
 from cutonce.catalog.arguments import Parameters
 from cutonce.catalog.controls import DRY_RUN, Controls
-from cutonce.catalog.deciding import Denials
+from cutonce.catalog.rules import Denials
 from cutonce.catalog.tools import Tool
 from cutonce.policy.model import Intent, Merge, Replacement
 from cutonce_adapters.base import Json

@@ -10,7 +10,7 @@ from typing import Any
 from cutonce.answers import Refusal, Status
 from cutonce.catalog.arguments import Parameters
 from cutonce.catalog.controls import DRY_RUN
-from cutonce.catalog.deciding import Rulebook
+from cutonce.catalog.rules import Rulebook
 from cutonce.policy.expressions import UNKNOWN, NotYetKnown, Scope
 from cutonce.policy.fields import NAME, Gate, Risk
 from cutonce.policy.model import Policy, ToolSpec

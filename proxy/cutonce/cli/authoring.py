@@ -10,7 +10,7 @@ from cutonce.cli.conventions import asynchronous, json_option, load_policy, poli
 from cutonce.errors import NotPossible, UserError
 
 if TYPE_CHECKING:
-    from cutonce.backends import Link
+    from cutonce.backends.launcher import Link
     from cutonce.policy.loading import PolicyFile
     from cutonce.policy.pins import Pins
 
@@ -82,7 +82,7 @@ async def explain(
     from cutonce.authoring import explaining
     from cutonce.authoring.narrating import narrate
     from cutonce.authoring.sandbox import sandboxed
-    from cutonce.backends import Launcher
+    from cutonce.backends.launcher import Launcher
     from cutonce.catalog.tools import Caller
     from cutonce_adapters.wire import decode, deeper_than
 

@@ -31,7 +31,7 @@ async def console(path: Path | None, pack: str | None, listen: str, link: str | 
     import contextlib
     import signal
 
-    from cutonce.backends import Launcher
+    from cutonce.backends.launcher import Launcher
     from cutonce.console import alone, signing
     from cutonce.running import serving
     from cutonce.running.reloading import Reloader

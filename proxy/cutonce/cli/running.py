@@ -108,7 +108,7 @@ async def undo(plan_id: str, path: Path | None, pack: str | None, yes: bool, com
 
     from cutonce.answers import Status
     from cutonce.approving.undoing import Undoing
-    from cutonce.backends import Launcher
+    from cutonce.backends.launcher import Launcher
     from cutonce.cli import terminal
     from cutonce.running import serving
 

@@ -99,7 +99,7 @@ def classify(file: Path, as_json: bool) -> None:
     """Guess the risk of each tool in a saved tools/list result."""
     import json
 
-    from cutonce.guessing.guess import guess
+    from cutonce.catalog.guess.guess import guess
     from cutonce.onboarding.files import saved_tools
 
     rows = [{"name": tool["name"], **guess(tool)._asdict()} for tool in saved_tools(file)]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from aiohttp import web
 
 from cutonce.ledger.ledger import Ledger
-from cutonce.ledger.passes import Pass
+from cutonce.ledger.sign_ins import Pass
 from cutonce.web.access import Access, Refused, credential, fingerprint
 
 COOKIE = "cutonce_session"

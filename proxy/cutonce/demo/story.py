@@ -9,7 +9,7 @@ from typing import Any
 from rich.text import Text
 
 from cutonce.approving import approvals
-from cutonce.backends import Launcher
+from cutonce.backends.launcher import Launcher
 from cutonce.cli import terminal
 from cutonce.demo.agent import Agent
 from cutonce.demo.backend import Ads, application

@@ -8,12 +8,12 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from cutonce import scopes
 from cutonce.answers import Refusal, Result, Status
-from cutonce.backends import Link
-from cutonce.catalog import second_opinion
+from cutonce.backends import identity
+from cutonce.backends.launcher import Link
+from cutonce.catalog import opa as second_opinion
 from cutonce.catalog.catalog import Catalog
-from cutonce.catalog.deciding import Decision, undecidable
+from cutonce.catalog.rules import Decision, undecidable
 from cutonce.catalog.tools import Caller, Tool
 from cutonce.errors import did_you_mean
 from cutonce.ledger.ledger import Ledger
@@ -64,7 +64,7 @@ class World:
     def holds(self, scope: Mapping[str, str]) -> bool:
         """Whether a plan was made for the backends of this world."""
         own = {name: self.links[name].identity for name in scope if name in self.links}
-        return scopes.digests(own) == scopes.digests(scope)
+        return identity.digests(own) == identity.digests(scope)
 
 
 class Context:

@@ -8,7 +8,7 @@ from cutonce.answers import Answer, Status, say
 from cutonce.catalog.controls import DRY_RUN
 from cutonce.catalog.routes import Route
 from cutonce.catalog.tools import Tool
-from cutonce.engine.plans import Plan
+from cutonce.engine.plan import Plan
 from cutonce.ledger.records import PlanRecord, State
 from cutonce.masking import MASKED, Mask
 from cutonce.policy.fields import Gate

@@ -5,9 +5,9 @@ import logging
 import secrets
 
 from cutonce.catalog.tools import Caller
-from cutonce.engine.applying import finish
 from cutonce.engine.context import Context, World
 from cutonce.engine.rollback import report, roll_back
+from cutonce.engine.run import finish
 from cutonce.ledger.journal import LeaseLost
 from cutonce.ledger.records import LedgerError, PlanRecord
 

@@ -1,9 +1,9 @@
 """Takes a run's writes back, from its journal alone, and says truthfully what is left."""
 
 from cutonce.answers import Answer, Refusal, Result, Status, say
-from cutonce.engine import stepping
+from cutonce.engine import steps as stepping
 from cutonce.engine.context import Context
-from cutonce.engine.undos import thaw
+from cutonce.engine.undo import thaw
 from cutonce.ledger.journal import Journal
 from cutonce.ledger.records import PlanRecord, StepRecord, StepState
 from cutonce.policy.expressions import ExpressionError, Scope

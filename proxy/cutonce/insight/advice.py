@@ -4,9 +4,9 @@ import itertools
 from collections import defaultdict
 from dataclasses import dataclass
 
+from cutonce.catalog.guess.verbs import Effect, effect, words
+from cutonce.catalog.guess.wording import in_name, summary
 from cutonce.catalog.snapshots import Snapshot
-from cutonce.guessing.verbs import Effect, effect, words
-from cutonce.guessing.wording import in_name, summary
 from cutonce.insight.history import History
 from cutonce.insight.usage import Usage
 from cutonce_adapters.base import Json

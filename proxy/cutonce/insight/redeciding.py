@@ -5,10 +5,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from cutonce.answers import Refusal, Status
-from cutonce.catalog.deciding import Decision, Denials, undecidable
 from cutonce.catalog.routes import ClosedRoute, IntentRoute, MergedRoute, ReplacedRoute, Route, ToolRoute
+from cutonce.catalog.rules import Decision, Denials, undecidable
 from cutonce.catalog.tools import Caller, Tool
-from cutonce.engine import engine, stepping
+from cutonce.engine import dispatch
+from cutonce.engine import steps as stepping
 from cutonce.engine.context import Context, World
 from cutonce.masking import MASKED
 from cutonce.policy.expressions import UNKNOWN, Expression, ExpressionError, NotYetKnown, Scope
@@ -104,10 +105,10 @@ class _Redecider(Context):
             raise NotYetKnown
         if isinstance(route, ReplacedRoute):
             self._deny(verdict, route.tool.rulebook.denials, route.tool.scope(given, self.caller))
-            verdict.take(self.route(*engine.rewrite(self, route, given)))
+            verdict.take(self.route(*dispatch.rewrite(self, route, given)))
         elif isinstance(route, MergedRoute):
             self._deny(verdict, route.denials, self._scope(route, given) | {"tool": route.name})
-            tool, given = engine.delegate(self, route, given)
+            tool, given = dispatch.delegate(self, route, given)
             self.target = tool.id
             verdict.take(self._call(tool, given, partial=bool(self.lacks)))
         else:

@@ -8,7 +8,7 @@ from typing import Any, Protocol, TypeVar
 import sqlalchemy as sa
 
 from cutonce.errors import UserError
-from cutonce.ledger import formats
+from cutonce.ledger import migrate
 from cutonce.ledger.records import LedgerError
 
 T = TypeVar("T")
@@ -40,7 +40,7 @@ class Database:
         self._driver = _driver(parsed)
 
     async def open(self) -> None:
-        await self.transact(formats.bring_up_to_date)
+        await self.transact(migrate.bring_up_to_date)
 
     async def close(self) -> None:
         await self._driver.close()

@@ -7,9 +7,9 @@ from typing import Self
 from cutonce.ledger.audit import AuditLog
 from cutonce.ledger.database import Database
 from cutonce.ledger.journal import Journal, read_steps
-from cutonce.ledger.passes import Passes
 from cutonce.ledger.plans import Plans
 from cutonce.ledger.records import StepRecord
+from cutonce.ledger.sign_ins import Passes
 
 
 class Ledger:

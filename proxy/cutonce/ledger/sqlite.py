@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 
 import sqlalchemy as sa
 
-from cutonce.ledger.formats import VERSION_TABLE
+from cutonce.ledger.migrate import VERSION_TABLE
 from cutonce.ledger.records import LedgerError
 from cutonce_adapters.tasks import outlasting
 

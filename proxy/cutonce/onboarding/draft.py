@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from cutonce.catalog.catalog import Catalog
+from cutonce.catalog.guess.guess import guess
 from cutonce.catalog.tools import Tool
-from cutonce.guessing.guess import guess
 from cutonce.onboarding.listing import Listing
 from cutonce.onboarding.servers import Server
 from cutonce.onboarding.surveying import load_backends

@@ -5,7 +5,7 @@ import contextlib
 from collections.abc import Collection, Iterable
 from typing import TYPE_CHECKING
 
-from cutonce.backends import Launcher, Link
+from cutonce.backends.launcher import Launcher, Link
 from cutonce.policy.loading import PolicyFile
 from cutonce_adapters.mcp.client.backend import McpBackend
 from cutonce_adapters.tasks import Tasks

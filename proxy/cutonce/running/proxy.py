@@ -11,15 +11,15 @@ from typing import Any, Self
 from cutonce.answers import Answer, Status
 from cutonce.approving import eliciting
 from cutonce.approving.notifying import Notifier
-from cutonce.backends import IDENTITY, Launcher
+from cutonce.backends.launcher import IDENTITY, Launcher
 from cutonce.catalog.catalog import Catalog
 from cutonce.catalog.review import clashes, review
 from cutonce.catalog.routes import ReplacedRoute
 from cutonce.catalog.tools import Caller
-from cutonce.engine import engine
+from cutonce.engine import dispatch
 from cutonce.engine.context import Superseded, World
 from cutonce.engine.recovery import recover
-from cutonce.engine.repeats import Repeats
+from cutonce.engine.turn import Repeats
 from cutonce.ledger.ledger import Ledger
 from cutonce.ledger.records import LedgerError, State
 from cutonce.metrics import Metrics
@@ -130,7 +130,7 @@ class Proxy:
             generation = self._current
             generation.calls += 1
             try:
-                return await engine.call(self.world, name, arguments, caller, peer, repeats)
+                return await dispatch.call(self.world, name, arguments, caller, peer, repeats)
             except Superseded:
                 continue
             finally:

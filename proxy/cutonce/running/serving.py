@@ -6,7 +6,7 @@ import functools
 import signal
 from collections.abc import AsyncIterator
 
-from cutonce.backends import Launcher
+from cutonce.backends.launcher import Launcher
 from cutonce.catalog.tools import LOCAL
 from cutonce.errors import UserError
 from cutonce.ledger.ledger import Ledger

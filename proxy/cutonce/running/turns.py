@@ -8,7 +8,7 @@ from cutonce.answers import Answer, Status, say
 from cutonce.catalog.catalog import Catalog
 from cutonce.catalog.routes import BuiltinRoute, IntentRoute, MergedRoute, ToolRoute
 from cutonce.catalog.tools import Caller
-from cutonce.engine.repeats import Repeats
+from cutonce.engine.turn import Repeats
 from cutonce.policy.fields import Risk
 from cutonce.running.proxy import Proxy
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from cutonce.guessing.verbs import words
-from cutonce.guessing.wording import in_name
+from cutonce.catalog.guess.verbs import words
+from cutonce.catalog.guess.wording import in_name
 from cutonce.insight.drafting.code import Code, code, reference, selector
 from cutonce.insight.drafting.fitting import Fitter
 from cutonce.insight.mining.steps import Loop, Source, Step

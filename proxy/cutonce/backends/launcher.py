@@ -8,7 +8,8 @@ from collections.abc import Awaitable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from cutonce import __version__, scopes
+from cutonce import __version__
+from cutonce.backends import identity as scopes
 from cutonce.masking import Mask
 from cutonce.policy.environment import credentials_in
 from cutonce.policy.loading import PolicyFile

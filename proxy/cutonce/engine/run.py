@@ -5,13 +5,13 @@ import functools
 import logging
 
 from cutonce.answers import PLAN_ID, Answer, Refusal, Result, Status, say, shortened
-from cutonce.engine import stepping
+from cutonce.engine import steps
 from cutonce.engine.context import Context, ledger_failure
-from cutonce.engine.plans import Plan, Script
-from cutonce.engine.preparing import Prepared, Preparer
-from cutonce.engine.rehearsing import leaves, too_many_writes
+from cutonce.engine.dry_run import leaves, too_many_writes
+from cutonce.engine.plan import Plan, Script
+from cutonce.engine.prepare import Prepared, Preparer
 from cutonce.engine.rollback import report, roll_back
-from cutonce.engine.undos import is_sure_to_refuse
+from cutonce.engine.undo import is_sure_to_refuse
 from cutonce.ledger.journal import Journal, LeaseLost
 from cutonce.ledger.records import LedgerError, PlanRecord, State, StepState
 from cutonce.policy.expressions import ExpressionError, Scope
@@ -54,7 +54,7 @@ class Run:
         scopes = [dict(script.scope) for script in self._plan.scripts]
         try:
             for script, scope in zip(self._plan.scripts, scopes, strict=True):
-                await stepping.perform(script.steps, scope, functools.partial(self._call, script))
+                await steps.perform(script.steps, scope, functools.partial(self._call, script))
         except (Refusal, ExpressionError) as error:
             await roll_back(self._context, self._journal)
             answer = report(self._record, self._journal.steps, self._context.mask(str(error)))
@@ -88,7 +88,7 @@ class Run:
 
     async def _call(self, script: Script, step: Step, scope: Scope) -> Result:
         context, origin = self._context, (id(script), id(step))
-        tool, args = context.tool(str(step.call)), stepping.arguments(step, scope)
+        tool, args = context.tool(str(step.call)), steps.arguments(step, scope)
         # The turn is taken first, so that no write of ours comes between the fresh snapshot and this one.
         async with context.turn_to_write(tool):
             call = await self._preparer.prepare(tool.id, args)
@@ -97,7 +97,7 @@ class Run:
                 return await self._write(step, scope, call, needs_undo=origin not in self._without_undo)
         result = await context.read(tool, call.args, self._relay)
         self._refused = None if result.ok else result
-        return stepping.checked(step, result)
+        return steps.checked(step, result)
 
     def _check_no_stricter(self, call: Prepared, shown: Risk) -> None:
         risk, gate = call.decision.risk, call.decision.gate
@@ -128,7 +128,7 @@ class Run:
             result = await context.send(tool, call.args, self._relay)
             if not result.ok:
                 self._refused = result
-                raise stepping.failure(tool.id, result)
+                raise steps.failure(tool.id, result)
         except (Refusal, NotSent) as error:
             reason = str(error) if isinstance(error, Refusal) else f"`{tool.id}` was not sent: {error}"
             await journal.mark(entry, StepState.FAILED, error=context.mask(reason))

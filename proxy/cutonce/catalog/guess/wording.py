@@ -4,7 +4,7 @@ import itertools
 import re
 from typing import NamedTuple
 
-from cutonce.guessing.verbs import Effect, effect, infinitive, is_also_noun, words
+from cutonce.catalog.guess.verbs import Effect, effect, infinitive, is_also_noun, words
 
 _CONJUNCTIONS = ("and", "or", "then")
 _REPORTING = re.compile(r"(return|provide|display|give|report|answer|tell)s?")

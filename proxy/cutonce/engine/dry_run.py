@@ -4,11 +4,11 @@ from collections.abc import Hashable, Set
 
 from cutonce import json_paths
 from cutonce.answers import Refusal, Result, Status
-from cutonce.engine import stepping
+from cutonce.engine import steps
 from cutonce.engine.context import Context
-from cutonce.engine.plans import PlannedCall, Script
-from cutonce.engine.preparing import Prepared, Preparer
-from cutonce.engine.undos import is_sure_to_refuse
+from cutonce.engine.plan import PlannedCall, Script
+from cutonce.engine.prepare import Prepared, Preparer
+from cutonce.engine.undo import is_sure_to_refuse
 from cutonce.ledger.records import StepRecord
 from cutonce.policy.checks import NEEDS_UNDO, SPLIT_IT_OFF
 from cutonce.policy.expressions import UNKNOWN, Scope
@@ -69,7 +69,7 @@ class Rehearsal:
         late = late | {"item"} if repeats else late
         listed = len(self.calls)
         outcomes: list[Result | None] = []
-        for local in [scope] if repeats else stepping.turns(step, scope):
+        for local in [scope] if repeats else steps.turns(step, scope):
             uncertain = bool(step.when and step.when.names & late)
             if step.when and not uncertain and not step.when.holds(local):
                 outcomes.append(None)
@@ -78,10 +78,10 @@ class Rehearsal:
             if partial and not isinstance(step.with_.source, dict):
                 args = dict.fromkeys(self._context.tool(str(step.call)).parameters.properties, UNKNOWN)
             else:
-                args = stepping.arguments(step, local, late)
+                args = steps.arguments(step, local, late)
             call = await self.preparer.prepare(str(step.call), args, partial=partial)
             if self._undoing and not (call.writes or partial or uncertain) and self._first_look(call):
-                outcomes.append(stepping.checked(step, await self._context.read(call.tool, call.args)))
+                outcomes.append(steps.checked(step, await self._context.read(call.tool, call.args)))
                 continue
             self._list(step, local, late, call, partial, (script, id(step)), repeats)
         if len(self.calls) > listed:

@@ -6,9 +6,9 @@ A sign of danger counts wherever it is found. A sign of safety counts only if no
 import re
 from typing import NamedTuple
 
-from cutonce.guessing import loopholes, wording
-from cutonce.guessing.verbs import FACTS, OUTWARD, Effect, effect, is_also_noun, words
-from cutonce.guessing.wording import Verb
+from cutonce.catalog.guess import loopholes, wording
+from cutonce.catalog.guess.verbs import FACTS, OUTWARD, Effect, effect, is_also_noun, words
+from cutonce.catalog.guess.wording import Verb
 from cutonce.policy.fields import Risk
 from cutonce_adapters.base import Json
 from cutonce_adapters.openapi import method_of

@@ -6,15 +6,15 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from cutonce import scopes
 from cutonce.answers import Answer, Refusal, Status, say, shortened
+from cutonce.backends import identity
 from cutonce.catalog.controls import Consent
 from cutonce.digests import digest
-from cutonce.engine.applying import Run, stored_answer
 from cutonce.engine.context import Context, Superseded, ledger_failure
 from cutonce.engine.offers import Call, offer, rejection
-from cutonce.engine.plans import Plan
-from cutonce.engine.preparing import Preparer
+from cutonce.engine.plan import Plan
+from cutonce.engine.prepare import Preparer
+from cutonce.engine.run import Run, stored_answer
 from cutonce.ledger.journal import LeaseLost
 from cutonce.ledger.plans import TooManyPending
 from cutonce.ledger.records import OPEN, LedgerError, PlanRecord, State
@@ -35,7 +35,7 @@ class Gatekeeper:
         self._plans = self._ledger.plans
         self._scope = {name: context.world.links[name].identity for name in call.route.backends}
         tool = call.tool and call.tool.id
-        self._key = digest([scopes.digests(self._scope), context.caller.id, call.route.name, tool, call.args])
+        self._key = digest([identity.digests(self._scope), context.caller.id, call.route.name, tool, call.args])
 
     async def admit(self, consent: Consent) -> Answer:
         answer = None

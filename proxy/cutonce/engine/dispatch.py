@@ -18,15 +18,15 @@ from cutonce.catalog.routes import (
     ToolRoute,
 )
 from cutonce.catalog.tools import Caller, Tool
-from cutonce.engine import planning
+from cutonce.engine import planner
 from cutonce.engine.context import Context, Superseded, World, ledger_failure
-from cutonce.engine.gating import Gatekeeper
+from cutonce.engine.dry_run import too_many_writes
+from cutonce.engine.gate import Gatekeeper
 from cutonce.engine.offers import Call
-from cutonce.engine.plans import Plan
-from cutonce.engine.preparing import Preparer
-from cutonce.engine.recording import record_call
-from cutonce.engine.rehearsing import too_many_writes
-from cutonce.engine.repeats import Repeats
+from cutonce.engine.plan import Plan
+from cutonce.engine.prepare import Preparer
+from cutonce.engine.record import record_call
+from cutonce.engine.turn import Repeats
 from cutonce.errors import did_you_mean
 from cutonce.ledger.records import LedgerError
 from cutonce.policy.expressions import ExpressionError
@@ -125,9 +125,9 @@ async def _tool(context: Context, route: Route, tool: Tool, args: Json, consent:
         context.risk, context.gate = decision.risk, decision.gate
         if decision.gate is Gate.ALLOW and decision.risk is Risk.READ and not tool.needs_planning:
             result = await context.read(tool, args, Relay.ALL)
-            answer = planning.shape(tool, tool.scope(args, context.caller), result)
+            answer = planner.shape(tool, tool.scope(args, context.caller), result)
             return answer.within(context.policy.limits.result_bytes)
-    plan = functools.partial(planning.plan_tool, context, tool, args)
+    plan = functools.partial(planner.plan_tool, context, tool, args)
     return await admit(context, Call(route, args, plan, tool), consent)
 
 
@@ -181,16 +181,16 @@ def _rendered(arguments: Template, scope: Json) -> Json:
 
 async def _plan(context: Context, route: Route, args: Json) -> Plan:
     if isinstance(route, IntentRoute):
-        return await planning.plan_intent(context, route, args)
+        return await planner.plan_intent(context, route, args)
     assert isinstance(route, BuiltinRoute)
     if route.kind == "batch":
         if len(args["calls"]) > (limit := context.policy.limits.writes_per_plan):
             raise too_many_writes(limit)
-        return await planning.plan_batch(context, [_batched(context, each) for each in args["calls"]])
+        return await planner.plan_batch(context, [_batched(context, each) for each in args["calls"]])
     run = await context.world.ledger.plans.get(args["planId"][:100])
     if run is None or run.caller != context.caller.id or not context.world.holds(run.scope):
         raise Refusal(Status.INVALID, "You have no run with this `planId`. Pass the one that came with its result.")
-    return await planning.plan_undo(context, run)
+    return await planner.plan_undo(context, run)
 
 
 def _batched(context: Context, entry: Json) -> tuple[Tool, Json]:

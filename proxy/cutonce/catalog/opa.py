@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import Any
 
-from cutonce.catalog.deciding import Decision, undecidable
+from cutonce.catalog.rules import Decision, undecidable
 from cutonce.catalog.tools import Caller
 from cutonce.policy.expressions import UNKNOWN
 from cutonce.policy.fields import Gate

@@ -7,7 +7,7 @@ from cutonce.answers import Answer, Status
 from cutonce.catalog.controls import Consent
 from cutonce.digests import digest
 from cutonce.engine.context import Context
-from cutonce.engine.gating import Gatekeeper
+from cutonce.engine.gate import Gatekeeper
 from cutonce.engine.offers import Call
 from cutonce.policy.fields import Risk
 

@@ -5,8 +5,8 @@ from collections import deque
 from collections.abc import Iterator
 from typing import Any
 
-from cutonce.guessing import wording
-from cutonce.guessing.verbs import FACTS, Effect, effect, is_also_noun, words
+from cutonce.catalog.guess import wording
+from cutonce.catalog.guess.verbs import FACTS, Effect, effect, is_also_noun, words
 from cutonce_adapters.base import Json
 from cutonce_adapters.wire import member
 

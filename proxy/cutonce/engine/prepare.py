@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from cutonce.answers import Refusal, Result, Status
-from cutonce.catalog.deciding import Decision, undecidable
+from cutonce.catalog.rules import Decision, undecidable
 from cutonce.catalog.tools import Tool
-from cutonce.engine import stepping
+from cutonce.engine import steps as stepping
 from cutonce.engine.context import Context
-from cutonce.engine.undos import Undo
+from cutonce.engine.undo import Undo
 from cutonce.policy.expressions import Expression, ExpressionError, Scope
 from cutonce.policy.fields import Gate, Risk
 from cutonce.policy.steps import ApplyStep, Step

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from cutonce.guessing.guess import guess
+from cutonce.catalog.guess.guess import guess
 from cutonce.policy.expressions import ExpressionError, NotYetKnown, Scope
 from cutonce.policy.fields import Gate, Risk
 from cutonce.policy.model import Matcher, Policy, Rule

@@ -4,13 +4,13 @@ from collections.abc import Iterable
 from typing import Any
 
 from cutonce.answers import Answer, Refusal, Result, Status, of_value
-from cutonce.catalog.deciding import READ_ONLY
 from cutonce.catalog.routes import IntentRoute
+from cutonce.catalog.rules import READ_ONLY
 from cutonce.catalog.tools import Tool
 from cutonce.engine.context import Context
-from cutonce.engine.plans import Plan, PlannedCall, Script
-from cutonce.engine.rehearsing import Rehearsal
-from cutonce.engine.undos import thaw
+from cutonce.engine.dry_run import Rehearsal
+from cutonce.engine.plan import Plan, PlannedCall, Script
+from cutonce.engine.undo import thaw
 from cutonce.ledger.records import PlanRecord, State, StepState
 from cutonce.policy.expressions import Scope
 from cutonce.policy.fields import Gate, Risk

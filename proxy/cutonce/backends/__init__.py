@@ -1,0 +1,1 @@
+"""Starts the backends of a policy, and tells one backend from another."""
