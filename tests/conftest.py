@@ -9,8 +9,8 @@ from hypothesis import settings
 from cutonce.backends.launcher import Launcher
 from cutonce.ledger.ledger import Ledger
 from cutonce.policy.loading import load
-from cutonce.running.proxy import Proxy
-from cutonce.web.app import hosting, listening
+from cutonce.proxy.proxy import Proxy
+from cutonce.server.app import hosting, listening
 from tests.support import programs
 from tests.support.fake import Ads, Store
 from tests.support.harness import Clock, Guarded, join

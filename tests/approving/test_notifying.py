@@ -9,9 +9,9 @@ import re
 import pytest
 from aiohttp import web
 
-from cutonce.approving import notifying
+from cutonce.approvals import notifier
 from cutonce.catalog.tools import Caller
-from cutonce.web.app import hosting
+from cutonce.server.app import hosting
 from tests.support.harness import STORE
 from tests.support.processes import eventually
 
@@ -42,7 +42,7 @@ async def hook(stack, monkeypatch):
     receiver, app = Receiver(), web.Application()
     app.router.add_post("/secret-path", receiver.handle)
     monkeypatch.setenv("HOOK", await stack.enter_async_context(hosting(app, "127.0.0.1:0")) + "/secret-path")
-    monkeypatch.setattr(notifying, "DELAYS", (0.01, 0.01))
+    monkeypatch.setattr(notifier, "DELAYS", (0.01, 0.01))
     return receiver
 
 

@@ -7,8 +7,8 @@ import pytest
 from cutonce.backends.launcher import Launcher
 from cutonce.ledger.ledger import Ledger
 from cutonce.policy.loading import load
-from cutonce.running.proxy import Proxy
-from cutonce.running.reloading import Reloader
+from cutonce.proxy.proxy import Proxy
+from cutonce.proxy.reload import Reloader
 from tests.support.harness import ADS, STORE, Guarded
 from tests.support.programs import free_port
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from cutonce.approving.undoing import Undoing
+from cutonce.approvals.undo import Undoing
 from cutonce.errors import NotPossible
 from tests.support.fake import Ads
 from tests.support.harness import ADS

@@ -2,8 +2,8 @@
 
 import aiohttp
 
-from cutonce.console.desk import PAGE
 from cutonce.ledger.records import LedgerError
+from cutonce.server.console.service import PAGE
 from tests.support.approving import (
     AGENT_KEY,
     ALIGN,

@@ -5,11 +5,11 @@ import time
 
 import pytest
 
-from cutonce.console import api, pages
-from cutonce.console.signing import COOKIE, LINK_LIFE, SESSION_LIFE, new_link
 from cutonce.ledger.tables import passes
-from cutonce.running.reloading import Reloader
-from cutonce.web.access import fingerprint
+from cutonce.proxy.reload import Reloader
+from cutonce.server.auth import fingerprint
+from cutonce.server.console import api, pages
+from cutonce.server.console.sign_in import COOKIE, LINK_LIFE, SESSION_LIFE, new_link
 from tests.support.approving import AGENT_KEY, AUTH, BOTS_OWN_KEY, KEY, Visitor, ask, state
 from tests.support.harness import ADS
 from tests.support.issuer import JWT

@@ -7,7 +7,7 @@ import pytest
 from aiohttp import web
 
 from cutonce.catalog.tools import Caller
-from cutonce.web.app import hosting
+from cutonce.server.app import hosting
 from tests.support.harness import ADS, EXAMPLES, STORE
 from tests.support.processes import listening, run
 from tests.support.programs import free_port, need

@@ -7,7 +7,7 @@ import sys
 import pytest
 from aiohttp import web
 
-from cutonce.web.app import hosting
+from cutonce.server.app import hosting
 from tests.support.harness import ADS
 from tests.support.processes import run
 from tests.support.programs import ROOT

@@ -7,7 +7,7 @@ import pytest
 
 from cutonce.catalog.tools import Caller
 from cutonce.demo import backend as demo
-from cutonce.web.app import hosting
+from cutonce.server.app import hosting
 from tests.insight.desk import LEAVES, POLICY, Desk
 from tests.support.programs import need
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from aiohttp import web
 
-from cutonce.web.app import hosting
+from cutonce.server.app import hosting
 from cutonce_adapters import http
 from cutonce_adapters.base import Unanswered
 from tests.support.fake import Fake

@@ -98,7 +98,7 @@ async def test_a_cancellation_reaches_the_right_backend_under_its_own_id(guard, 
 async def test_the_stdio_front_survives_whatever_it_is_sent(write_policy):
     """Its pipes are non-blocking here, as a launcher that shares them can leave them, and the proxy prints."""
     meddling = """if True:
-        import os, cutonce.cli, cutonce.running.proxy as module
+        import os, cutonce.cli, cutonce.proxy.proxy as module
         os.set_blocking(0, False); os.set_blocking(1, False)
         call_tool = module.Proxy.call_tool
         module.Proxy.call_tool = lambda *args: print("stray", flush=True) or call_tool(*args)

@@ -7,7 +7,7 @@ import json
 import pytest
 
 from cutonce.catalog.tools import LOCAL
-from cutonce.running.reloading import Reloader
+from cutonce.proxy.reload import Reloader
 from cutonce_adapters.mcp.server.session import Session
 from tests.support.processes import eventually
 from tests.support.speakers import LEGACY, META, MODERN, Refused, Server, Stage, in_every_pairing, text

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from cutonce.web.app import hosting
+from cutonce.server.app import hosting
 from tests.support.service import Recorder, described
 
 

@@ -8,7 +8,7 @@ import aiohttp
 import pytest
 from mcp import Client
 
-from cutonce.running.reloading import Reloader
+from cutonce.proxy.reload import Reloader
 from tests.support.fake import Store
 from tests.support.harness import ADS, STORE, join
 from tests.support.processes import eventually, serving

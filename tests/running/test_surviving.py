@@ -14,7 +14,7 @@ from cutonce.backends.launcher import Launcher
 from cutonce.ledger import database
 from cutonce.ledger.ledger import Ledger
 from cutonce.ledger.records import State
-from cutonce.running.proxy import Proxy
+from cutonce.proxy.proxy import Proxy
 from tests.support.fake import Ads
 from tests.support.harness import ADS
 from tests.support.processes import cutonce, eventually, serving

@@ -4,7 +4,7 @@ import json
 import textwrap
 import time
 
-from cutonce.approving import approvals
+from cutonce.approvals import actions
 from cutonce.catalog.tools import LOCAL
 from tests.support.programs import ROOT
 
@@ -66,10 +66,10 @@ class Guarded:
         return await self.call(tool, **args, **consent)
 
     async def approve(self, token):
-        await approvals.approve(self.ledger, await self.ledger.plans.find(token), "approver")
+        await actions.approve(self.ledger, await self.ledger.plans.find(token), "approver")
 
     async def reject(self, token, reason=None):
-        await approvals.reject(self.ledger, await self.ledger.plans.find(token), "approver", reason)
+        await actions.reject(self.ledger, await self.ledger.plans.find(token), "approver", reason)
 
     async def log(self):
         await self.ledger.audit.flush()

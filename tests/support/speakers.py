@@ -14,7 +14,7 @@ import aiohttp
 import pytest
 from aiohttp import web
 
-from cutonce.web.app import hosting
+from cutonce.server.app import hosting
 from tests.support.processes import eventually
 
 MODERN, LEGACY = "2026-07-28", "2025-11-25"

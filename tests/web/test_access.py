@@ -7,11 +7,11 @@ import aiohttp
 import pytest
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from cutonce.approving import approvals
+from cutonce.approvals import actions
 from cutonce.policy.loading import load
 from cutonce.policy.source import PolicyError
-from cutonce.running.reloading import Reloader
-from cutonce.web.access import Access, Refused
+from cutonce.proxy.reload import Reloader
+from cutonce.server.auth import Access, Refused
 from cutonce_adapters.jwks import BadToken, Issuer, KeysUnavailable
 from tests.support.harness import STORE, Clock
 from tests.support.issuer import JWT
@@ -50,8 +50,8 @@ async def test_a_key_gives_the_caller_and_goes_no_further(store, guard):
 async def test_a_token_serves_only_its_caller_who_cannot_approve_it(store, guard):
     proxy = await guard(STORE, KEYS, http=True)
     token = (await call(proxy, BOT, "delete", key="a"))["confirmToken"]
-    with pytest.raises(approvals.OwnPlan):
-        await approvals.approve(proxy.ledger, await proxy.ledger.plans.get(token), "bot")
+    with pytest.raises(actions.OwnPlan):
+        await actions.approve(proxy.ledger, await proxy.ledger.plans.get(token), "bot")
     await proxy.approve(token)
     assert ((await call(proxy, OTHER, "delete", key="a", confirmToken=token))["status"], store.calls) == ("invalid", [])
     assert await call(proxy, "next-key-0123456789", "delete", key="a", confirmToken=token) == {"deleted": "a"}

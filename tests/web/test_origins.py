@@ -3,7 +3,7 @@
 import pytest
 
 from cutonce.policy.settings import Server
-from cutonce.web.origins import refusal
+from cutonce.server.origins import refusal
 from tests.support.puppets import Puppet, call, http_client, policy
 
 PUBLIC = {

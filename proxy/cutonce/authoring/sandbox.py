@@ -8,7 +8,7 @@ from cutonce.backends.launcher import Launcher
 from cutonce.ledger.ledger import Ledger
 from cutonce.policy.loading import PolicyFile
 from cutonce.policy.settings import Approvals
-from cutonce.running.proxy import Proxy
+from cutonce.proxy.proxy import Proxy
 
 
 @contextlib.asynccontextmanager

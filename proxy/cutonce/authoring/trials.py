@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from cutonce.answers import Answer, Refusal, Result, Status, say
-from cutonce.approving import approvals
-from cutonce.approving.undoing import Undoing
+from cutonce.approvals import actions
+from cutonce.approvals.undo import Undoing
 from cutonce.authoring.differences import differences, dotted, matches, shown
 from cutonce.authoring.mocks import MockLauncher, Mocks
 from cutonce.authoring.sandbox import sandboxed
@@ -22,7 +22,7 @@ from cutonce.policy.checks import Findings
 from cutonce.policy.expressions import ExpressionError
 from cutonce.policy.fields import Gate, Risk
 from cutonce.policy.source import Problem
-from cutonce.running.proxy import Proxy
+from cutonce.proxy.proxy import Proxy
 from cutonce_adapters.base import Json
 
 _APPROVER = "the test's approver"
@@ -103,7 +103,7 @@ class _Trial:
         if record is None or record.gate <= Gate.PREVIEW:
             return await self._call(route.name, {**args, DRY_RUN: False})
         if record.gate is Gate.APPROVE and record.state is State.PENDING:
-            await approvals.approve(world.ledger, record, _APPROVER)
+            await actions.approve(world.ledger, record, _APPROVER)
         return await self._call(route.name, {**args, route.controls.token_name: record.id})
 
     async def _undo(self) -> Answer:

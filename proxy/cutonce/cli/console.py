@@ -32,16 +32,16 @@ async def console(path: Path | None, pack: str | None, listen: str, link: str | 
     import signal
 
     from cutonce.backends.launcher import Launcher
-    from cutonce.console import alone, signing
-    from cutonce.running import serving
-    from cutonce.running.reloading import Reloader
+    from cutonce.proxy.reload import Reloader
+    from cutonce.server import serve
+    from cutonce.server.console import sign_in, standalone
     from cutonce_adapters.tasks import Tasks
 
     if link is not None:
         if not link.startswith(("http://", "https://")):
             raise UserError(f"`{link}` is not a URL. Give the proxy's, like `--link http://127.0.0.1:8787`.")
         async with open_ledger(path) as ledger:
-            click.echo(await signing.new_link(ledger, person(), link))
+            click.echo(await sign_in.new_link(ledger, person(), link))
         return
 
     conventions.start_logging()
@@ -51,16 +51,16 @@ async def console(path: Path | None, pack: str | None, listen: str, link: str | 
     async with contextlib.AsyncExitStack() as stack:
         proxy = None
         if file := running.wrapping(command, pack) if command else _policy_if_any(path):
-            proxy = await stack.enter_async_context(serving.running(file, Launcher(inherit_environment=bool(command))))
+            proxy = await stack.enter_async_context(serve.running(file, Launcher(inherit_environment=bool(command))))
         if proxy and not command:
             stack.push_async_callback((reloads := Tasks()).cancel)
             reloads.spawn(Reloader(proxy).watch())
         ledger = proxy.ledger if proxy else await stack.enter_async_context(open_ledger(path))
-        url = await stack.enter_async_context(alone.hosted(ledger, proxy, listen))
+        url = await stack.enter_async_context(standalone.hosted(ledger, proxy, listen))
         click.echo(
             f"The console shows the plans in {ledger.database.name}. Sign in as {person()} with this link, which "
-            f"works once, within {signing.LINK_LIFE / 60:.0f} minutes:\n\n"
-            f"  {await signing.new_link(ledger, person(), url)}\n\n"
+            f"works once, within {sign_in.LINK_LIFE / 60:.0f} minutes:\n\n"
+            f"  {await sign_in.new_link(ledger, person(), url)}\n\n"
             f"For another link, run the same command with `--link {url}`. Ctrl-C stops the console."
         )
         await stop.wait()

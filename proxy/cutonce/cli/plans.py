@@ -26,22 +26,22 @@ def confirm(question: str) -> None:
 @asynchronous
 async def pending(path: Path | None, as_json: bool) -> None:
     """List plans to approve and runs that need attention."""
-    from cutonce.approving import presenting
+    from cutonce.approvals import display
     from cutonce.cli import terminal
     from cutonce_adapters.wire import to_text
 
     async with open_ledger(path) as ledger:
         records, now = await ledger.plans.waiting(), ledger.clock()
     if as_json:
-        terminal.print_json([presenting.as_json(record, now) for record in records])
+        terminal.print_json([display.as_json(record, now) for record in records])
     elif not records:
         click.echo(f"Nothing is waiting in {ledger.database.name}.")
     else:
         rows = [
             (
                 r.id,
-                presenting.status(r, now),
-                presenting.span(now - r.created_at),
+                display.status(r, now),
+                display.span(now - r.created_at),
                 r.caller,
                 r.tool,
                 _short(to_text(r.args)),
@@ -58,14 +58,14 @@ async def pending(path: Path | None, as_json: bool) -> None:
 @asynchronous
 async def show(plan_id: str, path: Path | None, as_json: bool) -> None:
     """Show a plan's real calls, impact and steps."""
-    from cutonce.approving import presenting
+    from cutonce.approvals import display
     from cutonce.cli import terminal
 
     async with open_ledger(path) as ledger:
         record = await ledger.plans.find(plan_id)
         steps, undo = await ledger.steps(record.id), await ledger.plans.undoing(record.id)
     if as_json:
-        terminal.print_json(presenting.as_json(record, ledger.clock(), steps, undo))
+        terminal.print_json(display.as_json(record, ledger.clock(), steps, undo))
     else:
         terminal.print_plan(record, ledger.clock(), steps, undo)
 
@@ -77,16 +77,16 @@ async def show(plan_id: str, path: Path | None, as_json: bool) -> None:
 @asynchronous
 async def approve(plan_id: str, path: Path | None, yes: bool) -> None:
     """Show a plan, ask, and approve it. The agent then applies it."""
-    from cutonce.approving import approvals
+    from cutonce.approvals import actions
     from cutonce.cli import terminal
 
     async with open_ledger(path) as ledger:
         record = await ledger.plans.find(plan_id)
-        approvals.check_approvable(ledger, record)
+        actions.check_approvable(ledger, record)
         terminal.print_plan(record, ledger.clock())
         if not yes:
             confirm("Approve this plan?")
-        await approvals.approve(ledger, record, person())
+        await actions.approve(ledger, record, person())
     click.echo("\nApproved. It runs when the agent repeats the call with its token.")
 
 
@@ -97,10 +97,10 @@ async def approve(plan_id: str, path: Path | None, yes: bool) -> None:
 @asynchronous
 async def reject(plan_id: str, path: Path | None, reason: str | None) -> None:
     """Reject a plan that has not run."""
-    from cutonce.approving import approvals
+    from cutonce.approvals import actions
 
     async with open_ledger(path) as ledger:
-        await approvals.reject(ledger, await ledger.plans.find(plan_id), person(), reason)
+        await actions.reject(ledger, await ledger.plans.find(plan_id), person(), reason)
     click.echo("Rejected.")
 
 
@@ -111,10 +111,10 @@ async def reject(plan_id: str, path: Path | None, reason: str | None) -> None:
 @asynchronous
 async def resolve(plan_id: str, path: Path | None, note: str | None) -> None:
     """Close a run that needs attention, once you have put things right."""
-    from cutonce.approving import approvals
+    from cutonce.approvals import actions
 
     async with open_ledger(path) as ledger:
-        await approvals.resolve(ledger, await ledger.plans.find(plan_id), person(), note)
+        await actions.resolve(ledger, await ledger.plans.find(plan_id), person(), note)
     click.echo("Resolved.")
 
 
@@ -131,7 +131,7 @@ async def log(path: Path | None, as_json: bool, limit: int, **filters: str | Non
     from pydantic.alias_generators import to_camel
 
     from cutonce.answers import Status
-    from cutonce.approving.presenting import timestamp
+    from cutonce.approvals.display import timestamp
     from cutonce.cli import terminal
     from cutonce.ledger.audit import CANCELLED
     from cutonce_adapters.wire import to_text

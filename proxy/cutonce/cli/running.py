@@ -63,7 +63,7 @@ async def wrap(command: tuple[str, ...], pack: str | None, read_only: bool, verb
     """Guard one stdio server, with no policy file."""
     import shutil
 
-    from cutonce.running import serving
+    from cutonce.server import serve as serving
 
     start_logging(verbose)
     file = wrapping(command, pack)
@@ -84,7 +84,7 @@ async def serve(
     path: Path | None, listen: str | None, stdio: bool, no_auth: bool, read_only: bool, verbose: bool
 ) -> None:
     """Serve a policy's tools to agents."""
-    from cutonce.running import serving
+    from cutonce.server import serve as serving
 
     start_logging(verbose)
     file = load_policy(path)
@@ -107,10 +107,10 @@ async def undo(plan_id: str, path: Path | None, pack: str | None, yes: bool, com
     import asyncio
 
     from cutonce.answers import Status
-    from cutonce.approving.undoing import Undoing
+    from cutonce.approvals.undo import Undoing
     from cutonce.backends.launcher import Launcher
     from cutonce.cli import terminal
-    from cutonce.running import serving
+    from cutonce.server import serve as serving
 
     if not (command or path or DEFAULT_POLICY.exists()):
         raise UserError(

@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from cutonce.approving import presenting
+from cutonce.approvals import display
 from cutonce.ledger.records import OPEN, PlanRecord, StepRecord
 from cutonce.text import visible
 
@@ -44,7 +44,7 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[Any]], *, right
 def print_value(value: Any, label: str = "", depth: int = 0) -> None:
     """Long lines are wrapped here and not by the terminal, so that none can start in the first column."""
     terminal = console()
-    for line in presenting.outline(value, label, depth):
+    for line in display.outline(value, label, depth):
         margin = "  " * min(line.depth, 12) + ("" if line.kind == "value" else "│ ")
         text = f"{line.label} {line.text}".strip() if line.kind == "value" else line.text.expandtabs(4)
         parts = Text(text).wrap(terminal, max(terminal.width - len(margin) - 2, 20), overflow="fold")
@@ -57,7 +57,7 @@ def print_calls(calls: list[dict[str, Any]], impact: Any) -> None:
     out = console()
     out.print(f"\n{len(calls)} call{'s' * (len(calls) != 1)}", style="bold")
     for i, call in enumerate(calls, 1):
-        note = presenting.reversibility(call) + ("; once for each item known after apply" if "forEach" in call else "")
+        note = display.reversibility(call) + ("; once for each item known after apply" if "forEach" in call else "")
         warning = "red" if call["risk"] == "destructive" else "dim"
         out.print(Text.assemble(f"  {i}. ", (visible(call["tool"]), "bold"), (f"  ({note})", warning)))
         print_value(call["args"] or "no arguments", depth=3)
@@ -70,25 +70,25 @@ def print_plan(
     record: PlanRecord, now: float, steps: Sequence[StepRecord] = (), undo: PlanRecord | None = None
 ) -> None:
     out = console()
-    out.print(Text.assemble((f"Plan {record.id}", "bold"), f"  {presenting.status(record, now)}"))
+    out.print(Text.assemble((f"Plan {record.id}", "bold"), f"  {display.status(record, now)}"))
     facts = {
         "tool": record.tool,
         "caller": record.caller,
-        "backends": ", ".join(f"{name} ({where})" for name, where in presenting.backends(record).items()),
+        "backends": ", ".join(f"{name} ({where})" for name, where in display.backends(record).items()),
         "risk": f"{record.risk}, gate {record.gate}",
-        "made": f"{presenting.span(now - record.created_at)} ago",
-        "expires": record.state_at(now) in OPEN and f"in {presenting.span(record.expires_at - now)}",
+        "made": f"{display.span(now - record.created_at)} ago",
+        "expires": record.state_at(now) in OPEN and f"in {display.span(record.expires_at - now)}",
         "decided by": record.decided_by,
         "resolved by": record.resolved_by,
         "undoes": record.undoes,
-        "undone by": undo and f"{undo.id} ({presenting.status(undo, now)})",
+        "undone by": undo and f"{undo.id} ({display.status(undo, now)})",
     }
     for name, fact in facts.items():
         if fact:
             out.print(f"  {name:<12}{visible(str(fact))}", soft_wrap=True)
     if record.reason:
         print_value(record.reason, "reason:", 1)
-    if not presenting.shows_real_calls(record):
+    if not display.shows_real_calls(record):
         out.print("\nShown to the agent", style="bold")
         print_value(record.shown, depth=1)
     print_calls(record.calls, record.impact)

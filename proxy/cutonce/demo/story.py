@@ -8,15 +8,15 @@ from typing import Any
 
 from rich.text import Text
 
-from cutonce.approving import approvals
+from cutonce.approvals import actions
 from cutonce.backends.launcher import Launcher
 from cutonce.cli import terminal
 from cutonce.demo.agent import Agent
 from cutonce.demo.backend import Ads, application
 from cutonce.ledger.ledger import Ledger
 from cutonce.policy.loading import load
-from cutonce.running.proxy import Proxy
-from cutonce.web.app import hosting, listening
+from cutonce.proxy.proxy import Proxy
+from cutonce.server.app import hosting, listening
 from cutonce_adapters.wire import to_text
 
 POLICY = Path(__file__).with_name("ads.yaml")
@@ -64,7 +64,7 @@ async def tell() -> None:
         token = (await _call(agent, "disable_mediation_group", groupId="g1"))["confirmToken"]
         _backend("enabled groups", list(ads.groups))
         _say("person", f"cutonce approve {token}   (scripted here)", "magenta")
-        await approvals.approve(ledger, await ledger.plans.find(token), "demo")
+        await actions.approve(ledger, await ledger.plans.find(token), "demo")
         await _call(agent, "disable_mediation_group", groupId="g1", confirmToken=token)
         _backend("enabled groups", list(ads.groups))
 

@@ -4,12 +4,12 @@ from typing import Any
 
 from aiohttp import web
 
-from cutonce.approving.undoing import out_of_reach
-from cutonce.console import api
-from cutonce.console.desk import PAGE, Desk, Pulse
-from cutonce.console.rendering import render
-from cutonce.console.routing import Routes, read_form, redirect
+from cutonce.approvals.undo import out_of_reach
 from cutonce.ledger.records import State, StepState
+from cutonce.server.console import api
+from cutonce.server.console.render import render
+from cutonce.server.console.routes import Routes, read_form, redirect
+from cutonce.server.console.service import PAGE, Desk, Pulse
 
 routes = Routes()
 routes.get("/plans/{id}/json")(api.plan)

@@ -9,19 +9,19 @@ from pathlib import Path
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from cutonce.approving.approvals import OwnPlan
-from cutonce.console import api, pages
-from cutonce.console.desk import Desk
-from cutonce.console.rendering import render
-from cutonce.console.routing import View, read_form, redirect
-from cutonce.console.signing import COOKIE, Approver, Sessions
+from cutonce.approvals.actions import OwnPlan
 from cutonce.errors import NotPossible
 from cutonce.ledger.ledger import Ledger
 from cutonce.ledger.records import LedgerError
 from cutonce.policy.model import Policy
-from cutonce.running.proxy import Proxy
-from cutonce.web.access import Access, Refused, credential
-from cutonce.web.origins import is_loopback
+from cutonce.proxy.proxy import Proxy
+from cutonce.server.auth import Access, Refused, credential
+from cutonce.server.console import api, pages
+from cutonce.server.console.render import render
+from cutonce.server.console.routes import View, read_form, redirect
+from cutonce.server.console.service import Desk
+from cutonce.server.console.sign_in import COOKIE, Approver, Sessions
+from cutonce.server.origins import is_loopback
 
 log = logging.getLogger(__name__)
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from cutonce.answers import Answer, Refusal
-from cutonce.approving.presenting import backends
+from cutonce.approvals.display import backends
 from cutonce.catalog.tools import Caller
 from cutonce.engine.context import Context, Superseded, World
 from cutonce.engine.gate import Gatekeeper

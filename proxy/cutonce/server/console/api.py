@@ -5,12 +5,12 @@ Answers are ASCII, so unseen characters show as escapes wherever a person reads 
 
 from aiohttp import web
 
-from cutonce.approving import presenting
-from cutonce.console.desk import Desk
-from cutonce.console.routing import Routes, read_body
+from cutonce.approvals import display
 from cutonce.errors import did_you_mean
 from cutonce.ledger.records import PlanRecord, State
-from cutonce.web.access import Refused
+from cutonce.server.auth import Refused
+from cutonce.server.console.routes import Routes, read_body
+from cutonce.server.console.service import Desk
 from cutonce_adapters.base import Json
 from cutonce_adapters.wire import decode
 
@@ -74,12 +74,12 @@ async def undo(request: web.Request, desk: Desk) -> web.Response:
 
 
 def _listed(desk: Desk, records: list[PlanRecord]) -> web.Response:
-    return web.json_response([presenting.as_json(record, desk.ledger.clock()) for record in records])
+    return web.json_response([display.as_json(record, desk.ledger.clock()) for record in records])
 
 
 async def _whole(desk: Desk, record: PlanRecord) -> Json:
     steps, undo = await desk.ledger.steps(record.id), await desk.ledger.plans.undoing(record.id)
-    return presenting.as_json(record, desk.ledger.clock(), steps, undo)
+    return display.as_json(record, desk.ledger.clock(), steps, undo)
 
 
 async def _fields(request: web.Request, *known: str) -> Json:

@@ -3,16 +3,16 @@
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from cutonce.approving import approvals
-from cutonce.approving.undoing import Preview, Undoing, out_of_reach
-from cutonce.console.signing import Approver
+from cutonce.approvals import actions
+from cutonce.approvals.undo import Preview, Undoing, out_of_reach
 from cutonce.digests import digest
 from cutonce.errors import NotPossible
 from cutonce.ledger.ledger import Ledger
 from cutonce.ledger.plans import Scopes
 from cutonce.ledger.records import PlanRecord
-from cutonce.running.proxy import Proxy
-from cutonce.web.access import Refused
+from cutonce.proxy.proxy import Proxy
+from cutonce.server.auth import Refused
+from cutonce.server.console.sign_in import Approver
 
 LONGEST_WORDS = 2000
 """Of a reason or a note, in characters."""
@@ -58,13 +58,13 @@ class Desk:
         return Pulse(sum(each.waits for each in seen), digest(watched))
 
     async def approve(self, record: PlanRecord) -> None:
-        await approvals.approve(self.ledger, record, self.approver.name)
+        await actions.approve(self.ledger, record, self.approver.name)
 
     async def reject(self, record: PlanRecord, reason: Any) -> None:
-        await approvals.reject(self.ledger, record, self.approver.name, _words("reason", reason))
+        await actions.reject(self.ledger, record, self.approver.name, _words("reason", reason))
 
     async def resolve(self, record: PlanRecord, note: Any) -> None:
-        await approvals.resolve(self.ledger, record, self.approver.name, _words("note", note))
+        await actions.resolve(self.ledger, record, self.approver.name, _words("note", note))
 
     async def preview_undo(self, run: PlanRecord) -> Preview:
         return await (await self._undoing(run)).preview()

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from cutonce.errors import UserError
 from cutonce.policy.loading import PolicyFile, load
-from cutonce.running.proxy import Proxy
+from cutonce.proxy.proxy import Proxy
 
 log = logging.getLogger(__name__)
 

@@ -10,7 +10,7 @@ from cutonce.catalog.routes import BuiltinRoute, IntentRoute, MergedRoute, ToolR
 from cutonce.catalog.tools import Caller
 from cutonce.engine.turn import Repeats
 from cutonce.policy.fields import Risk
-from cutonce.running.proxy import Proxy
+from cutonce.proxy.proxy import Proxy
 
 log = logging.getLogger(__name__)
 

@@ -1,6 +1,6 @@
 """What a person can do with a plan. The commands, the console and the API all come through here."""
 
-from cutonce.approving.presenting import status
+from cutonce.approvals.display import status
 from cutonce.errors import NotPossible
 from cutonce.ledger.ledger import Ledger
 from cutonce.ledger.records import OPEN, PlanRecord, State

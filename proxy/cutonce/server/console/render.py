@@ -9,11 +9,11 @@ import jinja2
 from aiohttp import web
 from markupsafe import Markup
 
-from cutonce.approving import presenting
-from cutonce.approving.presenting import Line
-from cutonce.console.desk import LONGEST_WORDS
-from cutonce.console.routing import root
+from cutonce.approvals import display
+from cutonce.approvals.display import Line
 from cutonce.policy.fields import Risk
+from cutonce.server.console.routes import root
+from cutonce.server.console.service import LONGEST_WORDS
 from cutonce.text import visible
 from cutonce_adapters.base import Json
 from cutonce_adapters.wire import to_text
@@ -31,7 +31,7 @@ class Outliner:
         self._room = _MOST_CHARACTERS
 
     def __call__(self, value: Any) -> Iterator[Line]:
-        for line in () if self.cut else presenting.outline(value):
+        for line in () if self.cut else display.outline(value):
             self._room -= max(len(line.label) + len(line.text), _MOST_CHARACTERS // _MOST_LINES)
             if self._room < 0:
                 self.cut = True
@@ -62,7 +62,7 @@ def _prose(text: str) -> Markup:
 
 
 def _glimpse(value: Any) -> str:
-    text = presenting.scalar(value[:60]) if isinstance(value, str) else to_text(value)
+    text = display.scalar(value[:60]) if isinstance(value, str) else to_text(value)
     return text if len(text) < 48 else text[:47] + "…"
 
 
@@ -91,7 +91,7 @@ def _way_back(calls: list[Json]) -> str:
 
 
 _templates = jinja2.Environment(
-    loader=jinja2.PackageLoader("cutonce.console"),
+    loader=jinja2.PackageLoader("cutonce.server.console"),
     autoescape=True,
     undefined=jinja2.StrictUndefined,
     finalize=lambda value: visible(value) if type(value) is str else value,
@@ -100,5 +100,5 @@ _templates = jinja2.Environment(
     auto_reload=False,
 )
 _templates.globals.update(presenting=presenting, longest_words=LONGEST_WORDS)
-_templates.filters.update(marked=_marked, prose=_prose, glimpse=_glimpse, way_back=_way_back, scalar=presenting.scalar)
+_templates.filters.update(marked=_marked, prose=_prose, glimpse=_glimpse, way_back=_way_back, scalar=display.scalar)
 _templates.tests.update(figures=_is_figures, table=_is_table)

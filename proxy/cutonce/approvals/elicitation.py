@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 
-from cutonce.approving import approvals, presenting
+from cutonce.approvals import actions, display
 from cutonce.errors import NotPossible
 from cutonce.ledger.ledger import Ledger
 from cutonce.ledger.records import PlanRecord, State
@@ -44,9 +44,9 @@ async def ask(ledger: Ledger, plan_id: str, peer: Peer, wait: float) -> bool:
 async def _decide(ledger: Ledger, record: PlanRecord, form: Json) -> bool:
     word, who = str(form.get("decision")).strip().lower(), f"the person at {record.caller}'s client"
     if word == "approve":
-        await approvals.approve(ledger, record, who)
+        await actions.approve(ledger, record, who)
     elif word == "reject":
-        await approvals.reject(ledger, record, who, str(form.get("reason") or ""))
+        await actions.reject(ledger, record, who, str(form.get("reason") or ""))
     return word in ("approve", "reject")
 
 
@@ -55,10 +55,10 @@ def _describe(record: PlanRecord) -> str:
         return [
             "  " * (line.depth + 1)
             + (f"{line.label} {line.text}".strip() if line.kind == "value" else f"| {line.text}")
-            for line in presenting.outline(value)
+            for line in display.outline(value)
         ]
 
     lines = [f"The agent asks to run {visible(record.tool)}, which is {record.risk}.", ""]
     for i, call in enumerate(record.calls, 1):
-        lines += [f"{i}. {visible(call['tool'])} ({presenting.reversibility(call)})", *indented(call["args"])]
+        lines += [f"{i}. {visible(call['tool'])} ({display.reversibility(call)})", *indented(call["args"])]
     return "\n".join(lines if record.impact is None else [*lines, "", "Impact", *indented(record.impact)])

@@ -13,10 +13,10 @@ from cutonce.ledger.ledger import Ledger
 from cutonce.ledger.location import ledger_url
 from cutonce.policy.loading import PolicyFile
 from cutonce.policy.settings import parse_listen
-from cutonce.running import memory
-from cutonce.running.proxy import Proxy
-from cutonce.running.reloading import Reloader
-from cutonce.web.origins import is_loopback
+from cutonce.proxy.proxy import Proxy
+from cutonce.proxy.reload import Reloader
+from cutonce.server import memory
+from cutonce.server.origins import is_loopback
 from cutonce_adapters.base import Peer
 from cutonce_adapters.mcp.server.stdio import StdioFront
 from cutonce_adapters.tasks import Tasks
@@ -53,7 +53,7 @@ async def serve(
             chores.spawn(reloader.watch())
             loop.add_signal_handler(signal.SIGHUP, lambda: chores.spawn(reloader.reload()))
         if listen:
-            from cutonce.web.app import listening  # aiohttp is slow to load, and stdio does not need it.
+            from cutonce.server.app import listening  # aiohttp is slow to load, and stdio does not need it.
 
             await stack.enter_async_context(listening(proxy, listen))
         chores.spawn(memory.keep_tidy())

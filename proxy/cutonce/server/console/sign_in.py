@@ -8,7 +8,7 @@ from aiohttp import web
 
 from cutonce.ledger.ledger import Ledger
 from cutonce.ledger.sign_ins import Pass
-from cutonce.web.access import Access, Refused, credential, fingerprint
+from cutonce.server.auth import Access, Refused, credential, fingerprint
 
 COOKIE = "cutonce_session"
 LINK_LIFE = 10 * 60.0

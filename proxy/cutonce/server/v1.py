@@ -10,10 +10,10 @@ from aiohttp import web
 
 from cutonce.answers import PLAN_ID, Answer, Refusal, Status
 from cutonce.errors import did_you_mean
-from cutonce.running.proxy import Proxy
-from cutonce.running.turns import run_turn
-from cutonce.web.access import Access, Refused
-from cutonce.web.describing import STATUS_HEADER, describe, http_status
+from cutonce.proxy.proxy import Proxy
+from cutonce.proxy.turns import run_turn
+from cutonce.server.auth import Access, Refused
+from cutonce.server.openapi import STATUS_HEADER, describe, http_status
 from cutonce_adapters.base import Json, RpcError
 from cutonce_adapters.bodies import read_body
 from cutonce_adapters.functions.toolset import FORMATS, Toolset

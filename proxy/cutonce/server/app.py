@@ -8,13 +8,13 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 from prometheus_client.aiohttp import make_aiohttp_handler
 
-from cutonce.console.app import Console
 from cutonce.errors import NotPossible
 from cutonce.policy.settings import parse_listen
-from cutonce.running.proxy import Proxy
-from cutonce.web import origins
-from cutonce.web.access import METADATA, Access, Refused
-from cutonce.web.v1 import V1
+from cutonce.proxy.proxy import Proxy
+from cutonce.server import origins
+from cutonce.server.auth import METADATA, Access, Refused
+from cutonce.server.console.app import Console
+from cutonce.server.v1 import V1
 from cutonce_adapters.bodies import BadBody
 from cutonce_adapters.mcp.server.streamable import StreamableFront
 

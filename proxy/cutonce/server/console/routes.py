@@ -5,8 +5,8 @@ from urllib.parse import parse_qsl
 
 from aiohttp import web
 
-from cutonce.console.desk import Desk
-from cutonce.web.access import Refused
+from cutonce.server.auth import Refused
+from cutonce.server.console.service import Desk
 from cutonce_adapters.bodies import undecodable
 
 View = Callable[[web.Request, Desk], Awaitable[web.Response]]

@@ -5,13 +5,13 @@ import contextlib
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from cutonce.console.app import Console
 from cutonce.ledger.ledger import Ledger
 from cutonce.policy.model import Policy
-from cutonce.running.proxy import Proxy
-from cutonce.web import origins
-from cutonce.web.access import Access
-from cutonce.web.app import hosting
+from cutonce.proxy.proxy import Proxy
+from cutonce.server import origins
+from cutonce.server.app import hosting
+from cutonce.server.auth import Access
+from cutonce.server.console.app import Console
 
 _NO_POLICY = Policy.model_validate({"version": 1})
 

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 from cutonce.answers import Answer, Status
-from cutonce.approving import eliciting
-from cutonce.approving.notifying import Notifier
+from cutonce.approvals import elicitation
+from cutonce.approvals.notifier import Notifier
 from cutonce.backends.launcher import IDENTITY, Launcher
 from cutonce.catalog.catalog import Catalog
 from cutonce.catalog.review import clashes, review
@@ -25,7 +25,7 @@ from cutonce.ledger.records import LedgerError, State
 from cutonce.metrics import Metrics
 from cutonce.policy.loading import PolicyFile
 from cutonce.policy.source import PolicyError, Problem
-from cutonce.running.generation import Generation
+from cutonce.proxy.generation import Generation
 from cutonce_adapters.base import Json, Peer, RpcError
 from cutonce_adapters.mcp.client.backend import McpBackend
 from cutonce_adapters.mcp.protocol import LIST_CHANGES
@@ -178,7 +178,7 @@ class Proxy:
         # A preview or a rewritten call must not apply, and a call with a token has been asked about before.
         if route is None or isinstance(route, ReplacedRoute) or any(route.controls.split(args)[1]):
             return None
-        if not await eliciting.ask(self.ledger, plan_id, peer, self.file.policy.approvals.wait):
+        if not await elicitation.ask(self.ledger, plan_id, peer, self.file.policy.approvals.wait):
             return None
         return await self.call(name, args | {route.controls.token_name: plan_id}, caller, peer)
 
