@@ -19,9 +19,9 @@ lint: $(VENV)/.dev
 	$(BIN)/mypy
 
 bench: $(VENV)/.dev .tools/mcp-proxy/.peer .tools/fastmcp/.peer
-	$(BIN)/python -m benchmarks.relaying
+	$(BIN)/python -m benchmarks.relay
 	@echo
-	$(BIN)/python -m benchmarks.scaling
+	$(BIN)/python -m benchmarks.scale
 
 soak: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.soak

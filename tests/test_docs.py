@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from cutonce.authoring.suites import load_suite
+from cutonce.authoring.test_file import load_suite
 from cutonce.cli import main
 from cutonce.policy.loading import load
 from tests.support.programs import ROOT

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from cutonce.backends import identity as scopes
+from cutonce.backends import identity
 from cutonce.backends.launcher import Launcher
 from cutonce.policy.loading import load_text
 
@@ -30,7 +30,7 @@ def identity(backend, **options):
 )
 async def test_only_a_credential_may_differ(backend, same):
     first, second = identity(backend % "first-value"), identity(backend % "second-value")
-    assert (scopes.digests({"s": first}) == scopes.digests({"s": second})) is same
+    assert (identity.digests({"s": first}) == identity.digests({"s": second})) is same
     assert "first-value" not in first
 
 

@@ -5,7 +5,7 @@ the call must pass. An *intent* is one tool for one decision: steps that read, t
 or nothing. A *plan* is the writes that a call would make. The *ledger* holds plans, steps and calls.
 
 `policy` reads the file, `catalog` joins it to the backends' tools, `engine` takes each call through its
-gate, and `running` keeps all that going behind the fronts that `cli` and `web` open.
+gate, and `proxy` keeps all that going behind the fronts that `server` opens.
 """
 
 __version__ = "0.1.0"

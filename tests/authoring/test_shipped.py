@@ -2,8 +2,8 @@
 
 import pytest
 
-from cutonce.authoring.suites import load_suite
-from cutonce.authoring.trials import run_suite
+from cutonce.authoring.test_file import load_suite
+from cutonce.authoring.test_runner import run_suite
 from tests.support.programs import ROOT
 
 SUITES = sorted((ROOT / "policies").rglob("*.test.yaml"))

@@ -9,7 +9,7 @@ import openapi_spec_validator
 import pytest
 
 from cutonce.policy.loading import load
-from cutonce_adapters.mcp.server import outflow, streamable
+from cutonce_adapters.mcp.server import backpressure, streamable
 from tests.support.harness import ADS, STORE, join
 from tests.support.processes import eventually
 
@@ -173,7 +173,7 @@ async def test_a_turns_calls_count_among_those_in_flight_on_every_front(store, a
 
 
 async def test_no_call_starts_while_answers_on_mcp_are_unread(store, agent, monkeypatch):
-    full = outflow.Outflow(1)
+    full = backpressure.Outflow(1)
     full.unread = 1
     monkeypatch.setattr(streamable, "Outflow", lambda budget: full)
     a = await agent(STORE)

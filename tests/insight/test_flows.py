@@ -7,7 +7,7 @@ import pytest
 from cutonce.answers import Result, of_value
 from cutonce.insight.mining.calls import Call
 from cutonce.insight.mining.flows import Survey
-from cutonce.insight.mining.linking import Stretch
+from cutonce.insight.mining.links import Stretch
 from cutonce.ledger.outlines import outline
 from cutonce.masking import Mask
 from cutonce_adapters.wire import to_text

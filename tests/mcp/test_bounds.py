@@ -9,7 +9,7 @@ from pathlib import Path
 
 from yarl import URL
 
-from cutonce_adapters.mcp.server import outflow, streamable
+from cutonce_adapters.mcp.server import backpressure, streamable
 from tests.support.processes import eventually
 from tests.support.puppets import HELLO, HttpClient, Puppet, call, http_client, policy, rpc, said
 
@@ -141,7 +141,7 @@ async def test_a_client_that_falls_behind_loses_notifications_and_not_its_answer
 
 
 async def test_unread_answers_are_bounded_and_their_clients_dropped(guard, stack, monkeypatch):
-    fronts, build = [], outflow.Outflow
+    fronts, build = [], backpressure.Outflow
     monkeypatch.setattr(streamable, "Outflow", lambda budget: fronts.append(build(8 << 20)) or fronts[0])
     g = await guard(policy(Puppet()), http=True)
     client, [held] = await http_client(stack, g.url), fronts
@@ -153,7 +153,7 @@ async def test_unread_answers_are_bounded_and_their_clients_dropped(guard, stack
         assert (status, refusal["id"]) == (503, 2) and "waiting for clients to read" in refusal["error"]["message"]
     await eventually(lambda: not held.unread)
 
-    monkeypatch.setattr(outflow, "_STALL", 0.05)
+    monkeypatch.setattr(backpressure, "_STALL", 0.05)
     with unfinished(g.url, large) as raw:
         await eventually(lambda: g.metric("cutonce_backend_calls_total", backend="p", outcome="ok") == 2)
         await eventually(lambda: not held.unread)

@@ -79,7 +79,7 @@ async def test_a_question_left_unanswered_ends_an_apply_with_nothing_written(sta
     async def never(question):
         await asyncio.Future()
 
-    for module in ("session", "rounds"):
+    for module in ("session", "input_required"):
         monkeypatch.setattr(f"cutonce_adapters.mcp.server.{module}.THINKING_TIME", 0.05)
     server = asking(MODERN)
     await stage.serve("http", "destructive", s=server)

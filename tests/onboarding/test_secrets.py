@@ -7,7 +7,7 @@ import pytest
 from cutonce.onboarding import listing as lists
 from cutonce.onboarding.entry import entry
 from cutonce.onboarding.secrets import Concealer
-from cutonce.onboarding.surveying import load_backends
+from cutonce.onboarding.survey import load_backends
 
 URL = "http://127.0.0.1:1/mcp"
 

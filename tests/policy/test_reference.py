@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from cutonce.authoring import suites
-from cutonce.authoring.trials import run_suite
+from cutonce.authoring import test_file
+from cutonce.authoring.test_runner import run_suite
 from cutonce.policy import model, steps
 from cutonce.policy.expressions import Expression
 from tests.support.programs import ROOT
@@ -17,7 +17,7 @@ PAGES = {
         *(model.Policy, model.Rule, model.ToolSpec, model.Intent, model.Merge, model.MergeRoute, model.Tripwire),
         *(steps.ApplyStep, steps.UndoStep),
     ],
-    "authoring": [suites.SuiteSpec, suites.Case, suites.CaseStep, suites.Mock],
+    "authoring": [test_file.SuiteSpec, test_file.Case, test_file.CaseStep, test_file.Mock],
 }
 
 
@@ -41,5 +41,5 @@ def test_the_example_expressions_have_their_values():
 
 async def test_the_example_test_file_passes():
     Path("crm.test.yaml").write_text(re.search(r"```yaml\n(.*?)```", page("authoring"), re.DOTALL)[1])
-    [outcome] = await run_suite(suites.load_suite(Path("crm.test.yaml")))
+    [outcome] = await run_suite(test_file.load_suite(Path("crm.test.yaml")))
     assert outcome.failures == []

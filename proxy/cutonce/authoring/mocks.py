@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from cutonce.answers import of_value
-from cutonce.authoring.differences import matches
-from cutonce.authoring.suites import Mock
+from cutonce.authoring.diff import matches
+from cutonce.authoring.test_file import Mock
 from cutonce.backends.launcher import Launcher, Link
 from cutonce.policy.loading import PolicyFile
 from cutonce_adapters.base import Backend, Json, NotSent, Peer, Relay, Unanswered

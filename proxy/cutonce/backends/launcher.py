@@ -9,14 +9,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from cutonce import __version__
-from cutonce.backends import identity as scopes
+from cutonce.backends.identity import of_address, of_command
 from cutonce.masking import Mask
 from cutonce.policy.environment import credentials_in
 from cutonce.policy.loading import PolicyFile
 from cutonce.policy.settings import BackendSpec
 from cutonce_adapters.base import Backend, Peer
 from cutonce_adapters.mcp.client.backend import McpBackend
-from cutonce_adapters.mcp.client.dialing import Address, Dialer, HttpDialer, ProcessDialer
+from cutonce_adapters.mcp.client.connect import Address, Dialer, HttpDialer, ProcessDialer
 from cutonce_adapters.mcp.client.process import Command
 
 IDENTITY = {"name": "cutonce", "version": __version__}
@@ -56,10 +56,10 @@ class Launcher:
             command = self._command(spec.command, spec, file.folder)
             secrets = file.credentials.union(*(credentials_in(*pair) for pair in command.env.items()))
             dialer = ProcessDialer(command, limit, Mask(secrets))
-            identity = scopes.of_command(command, spec, inherits=self.inherit_environment)
+            identity = of_command(command, spec, inherits=self.inherit_environment)
         else:
             dialer = HttpDialer(Address(str(spec.url), spec.headers), limit, Mask(file.credentials))
-            identity = scopes.of_address(str(spec.url), spec)
+            identity = of_address(str(spec.url), spec)
         backend = McpBackend(
             name,
             dialer,
@@ -82,9 +82,9 @@ class Launcher:
             limit=file.policy.limits.message_bytes,
             scrub=Mask(file.credentials),
         )
-        link = Link(backend, scopes.of_address(spec.url or "", spec), self.settings(spec, file))
+        link = Link(backend, of_address(spec.url or "", spec), self.settings(spec, file))
         # With no `url`, only the description tells where the service is.
-        backend.on_address = lambda address: setattr(link, "identity", scopes.of_address(address, spec))
+        backend.on_address = lambda address: setattr(link, "identity", of_address(address, spec))
         return link
 
     def _command(self, program: str, spec: BackendSpec, folder: Path) -> Command:

@@ -3,8 +3,8 @@
 import click
 
 from cutonce import __version__
-from cutonce.cli import authoring, comparing, console, measuring, plans, running, starting
-from cutonce.cli.conventions import Cutonce
+from cutonce.cli import compare, console, init, insight, plans, policy, serve
+from cutonce.cli.common import Cutonce
 
 
 @click.group(cls=Cutonce, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -13,7 +13,12 @@ def main() -> None:
     """Measure as often as you like, cut once: a proxy between an agent and its tools."""
 
 
-for module in (running, plans, console, starting, authoring, measuring, comparing):
-    for command in vars(module).values():
-        if isinstance(command, click.Command):
-            main.add_command(command)
+main.add_section("Running", serve.demo, serve.wrap, serve.serve)
+main.add_section(
+    "Deciding",
+    *(plans.pending, plans.show, plans.approve, plans.reject, plans.resolve, serve.undo, console.console, plans.log),
+)
+main.add_section(
+    "Writing a policy", init.init, init.classify, policy.check, policy.explain, policy.test, policy.schema, policy.lock
+)
+main.add_section("Measuring", insight.usage, insight.suggest, insight.replay, compare.compare)

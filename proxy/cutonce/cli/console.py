@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING
 
 import click
 
-from cutonce.cli import conventions, running
-from cutonce.cli.conventions import asynchronous, open_ledger, person, policy_option
+from cutonce.cli import common
+from cutonce.cli.common import asynchronous, open_ledger, person, policy_option
+from cutonce.cli.serve import check_address, pack_option, wrap_policy
 from cutonce.errors import UserError
 
 if TYPE_CHECKING:
@@ -15,10 +16,8 @@ if TYPE_CHECKING:
 
 @click.command()
 @policy_option
-@running.pack_option
-@click.option(
-    "--listen", metavar="HOST:PORT", default="127.0.0.1:8786", show_default=True, callback=running.check_address
-)
+@pack_option
+@click.option("--listen", metavar="HOST:PORT", default="127.0.0.1:8786", show_default=True, callback=check_address)
 @click.option("--link", metavar="URL", help="Serve nothing: print a sign-in link for the proxy or console at URL.")
 @click.argument("command", nargs=-1)
 @asynchronous
@@ -44,13 +43,13 @@ async def console(path: Path | None, pack: str | None, listen: str, link: str | 
             click.echo(await sign_in.new_link(ledger, person(), link))
         return
 
-    conventions.start_logging()
+    common.start_logging()
     stop = asyncio.Event()
     for signum in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(signum, stop.set)
     async with contextlib.AsyncExitStack() as stack:
         proxy = None
-        if file := running.wrapping(command, pack) if command else _policy_if_any(path):
+        if file := wrap_policy(command, pack) if command else _policy_if_any(path):
             proxy = await stack.enter_async_context(serve.running(file, Launcher(inherit_environment=bool(command))))
         if proxy and not command:
             stack.push_async_callback((reloads := Tasks()).cancel)
@@ -68,10 +67,10 @@ async def console(path: Path | None, pack: str | None, listen: str, link: str | 
 
 def _policy_if_any(path: Path | None) -> "PolicyFile | None":
     """An approver may lack the variables that the folder's policy needs, and can still decide."""
-    if path is None and not conventions.DEFAULT_POLICY.exists():
+    if path is None and not common.DEFAULT_POLICY.exists():
         return None
     try:
-        return conventions.load_policy(path)
+        return common.load_policy(path)
     except UserError:
         if path:
             raise

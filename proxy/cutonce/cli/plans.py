@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from cutonce.cli.conventions import asynchronous, json_option, open_ledger, person, policy_option
+from cutonce.cli.common import asynchronous, json_option, open_ledger, person, policy_option
 from cutonce.errors import NotPossible, UserError, did_you_mean
 
 id_argument = click.argument("plan_id", metavar="ID")

@@ -5,7 +5,7 @@ from typing import Any, Self
 from cutonce.answers import Result
 from cutonce_adapters.base import Relay
 from cutonce_adapters.mcp.client.backend import McpBackend
-from cutonce_adapters.mcp.client.dialing import Address, HttpDialer
+from cutonce_adapters.mcp.client.connect import Address, HttpDialer
 from cutonce_adapters.wire import encode
 
 

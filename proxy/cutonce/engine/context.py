@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from cutonce.answers import Refusal, Result, Status
 from cutonce.backends import identity
 from cutonce.backends.launcher import Link
-from cutonce.catalog import opa as second_opinion
+from cutonce.catalog import opa
 from cutonce.catalog.catalog import Catalog
 from cutonce.catalog.rules import Decision, undecidable
 from cutonce.catalog.tools import Caller, Tool
@@ -118,14 +118,12 @@ class Context:
         if self.world.opa and self.policy.opa:
             from cutonce_adapters.opa import OpaError
 
-            question = second_opinion.question(tool.id, args, self.caller, decision, self.via)
+            question = opa.question(tool.id, args, self.caller, decision, self.via)
             try:
-                decision = second_opinion.weigh(
-                    decision, await self.world.opa.evaluate(question), self.policy.opa.gates
-                )
+                decision = opa.weigh(decision, await self.world.opa.evaluate(question), self.policy.opa.gates)
             except OpaError as error:
                 self.world.metrics.opa_errors.inc()
-                decision = undecidable(f"OPA was asked, and {error}.", second_opinion.SOURCE)
+                decision = undecidable(f"OPA was asked, and {error}.", opa.SOURCE)
             self.enforce(decision, tool.id)
         return decision
 

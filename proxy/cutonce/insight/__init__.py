@@ -1,6 +1,6 @@
 """What the ledger's calls say about a policy. Nothing here starts a backend or calls a tool.
 
-`usage` counts calls, `advice` points out tools to merge or hide, and `replaying` decides calls again. `suggesting`
+`usage` counts calls, `advice` points out tools to merge or hide, and `replay` decides calls again. `suggest`
 drafts intents, in these terms:
 
 A *burst* is one caller's calls with no long pause between them. A call *supplies* a later one of its burst if a

@@ -10,8 +10,8 @@ from cutonce.catalog.guess.guess import guess
 from cutonce.catalog.tools import Tool
 from cutonce.onboarding.listing import Listing
 from cutonce.onboarding.servers import Server
-from cutonce.onboarding.surveying import load_backends
-from cutonce.policy.writing import comment, scalar
+from cutonce.onboarding.survey import load_backends
+from cutonce.policy.writer import comment, scalar
 
 _PREFACE = """\
 # Each risk below is a guess from the tool's name, description, schema and hints. Read them, and correct them.

@@ -1,3 +1,1 @@
-"""A live proxy. `serving` opens its fronts, `proxy` keeps its backends and chores going, and each reload starts a new
-`generation` of the policy.
-"""
+"""A live proxy. `proxy` keeps the backends and the chores going, and each `reload` starts a new `generation`."""

@@ -1,1 +1,1 @@
-"""Everything that the proxy serves over HTTP."""
+"""The fronts of a proxy. `serve` opens them and runs until it is stopped, and `app` has the HTTP routes."""

@@ -34,7 +34,7 @@ async def running(file: PolicyFile, launcher: Launcher, *, read_only: bool = Fal
         yield proxy
 
 
-async def serve(
+async def serve_until_stopped(
     file: PolicyFile, *, listen: str | None, stdio: bool, read_only: bool, wrapping: bool = False, no_auth: bool = False
 ) -> None:
     vet = functools.partial(_refuse_open_door, None if no_auth else listen)

@@ -19,7 +19,7 @@ from cutonce_adapters.bodies import read_body
 from cutonce_adapters.functions.toolset import FORMATS, Toolset
 from cutonce_adapters.functions.vendor import BadTurn
 from cutonce_adapters.mcp.framing import Unreadable, parse
-from cutonce_adapters.mcp.server.outflow import Outflow
+from cutonce_adapters.mcp.server.backpressure import Outflow
 from cutonce_adapters.wire import encode, member
 
 

@@ -9,6 +9,7 @@ from typing import Any, Protocol
 
 from cutonce_adapters.base import Backend, Json, NotSent, Peer, Relay, RpcError
 from cutonce_adapters.mcp import protocol
+from cutonce_adapters.mcp.client.connect import FAILURES, Dialer, Era, hang_up
 from cutonce_adapters.mcp.client.connection import (
     RENEWED,
     Connection,
@@ -16,7 +17,6 @@ from cutonce_adapters.mcp.client.connection import (
     ModernConnection,
     Terms,
 )
-from cutonce_adapters.mcp.client.dialing import FAILURES, Dialer, Era, hang_up
 from cutonce_adapters.tasks import Tasks
 from cutonce_adapters.wire import member
 

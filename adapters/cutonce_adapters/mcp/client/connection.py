@@ -9,7 +9,7 @@ from typing import Any
 
 from cutonce_adapters.base import Json, NotSent, Peer, Relay, RpcError, Unanswered
 from cutonce_adapters.mcp import protocol
-from cutonce_adapters.mcp.client.exchanges import Exchanges
+from cutonce_adapters.mcp.client.pending import Exchanges
 from cutonce_adapters.mcp.client.transport import SessionLost, Transport
 from cutonce_adapters.wire import member
 

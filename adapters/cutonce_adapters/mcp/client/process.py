@@ -1,4 +1,4 @@
-"""The stdio transport: a server that we start, by way of a keeper."""
+"""The stdio transport: a server that we start, by way of a reaper."""
 
 import asyncio
 import contextlib
@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 _SMALL = 4096
 """A longer message is written at once, so that a full pipe holds the next one back."""
 _STDERR_TAIL = 2000
-_KEEPER = (sys.executable, "-I", "-S", str(Path(__file__).with_name("keeper.py")))
+_REAPER = (sys.executable, "-I", "-S", str(Path(__file__).with_name("reaper.py")))
 _LAST_WORDS = 0.5
 """How long the rest gets to arrive after the first sign of the end. A server's child can hold a pipe open."""
 
@@ -37,7 +37,7 @@ class Command:
 class ProcessTransport(Transport, asyncio.SubprocessProtocol):
     _stdin: asyncio.WriteTransport
     _orders: asyncio.StreamWriter | None = None
-    _keeper: asyncio.SubprocessTransport | None = None
+    _reaper: asyncio.SubprocessTransport | None = None
 
     def __init__(self, command: Command, limit: int, scrub: Callable[[str], str]) -> None:
         super().__init__()
@@ -50,7 +50,7 @@ class ProcessTransport(Transport, asyncio.SubprocessProtocol):
         self._awaited: set[int | str] = {1, 2, "report"}
         self._tasks = Tasks()
         self._lost = asyncio.Event()
-        self._keeper_exited = asyncio.Event()
+        self._reaper_exited = asyncio.Event()
         self._writable = asyncio.Event()
         self._writable.set()
 
@@ -59,12 +59,12 @@ class ProcessTransport(Transport, asyncio.SubprocessProtocol):
             ours, theirs = socket.socketpair()
             with theirs:
                 reports, self._orders = await asyncio.open_connection(sock=ours)
-                self._keeper, _ = await asyncio.get_running_loop().subprocess_exec(
-                    lambda: self, *_KEEPER, str(theirs.fileno()), pass_fds=[theirs.fileno()], start_new_session=True
+                self._reaper, _ = await asyncio.get_running_loop().subprocess_exec(
+                    lambda: self, *_REAPER, str(theirs.fileno()), pass_fds=[theirs.fileno()], start_new_session=True
                 )
         except OSError as error:
             raise NotSent(f"cannot start `{self._command.argv[0]}`: {error}") from None
-        self._stdin = cast(asyncio.WriteTransport, self._keeper.get_pipe_transport(0))
+        self._stdin = cast(asyncio.WriteTransport, self._reaper.get_pipe_transport(0))
         self._tasks.spawn(self._hear(reports))
         argv, env, cwd = self._command.argv, self._command.env, self._command.cwd
         # A policy's strings may be of a subclass, which marshal refuses.
@@ -96,11 +96,11 @@ class ProcessTransport(Transport, asyncio.SubprocessProtocol):
     async def close(self) -> None:
         if self._orders:
             self._orders.close()
-        if self._keeper:
+        if self._reaper:
             self._flush()
             self._stdin.close()
-            await self._keeper_exited.wait()
-            self._keeper.close()
+            await self._reaper_exited.wait()
+            self._reaper.close()
         await self._tasks.cancel()
 
     async def _hear(self, reports: asyncio.StreamReader) -> None:
@@ -140,7 +140,7 @@ class ProcessTransport(Transport, asyncio.SubprocessProtocol):
         self._ended(fd)
 
     def process_exited(self) -> None:
-        self._keeper_exited.set()
+        self._reaper_exited.set()
 
     def pause_writing(self) -> None:
         self._writable.clear()

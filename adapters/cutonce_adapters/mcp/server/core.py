@@ -11,8 +11,8 @@ from cutonce_adapters.mcp import protocol
 from cutonce_adapters.mcp.client.backend import McpBackend
 from cutonce_adapters.mcp.framing import Unreadable
 from cutonce_adapters.mcp.server import revisions
-from cutonce_adapters.mcp.server.library import LISTS, Library, required_text
-from cutonce_adapters.mcp.server.rounds import Handler, Rounds
+from cutonce_adapters.mcp.server.input_required import Handler, Rounds
+from cutonce_adapters.mcp.server.resources import LISTS, Library, required_text
 from cutonce_adapters.mcp.server.session import InputNeeded, Request, Send, Session
 from cutonce_adapters.wire import member
 

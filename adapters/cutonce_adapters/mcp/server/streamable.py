@@ -12,8 +12,8 @@ from cutonce_adapters.base import Json, RpcError
 from cutonce_adapters.bodies import BadBody, read_body
 from cutonce_adapters.mcp import headers, protocol
 from cutonce_adapters.mcp.framing import parse
+from cutonce_adapters.mcp.server.backpressure import SLICE, Outflow, Stream
 from cutonce_adapters.mcp.server.core import BUSY, McpServer, check_envelope
-from cutonce_adapters.mcp.server.outflow import SLICE, Outflow, Stream
 from cutonce_adapters.mcp.server.session import Session
 from cutonce_adapters.wire import encode, member
 

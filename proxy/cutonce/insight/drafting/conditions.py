@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from cutonce.insight.drafting.code import Code, code, expression, reference
-from cutonce.insight.drafting.fitting import Fitter
+from cutonce.insight.drafting.fitter import Fitter
 from cutonce.insight.drafting.inputs import ABSENT, identified, seen_type
 from cutonce.insight.mining.steps import Key, Source, Step, Unfit
 from cutonce.json_paths import Path, dig, field_of, last_name, leaves

@@ -7,9 +7,9 @@ from typing import Any
 from cutonce.catalog.snapshots import Snapshot
 from cutonce.insight.drafting.code import Code, code, expression, joined, reference, sources, template
 from cutonce.insight.drafting.conditions import Chooser
-from cutonce.insight.drafting.fitting import Fitter
+from cutonce.insight.drafting.fitter import Fitter
 from cutonce.insight.drafting.inputs import Inputs, unique
-from cutonce.insight.drafting.reversing import undo_of
+from cutonce.insight.drafting.undo import undo_of
 from cutonce.insight.mining.calls import Call
 from cutonce.insight.mining.steps import Loop, Source, Step, Unfit
 from cutonce.json_paths import last_name, leaves

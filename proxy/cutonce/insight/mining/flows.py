@@ -13,7 +13,7 @@ from typing import Any
 
 from cutonce.insight.history import Burst
 from cutonce.insight.mining.calls import Call
-from cutonce.insight.mining.linking import Pair, Stretch, Supplied
+from cutonce.insight.mining.links import Pair, Stretch, Supplied
 from cutonce.json_paths import Path, dig, field_of
 
 FEWEST_RUNS = 3

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
 from cutonce.insight.mining.calls import Call
-from cutonce.insight.mining.linking import Pair, Stretch
+from cutonce.insight.mining.links import Pair, Stretch
 from cutonce.insight.mining.steps import Key, Loop, Source, Step, Unfit
 from cutonce.json_paths import Path, dig
 from cutonce.ledger.outlines import IDS

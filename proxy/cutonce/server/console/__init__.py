@@ -1,5 +1,5 @@
 """Where approvers decide, in a browser or through JSON.
 
-A request becomes an `Approver` (signing.py), who gets a `Desk` (desk.py): the plans that they may see, and what they
-can do with them. The pages and the API are two thin faces on that desk.
+A request becomes an `Approver` (sign_in.py), who gets an `ApproverService` (service.py): the plans that they may see,
+and what they can do with them. The pages and the API are two thin layers over that service.
 """

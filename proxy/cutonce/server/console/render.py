@@ -99,6 +99,6 @@ _templates = jinja2.Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_templates.globals.update(presenting=presenting, longest_words=LONGEST_WORDS)
+_templates.globals.update(display=display, longest_words=LONGEST_WORDS)
 _templates.filters.update(marked=_marked, prose=_prose, glimpse=_glimpse, way_back=_way_back, scalar=display.scalar)
 _templates.tests.update(figures=_is_figures, table=_is_table)

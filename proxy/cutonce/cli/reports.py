@@ -7,7 +7,7 @@ import click
 from rich.text import Text
 
 from cutonce.cli import terminal
-from cutonce.policy.writing import block, comment
+from cutonce.policy.writer import block, comment
 from cutonce.text import visible
 from cutonce_adapters.base import Json
 from cutonce_adapters.wire import to_text

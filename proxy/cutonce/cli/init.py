@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from cutonce.cli.conventions import DEFAULT_POLICY, asynchronous, json_option
+from cutonce.cli.common import DEFAULT_POLICY, asynchronous, json_option
 from cutonce.errors import UserError
 from cutonce.text import visible
 
@@ -34,7 +34,7 @@ async def init(client_config: Path | None, path: Path, force: bool) -> None:
     from cutonce.onboarding.draft import draft
     from cutonce.onboarding.entry import entry, needed
     from cutonce.onboarding.secrets import Concealer
-    from cutonce.onboarding.surveying import survey
+    from cutonce.onboarding.survey import survey
 
     listing = lists.read(client_config) if client_config else lists.find()
     if not listing.servers:

@@ -6,7 +6,7 @@ from typing import Any
 from cutonce.catalog.guess.verbs import words
 from cutonce.catalog.guess.wording import in_name
 from cutonce.insight.drafting.code import Code, code, reference, selector
-from cutonce.insight.drafting.fitting import Fitter
+from cutonce.insight.drafting.fitter import Fitter
 from cutonce.insight.mining.steps import Loop, Source, Step
 from cutonce.json_paths import Path, dig, leaves
 from cutonce.ledger.outlines import DATA, short_digest

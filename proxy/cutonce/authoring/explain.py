@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 
 from cutonce.answers import Refusal, Status
-from cutonce.authoring.differences import dotted
+from cutonce.authoring.diff import dotted
 from cutonce.catalog.routes import ClosedRoute, IntentRoute, MergedRoute, ReplacedRoute, Route, ToolRoute
 from cutonce.catalog.rules import Decision
 from cutonce.catalog.tools import Caller, Tool
@@ -32,7 +32,7 @@ class Explanation:
     """Each has an `event`, a `tool`, and the `source` and `place` of the part of the policy behind it."""
 
 
-async def explain(file: PolicyFile, world: World, name: str, args: Json, caller: Caller) -> Explanation:
+async def explain_call(file: PolicyFile, world: World, name: str, args: Json, caller: Caller) -> Explanation:
     """`name` is the one that an agent would call, or `backend.tool`."""
     tracer = _Tracer(file, world, caller)
     explanation = Explanation(name)

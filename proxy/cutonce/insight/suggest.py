@@ -10,7 +10,7 @@ from cutonce.insight.drafting.inputs import unique
 from cutonce.insight.drafting.intents import Draft, draft
 from cutonce.insight.history import History
 from cutonce.insight.mining.flows import FEWEST_RUNS, Evidence, Survey
-from cutonce.insight.mining.linking import Pair, stretches
+from cutonce.insight.mining.links import Pair, stretches
 from cutonce.insight.mining.runs import Run, Shape, depths, line_up, runs_from
 from cutonce.insight.mining.steps import Unfit
 
@@ -23,7 +23,7 @@ _SAMPLE_RUNS = 100
 _SHAPES_PER_START = 3
 
 
-async def suggest(history: History, advance: Advance = int) -> list[Draft]:
+async def draft_intents(history: History, advance: Advance = int) -> list[Draft]:
     """Those that would have saved the most round trips come first."""
     snapshots, survey = await history.snapshots(), Survey()
     async with history.worked() as pages:

@@ -7,10 +7,10 @@ from typing import Any
 from cutonce.answers import Answer, Refusal, Result, Status, say
 from cutonce.approvals import actions
 from cutonce.approvals.undo import Undoing
-from cutonce.authoring.differences import differences, dotted, matches, shown
+from cutonce.authoring.diff import differences, dotted, matches, shown
 from cutonce.authoring.mocks import MockLauncher, Mocks
 from cutonce.authoring.sandbox import sandboxed
-from cutonce.authoring.suites import CaseStep, Suite, Write
+from cutonce.authoring.test_file import CaseStep, Suite, Write
 from cutonce.catalog.controls import DRY_RUN
 from cutonce.catalog.routes import ReplacedRoute
 from cutonce.catalog.tools import Caller, Tool

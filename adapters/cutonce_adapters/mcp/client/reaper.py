@@ -19,7 +19,7 @@ _GRACE = 1.0
 _PR_SET_CHILD_SUBREAPER = 36
 
 
-class _Keeper:
+class _Reaper:
     def __init__(self, socket: int, server: subprocess.Popen[bytes]) -> None:
         self._socket = socket
         self._server = server
@@ -87,7 +87,7 @@ def main(socket: int) -> None:
         _report(socket, f"cannot start `{argv[0]}`: {error}")
         return
     os.closerange(0, 3)  # The pipes are the server's alone, or the proxy would not see it close them.
-    _Keeper(socket, server).run()
+    _Reaper(socket, server).run()
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from cutonce.cli.conventions import json_option
+from cutonce.cli.common import json_option
 
 
 @click.command()
@@ -18,7 +18,7 @@ def compare(a: Path, b: Path, seed: int, as_json: bool) -> None:
     A and B are JSON Lines or CSV files with a run per row, holding `passed` and any numbers.
     """
     from cutonce.cli import terminal
-    from cutonce.comparing import findings, runs
+    from cutonce.insight.compare import findings, runs
     from cutonce.text import visible
 
     before, after = runs.read(a), runs.read(b)

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterator
 
 from cutonce.answers import Status
-from cutonce.authoring.differences import shown
-from cutonce.authoring.explaining import Explanation
+from cutonce.authoring.diff import shown
+from cutonce.authoring.explain import Explanation
 from cutonce.policy.fields import Gate, Risk
 from cutonce_adapters.base import Json
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from cutonce.cli.conventions import DEFAULT_POLICY, asynchronous, load_policy, person, policy_option, start_logging
+from cutonce.cli.common import DEFAULT_POLICY, asynchronous, load_policy, person, policy_option, start_logging
 from cutonce.cli.plans import confirm, id_argument, yes_option
 from cutonce.errors import NotPossible, UserError
 
@@ -18,7 +18,7 @@ verbose_option = click.option("-v", "--verbose", is_flag=True, help="Log more, b
 pack_option = click.option("--pack", metavar="NAME", help="A ready policy for the server, by name or path.")
 
 
-def wrapping(command: tuple[str, ...], pack: str | None) -> "PolicyFile":
+def wrap_policy(command: tuple[str, ...], pack: str | None) -> "PolicyFile":
     """The policy that `wrap` stands for."""
     import json
 
@@ -63,13 +63,13 @@ async def wrap(command: tuple[str, ...], pack: str | None, read_only: bool, verb
     """Guard one stdio server, with no policy file."""
     import shutil
 
-    from cutonce.server import serve as serving
+    from cutonce.server.serve import serve_until_stopped
 
     start_logging(verbose)
-    file = wrapping(command, pack)
+    file = wrap_policy(command, pack)
     if not shutil.which(os.path.expanduser(command[0])):  # The server starts only once a client has spoken.
         click.echo(f"There is no program {command[0]!r}. Install it, or give its full path.", err=True)
-    await serving.serve(file, listen=None, stdio=True, read_only=read_only, wrapping=True)
+    await serve_until_stopped(file, listen=None, stdio=True, read_only=read_only, wrapping=True)
 
 
 @click.command()
@@ -84,12 +84,12 @@ async def serve(
     path: Path | None, listen: str | None, stdio: bool, no_auth: bool, read_only: bool, verbose: bool
 ) -> None:
     """Serve a policy's tools to agents."""
-    from cutonce.server import serve as serving
+    from cutonce.server.serve import serve_until_stopped
 
     start_logging(verbose)
     file = load_policy(path)
     listen = listen if stdio else listen or file.policy.server.listen
-    await serving.serve(file, listen=listen, stdio=stdio, read_only=read_only, no_auth=no_auth)
+    await serve_until_stopped(file, listen=listen, stdio=stdio, read_only=read_only, no_auth=no_auth)
 
 
 @click.command()
@@ -110,15 +110,15 @@ async def undo(plan_id: str, path: Path | None, pack: str | None, yes: bool, com
     from cutonce.approvals.undo import Undoing
     from cutonce.backends.launcher import Launcher
     from cutonce.cli import terminal
-    from cutonce.server import serve as serving
+    from cutonce.server.serve import running
 
     if not (command or path or DEFAULT_POLICY.exists()):
         raise UserError(
             "An undo needs the run's backends. Name its policy with -c FILE, "
             "or for a wrapped server add `[--pack NAME] -- COMMAND`."
         )
-    file = wrapping(command, pack) if command else load_policy(path)
-    async with serving.running(file, Launcher(inherit_environment=bool(command))) as proxy:
+    file = wrap_policy(command, pack) if command else load_policy(path)
+    async with running(file, Launcher(inherit_environment=bool(command))) as proxy:
         run = await proxy.ledger.plans.find(plan_id)
         await proxy.started(backends=frozenset(run.scope))
         undoing = Undoing(proxy.world, run)

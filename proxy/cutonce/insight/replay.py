@@ -15,7 +15,7 @@ from cutonce.catalog.snapshots import Snapshot
 from cutonce.catalog.tools import Caller
 from cutonce.engine.context import World
 from cutonce.insight.history import History
-from cutonce.insight.redeciding import Verdict, redecide
+from cutonce.insight.verdict import Verdict, redecide
 from cutonce.policy.fields import Gate
 from cutonce.policy.loading import PolicyFile
 from cutonce_adapters.base import Json, NotSent
@@ -55,7 +55,7 @@ class Replay:
         return entry | {"reason": change.note, "place": change.place, "example": self.examples[change]}
 
 
-async def replay(history: History, file: PolicyFile, advance: Callable[[int], object] = int) -> Replay:
+async def replay_calls(history: History, file: PolicyFile, advance: Callable[[int], object] = int) -> Replay:
     snapshots, report = await history.snapshots(), Replay()
     async with contextlib.AsyncExitStack() as stack:
         worlds: dict[str, World] = {}

@@ -10,7 +10,7 @@ import time
 from collections.abc import Awaitable, Callable
 from statistics import median
 
-from benchmarks.relaying import Cost, load, middle
+from benchmarks.relay import Cost, load, middle
 from benchmarks.rig import servers
 from benchmarks.rig.client import HELLO, Client, connected
 

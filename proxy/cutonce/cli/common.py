@@ -20,8 +20,21 @@ _PACKAGES = ("cutonce", "cutonce_adapters")
 
 
 class Cutonce(click.Group):
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(self.commands)
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        self.sections: dict[str, list[str]] = {}
+        """The commands' names, under each heading of `--help`."""
+
+    def add_section(self, heading: str, *commands: click.Command) -> None:
+        self.sections[heading] = [str(command.name) for command in commands]
+        for command in commands:
+            self.add_command(command)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, self.commands))
+        for heading, names in self.sections.items():
+            with formatter.section(heading):
+                formatter.write_dl([(name.ljust(width), self.commands[name].get_short_help_str(100)) for name in names])
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         if args[:1] in (["-c"], ["--config"]) and len(args) > 2:  # It may also come before the command.

@@ -9,7 +9,7 @@ from functools import partial
 from cutonce_adapters.base import NotSent, RpcError, Unanswered
 from cutonce_adapters.mcp import protocol
 from cutonce_adapters.mcp.client.connection import Connection, LegacyConnection, ModernConnection, Terms
-from cutonce_adapters.mcp.client.exchanges import Exchanges
+from cutonce_adapters.mcp.client.pending import Exchanges
 from cutonce_adapters.mcp.client.process import Command, ProcessTransport
 from cutonce_adapters.mcp.client.transport import Transport, WrongTransport
 
@@ -72,7 +72,7 @@ class HttpDialer(Dialer):
     def __init__(self, address: Address, limit: int, scrub: Callable[[str], str] = str) -> None:
         # Imported here because aiohttp is slow to load, and a stdio set-up never needs it.
         from cutonce_adapters import http
-        from cutonce_adapters.mcp.client.remote import SseTransport, StreamableTransport
+        from cutonce_adapters.mcp.client.http import SseTransport, StreamableTransport
 
         self.scrub = scrub
         self._http = http.client(address.headers)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from cutonce.cli.conventions import asynchronous, json_option, load_policy, policy_option
+from cutonce.cli.common import asynchronous, json_option, load_policy, policy_option
 from cutonce.errors import NotPossible, UserError
 
 if TYPE_CHECKING:
@@ -79,8 +79,8 @@ async def explain(
     """Show which rule decides a call, and why. Only a plan's reads are made."""
     import dataclasses
 
-    from cutonce.authoring import explaining
-    from cutonce.authoring.narrating import narrate
+    from cutonce.authoring.explain import explain_call
+    from cutonce.authoring.explain_text import narrate
     from cutonce.authoring.sandbox import sandboxed
     from cutonce.backends.launcher import Launcher
     from cutonce.catalog.tools import Caller
@@ -97,7 +97,7 @@ async def explain(
     if deeper_than(limit := file.policy.limits.nesting, args):
         raise UserError(f"The arguments nest more than {limit} deep (limits.nesting). Flatten them.")
     async with sandboxed(file, Launcher()) as proxy:
-        explanation = await explaining.explain(file, proxy.world, tool, args, Caller(caller, roles))
+        explanation = await explain_call(file, proxy.world, tool, args, Caller(caller, roles))
     if as_json:
         _say_json(dataclasses.asdict(explanation))
     else:
@@ -109,7 +109,7 @@ async def explain(
 def schema(tests: bool) -> None:
     """Print the policy's JSON Schema, for an editor."""
     from cutonce.authoring.schema import schema_of
-    from cutonce.authoring.suites import SuiteSpec
+    from cutonce.authoring.test_file import SuiteSpec
     from cutonce.policy.model import Policy
 
     _say_json(schema_of(SuiteSpec if tests else Policy))
@@ -121,9 +121,9 @@ def schema(tests: bool) -> None:
 @asynchronous
 async def test(files: tuple[Path, ...], as_json: bool) -> None:
     """Run policy tests against mocks. No backend starts."""
-    from cutonce.authoring.differences import shown
-    from cutonce.authoring.suites import load_suite
-    from cutonce.authoring.trials import run_suite
+    from cutonce.authoring.diff import shown
+    from cutonce.authoring.test_file import load_suite
+    from cutonce.authoring.test_runner import run_suite
     from cutonce.policy.source import PolicyError
 
     suites, problems = [], []

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from statistics import fmean
 
-from cutonce.comparing.runs import PASSED, Runs
-from cutonce.comparing.significance import fisher, permutation
+from cutonce.insight.compare.runs import PASSED, Runs
+from cutonce.insight.compare.significance import fisher, permutation
 
 LEVEL = 0.05
 
