@@ -10,7 +10,7 @@ import pytest
 from aiohttp import web
 
 from cutonce.approvals import notifier
-from cutonce.catalog.tools import Caller
+from cutonce.caller import Caller
 from cutonce.server.app import hosting
 from tests.support.harness import STORE
 from tests.support.processes import eventually

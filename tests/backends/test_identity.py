@@ -4,14 +4,14 @@ from pathlib import Path
 
 import pytest
 
-from cutonce.backends import identity
+from cutonce.backends.identity import digests
 from cutonce.backends.launcher import Launcher
 from cutonce.policy.loading import load_text
 
 
 def identity(backend, **options):
     file = load_text(f"{{version: 1, backends: {{s: {{{backend}}}}}}}".encode(), "p", Path.cwd())
-    return Launcher(**options).link("s", file).identity
+    return Launcher(**options).create("s", file).identity
 
 
 @pytest.mark.parametrize(
@@ -30,7 +30,7 @@ def identity(backend, **options):
 )
 async def test_only_a_credential_may_differ(backend, same):
     first, second = identity(backend % "first-value"), identity(backend % "second-value")
-    assert (identity.digests({"s": first}) == identity.digests({"s": second})) is same
+    assert (digests({"s": first}) == digests({"s": second})) is same
     assert "first-value" not in first
 
 

@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cutonce.answers import Refusal
+from cutonce.caller import LOCAL
 from cutonce.catalog.arguments import Parameters
 from cutonce.catalog.controls import without
-from cutonce.catalog.tools import LOCAL
 from tests.support.harness import STORE
 
 SCHEMA = {

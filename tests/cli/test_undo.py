@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from cutonce.approvals.undo import Undoing
+from cutonce.approvals.undo import ManualUndo
 from cutonce.errors import NotPossible
 from tests.support.fake import Ads
 from tests.support.harness import ADS
@@ -28,7 +28,7 @@ async def test_it_shows_asks_and_undoes_once(ads, guard):
     assert f"undone by   {undo.id} (applied)" in (await cutonce("show", run)).stdout
     assert json.loads((await cutonce("show", run, "--json")).stdout)["undoneBy"] == undo.id
     with pytest.raises(NotPossible, match="already been undone"):
-        await Undoing(proxy.proxy.world, await proxy.ledger.plans.get(run)).preview()
+        await ManualUndo(proxy.proxy.runtime, await proxy.ledger.plans.get(run)).preview()
 
 
 async def test_it_passes_deny_and_keeps_to_its_scope(ads, host, guard):
@@ -36,11 +36,11 @@ async def test_it_passes_deny_and_keeps_to_its_scope(ads, host, guard):
     strict = await guard(ADS.replace("args.floor > 100", "args.floor < 1"))
     run = await strict.ledger.plans.get(applied["planId"])
     with pytest.raises(NotPossible, match="stops all fill"):
-        await Undoing(strict.proxy.world, run).preview()
+        await ManualUndo(strict.proxy.runtime, run).preview()
 
     staging = await host(Ads(), "ADS_URL")
     with pytest.raises(NotPossible, match=r"other backends: `ads` \(127"):
-        Undoing((await guard(ADS)).proxy.world, run)
+        ManualUndo((await guard(ADS)).proxy.runtime, run)
     assert (ads.floors["home"], staging.calls) == ({"a": 2, "b": 2, "c": 2}, [])
 
 
@@ -48,5 +48,5 @@ async def test_only_what_was_shown_runs(ads, guard):
     proxy = await guard(ADS)
     run = await proxy.ledger.plans.get((await proxy.apply("align_ecpm_floors", **ALIGN))["planId"])
     with pytest.raises(NotPossible, match="Something changed"):
-        await Undoing(proxy.proxy.world, run).apply("approver", "another fingerprint")
+        await ManualUndo(proxy.proxy.runtime, run).apply("approver", "another fingerprint")
     assert ads.floors["home"] == {"a": 2, "b": 2, "c": 2}

@@ -2,7 +2,7 @@
 
 import asyncio
 
-from cutonce.catalog.tools import Caller
+from cutonce.caller import Caller
 from tests.support.harness import STORE
 
 BUILTINS = """

@@ -5,8 +5,8 @@ import json
 
 import pytest
 
+from cutonce.caller import Caller
 from cutonce.catalog.catalog import Catalog
-from cutonce.catalog.tools import Caller
 from cutonce.policy.loading import load
 from cutonce.policy.source import PolicyError
 from tests.support.fake import Store

@@ -5,7 +5,7 @@ import pytest
 from click.testing import CliRunner
 
 from cutonce import cli
-from cutonce.catalog.tools import LOCAL
+from cutonce.caller import LOCAL
 
 
 @pytest.fixture

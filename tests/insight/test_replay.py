@@ -2,7 +2,7 @@
 
 import pytest
 
-from cutonce.catalog.tools import Caller
+from cutonce.caller import Caller
 from tests.support.harness import ADS, STORE
 
 

@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from cutonce.catalog.tools import Caller
+from cutonce.caller import Caller
 from cutonce.demo import backend as demo
 from cutonce.server.app import hosting
 from tests.insight.desk import LEAVES, POLICY, Desk

@@ -34,7 +34,7 @@ async def ledger(either_ledger):
 
 async def add(ledger, state=State.PENDING, **fields):
     now = ledger.clock()
-    defaults = {"caller": "agent", "tool": "put", "args": {}, "call_key": "key", "scope": {}, "fingerprint": "f"}
+    defaults = {"caller": "agent", "tool": "put", "args": {}, "call_key": "key", "backend_ids": {}, "fingerprint": "f"}
     defaults |= {"risk": Risk.REVERSIBLE, "gate": Gate.CONFIRM, "shown": [], "calls": []}
     record = PlanRecord(state=state, **defaults | {"created_at": now, "expires_at": now + 900} | fields)
     return record if await ledger.plans.add(record) else None

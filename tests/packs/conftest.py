@@ -42,7 +42,7 @@ def packed(guard):
         backend |= {"pack": pack, "command": need(program), "args": [str(each) for each in args]}
         head = f"version: 1\nunlisted: deny\nbuiltins: [undo, batch]\nbackends: {json.dumps({'s': backend})}"
         proxy = Packed(await guard(head, policy))
-        listed = {tool["name"] for tool in proxy.guarded.proxy.world.links["s"].backend.tools}
+        listed = {tool["name"] for tool in proxy.guarded.proxy.runtime.handles["s"].backend.tools}
         assert listed <= proxy.guarded.tools.keys(), "the pack has a rule for every tool of its server"
         return proxy
 

@@ -64,7 +64,7 @@ async def test_an_error_that_stands_already_holds_up_no_edit(store, guard):
 async def test_a_running_apply_finishes_under_its_own_policy_and_backend(ads, host, guard):
     await host(Store(), "S_URL")
     proxy = await guard(ADS)
-    old = proxy.proxy.world.links["ads"].backend
+    old = proxy.proxy.runtime.handles["ads"].backend
     ads.fail("set_ecpm_floor", release := asyncio.Event(), at=2)
     applying = asyncio.create_task(proxy.apply("align_ecpm_floors", **ALIGN))
     await eventually(lambda: len(ads.called("set_ecpm_floor")) == 2)

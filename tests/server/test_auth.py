@@ -11,7 +11,7 @@ from cutonce.approvals import actions
 from cutonce.policy.loading import load
 from cutonce.policy.source import PolicyError
 from cutonce.proxy.reload import Reloader
-from cutonce.server.auth import Access, Refused
+from cutonce.server.auth import Access, HttpError
 from cutonce_adapters.jwks import BadToken, Issuer, KeysUnavailable
 from tests.support.harness import STORE, Clock
 from tests.support.issuer import JWT
@@ -114,7 +114,7 @@ async def test_with_its_own_audience_an_approvers_agent_is_just_an_agent(provide
     access, boss = Access(lambda: policy), {"roles": ["boss"]}
     assert (await access.approver(provider.token(aud="console", realm=boss))).caller.id == "bot"
     assert not (await access.identify(provider.token(realm=boss))).approves
-    with pytest.raises(Refused, match="lacks the approver's role"):
+    with pytest.raises(HttpError, match="lacks the approver's role"):
         await access.identify(provider.token(aud="console"))
 
 

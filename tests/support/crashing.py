@@ -8,7 +8,7 @@ import signal
 from pathlib import Path
 
 from cutonce.cli import main
-from cutonce.engine.context import Context
+from cutonce.engine.context import CallContext
 from cutonce.ledger.journal import Journal
 from cutonce.ledger.plans import Plans
 
@@ -36,5 +36,5 @@ if __name__ == "__main__":
     after(Plans, "move", lambda plans, plan_id, state: state)
     after(Journal, "begin", lambda journal: "journalled")
     after(Journal, "mark", lambda journal, step, state: state)
-    after(Context, "send", lambda context, tool, *rest: tool.name.startswith("set_") and "sent")
+    after(CallContext, "send", lambda context, tool, *rest: tool.name.startswith("set_") and "sent")
     main()

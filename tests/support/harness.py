@@ -5,7 +5,7 @@ import textwrap
 import time
 
 from cutonce.approvals import actions
-from cutonce.catalog.tools import LOCAL
+from cutonce.caller import LOCAL
 from tests.support.programs import ROOT
 
 EXAMPLES = ROOT / "policies/examples"

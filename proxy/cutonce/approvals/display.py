@@ -74,7 +74,7 @@ def status(record: PlanRecord, now: float) -> str:
 
 def backends(record: PlanRecord) -> dict[str, str]:
     """Where a plan would run, which tells staging from production."""
-    return identity.words(record.scope)
+    return identity.words(record.backend_ids)
 
 
 def timestamp(seconds: float | None) -> str | None:

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 from cutonce.answers import Answer, Refusal
 from cutonce.approvals.display import backends
-from cutonce.catalog.tools import Caller
-from cutonce.engine.context import Context, Superseded, World
+from cutonce.caller import Caller
+from cutonce.engine.context import CallContext, Runtime, Superseded
 from cutonce.engine.gate import Gatekeeper
 from cutonce.engine.offers import Call
 from cutonce.engine.planner import plan_undo
@@ -37,17 +37,17 @@ def out_of_reach(run: PlanRecord) -> NotPossible:
     )
 
 
-class Undoing:
+class ManualUndo:
     """Raises `NotPossible` wherever the run cannot be undone, with the reason."""
 
-    def __init__(self, world: World, run: PlanRecord) -> None:
-        if not world.holds(run.scope):
+    def __init__(self, runtime: Runtime, run: PlanRecord) -> None:
+        if not runtime.holds(run.backend_ids):
             raise out_of_reach(run)
         # Rules and fixed arguments must see the caller that they saw in the run.
-        self._context = Context(world, Caller(run.caller, tuple(run.roles)))
+        self._context = CallContext(runtime, Caller(run.caller, tuple(run.roles)))
         self._context.via = self._context.target = "undo"
         plan = functools.partial(plan_undo, self._context, run)
-        self._call = Call(world.catalog.builtin("undo"), {"planId": run.id}, plan)
+        self._call = Call(runtime.catalog.builtin("undo"), {"planId": run.id}, plan)
 
     async def preview(self) -> Preview:
         with self._explained():

@@ -4,11 +4,12 @@ from dataclasses import dataclass, field, replace
 
 from cutonce.answers import Refusal, Status
 from cutonce.authoring.diff import dotted
+from cutonce.caller import Caller
 from cutonce.catalog.routes import ClosedRoute, IntentRoute, MergedRoute, ReplacedRoute, Route, ToolRoute
 from cutonce.catalog.rules import Decision
-from cutonce.catalog.tools import Caller, Tool
+from cutonce.catalog.tools import Tool
 from cutonce.engine import dispatch
-from cutonce.engine.context import Context, World
+from cutonce.engine.context import CallContext, Runtime
 from cutonce.engine.plan import Plan
 from cutonce.engine.planner import plan_intent, plan_tool
 from cutonce.errors import NotPossible, UserError, did_you_mean
@@ -32,11 +33,11 @@ class Explanation:
     """Each has an `event`, a `tool`, and the `source` and `place` of the part of the policy behind it."""
 
 
-async def explain_call(file: PolicyFile, world: World, name: str, args: Json, caller: Caller) -> Explanation:
+async def explain_call(file: PolicyFile, runtime: Runtime, name: str, args: Json, caller: Caller) -> Explanation:
     """`name` is the one that an agent would call, or `backend.tool`."""
-    tracer = _Tracer(file, world, caller)
+    tracer = _Tracer(file, runtime, caller)
     explanation = Explanation(name)
-    target = _find(world, name)
+    target = _find(runtime, name)
     try:
         plan = await tracer.follow(target, args)
         explanation.risk, explanation.gate = plan.risk, plan.gate
@@ -54,8 +55,8 @@ async def explain_call(file: PolicyFile, world: World, name: str, args: Json, ca
     return explanation
 
 
-def _find(world: World, name: str) -> Route | Tool:
-    catalog = world.catalog
+def _find(runtime: Runtime, name: str) -> Route | Tool:
+    catalog = runtime.catalog
     if name in catalog.policy.builtins:
         raise UserError(f"`{name}` takes its gate from the calls that it makes. Explain one of those.")
     if route := catalog.routes.get(name):
@@ -63,17 +64,17 @@ def _find(world: World, name: str) -> Route | Tool:
     if tool := catalog.tools.get(name):
         routes = (route for route in catalog.routes.values() if isinstance(route, ToolRoute | ReplacedRoute))
         return next((route for route in routes if route.tool is tool), tool)
-    for backend, link in world.links.items():
-        if link.backend.problem:
-            raise NotPossible(f"`{name}` may be a tool of `{backend}`, which is down: {link.backend.problem}")
+    for backend, handle in runtime.handles.items():
+        if handle.backend.problem:
+            raise NotPossible(f"`{name}` may be a tool of `{backend}`, which is down: {handle.backend.problem}")
     raise UserError(f"There is no tool `{name}`.{did_you_mean(name, [*catalog.routes, *catalog.tools])}")
 
 
-class _Tracer(Context):
+class _Tracer(CallContext):
     """The engine's own context, listening in on the two methods that every decision passes through."""
 
-    def __init__(self, file: PolicyFile, world: World, caller: Caller) -> None:
-        super().__init__(world, caller)
+    def __init__(self, file: PolicyFile, runtime: Runtime, caller: Caller) -> None:
+        super().__init__(runtime, caller)
         self.events: list[Json] = []
         self._file = file
         self._deciding: tuple[Tool, Json] | None = None
@@ -119,7 +120,7 @@ class _Tracer(Context):
 
     def note_candidates(self) -> None:
         """For a call that ended early, lists the entries that could decide on the calls that it leads to."""
-        target, tools = self._pending, self.world.catalog.tools
+        target, tools = self._pending, self.runtime.catalog.tools
         if isinstance(target, IntentRoute):
             names = [step.call for step in (*target.intent.plan, *target.intent.apply)]
         elif isinstance(target, MergedRoute):
@@ -163,7 +164,7 @@ class _Tracer(Context):
         """Empty for a tool that the lock file withholds."""
         if route.tripwire:
             return "tripwires", route.name
-        ids = [tool.id for tool in self.world.catalog.tools.values() if tool.exposed == route.name]
+        ids = [tool.id for tool in self.runtime.catalog.tools.values() if tool.exposed == route.name]
         for name, merge in self.policy.merges.items():
             for i, option in enumerate(merge.routes):
                 if option.call in ids:

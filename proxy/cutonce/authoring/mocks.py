@@ -7,7 +7,7 @@ from typing import Any
 from cutonce.answers import of_value
 from cutonce.authoring.diff import matches
 from cutonce.authoring.test_file import Mock
-from cutonce.backends.launcher import Launcher, Link
+from cutonce.backends.launcher import BackendHandle, Launcher
 from cutonce.policy.loading import PolicyFile
 from cutonce_adapters.base import Backend, Json, NotSent, Peer, Relay, Unanswered
 from cutonce_adapters.wire import encode
@@ -61,5 +61,5 @@ class MockLauncher(Launcher):
     answer: Answering
     catalogs: Mapping[str, list[Any]] = field(default_factory=dict)
 
-    def link(self, name: str, file: PolicyFile) -> Link:
-        return Link(_MockBackend(name, self.catalogs[name], self.answer), identity="mock")
+    def create(self, name: str, file: PolicyFile) -> BackendHandle:
+        return BackendHandle(_MockBackend(name, self.catalogs[name], self.answer), identity="mock")

@@ -1,14 +1,17 @@
-"""The production proxy, with nothing that outlasts it or tells anyone."""
+"""The production proxy, or only its backends, started so that nothing is kept and nobody is notified."""
 
+import asyncio
 import contextlib
 import dataclasses
 from collections.abc import AsyncIterator
 
-from cutonce.backends.launcher import Launcher
+from cutonce.backends.launcher import BackendHandle, Launcher
 from cutonce.ledger.ledger import Ledger
 from cutonce.policy.loading import PolicyFile
 from cutonce.policy.settings import Approvals
 from cutonce.proxy.proxy import Proxy
+
+PATIENCE = 60.0
 
 
 @contextlib.asynccontextmanager
@@ -21,3 +24,19 @@ async def sandboxed(file: PolicyFile, launcher: Launcher) -> AsyncIterator[Proxy
     ):
         await proxy.verify_start()
         yield proxy
+
+
+@contextlib.asynccontextmanager
+async def inspected(file: PolicyFile) -> AsyncIterator[dict[str, BackendHandle]]:
+    """Yields the backends once each has listed its tools, failed, or had its time. `problem` tells which."""
+    handles = {name: Launcher().create(name, file) for name in file.policy.backends}
+    try:
+        for handle in handles.values():
+            handle.backend.start()
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(PATIENCE):
+                for handle in handles.values():
+                    await handle.backend.settled.wait()
+        yield handles
+    finally:
+        await asyncio.gather(*(handle.backend.close() for handle in handles.values()))

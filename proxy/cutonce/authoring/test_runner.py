@@ -6,16 +6,17 @@ from typing import Any
 
 from cutonce.answers import Answer, Refusal, Result, Status, say
 from cutonce.approvals import actions
-from cutonce.approvals.undo import Undoing
+from cutonce.approvals.undo import ManualUndo
 from cutonce.authoring.diff import differences, dotted, matches, shown
 from cutonce.authoring.mocks import MockLauncher, Mocks
 from cutonce.authoring.sandbox import sandboxed
 from cutonce.authoring.test_file import CaseStep, Suite, Write
+from cutonce.caller import Caller
 from cutonce.catalog.controls import DRY_RUN
 from cutonce.catalog.routes import ReplacedRoute
-from cutonce.catalog.tools import Caller, Tool
+from cutonce.catalog.tools import Tool
 from cutonce.engine import dispatch
-from cutonce.engine.context import Context
+from cutonce.engine.context import CallContext
 from cutonce.errors import NotPossible
 from cutonce.ledger.records import State
 from cutonce.policy.checks import Findings
@@ -94,31 +95,31 @@ class _Trial:
         if self._offer is None:
             raise _Impossible("There is nothing to approve: no earlier call was answered with a plan.")
         name, args, plan_id = self._offer
-        world = self._proxy.world
-        route = world.catalog.routes[name]
+        runtime = self._proxy.runtime
+        route = runtime.catalog.routes[name]
         args = route.controls.split(args)[0]
         if isinstance(route, ReplacedRoute):
-            route, args = dispatch.rewrite(Context(world, self._caller), route, args)
-        record = await world.ledger.plans.get(plan_id) if plan_id else None
+            route, args = dispatch.rewrite(CallContext(runtime, self._caller), route, args)
+        record = await runtime.ledger.plans.get(plan_id) if plan_id else None
         if record is None or record.gate <= Gate.PREVIEW:
             return await self._call(route.name, {**args, DRY_RUN: False})
         if record.gate is Gate.APPROVE and record.state is State.PENDING:
-            await actions.approve(world.ledger, record, _APPROVER)
+            await actions.approve(runtime.ledger, record, _APPROVER)
         return await self._call(route.name, {**args, route.controls.token_name: record.id})
 
     async def _undo(self) -> Answer:
         if self._applied is None:
             raise _Impossible("There is nothing to undo: no earlier step applied a plan.")
-        world = self._proxy.world
+        runtime = self._proxy.runtime
         try:
-            undo = Undoing(world, await world.ledger.plans.find(self._applied))
+            undo = ManualUndo(runtime, await runtime.ledger.plans.find(self._applied))
             return await undo.apply(_APPROVER, (await undo.preview()).fingerprint)
         except NotPossible as error:
             cause = error.__context__
             return say(cause.status if isinstance(cause, Refusal) else Status.FAILED, reason=str(error))
 
     def _answer(self, tool_id: str, args: Json) -> Json:
-        if self._is_write(self._proxy.world.catalog.tools[tool_id], args):
+        if self._is_write(self._proxy.runtime.catalog.tools[tool_id], args):
             self._writes.append({"tool": tool_id, "args": args})
         return self._mocks.answer(tool_id, args)
 
@@ -129,7 +130,7 @@ class _Trial:
                 if (previewing := native.with_.render(scope)) and matches(previewing, args):
                     return False
         # A read that `destructiveWhen` has raised shows only in being sent in a write's turn.
-        raised = tool.spec.destructive_when and self._proxy.world.links[tool.backend].write_lock.locked()
+        raised = tool.spec.destructive_when and self._proxy.runtime.handles[tool.backend].write_lock.locked()
         return bool(raised) or tool.rulebook.decide(scope).risk > Risk.READ
 
     def _judge(self, step: CaseStep, answer: Answer) -> Findings:
@@ -138,7 +139,7 @@ class _Trial:
             yield (), f"No mock matches the call to `{tool}` with {shown(args)}."
             return
         # A misspelt name must not pass for a call that wrote nothing.
-        if step.call and step.call not in self._proxy.world.catalog.routes and step.expect is None:
+        if step.call and step.call not in self._proxy.runtime.catalog.routes and step.expect is None:
             yield ("call",), str(answer.reason)
         found = [*_unexpected(step.expect, answer), *_unexpected_writes(step.writes, self._writes)]
         yield from ((at, f"{dotted(at)}: {text}") for at, text in found)

@@ -1,6 +1,6 @@
 """Tells one backend from another, so that staging and production can share a ledger.
 
-A plan's scope holds an *identity* for each of its backends: a digest, which alone is compared, then words for people.
+A plan records the *identity* of each of its backends: a digest and then words for people. Only digests count.
 """
 
 import json
@@ -33,12 +33,12 @@ def of_address(url: str, spec: BackendSpec) -> str:
     return _identity([_without_password(url), settings], urlsplit(url).netloc.rpartition("@")[2])
 
 
-def digests(scope: Mapping[str, str]) -> dict[str, str]:
-    return {name: identity.partition(" ")[0] for name, identity in scope.items()}
+def digests(backend_ids: Mapping[str, str]) -> dict[str, str]:
+    return {name: identity.partition(" ")[0] for name, identity in backend_ids.items()}
 
 
-def words(scope: Mapping[str, str]) -> dict[str, str]:
-    return {name: identity.partition(" ")[2] for name, identity in sorted(scope.items())}
+def words(backend_ids: Mapping[str, str]) -> dict[str, str]:
+    return {name: identity.partition(" ")[2] for name, identity in sorted(backend_ids.items())}
 
 
 def _identity(parts: object, said: str) -> str:

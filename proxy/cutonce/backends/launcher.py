@@ -25,12 +25,12 @@ _SAFE_BASE = ("HOME", "LANG", "LC_ALL", "LOGNAME", "PATH", "SHELL", "TERM", "TMP
 
 
 @dataclass(eq=False)
-class Link:
+class BackendHandle:
     """A backend, and what the engine keeps beside it."""
 
     backend: Backend
     identity: str
-    """What a plan's scope records."""
+    """What a plan records, to tell this backend from others of the same name."""
     settings: object = None
     """A reload keeps the backend running if these are unchanged."""
     write_lock: asyncio.Lock = field(default_factory=asyncio.Lock)
@@ -46,7 +46,7 @@ class Launcher:
         own = spec.model_dump(exclude={"pack", "vars", "error_when", "parallel_writes"})
         return own, file.policy.limits.message_bytes, spec.openapi and _last_change(_source(spec.openapi, file))
 
-    def link(self, name: str, file: PolicyFile) -> Link:
+    def create(self, name: str, file: PolicyFile) -> BackendHandle:
         spec = file.policy.backends[name]
         limit = file.policy.limits.message_bytes
         if spec.openapi:
@@ -70,9 +70,9 @@ class Launcher:
         )
         backend.prefix = spec.prefix
         backend.hides = [kind for kind in ("resources", "prompts") if not getattr(spec, kind)]
-        return Link(backend, identity, self.settings(spec, file))
+        return BackendHandle(backend, identity, self.settings(spec, file))
 
-    def _service(self, name: str, source: Path | str, spec: BackendSpec, file: PolicyFile) -> Link:
+    def _service(self, name: str, source: Path | str, spec: BackendSpec, file: PolicyFile) -> BackendHandle:
         from cutonce_adapters.openapi.backend import OpenApiBackend, Service  # aiohttp is slow to load.
 
         backend = OpenApiBackend(
@@ -82,10 +82,10 @@ class Launcher:
             limit=file.policy.limits.message_bytes,
             scrub=Mask(file.credentials),
         )
-        link = Link(backend, of_address(spec.url or "", spec), self.settings(spec, file))
+        handle = BackendHandle(backend, of_address(spec.url or "", spec), self.settings(spec, file))
         # With no `url`, only the description tells where the service is.
-        backend.on_address = lambda address: setattr(link, "identity", of_address(address, spec))
-        return link
+        backend.on_address = lambda address: setattr(handle, "identity", of_address(address, spec))
+        return handle
 
     def _command(self, program: str, spec: BackendSpec, folder: Path) -> Command:
         base = {key: value for key, value in os.environ.items() if self.inherit_environment or key in _SAFE_BASE}

@@ -9,7 +9,6 @@ from typing import Any
 import jsonschema_rs
 
 from cutonce.answers import Refusal, Status
-from cutonce.catalog.spelling import Spelling
 from cutonce.digests import whole_numbers
 from cutonce.errors import did_you_mean
 from cutonce.schemas import allowed_types, branches, compile_schema, invites_others, properties, type_of
@@ -70,7 +69,7 @@ class Parameters:
         return next(_blanks(self._mend(args, self.schema, self._nesting, drops=False)), None)
 
     @cached_property
-    def _spelling(self) -> Spelling:
+    def _spelling(self) -> "Spelling":
         return Spelling([self.schema], self.schema)
 
     def _misspelling(self, args: Json) -> str | None:
@@ -124,6 +123,46 @@ class Parameters:
         message = error.message.replace(shown, "the value", 1)
         message = message if len(message) < 300 else "…" + message[-300:]
         return f"{f'`{path[:200]}`' if path else 'The arguments'}: {message}."
+
+
+class Spelling:
+    """The names that one place in a schema declares, for finding an argument that differs from one by case alone.
+
+    Some backends read `Force` as `force`, as Go's JSON decoder does. A rule on `args.force` would not see it.
+    """
+
+    def __init__(
+        self, schemas: Iterable[Any], root: Json, known: "dict[frozenset[int], Spelling] | None" = None
+    ) -> None:
+        """`known` holds the places read so far, which keeps a schema that recurs finite."""
+        self._root = root
+        self._known = {} if known is None else known
+        self._parts = branches({"anyOf": list(schemas)}, root)
+        self._declared = {name for part in self._parts for name in member(part, "properties")}
+        self._folded = {} if invites_others(self._parts) else {name.casefold(): name for name in self._declared}
+
+    def lookalike(self, value: Any) -> tuple[str, str] | None:
+        """The first such name in the value, and the declared one."""
+        if isinstance(value, list):
+            items = self._below(part.get("items") for part in self._parts)
+            return next(filter(None, map(items.lookalike, value)), None) if items else None
+        if not (isinstance(value, dict) and self._declared):
+            return None
+        for name, each in value.items():
+            if name not in self._declared:
+                if meant := self._folded.get(name.casefold()):
+                    return name, meant
+            elif isinstance(each, dict | list):
+                below = self._below(member(part, "properties").get(name) for part in self._parts)
+                if below and (found := below.lookalike(each)):
+                    return found
+        return None
+
+    def _below(self, found: Iterable[Any]) -> "Spelling | None":
+        schemas = {id(each): each for each in found if isinstance(each, dict)}
+        if schemas and (key := frozenset(schemas)) not in self._known:
+            self._known[key] = Spelling(schemas.values(), self._root, self._known)
+        return self._known.get(frozenset(schemas))
 
 
 def too_deep(limit: int) -> Refusal:

@@ -3,8 +3,8 @@
 from collections.abc import Collection
 from typing import Any
 
+from cutonce.caller import Caller
 from cutonce.catalog.rules import Decision, undecidable
-from cutonce.catalog.tools import Caller
 from cutonce.policy.expressions import UNKNOWN
 from cutonce.policy.fields import Gate
 from cutonce_adapters.base import Json

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
-from cutonce.backends.launcher import Link
+from cutonce.backends.launcher import BackendHandle
 from cutonce.catalog.arguments import Parameters
 from cutonce.catalog.catalog import Catalog
 from cutonce.catalog.controls import DRY_RUN
@@ -28,11 +28,13 @@ def clashes(file: PolicyFile, catalog: Catalog) -> list[Problem]:
     ]
 
 
-def review(file: PolicyFile, catalog: Catalog, links: Mapping[str, Link]) -> tuple[list[Problem], list[Problem]]:
+def review(
+    file: PolicyFile, catalog: Catalog, handles: Mapping[str, BackendHandle]
+) -> tuple[list[Problem], list[Problem]]:
     """Errors and warnings. Nothing is said of the tools of a backend that has yet to list them."""
-    listed = {name for name, link in links.items() if link.backend.tools or not link.backend.problem}
+    listed = {name for name, handle in handles.items() if handle.backend.tools or not handle.backend.problem}
     withheld = catalog.withheld | {
-        f"{name}.{tool}": reason for name, link in links.items() for tool, reason in link.backend.withheld.items()
+        f"{name}.{tool}": reason for name, handle in handles.items() for tool, reason in handle.backend.withheld.items()
     }
     errors = _Calls(catalog, listed, withheld).everything()
     warnings = [

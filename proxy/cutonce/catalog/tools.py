@@ -3,11 +3,11 @@
 import hashlib
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 from cutonce.answers import Refusal, Status
+from cutonce.caller import Caller
 from cutonce.catalog.arguments import Parameters
 from cutonce.catalog.controls import DRY_RUN
 from cutonce.catalog.rules import Rulebook
@@ -24,19 +24,6 @@ Objection = Callable[[str, Json], str | None]
 """A backend's `objection`."""
 
 _UNCHANGED = ToolSpec.model_construct()
-
-
-@dataclass(frozen=True)
-class Caller:
-    id: str
-    roles: tuple[str, ...] = ()
-    json: Json = field(init=False, compare=False, repr=False)
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "json", {"id": self.id, "roles": list(self.roles)})
-
-
-LOCAL = Caller("local")
 
 
 class Tool:

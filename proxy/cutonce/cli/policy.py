@@ -10,7 +10,7 @@ from cutonce.cli.common import asynchronous, json_option, load_policy, policy_op
 from cutonce.errors import NotPossible, UserError
 
 if TYPE_CHECKING:
-    from cutonce.backends.launcher import Link
+    from cutonce.backends.launcher import BackendHandle
     from cutonce.policy.loading import PolicyFile
     from cutonce.policy.pins import Pins
 
@@ -22,17 +22,17 @@ if TYPE_CHECKING:
 @asynchronous
 async def check(path: Path | None, offline: bool, strict: bool) -> None:
     """Validate a policy, and compare it with its backends' tools."""
-    from cutonce.authoring.inspection import inspected
+    from cutonce.authoring.sandbox import inspected
     from cutonce.catalog.catalog import Catalog
     from cutonce.catalog.review import review
     from cutonce.policy.pins import Pins
     from cutonce.policy.source import PolicyError
 
     file = load_policy(path)
-    async with contextlib.nullcontext(dict[str, "Link"]()) if offline else inspected(file) as links:
-        listed = {name: link.backend.tools for name, link in links.items()}
-        errors, warnings = review(file, Catalog(file.policy, listed, pins=file.pins), links)
-        down = _report_down(file, links)
+    async with contextlib.nullcontext(dict[str, "BackendHandle"]()) if offline else inspected(file) as handles:
+        listed = {name: handle.backend.tools for name, handle in handles.items()}
+        errors, warnings = review(file, Catalog(file.policy, listed, pins=file.pins), handles)
+        down = _report_down(file, handles)
     _say(*(f"{warning.place}: warning: {warning.message}" for warning in warnings), err=True)
     if errors:
         raise PolicyError(errors)
@@ -51,14 +51,14 @@ async def check(path: Path | None, offline: bool, strict: bool) -> None:
 @asynchronous
 async def lock(path: Path | None) -> None:
     """Pin the backends' tool definitions, so that a new or changed tool is withheld."""
-    from cutonce.authoring.inspection import inspected
+    from cutonce.authoring.sandbox import inspected
     from cutonce.policy.pins import Pins, pins_path
 
     file = load_policy(path)
-    async with inspected(file) as links:
-        if _report_down(file, links):
+    async with inspected(file) as handles:
+        if _report_down(file, handles):
             raise NotPossible("Nothing was written. Locking needs every backend to be up.")
-        pins = Pins.of({name: link.backend.tools for name, link in links.items()})
+        pins = Pins.of({name: handle.backend.tools for name, handle in handles.items()})
     if file.pins:
         _report_changes(file.pins, pins)
     pins.write(target := pins_path(file.files[0]))
@@ -83,7 +83,7 @@ async def explain(
     from cutonce.authoring.explain_text import narrate
     from cutonce.authoring.sandbox import sandboxed
     from cutonce.backends.launcher import Launcher
-    from cutonce.catalog.tools import Caller
+    from cutonce.caller import Caller
     from cutonce_adapters.wire import decode, deeper_than
 
     file = load_policy(path)
@@ -97,7 +97,7 @@ async def explain(
     if deeper_than(limit := file.policy.limits.nesting, args):
         raise UserError(f"The arguments nest more than {limit} deep (limits.nesting). Flatten them.")
     async with sandboxed(file, Launcher()) as proxy:
-        explanation = await explain_call(file, proxy.world, tool, args, Caller(caller, roles))
+        explanation = await explain_call(file, proxy.runtime, tool, args, Caller(caller, roles))
     if as_json:
         _say_json(dataclasses.asdict(explanation))
     else:
@@ -151,10 +151,10 @@ async def test(files: tuple[Path, ...], as_json: bool) -> None:
         raise SystemExit(1)
 
 
-def _report_down(file: "PolicyFile", links: dict[str, "Link"]) -> bool:
+def _report_down(file: "PolicyFile", handles: dict[str, "BackendHandle"]) -> bool:
     from cutonce.masking import Mask
 
-    down = {name: link.backend.problem for name, link in links.items() if link.backend.problem}
+    down = {name: handle.backend.problem for name, handle in handles.items() if handle.backend.problem}
     for name, problem in down.items():
         message = Mask(file.credentials)(f"The backend `{name}` is down: {problem}")
         _say(*f"{file.place('backends', name)}: {message}".split("\n"), err=True)

@@ -107,7 +107,7 @@ async def undo(plan_id: str, path: Path | None, pack: str | None, yes: bool, com
     import asyncio
 
     from cutonce.answers import Status
-    from cutonce.approvals.undo import Undoing
+    from cutonce.approvals.undo import ManualUndo
     from cutonce.backends.launcher import Launcher
     from cutonce.cli import terminal
     from cutonce.server.serve import running
@@ -120,8 +120,8 @@ async def undo(plan_id: str, path: Path | None, pack: str | None, yes: bool, com
     file = wrap_policy(command, pack) if command else load_policy(path)
     async with running(file, Launcher(inherit_environment=bool(command))) as proxy:
         run = await proxy.ledger.plans.find(plan_id)
-        await proxy.started(backends=frozenset(run.scope))
-        undoing = Undoing(proxy.world, run)
+        await proxy.started(backends=frozenset(run.backend_ids))
+        undoing = ManualUndo(proxy.runtime, run)
         preview = await undoing.preview()
         click.echo(f"To undo plan {run.id}:")
         terminal.print_calls(preview.calls, preview.impact)

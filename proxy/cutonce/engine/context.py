@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, Any
 
 from cutonce.answers import Refusal, Result, Status
 from cutonce.backends import identity
-from cutonce.backends.launcher import Link
+from cutonce.backends.launcher import BackendHandle
+from cutonce.caller import Caller
 from cutonce.catalog import opa
 from cutonce.catalog.catalog import Catalog
 from cutonce.catalog.rules import Decision, undecidable
-from cutonce.catalog.tools import Caller, Tool
+from cutonce.catalog.tools import Tool
 from cutonce.errors import did_you_mean
 from cutonce.ledger.ledger import Ledger
 from cutonce.ledger.records import LedgerError
@@ -43,11 +44,11 @@ class Superseded(Exception):
 
 
 @dataclass(frozen=True)
-class World:
-    """One policy with its catalog and backends. A call keeps the world that it began in."""
+class Runtime:
+    """One policy with its catalog and backends. A call keeps the runtime that it began in."""
 
     catalog: Catalog
-    links: Mapping[str, Link]
+    handles: Mapping[str, BackendHandle]
     credentials: frozenset[str]
     ledger: Ledger
     metrics: Metrics
@@ -62,12 +63,12 @@ class World:
     """Set once a reload has replaced the policy."""
 
     def holds(self, scope: Mapping[str, str]) -> bool:
-        """Whether a plan was made for the backends of this world."""
-        own = {name: self.links[name].identity for name in scope if name in self.links}
+        """Whether a plan was made for the backends of this runtime."""
+        own = {name: self.handles[name].identity for name in scope if name in self.handles}
         return identity.digests(own) == identity.digests(scope)
 
 
-class Context:
+class CallContext:
     __slots__ = (
         "backend_calls",
         "caller",
@@ -76,17 +77,17 @@ class Context:
         "peer",
         "policy",
         "risk",
+        "runtime",
         "target",
         "via",
-        "world",
     )
 
-    def __init__(self, world: World, caller: Caller, peer: Peer | None = None) -> None:
-        self.world = world
-        self.policy = world.catalog.policy
+    def __init__(self, runtime: Runtime, caller: Caller, peer: Peer | None = None) -> None:
+        self.runtime = runtime
+        self.policy = runtime.catalog.policy
         self.caller = caller
         self.peer = peer
-        self.mask = Mask(world.credentials)
+        self.mask = Mask(runtime.credentials)
         self.via: str | None = None
         """The intent, merge or builtin that backend calls come through."""
         self.target: str | None = None
@@ -95,13 +96,13 @@ class Context:
         self.backend_calls = 0
 
     def tool(self, tool_id: str) -> Tool:
-        catalog, backend = self.world.catalog, backend_of(tool_id)
+        catalog, backend = self.runtime.catalog, backend_of(tool_id)
         if tool := catalog.tools.get(tool_id):
             return tool
-        if link := self.world.links.get(backend):
-            if link.backend.problem:
-                raise Refusal(Status.FAILED, f"The backend `{backend}` is down: {link.backend.problem}")
-            if withheld := catalog.withheld.get(tool_id) or link.backend.withheld.get(tool_id.partition(".")[2]):
+        if handle := self.runtime.handles.get(backend):
+            if handle.backend.problem:
+                raise Refusal(Status.FAILED, f"The backend `{backend}` is down: {handle.backend.problem}")
+            if withheld := catalog.withheld.get(tool_id) or handle.backend.withheld.get(tool_id.partition(".")[2]):
                 raise Refusal(Status.FAILED, f"`{tool_id}` is withheld. {withheld}")
         raise Refusal(Status.FAILED, f"There is no tool `{tool_id}`.{did_you_mean(tool_id, catalog.tools)}")
 
@@ -115,14 +116,14 @@ class Context:
         if tool.unfixed:
             problem = f"`fixed` sets `{tool.unfixed[0]}`, which is not an argument of `{tool.id}`."
             self.enforce(undecidable(problem, ("tools", tool.id, "fixed")), tool.id)
-        if self.world.opa and self.policy.opa:
+        if self.runtime.opa and self.policy.opa:
             from cutonce_adapters.opa import OpaError
 
             question = opa.question(tool.id, args, self.caller, decision, self.via)
             try:
-                decision = opa.weigh(decision, await self.world.opa.evaluate(question), self.policy.opa.gates)
+                decision = opa.weigh(decision, await self.runtime.opa.evaluate(question), self.policy.opa.gates)
             except OpaError as error:
-                self.world.metrics.opa_errors.inc()
+                self.runtime.metrics.opa_errors.inc()
                 decision = undecidable(f"OPA was asked, and {error}.", opa.SOURCE)
             self.enforce(decision, tool.id)
         return decision
@@ -135,15 +136,17 @@ class Context:
     def turn_to_write(self, tool: Tool) -> contextlib.AbstractAsyncContextManager[Any]:
         if self.policy.backends[tool.backend].parallel_writes:
             return contextlib.nullcontext()
-        return self.world.links[tool.backend].write_lock
+        return self.runtime.handles[tool.backend].write_lock
 
     async def send(self, tool: Tool, args: Json, relay: Relay = Relay.META) -> Result:
         """Calls a backend. Raises `NotSent` or `Unanswered`."""
-        metrics, outcome, started = self.world.metrics, "unknown", time.perf_counter()
+        metrics, outcome, started = self.runtime.metrics, "unknown", time.perf_counter()
         self.backend_calls += 1
         try:
             try:
-                result = Result(await self.world.links[tool.backend].backend.call(tool.name, args, self.peer, relay))
+                result = Result(
+                    await self.runtime.handles[tool.backend].backend.call(tool.name, args, self.peer, relay)
+                )
             except RpcError as error:
                 result = Result(error)
             if result.ok and (error_when := self.policy.backends[tool.backend].error_when):

@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from cutonce.answers import Answer, Refusal, Status, say
+from cutonce.caller import Caller
 from cutonce.catalog.arguments import too_deep
 from cutonce.catalog.controls import Consent
 from cutonce.catalog.routes import (
@@ -17,16 +18,16 @@ from cutonce.catalog.routes import (
     Route,
     ToolRoute,
 )
-from cutonce.catalog.tools import Caller, Tool
+from cutonce.catalog.tools import Tool
 from cutonce.engine import planner
-from cutonce.engine.context import Context, Superseded, World, ledger_failure
+from cutonce.engine.context import CallContext, Runtime, Superseded, ledger_failure
 from cutonce.engine.dry_run import too_many_writes
 from cutonce.engine.gate import Gatekeeper
 from cutonce.engine.offers import Call
 from cutonce.engine.plan import Plan
 from cutonce.engine.prepare import Preparer
 from cutonce.engine.record import record_call
-from cutonce.engine.turn import Repeats
+from cutonce.engine.turn import Turn
 from cutonce.errors import did_you_mean
 from cutonce.ledger.records import LedgerError
 from cutonce.policy.expressions import ExpressionError
@@ -35,27 +36,27 @@ from cutonce.policy.templates import Template
 from cutonce_adapters.base import Json, Peer, Relay
 from cutonce_adapters.wire import deeper_than
 
-_Admit = Callable[[Context, Call, Consent], Awaitable[Answer]]
+_Admit = Callable[[CallContext, Call, Consent], Awaitable[Answer]]
 
 
 async def call(
-    world: World, name: str, arguments: Any, caller: Caller, peer: Peer | None = None, repeats: Repeats | None = None
+    runtime: Runtime, name: str, arguments: Any, caller: Caller, peer: Peer | None = None, turn: Turn | None = None
 ) -> Answer:
-    """Answers any call, however wrong, and records it. On `Superseded`, start it over in the new world.
+    """Answers any call, however wrong, and records it. On `Superseded`, start it over in the new runtime.
 
-    A front that cannot read a call passes a `Refusal` as its arguments. The calls of one turn share `repeats`.
+    A front that cannot read a call passes a `Refusal` as its arguments. The calls of one turn share `turn`.
     """
-    context, started = Context(world, caller, peer), time.perf_counter()
-    route = world.catalog.routes.get(name)
+    context, started = CallContext(runtime, caller, peer), time.perf_counter()
+    route = runtime.catalog.routes.get(name)
     args: Json | None = None
     answer: Answer | None = None
     starts_over = False
     try:
         args = _checked(arguments, context.policy.limits.nesting)
         if route is None:
-            raise _unknown(world, name)
+            raise _unknown(runtime, name)
         context.mask.arguments(args, route.redact)
-        answer = await _resolve(context, route, *route.controls.split(args), repeats.admit if repeats else _admit)
+        answer = await _resolve(context, route, *route.controls.split(args), turn.admit if turn else _admit)
     except Refusal as refusal:
         answer = say(refusal.status, reason=context.mask(str(refusal)))
     except ExpressionError as error:
@@ -69,7 +70,7 @@ async def call(
         if not starts_over:
             record_call(context, name, route, args, answer, time.perf_counter() - started)
     if answer.plan_id and answer.status not in (Status.PLANNED, Status.UNCHANGED):
-        await world.ledger.audit.flush()
+        await runtime.ledger.audit.flush()
     return answer
 
 
@@ -85,28 +86,28 @@ def _checked(arguments: Any, nesting: int) -> Json:
     return arguments
 
 
-def _unknown(world: World, name: str) -> Refusal:
-    hint = did_you_mean(name, (definition["name"] for definition in world.catalog.definitions))
-    for backend, link in world.links.items():
-        if link.backend.problem and not link.backend.tools and not hint:
-            reason = f"`{name[:100]}` may be a tool of the backend `{backend}`, which is down: {link.backend.problem}"
+def _unknown(runtime: Runtime, name: str) -> Refusal:
+    hint = did_you_mean(name, (definition["name"] for definition in runtime.catalog.definitions))
+    for backend, handle in runtime.handles.items():
+        if handle.backend.problem and not handle.backend.tools and not hint:
+            reason = f"`{name[:100]}` may be a tool of the backend `{backend}`, which is down: {handle.backend.problem}"
             return Refusal(Status.FAILED, reason)
     return Refusal(Status.INVALID, f"There is no tool `{name[:100]}`.{hint or ' Choose one from the list of tools.'}")
 
 
-def _admit(context: Context, call: Call, consent: Consent) -> Awaitable[Answer]:
+def _admit(context: CallContext, call: Call, consent: Consent) -> Awaitable[Answer]:
     return Gatekeeper(context, call).admit(consent)
 
 
-async def _resolve(context: Context, route: Route, args: Json, consent: Consent, admit: _Admit) -> Answer:
+async def _resolve(context: CallContext, route: Route, args: Json, consent: Consent, admit: _Admit) -> Answer:
     if isinstance(route, ToolRoute):
         return await _tool(context, route, route.tool, route.applying(args), consent, admit)
     if isinstance(route, ReplacedRoute):
         return await _rewrite(context, route, args, admit)
     if isinstance(route, ClosedRoute):
         if route.tripwire:
-            context.world.metrics.tripwire_calls.labels(route.name).inc()
-            context.world.notify("tripwire", {"tool": route.name, "caller": context.caller.id})
+            context.runtime.metrics.tripwire_calls.labels(route.name).inc()
+            context.runtime.notify("tripwire", {"tool": route.name, "caller": context.caller.id})
         context.gate = Gate.DENY
         raise Refusal(Status.DENIED, route.reason)
     context.via = context.target = route.name
@@ -116,7 +117,7 @@ async def _resolve(context: Context, route: Route, args: Json, consent: Consent,
     return await admit(context, Call(route, args, functools.partial(_plan, context, route, args)), consent)
 
 
-async def _tool(context: Context, route: Route, tool: Tool, args: Json, consent: Consent, admit: _Admit) -> Answer:
+async def _tool(context: CallContext, route: Route, tool: Tool, args: Json, consent: Consent, admit: _Admit) -> Answer:
     context.target = tool.id
     # For a tool that is always denied, advice on its arguments would only mislead.
     args = tool.complete(args, context.caller, partial=not tool.gates)
@@ -131,7 +132,7 @@ async def _tool(context: Context, route: Route, tool: Tool, args: Json, consent:
     return await admit(context, Call(route, args, plan, tool), consent)
 
 
-def delegate(context: Context, route: MergedRoute, args: Json) -> tuple[Tool, Json]:
+def delegate(context: CallContext, route: MergedRoute, args: Json) -> tuple[Tool, Json]:
     """The backend call that a call to a merge stands for."""
     scope = {"args": args, "vars": route.vars, "caller": context.caller.json}
     context.enforce(route.denials.check({**scope, "tool": route.name}), route.name)
@@ -146,7 +147,7 @@ def delegate(context: Context, route: MergedRoute, args: Json) -> tuple[Tool, Js
     raise Refusal(Status.INVALID, f"`{route.name}` cannot do anything with these arguments. See its description.")
 
 
-def rewrite(context: Context, route: ReplacedRoute, args: Json) -> tuple[Route, Json]:
+def rewrite(context: CallContext, route: ReplacedRoute, args: Json) -> tuple[Route, Json]:
     """The call to an intent that a call to a replaced tool stands for."""
     tool = route.tool
     context.target = tool.id
@@ -156,14 +157,14 @@ def rewrite(context: Context, route: ReplacedRoute, args: Json) -> tuple[Route, 
         context.enforce(tool.rulebook.denials.check(scope), tool.id)
         for name, each in rewrites:
             if each.when is None or Preparer(context).holds(each.when, scope, ("intents", name, "replaces")):
-                intent = context.world.catalog.routes[name]
+                intent = context.runtime.catalog.routes[name]
                 return intent, intent.controls.split(_rendered(each.with_, scope) if each.with_ else scope["args"])[0]
     context.gate = Gate.DENY
     intents = " or ".join(f"`{name}`" for name in dict(route.replacements))
     raise Refusal(Status.DENIED, f"`{route.name}` is not available by itself. Call {intents} instead.")
 
 
-async def _rewrite(context: Context, route: ReplacedRoute, args: Json, admit: _Admit) -> Answer:
+async def _rewrite(context: CallContext, route: ReplacedRoute, args: Json, admit: _Admit) -> Answer:
     intent, args = rewrite(context, route, args)
     if isinstance(intent, ClosedRoute):
         raise Refusal(Status.DENIED, intent.reason)
@@ -179,7 +180,7 @@ def _rendered(arguments: Template, scope: Json) -> Json:
     return args
 
 
-async def _plan(context: Context, route: Route, args: Json) -> Plan:
+async def _plan(context: CallContext, route: Route, args: Json) -> Plan:
     if isinstance(route, IntentRoute):
         return await planner.plan_intent(context, route, args)
     assert isinstance(route, BuiltinRoute)
@@ -187,16 +188,16 @@ async def _plan(context: Context, route: Route, args: Json) -> Plan:
         if len(args["calls"]) > (limit := context.policy.limits.writes_per_plan):
             raise too_many_writes(limit)
         return await planner.plan_batch(context, [_batched(context, each) for each in args["calls"]])
-    run = await context.world.ledger.plans.get(args["planId"][:100])
-    if run is None or run.caller != context.caller.id or not context.world.holds(run.scope):
+    run = await context.runtime.ledger.plans.get(args["planId"][:100])
+    if run is None or run.caller != context.caller.id or not context.runtime.holds(run.backend_ids):
         raise Refusal(Status.INVALID, "You have no run with this `planId`. Pass the one that came with its result.")
     return await planner.plan_undo(context, run)
 
 
-def _batched(context: Context, entry: Json) -> tuple[Tool, Json]:
-    route = context.world.catalog.routes.get(entry["tool"])
+def _batched(context: CallContext, entry: Json) -> tuple[Tool, Json]:
+    route = context.runtime.catalog.routes.get(entry["tool"])
     if route is None:
-        raise _unknown(context.world, entry["tool"])
+        raise _unknown(context.runtime, entry["tool"])
     if not isinstance(route, ToolRoute | MergedRoute):
         raise Refusal(Status.DENIED, f"`{route.name}` cannot be part of a batch, which takes listed plain tools only.")
     context.mask.arguments(entry.get("args", {}), route.redact)

@@ -5,8 +5,8 @@ from collections.abc import Hashable, Set
 from cutonce import json_paths
 from cutonce.answers import Refusal, Result, Status
 from cutonce.engine import steps
-from cutonce.engine.context import Context
-from cutonce.engine.plan import PlannedCall, Script
+from cutonce.engine.context import CallContext
+from cutonce.engine.plan import Block, PlannedCall
 from cutonce.engine.prepare import Prepared, Preparer
 from cutonce.engine.undo import is_sure_to_refuse
 from cutonce.ledger.records import StepRecord
@@ -21,8 +21,8 @@ _Subject = frozenset[Hashable]
 """What a call is about: its backend, and the values in its arguments."""
 
 
-class Rehearsal:
-    def __init__(self, context: Context, *, undoing: Gate | None = None) -> None:
+class DryRun:
+    def __init__(self, context: CallContext, *, undoing: Gate | None = None) -> None:
         self.preparer = Preparer(context, undoing=undoing)
         self.calls: list[PlannedCall] = []
         self.scopes: list[Json] = []
@@ -33,20 +33,20 @@ class Rehearsal:
         """What the undos so far are about."""
         self._touching: list[_Subject] = []
 
-    async def walk(self, script: Script) -> None:
-        scope = dict(script.scope)
+    async def walk(self, block: Block) -> None:
+        scope = dict(block.scope)
         late: set[str] = set()  # Names whose values come from calls that have not been made.
-        for step in script.steps:
+        for step in block.steps:
             waits = step.names & late
             if step.call is None and not waits:
                 await self.preparer.perform([step], scope)
-            elif step.call is None or not await self._call_step(step, scope, late, id(script)):
+            elif step.call is None or not await self._call_step(step, scope, late, id(block)):
                 late |= ids([step])
 
-    async def walk_undo(self, script: Script, write: StepRecord) -> None:
+    async def walk_undo(self, block: Block, write: StepRecord) -> None:
         """Takes a run's writes from last to first."""
         self._touching = [_subject(write.tool, write.args)]
-        await self.walk(script)
+        await self.walk(block)
         self._touched += self._touching
 
     def check_atomic(self) -> None:
@@ -63,7 +63,7 @@ class Rehearsal:
             ):
                 raise Refusal(Status.DENIED, f"`{call.tool}` could not be rolled back. {NEEDS_UNDO}")
 
-    async def _call_step(self, step: Step, scope: Json, late: Set[str], script: int) -> bool:
+    async def _call_step(self, step: Step, scope: Json, late: Set[str], block: int) -> bool:
         """Lists the step's calls, and says whether its outcome is known already."""
         repeats = bool(step.for_each and step.for_each.names & late)
         late = late | {"item"} if repeats else late
@@ -83,7 +83,7 @@ class Rehearsal:
             if self._undoing and not (call.writes or partial or uncertain) and self._first_look(call):
                 outcomes.append(steps.checked(step, await self._context.read(call.tool, call.args)))
                 continue
-            self._list(step, local, late, call, partial, (script, id(step)), repeats)
+            self._list(step, local, late, call, partial, (block, id(step)), repeats)
         if len(self.calls) > listed:
             return False
         if step.id:

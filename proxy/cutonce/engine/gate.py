@@ -10,7 +10,7 @@ from cutonce.answers import Answer, Refusal, Status, say, shortened
 from cutonce.backends import identity
 from cutonce.catalog.controls import Consent
 from cutonce.digests import digest
-from cutonce.engine.context import Context, Superseded, ledger_failure
+from cutonce.engine.context import CallContext, Superseded, ledger_failure
 from cutonce.engine.offers import Call, offer, rejection
 from cutonce.engine.plan import Plan
 from cutonce.engine.prepare import Preparer
@@ -28,14 +28,14 @@ _STATUS = {Gate.CONFIRM: Status.NEEDS_CONFIRMATION, Gate.APPROVE: Status.NEEDS_A
 class Gatekeeper:
     """Each step that another racer may win returns None on losing, and the call starts over."""
 
-    def __init__(self, context: Context, call: Call) -> None:
+    def __init__(self, context: CallContext, call: Call) -> None:
         self._context = context
         self._call = call
-        self._ledger = context.world.ledger
+        self._ledger = context.runtime.ledger
         self._plans = self._ledger.plans
-        self._scope = {name: context.world.links[name].identity for name in call.route.backends}
+        self._backend_ids = {name: context.runtime.handles[name].identity for name in call.route.backends}
         tool = call.tool and call.tool.id
-        self._key = digest([identity.digests(self._scope), context.caller.id, call.route.name, tool, call.args])
+        self._key = digest([identity.digests(self._backend_ids), context.caller.id, call.route.name, tool, call.args])
 
     async def admit(self, consent: Consent) -> Answer:
         answer = None
@@ -99,7 +99,7 @@ class Gatekeeper:
         return await self._use(record)
 
     async def _await_approval(self, record: PlanRecord) -> Answer | None:
-        closing, clock = self._context.world.closing, self._ledger.clock
+        closing, clock = self._context.runtime.closing, self._ledger.clock
         deadline = time.monotonic() + self._context.policy.approvals.wait
 
         def over() -> bool:
@@ -121,7 +121,7 @@ class Gatekeeper:
         if plan.fingerprint != record.fingerprint or plan.gate > record.gate:
             if await self._plans.move(record.id, State.STALE):
                 return await self._offer(plan, None, Status.STALE) or await self._successor()
-        elif answer := await self._context.world.runs.shield(self._claim(plan, record)):
+        elif answer := await self._context.runtime.runs.shield(self._claim(plan, record)):
             return answer
         return await self._outcome_if_used(record)
 
@@ -165,7 +165,7 @@ class Gatekeeper:
                     Status.DENIED, f"You have {limit} pending plans (limits.pendingPerCaller). {advice}"
                 ) from None
             if plan.gate is Gate.APPROVE:
-                self._context.world.notify("pending", {"planId": live.id, "tool": live.tool, "caller": live.caller})
+                self._context.runtime.notify("pending", {"planId": live.id, "tool": live.tool, "caller": live.caller})
         return self._present(status or _STATUS.get(plan.gate, Status.PLANNED), plan, live)
 
     async def _raced(self, plan: Plan, status: Status | None) -> Answer | None:
@@ -188,9 +188,9 @@ class Gatekeeper:
             result = await self._context.read(self._call.tool, self._call.args, Relay.ALL)
             ends = [{"result": result}]
         else:
-            ends = [dict(script.scope) for script in plan.scripts]
-            for script, scope in zip(plan.scripts, ends, strict=True):
-                await Preparer(self._context).perform(script.steps, scope)
+            ends = [dict(block.scope) for block in plan.blocks]
+            for block, scope in zip(plan.blocks, ends, strict=True):
+                await Preparer(self._context).perform(block.steps, scope)
         value = plan.conclude(ends)
         self._count_savings(plan)
         limit = self._context.policy.limits.result_bytes
@@ -207,7 +207,7 @@ class Gatekeeper:
                 raise Refusal(Status.INVALID, "This run has already been undone.")
             return await self._run(plan, record)
 
-        answer = await self._context.world.runs.shield(start())
+        answer = await self._context.runtime.runs.shield(start())
         if plan.plain and answer.reason is None and plan.gate is Gate.ALLOW:
             answer.status = Status.PASSED
         return answer
@@ -218,7 +218,7 @@ class Gatekeeper:
             return None
         record.owner = lease["owner"]
         if record.decided_at:
-            self._context.world.metrics.approval_wait.observe(record.decided_at - record.created_at)
+            self._context.runtime.metrics.approval_wait.observe(record.decided_at - record.created_at)
         return await self._run(plan, record)
 
     async def _run(self, plan: Plan, record: PlanRecord) -> Answer:
@@ -242,7 +242,7 @@ class Gatekeeper:
     def _count_savings(self, plan: Plan) -> None:
         own_calls = 1 if plan.gate is Gate.ALLOW else 2
         if not plan.plain:
-            self._context.world.metrics.round_trips_saved.inc(max(self._context.backend_calls - own_calls, 0))
+            self._context.runtime.metrics.round_trips_saved.inc(max(self._context.backend_calls - own_calls, 0))
 
     async def _wait(
         self, record: PlanRecord, state: State, over: Callable[[], bool] = lambda: False, *, fresh: bool = False
@@ -257,12 +257,12 @@ class Gatekeeper:
 
     def _check_current(self) -> None:
         """A call that has yet to write must not go on under a policy that has been replaced."""
-        if self._context.world.superseded.is_set():
+        if self._context.runtime.superseded.is_set():
             raise Superseded
 
     def _lease(self) -> Json:
         self._check_current()
-        if self._context.world.closing.is_set():
+        if self._context.runtime.closing.is_set():
             raise Refusal(Status.FAILED, "The proxy is shutting down. Nothing was written; repeat the call shortly.")
         return {
             "owner": secrets.token_hex(8),
@@ -278,7 +278,7 @@ class Gatekeeper:
             tool=self._call.route.name,
             args=self._call.masked(context.mask),
             call_key=self._key,
-            scope=self._scope,
+            backend_ids=self._backend_ids,
             risk=plan.risk,
             gate=plan.gate,
             fingerprint=plan.fingerprint,

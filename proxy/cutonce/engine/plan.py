@@ -18,10 +18,10 @@ _AS_GIVEN = Template("${{ args }}")
 
 
 @dataclass(frozen=True)
-class Script:
+class Block:
     """Steps with the scope that they start from.
 
-    Expressions are pure. Running a script therefore sends exactly what rehearsing it listed, except where
+    Expressions are pure. Running a block therefore sends exactly what rehearsing it listed, except where
     an argument needs an earlier call's result.
     """
 
@@ -29,7 +29,7 @@ class Script:
     scope: Json
 
     @classmethod
-    def calling(cls, tool_id: str, args: Json) -> "Script":
+    def calling(cls, tool_id: str, args: Json) -> "Block":
         return cls([ApplyStep.model_construct(id="result", call=tool_id, with_=_AS_GIVEN)], {"args": args})
 
 
@@ -41,7 +41,7 @@ class PlannedCall:
     gate: Gate
     redact: Sequence[str]
     origin: tuple[int, int] | None = None
-    """The identities of its script and its step."""
+    """The identities of its block and its step."""
     show: Any = None
     undo: Json | None = None
     leaves: str | None = None
@@ -62,8 +62,8 @@ class Plan:
     risk: Risk
     gate: Gate
     conclude: Callable[[list[Json]], Answer | Any]
-    """Given each script's scope at its end, returns the intent's result, or a plain tool's whole answer."""
-    scripts: list[Script] = field(default_factory=list)
+    """Given each block's scope at its end, returns the intent's result, or a plain tool's whole answer."""
+    blocks: list[Block] = field(default_factory=list)
     impact: Any = None
     pin: Any = None
     plain: bool = False

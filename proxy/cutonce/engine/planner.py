@@ -7,9 +7,9 @@ from cutonce.answers import Answer, Refusal, Result, Status, of_value
 from cutonce.catalog.routes import IntentRoute
 from cutonce.catalog.rules import READ_ONLY
 from cutonce.catalog.tools import Tool
-from cutonce.engine.context import Context
-from cutonce.engine.dry_run import Rehearsal
-from cutonce.engine.plan import Plan, PlannedCall, Script
+from cutonce.engine.context import CallContext
+from cutonce.engine.dry_run import DryRun
+from cutonce.engine.plan import Block, Plan, PlannedCall
 from cutonce.engine.undo import thaw
 from cutonce.ledger.records import PlanRecord, State, StepState
 from cutonce.policy.expressions import Scope
@@ -17,21 +17,21 @@ from cutonce.policy.fields import Gate, Risk
 from cutonce_adapters.base import Json
 
 
-async def plan_tool(context: Context, tool: Tool, args: Json) -> Plan:
-    rehearsal = Rehearsal(context)
-    script = Script.calling(tool.id, args)
-    await rehearsal.walk(script)
-    [call] = rehearsal.calls
+async def plan_tool(context: CallContext, tool: Tool, args: Json) -> Plan:
+    dry_run = DryRun(context)
+    block = Block.calling(tool.id, args)
+    await dry_run.walk(block)
+    [call] = dry_run.calls
     return Plan(
         subject=tool.id,
-        scripts=[script],
+        blocks=[block],
         calls=[call],
         risk=call.risk,
-        gate=max([call.gate, *_gates_of_reads(rehearsal)]),
+        gate=max([call.gate, *_gates_of_reads(dry_run)]),
         impact=call.impact,
         pin=call.pin,
         plain=True,
-        conclude=lambda scopes: shape(tool, rehearsal.scopes[0], scopes[0]["result"]),
+        conclude=lambda scopes: shape(tool, dry_run.scopes[0], scopes[0]["result"]),
     )
 
 
@@ -42,20 +42,20 @@ def shape(tool: Tool, scope: Scope, result: Result) -> Answer:
     return Answer(Status.PASSED, result.raw, result.rpc_error)
 
 
-async def plan_intent(context: Context, route: IntentRoute, args: Json) -> Plan:
-    intent, rehearsal = route.intent, Rehearsal(context)
+async def plan_intent(context: CallContext, route: IntentRoute, args: Json) -> Plan:
+    intent, dry_run = route.intent, DryRun(context)
     scope: Json = {"args": args, "vars": route.vars, "caller": context.caller.json}
     context.enforce(route.denials.check({**scope, "tool": route.name}), route.name)
-    await rehearsal.preparer.perform(intent.plan, scope)
-    destructive = rehearsal.preparer.holds(intent.destructive_when, scope, ("intents", route.name, "destructiveWhen"))
-    script = Script(intent.apply, scope)
-    await rehearsal.walk(script)
-    rehearsal.check_atomic()
+    await dry_run.preparer.perform(intent.plan, scope)
+    destructive = dry_run.preparer.holds(intent.destructive_when, scope, ("intents", route.name, "destructiveWhen"))
+    block = Block(intent.apply, scope)
+    await dry_run.walk(block)
+    dry_run.check_atomic()
 
     def returned(scopes: list[Json]) -> Any:
         return intent.returns.render(scopes[0]) if intent.returns else None
 
-    plan = _bundle(context, route.name, rehearsal, [script], returned, Risk.DESTRUCTIVE if destructive else Risk.READ)
+    plan = _bundle(context, route.name, dry_run, [block], returned, Risk.DESTRUCTIVE if destructive else Risk.READ)
     plan.gate = max(plan.gate, intent.gate or Gate.ALLOW)
     if intent.impact:
         plan.impact = plan.pin = intent.impact.render(scope)
@@ -65,22 +65,22 @@ async def plan_intent(context: Context, route: IntentRoute, args: Json) -> Plan:
         # Its reads have been made. A gate holds back what they found.
         plan.calls = [
             PlannedCall(read.tool.id, read.args, Risk.READ, read.decision.gate, read.tool.spec.redact)
-            for read in rehearsal.preparer.reads
+            for read in dry_run.preparer.reads
         ]
         plan.reads_only = True
         plan.conclude = lambda scopes: Answer(Status.PASSED, of_value(returned(scopes)))
     return plan
 
 
-async def plan_batch(context: Context, calls: list[tuple[Tool, Json]]) -> Plan:
-    rehearsal = Rehearsal(context)
+async def plan_batch(context: CallContext, calls: list[tuple[Tool, Json]]) -> Plan:
+    dry_run = DryRun(context)
     for tool, args in calls:
         tool.check_given(args)
-    scripts = [Script.calling(tool.id, args) for tool, args in calls]
-    for script in scripts:
-        await rehearsal.walk(script)
-    reads = all(call.risk is Risk.READ for call in rehearsal.calls)
-    for call in rehearsal.calls:
+    blocks = [Block.calling(tool.id, args) for tool, args in calls]
+    for block in blocks:
+        await dry_run.walk(block)
+    reads = all(call.risk is Risk.READ for call in dry_run.calls)
+    for call in dry_run.calls:
         if not reads and (call.risk is not Risk.REVERSIBLE or call.undo is None):
             kind = "a write with no undo" if call.risk is Risk.REVERSIBLE else call.risk
             advice = "A batch is either all reads or all undoable reversible writes. Call it by itself."
@@ -89,16 +89,16 @@ async def plan_batch(context: Context, calls: list[tuple[Tool, Json]]) -> Plan:
     def results(scopes: list[Json]) -> Any:
         answers = [
             Result(shape(tool, own, scope["result"]).result)
-            for (tool, _), own, scope in zip(calls, rehearsal.scopes, scopes, strict=True)
+            for (tool, _), own, scope in zip(calls, dry_run.scopes, scopes, strict=True)
         ]
         values = [answer.text if answer.data is None else answer.data for answer in answers]
         return Answer(Status.PASSED, of_value({"results": values})) if reads else values
 
-    return _bundle(context, "batch", rehearsal, scripts, results, Risk.READ)
+    return _bundle(context, "batch", dry_run, blocks, results, Risk.READ)
 
 
-async def plan_undo(context: Context, run: PlanRecord) -> Plan:
-    ledger = context.world.ledger
+async def plan_undo(context: CallContext, run: PlanRecord) -> Plan:
+    ledger = context.runtime.ledger
     if run.state is not State.APPLIED:
         raise Refusal(
             Status.INVALID,
@@ -113,29 +113,27 @@ async def plan_undo(context: Context, run: PlanRecord) -> Plan:
         if not (step.undo or step.leaves):
             raise Refusal(Status.INVALID, f"This run cannot be undone: `{step.tool}` has no undo.")
         context.mask.arguments(step.args, context.tool(step.tool).spec.redact)
-    rehearsal = Rehearsal(context, undoing=run.gate)
-    scripts = []
+    dry_run = DryRun(context, undoing=run.gate)
+    blocks = []
     for step in writes:
         if step.undo:
-            scripts.append(script := Script(*thaw(step.undo)))
-            await rehearsal.walk_undo(script, step)
+            blocks.append(block := Block(*thaw(step.undo)))
+            await dry_run.walk_undo(block, step)
     left = list(dict.fromkeys(step.leaves for step in writes if step.leaves))
     impact = {"leaves": left} if left else None
-    gate = max([run.gate, *(call.gate for call in rehearsal.calls)])
-    return Plan("undo", rehearsal.calls, run.risk, gate, lambda scopes: impact, scripts, impact, undoes=run.id)
+    gate = max([run.gate, *(call.gate for call in dry_run.calls)])
+    return Plan("undo", dry_run.calls, run.risk, gate, lambda scopes: impact, blocks, impact, undoes=run.id)
 
 
-def _bundle(
-    context: Context, name: str, rehearsal: Rehearsal, scripts: list[Script], conclude: Any, least: Risk
-) -> Plan:
-    calls = rehearsal.calls
+def _bundle(context: CallContext, name: str, dry_run: DryRun, blocks: list[Block], conclude: Any, least: Risk) -> Plan:
+    calls = dry_run.calls
     risk = max([least, *(call.risk for call in calls)])
-    if risk > Risk.READ and context.world.catalog.read_only:
+    if risk > Risk.READ and context.runtime.catalog.read_only:
         raise Refusal(Status.DENIED, READ_ONLY)
-    gate = max([context.policy.gates.of(risk), *(call.gate for call in calls), *_gates_of_reads(rehearsal)])
+    gate = max([context.policy.gates.of(risk), *(call.gate for call in calls), *_gates_of_reads(dry_run)])
     impacts = [call.impact for call in calls if call.impact is not None]
-    return Plan(name, calls, risk, gate, conclude, scripts, impacts or None, [call.pin for call in calls])
+    return Plan(name, calls, risk, gate, conclude, blocks, impacts or None, [call.pin for call in calls])
 
 
-def _gates_of_reads(rehearsal: Rehearsal) -> Iterable[Gate]:
-    return (read.decision.gate for read in rehearsal.preparer.reads)
+def _gates_of_reads(dry_run: DryRun) -> Iterable[Gate]:
+    return (read.decision.gate for read in dry_run.preparer.reads)

@@ -9,7 +9,7 @@ from cutonce.answers import Refusal, Result, Status
 from cutonce.catalog.rules import Decision, undecidable
 from cutonce.catalog.tools import Tool
 from cutonce.engine import steps as stepping
-from cutonce.engine.context import Context
+from cutonce.engine.context import CallContext
 from cutonce.engine.undo import Undo
 from cutonce.policy.expressions import Expression, ExpressionError, Scope
 from cutonce.policy.fields import Gate, Risk
@@ -38,7 +38,7 @@ class Prepared:
 
 
 class Preparer:
-    def __init__(self, context: Context, *, undoing: Gate | None = None) -> None:
+    def __init__(self, context: CallContext, *, undoing: Gate | None = None) -> None:
         """`undoing` is the gate that a run passed, which its undo passes in place of its calls' own."""
         self.reads: list[Prepared] = []
         self._context = context

@@ -3,7 +3,7 @@
 from cutonce.answers import Answer, Result, Status
 from cutonce.catalog.routes import Route, ToolRoute
 from cutonce.catalog.snapshots import snapshot
-from cutonce.engine.context import Context
+from cutonce.engine.context import CallContext
 from cutonce.ledger.audit import CANCELLED, CallRecord
 from cutonce.ledger.outlines import outline
 from cutonce.masking import Mask
@@ -15,14 +15,14 @@ MAX_ARGUMENT_BYTES = 16 << 10
 
 
 def record_call(
-    context: Context, name: str, route: Route | None, args: Json | None, answer: Answer | None, seconds: float
+    context: CallContext, name: str, route: Route | None, args: Json | None, answer: Answer | None, seconds: float
 ) -> None:
     """`answer` is None for a call that ended without one, as when the client left."""
-    world, risk = context.world, context.risk or "unknown"
+    runtime, risk = context.runtime, context.risk or "unknown"
     if answer:
-        world.metrics.calls(route.name if route else "unknown", risk, answer.status).inc()
-        world.metrics.call_seconds(risk).observe(seconds)
-    now, audit = world.ledger.clock(), world.ledger.audit
+        runtime.metrics.calls(route.name if route else "unknown", risk, answer.status).inc()
+        runtime.metrics.call_seconds(risk).observe(seconds)
+    now, audit = runtime.ledger.clock(), runtime.ledger.audit
     # With no route, nothing says which arguments are secret.
     kept = _arguments(context, route, args, answer) if route and args is not None else None
     record = CallRecord(
@@ -41,12 +41,12 @@ def record_call(
         args=kept,
         roles=encode(context.caller.roles).decode() if context.caller.roles else None,
         outline=_outline(context, route, answer) if kept and answer and context.policy.audit.outlines else None,
-        catalog=audit.catalog_id(world.catalog, now, lambda: snapshot(world.catalog, Mask(world.credentials))),
+        catalog=audit.catalog_id(runtime.catalog, now, lambda: snapshot(runtime.catalog, Mask(runtime.credentials))),
     )
     audit.add(record)
 
 
-def _outline(context: Context, route: Route | None, answer: Answer) -> str | None:
+def _outline(context: CallContext, route: Route | None, answer: Answer) -> str | None:
     """Only of a backend's own result, as that is what the steps of an intent would see."""
     if not isinstance(route, ToolRoute) or route.tool.spec.returns or answer.result.get("isError"):
         return None
@@ -55,7 +55,7 @@ def _outline(context: Context, route: Route | None, answer: Answer) -> str | Non
     return encode(outline(Result(answer.result), context.mask, context.policy.redacted_names)).decode()
 
 
-def _arguments(context: Context, route: Route, args: Json, answer: Answer | None) -> str | None:
+def _arguments(context: CallContext, route: Route, args: Json, answer: Answer | None) -> str | None:
     # In arguments that no schema has accepted, a secret may be under any name.
     unchecked = route.definition is None or (answer is not None and answer.status is Status.INVALID)
     if not context.policy.audit.arguments or (route.redact and unchecked):

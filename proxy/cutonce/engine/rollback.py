@@ -2,7 +2,7 @@
 
 from cutonce.answers import Answer, Refusal, Result, Status, say
 from cutonce.engine import steps as stepping
-from cutonce.engine.context import Context
+from cutonce.engine.context import CallContext
 from cutonce.engine.undo import thaw
 from cutonce.ledger.journal import Journal
 from cutonce.ledger.records import PlanRecord, StepRecord, StepState
@@ -14,7 +14,7 @@ from cutonce_adapters.base import NotSent, Unanswered
 _CLEAN = (StepState.FAILED, StepState.UNDONE, StepState.LEFT)
 
 
-async def roll_back(context: Context, journal: Journal) -> None:
+async def roll_back(context: CallContext, journal: Journal) -> None:
     """Undoes in reverse order, going on past an undo that fails."""
     for step in reversed(journal.steps):
         if step.state is StepState.SENDING:
@@ -56,18 +56,18 @@ def report(record: PlanRecord, steps: list[StepRecord], reason: str) -> Answer:
     )
 
 
-def _may_run_blind(context: Context, step: StepRecord) -> bool:
+def _may_run_blind(context: CallContext, step: StepRecord) -> bool:
     return bool(step.undo and step.undo["blind"]) and _is_idempotent(context, step)
 
 
-def _is_idempotent(context: Context, step: StepRecord) -> bool:
+def _is_idempotent(context: CallContext, step: StepRecord) -> bool:
     """Whether each call of the undo is marked so, or can only read."""
-    tools = context.world.catalog.tools
+    tools = context.runtime.catalog.tools
     calls = [each for each in thaw(step.undo)[0] if each.call] if step.undo else []
     return all(each.idempotent or (each.call in tools and tools[each.call].risks == {Risk.READ}) for each in calls)
 
 
-async def _undo(context: Context, journal: Journal, step: StepRecord) -> str | None:
+async def _undo(context: CallContext, journal: Journal, step: StepRecord) -> str | None:
     """Returns what went wrong, if anything did. No rule is asked: a rollback must not be refused."""
 
     async def call(undo: UndoStep, scope: Scope) -> Result:

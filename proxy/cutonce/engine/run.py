@@ -6,9 +6,9 @@ import logging
 
 from cutonce.answers import PLAN_ID, Answer, Refusal, Result, Status, say, shortened
 from cutonce.engine import steps
-from cutonce.engine.context import Context, ledger_failure
+from cutonce.engine.context import CallContext, ledger_failure
 from cutonce.engine.dry_run import leaves, too_many_writes
-from cutonce.engine.plan import Plan, Script
+from cutonce.engine.plan import Block, Plan
 from cutonce.engine.prepare import Prepared, Preparer
 from cutonce.engine.rollback import report, roll_back
 from cutonce.engine.undo import is_sure_to_refuse
@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 class Run:
     """The work of a plan's owner. It raises `LeaseLost` if another process has taken the run over."""
 
-    def __init__(self, context: Context, plan: Plan, record: PlanRecord, journal: Journal) -> None:
+    def __init__(self, context: CallContext, plan: Plan, record: PlanRecord, journal: Journal) -> None:
         self._context = context
         self._plan = plan
         self._record = record
@@ -51,10 +51,10 @@ class Run:
                 return self._stranded(error)
 
     async def _attempt(self) -> Answer:
-        scopes = [dict(script.scope) for script in self._plan.scripts]
+        scopes = [dict(block.scope) for block in self._plan.blocks]
         try:
-            for script, scope in zip(self._plan.scripts, scopes, strict=True):
-                await steps.perform(script.steps, scope, functools.partial(self._call, script))
+            for block, scope in zip(self._plan.blocks, scopes, strict=True):
+                await steps.perform(block.steps, scope, functools.partial(self._call, block))
         except (Refusal, ExpressionError) as error:
             await roll_back(self._context, self._journal)
             answer = report(self._record, self._journal.steps, self._context.mask(str(error)))
@@ -86,8 +86,8 @@ class Run:
             answer.result = {**answer.result, "_meta": meta}
         return answer
 
-    async def _call(self, script: Script, step: Step, scope: Scope) -> Result:
-        context, origin = self._context, (id(script), id(step))
+    async def _call(self, block: Block, step: Step, scope: Scope) -> Result:
+        context, origin = self._context, (id(block), id(step))
         tool, args = context.tool(str(step.call)), steps.arguments(step, scope)
         # The turn is taken first, so that no write of ours comes between the fresh snapshot and this one.
         async with context.turn_to_write(tool):
@@ -156,17 +156,19 @@ class Run:
         return report(self._record, self._journal.steps, reason)
 
 
-async def finish(context: Context, record: PlanRecord, journal: Journal, answer: Answer) -> Answer:
+async def finish(context: CallContext, record: PlanRecord, journal: Journal, answer: Answer) -> Answer:
     """Stores a run's answer, for every later use of its token."""
-    world = context.world
+    runtime = context.runtime
     state = State.FAILED if answer.status is Status.DENIED else State(answer.status.value)
     stored = {"status": answer.status.value, "result": answer.result, "rpcError": answer.rpc_error}
-    if not await world.ledger.plans.move(record.id, state, by_owner=journal.owner, answer=stored, reason=answer.reason):
+    if not await runtime.ledger.plans.move(
+        record.id, state, by_owner=journal.owner, answer=stored, reason=answer.reason
+    ):
         raise LeaseLost
     if state is State.NEEDS_ATTENTION:
         log.error("run %s needs attention: %s", record.id, answer.reason)
         # Without the reason, in which a backend may quote the arguments.
-        world.notify("needs_attention", {"planId": record.id, "tool": record.tool, "caller": record.caller})
+        runtime.notify("needs_attention", {"planId": record.id, "tool": record.tool, "caller": record.caller})
     return answer
 
 

@@ -6,7 +6,7 @@ from collections import defaultdict
 from cutonce.answers import Answer, Status
 from cutonce.catalog.controls import Consent
 from cutonce.digests import digest
-from cutonce.engine.context import Context
+from cutonce.engine.context import CallContext
 from cutonce.engine.gate import Gatekeeper
 from cutonce.engine.offers import Call
 from cutonce.policy.fields import Risk
@@ -14,22 +14,22 @@ from cutonce.policy.fields import Risk
 _OFFERS = (Status.PLANNED, Status.NEEDS_CONFIRMATION, Status.NEEDS_APPROVAL, Status.STALE)
 
 
-class Repeats:
+class Turn:
     """Stands before the gates for the length of one turn."""
 
     def __init__(self) -> None:
         self._locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
-        self._rewritten: dict[str, tuple[Context, Answer]] = {}
+        self._rewritten: dict[str, tuple[CallContext, Answer]] = {}
         """Answers that later rewrites to the same intent call share, until something is written."""
         self._unseen: set[str] = set()
         """Calls whose plan this turn has offered. The model has yet to read it, so it cannot have agreed to it."""
 
-    async def admit(self, context: Context, call: Call, consent: Consent) -> Answer:
+    async def admit(self, context: CallContext, call: Call, consent: Consent) -> Answer:
         key = digest([call.route.name, call.tool and call.tool.id, call.args])
         async with self._locks[key]:
             if call.rewritten and key in self._rewritten:
                 first, answer = self._rewritten[key]
-                if first.world is context.world:
+                if first.runtime is context.runtime:
                     context.risk, context.gate = first.risk, first.gate
                     return answer
             if key in self._unseen and not consent.token:

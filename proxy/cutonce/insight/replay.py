@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 from cutonce.answers import Status
 from cutonce.authoring.mocks import MockLauncher
 from cutonce.authoring.sandbox import sandboxed
+from cutonce.caller import Caller
 from cutonce.catalog.routes import ReplacedRoute, Route, ToolRoute
 from cutonce.catalog.snapshots import Snapshot
-from cutonce.catalog.tools import Caller
-from cutonce.engine.context import World
+from cutonce.engine.context import Runtime
 from cutonce.insight.history import History
 from cutonce.insight.verdict import Verdict, redecide
 from cutonce.policy.fields import Gate
@@ -58,18 +58,18 @@ class Replay:
 async def replay_calls(history: History, file: PolicyFile, advance: Callable[[int], object] = int) -> Replay:
     snapshots, report = await history.snapshots(), Replay()
     async with contextlib.AsyncExitStack() as stack:
-        worlds: dict[str, World] = {}
+        runtimes: dict[str, Runtime] = {}
         async for page in await stack.enter_async_context(history.distinct()):
             for row in page:
                 snapshot = snapshots.get(row.catalog)
                 if reason := _left_out(row, snapshot, file):
                     report.skipped[reason] += row.n
                     continue
-                if row.catalog not in worlds:
+                if row.catalog not in runtimes:
                     launcher = MockLauncher(answer=_refuse, catalogs=_tools(file, [snapshot, *snapshots.values()]))
                     offline = dataclasses.replace(file, policy=file.policy.model_copy(update={"opa": None}))
-                    worlds[row.catalog] = (await stack.enter_async_context(sandboxed(offline, launcher))).world
-                if change := _compare(row, worlds[row.catalog], file):
+                    runtimes[row.catalog] = (await stack.enter_async_context(sandboxed(offline, launcher))).runtime
+                if change := _compare(row, runtimes[row.catalog], file):
                     report.changes[change] += row.n
                     report.examples.setdefault(change, {"caller": row.caller, "args": decode(row.args or "null")})
                 else:
@@ -98,14 +98,14 @@ def _left_out(row: Any, snapshot: Snapshot | None, file: PolicyFile) -> str | No
     return _NO_GATE if row.status == Status.UNCHANGED or not (row.gate or row.status == Status.DENIED) else None
 
 
-def _compare(row: Any, world: World, file: PolicyFile) -> Change | None:
+def _compare(row: Any, runtime: Runtime, file: PolicyFile) -> Change | None:
     before = Gate(row.gate or Gate.DENY)
-    route = world.catalog.routes.get(row.tool) or _renamed(world, row.target)
+    route = runtime.catalog.routes.get(row.tool) or _renamed(runtime, row.target)
     if route is None:
         verdict = Verdict(Gate.DENY, Gate.DENY, None, reason="This policy has no such tool.", invalid=True)
     else:
         caller = Caller(row.caller, tuple(decode(row.roles or "[]")))
-        verdict = redecide(world, route, decode(row.args or "null"), caller)
+        verdict = redecide(runtime, route, decode(row.args or "null"), caller)
     if file.policy.opa and verdict.least < before:
         verdict.doubt([Gate.DENY], "OPA is not asked, and may be stricter")
     written = verdict.source and verdict.source[0] in file.document
@@ -127,7 +127,7 @@ def _compare(row: Any, world: World, file: PolicyFile) -> Change | None:
     return Change(kind, row.tool, before, after, note, place, verdict.least < before)
 
 
-def _renamed(world: World, target: str | None) -> Route | None:
+def _renamed(runtime: Runtime, target: str | None) -> Route | None:
     """An agent would use the new name, so the call is still decided."""
-    routes = (each for each in world.catalog.routes.values() if isinstance(each, ToolRoute | ReplacedRoute))
+    routes = (each for each in runtime.catalog.routes.values() if isinstance(each, ToolRoute | ReplacedRoute))
     return next((each for each in routes if each.tool.id == target), None)

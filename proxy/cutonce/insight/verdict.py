@@ -5,12 +5,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from cutonce.answers import Refusal, Status
+from cutonce.caller import Caller
 from cutonce.catalog.routes import ClosedRoute, IntentRoute, MergedRoute, ReplacedRoute, Route, ToolRoute
 from cutonce.catalog.rules import Decision, Denials, undecidable
-from cutonce.catalog.tools import Caller, Tool
+from cutonce.catalog.tools import Tool
 from cutonce.engine import dispatch
 from cutonce.engine import steps as stepping
-from cutonce.engine.context import Context, World
+from cutonce.engine.context import CallContext, Runtime
 from cutonce.masking import MASKED
 from cutonce.policy.expressions import UNKNOWN, Expression, ExpressionError, NotYetKnown, Scope
 from cutonce.policy.fields import Gate, Risk
@@ -57,9 +58,9 @@ class Verdict:
             self.doubt([other.most], why)
 
 
-def redecide(world: World, route: Route, args: Json | None, caller: Caller) -> Verdict:
+def redecide(runtime: Runtime, route: Route, args: Json | None, caller: Caller) -> Verdict:
     """`args` are as they were logged: masked, or None. `route` is any but the builtin `undo`."""
-    redecider = _Redecider(world, caller, args)
+    redecider = _Redecider(runtime, caller, args)
     try:
         verdict = redecider.route(route, _unmasked(args) if args is not None else None)
     except Refusal as refusal:
@@ -80,11 +81,11 @@ def _unmasked(value: Any) -> Any:
     return UNKNOWN if isinstance(value, str) and MASKED in value else value
 
 
-class _Redecider(Context):
+class _Redecider(CallContext):
     """Follows the engine's path. What a read would give is `UNKNOWN`, as an earlier write's result is in a plan."""
 
-    def __init__(self, world: World, caller: Caller, logged: Json | None) -> None:
-        super().__init__(world, caller)
+    def __init__(self, runtime: Runtime, caller: Caller, logged: Json | None) -> None:
+        super().__init__(runtime, caller)
         masked = "an argument is masked" if MASKED in str(logged) else ""
         self.lacks = "the arguments were not recorded" if logged is None else masked
 
@@ -113,7 +114,7 @@ class _Redecider(Context):
             verdict.take(self._call(tool, given, partial=bool(self.lacks)))
         else:
             for entry in given["calls"]:
-                if not isinstance(batched := self.world.catalog.routes.get(entry["tool"]), ToolRoute | MergedRoute):
+                if not isinstance(batched := self.runtime.catalog.routes.get(entry["tool"]), ToolRoute | MergedRoute):
                     raise Refusal(Status.DENIED, f"`{entry['tool']}` cannot be part of a batch.")
                 verdict.take(self.route(batched, args if isinstance(args := entry.get("args", {}), dict) else None))
             self._by_risk(verdict)

@@ -9,7 +9,7 @@ from cutonce.ledger.database import Database
 from cutonce.ledger.journal import Journal, read_steps
 from cutonce.ledger.plans import Plans
 from cutonce.ledger.records import StepRecord
-from cutonce.ledger.sign_ins import Passes
+from cutonce.ledger.sign_ins import SignIns
 
 
 class Ledger:
@@ -18,7 +18,7 @@ class Ledger:
         self.database = Database(url)
         self.plans = Plans(self.database, clock)
         self.audit = AuditLog(self.database)
-        self.passes = Passes(self.database, clock)
+        self.sign_ins = SignIns(self.database, clock)
 
     async def __aenter__(self) -> Self:
         try:
@@ -39,7 +39,7 @@ class Ledger:
         return await read_steps(self.database, plan_id)
 
     async def drop_older_than(self, seconds: float) -> None:
-        await self.passes.drop_expired()
+        await self.sign_ins.drop_expired()
         moment = self.clock() - seconds
         while await self.plans.drop_before(moment) + await self.audit.drop_before(moment):
             pass

@@ -13,7 +13,9 @@ from cutonce.ledger.records import OPEN, TRANSITIONS, PlanRecord, State
 from cutonce.ledger.tables import contents, plans
 from cutonce.policy.fields import Gate
 
-_WHOLE = sa.select(plans, *(column for column in contents.c if column.name != "plan_id")).join_from(plans, contents)
+_FIELDS = [column.label(column.key) for column in (*plans.c, *contents.c) if column.key != "plan_id"]
+_BACKEND_IDS = plans.c.backend_ids.label("backend_ids")
+_WHOLE = sa.select(*_FIELDS).join_from(plans, contents)
 _BY_ID = _WHOLE.where(plans.c.id == sa.bindparam("id"))
 _BY_LIVE_KEY = _WHOLE.where(plans.c.live_key == sa.bindparam("key"))
 _COUNT_OPEN = sa.select(sa.func.count()).where(
@@ -24,7 +26,7 @@ _COUNT_OPEN = sa.select(sa.func.count()).where(
 _STORE_ANSWER = contents.update().where(contents.c.plan_id == sa.bindparam("plan"))
 _STILL_LIVE = (State.APPROVED, State.RUNNING, State.REJECTED)
 
-Scopes = Sequence[dict[str, str]] | None
+BackendSets = Sequence[dict[str, str]] | None
 """None stands for all."""
 
 
@@ -32,11 +34,11 @@ class TooManyPending(Exception):
     pass
 
 
-class Glance(NamedTuple):
+class PlanSummary(NamedTuple):
     """Enough of a plan to tell that it has changed. Its contents may be megabytes."""
 
     id: str
-    scope: dict[str, str]
+    backend_ids: dict[str, str]
     state: State
     waits: bool
     in_time: bool
@@ -68,32 +70,32 @@ class Plans:
             raise NotPossible(f"More than one plan starts with `{prefix}`. Give more of its id.")
         return found[0]
 
-    async def waiting(self, limit: int = 1000, scopes: Scopes = None) -> list[PlanRecord]:
+    async def waiting(self, limit: int = 1000, backend_sets: BackendSets = None) -> list[PlanRecord]:
         """What waits for a person, oldest first: plans to approve, and runs that need attention."""
-        query = _WHOLE.where(self._waits(), _within(scopes))
+        query = _WHOLE.where(self._waits(), _within(backend_sets))
         return await self._select(query.order_by(plans.c.created_at).limit(limit))
 
-    async def glance(self, also: str = "") -> list[Glance]:
-        """At all that waits, and at one more plan."""
+    async def summaries(self, also: str = "") -> list[PlanSummary]:
+        """Of all the plans that wait for a person, and of the plan `also`."""
         waits, in_time = self._waits(), plans.c.expires_at > self._clock()
-        query = sa.select(plans.c.id, plans.c.scope, plans.c.state, waits.label("waits"), in_time.label("in_time"))
+        query = sa.select(plans.c.id, _BACKEND_IDS, plans.c.state, waits.label("waits"), in_time.label("in_time"))
         rows = await self._database.rows(query.where(waits | (plans.c.id == also)).order_by(plans.c.id))
-        return [Glance(**row) for row in rows]
+        return [PlanSummary(**row) for row in rows]
 
     async def history(
-        self, limit: int, scopes: Scopes = None, before: PlanRecord | None = None, *, decided: bool = False
+        self, limit: int, backend_sets: BackendSets = None, before: PlanRecord | None = None, *, decided: bool = False
     ) -> list[PlanRecord]:
         """Newest first: what ran, was decided, or lapsed while it waited for a person. Unused previews are left out."""
         unused = plans.c.state.in_([State.PENDING, State.STALE, State.EXPIRED]) & (plans.c.gate != Gate.APPROVE)
-        query = _WHOLE.where(~unused, ~self._to_approve(), _within(scopes))
+        query = _WHOLE.where(~unused, ~self._to_approve(), _within(backend_sets))
         if decided:
             query = query.where(plans.c.decided_by.is_not(None) | plans.c.resolved_by.is_not(None))
         if before:
             query = query.where(sa.tuple_(plans.c.created_at, plans.c.id) < (before.created_at, before.id))
         return await self._select(query.order_by(plans.c.created_at.desc(), plans.c.id.desc()).limit(limit))
 
-    async def scopes(self) -> list[dict[str, str]]:
-        return [row["scope"] for row in await self._database.rows(sa.select(plans.c.scope).distinct())]
+    async def backend_sets(self) -> list[dict[str, str]]:
+        return [row["backend_ids"] for row in await self._database.rows(sa.select(_BACKEND_IDS).distinct())]
 
     async def count_waiting(self) -> dict[State, int]:
         query = sa.select(plans.c.state, sa.func.count().label("n")).group_by(plans.c.state)
@@ -198,5 +200,5 @@ def _transition(to: State, by_owner: bool) -> sa.Update:
     return plans.update().where(plans.c.id == sa.bindparam("plan"), *allowed)
 
 
-def _within(scopes: Scopes) -> sa.ColumnElement[bool]:
-    return sa.true() if scopes is None else plans.c.scope.in_(scopes)
+def _within(backend_sets: BackendSets) -> sa.ColumnElement[bool]:
+    return sa.true() if backend_sets is None else plans.c.backend_ids.in_(backend_sets)

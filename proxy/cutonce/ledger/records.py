@@ -62,10 +62,11 @@ class PlanRecord:
     tool: str
     args: Json
     call_key: str
-    """A digest of the scope, the caller, the tool and the arguments."""
+    """A digest of the backends' identities, the caller, the tool and the arguments."""
     live_key: str | None = None
-    """The call's key for as long as this plan speaks for the call. It is unique."""
-    scope: dict[str, str]
+    """The call's key, while this is the call's active plan. It is unique."""
+    backend_ids: dict[str, str]
+    """The identity of each backend that the plan was made for, by name."""
     risk: Risk
     gate: Gate
     fingerprint: str

@@ -11,30 +11,30 @@ from cutonce.ledger.tables import passes
 Kind = Literal["link", "session"]
 
 
-class Pass(NamedTuple):
+class SignIn(NamedTuple):
     name: str
     expires_at: float
     seal: str | None = None
     """Ties it to the key or the issuer that vouched for its holder. None if they could open the ledger."""
 
 
-_FIELDS = [passes.c[name] for name in Pass._fields]
+_FIELDS = [passes.c[name] for name in SignIn._fields]
 
 
-class Passes:
+class SignIns:
     """Each is found by the digest of its secret, so a copy of the ledger signs nobody in."""
 
     def __init__(self, database: Database, clock: Callable[[], float]) -> None:
         self._database = database
         self._clock = clock
 
-    async def add(self, kind: Kind, digest: str, granted: Pass) -> None:
+    async def add(self, kind: Kind, digest: str, granted: SignIn) -> None:
         await self._database.change(passes.insert(), {"kind": kind, "digest": digest, **granted._asdict()})
 
-    async def get(self, kind: Kind, digest: str) -> Pass | None:
+    async def get(self, kind: Kind, digest: str) -> SignIn | None:
         return await self._first(sa.select(*_FIELDS).where(self._live(kind, digest)))
 
-    async def take(self, kind: Kind, digest: str) -> Pass | None:
+    async def take(self, kind: Kind, digest: str) -> SignIn | None:
         """Removes it. Of any number of racers, one gets it."""
         return await self._first(passes.delete().where(self._live(kind, digest)).returning(*_FIELDS))
 
@@ -44,5 +44,5 @@ class Passes:
     def _live(self, kind: Kind, digest: str) -> sa.ColumnElement[bool]:
         return (passes.c.digest == digest) & (passes.c.kind == kind) & (passes.c.expires_at > self._clock())
 
-    async def _first(self, query: sa.Executable) -> Pass | None:
-        return next((Pass(**row) for row in await self._database.rows(query)), None)
+    async def _first(self, query: sa.Executable) -> SignIn | None:
+        return next((SignIn(**row) for row in await self._database.rows(query)), None)

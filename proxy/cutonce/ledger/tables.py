@@ -55,7 +55,7 @@ plans = sa.Table(
     sa.Column("tool", Words, nullable=False),
     sa.Column("call_key", sa.Text, nullable=False),
     sa.Column("live_key", sa.Text, unique=True),
-    sa.Column("scope", Document, nullable=False),
+    sa.Column("scope", Document, nullable=False, key="backend_ids"),
     sa.Column("risk", _choice(Risk), nullable=False),
     sa.Column("gate", _choice(Gate), nullable=False),
     sa.Column("fingerprint", sa.Text, nullable=False),

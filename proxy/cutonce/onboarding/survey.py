@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from pathlib import Path
 
-from cutonce.authoring.inspection import inspected
+from cutonce.authoring.sandbox import inspected
 from cutonce.catalog.tools import valid_name
 from cutonce.masking import Mask
 from cutonce.onboarding.listing import Listing
@@ -44,13 +44,13 @@ async def survey(listing: Listing, folder: Path, mask: Mask) -> dict[str, str]:
             listing.skip(server, f"its settings are wrong. {mask(error.problems[0].message).rstrip('.')}")
         except UnicodeError:
             listing.skip(server, "its settings hold text that is not valid Unicode")
-    async with inspected(load_backends(startable, folder, environ)) as links:
+    async with inspected(load_backends(startable, folder, environ)) as handles:
         for server in listing.servers:
-            if link := links.get(server.name):
-                if link.backend.problem:
-                    problems[server.name] = mask(link.backend.problem)
+            if handle := handles.get(server.name):
+                if handle.backend.problem:
+                    problems[server.name] = mask(handle.backend.problem)
                 else:
-                    server.tools = link.backend.tools
+                    server.tools = handle.backend.tools
     offered = {server.name: _choose_pack(server) | _tool_names(server) for server in listing.servers}
     _choose_prefixes(listing.servers, offered)
     return problems

@@ -5,7 +5,7 @@ import contextlib
 from collections.abc import Collection, Iterable
 from typing import TYPE_CHECKING
 
-from cutonce.backends.launcher import Launcher, Link
+from cutonce.backends.launcher import BackendHandle, Launcher
 from cutonce.policy.loading import PolicyFile
 from cutonce_adapters.mcp.client.backend import McpBackend
 from cutonce_adapters.tasks import Tasks
@@ -21,21 +21,21 @@ class Generation:
         self.runs = Tasks()
         self.calls = 0
         self.superseded = asyncio.Event()
-        self.links: dict[str, Link] = {}
-        self.fresh: list[Link] = []
-        """The links that this generation has to start."""
+        self.handles: dict[str, BackendHandle] = {}
+        self.fresh: list[BackendHandle] = []
+        """The handles that this generation has to start."""
         for name, spec in file.policy.backends.items():
-            link = earlier = previous.links.get(name) if previous else None
-            if link is None or link.settings != launcher.settings(spec, file):
-                self.fresh.append(link := launcher.link(name, file))
+            handle = earlier = previous.handles.get(name) if previous else None
+            if handle is None or handle.settings != launcher.settings(spec, file):
+                self.fresh.append(handle := launcher.create(name, file))
             if earlier:
-                link.write_lock = earlier.write_lock  # An apply may still be writing to the same server.
-            self.links[name] = link
+                handle.write_lock = earlier.write_lock  # An apply may still be writing to the same server.
+            self.handles[name] = handle
         self.opa = _opa(file)
 
     async def start(self) -> None:
-        for link in self.fresh:
-            link.backend.start()
+        for handle in self.fresh:
+            handle.backend.start()
         if self.opa:
             await self.opa.open()
 
@@ -43,16 +43,16 @@ class Generation:
         """Waits until the backends have each connected or failed, or the time is up."""
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(within):
-                for name, link in self.links.items():
+                for name, handle in self.handles.items():
                     if names is None or name in names:
-                        await link.backend.settled.wait()
+                        await handle.backend.settled.wait()
 
     def succeed(self, previous: "Generation") -> None:
         """From now on, this generation's backends serve the clients of those that they replace."""
-        for link in self.fresh:
-            earlier = previous.links.get(link.backend.name)
-            if earlier and isinstance(earlier.backend, McpBackend) and isinstance(link.backend, McpBackend):
-                link.backend.inherit(earlier.backend)
+        for handle in self.fresh:
+            earlier = previous.handles.get(handle.backend.name)
+            if earlier and isinstance(earlier.backend, McpBackend) and isinstance(handle.backend, McpBackend):
+                handle.backend.inherit(earlier.backend)
         previous.superseded.set()
 
     async def idle(self) -> None:
@@ -61,8 +61,8 @@ class Generation:
 
     async def close(self, others: Iterable["Generation"]) -> None:
         """Leaves running whatever the `others` share."""
-        shared = {link for other in others for link in other.links.values()}
-        own = [link.backend.close() for link in self.links.values() if link not in shared]
+        shared = {handle for other in others for handle in other.handles.values()}
+        own = [handle.backend.close() for handle in self.handles.values() if handle not in shared]
         await asyncio.gather(*own, *([self.opa.close()] if self.opa else []))
 
 

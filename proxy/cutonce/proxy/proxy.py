@@ -1,4 +1,4 @@
-"""A running proxy: its backends, its current world, and the chores that keep both in order."""
+"""A running proxy: its backends, its current runtime, and the chores that keep both in order."""
 
 import asyncio
 import contextlib
@@ -12,14 +12,14 @@ from cutonce.answers import Answer, Status
 from cutonce.approvals import elicitation
 from cutonce.approvals.notifier import Notifier
 from cutonce.backends.launcher import IDENTITY, Launcher
+from cutonce.caller import Caller
 from cutonce.catalog.catalog import Catalog
 from cutonce.catalog.review import clashes, review
 from cutonce.catalog.routes import ReplacedRoute
-from cutonce.catalog.tools import Caller
 from cutonce.engine import dispatch
-from cutonce.engine.context import Superseded, World
+from cutonce.engine.context import Runtime, Superseded
 from cutonce.engine.recovery import recover
-from cutonce.engine.turn import Repeats
+from cutonce.engine.turn import Turn
 from cutonce.ledger.ledger import Ledger
 from cutonce.ledger.records import LedgerError, State
 from cutonce.metrics import Metrics
@@ -55,7 +55,7 @@ class Proxy:
         self._notifier = Notifier()
         self._patient_until = 0.0
         self._warned: set[Problem] = set()
-        self.world = self._build_world(self._current, None)
+        self.runtime = self._build_runtime(self._current, None)
 
     async def __aenter__(self) -> Self:
         self._patient_until = time.monotonic() + self.file.policy.server.startup_wait
@@ -89,7 +89,7 @@ class Proxy:
         """Raises if the backends, once started, show the policy to be bad."""
         await self.started()
         self._patient_until = 0.0
-        if problems := clashes(self.file, self.world.catalog):
+        if problems := clashes(self.file, self.runtime.catalog):
             raise PolicyError(problems)
 
     async def adopt(self, file: PolicyFile) -> None:
@@ -98,7 +98,7 @@ class Proxy:
         self._generations.append(new)
         try:
             await self._start(new)
-            await new.settle(file.policy.server.startup_wait, {link.backend.name for link in new.fresh})
+            await new.settle(file.policy.server.startup_wait, {handle.backend.name for handle in new.fresh})
             if problems := self._errors_added_by(new):
                 raise PolicyError(problems)
             self._current = new
@@ -106,14 +106,14 @@ class Proxy:
             self._chores.spawn(self._retire(old if self._current is new else new))
         new.succeed(old)
         self._catalog_changed()
-        if old.links != new.links:
+        if old.handles != new.handles:
             for method in LIST_CHANGES.values():
                 self.mcp.announce(method)
 
     @property
     def starting(self) -> bool:
         return time.monotonic() < self._patient_until and not all(
-            link.backend.settled.is_set() for link in self._current.links.values()
+            handle.backend.settled.is_set() for handle in self._current.handles.values()
         )
 
     async def started(self, within: float | None = None, backends: frozenset[str] | None = None) -> None:
@@ -121,16 +121,16 @@ class Proxy:
             await self._current.settle(min(patience, within or patience), backends)
 
     async def call(
-        self, name: str, arguments: Any, caller: Caller, peer: Peer | None = None, repeats: Repeats | None = None
+        self, name: str, arguments: Any, caller: Caller, peer: Peer | None = None, turn: Turn | None = None
     ) -> Answer:
         if self.starting:
-            route = self.world.catalog.routes.get(name)
+            route = self.runtime.catalog.routes.get(name)
             await self.started(backends=route.backends if route else None)
         while True:
             generation = self._current
             generation.calls += 1
             try:
-                return await dispatch.call(self.world, name, arguments, caller, peer, repeats)
+                return await dispatch.call(self.runtime, name, arguments, caller, peer, turn)
             except Superseded:
                 continue
             finally:
@@ -145,21 +145,21 @@ class Proxy:
         return answer.result
 
     def tools(self) -> list[Json]:
-        return self.world.catalog.definitions
+        return self.runtime.catalog.definitions
 
     def input_schema(self, tool: str) -> Json | None:
-        route = self.world.catalog.routes.get(tool)
+        route = self.runtime.catalog.routes.get(tool)
         return route.definition["inputSchema"] if route and route.definition else None
 
     def mcp_backends(self) -> Sequence[McpBackend]:
-        return [link.backend for link in self._current.links.values() if isinstance(link.backend, McpBackend)]
+        return [handle.backend for handle in self._current.handles.values() if isinstance(handle.backend, McpBackend)]
 
     async def measure(self) -> bool:
         """Brings the gauges up to date, and says whether the ledger answers."""
         metrics = self.metrics
         metrics.backend_up.clear()
-        for name, link in self._current.links.items():
-            metrics.backend_up.labels(name).set(link.backend.problem is None)
+        for name, handle in self._current.handles.items():
+            metrics.backend_up.labels(name).set(handle.backend.problem is None)
         metrics.audit_dropped.set(self.ledger.audit.dropped)
         try:
             async with asyncio.timeout(2):
@@ -174,7 +174,7 @@ class Proxy:
 
     async def _ask_in_client(self, name: str, args: Json, caller: Caller, peer: Peer, plan_id: str) -> Answer | None:
         """Once the person has decided, makes the call that the agent would have made next."""
-        route = self.world.catalog.routes.get(name)
+        route = self.runtime.catalog.routes.get(name)
         # A preview or a rewritten call must not apply, and a call with a token has been asked about before.
         if route is None or isinstance(route, ReplacedRoute) or any(route.controls.split(args)[1]):
             return None
@@ -184,16 +184,16 @@ class Proxy:
 
     def _errors_added_by(self, new: Generation) -> list[Problem]:
         """An error that stands already, as when a backend has lost a tool, must not hold up an urgent edit."""
-        catalog = self._build_world(new, self.world.catalog).catalog
-        standing = {error.message for error in review(self.file, self.world.catalog, self._current.links)[0]}
-        added = [error for error in review(new.file, catalog, new.links)[0] if error.message not in standing]
+        catalog = self._build_runtime(new, self.runtime.catalog).catalog
+        standing = {error.message for error in review(self.file, self.runtime.catalog, self._current.handles)[0]}
+        added = [error for error in review(new.file, catalog, new.handles)[0] if error.message not in standing]
         return sorted({*added, *clashes(new.file, catalog)})
 
     async def _start(self, generation: Generation) -> None:
-        for link in generation.fresh:
-            link.backend.on_tools = self._catalog_changed
-            if isinstance(link.backend, McpBackend):
-                link.backend.on_list_change = self.mcp.announce
+        for handle in generation.fresh:
+            handle.backend.on_tools = self._catalog_changed
+            if isinstance(handle.backend, McpBackend):
+                handle.backend.on_list_change = self.mcp.announce
         await generation.start()
 
     async def _retire(self, generation: Generation) -> None:
@@ -206,25 +206,25 @@ class Proxy:
             await closing  # Even at shutdown, as nobody else knows of these backends any more.
 
     def _catalog_changed(self) -> None:
-        self.world = self._build_world(self._current, self.world.catalog)
-        self.metrics.expect(self._current.links, self.file.policy.tripwires)
-        listed = [tool for link in self._current.links.values() for tool in link.backend.tools]
+        self.runtime = self._build_runtime(self._current, self.runtime.catalog)
+        self.metrics.expect(self._current.handles, self.file.policy.tripwires)
+        listed = [tool for handle in self._current.handles.values() for tool in handle.backend.tools]
         self.metrics.definition_bytes.labels("backend").set(len(encode(listed)))
         self.metrics.definition_bytes.labels("agent").set(len(encode(self.tools())))
         self.mcp.announce(LIST_CHANGES["toolsListChanged"])
-        errors, warnings = review(self.file, self.world.catalog, self._current.links)
+        errors, warnings = review(self.file, self.runtime.catalog, self._current.handles)
         for problem in sorted({*errors, *warnings} - self._warned):
             log.warning("%s", problem)
         self._warned = {*errors, *warnings}
 
-    def _build_world(self, generation: Generation, previous: Catalog | None) -> World:
-        file, listed = generation.file, {name: link.backend.tools for name, link in generation.links.items()}
-        objections = {name: link.backend.objection for name, link in generation.links.items()}
-        return World(
+    def _build_runtime(self, generation: Generation, previous: Catalog | None) -> Runtime:
+        file, listed = generation.file, {name: handle.backend.tools for name, handle in generation.handles.items()}
+        objections = {name: handle.backend.objection for name, handle in generation.handles.items()}
+        return Runtime(
             Catalog(
                 file.policy, listed, objections=objections, pins=file.pins, read_only=self._read_only, previous=previous
             ),
-            generation.links,
+            generation.handles,
             file.credentials,
             self.ledger,
             self.metrics,
@@ -239,7 +239,7 @@ class Proxy:
         await self.started()
         while not self.closing.is_set():
             try:
-                await recover(self.world)
+                await recover(self.runtime)
             except LedgerError as error:
                 log.error("cannot look for runs to recover: %s", error)
             await asyncio.sleep(self.file.policy.limits.lease / 5)

@@ -5,10 +5,10 @@ import logging
 from typing import Any
 
 from cutonce.answers import Answer, Status, say
+from cutonce.caller import Caller
 from cutonce.catalog.catalog import Catalog
 from cutonce.catalog.routes import BuiltinRoute, IntentRoute, MergedRoute, ToolRoute
-from cutonce.catalog.tools import Caller
-from cutonce.engine.turn import Repeats
+from cutonce.engine.turn import Turn
 from cutonce.policy.fields import Risk
 from cutonce.proxy.proxy import Proxy
 
@@ -20,11 +20,11 @@ async def run_turn(proxy: Proxy, calls: list[tuple[str, Any]], caller: Caller) -
 
     If this is cancelled, an apply that is under way goes on to its end, and the calls after it never start.
     """
-    repeats = Repeats()
+    turn = Turn()
 
     async def answer(name: str, arguments: Any) -> Answer:
         try:
-            return await proxy.call(name, arguments, caller, repeats=repeats)
+            return await proxy.call(name, arguments, caller, turn=turn)
         except Exception:
             # Failing the whole turn would hide from the model what its other calls wrote.
             log.exception("a call failed")
@@ -34,7 +34,7 @@ async def run_turn(proxy: Proxy, calls: list[tuple[str, Any]], caller: Caller) -
     answers: list[Answer] = []
     reads: list[tuple[str, Any]] = []
     for name, arguments in calls:
-        if _may_write(proxy.world.catalog, name):
+        if _may_write(proxy.runtime.catalog, name):
             answers += await asyncio.gather(*(answer(*each) for each in reads))
             reads.clear()
             answers.append(await answer(name, arguments))

@@ -12,7 +12,7 @@ from cutonce.errors import NotPossible
 from cutonce.policy.settings import parse_listen
 from cutonce.proxy.proxy import Proxy
 from cutonce.server import origins
-from cutonce.server.auth import METADATA, Access, Refused
+from cutonce.server.auth import METADATA, Access, HttpError
 from cutonce.server.console.app import Console
 from cutonce.server.v1 import V1
 from cutonce_adapters.bodies import BadBody
@@ -36,7 +36,7 @@ def build(proxy: Proxy) -> web.Application:
             return web.json_response({"error": reason}, status=403)
         try:
             return await handler(request)
-        except Refused as refused:
+        except HttpError as refused:
             return access.refusal(request, refused)
         except BadBody as bad:
             response = web.json_response({"error": str(bad)}, status=bad.status)
@@ -59,7 +59,7 @@ def build(proxy: Proxy) -> web.Application:
         ledger_up = await proxy.measure()
         status = "closing" if proxy.closing.is_set() else "starting" if proxy.starting else "ready"
         status = status if ledger_up else "ledger_down"
-        backends = {name: "down" if link.backend.problem else "up" for name, link in proxy.world.links.items()}
+        backends = {name: "down" if handle.backend.problem else "up" for name, handle in proxy.runtime.handles.items()}
         return web.json_response({"status": status, "backends": backends}, status=200 if status == "ready" else 503)
 
     async def end_streams(app: web.Application) -> None:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from aiohttp import web
 
-from cutonce.catalog.tools import LOCAL, Caller
+from cutonce.caller import LOCAL, Caller
 from cutonce.digests import digest
 from cutonce.ledger.tables import storable
 from cutonce.policy.auth import Auth, Jwt
@@ -20,17 +20,17 @@ if TYPE_CHECKING:
 METADATA = "/.well-known/oauth-protected-resource"
 
 
-class Holder(NamedTuple):
+class Principal(NamedTuple):
     """Whoever holds a credential."""
 
     caller: Caller
     approves: bool
-    ground: str
+    credential_digest: str
     """A digest of what in the policy vouches for them: their name and key, or the settings for JWTs."""
     expires_at: float | None = None
 
 
-class Refused(Exception):
+class HttpError(Exception):
     def __init__(self, status: int, reason: str) -> None:
         super().__init__(reason)
         self.status = status
@@ -41,40 +41,40 @@ class Access:
         """`policy` is asked on each request, so that a reload withdraws a key at once."""
         self._policy = policy
         self._auth: Auth | None = None
-        self._keys: dict[str, Holder] = {}
+        self._keys: dict[str, Principal] = {}
         self._issuers: dict[tuple[str, str], Issuer] = {}
 
     async def agent(self, request: web.Request) -> Caller:
         if not self._policy().auth.covers_agents:
             return LOCAL
-        holder = await self.identify(credential(request))
-        if holder.approves:
-            raise Refused(403, "This is an approver's credential, which cannot call tools. Use an agent's.")
-        return holder.caller
+        principal = await self.identify(credential(request))
+        if principal.approves:
+            raise HttpError(403, "This is an approver's credential, which cannot call tools. Use an agent's.")
+        return principal.caller
 
-    async def approver(self, secret: str) -> Holder:
-        holder = await self.identify(secret)
-        if not holder.approves:
-            raise Refused(403, "This is an agent's credential, which cannot approve. Use an approver's.")
-        return holder
+    async def approver(self, secret: str) -> Principal:
+        principal = await self.identify(secret)
+        if not principal.approves:
+            raise HttpError(403, "This is an agent's credential, which cannot approve. Use an approver's.")
+        return principal
 
-    async def identify(self, secret: str) -> Holder:
+    async def identify(self, secret: str) -> Principal:
         if not secret:
-            raise Refused(401, "A credential is needed. Send it as `Authorization: Bearer KEY`.")
-        if holder := self.keys.get(fingerprint(secret)):
-            return holder
+            raise HttpError(401, "A credential is needed. Send it as `Authorization: Bearer KEY`.")
+        if principal := self.keys.get(fingerprint(secret)):
+            return principal
         if (jwt := self._policy().auth.jwt) and secret.count(".") == 2:
             return await self._bearer_of(secret, jwt)
-        raise Refused(401, "This credential is unknown.")
+        raise HttpError(401, "This credential is unknown.")
 
     @property
-    def keys(self) -> dict[str, Holder]:
+    def keys(self) -> dict[str, Principal]:
         """By fingerprint, so that how long a lookup takes says nothing of a key."""
         if (auth := self._policy().auth) is not self._auth:
             agents = [(each, Caller(name, tuple(each.roles)), False) for name, each in auth.agents.items()]
             approvers = [(each, Caller(name), True) for name, each in auth.approvers.items()]
             self._keys = {
-                fingerprint(key): Holder(caller, approves, digest([caller.id, key]))
+                fingerprint(key): Principal(caller, approves, digest([caller.id, key]))
                 for each, caller, approves in (*agents, *approvers)
                 for key in each.key
             }
@@ -82,13 +82,13 @@ class Access:
         return self._keys
 
     @property
-    def approvers_grounds(self) -> list[str]:
-        """All that vouches for an approver now. It is empty if the policy has no approvers."""
+    def approver_digests(self) -> list[str]:
+        """Digests of the current approver keys and JWT settings. Empty if the policy has no approvers."""
         jwt = self._policy().auth.jwt
-        by_key = [holder.ground for holder in self.keys.values() if holder.approves]
+        by_key = [principal.credential_digest for principal in self.keys.values() if principal.approves]
         return [*by_key, digest(jwt.model_dump())] if jwt and jwt.approver_role else by_key
 
-    def refusal(self, request: web.Request, refused: Refused) -> web.Response:
+    def refusal(self, request: web.Request, refused: HttpError) -> web.Response:
         headers = {}
         if refused.status == 401:
             hints = [f'resource_metadata="{self._base(request)}{METADATA}/mcp"'] if self._policy().auth.jwt else []
@@ -108,7 +108,7 @@ class Access:
     def _base(self, request: web.Request) -> str:
         return (self._policy().server.url or str(request.url.origin())).rstrip("/")
 
-    async def _bearer_of(self, token: str, jwt: Jwt) -> Holder:
+    async def _bearer_of(self, token: str, jwt: Jwt) -> Principal:
         from cutonce_adapters.jwks import BadToken, Issuer, KeysUnavailable  # Cryptography is slow to load.
 
         if (named := (jwt.issuer, jwt.jwks)) not in self._issuers:
@@ -117,20 +117,20 @@ class Access:
         try:
             claims = await self._issuers[named].claims(token, [jwt.audience, for_approvers])
         except BadToken as error:
-            raise Refused(401, f"This token is not valid: {error}.") from None
+            raise HttpError(401, f"This token is not valid: {error}.") from None
         except KeysUnavailable:
-            raise Refused(503, "The issuer's keys cannot be fetched, so no token can be checked.") from None
+            raise HttpError(503, "The issuer's keys cannot be fetched, so no token can be checked.") from None
         name, roles = _claim(claims, jwt.id_claim), _claim(claims, jwt.roles_claim)
         if not name or not isinstance(name, str):
-            raise Refused(401, f"This token has no `{jwt.id_claim}` claim to name its holder.")
+            raise HttpError(401, f"This token has no `{jwt.id_claim}` claim to name its holder.")
         caller = Caller(name, tuple(roles.split() if isinstance(roles, str) else map(to_text, _listed(roles))))
         # The ledger would hold another name, under which its holder could approve their own plan.
         if any(storable(text) != text for text in (caller.id, *caller.roles)):
-            raise Refused(401, "This token's name or roles hold a NUL or broken Unicode.")
+            raise HttpError(401, "This token's name or roles hold a NUL or broken Unicode.")
         approves = jwt.approver_role in caller.roles and for_approvers in _listed(claims["aud"])
         if not approves and jwt.audience not in _listed(claims["aud"]):
-            raise Refused(403, "This token is meant for approving, and its holder lacks the approver's role.")
-        return Holder(caller, approves, digest(jwt.model_dump()), float(claims["exp"]))
+            raise HttpError(403, "This token is meant for approving, and its holder lacks the approver's role.")
+        return Principal(caller, approves, digest(jwt.model_dump()), float(claims["exp"]))
 
 
 def credential(request: web.Request) -> str:

@@ -7,7 +7,7 @@ import signal
 from collections.abc import AsyncIterator
 
 from cutonce.backends.launcher import Launcher
-from cutonce.catalog.tools import LOCAL
+from cutonce.caller import LOCAL
 from cutonce.errors import UserError
 from cutonce.ledger.ledger import Ledger
 from cutonce.ledger.location import ledger_url

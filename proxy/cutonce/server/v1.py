@@ -12,7 +12,7 @@ from cutonce.answers import PLAN_ID, Answer, Refusal, Status
 from cutonce.errors import did_you_mean
 from cutonce.proxy.proxy import Proxy
 from cutonce.proxy.turns import run_turn
-from cutonce.server.auth import Access, Refused
+from cutonce.server.auth import Access, HttpError
 from cutonce.server.openapi import STATUS_HEADER, describe, http_status
 from cutonce_adapters.base import Json, RpcError
 from cutonce_adapters.bodies import read_body
@@ -53,11 +53,11 @@ class V1:
         with self._in_flight(1):
             toolset = await self._toolset(request)
         if isinstance(turn := await self._read(request), Unreadable):
-            raise Refused(400, f"The body cannot be read: {turn.reason}. Send the model's turn as JSON.")
+            raise HttpError(400, f"The body cannot be read: {turn.reason}. Send the model's turn as JSON.")
         try:
             calls = toolset.calls(turn)
         except BadTurn as bad:
-            raise Refused(400, str(bad)) from None
+            raise HttpError(400, str(bad)) from None
         with self._in_flight(len(calls)):
             wanted = []
             for call in calls:
@@ -76,7 +76,7 @@ class V1:
             arguments = Refusal(Status.INVALID, f"{why} Send one JSON object, or `{{}}` for none.")
         with self._in_flight(1):
             answer = await self._proxy.call(name, arguments, caller)
-        unknown = answer.status is Status.INVALID and name not in self._proxy.world.catalog.routes
+        unknown = answer.status is Status.INVALID and name not in self._proxy.runtime.catalog.routes
         status = HTTPStatus.NOT_FOUND if unknown else http_status(answer)
         return await self._reply(request, answer.result, status, {STATUS_HEADER: answer.status.value})
 
@@ -101,14 +101,14 @@ class V1:
     @contextlib.contextmanager
     def _in_flight(self, calls: int) -> Iterator[None]:
         if calls > (limit := self._limits.calls_in_flight):
-            raise Refused(413, f"A turn may have {limit:,} calls (limits.callsInFlight), and this has {calls:,}.")
+            raise HttpError(413, f"A turn may have {limit:,} calls (limits.callsInFlight), and this has {calls:,}.")
         if self._outflow.unread >= self._outflow.budget:
-            raise Refused(503, "Too many answers are waiting for clients to read them. Try again shortly.")
+            raise HttpError(503, "Too many answers are waiting for clients to read them. Try again shortly.")
         with contextlib.ExitStack() as stack:
             try:
                 stack.enter_context(self._proxy.mcp.in_flight(calls))
             except RpcError as busy:
-                raise Refused(503, str(busy)) from None
+                raise HttpError(503, str(busy)) from None
             yield
 
     async def _read(self, request: web.Request) -> Any:
@@ -131,7 +131,7 @@ def _run_note(answer: Answer) -> str:
 
 def _choice(request: web.Request, name: str, choices: list[str], default: str = "") -> str:
     if (given := request.query.get(name, default)) not in choices:
-        raise Refused(
+        raise HttpError(
             400, f"Pass `{name}` in the query, as one of: {', '.join(choices)}.{did_you_mean(given, choices)}"
         )
     return given

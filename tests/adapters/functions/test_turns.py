@@ -142,7 +142,7 @@ async def test_a_client_that_leaves_ends_the_turn_but_not_the_apply(ads, agent):
 
     await eventually(noticed)
     held.set()
-    await eventually(lambda: not a.proxy.proxy.world.runs)
+    await eventually(lambda: not a.proxy.proxy.runtime.runs)
     assert ads.floors == {"home": {"a": 2, "b": 2, "c": 2}, "feed": {"a": 1}}
 
 

@@ -167,7 +167,7 @@ async def test_a_backend_that_is_down_gets_no_write_and_is_used_once_it_is_back(
     for _ in range(2):
         answer = await g.call("write", text="lost")
         assert answer["status"] == "failed" and "cannot connect" in answer["reason"]
-        assert "hunter2" not in g.proxy.world.links["s"].backend.problem
+        assert "hunter2" not in g.proxy.runtime.handles["s"].backend.problem
         async with hosting(server.application(), address):
             await eventually(lambda: g.tools)
             await eventually(lambda: _is_ok(g.call("read")))
@@ -337,7 +337,7 @@ async def test_on_http_and_sse_a_refusal_is_one_call_s_and_a_lost_stream_is_unkn
         return await asyncio.Future()
 
     assert (await g.call("write", text="too large"))["status"] == "failed"
-    assert g.proxy.world.links["s"].backend.problem is None and server.queue is stream
+    assert g.proxy.runtime.handles["s"].backend.problem is None and server.queue is stream
     assert (await g.call("write", text="hang up"))["status"] == "needs_attention"
     server.script = None
     assert await g.call("write", text="again") == "ok"

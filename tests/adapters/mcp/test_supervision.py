@@ -25,7 +25,7 @@ STUBBORN = BREED + "threading.Thread(target=time.sleep, args=[120]).start()"
 
 
 def problem(g, name="p"):
-    return g.proxy.world.links[name].backend.problem
+    return g.proxy.runtime.handles[name].backend.problem
 
 
 async def test_backends_start_side_by_side(guard):
@@ -114,7 +114,7 @@ async def test_a_backend_that_cannot_start_says_why_and_the_others_serve(guard, 
 async def test_a_call_that_times_out_is_cancelled_and_the_backend_kept(guard):
     p = Puppet()
     g = await guard(policy(p))
-    backend = g.proxy.world.links["p"].backend
+    backend = g.proxy.runtime.handles["p"].backend
     object.__setattr__(backend._connections[0]._terms, "timeout", 0.2)  # Starting up must not race it.
     answer = await g.call("p_write", code="answer = ...")
     assert answer["status"] == "needs_attention" and "within 0.2 s" in answer["reason"]
@@ -136,7 +136,7 @@ async def test_the_catalog_follows_announcements_and_restarts(guard):
 async def test_supervision_outlives_a_fault_of_our_own(guard, caplog):
     p = Puppet()
     g = await guard(policy(p))
-    backend = g.proxy.world.links["p"].backend
+    backend = g.proxy.runtime.handles["p"].backend
     backend.on_tools = lambda: setattr(backend, "on_tools", lambda: None) or 1 / 0
     await g.call("p_read", code="os._exit(0)")
     await eventually(lambda: len(p.got("started")) == 3 and problem(g) is None)

@@ -41,9 +41,9 @@ def state(gitea, repo):
 
 
 async def test_the_policy_fits_and_only_uploads_are_withheld(g):
-    world = g.proxy.world
-    errors, warnings = review(g.proxy.file, world.catalog, world.links)
-    assert len(world.catalog.tools) > 400
+    runtime = g.proxy.runtime
+    errors, warnings = review(g.proxy.file, runtime.catalog, runtime.handles)
+    assert len(runtime.catalog.tools) > 400
     assert (errors, [each.message for each in warnings if "is a file" not in each.message]) == ([], [])
     assert (await g.call("repoEdit"))["status"] == "denied"
 

@@ -8,9 +8,9 @@ from aiohttp import web
 from cutonce.approvals import display
 from cutonce.errors import did_you_mean
 from cutonce.ledger.records import PlanRecord, State
-from cutonce.server.auth import Refused
+from cutonce.server.auth import HttpError
 from cutonce.server.console.routes import Routes, read_body
-from cutonce.server.console.service import Desk
+from cutonce.server.console.service import ApproverService
 from cutonce_adapters.base import Json
 from cutonce_adapters.wire import decode
 
@@ -20,66 +20,66 @@ _MOST_WAITING = 1000
 
 
 @routes.get("/api/plans")
-async def waiting(request: web.Request, desk: Desk) -> web.Response:
-    return _listed(desk, await desk.waiting(_MOST_WAITING))
+async def waiting(request: web.Request, service: ApproverService) -> web.Response:
+    return _listed(service, await service.waiting(_MOST_WAITING))
 
 
 @routes.get("/api/history")
-async def history(request: web.Request, desk: Desk) -> web.Response:
+async def history(request: web.Request, service: ApproverService) -> web.Response:
     decided = request.query.get("decided") == "true"
-    return _listed(desk, await desk.history(request.query.get("before"), decided=decided))
+    return _listed(service, await service.history(request.query.get("before"), decided=decided))
 
 
 @routes.get("/api/plans/{id}")
-async def plan(request: web.Request, desk: Desk) -> web.Response:
-    return web.json_response(await _whole(desk, await desk.plan(request.match_info["id"])))
+async def plan(request: web.Request, service: ApproverService) -> web.Response:
+    return web.json_response(await _whole(service, await service.plan(request.match_info["id"])))
 
 
 @routes.post("/api/plans/{id}/approve")
-async def approve(request: web.Request, desk: Desk) -> web.Response:
+async def approve(request: web.Request, service: ApproverService) -> web.Response:
     await _fields(request)
-    await desk.approve(await desk.plan(request.match_info["id"]))
-    return await plan(request, desk)
+    await service.approve(await service.plan(request.match_info["id"]))
+    return await plan(request, service)
 
 
 @routes.post("/api/plans/{id}/reject")
-async def reject(request: web.Request, desk: Desk) -> web.Response:
+async def reject(request: web.Request, service: ApproverService) -> web.Response:
     reason = (await _fields(request, "reason")).get("reason")
-    await desk.reject(await desk.plan(request.match_info["id"]), reason)
-    return await plan(request, desk)
+    await service.reject(await service.plan(request.match_info["id"]), reason)
+    return await plan(request, service)
 
 
 @routes.post("/api/plans/{id}/resolve")
-async def resolve(request: web.Request, desk: Desk) -> web.Response:
+async def resolve(request: web.Request, service: ApproverService) -> web.Response:
     note = (await _fields(request, "note")).get("note")
-    await desk.resolve(await desk.plan(request.match_info["id"]), note)
-    return await plan(request, desk)
+    await service.resolve(await service.plan(request.match_info["id"]), note)
+    return await plan(request, service)
 
 
 @routes.get("/api/plans/{id}/undo")
-async def preview_undo(request: web.Request, desk: Desk) -> web.Response:
-    preview = await desk.preview_undo(await desk.plan(request.match_info["id"]))
+async def preview_undo(request: web.Request, service: ApproverService) -> web.Response:
+    preview = await service.preview_undo(await service.plan(request.match_info["id"]))
     return web.json_response({key: value for key, value in preview._asdict().items() if value is not None})
 
 
 @routes.post("/api/plans/{id}/undo")
-async def undo(request: web.Request, desk: Desk) -> web.Response:
+async def undo(request: web.Request, service: ApproverService) -> web.Response:
     fingerprint = (await _fields(request, "fingerprint")).get("fingerprint")
-    run = await desk.undo(await desk.plan(request.match_info["id"]), fingerprint)
+    run = await service.undo(await service.plan(request.match_info["id"]), fingerprint)
     if run.state is State.APPLIED:
-        return web.json_response(await _whole(desk, run))
+        return web.json_response(await _whole(service, run))
     return web.json_response(
-        {"error": f"The undo ended as {run.state}: {run.reason}", **await _whole(desk, run)}, status=409
+        {"error": f"The undo ended as {run.state}: {run.reason}", **await _whole(service, run)}, status=409
     )
 
 
-def _listed(desk: Desk, records: list[PlanRecord]) -> web.Response:
-    return web.json_response([display.as_json(record, desk.ledger.clock()) for record in records])
+def _listed(service: ApproverService, records: list[PlanRecord]) -> web.Response:
+    return web.json_response([display.as_json(record, service.ledger.clock()) for record in records])
 
 
-async def _whole(desk: Desk, record: PlanRecord) -> Json:
-    steps, undo = await desk.ledger.steps(record.id), await desk.ledger.plans.undoing(record.id)
-    return display.as_json(record, desk.ledger.clock(), steps, undo)
+async def _whole(service: ApproverService, record: PlanRecord) -> Json:
+    steps, undo = await service.ledger.steps(record.id), await service.ledger.plans.undoing(record.id)
+    return display.as_json(record, service.ledger.clock(), steps, undo)
 
 
 async def _fields(request: web.Request, *known: str) -> Json:
@@ -87,9 +87,9 @@ async def _fields(request: web.Request, *known: str) -> Json:
     try:
         fields = decode(await read_body(request) or b"{}")
     except ValueError as error:
-        raise Refused(400, f"The body is not JSON: {error}.") from None
+        raise HttpError(400, f"The body is not JSON: {error}.") from None
     if not isinstance(fields, dict):
-        raise Refused(400, "The body must be a JSON object.")
+        raise HttpError(400, "The body must be a JSON object.")
     if unknown := sorted(fields.keys() - set(known)):
-        raise Refused(400, f"This action takes no `{unknown[0]}`.{did_you_mean(unknown[0], known)}")
+        raise HttpError(400, f"This action takes no `{unknown[0]}`.{did_you_mean(unknown[0], known)}")
     return fields

@@ -15,12 +15,12 @@ from cutonce.ledger.ledger import Ledger
 from cutonce.ledger.records import LedgerError
 from cutonce.policy.model import Policy
 from cutonce.proxy.proxy import Proxy
-from cutonce.server.auth import Access, Refused, credential
+from cutonce.server.auth import Access, HttpError, credential
 from cutonce.server.console import api, pages
 from cutonce.server.console.render import render
 from cutonce.server.console.routes import View, read_form, redirect
-from cutonce.server.console.service import Desk
-from cutonce.server.console.sign_in import COOKIE, Approver, Sessions
+from cutonce.server.console.service import ApproverService
+from cutonce.server.console.sign_in import COOKIE, Approver, Authenticator
 from cutonce.server.origins import is_loopback
 
 log = logging.getLogger(__name__)
@@ -46,7 +46,7 @@ class Console:
         self._policy = policy
         self._access = access
         self._proxy = proxy
-        self._sessions = Sessions(ledger, access)
+        self._sessions = Authenticator(ledger, access)
 
     def mount(self, parent: web.Application) -> None:
         app = web.Application(middlewares=[self._explain])
@@ -64,7 +64,7 @@ class Console:
 
     def _seated(self, view: View) -> Handler:
         async def handle(request: web.Request) -> web.Response:
-            return await view(request, Desk(await self._approver(request), self._ledger, self._proxy))
+            return await view(request, ApproverService(await self._approver(request), self._ledger, self._proxy))
 
         return handle
 
@@ -77,7 +77,9 @@ class Console:
         if request.method == "POST":
             token = (await read_form(request)).get("token", "")
             if not hmac.compare_digest(token.encode(), approver.form_token.encode()):
-                raise Refused(403, "This form is not from your present session. Nothing changed. Load its page again.")
+                raise HttpError(
+                    403, "This form is not from your present session. Nothing changed. Load its page again."
+                )
         return approver
 
     async def _follow_link(self, request: web.Request) -> web.Response:
@@ -85,22 +87,22 @@ class Console:
             return self._with_cookie(request, "", secret)
         try:
             await self._sessions.from_cookie(request)  # A second click on a link finds its session open.
-        except Refused:
+        except HttpError:
             spent = "This link has been used, has expired, or is for another ledger."
-            raise Refused(401, spent if "code" in request.query else "") from None
+            raise HttpError(401, spent if "code" in request.query else "") from None
         return redirect(request, "")
 
     async def _sign_in(self, request: web.Request) -> web.Response:
         form = await read_form(request)
         page = form["next"] if _RETURN_TO.fullmatch(form.get("next", "")) else ""
         if not (secret := form.get("credential", "").strip()):
-            return await self._sign_in_page(request, Refused(401, "Enter an approver's key or token."), page)
+            return await self._sign_in_page(request, HttpError(401, "Enter an approver's key or token."), page)
         try:
             return self._with_cookie(request, page, await self._sessions.open_with_credential(secret))
-        except Refused as refused:
+        except HttpError as refused:
             return await self._sign_in_page(request, refused, page)
 
-    async def _sign_out(self, request: web.Request, desk: Desk) -> web.Response:
+    async def _sign_out(self, request: web.Request, service: ApproverService) -> web.Response:
         await self._sessions.close(request)
         return self._with_cookie(request, "", "")
 
@@ -121,29 +123,29 @@ class Console:
         )
         return response
 
-    async def _sign_in_page(self, request: web.Request, refused: Refused, page: str) -> web.Response:
-        takes_keys = bool(self._access.approvers_grounds)
+    async def _sign_in_page(self, request: web.Request, refused: HttpError, page: str) -> web.Response:
+        takes_keys = bool(self._access.approver_digests)
         return await render(request, "sign_in", refused.status, problem=str(refused), next=page, takes_keys=takes_keys)
 
     @web.middleware
     async def _explain(self, request: web.Request, handler: Handler) -> web.StreamResponse:
         try:
             return await handler(request)
-        except Refused as error:
+        except HttpError as error:
             refused = error
         except LedgerError as error:
             log.error("the console cannot use the ledger: %s", error)
-            refused = Refused(503, "The ledger does not answer. Try again shortly. The proxy's log has the cause.")
+            refused = HttpError(503, "The ledger does not answer. Try again shortly. The proxy's log has the cause.")
         except NotPossible as error:
-            refused = Refused(403 if isinstance(error, OwnPlan) else 409, str(error))
+            refused = HttpError(403 if isinstance(error, OwnPlan) else 409, str(error))
         except web.HTTPClientError as error:
-            refused = Refused(error.status, f"{error.reason}.")
+            refused = HttpError(error.status, f"{error.reason}.")
         response = await self._refusal(request, refused)
         if request.content.exception():
             response.force_close()  # Nothing more can be parsed on this connection.
         return response
 
-    async def _refusal(self, request: web.Request, refused: Refused) -> web.Response:
+    async def _refusal(self, request: web.Request, refused: HttpError) -> web.Response:
         if _is_api(request):
             return self._access.refusal(request, refused)
         page = found[0] if (found := _RETURN_TO.search(request.path)) else ""

@@ -9,7 +9,7 @@ from cutonce.ledger.records import State, StepState
 from cutonce.server.console import api
 from cutonce.server.console.render import render
 from cutonce.server.console.routes import Routes, read_form, redirect
-from cutonce.server.console.service import PAGE, Desk, Pulse
+from cutonce.server.console.service import PAGE, ApproverService, PollState
 
 routes = Routes()
 routes.get("/plans/{id}/json")(api.plan)
@@ -17,76 +17,86 @@ routes.get("/plans/{id}/json")(api.plan)
 
 @routes.get("")
 @routes.get("/")
-async def waiting(request: web.Request, desk: Desk) -> web.Response:
-    pulse = await desk.pulse()
-    return await _page(request, desk, "waiting", pulse, live=True, plans=await desk.waiting(2 * PAGE))
+async def waiting(request: web.Request, service: ApproverService) -> web.Response:
+    pulse = await service.poll()
+    return await _page(request, service, "waiting", pulse, live=True, plans=await service.waiting(2 * PAGE))
 
 
 @routes.get("/history")
-async def history(request: web.Request, desk: Desk) -> web.Response:
+async def history(request: web.Request, service: ApproverService) -> web.Response:
     decided = request.query.get("decided") == "true"
-    plans = await desk.history(request.query.get("before"), decided=decided)
+    plans = await service.history(request.query.get("before"), decided=decided)
     return await _page(
-        request, desk, "history", await desk.pulse(), plans=plans, decided=decided, more=len(plans) == PAGE
+        request, service, "history", await service.poll(), plans=plans, decided=decided, more=len(plans) == PAGE
     )
 
 
 @routes.get("/pulse")
-async def pulse(request: web.Request, desk: Desk) -> web.Response:
-    return web.json_response((await desk.pulse(request.query.get("plan", "")))._asdict())
+async def pulse(request: web.Request, service: ApproverService) -> web.Response:
+    return web.json_response((await service.poll(request.query.get("plan", "")))._asdict())
 
 
 @routes.get("/plans/{id}")
-async def plan(request: web.Request, desk: Desk) -> web.Response:
+async def plan(request: web.Request, service: ApproverService) -> web.Response:
     # The pulse is taken first, so that a change between the two reads is noticed and not lost.
-    pulse = await desk.pulse(request.match_info["id"])
-    record = await desk.plan(request.match_info["id"])
-    steps = await desk.ledger.steps(record.id)
+    pulse = await service.poll(request.match_info["id"])
+    record = await service.plan(request.match_info["id"])
+    steps = await service.ledger.steps(record.id)
     done = [step for step in steps if step.state is StepState.DONE]
     stopped = record.state not in (State.RUNNING, State.APPLIED)
     return await _page(
         request,
-        desk,
+        service,
         "plan",
         pulse,
         live=True,
         plan=record,
         steps=record.progress(steps) if steps and stopped else [step.summary() for step in steps],
-        undone_by=await desk.ledger.plans.undoing(record.id) if record.state is State.APPLIED else None,
+        undone_by=await service.ledger.plans.undoing(record.id) if record.state is State.APPLIED else None,
         undoable=any(step.undo for step in done) and all(step.undo or step.leaves for step in done),
-        out_of_reach=None if desk.reaches(record.scope) else str(out_of_reach(record)),
+        out_of_reach=None if service.reaches(record.backend_ids) else str(out_of_reach(record)),
     )
 
 
 @routes.post("/plans/{id}/approve")
-async def approve(request: web.Request, desk: Desk) -> web.Response:
-    await desk.approve(record := await desk.plan(request.match_info["id"]))
+async def approve(request: web.Request, service: ApproverService) -> web.Response:
+    await service.approve(record := await service.plan(request.match_info["id"]))
     return redirect(request, f"plans/{record.id}")
 
 
 @routes.post("/plans/{id}/reject")
-async def reject(request: web.Request, desk: Desk) -> web.Response:
-    await desk.reject(record := await desk.plan(request.match_info["id"]), (await read_form(request)).get("reason"))
+async def reject(request: web.Request, service: ApproverService) -> web.Response:
+    await service.reject(
+        record := await service.plan(request.match_info["id"]), (await read_form(request)).get("reason")
+    )
     return redirect(request, f"plans/{record.id}")
 
 
 @routes.post("/plans/{id}/resolve")
-async def resolve(request: web.Request, desk: Desk) -> web.Response:
-    await desk.resolve(record := await desk.plan(request.match_info["id"]), (await read_form(request)).get("note"))
+async def resolve(request: web.Request, service: ApproverService) -> web.Response:
+    await service.resolve(
+        record := await service.plan(request.match_info["id"]), (await read_form(request)).get("note")
+    )
     return redirect(request, f"plans/{record.id}")
 
 
 @routes.get("/plans/{id}/undo")
-async def preview_undo(request: web.Request, desk: Desk) -> web.Response:
-    record = await desk.plan(request.match_info["id"])
-    return await _page(request, desk, "undo", await desk.pulse(), plan=record, undo=await desk.preview_undo(record))
+async def preview_undo(request: web.Request, service: ApproverService) -> web.Response:
+    record = await service.plan(request.match_info["id"])
+    return await _page(
+        request, service, "undo", await service.poll(), plan=record, undo=await service.preview_undo(record)
+    )
 
 
 @routes.post("/plans/{id}/undo")
-async def undo(request: web.Request, desk: Desk) -> web.Response:
-    run = await desk.undo(await desk.plan(request.match_info["id"]), (await read_form(request)).get("fingerprint"))
+async def undo(request: web.Request, service: ApproverService) -> web.Response:
+    run = await service.undo(
+        await service.plan(request.match_info["id"]), (await read_form(request)).get("fingerprint")
+    )
     return redirect(request, f"plans/{run.id}")
 
 
-async def _page(request: web.Request, desk: Desk, name: str, pulse: Pulse, **values: Any) -> web.Response:
-    return await render(request, name, approver=desk.approver, now=desk.ledger.clock(), pulse=pulse, **values)
+async def _page(
+    request: web.Request, service: ApproverService, name: str, pulse: PollState, **values: Any
+) -> web.Response:
+    return await render(request, name, approver=service.approver, now=service.ledger.clock(), pulse=pulse, **values)

@@ -5,17 +5,17 @@ from urllib.parse import parse_qsl
 
 from aiohttp import web
 
-from cutonce.server.auth import Refused
-from cutonce.server.console.service import Desk
+from cutonce.server.auth import HttpError
+from cutonce.server.console.service import ApproverService
 from cutonce_adapters.bodies import undecodable
 
-View = Callable[[web.Request, Desk], Awaitable[web.Response]]
+View = Callable[[web.Request, ApproverService], Awaitable[web.Response]]
 
 _LONGEST_BODY = 64 << 10
 
 
 class Routes(list[tuple[str, str, View]]):
-    """Methods, paths and views. A view needs a desk, and only an approver is given one."""
+    """Methods, paths and views. A view needs a service, and only an approver is given one."""
 
     def get(self, path: str) -> Callable[[View], View]:
         return self._adding("GET", path)
@@ -36,14 +36,14 @@ async def read_body(request: web.Request) -> bytes:
         if (request.content_length or 0) <= _LONGEST_BODY and len(body := await request.read()) <= _LONGEST_BODY:
             return body
     except web.RequestPayloadError:
-        raise Refused(400, str(undecodable(request))) from None
-    raise Refused(413, f"The request is longer than {_LONGEST_BODY >> 10} KiB.")
+        raise HttpError(400, str(undecodable(request))) from None
+    raise HttpError(413, f"The request is longer than {_LONGEST_BODY >> 10} KiB.")
 
 
 async def read_form(request: web.Request) -> dict[str, str]:
     # To a cookie, another port is the same site. Browsers say here whether it is the same origin.
     if request.headers.get("Sec-Fetch-Site", "same-origin") != "same-origin":
-        raise Refused(403, "This form came from another site. Nothing changed.")
+        raise HttpError(403, "This form came from another site. Nothing changed.")
     return dict(parse_qsl((await read_body(request)).decode(errors="replace")))
 
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from aiohttp import web
 
 from cutonce.ledger.ledger import Ledger
-from cutonce.ledger.sign_ins import Pass
-from cutonce.server.auth import Access, Refused, credential, fingerprint
+from cutonce.ledger.sign_ins import SignIn
+from cutonce.server.auth import Access, HttpError, credential, fingerprint
 
 COOKIE = "cutonce_session"
 LINK_LIFE = 10 * 60.0
@@ -25,49 +25,54 @@ class Approver(NamedTuple):
 
 async def new_link(ledger: Ledger, name: str, url: str) -> str:
     code = secrets.token_urlsafe(24)
-    await ledger.passes.add("link", fingerprint(code), Pass(name, ledger.clock() + LINK_LIFE))
+    await ledger.sign_ins.add("link", fingerprint(code), SignIn(name, ledger.clock() + LINK_LIFE))
     return f"{url.rstrip('/').removesuffix('/console')}/console/sign-in?code={code}"
 
 
-class Sessions:
+class Authenticator:
     def __init__(self, ledger: Ledger, access: Access) -> None:
         self._ledger = ledger
         self._access = access
 
     async def from_header(self, request: web.Request) -> Approver:
-        holder = await self._access.approver(secret := credential(request))
-        return Approver(holder.caller.id, False, _signed(secret, "form"))
+        principal = await self._access.approver(secret := credential(request))
+        return Approver(principal.caller.id, False, _signed(secret, "form"))
 
     async def from_cookie(self, request: web.Request) -> Approver:
         secret = request.cookies.get(COOKIE)
-        session = secret and await self._ledger.passes.get("session", fingerprint(secret))
+        session = secret and await self._ledger.sign_ins.get("session", fingerprint(secret))
         if not secret or not session or not self._is_vouched_for(session, secret):
-            raise Refused(401, "Your session has ended." if secret else "")
+            raise HttpError(401, "Your session has ended." if secret else "")
         return Approver(session.name, session.seal is None, _signed(secret, "form"))
 
     async def open_with_credential(self, key_or_token: str) -> str:
         """Returns the session's secret, for the cookie."""
-        holder = await self._access.approver(key_or_token)
-        if holder.expires_at and holder.expires_at <= self._ledger.clock():
-            raise Refused(401, "This token has expired.")
-        return await self._open(holder.caller.id, holder.ground, holder.expires_at)
+        principal = await self._access.approver(key_or_token)
+        if principal.expires_at and principal.expires_at <= self._ledger.clock():
+            raise HttpError(401, "This token has expired.")
+        return await self._open(principal.caller.id, principal.credential_digest, principal.expires_at)
 
     async def open_with_link(self, code: str) -> str | None:
-        link = await self._ledger.passes.take("link", fingerprint(code))
+        link = await self._ledger.sign_ins.take("link", fingerprint(code))
         return await self._open(link.name) if link else None
 
     async def close(self, request: web.Request) -> None:
-        await self._ledger.passes.take("session", fingerprint(request.cookies.get(COOKIE, "")))
+        await self._ledger.sign_ins.take("session", fingerprint(request.cookies.get(COOKIE, "")))
 
-    async def _open(self, name: str, ground: str | None = None, expires_at: float | None = None) -> str:
+    async def _open(self, name: str, credential_digest: str | None = None, expires_at: float | None = None) -> str:
         secret, latest = secrets.token_urlsafe(32), self._ledger.clock() + SESSION_LIFE
         # Signed with a secret that only the browser keeps, the seal gives no way to test guesses at a key.
-        session = Pass(name, min(latest, expires_at or latest), ground and _signed(secret, ground))
-        await self._ledger.passes.add("session", fingerprint(secret), session)
+        session = SignIn(
+            name, min(latest, expires_at or latest), credential_digest and _signed(secret, credential_digest)
+        )
+        await self._ledger.sign_ins.add("session", fingerprint(secret), session)
         return secret
 
-    def _is_vouched_for(self, session: Pass, secret: str) -> bool:
-        return session.seal in (None, *(_signed(secret, ground) for ground in self._access.approvers_grounds))
+    def _is_vouched_for(self, session: SignIn, secret: str) -> bool:
+        return session.seal in (
+            None,
+            *(_signed(secret, credential_digest) for credential_digest in self._access.approver_digests),
+        )
 
 
 def _signed(secret: str, message: str) -> str:
