@@ -69,8 +69,7 @@ async def test_a_rejection_holds_for_one_ttl_with_or_without_the_token(store, gu
 async def test_a_call_with_a_pending_token_waits_for_what_comes(store, guard, event, status):
     proxy = await guard(STORE, "approvals: {wait: 10m}")
     token = await token_for(proxy)
-    waiting = asyncio.create_task(proxy.call("delete", key="a", confirmToken=token))
-    await asyncio.sleep(0.05)
+    waiting = await proxy.waiting("delete", key="a", confirmToken=token)
     assert (waiting.done(), store.calls) == (False, [])
     if event == "expire":
         proxy.clock.ahead = 1000

@@ -78,8 +78,7 @@ async def test_a_running_apply_finishes_under_its_own_policy_and_backend(ads, ho
 async def test_a_call_that_waits_for_approval_meets_the_new_policy(store, guard):
     proxy = await guard(STORE)
     token = (await proxy.call("delete", key="a"))["confirmToken"]
-    waiting = asyncio.create_task(proxy.call("delete", key="a", confirmToken=token))
-    await asyncio.sleep(0)
+    waiting = await proxy.waiting("delete", key="a", confirmToken=token)
     assert await reload(proxy, STORE, "deny: [{tools: s.delete, when: args.key == 'a'}]")
     await proxy.approve(token)
     assert ((await waiting)["status"], store.calls) == ("denied", [])

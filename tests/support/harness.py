@@ -1,11 +1,14 @@
 """The real proxy in the test's own process, on a policy file and a ledger in a temporary folder."""
 
+import asyncio
 import json
 import textwrap
 import time
+from unittest import mock
 
 from cutonce.approvals import actions
 from cutonce.caller import LOCAL
+from tests.support.processes import eventually
 from tests.support.programs import ROOT
 
 EXAMPLES = ROOT / "policies/examples"
@@ -64,6 +67,14 @@ class Guarded:
             await self.approve(first["confirmToken"])
         consent = {"confirmToken": first["confirmToken"]} if "confirmToken" in first else {"dryRun": False}
         return await self.call(tool, **args, **consent)
+
+    async def waiting(self, tool, /, **args):
+        """Starts a call with a pending token, and returns its task once it is seen polling for a decision."""
+        with mock.patch.object(self.ledger.plans, "get", wraps=self.ledger.plans.get) as reads:
+            task = asyncio.create_task(self.call(tool, **args))
+            await eventually(lambda: reads.call_count >= 3 or task.done())
+        assert not task.done(), task.result()
+        return task
 
     async def approve(self, token):
         await actions.approve(self.ledger, await self.ledger.plans.find(token), "approver")

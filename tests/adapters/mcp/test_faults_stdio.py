@@ -1,8 +1,10 @@
 """Faults on the pipes: those of a stdio backend, and those of the proxy's own stdio."""
 
 import asyncio
+import fcntl
 import json
 import sys
+import termios
 from pathlib import Path
 
 from tests.support.processes import eventually
@@ -18,6 +20,11 @@ NOT_JSON = {
     "5,000 digits": b"9" * 5000,
     "deep nesting": b"[" * 900 + b"]" * 900,
 }
+
+
+def is_drained(stdin):
+    """Whether the process has read all that was sent to it."""
+    return not any(fcntl.ioctl(stdin.get_extra_info("pipe"), termios.FIONREAD, bytes(4)))
 
 
 async def test_a_large_message_arrives_whole_and_one_past_the_cap_fails_alone(guard, stack):
@@ -128,11 +135,14 @@ async def test_the_stdio_front_survives_whatever_it_is_sent(write_policy):
         # A client that stops reading loses notifications and no answer, and its next request waits.
         flood = PROGRESS.replace("%d", "1, 'message': 'x' * 100_000")
         client.process.stdout._transport.pause_reading()
-        client.send(call(7, "p_read", {"progressToken": 1}, code=f"for _ in range(300): {flood}\nopen('flooded', 'w')"))
+        probe = "open('flooded', 'w'); until('probe'); send(id='probe', method='ping')"
+        client.send(call(7, "p_read", {"progressToken": 1}, code=f"for _ in range(300): {flood}\n{probe}"))
         await eventually(Path("flooded").exists)
         client.send(call(9, "p_read", code="open('taken', 'w'); answer = ..."))
-        await asyncio.sleep(0.2)
-        assert not Path("taken").exists()
+        await eventually(lambda: is_drained(client.process.stdin))
+        Path("probe").touch()  # The proxy has read the request, and now answers the backend's later ping.
+        await eventually(lambda: any(each.get("id") == "probe" for each in p.got(None)))
+        assert "taken" not in str(p.got("tools/call")) and not Path("taken").exists()
         client.process.stdout._transport.resume_reading()
         notifications = 0
         while "id" not in await client.receive():
