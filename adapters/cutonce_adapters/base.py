@@ -79,7 +79,7 @@ class Backend(ABC):
     def __init__(self, name: str) -> None:
         self.name = name
         self.tools: list[Any] = []
-        """As last listed, unchecked. They stay while the backend is down."""
+        """The tools as last listed, not validated. They are kept while the backend is down."""
         self.withheld: dict[str, str] = {}
         """Tools that the protocol cannot carry, each with the reason."""
         self.problem: str | None = "it is still starting"

@@ -20,7 +20,7 @@ _FRESH = 300.0
 _USABLE = 3600.0
 """Keys outlast a short outage of the issuer, but a withdrawn one must not work for ever."""
 _PAUSE = 10.0
-"""Between fetches, so that made-up key ids cannot turn the proxy on the issuer."""
+"""The least time between fetches, so that made-up key ids cannot make the proxy flood the issuer."""
 _CLOCK_SKEW = 30
 
 

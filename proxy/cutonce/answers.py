@@ -150,7 +150,8 @@ def _cut(result: Json, limit: int) -> Json:
             room = 0
         else:
             losses.append(f"a block of {len(data):,} bytes that is not text")
-    losses = [f"the last {lost_text:,} bytes of text"] * bool(lost_text) + losses
+    if lost_text:
+        losses = [f"the last {lost_text:,} bytes of text", *losses]
     rest = dict(result)
     if len(structured := encode(rest.get("structuredContent", ""))) > limit and "structuredContent" in rest:
         del rest["structuredContent"]

@@ -57,7 +57,7 @@ def _part(block: Any, carried: Collection[str], largest_image: int | None) -> st
     if isinstance(held.get("text"), str):
         return str(held["text"])
     if not isinstance(data := held.get("blob", held.get("data")), str):
-        return to_text(block)  # A link, or a kind unknown to us. Its fields speak for themselves.
+        return to_text(block)  # A link, or a kind unknown to us. Its fields are shown as they are.
     kind = str(held.get("mimeType") or "data").partition(";")[0].strip().lower()
     data = "".join(data.split())
     # One attachment that the vendor refuses fails every later request of the conversation.

@@ -23,7 +23,7 @@ _KEPT: dict[str, tuple[type, ...]] = {
     **dict.fromkeys(("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"), _NUMBER),
     **dict.fromkeys(("minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties"), (int,)),
 }
-"""With the types that each has in draft 2020-12. In draft 4, `exclusiveMinimum` is a boolean."""
+"""The keywords that are kept, with their types in draft 2020-12. In draft 4, `exclusiveMinimum` is a boolean."""
 _ROOT = ("title", "description", "properties", "required", "additionalProperties")
 _LOOKAROUND = re.compile(r"\(\?<?[=!]")
 _DEEPEST = 16
@@ -125,7 +125,7 @@ def _listed(schema: Json, key: str) -> list[Any]:
 
 
 def both(first: Json, second: Json) -> Json:
-    """Allows all that both allow. Where they differ on a keyword the first has its way, which only loosens."""
+    """Allows all that both allow. Where they differ on a keyword the first wins, which can only allow more."""
     merged = first | {key: value for key, value in second.items() if key not in first}
     if "properties" in first and "properties" in second:
         ours, theirs = first["properties"], second["properties"]

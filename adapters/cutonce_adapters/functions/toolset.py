@@ -99,7 +99,7 @@ def _refuse_other_format(turn: Any) -> None:
 
 
 def _aliases(names: Collection[str], allowed: re.Pattern[str]) -> dict[str, str]:
-    """For each name, itself if it is allowed, and else one that is and that no other name has."""
+    """Maps each name to itself if it is allowed, and otherwise to a unique name that is."""
     taken = {name for name in names if allowed.fullmatch(name)}
     aliases = {}
     for name in sorted(names):

@@ -54,7 +54,7 @@ class Vendor(ABC):
         return value
 
     def parts(self, value: Any) -> list[Json]:
-        """Those of one message. A list of messages would seem to have no calls, and end the agent's loop."""
+        """The calls in one message. A list of messages would seem to have no calls, and end the agent's loop."""
         if any("role" in each for each in self.objects(value)):
             raise BadTurn(f"The body must be {self.turn}, not a list of messages.")
         return self.objects(value)

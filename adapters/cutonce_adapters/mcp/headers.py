@@ -25,7 +25,7 @@ def for_request(method: str, params: Json, schema: Json | None) -> dict[str, str
 
 
 def verify(headers: Mapping[str, str], method: str, params: Json, schema: Json | None) -> None:
-    """Refuses a request whose headers tell another story than its body."""
+    """Refuses a request whose headers disagree with its body."""
     for name, value in _mirrored(method, params, schema):
         if not _agree(headers.get(name), value):
             raise RpcError(HEADER_MISMATCH, f"The {name} header is missing or does not match the body.")

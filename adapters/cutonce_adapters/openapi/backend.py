@@ -114,7 +114,7 @@ class OpenApiBackend(Backend):
             return self._scrub(f"its description cannot be read: {error}")
         except ValueError as error:
             return self._scrub(f"its description cannot be used: {error}")
-        except Exception:  # Whatever a description provokes, the start must not wait for it.
+        except Exception:  # Start-up must not hang, whatever error a description causes.
             log.exception("reading the description of the backend `%s` failed", self.name)
             return "reading its description failed; the proxy's log has the details"
         self.on_address(self._service.url or str(base))

@@ -61,7 +61,7 @@ class Configured:
 
 
 def _folded(header: str) -> str:
-    """CGI and its heirs read `X_Key` as `X-Key`."""
+    """CGI and servers modelled on it read `X_Key` as `X-Key`."""
     return header.lower().replace("_", "-")
 
 
@@ -109,7 +109,10 @@ def from_body(schemas: Schemas, written: Json) -> tuple[Body, list[Input]]:
 
 
 def named(inputs: list[Input]) -> dict[str, Input]:
-    """Each under a name that every model vendor accepts. Of two with one name, the later gets its place in front."""
+    """Each under a name that every model vendor accepts.
+
+    If two share a name, the later is prefixed with its location.
+    """
     places = list(STYLES)
     found: dict[str, Input] = {}
     for each in sorted(inputs, key=lambda each: (places.index(each.field.place), each.field.name != _plain(each))):

@@ -25,7 +25,7 @@ _TOO_DEEP = f"it nests more than {MAX_DEPTH} deep"
 
 
 def parse(data: bytes) -> Any:
-    """Raises ValueError, whose text reads on from "the description cannot be used:"."""
+    """Raises ValueError, whose text completes "the description cannot be used: ..."."""
     if len(data) > MAX_BYTES:
         raise ValueError(f"it is over the limit of {MAX_BYTES >> 20} MiB")
     try:

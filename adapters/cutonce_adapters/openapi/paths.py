@@ -60,7 +60,7 @@ def _segments(path: str) -> list[str]:
 
 
 def _hollow(segments: list[str]) -> int:
-    """How many a server may drop or climb out of. Java's trim each, and ignore what follows a semicolon."""
+    """How many segments a server may drop or climb out of. Java servers trim each, and ignore what follows a `;`."""
     return sum(not each.strip() or each.partition(";")[0].strip() in (".", "..") for each in segments)
 
 

@@ -117,7 +117,7 @@ class Schema:
                 settled.append(parts)
                 continue
             self._schemas.description.spend(len(parts) + len(choices) + len(choices[0]))
-            # A subtype includes the base that offers it as a choice, which is thereby made.
+            # A subtype includes the base that offers it as a choice, so that choice is already made.
             if set(map(id, parts)).intersection(id(self._schemas.direct(option)) for option in choices[0]):
                 waiting.append((parts, choices[1:]))
                 continue

@@ -23,7 +23,7 @@ percent: Escape = partial(quote, safe="")
 
 
 class Unsendable(Exception):
-    """The text reads on from the argument's name."""
+    """The text completes a sentence that starts with the argument's name."""
 
 
 @dataclass(frozen=True)

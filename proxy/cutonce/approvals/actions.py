@@ -21,7 +21,7 @@ def check_approvable(ledger: Ledger, record: PlanRecord) -> None:
 
 
 async def approve(ledger: Ledger, record: PlanRecord, who: str) -> None:
-    """Runs nothing. The agent's next call with the token does."""
+    """Records the approval and runs nothing. The plan runs when the agent next calls with its token."""
     check_approvable(ledger, record)
     if who == record.caller:
         raise OwnPlan(f"Nobody approves their own plan, and `{who}` made this one. Ask another approver.")

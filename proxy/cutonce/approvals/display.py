@@ -20,11 +20,11 @@ class Line(NamedTuple):
     label: str
     text: str
     kind: Literal["value", "text", "added", "removed"] = "value"
-    """All but `value` are lines of a longer text."""
+    """Every kind except `value` is one line of a multi-line text."""
 
 
 def outline(value: Any, label: str = "", depth: int = 0) -> Iterator[Line]:
-    """A JSON value as an indented list. Nothing is left out, as an approver answers for all of it."""
+    """A JSON value as an indented list. Nothing is left out, because an approver is responsible for all of it."""
     nested = depth + bool(label)
     if isinstance(value, dict | list) and value:
         if label:
@@ -45,7 +45,7 @@ def outline(value: Any, label: str = "", depth: int = 0) -> Iterator[Line]:
 
 
 def scalar(value: Any) -> str:
-    """A string is quoted wherever it could be taken for a number, or could hide its edges."""
+    """A string is quoted wherever it could be taken for a number, or its start or end would be hard to see."""
     bare = isinstance(value, str) and _BARE.fullmatch(value) and value not in ("true", "false", "null")
     return visible(value if bare else to_text([value])[1:-1])
 
@@ -59,7 +59,7 @@ def reversibility(call: Json) -> str:
 
 
 def shows_real_calls(record: PlanRecord) -> bool:
-    """Whether the agent was shown the calls themselves, and not the policy's words for them."""
+    """Whether the agent was shown the calls themselves, rather than the policy's summary of them."""
     return record.shown == [{"tool": call["tool"], "args": call["args"]} for call in record.calls]
 
 

@@ -16,7 +16,7 @@ _LONGEST = 10_000
 _FORM = {
     "type": "object",
     "properties": {
-        # Free text with no default: some clients accept a form unseen, with whatever it would start with.
+        # Free text with no default, because some clients submit a form's defaults without showing it.
         "decision": {"type": "string", "title": "Type approve or reject"},
         "reason": {"type": "string", "title": "If you reject it, what to tell the agent"},
     },

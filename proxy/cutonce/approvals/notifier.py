@@ -18,7 +18,7 @@ from cutonce_adapters.wire import encode
 log = logging.getLogger(__name__)
 
 DELAYS = (1.0, 5.0, 25.0, 120.0)
-"""Before each further attempt."""
+"""Seconds to wait before each retry."""
 _MAX_WAITING = 1000
 _EVENTS = {
     "pending": (
@@ -39,7 +39,7 @@ class Notifier:
         level, sentence = _EVENTS[event]
         text = sentence.format_map({key: visible(str(value)).replace("`", "'") for key, value in details.items()})
         log.log(level, "%s", text)
-        # An agent that calls a tripwire in a loop has one message under way at a time.
+        # An agent that calls a tripwire in a loop causes only one message to be in flight at a time.
         if (webhook := policy.approvals.webhook) is None or text in self._waiting:
             return
         if len(self._waiting) >= _MAX_WAITING:

@@ -21,7 +21,7 @@ _PASSWORD = re.compile(r"(://[^/@\s:]*):[^/@\s]+@")
 
 
 def of_command(command: Command, spec: BackendSpec, *, inherits: bool) -> str:
-    """Of an inherited environment, anything may tell the server where its data is, unless `scopedBy` says what does."""
+    """Any inherited variable may tell the server where its data is, so all count unless `scopedBy` lists some."""
     named = command.env if inherits and "scoped_by" not in spec.model_fields_set else spec.scoped_by
     settings = _lasting(spec.env) | {name: command.env.get(name) for name in named}
     argv = [_without_password(each) for each in command.argv]
@@ -47,7 +47,7 @@ def _identity(parts: object, said: str) -> str:
 
 
 def _lasting(settings: Mapping[str, str]) -> dict[str, str | None]:
-    """Without credentials, so that plans and recovery survive a new one."""
+    """Leaves out credentials, so that plans and recovery still work after one is rotated."""
     return {name: _without_password(value) for name, value in settings.items() if not _ROTATES.search(name)}
 
 

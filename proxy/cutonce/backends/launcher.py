@@ -1,4 +1,4 @@
-"""From a policy's `backends` to running ones."""
+"""Starts the backends that a policy lists."""
 
 import asyncio
 import contextlib

@@ -1,4 +1,4 @@
-"""Makes a call's arguments the one form that is decided on, shown, compared and sent."""
+"""Normalises a call's arguments, so that the same values are decided on, shown, compared and sent."""
 
 import contextlib
 import itertools
@@ -39,7 +39,7 @@ class Parameters:
 
     @cached_property
     def names(self) -> list[str] | None:
-        """None for a schema that invites arguments beyond those that it names, or that names none at all."""
+        """The declared arguments. None if the schema explicitly allows others, or declares none."""
         parts = branches(self.schema, self.schema)
         return None if invites_others(parts) or not any("properties" in part for part in parts) else [*self.properties]
 
@@ -51,7 +51,7 @@ class Parameters:
         return name in self.properties and kind in allowed_types(self.properties[name], self.schema)
 
     def normalise(self, args: Json, *, partial: bool = False) -> Json:
-        """Mends what models commonly get wrong, or raises `invalid`. `partial` only mends."""
+        """Mends what models commonly get wrong, or raises `invalid`. With `partial`, it mends and does not validate."""
         mended: Json = whole_numbers(self._defaults | args)
         if not (valid := self._validator.is_valid(mended)):
             mended = {**self._defaults, **self._mend(mended, self.schema, self._nesting)}
@@ -134,7 +134,7 @@ class Spelling:
     def __init__(
         self, schemas: Iterable[Any], root: Json, known: "dict[frozenset[int], Spelling] | None" = None
     ) -> None:
-        """`known` holds the places read so far, which keeps a schema that recurs finite."""
+        """`known` caches the places read so far, so that a recursive schema needs only a finite number."""
         self._root = root
         self._known = {} if known is None else known
         self._parts = branches({"anyOf": list(schemas)}, root)
@@ -178,12 +178,12 @@ def _blanks(value: Any, *path: object) -> Iterator[str]:
 
 
 def _causes(errors: Iterable[jsonschema_rs.ValidationError]) -> Iterator[jsonschema_rs.ValidationError]:
-    """That no alternative fits says nothing of the fix. Where one is clearly meant, its own errors do."""
+    """Replaces "no alternative fits", which suggests no fix, by the errors of the one that was clearly meant."""
     kinds = jsonschema_rs.ValidationErrorKind
     for error in errors:
         options = error.kind.context if isinstance(error.kind, kinds.AnyOf | kinds.OneOfNotValid) else []
         meant = [each for each in options if not any(_rules_out(cause, len(error.instance_path)) for cause in each)]
-        if not meant:  # What can also be null is seldom meant to be.
+        if not meant:  # If null is one of the alternatives, it is seldom the one meant.
             meant = [each for each in options if not any(getattr(e.kind, "types", None) == ["null"] for e in each)]
         yield from _causes(meant[0]) if len(meant) == 1 else [error]
 

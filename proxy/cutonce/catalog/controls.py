@@ -20,7 +20,7 @@ class Consent(NamedTuple):
     token: str | None = None
 
     def forbids(self, args: Json) -> bool:
-        """Whether sending these would turn the agent's `dryRun: true` into false, which not even a read may."""
+        """Whether sending these would turn the agent's `dryRun: true` into false, which is refused even for a read."""
         return bool(self.dry_run) and args.get(DRY_RUN) is False
 
 

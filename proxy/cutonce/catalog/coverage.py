@@ -1,4 +1,4 @@
-"""Parts of a policy that load, and do less than their author meant: these could leave a gate open."""
+"""Finds parts of a policy that are valid but do less than their author meant, and so could leave a gate open."""
 
 import fnmatch
 import re
@@ -21,7 +21,7 @@ _WILD = re.compile(r"[*?[]")
 
 
 class Coverage:
-    """Rules that match nothing, or that an earlier rule always decides for."""
+    """Rules that match nothing, or whose calls an earlier rule always matches first."""
 
     def __init__(self, file: PolicyFile, catalog: Catalog, listed: Collection[str], withheld: Collection[str]) -> None:
         self._file = file
@@ -69,7 +69,7 @@ class Coverage:
 
     def _shadowing(self, index: int, glob: str, matched: list[str] | None) -> int | None:
         earlier = self._deciding_before(index, glob)
-        # A rule for all tools is there for those that may come, even if every present one has its own.
+        # A catch-all rule covers future tools, even if every current tool has its own rule.
         if earlier is None and matched and not re.fullmatch(r"([^.]+\.)?\*", glob):
             each = [self._deciding_before(index, name) for name in matched]
             earlier = None if None in each else each[0]
@@ -94,7 +94,7 @@ def _source(rule: Rule) -> str:
 
 
 def _includes(wide: str, narrow: str) -> bool:
-    """Whether `wide` matches all that `narrow` does. Only a `*` is sure to take another glob's wildcard."""
+    """Whether `wide` matches all that `narrow` does. Only a `*` is sure to cover another glob's wildcard."""
     comparable = not _WILD.search(narrow) or (not re.search(r"[?[]", wide) and "[" not in narrow)
     return comparable and fnmatch.fnmatchcase(narrow, wide)
 

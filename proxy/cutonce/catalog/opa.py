@@ -13,7 +13,7 @@ SOURCE = ("opa",)
 
 
 def question(tool: str, args: Json, caller: Caller, decision: Decision, via: str | None) -> Json:
-    """An argument that waits for an earlier write is named instead of given. OPA sees it before it is sent."""
+    """An argument that depends on an earlier write is listed by name only. OPA sees its value before it is sent."""
     unknown = [name for name, value in args.items() if _is_unknown(value)]
     return {
         "tool": tool,

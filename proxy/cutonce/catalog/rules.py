@@ -81,7 +81,7 @@ class Rulebook:
         found = []
         for first in range(len(self.rules) + 1):
             rest = self.rules[first + 1 :]
-            # A last rule that always gives a risk cannot be passed over.
+            # If the last rule always gives a risk, no call gets past it.
             skips = range(len(rest) + (not (rest and rest[-1][1].when is None and rest[-1][1].risk)))
             found += [self._resolve(iter(self.rules[first : first + 1] + rest[skip:])) for skip in skips]
             if first < len(self.rules) and self.rules[first][1].when is None:

@@ -42,7 +42,9 @@ class Cutonce(click.Group):
         return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
-        gc.set_threshold(10_000)  # Neither imports nor calls leave many cycles, so looking every 700 objects is waste.
+        gc.set_threshold(
+            10_000
+        )  # Imports and calls leave few reference cycles, so collecting after every 700 objects wastes time.
         try:
             return super().invoke(ctx)
         except UserError as error:

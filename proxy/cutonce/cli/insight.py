@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from cutonce.insight.history import History
 
 _QUICK = 20_000
-"""Fewer calls need no progress bar."""
+"""With fewer calls than this, no progress bar is shown."""
 
 
 def _moment(context: click.Context, option: click.Parameter, text: str | None) -> float | None:
@@ -42,7 +42,9 @@ async def _history(path: Path | None, since: float | None) -> AsyncIterator["His
     async with open_ledger(path) as ledger:
         history = History(ledger.database, since)
         if await history.is_empty():
-            click.echo(f"There are no calls in {ledger.database.name}{' since then' * (since is not None)}.", err=True)
+            click.echo(
+                f"There are no calls in {ledger.database.name}{'' if since is None else ' since then'}.", err=True
+            )
         yield history
 
 

@@ -41,7 +41,7 @@ async def check(path: Path | None, offline: bool, strict: bool) -> None:
     if file.pins and not offline and _report_changes(file.pins, Pins.of(listed)):
         raise NotPossible("The tools differ from the lock file. If these changes are right, run `cutonce lock`.")
     if warnings:
-        _say(f"The policy is valid, with {len(warnings)} warning{'s' * (len(warnings) > 1)}.")
+        _say(f"The policy is valid, with {len(warnings)} warning{'s' if len(warnings) > 1 else ''}.")
         raise SystemExit(int(strict))
     _say("The policy is good.")
 
@@ -62,7 +62,7 @@ async def lock(path: Path | None) -> None:
     if file.pins:
         _report_changes(file.pins, pins)
     pins.write(target := pins_path(file.files[0]))
-    _say(f"Pinned {len(pins.tools)} tool{'s' * (len(pins.tools) != 1)} in {target}.")
+    _say(f"Pinned {len(pins.tools)} tool{'' if len(pins.tools) == 1 else 's'} in {target}.")
 
 
 @click.command()
@@ -140,7 +140,7 @@ async def test(files: tuple[Path, ...], as_json: bool) -> None:
             failures = list(map(str, outcome.failures))
             report.append({"file": str(path), "name": outcome.name, "passed": not failures, "failures": failures})
             if not as_json:
-                details = failures + [f"The answer was {shown(outcome.answer)}"] * (outcome.answer is not None)
+                details = failures if outcome.answer is None else [*failures, f"The answer was {shown(outcome.answer)}"]
                 _say(f"{'FAIL' if failures else 'ok  '}  {path}: {outcome.name}", *(f"      {x}" for x in details))
     failed = sum(not each["passed"] for each in report)
     if as_json:

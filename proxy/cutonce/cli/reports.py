@@ -57,13 +57,16 @@ def print_replay(report: Json) -> None:
             out.print(heading, style="bold red" if kind == "loosened" else "bold")
         for each in changes:
             gates = each["before"] if kind == "changed" else f"{each['before']} -> {each['after']}"
-            lines = [f"{each['tool']}: {gates}{' (may loosen)' * each.get('mayLoosen', False)}, {_calls(each)}"]
+            lines = [f"{each['tool']}: {gates}{' (may loosen)' if each.get('mayLoosen') else ''}, {_calls(each)}"]
             why = ": ".join(filter(None, [each["place"], each["reason"]]))
             example = each["example"]
-            lines += [f"  {why}"] * bool(why)
-            lines += [f"  as {example['caller']} called it: {_short(example['args'])}"] * bool(example["args"])
+            if why:
+                lines.append(f"  {why}")
+            if example["args"]:
+                lines.append(f"  as {example['caller']} called it: {_short(example['args'])}")
             out.print(*(f"  {visible(line)}" for line in lines), sep="\n", soft_wrap=True)
-        out.print(end="\n" * bool(changes))
+        if changes:
+            out.print()
     counts = ", ".join(f"{sum(each['calls'] for each in report[kind]):,} {kind}" for kind in _HEADINGS)
     out.print(f"{_calls(report)}: {counts}, {report['unchanged']:,} unchanged.", soft_wrap=True)
     for each in report["skipped"]:
@@ -71,13 +74,15 @@ def print_replay(report: Json) -> None:
 
 
 def _evidence(draft: Json) -> Iterator[str]:
-    about, callers = "about " * draft["estimated"], f"{draft['callers']} caller{'s' * (draft['callers'] > 1)}"
+    about, or_more = ("about ", " or more") if draft["estimated"] else ("", "")
+    callers = f"{draft['callers']} caller{'s' if draft['callers'] > 1 else ''}"
     yield from _remark(
-        f"Seen {about}{draft['runs']:,} times, from {callers}{' or more' * draft['estimated']}: "
+        f"Seen {about}{draft['runs']:,} times, from {callers}{or_more}: "
         f"{about}{_calls(draft)}. It would have saved {about}{draft['roundTripsSaved']:,} round trips."
     )
     yield comment(f"Steps: {' -> '.join(draft['tools'])}")
-    yield from [comment(f"Its input in the latest run: {_short(draft['example'])}")] * bool(draft["example"])
+    if draft["example"]:
+        yield comment(f"Its input in the latest run: {_short(draft['example'])}")
     yield from (line for note in draft["notes"] for line in _remark(note))
 
 
@@ -105,7 +110,7 @@ def _name(tool: Json) -> str:
 
 
 def _calls(counted: Json) -> str:
-    return f"{counted['calls']:,} call{'s' * (counted['calls'] != 1)}"
+    return f"{counted['calls']:,} call{'' if counted['calls'] == 1 else 's'}"
 
 
 def _short(value: object) -> str:

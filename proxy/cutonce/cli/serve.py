@@ -28,9 +28,9 @@ def wrap_policy(command: tuple[str, ...], pack: str | None) -> "PolicyFile":
     backend = {"command": command[0], "args": command[1:]} | ({"pack": pack} if pack else {})
     text = json.dumps({"version": 1, "backends": {"server": backend}}, ensure_ascii=False)
     try:
-        # The shell has already had its turn at these words, so a `${` in them is meant as it is.
+        # The shell has already expanded these words, so a `${` in them is literal.
         return load_text(text.encode(errors="replace"), "wrap", Path.cwd(), environ=None)
-    except PolicyError as error:  # A place in `text` would mean nothing to the user.
+    except PolicyError as error:  # The user never sees `text`, so a line and column in it would not help.
         lines = (each.message if each.place.file == "wrap" else str(each) for each in error.problems)
         raise UserError("\n".join(lines)) from None
 

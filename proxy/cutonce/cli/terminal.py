@@ -49,13 +49,13 @@ def print_value(value: Any, label: str = "", depth: int = 0) -> None:
         text = f"{line.label} {line.text}".strip() if line.kind == "value" else line.text.expandtabs(4)
         parts = Text(text).wrap(terminal, max(terminal.width - len(margin) - 2, 20), overflow="fold")
         for i, part in enumerate(parts):
-            row = Text.assemble((margin + "↳ " * bool(i), "dim"), (part.plain, _STYLES.get(line.kind, "")))
+            row = Text.assemble((margin + ("↳ " if i else ""), "dim"), (part.plain, _STYLES.get(line.kind, "")))
             terminal.print(row, soft_wrap=True)
 
 
 def print_calls(calls: list[dict[str, Any]], impact: Any) -> None:
     out = console()
-    out.print(f"\n{len(calls)} call{'s' * (len(calls) != 1)}", style="bold")
+    out.print(f"\n{len(calls)} call{'' if len(calls) == 1 else 's'}", style="bold")
     for i, call in enumerate(calls, 1):
         note = display.reversibility(call) + ("; once for each item known after apply" if "forEach" in call else "")
         warning = "red" if call["risk"] == "destructive" else "dim"

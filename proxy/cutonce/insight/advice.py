@@ -89,7 +89,8 @@ def _overlapping(snapshot: Snapshot) -> list[Json]:
             # The plainest name leads, and the rest must resemble it. Chaining likenesses would join unlike tools.
             lead = meanings.pop(name := min(meanings, key=lambda name: (len(meanings[name].subject), name)))
             alike = [other for other, meaning in meanings.items() if lead.overlaps(meaning)]
-            groups += [[name, *alike]] * bool(alike)
+            if alike:
+                groups.append([name, *alike])
             meanings = {other: meaning for other, meaning in meanings.items() if other not in alike}
     return [
         {"tools": group, "definitionBytes": sum(snapshot.listed[name].definition_bytes for name in group)}

@@ -111,14 +111,15 @@ def _compare(row: Any, runtime: Runtime, file: PolicyFile) -> Change | None:
     written = verdict.source and verdict.source[0] in file.document
     place = str(file.place(*verdict.source)) if written else None
     if verdict.least < verdict.most:
-        # Whatever the doubt, a gate that lies wholly to one side has moved.
+        # Even if the new gate is uncertain, it has changed if every possibility is stricter, or every one looser.
         kind = "loosened" if verdict.most < before else "tightened" if verdict.least > before else "undecided"
         after, note = f"{verdict.least} to {verdict.most}", "; ".join(verdict.doubts)
         return Change(kind, row.tool, before, after, note, place, verdict.least < before)
     after = "invalid" if verdict.invalid else verdict.least.value
     notes = [f"It is now called `{route.name}`."] if route and route.name != row.tool else []
     if verdict.least is not Gate.DENY:
-        notes += [f"It now leads to `{verdict.target}`."] * (row.target not in (None, verdict.target))
+        if row.target not in (None, verdict.target):
+            notes.append(f"It now leads to `{verdict.target}`.")
         if before is not Gate.DENY and row.risk and verdict.risk not in (None, row.risk):
             notes.append(f"Its risk goes from {row.risk} to {verdict.risk}.")
     if verdict.least is before:

@@ -15,7 +15,7 @@ from cutonce.insight.mining.runs import Run, Shape, depths, line_up, runs_from
 from cutonce.insight.mining.steps import Unfit
 
 Advance = Callable[[int], object]
-"""Told of each so many calls that have been read."""
+"""Called with the number of calls in each batch that has been read."""
 
 _MAX_STARTS = 40
 """Tools to draft from."""

@@ -23,7 +23,7 @@ CANCELLED = "cancelled"
 _INTERVAL = 0.2
 _MAX_WAITING = 20_000
 _RENEWAL = 3600.0
-"""A catalog that is in use is written again this often, which keeps it within retention."""
+"""A catalog that is in use is written again this often, so that retention does not delete it."""
 
 
 class CallRecord(NamedTuple):
@@ -44,11 +44,11 @@ class CallRecord(NamedTuple):
     args: str | None
     """Masked, as JSON."""
     roles: str | None
-    """The caller's, as JSON."""
+    """The caller's claims, as JSON."""
     outline: str | None
-    """Of the result, as JSON."""
+    """The result's outline, as JSON."""
     catalog: str | None
-    """The id of the catalog that the call met."""
+    """The id of the catalog that was in use for the call."""
 
 
 def _insert(connection: sa.Connection, records: list[CallRecord]) -> None:
@@ -99,7 +99,9 @@ class AuditLog:
         self._wake.set()
 
     def catalog_id(self, catalog: object, now: float, describe: Callable[[], tuple[str, Json]]) -> str:
-        """`describe` gives the id and the snapshot, and is asked only when the catalog has changed or is due."""
+        """`describe` gives the id and the snapshot, and is called only if the catalog has changed or is due to be
+        written again.
+        """
         if catalog is not self._catalog or now >= self._catalog_due:
             self._catalog_id, snapshot = describe()
             self._catalogs[self._catalog_id] = {"id": self._catalog_id, "at": now, "snapshot": snapshot}

@@ -24,7 +24,7 @@ class Conflict(LedgerError):
 
 class Driver(Protocol):
     errors: tuple[type[Exception], ...]
-    """Those of its own that SQLAlchemy does not wrap."""
+    """The driver's own errors, which SQLAlchemy does not wrap."""
 
     async def transact(self, work: Callable[[sa.Connection], T], durable: bool) -> T: ...
 
@@ -48,7 +48,7 @@ class Database:
     async def transact(self, work: Callable[[sa.Connection], T], *, durable: bool = True) -> T:
         """Runs `work` in a transaction, to its end even if the caller is cancelled. It may run on another thread.
 
-        What is not `durable` outlives the process, and may be lost in a power cut until a durable one follows it.
+        A transaction that is not `durable` survives a crash, but not a power cut before the next durable one.
         """
         with self._translated():
             return await self._driver.transact(work, durable)

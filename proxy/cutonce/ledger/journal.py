@@ -58,7 +58,7 @@ class Journal:
         await self._write(_MARK, values, durable=state is not StepState.DONE)
 
     async def hold(self) -> None:
-        """Makes sure of the lease. It comes last before a send, as the process may have been paused."""
+        """Checks that the lease is still held. Call it just before a send, as the process may have been paused."""
         while self._clock() > self._held_until - self._lease / 2:
             await self._write(None, None)
 

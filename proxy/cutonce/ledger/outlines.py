@@ -17,7 +17,7 @@ from cutonce_adapters.base import Json
 
 MAX_VALUES = 96
 MAX_ITEMS = 24
-"""Of one list."""
+"""The most items that are kept from one list."""
 _MAX_DEPTH = 6
 _MAX_PARSED = 16 << 10
 _MAX_DIGESTED = 256
@@ -34,7 +34,7 @@ _names_secret = re.compile(r"secret|passw|credential|cookie|token$|(api|access|p
 
 
 def short_digest(value: Any) -> int:
-    """Of a scalar. `7`, `7.0` and `"7"` are alike, as a model may pass one for another."""
+    """A scalar's digest. It is the same for `7`, `7.0` and `"7"`, as a model may pass one for another."""
     if type(value) is not str:
         value = str(int(value) if type(value) is float and value.is_integer() else value)
     return zlib.crc32(value[:_MAX_DIGESTED].encode(), len(value)) >> 8

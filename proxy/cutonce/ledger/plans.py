@@ -27,7 +27,7 @@ _STORE_ANSWER = contents.update().where(contents.c.plan_id == sa.bindparam("plan
 _STILL_LIVE = (State.APPROVED, State.RUNNING, State.REJECTED)
 
 BackendSets = Sequence[dict[str, str]] | None
-"""None stands for all."""
+"""None means no filter."""
 
 
 class TooManyPending(Exception):
@@ -53,7 +53,7 @@ class Plans:
         return next(iter(await self._select(_BY_ID, {"id": plan_id})), None)
 
     async def live(self, call_key: str) -> PlanRecord | None:
-        """The plan that speaks for a call: open, running or rejected. It may have expired since."""
+        """A call's active plan: open, running or rejected. It may have expired since."""
         return next(iter(await self._select(_BY_LIVE_KEY, {"key": call_key})), None)
 
     async def undoing(self, plan_id: str) -> PlanRecord | None:
@@ -76,7 +76,7 @@ class Plans:
         return await self._select(query.order_by(plans.c.created_at).limit(limit))
 
     async def summaries(self, also: str = "") -> list[PlanSummary]:
-        """Of all the plans that wait for a person, and of the plan `also`."""
+        """Summaries of all the plans that wait for a person, and of the plan `also`."""
         waits, in_time = self._waits(), plans.c.expires_at > self._clock()
         query = sa.select(plans.c.id, _BACKEND_IDS, plans.c.state, waits.label("waits"), in_time.label("in_time"))
         rows = await self._database.rows(query.where(waits | (plans.c.id == also)).order_by(plans.c.id))
@@ -106,7 +106,7 @@ class Plans:
         return await self._select(_WHOLE.where(self._abandoned(0)))
 
     async def add(self, record: PlanRecord, most_pending: int | None = None) -> bool:
-        """False if another plan already speaks for the same call, or undoes the same run."""
+        """Returns False if the same call already has an active plan, or another plan undoes the same run."""
         values = {field.name: getattr(record, field.name) for field in dataclasses.fields(record)}
 
         def work(connection: sa.Connection) -> None:
@@ -118,7 +118,9 @@ class Plans:
                     raise TooManyPending
 
         try:
-            await self._database.transact(work, durable=False)  # Its approval, or its first step, makes it so.
+            await self._database.transact(
+                work, durable=False
+            )  # It becomes durable with its approval or its first step.
         except Conflict:
             return False
         return True
@@ -152,7 +154,7 @@ class Plans:
         return await self.move(record.id, to, decided_by=who, decided_at=now, reason=reason, expires_at=now + ttl)
 
     async def release(self, record: PlanRecord) -> None:
-        """Lets a new plan speak for a call whose last plan, or its rejection, has expired."""
+        """Lets a call have a new active plan, once its last plan or that plan's rejection has expired."""
         if not await self.move(record.id, State.EXPIRED):
             lapsed = (
                 plans.c.id == record.id,
@@ -187,7 +189,7 @@ class Plans:
 
 @functools.cache
 def _transition(to: State, by_owner: bool) -> sa.Update:
-    """Matches a plan only if it may make the move, so of any racers one wins."""
+    """Matches a plan only if it may make the move, so exactly one of several concurrent updates wins."""
     allowed = [sa.or_(*(plans.c.state == state for state, targets in TRANSITIONS.items() if to in targets))]
     if to in _STILL_LIVE:
         allowed.append(plans.c.expires_at > sa.bindparam("now"))

@@ -87,11 +87,11 @@ class PlanRecord:
     answer: Json | None = None
 
     def state_at(self, now: float) -> State:
-        """Nothing need be running for a plan to expire."""
+        """Expiry is worked out from the time, so a plan expires even while no proxy runs."""
         return State.EXPIRED if self.state in OPEN and self.expires_at <= now else self.state
 
     def progress(self, steps: "list[StepRecord]") -> list[Json]:
-        """The steps of a run that stopped short, then the writes that it never came to."""
+        """The steps of a run that stopped short, then the writes that it never reached."""
         unsent = [call for call in self.calls if call["risk"] != Risk.READ][len(steps) :]
         return [step.summary() for step in steps] + [
             {"tool": call["tool"], "args": call["args"], "state": StepState.NOT_SENT.value} for call in unsent

@@ -15,7 +15,7 @@ class SignIn(NamedTuple):
     name: str
     expires_at: float
     seal: str | None = None
-    """Ties it to the key or the issuer that vouched for its holder. None if they could open the ledger."""
+    """A digest of the key or JWT settings that the approver signed in with. None if they used a sign-in link."""
 
 
 _FIELDS = [passes.c[name] for name in SignIn._fields]
@@ -35,7 +35,7 @@ class SignIns:
         return await self._first(sa.select(*_FIELDS).where(self._live(kind, digest)))
 
     async def take(self, kind: Kind, digest: str) -> SignIn | None:
-        """Removes it. Of any number of racers, one gets it."""
+        """Removes and returns it. If several callers try at once, only one gets it."""
         return await self._first(passes.delete().where(self._live(kind, digest)).returning(*_FIELDS))
 
     async def drop_expired(self) -> None:

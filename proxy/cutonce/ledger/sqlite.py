@@ -88,7 +88,7 @@ class Sqlite:
 
 
 def _create(file: Path) -> None:
-    """For its owner's eyes only, even if someone has made an empty file ready."""
+    """Makes the file private to its owner, even if it already exists and is empty."""
     try:
         file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         if not file.exists():  # Closing a file that is in use would drop this process's locks on it.
@@ -101,7 +101,7 @@ def _create(file: Path) -> None:
 
 
 def _refuse_foreign(connection: sqlite3.Connection) -> None:
-    """In a backend's own database, an agent's SQL could approve plans."""
+    """If the ledger were in a backend's own database, an agent's SQL could approve plans."""
     names = {name for (name,) in connection.execute("SELECT name FROM sqlite_master")}
     if names and VERSION_TABLE not in names:
         raise sqlite3.DatabaseError("it is another program's database, and the ledger needs a file of its own")

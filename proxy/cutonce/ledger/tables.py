@@ -26,7 +26,7 @@ class Document(sa.TypeDecorator[Any]):
 
 
 def storable(text: str) -> str:
-    """PostgreSQL cannot store a NUL, nor either database what Python makes of a command line that is not UTF-8."""
+    """PostgreSQL cannot store a NUL. Neither database can store the surrogates that stand for non-UTF-8 bytes."""
     return text.replace("\0", "\u2400").encode(errors="replace").decode()
 
 

@@ -1,4 +1,7 @@
-"""Moves secrets out of servers' settings and into variables. A false alarm costs one variable, so it errs that way."""
+"""Moves secrets out of servers' settings and into variables.
+
+When in doubt it moves the value, which costs only a variable.
+"""
 
 import os
 import re

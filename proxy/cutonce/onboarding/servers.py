@@ -32,7 +32,7 @@ def _either(*keys: str) -> Any:
 
 
 class _Entry(BaseModel):
-    """What the clients' formats have between them."""
+    """Every key that any client's format has."""
 
     command: str = ""
     args: list[_Text] = []

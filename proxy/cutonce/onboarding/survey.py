@@ -76,7 +76,9 @@ def _choose_pack(server: Server) -> set[str]:
 
 
 def _choose_prefixes(servers: list[Server], offered: dict[str, set[str]]) -> None:
-    """Every party to a clash gets one: between `staging_drop` and a bare `drop`, an agent would have to guess."""
+    """Every server in a name clash gets a prefix: between `staging_drop` and a bare `drop`, an agent would have to
+    guess.
+    """
     while True:
         exposed = {
             server.name: {valid_name(server.spec.get("prefix", "") + name) for name in offered[server.name]}

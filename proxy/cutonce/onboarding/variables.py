@@ -27,7 +27,7 @@ class Variables(dict[str, Variable]):
         return f"${{{name}}}" if default is None else f"${{{name}:-{default}}}"
 
     def declare(self, variable: Variable, *wishes: str) -> str:
-        """A new variable, named by the first wish that does not already mean something else."""
+        """A new variable, with the first of the proposed names that is not already in use."""
         names = [re.sub(r"^(?=\d|$)", "_", re.sub(r"\W+", "_", wish, flags=re.ASCII).upper()) for wish in wishes]
         same = (variable.value, variable.spelling)
         taken = {name for name, other in self.items() if (other.value, other.spelling) != same}

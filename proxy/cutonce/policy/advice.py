@@ -9,7 +9,7 @@ FUNCTIONS = """abs all bool bytes charAt contains diff distinct double duration 
     flatten format fromJson has hasValue indexOf int join lastIndexOf lowerAscii map matches orValue replace reverse
     size slice sort sortBy split sqlCount sqlRisk startsWith string substring timestamp trim type under
     upperAscii""".split()
-"""Those worth suggesting."""
+"""The names that are worth suggesting."""
 
 _ELSEWHERE = {
     "True": "true",

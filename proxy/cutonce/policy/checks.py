@@ -146,7 +146,7 @@ class _Checker:
         yield from self._steps(write.undo, (*at, "undo"), scope, reads_only=False)
 
     def _certain_risk(self, tool: str) -> Risk | None:
-        """The tool's risk, if no arguments and no guess could make it another."""
+        """The tool's risk, if it depends on neither the arguments nor a guess."""
         risks = set()
         for rule in self._policy.rules:
             if not rule.tools:  # It has a mistake of its own, and might have decided.
@@ -184,7 +184,7 @@ def misused(step: Step, at: Location, risk: Risk | None, *, reads_only: bool) ->
 
 
 def atomicity(policy: Policy, steps: list[ApplyStep], at: Location, risk_of: Callable[[str], Risk | None]) -> Findings:
-    """What is certain whatever the arguments. Planning checks the same again, with the real ones."""
+    """Reports mistakes that hold for any arguments. Planning checks again with the real ones."""
     risks = [risk_of(step.call) if step.call else None for step in steps]
     writes = [(i, risk) for i, risk in enumerate(risks) if risk and risk > Risk.READ]
     for i, risk in writes:

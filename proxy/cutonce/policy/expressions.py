@@ -19,7 +19,7 @@ Paths = dict[str, "Paths | None"]
 """The parts of a value that an expression reaches. None stands for the whole."""
 
 UNKNOWN = "(known after apply)"
-"""Stands for a value that an earlier write will produce. It is told from the same text by identity."""
+"""Stands for a value that an earlier write will produce. Compare with `is`: data may hold the same text."""
 
 MAX_BUILT_LIST = 2000
 """`map` and `filter` take memory quadratic in the list's length."""
@@ -38,9 +38,9 @@ _GUARDS = {
     **dict.fromkeys(["map", "filter"], "._items()"),
     **dict.fromkeys(["transformMap", "transformMapEntry"], "._bounded()"),
     **dict.fromkeys(["transformList", "sortBy"], "._listed()"),
-    "matches": f".replace('{_NUL}', '\\x00')",  # A pattern such as `[\x00-\x1f]` must meet the real thing.
+    "matches": f".replace('{_NUL}', '\\x00')",  # A pattern such as `[\x00-\x1f]` must see the real NUL, not its stand-in.
 }
-"""By method, what its receiver passes through first."""
+"""For each method, the guard that its receiver passes through first."""
 _GUARDED = re.compile(rf"\.\s*({'|'.join(_GUARDS)})\s*\(")
 _PATTERN_FOLLOWS = re.compile(r"\.\s*matches\s*\(\s*$")
 _BINDER = re.compile(

@@ -53,7 +53,7 @@ def _changes(old: list[str], new: list[str]) -> Iterator[tuple[slice, slice]]:
 
 
 def _anchors(old: list[str], new: list[str]) -> list[tuple[int, int]]:
-    """Of the lines that each text has just once, the places of the most that keep their order."""
+    """The positions of the longest sequence of lines that occur once in each text, in the same order in both."""
     in_old, in_new = Counter(old), Counter(new)
     places = {line: i for i, line in enumerate(old) if in_old[line] == 1 == in_new[line]}
     ends: list[int] = []  # For each length, the lowest place at which a rising run of that length ends.

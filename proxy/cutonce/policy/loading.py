@@ -39,7 +39,7 @@ class PolicyFile:
 
 
 def load(path: Path, environ: Mapping[str, str] = os.environ, *, detached: bool = False) -> PolicyFile:
-    """`detached` is for a policy that will not connect. It needs no lock file, nor names that only say how to."""
+    """`detached` is for a policy that will not connect. It needs no lock file and no connection variables."""
     problems: list[Problem] = []
     file = _build(source.read(path, problems), path.absolute().parent, [path], environ, problems, detached)
     return file if detached else replace(file, files=[*file.files, pins_path(path)], pins=Pins.read(pins_path(path)))
@@ -92,7 +92,7 @@ def _misnamed_scopes(document: Entries) -> Iterator[Problem]:
 
 
 def _salvage(document: Entries) -> Policy:
-    """The entries that are sound by themselves, so that their mistakes are listed in the same run."""
+    """The entries that are valid on their own, so that mistakes across them can be reported in the same run."""
 
     def sound(model: type[Model], entry: Any) -> Any:
         try:

@@ -97,7 +97,7 @@ def _entries(section: Any) -> Iterator[tuple[str, Entries]]:
 
 
 def _bind(node: Any, backend: str, problems: list[Problem], referring: bool = False) -> None:
-    """Puts the backend's name for `self` wherever a tool is referred to, and nowhere in data."""
+    """Replaces `self` by the backend's name wherever a tool is referred to, and nowhere in data."""
     if not isinstance(node, Entries | Items):
         return
     for key, value in list(node.items() if isinstance(node, Entries) else enumerate(node)):

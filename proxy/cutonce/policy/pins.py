@@ -31,7 +31,7 @@ class _Format(msgspec.Struct, forbid_unknown_fields=True):
 @dataclass(frozen=True)
 class Pins:
     tools: Mapping[str, str]
-    """By `backend.tool`, the definition in a form that key order and `2.0` against `2` do not affect."""
+    """By `backend.tool`, the definition in a form that ignores key order and treats `2.0` as `2`."""
 
     @classmethod
     def of(cls, listed: Mapping[str, list[Any]]) -> Self:

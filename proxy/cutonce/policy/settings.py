@@ -30,7 +30,7 @@ _FOREIGN_KEYS = {
     "openapi": {"args", "env", "cwd", "revision", "resources", "prompts"},
     "url": {"args", "env", "cwd"},
 }
-"""By the key that makes a backend's kind."""
+"""For each kind of backend, by the key that selects it."""
 
 
 class BackendSpec(Model):
@@ -65,7 +65,7 @@ class BackendSpec(Model):
 
 
 class Webhook(Model):
-    """Hears of plans to approve, calls to tripwires, and runs that need attention."""
+    """Is told of plans to approve, calls to tripwires, and runs that need attention."""
 
     url: Url
     secret: str | None = Field(None, description="Signs each message.")
@@ -83,7 +83,7 @@ class Approvals(Model):
 
 
 class Opa(Model):
-    """A second opinion on every backend call. The stricter gate wins, and no answer denies."""
+    """A second opinion on every backend call. The stricter gate wins. If OPA does not answer, the call is denied."""
 
     url: Url
     rule: str = Field("cutonce/decision", pattern=r"^\w+([/.]\w+)*$", description="A path like `cutonce/decision`.")

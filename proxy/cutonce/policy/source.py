@@ -35,7 +35,7 @@ _ADVICE = {
     "mapping values": "Put a value that holds `: ` in double quotes, or check the indentation.",
     "parsing a flow": "Inside `{ }` and `[ ]`, put an expression, a `${{ }}` or a `${NAME}` in double quotes.",
 }
-"""By what the parser says."""
+"""Advice, by a phrase in the parser's error."""
 
 
 class Place(NamedTuple):

@@ -189,7 +189,7 @@ _ADDS: dict[str, Callable[[Any], bool]] = {
     "create": lambda node: node.kind in ("TABLE", "VIEW", "INDEX") and not node.args.get("replace"),
     "alter": lambda node: bool(node.actions) and all(action.key == "columndef" for action in node.actions),
 }
-"""For each statement that may lose nothing, whether it does."""
+"""For each kind of statement that can be harmless, a test of whether this one is."""
 
 
 def _may_hide_effect(node: Any) -> bool:

@@ -1,4 +1,4 @@
-"""Gives a document its shape, and words pydantic's errors for the person who wrote it."""
+"""Gives a document its shape, and rewords pydantic's errors for the document's author."""
 
 import re
 import typing

@@ -1,4 +1,4 @@
-"""Tells from a request's credential who is asking. An agent's is never an approver's, nor the reverse."""
+"""Tells from a request's credential who is asking. Agents and approvers never share a credential."""
 
 import hashlib
 from collections.abc import Callable
@@ -26,7 +26,7 @@ class Principal(NamedTuple):
     caller: Caller
     approves: bool
     credential_digest: str
-    """A digest of what in the policy vouches for them: their name and key, or the settings for JWTs."""
+    """A digest of the policy's entry that authenticated them: their name and key, or the JWT settings."""
     expires_at: float | None = None
 
 

@@ -79,6 +79,6 @@ def _refuse_open_door(listen: str | None, file: PolicyFile) -> None:
 
 
 async def _verify(proxy: Proxy) -> None:
-    """Ends only by raising."""
+    """Runs until it raises."""
     await proxy.verify_start()
     await asyncio.Future()

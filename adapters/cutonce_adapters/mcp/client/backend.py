@@ -166,7 +166,7 @@ class McpBackend(Backend):
             self._wanted.clear()
             try:
                 reason = self._dialer.scrub(await self._stay_connected(eras, terms))
-            except Exception:  # Whatever a server provokes, supervision must go on.
+            except Exception:  # Supervision must go on, whatever error a server causes.
                 log.exception("connecting to the backend `%s` failed", self.name)
                 reason = "connecting to it failed; the proxy's log has the details"
             delay = _FIRST_DELAY if self._connections and time.monotonic() - began > _STABLE else delay

@@ -211,7 +211,7 @@ class ModernConnection(Connection):
                     raise RpcError(protocol.INVALID_REQUEST, "The server needs input, and there is no client to ask.")
                 extra["inputResponses"] = await peer.ask(questions)
             else:
-                await asyncio.sleep(min(0.05 * 2**attempt, 1))  # It asks nothing, so it wants time.
+                await asyncio.sleep(min(0.05 * 2**attempt, 1))  # It asks no question, so it only needs more time.
         raise RpcError(protocol.INTERNAL_ERROR, f"The server still needed input after {_MAX_ROUNDS} rounds.")
 
     async def watch(self, uris: set[str]) -> None:

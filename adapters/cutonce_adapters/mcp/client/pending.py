@@ -36,7 +36,7 @@ class _Exchange:
 
 
 class Exchanges:
-    """Numbers requests afresh, so that clients' ids never meet, and routes what the server sends back."""
+    """Gives requests new ids, so that clients' ids never collide, and routes what the server sends back."""
 
     def __init__(
         self, transport: Transport, sole_peer: Peer | None, on_notification: Callable[[str, Json], None]
@@ -216,7 +216,7 @@ class Exchanges:
     def _take_question(self, asked: int | str, method: str, params: Json, related: int | None) -> None:
         if len(self._questions) >= _MAX_QUESTIONS:
             return
-        # Servers ask for roots as they start, and keep them for everyone. That is no client's doing.
+        # Servers ask for roots as they start, and keep them for everyone. No client's request caused that.
         starting = related is None and any(each.timeout and not each.peer for each in self._open.values())
         sources = [] if method == "roots/list" and starting else self._sources(related)
         task = self._questions[asked] = self.tasks.spawn(self._answer(asked, method, params, sources))
@@ -240,7 +240,7 @@ class Exchanges:
         await self.tell(protocol.response(asked, outcome))
 
     def _count_question(self, sources: list[_Exchange], change: int) -> None:
-        """The time that a person takes to answer is not held against the server."""
+        """The time that a person takes to answer does not count towards the server's timeout."""
         for source in sources:
             source.questions += change
             source.due = math.inf

@@ -22,7 +22,7 @@ _ESCAPED = "cutonce::"
 
 
 class _Held(Request):
-    """A request that outlasts its rounds, and speaks through whichever one is open."""
+    """Work that spans several repeats of a request, and reaches the client through the one that is open."""
 
     def __init__(self, first: Request, handle: Handler) -> None:
         super().__init__(first.client, first.id, first.method, first.params, None)

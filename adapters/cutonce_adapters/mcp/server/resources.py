@@ -127,7 +127,7 @@ class Library:
         return backend, name.removeprefix(backend.prefix)
 
     async def _at(self, uri: str, request: Request, act: Callable[[McpBackend], Awaitable[T]]) -> T:
-        """Acts on the first backend that does not disown the resource."""
+        """Acts on the first backend that does not say that the resource is unknown."""
         refusals = []
         for backend in await self._candidates(uri, request):
             try:

@@ -26,7 +26,7 @@ _MODERN_STATUS = _STATUS | {
     protocol.MISSING_CAPABILITY: 400,
     protocol.UNSUPPORTED_VERSION: 400,
 }
-# A session's id says what was agreed, so that any replica can take the session up. It grants nothing.
+# A session's id encodes what was negotiated, so that any replica can resume it. It grants no access.
 _SESSION_ID = re.compile(r"[0-9a-f]{32}\.([\d-]{10})\.([a-z+-]{0,90})")
 _ABILITIES = {"elicitation": ("form", "url"), "sampling": ("tools",), "roots": ()}
 
@@ -157,7 +157,7 @@ class StreamableFront:
 
     def _keep(self, key: tuple[Hashable, str], session: Session) -> None:
         if len(self._sessions) >= self._max_sessions:
-            # The one that is dropped loses only its subscriptions: its next request takes it up again.
+            # The one that is dropped loses only its subscriptions: its next request resumes it.
             idle = (old for old, each in self._sessions.items() if not each.requests and not each.send)
             if (oldest := next(idle, None)) is None:
                 raise _Refused(503, f"{self._max_sessions} sessions are already in use (limits.sessions).", BUSY)

@@ -26,7 +26,7 @@ _MEANS = frozenset(["execute", "run", "send", "invoke", "evaluate"])
 class Guess(NamedTuple):
     risk: Risk
     reason: str
-    """Reads on from "because"."""
+    """A phrase that completes "because ..."."""
 
 
 class _Signs:

@@ -85,7 +85,7 @@ def _actions(key: str, argument: Json) -> list[str]:
 
 
 def _doubtful(actions: list[str], *, strictly: bool) -> str | None:
-    """An action that writes. Strictly, beside one that reads, any that is not known to read."""
+    """An action that writes. In strict mode, if one action reads, any that is not known to read counts too."""
     effects = {action: verb.effect if (verb := wording.in_name(action)) else None for action in actions}
     strictly = strictly and Effect.READS in effects.values()
     for action, does in effects.items():

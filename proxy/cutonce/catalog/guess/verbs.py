@@ -1,4 +1,4 @@
-"""English verbs, sorted by what they do to the world. These are words, never the names of particular tools."""
+"""English verbs, grouped by their effect. These are words, never the names of particular tools."""
 
 import re
 from enum import IntEnum
@@ -63,7 +63,7 @@ FACTS = frozenset(
     """status info information details stats statistics history logs metrics health version summary overview
     schema metadata help usage tree docs documentation""".split()
 )
-"""A name that ends in one of these and has no verb asks for it."""
+"""A name that has no verb and ends in one of these words asks for information."""
 
 OUTWARD = frozenset(
     """payment payout refund charge transfer transaction withdrawal order trade purchase message email mail sms

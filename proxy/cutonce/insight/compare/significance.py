@@ -8,7 +8,7 @@ from collections.abc import Sequence
 _DEALS = 9_999
 _FEWEST_DEALS = 499
 _DRAWS = 5_000_000
-"""Bounds the work on one column, by dealing large samples fewer times."""
+"""Bounds the work on one column, by shuffling large samples fewer times."""
 _TIE = 1e-9
 """Rounding must not make an outcome that is as extreme as the observed one look less so."""
 

@@ -159,7 +159,8 @@ class Fitter:
                     for key, entry in entries.items()
                 ):
                     body = expression(self._fit(entries, (*path, 0), loop.loops))
-                    return code(reference(source, at), *[code(".map(", loop, ", ", body, ")")] * (body != code(loop)))
+                    mapped = [] if body == code(loop) else [code(".map(", loop, ", ", body, ")")]
+                    return code(reference(source, at), *mapped)
         return None
 
     def _by_position(self, values: Values, path: Path, loops: tuple[Loop, ...]) -> list[Any] | None:
@@ -184,7 +185,7 @@ class Fitter:
             rest = {key: part[::2] for key, part in parts.items()}
             if not _varies_within_runs(rest) and (len(set(rest.values())) == 1 or _varies_within_runs(texts)):
                 name = last_name(path, "")
-                slash = "/" * all(text.endswith("/") for text in before.values())
+                slash = "/" if all(text.endswith("/") for text in before.values()) else ""
                 before = {key: text.removesuffix(slash) for key, text in before.items()}
                 head = self._fit(before, (name + ("Folder" if slash else "Prefix"),), loops)
                 tail = self._fit(after, (f"{name}Suffix",), loops)

@@ -102,7 +102,7 @@ class Inputs:
         name, required = unique(wish, member(item, "properties")), not any(v is ABSENT for v in values.values())
         item = item | {
             "properties": member(item, "properties") | {name: schema},
-            "required": item.get("required", []) + [name] * required,
+            "required": item.get("required", []) + ([name] if required else []),
         }
         by_run: dict[int, list[Json]] = {}
         for (run, i), value in sorted(values.items()):

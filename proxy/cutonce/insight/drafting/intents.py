@@ -72,7 +72,7 @@ def draft(steps: list[Step], snapshot: Snapshot) -> Draft:
 
 
 def _unmixed(steps: list[Step]) -> tuple[list[Step], list[Step]]:
-    """Cuts the routine before a destructive call would meet another write."""
+    """Ends the routine before it would hold both a destructive call and another write."""
     for end in range(len(steps)):
         risks = [step.risk for step in steps[: end + 1] if step.risk > Risk.READ]
         if len(risks) > 1 and Risk.DESTRUCTIVE in risks:
@@ -142,7 +142,8 @@ class _Drafter:
         covered = any(each.reversal for each in self._snapshot.listed.values() if each.target == step.tool)
         if step.risk is Risk.REVERSIBLE and not covered:
             undo = undo_of(step, args, fitter, self._own_name(step))
-            self._needs_undo += [step] * (undo is None)
+            if undo is None:
+                self._needs_undo.append(step)
         used = dict.fromkeys([*sources([args, conditions, undo]), *filter(None, [step.supplier])])
         skippable = [each for each in used if isinstance(each, Step) and self._fitted[each].conditions]
         self._fitted[step] = _Fitted(args, [code(each, " != null") for each in skippable] + conditions, undo)
@@ -187,8 +188,8 @@ class _Drafter:
         return {key: value for key, value in intent.items() if value}
 
     def _description(self) -> str:
-        parts = [self._own_name(step) + " for each" * bool(step.loops) for step in self._steps]
-        return f"In one call{', all or nothing' * bool(self._writes)}: {', then '.join(parts)}."
+        parts = [self._own_name(step) + (" for each" if step.loops else "") for step in self._steps]
+        return f"In one call{', all or nothing' if self._writes else ''}: {', then '.join(parts)}."
 
     def _refusal(self, step: Step) -> Json:
         message = f"This intent is a draft. Write the `undo` of `{step.tool}`, then delete this step."
@@ -211,7 +212,9 @@ class _Drafter:
             "call": step.tool,
             "with": template(fitted.args, names),
             "undo": fitted.undo and fitted.undo | {"with": template(fitted.undo["with"], names)},
-            "leaves": "TODO: replace this with an `undo`, or say what stays behind." * (step in self._needs_undo),
+            "leaves": "TODO: replace this with an `undo`, or say what stays behind."
+            if step in self._needs_undo
+            else "",
         }
         return {key: value for key, value in written.items() if value}
 
@@ -231,7 +234,7 @@ class _Drafter:
             guard = code(inner.source, " != null, ") if inner.source and skippable else code()
             entry = code(guard, self._list(inner), ".map(", inner, ", ", entry, ")")
         listed = code(
-            self._list(outer), ".transformList(i, ", outer, ", ", entry, ")", ".flatten()" * (inner is not outer)
+            self._list(outer), ".transformList(i, ", outer, ", ", entry, ")", "" if inner is outer else ".flatten()"
         )
         indexed: dict[Source, str] = {each: f"{each.name}[i]" for each in self._steps if each.loops}
         return listed.text(indexed), {each: f"item.{each.name}" for each in members}

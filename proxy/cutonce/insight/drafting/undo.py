@@ -28,7 +28,7 @@ def undo_of(step: Step, args: Json, fitter: Fitter, name: str) -> Json | None:
     if verb is None or verb.word not in _SETTING:
         return None
     for source in fitter.visible(step.loops):
-        # What an earlier write to the same tool changed, this read would no longer show.
+        # This read would not show what an earlier write to the same tool changed.
         if not any(done.tool == step.tool for done in fitter.done) and (old := _shown_by(source, step, args)):
             return {"call": step.tool, "idempotent": True, "with": args | old}
     if old := _reported(step, args):
@@ -56,7 +56,7 @@ def _shown_by(source: Source, step: Step, args: Json) -> Json | None:
     subject = {name for name in args if all(given[key].get(name) in asked[key].values() for key in given)}
     # An argument of the read's own, such as `head`, may have made it show only a part.
     complete = source is read and all(len(each) <= len(subject) for each in asked.values())
-    # A constant tells no record from another, even if it always found the same value in place.
+    # A constant cannot identify a record, even if it always found the same value in place.
     varying = [name for name in args if isinstance(args[name], Code)]
     for record in _records(source, step):
         fields = {key: dig(source.outline(key), record) for key in given}

@@ -48,7 +48,9 @@ class Run:
 
     @property
     def shape(self) -> Shape:
-        paths = {(*path, *[Risk.DESTRUCTIVE] * (run.call.risk == Risk.DESTRUCTIVE)) for path, run in self.walk()}
+        paths = {
+            (*path, Risk.DESTRUCTIVE) if run.call.risk == Risk.DESTRUCTIVE else tuple(path) for path, run in self.walk()
+        }
         return frozenset(paths | {(tool,) for tool in self.side_calls})
 
 

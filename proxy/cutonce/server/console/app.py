@@ -1,4 +1,4 @@
-"""The console's door: who gets in, and what every answer carries."""
+"""The console's web app: who may use it, and the headers on every response."""
 
 import hmac
 import logging

@@ -38,7 +38,7 @@ async def pulse(request: web.Request, service: ApproverService) -> web.Response:
 
 @routes.get("/plans/{id}")
 async def plan(request: web.Request, service: ApproverService) -> web.Response:
-    # The pulse is taken first, so that a change between the two reads is noticed and not lost.
+    # The poll state is read first, so that a change between the two reads is noticed and not lost.
     pulse = await service.poll(request.match_info["id"])
     record = await service.plan(request.match_info["id"])
     steps = await service.ledger.steps(record.id)

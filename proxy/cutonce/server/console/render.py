@@ -24,7 +24,7 @@ _MOST_LINES = 20_000
 
 
 class Outliner:
-    """Outlines the values on one page until it holds all that a browser can show."""
+    """Outlines the values on one page, and stops when the page is as large as a browser can show."""
 
     def __init__(self) -> None:
         self.cut = False

@@ -41,7 +41,7 @@ async def read_body(request: web.Request) -> bytes:
 
 
 async def read_form(request: web.Request) -> dict[str, str]:
-    # To a cookie, another port is the same site. Browsers say here whether it is the same origin.
+    # Cookies treat another port as the same site. This header says whether the origin is the same too.
     if request.headers.get("Sec-Fetch-Site", "same-origin") != "same-origin":
         raise HttpError(403, "This form came from another site. Nothing changed.")
     return dict(parse_qsl((await read_body(request)).decode(errors="replace")))

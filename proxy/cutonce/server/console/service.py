@@ -15,14 +15,14 @@ from cutonce.server.auth import HttpError
 from cutonce.server.console.sign_in import Approver
 
 LONGEST_WORDS = 2000
-"""Of a reason or a note, in characters."""
+"""The longest reason or note, in characters."""
 PAGE = 50
 
 
 class PollState(NamedTuple):
     waiting: int
     version: str
-    """Changes when what is being watched does."""
+    """What a page polls. It changes when the plans on that page do."""
 
 
 class ApproverService:

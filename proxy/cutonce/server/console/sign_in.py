@@ -18,7 +18,7 @@ SESSION_LIFE = 12 * 3600.0
 class Approver(NamedTuple):
     name: str
     owns_ledger: bool
-    """They came by a link. Anyone else answers only for the backends of the policy that names them."""
+    """They signed in by a link. Other approvers decide only for the backends of the policy that names them."""
     form_token: str
     """Forms send it back. A page from elsewhere cannot know it."""
 
@@ -61,7 +61,7 @@ class Authenticator:
 
     async def _open(self, name: str, credential_digest: str | None = None, expires_at: float | None = None) -> str:
         secret, latest = secrets.token_urlsafe(32), self._ledger.clock() + SESSION_LIFE
-        # Signed with a secret that only the browser keeps, the seal gives no way to test guesses at a key.
+        # The seal is signed with a secret that only the browser keeps, so it cannot be used to guess a key.
         session = SignIn(
             name, min(latest, expires_at or latest), credential_digest and _signed(secret, credential_digest)
         )
