@@ -6,7 +6,7 @@ import pytest
 
 from cutonce.onboarding import listing as lists
 from cutonce.onboarding.entry import entry
-from cutonce.onboarding.secrets import Concealer
+from cutonce.onboarding.secrets import SecretExtractor
 from cutonce.onboarding.survey import load_backends
 
 URL = "http://127.0.0.1:1/mcp"
@@ -17,7 +17,7 @@ def conceal(save, tmp_path):
     def conceal(**servers):
         listing = lists.read(save("claude_desktop_config.json", {"mcpServers": servers}))
         for server in listing.servers:
-            Concealer(listing.variables).conceal(server)
+            SecretExtractor(listing.variables).extract(server)
         specs = {server.name: server.spec for server in listing.servers}
         environ = {name: variable.value for name, variable in listing.variables.items()}
         for name, backend in load_backends(specs, tmp_path, environ).policy.backends.items():
@@ -85,5 +85,5 @@ def test_a_variable_keeps_its_name_unless_that_has_another_value(conceal):
 
 def test_a_default_can_be_a_secret_too(save):
     listing = lists.read(save(".mcp.json", {"mcpServers": {"a": {"command": "x", "env": {"KEY": "${K:-hush}"}}}}))
-    Concealer(listing.variables).conceal(listing.servers[0])
+    SecretExtractor(listing.variables).extract(listing.servers[0])
     assert (listing.servers[0].spec["env"], listing.variables["KEY"].value) == ({"KEY": "${KEY}"}, "hush")

@@ -16,7 +16,7 @@ from cutonce.policy.loading import PolicyFile
 from cutonce.policy.settings import BackendSpec
 from cutonce_adapters.base import Backend, Peer
 from cutonce_adapters.mcp.client.backend import McpBackend
-from cutonce_adapters.mcp.client.connect import Address, Dialer, HttpDialer, ProcessDialer
+from cutonce_adapters.mcp.client.connect import Address, Connector, HttpConnector, ProcessConnector
 from cutonce_adapters.mcp.client.process import Command
 
 IDENTITY = {"name": "cutonce", "version": __version__}
@@ -51,18 +51,18 @@ class Launcher:
         limit = file.policy.limits.message_bytes
         if spec.openapi:
             return self._service(name, _source(spec.openapi, file), spec, file)
-        dialer: Dialer
+        connector: Connector
         if spec.command:
             command = self._command(spec.command, spec, file.folder)
             secrets = file.credentials.union(*(credentials_in(*pair) for pair in command.env.items()))
-            dialer = ProcessDialer(command, limit, Mask(secrets))
+            connector = ProcessConnector(command, limit, Mask(secrets))
             identity = of_command(command, spec, inherits=self.inherit_environment)
         else:
-            dialer = HttpDialer(Address(str(spec.url), spec.headers), limit, Mask(file.credentials))
+            connector = HttpConnector(Address(str(spec.url), spec.headers), limit, Mask(file.credentials))
             identity = of_address(str(spec.url), spec)
         backend = McpBackend(
             name,
-            dialer,
+            connector,
             identity=IDENTITY,
             timeout=spec.timeout,
             revision=spec.revision,

@@ -33,20 +33,20 @@ async def init(client_config: Path | None, path: Path, force: bool) -> None:
     from cutonce.onboarding import listing as lists
     from cutonce.onboarding.draft import draft
     from cutonce.onboarding.entry import entry, needed
-    from cutonce.onboarding.secrets import Concealer
+    from cutonce.onboarding.secrets import SecretExtractor
     from cutonce.onboarding.survey import survey
 
     listing = lists.read(client_config) if client_config else lists.find()
     if not listing.servers:
         raise listing.nothing_to_guard()
     replacing = _may_replace(path, listing.path, force)
-    concealer = Concealer(listing.variables)
+    extractor = SecretExtractor(listing.variables)
     for server in listing.servers:
-        concealer.conceal(server)
+        extractor.extract(server)
 
     _say(f"Starting the servers in {listing.path} to list their tools.")
     policy = path.resolve()
-    problems = await survey(listing, policy.parent, concealer.mask())
+    problems = await survey(listing, policy.parent, extractor.mask())
     if not listing.servers:
         raise listing.nothing_to_guard()
     _write(path, draft(listing, policy.parent), replacing)

@@ -5,14 +5,14 @@ from typing import Any, Self
 from cutonce.answers import Result
 from cutonce_adapters.base import Relay
 from cutonce_adapters.mcp.client.backend import McpBackend
-from cutonce_adapters.mcp.client.connect import Address, HttpDialer
+from cutonce_adapters.mcp.client.connect import Address, HttpConnector
 from cutonce_adapters.wire import encode
 
 
 class Agent:
     def __init__(self, url: str) -> None:
-        dialer = HttpDialer(Address(url, {}), limit=1 << 24)
-        self._server = McpBackend("agent", dialer, identity={"name": "demo-agent", "version": "1"}, timeout=60)
+        connector = HttpConnector(Address(url, {}), limit=1 << 24)
+        self._server = McpBackend("agent", connector, identity={"name": "demo-agent", "version": "1"}, timeout=60)
         self.calls = 0
         self.history_bytes = 0
         """The calls made and the texts that came back."""

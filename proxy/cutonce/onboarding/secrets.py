@@ -33,10 +33,10 @@ _RANDOM = re.compile(r"(?<![A-Za-z0-9@])(?<!sha256:)[A-Za-z0-9]{20,}")
 
 
 @dataclass
-class Concealer:
+class SecretExtractor:
     variables: Variables
 
-    def conceal(self, server: Server) -> None:
+    def extract(self, server: Server) -> None:
         spec, name = server.spec, server.name
         for key, value in spec.get("env", {}).items():
             if key in server.from_file:

@@ -38,7 +38,7 @@ _GUARDS = {
     **dict.fromkeys(["map", "filter"], "._items()"),
     **dict.fromkeys(["transformMap", "transformMapEntry"], "._bounded()"),
     **dict.fromkeys(["transformList", "sortBy"], "._listed()"),
-    "matches": f".replace('{_NUL}', '\\x00')",  # A pattern such as `[\x00-\x1f]` must see the real NUL, not its stand-in.
+    "matches": f".replace('{_NUL}', '\\x00')",  # Patterns like `[\x00-\x1f]` must see the real NUL.
 }
 """For each method, the guard that its receiver passes through first."""
 _GUARDED = re.compile(rf"\.\s*({'|'.join(_GUARDS)})\s*\(")

@@ -71,7 +71,7 @@ def build(proxy: Proxy) -> web.Application:
         [
             web.route("*", "/mcp", mcp),
             web.route("*", "/mcp/", mcp),
-            *V1(proxy, access, front.outflow).routes(),
+            *V1(proxy, access, front.backpressure).routes(),
             web.get(METADATA, access.metadata),
             web.get(f"{METADATA}/mcp", access.metadata),
             web.get("/metrics", metrics),

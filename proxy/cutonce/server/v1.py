@@ -19,16 +19,16 @@ from cutonce_adapters.bodies import read_body
 from cutonce_adapters.functions.toolset import FORMATS, Toolset
 from cutonce_adapters.functions.vendor import BadTurn
 from cutonce_adapters.mcp.framing import Unreadable, parse
-from cutonce_adapters.mcp.server.backpressure import Outflow
+from cutonce_adapters.mcp.server.backpressure import Backpressure
 from cutonce_adapters.wire import encode, member
 
 
 class V1:
-    def __init__(self, proxy: Proxy, access: Access, outflow: Outflow) -> None:
-        """`outflow` is that of `/mcp`, so that both fronts stay within one bound."""
+    def __init__(self, proxy: Proxy, access: Access, backpressure: Backpressure) -> None:
+        """`backpressure` is that of `/mcp`, so that both fronts stay within one bound."""
         self._proxy = proxy
         self._access = access
-        self._outflow = outflow
+        self._backpressure = backpressure
         self._limits = proxy.file.policy.limits
         self._toolsets: dict[str, tuple[list[Json], Toolset]] = {}
         """By format, each with the definitions that it was made from."""
@@ -102,7 +102,7 @@ class V1:
     def _in_flight(self, calls: int) -> Iterator[None]:
         if calls > (limit := self._limits.calls_in_flight):
             raise HttpError(413, f"A turn may have {limit:,} calls (limits.callsInFlight), and this has {calls:,}.")
-        if self._outflow.unread >= self._outflow.budget:
+        if self._backpressure.unread >= self._backpressure.budget:
             raise HttpError(503, "Too many answers are waiting for clients to read them. Try again shortly.")
         with contextlib.ExitStack() as stack:
             try:
@@ -118,7 +118,7 @@ class V1:
         self, request: web.Request, body: Any, status: int = HTTPStatus.OK, headers: Json | None = None
     ) -> web.StreamResponse:
         response = web.StreamResponse(status=status, headers={"Content-Type": "application/json", **(headers or {})})
-        return await self._outflow.reply(request, response, encode(body))
+        return await self._backpressure.reply(request, response, encode(body))
 
 
 def _run_note(answer: Answer) -> str:

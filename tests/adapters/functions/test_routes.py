@@ -173,8 +173,8 @@ async def test_a_turns_calls_count_among_those_in_flight_on_every_front(store, a
 
 
 async def test_no_call_starts_while_answers_on_mcp_are_unread(store, agent, monkeypatch):
-    full = backpressure.Outflow(1)
+    full = backpressure.Backpressure(1)
     full.unread = 1
-    monkeypatch.setattr(streamable, "Outflow", lambda budget: full)
+    monkeypatch.setattr(streamable, "Backpressure", lambda budget: full)
     a = await agent(STORE)
     assert [(await a.request(*route, json=KEYS_TURN))[0] for route in ROUTES] == [503] * 4 and store.calls == []

@@ -141,8 +141,8 @@ async def test_a_client_that_falls_behind_loses_notifications_and_not_its_answer
 
 
 async def test_unread_answers_are_bounded_and_their_clients_dropped(guard, stack, monkeypatch):
-    fronts, build = [], backpressure.Outflow
-    monkeypatch.setattr(streamable, "Outflow", lambda budget: fronts.append(build(8 << 20)) or fronts[0])
+    fronts, build = [], backpressure.Backpressure
+    monkeypatch.setattr(streamable, "Backpressure", lambda budget: fronts.append(build(8 << 20)) or fronts[0])
     g = await guard(policy(Puppet()), http=True)
     client, [held] = await http_client(stack, g.url), fronts
     large = json.dumps(call(1, "p_read", code="answer = 'x' * (12 << 20)")).encode()

@@ -9,7 +9,7 @@ from typing import Any, Protocol
 
 from cutonce_adapters.base import Backend, Json, NotSent, Peer, Relay, RpcError
 from cutonce_adapters.mcp import protocol
-from cutonce_adapters.mcp.client.connect import FAILURES, Dialer, Era, hang_up
+from cutonce_adapters.mcp.client.connect import FAILURES, Connector, Era, hang_up
 from cutonce_adapters.mcp.client.connection import (
     RENEWED,
     Connection,
@@ -42,7 +42,7 @@ class McpBackend(Backend):
     def __init__(
         self,
         name: str,
-        dialer: Dialer,
+        connector: Connector,
         *,
         identity: Json,
         timeout: float,
@@ -54,7 +54,7 @@ class McpBackend(Backend):
         self.prefix = ""
         self.hides: Collection[str] = ()
         self.on_list_change: Callable[[str], None] = lambda method: None
-        self._dialer = dialer
+        self._connector = connector
         self._identity = identity
         self._timeout = timeout
         self._revision = revision
@@ -86,7 +86,7 @@ class McpBackend(Backend):
     async def close(self) -> None:
         await self._tasks.cancel()
         await self._disconnect("it was shut down")
-        await self._dialer.close()
+        await self._connector.close()
 
     async def call(self, tool: str, args: Json, peer: Peer | None, relay: Relay) -> Json:
         connection = await self._connection(peer)
@@ -133,7 +133,7 @@ class McpBackend(Backend):
         """Passes on a notification from the only client. One from a client among several concerns no server."""
         for connection in self._connections:
             if self._sole_peer and not connection.modern:
-                await connection.exchanges.tell(protocol.notification(method, params))
+                await connection.pending.tell(protocol.notification(method, params))
 
     def _pick(self, modern: bool) -> Connection:
         first = self._connections[0]
@@ -141,7 +141,7 @@ class McpBackend(Backend):
 
     async def _connection(self, peer: Peer | None) -> Connection:
         modern = peer is not None and peer.modern
-        if self._connections and not (connection := self._pick(modern)).exchanges.lost.done():
+        if self._connections and not (connection := self._pick(modern)).pending.lost.done():
             return connection
         if self._next_attempt < time.monotonic() + 1:
             self._wanted.set()
@@ -165,14 +165,14 @@ class McpBackend(Backend):
             began = time.monotonic()
             self._wanted.clear()
             try:
-                reason = self._dialer.scrub(await self._stay_connected(eras, terms))
+                reason = self._connector.scrub(await self._stay_connected(eras, terms))
             except Exception:  # Supervision must go on, whatever error a server causes.
                 log.exception("connecting to the backend `%s` failed", self.name)
                 reason = "connecting to it failed; the proxy's log has the details"
             delay = _FIRST_DELAY if self._connections and time.monotonic() - began > _STABLE else delay
             if reason != self.problem:
                 log.warning("backend `%s` is down: %s", self.name, reason)
-            least = _FIRST_DELAY if self._dialer.cheap else delay
+            least = _FIRST_DELAY if self._connector.cheap else delay
             self._next_attempt = time.monotonic() + least
             await self._disconnect(reason)
             await asyncio.sleep(least)
@@ -183,7 +183,7 @@ class McpBackend(Backend):
     async def _stay_connected(self, eras: list[Era], terms: Terms) -> str:
         """Connects, and returns with the reason once that has failed or ended."""
         try:
-            self._connections = await self._dialer.dial(eras, terms)
+            self._connections = await self._connector.connect(eras, terms)
             await self._list_tools()
             if self.settled.is_set():
                 log.info("backend `%s` is up", self.name)
@@ -198,7 +198,7 @@ class McpBackend(Backend):
             self.settled.set()
         self._announce_lists()
         await self._restore()
-        lost = [connection.exchanges.lost for connection in self._connections]
+        lost = [connection.pending.lost for connection in self._connections]
         done, _ = await asyncio.wait(lost, return_when=asyncio.FIRST_COMPLETED)
         return done.pop().result()
 
@@ -233,7 +233,7 @@ class McpBackend(Backend):
                     self.on_tools()
                 pause = _FIRST_DELAY
             except Exception as error:
-                reason = self._dialer.scrub(str(error))
+                reason = self._connector.scrub(str(error))
                 log.warning("backend `%s` changed its tools, and did not list them: %s", self.name, reason)
                 self._outdated.set()
                 pause = min(2 * pause, _LONGEST_DELAY)

@@ -9,7 +9,7 @@ from functools import partial
 from cutonce_adapters.base import NotSent, RpcError, Unanswered
 from cutonce_adapters.mcp import protocol
 from cutonce_adapters.mcp.client.connection import Connection, LegacyConnection, ModernConnection, Terms
-from cutonce_adapters.mcp.client.pending import Exchanges
+from cutonce_adapters.mcp.client.pending import PendingRequests
 from cutonce_adapters.mcp.client.process import Command, ProcessTransport
 from cutonce_adapters.mcp.client.transport import Transport, WrongTransport
 
@@ -28,21 +28,21 @@ class Address:
     headers: Mapping[str, str] = field(repr=False)
 
 
-class Dialer(ABC):
+class Connector(ABC):
     cheap: bool
     """Whether an attempt costs so little that any call may prompt one."""
     scrub: Callable[[str], str]
     """Takes credentials out of what the server says, before that is logged or shown."""
 
     @abstractmethod
-    async def dial(self, eras: list[Era], terms: Terms) -> list[Connection]:
+    async def connect(self, eras: list[Era], terms: Terms) -> list[Connection]:
         """Returns at least one connection, in the order of `eras`."""
 
     async def close(self) -> None:
         return
 
 
-class ProcessDialer(Dialer):
+class ProcessConnector(Connector):
     """Settles on one era, as a second process would not share the first one's state."""
 
     cheap = False
@@ -52,7 +52,7 @@ class ProcessDialer(Dialer):
         self._dies_when_probed = False
         self.scrub = scrub
 
-    async def dial(self, eras: list[Era], terms: Terms) -> list[Connection]:
+    async def connect(self, eras: list[Era], terms: Terms) -> list[Connection]:
         if self._dies_when_probed:
             eras = sorted(eras, key=lambda era: era.modern)
         try:
@@ -61,10 +61,10 @@ class ProcessDialer(Dialer):
             if len(eras) == 1 or not eras[0].modern:
                 raise
             self._dies_when_probed = True
-            return await self.dial(eras, terms)
+            return await self.connect(eras, terms)
 
 
-class HttpDialer(Dialer):
+class HttpConnector(Connector):
     """Opens every era that the server speaks, so that each client meets the server in its own."""
 
     cheap = True
@@ -79,7 +79,7 @@ class HttpDialer(Dialer):
         self._streamable = partial(StreamableTransport, self._http, address.url, limit)
         self._sse = partial(SseTransport, self._http, address.url, limit)
 
-    async def dial(self, eras: list[Era], terms: Terms) -> list[Connection]:
+    async def connect(self, eras: list[Era], terms: Terms) -> list[Connection]:
         opened: list[Connection] = []
         errors: list[Exception] = []
         try:
@@ -107,26 +107,26 @@ class HttpDialer(Dialer):
 
 async def _connect(transport: Transport, eras: list[Era], terms: Terms, timeout: float = _GREETING) -> Connection:
     """Greets in each era in turn, until one is understood."""
-    exchanges = Exchanges(transport, terms.sole_peer, lambda *said: terms.on_notification(connection, *said))
-    connection: Connection = eras[0](transport, exchanges, terms)
+    pending = PendingRequests(transport, terms.sole_peer, lambda *said: terms.on_notification(connection, *said))
+    connection: Connection = eras[0](transport, pending, terms)
     try:
         await transport.open()
         for era in eras[:-1]:
-            connection = era(transport, exchanges, terms)
+            connection = era(transport, pending, terms)
             try:
                 await connection.greet(_PROBE if era.modern else timeout)
                 return connection
             except FAILURES:
-                if exchanges.lost.done():
+                if pending.lost.done():
                     raise
-        connection = eras[-1](transport, exchanges, terms)
+        connection = eras[-1](transport, pending, terms)
         try:
             await connection.greet(timeout)
         except RpcError as error:
             if error.code != protocol.UNSUPPORTED_VERSION or ModernConnection not in eras[:-1]:
                 raise
             # It is a modern server that was too slow for the probe.
-            connection = ModernConnection(transport, exchanges, terms)
+            connection = ModernConnection(transport, pending, terms)
             await connection.greet(timeout)
     except BaseException:
         await hang_up(connection)
@@ -135,6 +135,6 @@ async def _connect(transport: Transport, eras: list[Era], terms: Terms, timeout:
 
 
 async def hang_up(connection: Connection) -> None:
-    connection.exchanges.lose("the connection was closed")
-    await connection.exchanges.tasks.cancel()
+    connection.pending.lose("the connection was closed")
+    await connection.pending.tasks.cancel()
     await connection.transport.close()

@@ -9,7 +9,7 @@ from typing import Any
 
 from cutonce_adapters.base import Json, NotSent, Peer, Relay, RpcError, Unanswered
 from cutonce_adapters.mcp import protocol
-from cutonce_adapters.mcp.client.pending import Exchanges
+from cutonce_adapters.mcp.client.pending import PendingRequests
 from cutonce_adapters.mcp.client.transport import SessionLost, Transport
 from cutonce_adapters.wire import member
 
@@ -34,9 +34,9 @@ class Terms:
 class Connection(ABC):
     modern: bool
 
-    def __init__(self, transport: Transport, exchanges: Exchanges, terms: Terms) -> None:
+    def __init__(self, transport: Transport, pending: PendingRequests, terms: Terms) -> None:
         self.transport = transport
-        self.exchanges = exchanges
+        self.pending = pending
         self.capabilities: Json = {}
         self.instructions = ""
         self._terms = terms
@@ -71,8 +71,8 @@ def _carried_meta(peer: Peer | None, relay: Relay) -> Json:
 class LegacyConnection(Connection):
     modern = False
 
-    def __init__(self, transport: Transport, exchanges: Exchanges, terms: Terms) -> None:
-        super().__init__(transport, exchanges, terms)
+    def __init__(self, transport: Transport, pending: PendingRequests, terms: Terms) -> None:
+        super().__init__(transport, pending, terms)
         self._sessions = 0
         self._log_level: str | None = None
         self._renewing = asyncio.Lock()
@@ -85,18 +85,18 @@ class LegacyConnection(Connection):
             "capabilities": protocol.without_tasks(sole.capabilities) if sole else _ANY_CLIENT,
             "clientInfo": self._terms.identity,
         }
-        greeting = await self.exchanges.request("initialize", hello, timeout)
+        greeting = await self.pending.request("initialize", hello, timeout)
         version = greeting.get("protocolVersion")
         if version not in protocol.LEGACY:
             raise NotSent(f"it speaks MCP revision {version!r}, which is not supported")
         self.transport.version = version
         self._learn(greeting)
-        await self.exchanges.tell(protocol.notification("notifications/initialized", {}))
+        await self.pending.tell(protocol.notification("notifications/initialized", {}))
         self._sessions += 1
         self._log_level = None
         if self._listener:
             self._listener.cancel()
-        self._listener = self.exchanges.tasks.spawn(self._listen())
+        self._listener = self.pending.tasks.spawn(self._listen())
 
     async def request(
         self, method: str, params: Json, peer: Peer | None, relay: Relay, schema: Json | None = None
@@ -140,11 +140,11 @@ class LegacyConnection(Connection):
             self._log_level = params["level"]
         session = self._sessions
         try:
-            return await self.exchanges.request(method, params, self._terms.timeout, peer)
+            return await self.pending.request(method, params, self._terms.timeout, peer)
         except SessionLost:
             # The server refused the request unread, so even a write is safe to send again.
             await self._renew(session)
-            return await self.exchanges.request(method, params, self._terms.timeout, peer)
+            return await self.pending.request(method, params, self._terms.timeout, peer)
 
     async def _renew(self, session: int) -> None:
         async with self._renewing:
@@ -153,8 +153,8 @@ class LegacyConnection(Connection):
             try:
                 await self.greet(self._terms.timeout)
             except (NotSent, Unanswered, RpcError) as error:
-                self.exchanges.lose(f"it forgot the session, and refused a new one: {error}")
-                raise NotSent(self.exchanges.lost.result()) from None
+                self.pending.lose(f"it forgot the session, and refused a new one: {error}")
+                raise NotSent(self.pending.lost.result()) from None
         self._watched.clear()
         self._terms.on_notification(self, RENEWED, {})
 
@@ -188,7 +188,7 @@ class ModernConnection(Connection):
     _listener: asyncio.Task[None] | None = None
 
     async def greet(self, timeout: float) -> None:
-        greeting = await self.exchanges.request("server/discover", {"_meta": self._envelope(None)}, timeout)
+        greeting = await self.pending.request("server/discover", {"_meta": self._envelope(None)}, timeout)
         versions = greeting.get("supportedVersions")
         if not isinstance(versions, list) or protocol.MODERN not in versions:
             raise NotSent(f"it does not speak MCP revision {protocol.MODERN}")
@@ -202,7 +202,7 @@ class ModernConnection(Connection):
         relayed = peer is not None and peer.modern and relay is Relay.ALL
         extra = _input(peer.params) if peer and relayed else {}
         for attempt in range(_MAX_ROUNDS):
-            result = await self.exchanges.request(method, params | extra, self._terms.timeout, peer, schema)
+            result = await self.pending.request(method, params | extra, self._terms.timeout, peer, schema)
             if relayed or result.get("resultType") != "input_required":
                 return result
             extra = _input(result)
@@ -240,7 +240,7 @@ class ModernConnection(Connection):
             else:
                 granted.set_result(notifications)
 
-        previous, self._listener = self._listener, self.exchanges.tasks.spawn(self._listen(acknowledged))
+        previous, self._listener = self._listener, self.pending.tasks.spawn(self._listen(acknowledged))
         try:
             either: list[asyncio.Future[Any]] = [granted, self._listener]
             await asyncio.wait(either, timeout=_ACKNOWLEDGMENT_WAIT, return_when=asyncio.FIRST_COMPLETED)
@@ -263,7 +263,7 @@ class ModernConnection(Connection):
         with contextlib.suppress(NotSent, RpcError):
             while wanted:
                 with contextlib.suppress(Unanswered):
-                    await self.exchanges.request("subscriptions/listen", params, None, on_acknowledged=acknowledged)
+                    await self.pending.request("subscriptions/listen", params, None, on_acknowledged=acknowledged)
                 await asyncio.sleep(1)
 
 

@@ -25,7 +25,7 @@ _MAX_QUESTIONS = 100
 
 
 @dataclass(slots=True, eq=False)
-class _Exchange:
+class _PendingRequest:
     peer: Peer | None
     answer: asyncio.Future[Json | Exception]
     deadline: asyncio.Timeout
@@ -35,7 +35,7 @@ class _Exchange:
     due: float = math.inf
 
 
-class Exchanges:
+class PendingRequests:
     """Gives requests new ids, so that clients' ids never collide, and routes what the server sends back."""
 
     def __init__(
@@ -47,7 +47,7 @@ class Exchanges:
         self._sole_peer = sole_peer
         self._on_notification = on_notification
         self._ids = itertools.count(1)
-        self._open: dict[int, _Exchange] = {}
+        self._open: dict[int, _PendingRequest] = {}
         self._abandoned: dict[int, tuple[object, float]] = {}
         self._questions: dict[int | str, asyncio.Task[None]] = {}
         self._alarm: asyncio.TimerHandle | None = None
@@ -74,7 +74,7 @@ class Exchanges:
             params = {**params, "_meta": {**meta, "progressToken": number}}
         answer = self.lost.get_loop().create_future()
         deadline = asyncio.timeout(None)
-        self._open[number] = _Exchange(peer, answer, deadline, timeout, on_acknowledged)
+        self._open[number] = _PendingRequest(peer, answer, deadline, timeout, on_acknowledged)
         self._start_clock(self._open[number])
         if peer and len(self._callers) < 2:
             self._callers.add(peer.caller)
@@ -107,7 +107,7 @@ class Exchanges:
             for number in self._open:
                 self._settle(number, Unanswered(reason))
 
-    def _start_clock(self, exchange: _Exchange) -> None:
+    def _start_clock(self, exchange: _PendingRequest) -> None:
         """One alarm serves all requests. A timer for each would cost a tenth of a call."""
         if exchange.timeout:
             exchange.due = self.lost.get_loop().time() + exchange.timeout
@@ -171,7 +171,7 @@ class Exchanges:
         elif "jsonrpc" in message:
             self._settle(message.get("id"), Unanswered("its answer has neither a result nor an error"))
 
-    def _sources(self, related: int | None) -> list[_Exchange]:
+    def _sources(self, related: int | None) -> list[_PendingRequest]:
         """The requests that a server's own message may stem from, provided that they are all one client's."""
         if related is not None:
             return [self._open[related]] if related in self._open else []
@@ -181,10 +181,10 @@ class Exchanges:
         clients.update(id(client) for client, _ in self._abandoned.values())
         return waiting if len(clients) == 1 else []
 
-    def _addressee(self, sources: list[_Exchange]) -> Peer | None:
+    def _addressee(self, sources: list[_PendingRequest]) -> Peer | None:
         return (sources[-1].peer if sources else None) or self._sole_peer
 
-    def _exchange(self, number: Any) -> _Exchange | None:
+    def _exchange(self, number: Any) -> _PendingRequest | None:
         exchange = self._open.get(number) if type(number) is int else None
         return exchange if exchange and not exchange.answer.done() else None
 
@@ -222,7 +222,7 @@ class Exchanges:
         task = self._questions[asked] = self.tasks.spawn(self._answer(asked, method, params, sources))
         task.add_done_callback(lambda _: self._questions.pop(asked, None))
 
-    async def _answer(self, asked: int | str, method: str, params: Json, sources: list[_Exchange]) -> None:
+    async def _answer(self, asked: int | str, method: str, params: Json, sources: list[_PendingRequest]) -> None:
         outcome: Json | RpcError
         if method == "ping":
             outcome = {}
@@ -239,7 +239,7 @@ class Exchanges:
             outcome = RpcError(protocol.INVALID_REQUEST, reason)
         await self.tell(protocol.response(asked, outcome))
 
-    def _count_question(self, sources: list[_Exchange], change: int) -> None:
+    def _count_question(self, sources: list[_PendingRequest], change: int) -> None:
         """The time that a person takes to answer does not count towards the server's timeout."""
         for source in sources:
             source.questions += change

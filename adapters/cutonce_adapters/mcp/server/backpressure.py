@@ -22,7 +22,7 @@ _STREAM_HEADERS = {
 }
 
 
-class Outflow:
+class Backpressure:
     """Counts the bytes that are held for all clients together."""
 
     def __init__(self, budget: int) -> None:
@@ -44,13 +44,13 @@ class Stream:
 
     pump: asyncio.Task[web.StreamResponse] | None = None
 
-    def __init__(self, request: web.Request, outflow: Outflow) -> None:
+    def __init__(self, request: web.Request, backpressure: Backpressure) -> None:
         self._request = request
-        self._outflow = outflow
+        self._backpressure = backpressure
         self._unread = 0
 
     def send(self, message: Json | list[Json]) -> None:
-        has_room = self._unread < _BACKLOG and self._outflow.unread < self._outflow.budget
+        has_room = self._unread < _BACKLOG and self._backpressure.unread < self._backpressure.budget
         if has_room or isinstance(message, list) or "id" in message:
             self.put(b"event: message\ndata: %b\n\n" % encode(message))
 
@@ -69,7 +69,7 @@ class Stream:
 
     def _count(self, change: int) -> None:
         self._unread += change
-        self._outflow.unread += change
+        self._backpressure.unread += change
 
     async def _pump(self) -> web.StreamResponse:
         response = web.StreamResponse(headers=_STREAM_HEADERS)

@@ -11,8 +11,8 @@ from cutonce_adapters.mcp import protocol
 from cutonce_adapters.mcp.client.backend import McpBackend
 from cutonce_adapters.mcp.framing import Unreadable
 from cutonce_adapters.mcp.server import revisions
-from cutonce_adapters.mcp.server.input_required import Handler, Rounds
-from cutonce_adapters.mcp.server.resources import LISTS, Library, required_text
+from cutonce_adapters.mcp.server.input_required import Handler, InputRequiredHandler
+from cutonce_adapters.mcp.server.resources import LISTS, Resources, required_text
 from cutonce_adapters.mcp.server.session import InputNeeded, Request, Send, Session
 from cutonce_adapters.wire import member
 
@@ -64,16 +64,16 @@ class McpServer:
         self._identity = identity
         self._max_calls = max_calls
         self._calls = 0
-        self._library = Library(host.mcp_backends)
-        self._rounds = Rounds()
+        self._resources = Resources(host.mcp_backends)
+        self._input_required = InputRequiredHandler()
         self._listeners: set[_Listener] = set()
         both: dict[str, Handler] = {
             "tools/list": self._list_tools,
             "tools/call": self._call_tool,
-            "prompts/get": self._once_started(self._library.get_prompt),
-            "resources/read": self._once_started(self._library.read),
-            "completion/complete": self._once_started(self._library.complete),
-            **dict.fromkeys(LISTS, self._once_started(self._library.listing)),
+            "prompts/get": self._once_started(self._resources.get_prompt),
+            "resources/read": self._once_started(self._resources.read),
+            "completion/complete": self._once_started(self._resources.complete),
+            **dict.fromkeys(LISTS, self._once_started(self._resources.listing)),
         }
         self._modern = both | {"server/discover": self._discover, "subscriptions/listen": self._listen}
         self._legacy = both | {
@@ -86,7 +86,7 @@ class McpServer:
 
     def announce(self, method: str) -> None:
         """Tells every client that a list has changed."""
-        self._library.forget(method)
+        self._resources.forget(method)
         for session in self.sessions:
             session.notify(method, {})
         for listener in self._listeners:
@@ -94,13 +94,13 @@ class McpServer:
 
     def forget(self, session: Session) -> None:
         self.sessions.discard(session)
-        self._library.unsubscribe(session)
+        self._resources.unsubscribe(session)
         session.cancel()
 
     def close(self) -> None:
         """Ends the streams that would otherwise stay open for ever."""
         self.closing.set()
-        self._rounds.close()
+        self._input_required.close()
 
     @contextlib.contextmanager
     def in_flight(self, calls: int) -> Iterator[None]:
@@ -114,7 +114,7 @@ class McpServer:
             self._calls -= calls
 
     def _no_room_for(self, calls: int) -> RpcError | None:
-        if self._calls + len(self._rounds) + calls <= self._max_calls:
+        if self._calls + len(self._input_required) + calls <= self._max_calls:
             return None
         reason = f"{self._max_calls} requests may be in flight at once (limits.callsInFlight). Try again shortly."
         return RpcError(BUSY, reason)
@@ -145,7 +145,7 @@ class McpServer:
         return await self._respond(Request(session, request_id, method, params or {}, send))
 
     async def _respond(self, request: Request) -> Json | None:
-        if (busy := self._no_room_for(1)) and not self._rounds.resumes(request):
+        if (busy := self._no_room_for(1)) and not self._input_required.resumes(request):
             return protocol.response(request.id, busy)
         request.task = asyncio.current_task()
         request.client.requests.add(request)
@@ -182,7 +182,7 @@ class McpServer:
         if protocol.LOG_LEVEL in request.params["_meta"] and request.log_level is None:
             raise _bad_level(protocol.LOG_LEVEL)
         try:
-            result = await self._rounds.run(request, self._handler(self._modern, request))
+            result = await self._input_required.run(request, self._handler(self._modern, request))
         except InputNeeded as needed:
             result = {"resultType": "input_required", "inputRequests": needed.questions}
         return revisions.for_modern(request.method, result, self._identity)
@@ -263,14 +263,14 @@ class McpServer:
             raise RpcError(protocol.INVALID_REQUEST, "Subscribing needs a session. Send `initialize` first.")
         if len(session.subscriptions) >= _MAX_SUBSCRIPTIONS:
             raise RpcError(BUSY, f"A client may subscribe to {_MAX_SUBSCRIPTIONS} resources at most.")
-        await self._library.subscribe(uri, session, request)
+        await self._resources.subscribe(uri, session, request)
         session.subscriptions.add(uri)
         return {}
 
     async def _unsubscribe(self, request: Request) -> Json:
         uri = required_text(request.params, "uri")
         request.client.subscriptions.discard(uri)
-        self._library.unsubscribe(request.client, uri)
+        self._resources.unsubscribe(request.client, uri)
         return {}
 
     async def _listen(self, request: Request) -> Json:
@@ -288,7 +288,7 @@ class McpServer:
             await self.closing.wait()
         finally:
             self._listeners.discard(listener)
-            self._library.unsubscribe(listener)
+            self._resources.unsubscribe(listener)
         return {"_meta": listener.tag}
 
     async def _watch(self, uris: list[Any], listener: _Listener) -> list[str]:
@@ -296,7 +296,7 @@ class McpServer:
         watched = []
         for uri in map(str, uris):
             try:
-                await self._library.subscribe(uri, listener, listener.request)
+                await self._resources.subscribe(uri, listener, listener.request)
                 watched.append(uri)
             except (NotSent, Unanswered, RpcError) as error:
                 log.debug("cannot subscribe to a resource: %s", error)

@@ -81,7 +81,7 @@ def _gone() -> RpcError:
     return RpcError(protocol.INTERNAL_ERROR, "The client did not answer.")
 
 
-class Rounds:
+class InputRequiredHandler:
     def __init__(self) -> None:
         self._held: dict[str, _Held] = {}
 

@@ -27,7 +27,7 @@ _LISTING_WAIT = 20.0
 """How long one backend may hold up the others' items. Clients give up after about a minute."""
 
 
-class Library:
+class Resources:
     """URIs are never rewritten, as tool results refer to them. Where two backends list one, the first wins."""
 
     def __init__(self, backends: Callable[[], Sequence[McpBackend]]) -> None:

@@ -12,7 +12,7 @@ from cutonce_adapters.base import Json, RpcError
 from cutonce_adapters.bodies import BadBody, read_body
 from cutonce_adapters.mcp import headers, protocol
 from cutonce_adapters.mcp.framing import parse
-from cutonce_adapters.mcp.server.backpressure import SLICE, Outflow, Stream
+from cutonce_adapters.mcp.server.backpressure import SLICE, Backpressure, Stream
 from cutonce_adapters.mcp.server.core import BUSY, McpServer, check_envelope
 from cutonce_adapters.mcp.server.session import Session
 from cutonce_adapters.wire import encode, member
@@ -45,7 +45,7 @@ class StreamableFront:
         self._sessions: OrderedDict[tuple[Hashable, str], Session] = OrderedDict()
         self._ended: deque[tuple[Hashable, str]] = deque(maxlen=max_sessions)
         self._listening: dict[Session, Stream] = {}
-        self.outflow = Outflow(max(_LEAST_UNREAD, 16 * limit))
+        self.backpressure = Backpressure(max(_LEAST_UNREAD, 16 * limit))
 
     async def handle(self, request: web.Request, caller: Hashable) -> web.StreamResponse:
         message = None
@@ -91,14 +91,16 @@ class StreamableFront:
                 return _json(protocol.response(message["id"], error), 400)
         elif modern and isinstance(message, list):
             raise _Refused(400, "This revision has no batches.")
-        if self.outflow.unread >= self.outflow.budget and (isinstance(message, list) or (method and "id" in message)):
+        if self.backpressure.unread >= self.backpressure.budget and (
+            isinstance(message, list) or (method and "id" in message)
+        ):
             raise _Refused(503, "Too many answers are waiting for clients to read them. Try again shortly.", BUSY)
         if method == "initialize" and len(encode(params.get("capabilities"))) > _MAX_CAPABILITIES:
             raise _Refused(413, f"`capabilities` may take {_MAX_CAPABILITIES:,} bytes at most.")
         session_id = None if modern or method == "initialize" else request.headers.get(headers.SESSION)
         session = self._session((caller, session_id)) if session_id else Session(caller)
 
-        stream = Stream(request, self.outflow)
+        stream = Stream(request, self.backpressure)
         # The id of a new session is a header, which must not be overtaken by a stream.
         send = stream.send if method != "initialize" else lambda message: None
         try:
@@ -122,7 +124,7 @@ class StreamableFront:
             self._keep((caller, session_id), session)
         if len(body := encode(reply)) <= SLICE:
             return web.Response(body=body, status=status, headers=fields)
-        return await self.outflow.reply(request, web.StreamResponse(status=status, headers=fields), body)
+        return await self.backpressure.reply(request, web.StreamResponse(status=status, headers=fields), body)
 
     def _check_modern(self, request: web.Request, method: str, params: Json) -> None:
         check_envelope(params)
@@ -132,7 +134,7 @@ class StreamableFront:
     async def _listen(self, request: web.Request, session: Session) -> web.StreamResponse:
         if earlier := self._listening.get(session):
             earlier.put(None)
-        stream = self._listening[session] = Stream(request, self.outflow)
+        stream = self._listening[session] = Stream(request, self.backpressure)
         session.send = stream.send
         try:
             return await stream.put(b":\n\n")
