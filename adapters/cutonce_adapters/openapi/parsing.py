@@ -1,8 +1,4 @@
-"""From a description's bytes to plain JSON values.
-
-YAML is built here from the parser's events. OpenAPI asks for YAML 1.2 with text keys, whereas PyYAML would
-make a date of `2024-01-01`, a boolean of `no` and an integer of the key `200`, and put no bound on aliases.
-"""
+"""From a description's bytes to plain JSON values."""
 
 import json
 import re
@@ -12,15 +8,13 @@ from typing import Any
 import yaml
 
 from cutonce_adapters.wire import decode, deeper_than
+from cutonce_adapters.yaml_builder import Fault, Node, YamlBuilder
 
 MAX_BYTES = 64 << 20
 MAX_VALUES = 2_000_000
 """For YAML. Both hold with aliases expanded."""
 MAX_DEPTH = 128
 
-_WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
-_INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]{0,99})")
-_DECIMAL = re.compile(r"[-+]?((0|[1-9][0-9]{0,99})(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]{1,2})?")
 _TOO_DEEP = f"it nests more than {MAX_DEPTH} deep"
 
 
@@ -44,68 +38,31 @@ def parse(data: bytes) -> Any:
     return value
 
 
-class _Builder:
-    def __init__(self, text: str) -> None:
-        self._events: Iterator[Any] = yaml.parse(text, yaml.CSafeLoader)
-        self._anchors: dict[str, tuple[Any, int, int]] = {}
-        self._values = 0
-        self._characters = 0
+class _Builder(YamlBuilder):
+    max_values, max_bytes, max_depth = MAX_VALUES, MAX_BYTES, MAX_DEPTH
+    decimal = re.compile(r"[-+]?((0|[1-9][0-9]{0,99})(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]{1,2})?")
 
     def document(self) -> Any:
-        first = next((event for event in self._events if isinstance(event, yaml.NodeEvent)), None)
-        return first and self._value(first, 0)
+        first = next((event for event in self.events if isinstance(event, yaml.NodeEvent)), None)
+        return first and self.node(first)[1]
 
-    def _value(self, event: Any, depth: int) -> Any:
-        if depth > MAX_DEPTH:
-            raise ValueError(_TOO_DEEP)
+    def error(self, fault: Fault, event: Any) -> ValueError:
         line = event.start_mark.line + 1
-        if isinstance(event, yaml.AliasEvent):
-            if event.anchor not in self._anchors:
-                raise ValueError(f"`*{event.anchor}` on line {line} refers to no earlier anchor")
-            value, values, characters = self._anchors[event.anchor]
-            self._count(values, characters)
-            return value
-        values, characters = self._values, self._characters
-        self._count(1, len(getattr(event, "value", "")))
-        if isinstance(event, yaml.MappingStartEvent):
-            value = self._mapping(depth + 1)
-        elif isinstance(event, yaml.SequenceStartEvent):
-            value = [self._value(item, depth + 1) for item in self._until(yaml.SequenceEndEvent)]
-        else:
-            value = event.value if event.style or event.tag == "tag:yaml.org,2002:str" else _scalar(event.value)
-        if event.anchor:
-            self._anchors[event.anchor] = value, self._values - values, self._characters - characters
-        return value
+        messages = {
+            "depth": _TOO_DEEP,
+            "size": f"it expands to more than {MAX_VALUES:,} values or {MAX_BYTES >> 20} MiB",
+            "alias": f"`*{event.anchor}` on line {line} refers to no earlier anchor",
+            "key": f"a key on line {line} is not text",
+        }
+        return ValueError(messages[fault])
 
-    def _mapping(self, depth: int) -> dict[str, Any]:
+    def mapping(self, start: Any, pairs: Iterator[tuple[Any, Node]]) -> dict[str, Any]:
         entries: dict[str, Any] = {}
-        for event in self._until(yaml.MappingEndEvent):
-            key = self._value(event, depth)
-            if isinstance(key, dict | list):
-                raise ValueError(f"a key on line {event.start_mark.line + 1} is not text")
-            key, value = getattr(event, "value", str(key)), self._value(next(self._events), depth)
-            if key != "<<":
-                entries[key] = value
+        for key, (_, value) in pairs:
+            if key.value != "<<":
+                entries[key.value] = value
                 continue
             for parent in value if isinstance(value, list) else [value]:
                 for name, inherited in parent.items() if isinstance(parent, dict) else ():
                     entries.setdefault(name, inherited)
         return entries
-
-    def _until(self, end: type) -> Iterator[Any]:
-        while not isinstance(event := next(self._events), end):
-            yield event
-
-    def _count(self, values: int, characters: int) -> None:
-        self._values += values
-        self._characters += characters
-        if self._values > MAX_VALUES or self._characters > MAX_BYTES:
-            raise ValueError(f"it expands to more than {MAX_VALUES:,} values or {MAX_BYTES >> 20} MiB")
-
-
-def _scalar(text: str) -> Any:
-    if text.lower() in _WORDS:
-        return _WORDS[text.lower()]
-    if _INTEGER.fullmatch(text):
-        return int(text)
-    return float(text) if _DECIMAL.fullmatch(text) else text

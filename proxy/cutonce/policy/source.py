@@ -1,9 +1,9 @@
 """Reads YAML into plain values that remember where they were written.
 
-The values are built here from the parser's events, because PyYAML's own way hides mistakes: it keeps the
-last of two equal keys, drops a leading `!` from an expression, and reads `no` or `1:30` as non-strings.
+It reports two mistakes that PyYAML's own loader hides: a repeated key, and an expression's leading `!` read as a tag.
 """
 
+import copy
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -12,17 +12,16 @@ from typing import Any, NamedTuple
 import yaml
 
 from cutonce.errors import UserError
+from cutonce_adapters.yaml_builder import TEXT_TAG, Fault, Node, YamlBuilder
 
 MAX_BYTES = 8 << 20
 MAX_VALUES = 200_000
 """Both hold with aliases expanded."""
 MAX_DEPTH = 64
 
-_WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
-_INTEGER = re.compile(r"[-+]?(0|[1-9]\d{0,99})")
-_DECIMAL = re.compile(r"[-+]?((0|[1-9]\d*)(\.\d+)?|\.\d+)([eE][-+]?\d{1,2})?")
 _PASTED_SPACE = re.compile(rb"(?m)^[ -]*(\S+:)?\xc2\xa0")
 _QUOTE = "If this is an expression or holds a `${{ }}`, put the whole value in double quotes."
+_TOO_DEEP = f"The file nests more than {MAX_DEPTH} deep."
 _ADVICE = {
     "tab character": "Indent with spaces, not tabs.",
     "cannot start any token": "Indent with spaces, not tabs, and quote a value that starts with @, % or a backtick.",
@@ -106,11 +105,11 @@ def read(path: Path, problems: list[Problem]) -> Entries:
 
 
 def parse(data: bytes, file: str, problems: list[Problem]) -> Entries:
-    builder = _Builder(file, problems)
+    builder = _Builder(data, file, problems)
     try:
         if len(data) > MAX_BYTES:
             raise builder.fatal(None, f"The file is over the limit of {MAX_BYTES >> 20} MiB.")
-        return builder.document(yaml.parse(data, yaml.CSafeLoader))
+        return builder.document()
     except yaml.MarkedYAMLError as error:
         said = f"{error.problem} {error.context or ''}".strip()
         advice = next((advice for sign, advice in _ADVICE.items() if sign in said), _QUOTE)
@@ -124,80 +123,78 @@ def parse(data: bytes, file: str, problems: list[Problem]) -> Entries:
         raise PolicyError([Problem(place, f"Not readable text: {error.reason}. Save the file as UTF-8.")]) from None
 
 
-class _Builder:
-    def __init__(self, file: str, problems: list[Problem]) -> None:
+class _Builder(YamlBuilder):
+    max_values, max_bytes, max_depth = MAX_VALUES, MAX_BYTES, MAX_DEPTH
+    decimal = re.compile(r"(?!.{100})[-+]?((0|[1-9][0-9]*)(\.[0-9]+)?|\.[0-9]+)([eE][-+]?[0-9]{1,2})?")
+    collection_cost = 2
+
+    def __init__(self, data: bytes, file: str, problems: list[Problem]) -> None:
+        super().__init__(data)
         self._file = file
         self._problems = problems
-        self._anchors: dict[str, list[Any]] = {}
-        self._seen: list[Any] = []
-        self._characters = 0
 
     def fatal(self, mark: Any, message: str) -> PolicyError:
         return PolicyError([*self._problems, Problem(self._place(mark), message)])
 
-    def document(self, events: Iterator[Any]) -> Entries:
-        next(events)
-        if not isinstance(next(events), yaml.DocumentStartEvent):
+    def error(self, fault: Fault, event: Any) -> PolicyError:
+        limit = f"{MAX_VALUES:,} values or {MAX_BYTES >> 20} MiB"
+        messages = {
+            "depth": _TOO_DEEP,
+            "size": f"The file expands to more than {limit}. Use fewer aliases.",
+            "alias": f"`*{event.anchor}` refers to no earlier anchor. If it is a glob, put it in double quotes.",
+            "key": f"A key must be plain text. {_QUOTE}",
+        }
+        return self.fatal(event.start_mark, messages[fault])
+
+    def document(self) -> Entries:
+        next(self.events)
+        if not isinstance(next(self.events), yaml.DocumentStartEvent):
             raise self.fatal(None, "The file is empty.")
-        events = self._expanded(events)
-        root = self._value(first := next(events), events, 0)
+        first, root = self.node(next(self.events))
         if not isinstance(root, Entries):
             advice = " A colon needs a plain space after it." if ":" in str(root) and isinstance(root, str) else ""
             raise self.fatal(first.start_mark, f"The file must be a mapping of keys to values.{advice}")
-        next(events)
-        if isinstance(extra := next(events), yaml.DocumentStartEvent):
+        next(self.events)
+        if isinstance(extra := next(self.events), yaml.DocumentStartEvent):
             raise self.fatal(extra.start_mark, "A second document starts here. Remove the `---`.")
         return root
 
     def _place(self, mark: Any) -> Place:
         return Place(self._file, mark.line + 1, mark.column + 1) if mark else Place(self._file)
 
-    def _expanded(self, events: Iterator[Any]) -> Iterator[Any]:
-        """Replays an anchor's events for each alias, so that no two parts of the result are shared."""
-        for event in events:
-            replay = [event]
-            if isinstance(event, yaml.AliasEvent):
-                if event.anchor not in self._anchors:
-                    advice = "If it is a glob, put it in double quotes."
-                    raise self.fatal(event.start_mark, f"`*{event.anchor}` refers to no earlier anchor. {advice}")
-                replay = self._anchors[event.anchor]
-            self._characters += sum(len(each.value) for each in replay if isinstance(each, yaml.ScalarEvent))
-            if len(self._seen) + len(replay) > MAX_VALUES or self._characters > MAX_BYTES:
-                limit = f"{MAX_VALUES:,} values or {MAX_BYTES >> 20} MiB"
-                raise self.fatal(event.start_mark, f"The file expands to more than {limit}. Use fewer aliases.")
-            for each in replay:
-                self._seen.append(each)
-                yield each
-
-    def _value(self, event: Any, events: Iterator[Any], depth: int) -> Any:
-        if depth > MAX_DEPTH:
-            raise self.fatal(event.start_mark, f"The file nests more than {MAX_DEPTH} deep.")
-        start, place = len(self._seen) - 1, self._place(event.start_mark)
-        value: Any
-        if isinstance(event, yaml.MappingStartEvent):
-            value = self._mapping(Entries(place), events, depth + 1)
-        elif isinstance(event, yaml.SequenceStartEvent):
-            value = Items(place)
-            while not isinstance(item := next(events), yaml.SequenceEndEvent):
-                value.append(self._value(item, events, depth + 1))
-                value.places.append((self._place(item.start_mark),) * 2)
-        else:
-            value = event.value if event.style or event.tag else _scalar(event.value)
-        if event.tag and event.tag != "tag:yaml.org,2002:str":
-            self._problems.append(Problem(place, f"YAML reads a leading `!` as a tag, and drops it. {_QUOTE}"))
+    def node(self, event: Any, depth: int = 0) -> Node:
+        start, value = super().node(event, depth)
+        if start is not event:
+            value = self._copy(value, self._place(start.start_mark), depth)
+        if start.tag and start.tag != TEXT_TAG:
+            message = f"YAML reads a leading `!` as a tag, and drops it. {_QUOTE}"
+            self._problems.append(Problem(self._place(start.start_mark), message))
             value = "true"  # Something harmless, so that the one mistake gives one error.
-        if event.anchor:
-            self._anchors[event.anchor] = self._seen[start:]
-            event.anchor = None
+        return start, value
+
+    def _copy(self, value: Any, place: Place, depth: int) -> Any:
+        """Each alias gets a copy, because packs and variables later change values in place."""
+        if depth > MAX_DEPTH:
+            raise PolicyError([*self._problems, Problem(place, _TOO_DEEP)])
+        if isinstance(value, Entries | Items):
+            value = copy.copy(value)
+            value.places = value.places.copy()
+            for key in value if isinstance(value, Entries) else range(len(value)):
+                value[key] = self._copy(value[key], value.places[key][1], depth + 1)
         return value
 
-    def _mapping(self, entries: Entries, events: Iterator[Any], depth: int) -> Entries:
+    def sequence(self, start: Any, items: Iterator[Node]) -> Items:
+        result = Items(self._place(start.start_mark))
+        for event, value in items:
+            result.append(value)
+            result.places.append((self._place(event.start_mark),) * 2)
+        return result
+
+    def mapping(self, start: Any, pairs: Iterator[tuple[Any, Node]]) -> Entries:
+        entries = Entries(self._place(start.start_mark))
         inherited: list[Any] = []
-        while not isinstance(event := next(events), yaml.MappingEndEvent):
-            if not isinstance(event, yaml.ScalarEvent):
-                raise self.fatal(event.start_mark, f"A key must be plain text. {_QUOTE}")
+        for event, (first, value) in pairs:
             key, place = event.value, self._place(event.start_mark)
-            value = self._value(first := next(events), events, depth)
             if key == "<<" and not event.style:
                 inherited += value if isinstance(value, Items) else [value]
             elif key in entries:
@@ -212,11 +209,3 @@ class _Builder:
             for key in [key for key in parent if key not in entries]:
                 entries.take(parent, key)
         return entries
-
-
-def _scalar(text: str) -> Any:
-    if text.lower() in _WORDS:
-        return _WORDS[text.lower()]
-    if _INTEGER.fullmatch(text):
-        return int(text)
-    return float(text) if len(text) < 100 and _DECIMAL.fullmatch(text) else text
