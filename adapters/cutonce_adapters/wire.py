@@ -1,7 +1,6 @@
 """JSON as it crosses a wire. Integers of any size survive the trip."""
 
 from typing import Any
-from urllib.parse import unquote
 
 import msgspec
 
@@ -43,14 +42,3 @@ def member(parent: Any, key: str) -> dict[str, Any]:
     """The object under `key`, or an empty one where the other side sent anything else."""
     value = parent.get(key) if isinstance(parent, dict) else None
     return value if isinstance(value, dict) else {}
-
-
-def pointed_at(ref: Any, root: dict[str, Any]) -> Any:
-    """What a `$ref` within one document refers to. None for any other, and empty where nothing is there."""
-    if not isinstance(ref, str) or not (ref == "#" or ref.startswith("#/")):
-        return None
-    node: Any = root
-    for part in ref.split("/")[1:]:
-        key = unquote(part).replace("~1", "/").replace("~0", "~")
-        node = dict(enumerate(node)).get(int(key)) if isinstance(node, list) and key.isdecimal() else member(node, key)
-    return node

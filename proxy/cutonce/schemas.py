@@ -6,7 +6,8 @@ from typing import Any
 import jsonschema_rs
 
 from cutonce_adapters.base import Json
-from cutonce_adapters.wire import member, pointed_at
+from cutonce_adapters.references import pointed_at
+from cutonce_adapters.wire import member
 
 ALL_TYPES = frozenset(["null", "boolean", "integer", "number", "string", "array", "object"])
 _TYPE_NAMES = {

@@ -10,7 +10,8 @@ import warnings
 from typing import Any
 
 from cutonce_adapters.base import Json
-from cutonce_adapters.wire import encode, member, pointed_at
+from cutonce_adapters.references import pointed_at
+from cutonce_adapters.wire import encode, member
 
 _NUMBER = (int, float)
 _KEPT: dict[str, tuple[type, ...]] = {

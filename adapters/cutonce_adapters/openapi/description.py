@@ -2,9 +2,9 @@
 
 import re
 from typing import Any
-from urllib.parse import unquote
 
 from cutonce_adapters.base import Json
+from cutonce_adapters.references import pointed_at
 from cutonce_adapters.wire import member
 
 VARIABLE = re.compile(r"\{([^{}]*)\}")
@@ -48,14 +48,7 @@ class Description:
         self.spend(STEP + len(ref))
         if not ref.startswith("#"):
             raise Unsupported(f"It refers to `{ref[:200]}` in another document, which is never fetched. Bundle them.")
-        anchor, *keys = unquote(ref[1:]).split("/")
-        node: Any = None if anchor else self.root
-        for key in keys:
-            if isinstance(node, list) and re.fullmatch(r"[0-9]{1,9}", key) and int(key) < len(node):
-                node = node[int(key)]
-            else:
-                node = node.get(key.replace("~1", "/").replace("~0", "~")) if isinstance(node, dict) else None
-        if not isinstance(node, dict | bool):
+        if not isinstance(node := pointed_at(ref, self.root), dict | bool):
             raise Unsupported(f"It refers to `{ref[:200]}`, which the description does not define.")
         return node
 
