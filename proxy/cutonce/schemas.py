@@ -1,4 +1,7 @@
-"""JSON Schemas: compiled without fetching anything, and read for the types that they allow."""
+"""JSON Schemas: compiled without fetching anything, and read for the types that they allow.
+
+A `root` must have been through `with_pointers`, or references by anchor or `$id` are not followed.
+"""
 
 from collections.abc import Iterator
 from typing import Any
@@ -19,15 +22,25 @@ _TYPE_NAMES = {
     list: "array",
 }
 _MAX_BRANCHES = 200
+_ROOT = "urn:cutonce:schema"
 
 
-def compile_schema(schema: Json) -> jsonschema_rs.Validator:
-    """Raises ValueError for a schema that is wrong or refers to another document."""
+def compile_schema(schema: Json, pointer: str = "") -> jsonschema_rs.Validator:
+    """Raises ValueError for a schema that is wrong or refers to another document.
+
+    With a `pointer`, only the part there is checked against, and its references still start at the root.
+    """
     try:
+        registry = jsonschema_rs.Registry([(_ROOT, schema)], retriever=_never_fetch) if pointer else None
+        start = {"$ref": _ROOT + pointer} if pointer else schema
         # A format is a hint. Backends accept more than the strict grammars do.
-        return jsonschema_rs.validator_for(schema, offline=True, validate_formats=False)
+        return jsonschema_rs.validator_for(start, registry=registry, offline=True, validate_formats=False)
     except (ValueError, jsonschema_rs.ReferencingError) as error:
         raise ValueError(f"Not a usable JSON Schema: {str(error).splitlines()[0]}.") from None
+
+
+def _never_fetch(uri: str) -> Any:
+    raise ValueError(f"`{uri}` is another document, which is never fetched")
 
 
 def type_of(value: Any) -> str:

@@ -10,7 +10,7 @@ import warnings
 from typing import Any
 
 from cutonce_adapters.base import Json
-from cutonce_adapters.references import pointed_at
+from cutonce_adapters.references import pointed_at, with_pointers
 from cutonce_adapters.wire import encode, member
 
 _NUMBER = (int, float)
@@ -34,6 +34,7 @@ _MOST_INLINED = 1000
 
 def portable(schema: Json) -> Json:
     """An object with `properties`, no choice at its root, no reference, and `items` on every array."""
+    schema = with_pointers(schema)
     for hops in (8, 4, 3, 2):
         inliner = _Inliner(schema, hops)
         plain = inliner.visit(schema, (schema,), 0)

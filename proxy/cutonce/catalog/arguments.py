@@ -13,6 +13,7 @@ from cutonce.digests import whole_numbers
 from cutonce.errors import did_you_mean
 from cutonce.schemas import allowed_types, branches, compile_schema, invites_others, properties, type_of
 from cutonce_adapters.base import Json
+from cutonce_adapters.references import with_pointers
 from cutonce_adapters.wire import decode, deeper_than, member, to_text
 
 _MAX_ERRORS = 5
@@ -34,13 +35,17 @@ class Parameters:
         self._validator = compile_schema(schema)
 
     @cached_property
+    def _root(self) -> Json:
+        return with_pointers(self.schema)
+
+    @cached_property
     def properties(self) -> Json:
-        return properties(self.schema)
+        return properties(self._root)
 
     @cached_property
     def names(self) -> list[str] | None:
         """The declared arguments. None if the schema explicitly allows others, or declares none."""
-        parts = branches(self.schema, self.schema)
+        parts = branches(self._root, self._root)
         return None if invites_others(parts) or not any("properties" in part for part in parts) else [*self.properties]
 
     def unknown(self, given: Iterable[str]) -> list[str]:
@@ -48,13 +53,13 @@ class Parameters:
         return [] if self.names is None else [name for name in given if name not in self.properties]
 
     def accepts(self, name: str, kind: str) -> bool:
-        return name in self.properties and kind in allowed_types(self.properties[name], self.schema)
+        return name in self.properties and kind in allowed_types(self.properties[name], self._root)
 
     def normalise(self, args: Json, *, partial: bool = False) -> Json:
         """Mends what models commonly get wrong, or raises `invalid`. With `partial`, it mends and does not validate."""
         mended: Json = whole_numbers(self._defaults | args)
         if not (valid := self._validator.is_valid(mended)):
-            mended = {**self._defaults, **self._mend(mended, self.schema, self._nesting)}
+            mended = {**self._defaults, **self._mend(mended, self._root, self._nesting)}
         if not partial and (problems := self._misspelling(mended) or (not valid and self.problems(mended))):
             raise Refusal(Status.INVALID, problems)
         return mended
@@ -66,11 +71,11 @@ class Parameters:
 
     def blank(self, args: Json) -> str | None:
         """The place of a null or an empty text, if there is one, even within an object that came as a string."""
-        return next(_blanks(self._mend(args, self.schema, self._nesting, drops=False)), None)
+        return next(_blanks(self._mend(args, self._root, self._nesting, drops=False)), None)
 
     @cached_property
     def _spelling(self) -> "Spelling":
-        return Spelling([self.schema], self.schema)
+        return Spelling([self._root], self._root)
 
     def _misspelling(self, args: Json) -> str | None:
         found = self._spelling.lookalike(args)
@@ -78,13 +83,13 @@ class Parameters:
 
     def _mend(self, value: Any, schema: Any, room: int, *, drops: bool = True) -> Any:
         """Changes a value only where the schema forbids its type. `room` is how deep it may nest."""
-        allowed = allowed_types(schema, self.schema)
+        allowed = allowed_types(schema, self._root)
         if type_of(value) not in allowed:
             value = _converted(value, allowed)
             if deeper_than(room, value):
                 raise too_deep(self._nesting)
             value = whole_numbers(value)
-        parts = branches(schema, self.schema)
+        parts = branches(schema, self._root)
         if isinstance(value, list):
             items = {"anyOf": [part["items"] for part in parts if isinstance(part.get("items"), dict)]}
             return [self._mend(each, items, room - 1, drops=drops) for each in value] if items["anyOf"] else value
@@ -102,11 +107,10 @@ class Parameters:
         return mended
 
     def _allows(self, blank: str | None, declared: list[Any]) -> bool:
-        if type_of(blank) not in allowed_types({"anyOf": declared}, self.schema):
+        if type_of(blank) not in allowed_types({"anyOf": declared}, self._root):
             return False
-        shared: Json = {key: self.schema[key] for key in ("$schema", "$defs", "definitions") if key in self.schema}
         with contextlib.suppress(ValueError):
-            return compile_schema({**shared, "anyOf": declared}).is_valid(blank)
+            return compile_schema({**self._root, "x-part": {"anyOf": declared}}, "#/x-part").is_valid(blank)
         return True
 
     def _explain(self, error: jsonschema_rs.ValidationError) -> str:

@@ -7,7 +7,9 @@ from typing import Any
 
 from cutonce.catalog.guess import wording
 from cutonce.catalog.guess.verbs import FACTS, Effect, effect, is_also_noun, words
+from cutonce.schemas import branches
 from cutonce_adapters.base import Json
+from cutonce_adapters.references import pointed_at, with_pointers
 from cutonce_adapters.wire import member
 
 _MOST_NODES = 2000
@@ -123,16 +125,23 @@ def _can_write(name: str, said: str, about: str) -> bool:
 
 def _arguments(schema: Json) -> Iterator[tuple[str, Json]]:
     """Each named argument at any depth, with its alternatives and its definition folded in."""
+    schema = with_pointers(schema)
     waiting: deque[Any] = deque([schema])
+    seen = set()
     for _ in range(_MOST_NODES):
         if not waiting:
             return
         node = waiting.popleft()
+        if id(node) in seen:
+            continue
+        seen.add(id(node))
         for key, argument in member(node, "properties").items():
             yield key[:64], _folded(argument, schema)
         for section in ("properties", "$defs", "definitions"):
             waiting += member(node, section).values()
         waiting += _alternatives(node)
+        if isinstance(node, dict) and (target := pointed_at(node.get("$ref"), schema)) and id(target) not in seen:
+            waiting.append(target)
 
 
 def _alternatives(node: Any) -> list[Json]:
@@ -147,8 +156,7 @@ def _folded(argument: Any, root: Json) -> Json:
     """One flat schema, whose `enum` has every alternative's choices and whose `type` is that of a list's items."""
     folded: Json = {"enum": []}
     forms = [argument, *_alternatives(argument)] if isinstance(argument, dict) else []
-    targets = [str(form["$ref"]).rpartition("/")[2] for form in forms if "$ref" in form]
-    forms += [member(member(root, section), target) for target in targets for section in ("$defs", "definitions")]
+    forms += [part for form in forms for part in branches(pointed_at(form.get("$ref"), root), root)]
     for form in forms:
         folded["enum"] += form["enum"] if isinstance(form.get("enum"), list) else [form.get("const")]
         folded.setdefault("description", form.get("description"))

@@ -10,8 +10,9 @@ from cutonce.insight.drafting.code import Code, code, is_identifier, reference, 
 from cutonce.insight.mining.steps import Key, Loop, Step, Unfit
 from cutonce.json_paths import Path, dig, last_name, leaves
 from cutonce.ledger.outlines import short_digest
-from cutonce.schemas import properties, type_of
+from cutonce.schemas import branches, type_of
 from cutonce_adapters.base import Json
+from cutonce_adapters.references import with_pointers
 from cutonce_adapters.wire import member, to_text
 
 Values = dict[Key, Any]
@@ -113,9 +114,11 @@ class Inputs:
 
     def _declared(self, step: Step, path: Path, values: Values) -> Json:
         """What the tool's own schema says of an argument, or else the type that it was seen with."""
-        schema = self._definitions[step.tool]["inputSchema"]
+        schema = root = with_pointers(self._definitions[step.tool]["inputSchema"])
         for key in path:
-            schema = member(schema, "items") if isinstance(key, int) else member(properties(schema), key)
+            parts = branches(schema, root)
+            found = (member(p, "items") if isinstance(key, int) else member(p.get("properties"), key) for p in parts)
+            schema = next(filter(None, found), {})
         if schema and '"$ref"' not in to_text(schema):
             return {key: value for key, value in schema.items() if key != "default"}
         return seen_type([value for value in values.values() if value is not ABSENT])
