@@ -37,7 +37,7 @@ async def check(path: Path | None, offline: bool, strict: bool) -> None:
     if errors:
         raise PolicyError(errors)
     if down:
-        raise NotPossible("The policy is valid, and could not be compared with every backend. `--offline` skips that.")
+        raise NotPossible("The policy is valid, but could not be compared with every backend. `--offline` skips that.")
     if file.pins and not offline and _report_changes(file.pins, Pins.of(listed)):
         raise NotPossible("The tools differ from the lock file. If these changes are right, run `cutonce lock`.")
     if warnings:
