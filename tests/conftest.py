@@ -1,6 +1,8 @@
+import compileall
 import contextlib
 import itertools
 import os
+import py_compile
 
 import pytest
 from aiohttp import web
@@ -19,6 +21,15 @@ from tests.support.postgres import postgres_server
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def bytecode():
+    """Many images set PYTHONDONTWRITEBYTECODE, and each `cutonce` that a test starts would compile its source anew."""
+    for folder in ("proxy", "adapters"):
+        compileall.compile_dir(
+            programs.ROOT / folder, quiet=2, invalidation_mode=py_compile.PycInvalidationMode.CHECKED_HASH
+        )
 
 
 @pytest.fixture(autouse=True)

@@ -157,11 +157,12 @@ async def test_updates_reach_their_subscribers_and_list_changes_reach_all(stage,
 @pytest.mark.parametrize("front", [LEGACY, MODERN])
 async def test_subscriptions_move_to_the_backend_that_a_reload_puts_in_place(stage, stack, front):
     a, b, new_a, new_b = (library(name, LEGACY) for name in "abab")
+    # Started before the proxy, so that they stop after it and need not wait for its streams.
+    backends = {"a": await new_a.serve(stack, "http"), "b": await new_b.serve(stack, "http") | {"resources": False}}
     await stage.serve(a=a, b=b)
     client = await stage.client(front)
     stop = await client.listen("doc://a/readme", "doc://b/readme")
 
-    backends = {"a": await new_a.serve(stack, "http"), "b": await new_b.serve(stack, "http") | {"resources": False}}
     stage.guarded.path.write_text(json.dumps({"version": 1, "backends": backends}))
     assert await Reloader(stage.guarded.proxy).reload()
     await eventually(lambda: new_a.watched and new_a.send)
