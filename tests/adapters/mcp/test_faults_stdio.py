@@ -142,8 +142,9 @@ async def test_the_stdio_front_survives_whatever_it_is_sent(write_policy):
         await eventually(lambda: is_drained(client.process.stdin))
         Path("probe").touch()  # The proxy has read the request, and now answers the backend's later ping.
         await eventually(lambda: any(each.get("id") == "probe" for each in p.got(None)))
-        assert "taken" not in str(p.got("tools/call")) and not Path("taken").exists()
-        client.process.stdout._transport.resume_reading()
+        taken = "taken" in str(p.got("tools/call")) or Path("taken").exists()
+        client.process.stdout._transport.resume_reading()  # Or a failure would hang on the unread pipe.
+        assert not taken
         notifications = 0
         while "id" not in await client.receive():
             notifications += 1
