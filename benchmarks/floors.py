@@ -14,9 +14,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from cutonce.answers import Result
+from cutonce.cli.demo import stage
 from cutonce.demo.agent import Agent
 from cutonce.demo.backend import Ads
-from cutonce.demo.story import stage
 
 POLICY = Path(__file__).with_name("floors.yaml")
 TARGET = 2.0

@@ -1,6 +1,6 @@
 """Scores the risk guess against labels.
 
-    python benchmarks/guessing.py FOLDER [LABELS] [--misses]
+    python benchmarks/guess.py FOLDER [LABELS] [--misses]
 
 FOLDER holds one saved `tools/list` result a server, as SERVER.json. LABELS (default FOLDER/labels.tsv) has the
 tab-separated columns `server`, `tool` and `label`: `read`, `write`, `destructive`, or `depends` (on the arguments).

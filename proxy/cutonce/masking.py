@@ -19,11 +19,17 @@ class Mask:
     def __init__(self, secrets: frozenset[str]) -> None:
         self._secrets = secrets
 
-    def arguments(self, args: Json, redact: Iterable[str]) -> Json:
-        """`args` with each dotted name in `redact` masked. A name reaches into every item of a list."""
+    def learn(self, args: Json, redact: Iterable[str]) -> None:
+        """From now on, the values under the dotted names in `redact` are masked wherever they appear."""
         for name in redact:
-            args = self._hide(args, [name] if name in args else name.split("."))
-        return args
+            secrets: list[Any] = []
+            _hide(args, _path(name, args), secrets)
+            self._secrets = self._secrets.union(_forms(secrets))
+
+    def arguments(self, args: Json, redact: Iterable[str]) -> Json:
+        """`args` with each dotted name in `redact` masked, and every other secret too."""
+        masked: Json = self(redacted(args, redact))
+        return masked
 
     def __bool__(self) -> bool:
         return bool(self._secrets)
@@ -44,16 +50,29 @@ class Mask:
             value = value.replace(secret, MASKED)
         return value
 
-    def _hide(self, value: Any, path: list[str]) -> Any:
-        # Text in the way may be an object sent as JSON, with the secret inside.
-        if not path or (isinstance(value, str) and value != MASKED and value.lstrip().startswith(("{", "["))):
-            self._secrets = self._secrets.union(_forms(value))
-            return MASKED
-        if isinstance(value, list):
-            return [self._hide(each, path) for each in value]
-        if isinstance(value, dict) and path[0] in value:
-            return {**value, path[0]: self._hide(value[path[0]], path[1:])}
-        return value
+
+def redacted(args: Json, redact: Iterable[str]) -> Json:
+    """`args` with each dotted name in `redact` masked. A name reaches into every item of a list."""
+    for name in redact:
+        args = _hide(args, _path(name, args), [])
+    return args
+
+
+def _path(name: str, args: Json) -> list[str]:
+    return [name] if name in args else name.split(".")
+
+
+def _hide(value: Any, path: list[str], hidden: list[Any]) -> Any:
+    """Adds what it hides to `hidden`."""
+    # Text in the way may be an object sent as JSON, with the secret inside.
+    if not path or (isinstance(value, str) and value != MASKED and value.lstrip().startswith(("{", "["))):
+        hidden.append(value)
+        return MASKED
+    if isinstance(value, list):
+        return [_hide(each, path, hidden) for each in value]
+    if isinstance(value, dict) and path[0] in value:
+        return {**value, path[0]: _hide(value[path[0]], path[1:], hidden)}
+    return value
 
 
 def _forms(value: Any) -> Iterator[str]:

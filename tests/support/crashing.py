@@ -36,5 +36,5 @@ if __name__ == "__main__":
     after(Plans, "move", lambda plans, plan_id, state: state)
     after(Journal, "begin", lambda journal: "journalled")
     after(Journal, "mark", lambda journal, step, state: state)
-    after(CallContext, "send", lambda context, tool, *rest: tool.name.startswith("set_") and "sent")
+    after(CallContext, "send", lambda context, call, *rest: call.tool.name.startswith("set_") and "sent")
     main()

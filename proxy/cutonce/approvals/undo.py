@@ -1,7 +1,6 @@
 """A person's undo of an applied run. Having seen the plan and agreed, they stand in for its gate."""
 
 import contextlib
-import functools
 import time
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -9,11 +8,13 @@ from typing import Any, NamedTuple
 from cutonce.answers import Answer, Refusal
 from cutonce.approvals.display import backends
 from cutonce.caller import Caller
-from cutonce.engine.context import CallContext, Runtime, Superseded
+from cutonce.engine.context import CallContext
+from cutonce.engine.dispatch import apply
 from cutonce.engine.gate import Gatekeeper
-from cutonce.engine.offers import Call
-from cutonce.engine.planner import plan_undo
+from cutonce.engine.planner import make_plan
 from cutonce.engine.record import record_call
+from cutonce.engine.resolve import ResolvedCall
+from cutonce.engine.runtime import Runtime, Superseded
 from cutonce.errors import NotPossible
 from cutonce.ledger.records import PlanRecord
 from cutonce.policy.expressions import ExpressionError
@@ -46,20 +47,20 @@ class ManualUndo:
         # Rules and fixed arguments must see the caller that they saw in the run.
         self._context = CallContext(runtime, Caller(run.caller, tuple(run.roles)))
         self._context.via = self._context.target = "undo"
-        plan = functools.partial(plan_undo, self._context, run)
-        self._call = Call(runtime.catalog.builtin("undo"), {"planId": run.id}, plan)
+        self._call = ResolvedCall(runtime.catalog.builtin("undo"), {"planId": run.id})
 
     async def preview(self) -> Preview:
         with self._explained():
-            plan = await self._call.make_plan()
+            plan = await make_plan(self._context, self._call)
         return Preview(plan.listed(self._context.mask), self._context.mask(plan.impact), plan.fingerprint)
 
     async def apply(self, person: str, fingerprint: str) -> Answer:
         context, call, started = self._context, self._call, time.perf_counter()
+        gate = Gatekeeper(context, call)
         with self._explained():
-            if (plan := await call.make_plan()).fingerprint != fingerprint:
+            passed = await gate.admit_for(person, fingerprint)
+            if passed is None or (answer := await apply(context, gate, passed)) is None:
                 raise NotPossible("Something changed since the undo was shown. Nothing ran. Look at it again.")
-            answer = await Gatekeeper(context, call).apply_for(person, plan)
         record_call(context, "undo", call.route, call.args, answer, time.perf_counter() - started)
         return answer
 

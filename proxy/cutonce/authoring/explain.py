@@ -1,5 +1,6 @@
 """Follows one call as far as its plan, and notes each decision on the way. Only reads reach a backend."""
 
+import itertools
 from dataclasses import dataclass, field, replace
 
 from cutonce.answers import Refusal, Status
@@ -8,11 +9,13 @@ from cutonce.caller import Caller
 from cutonce.catalog.routes import ClosedRoute, IntentRoute, MergedRoute, ReplacedRoute, Route, ToolRoute
 from cutonce.catalog.rules import Decision
 from cutonce.catalog.tools import Tool
-from cutonce.engine import dispatch
-from cutonce.engine.context import CallContext, Runtime
+from cutonce.engine.context import BackendCall, CallContext
 from cutonce.engine.plan import Plan
-from cutonce.engine.planner import plan_intent, plan_tool
+from cutonce.engine.planner import make_plan, plan_tool
+from cutonce.engine.resolve import Hop, Resolution, ResolvedCall
+from cutonce.engine.runtime import Runtime
 from cutonce.errors import NotPossible, UserError, did_you_mean
+from cutonce.masking import redacted
 from cutonce.policy.expressions import ExpressionError, NotYetKnown, Scope
 from cutonce.policy.fields import Gate, Risk
 from cutonce.policy.loading import PolicyFile
@@ -71,45 +74,37 @@ def _find(runtime: Runtime, name: str) -> Route | Tool:
 
 
 class _Tracer(CallContext):
-    """The engine's own context, listening in on the two methods that every decision passes through."""
+    """The engine's own context, which notes how the name resolves and each decision that follows."""
 
     def __init__(self, file: PolicyFile, runtime: Runtime, caller: Caller) -> None:
         super().__init__(runtime, caller)
         self.events: list[Json] = []
         self._file = file
-        self._deciding: tuple[Tool, Json] | None = None
+        self._deciding: BackendCall | None = None
         self._pending: Route | Tool | None = None
         """What the call has got as far as."""
 
     async def follow(self, target: Route | Tool, args: Json) -> Plan:
-        self._pending = target
         if isinstance(target, Tool):
-            self.mask.arguments(args, target.spec.redact)
-            return await self._call(target, args)
-        self.mask.arguments(args, target.redact)
-        args = target.controls.split(args)[0]
-        if isinstance(target, ToolRoute):
-            return await self._call(target.tool, target.applying(args))
-        if isinstance(target, ReplacedRoute):
-            return await self.follow(*self._rewrite(target, args))
-        if isinstance(target, ClosedRoute):
-            if source := self._closed_by(target):
-                self._note("tripwire" if target.tripwire else "hidden", target.name, source)
-            raise Refusal(Status.DENIED, target.reason)
-        self.via = target.name
-        args = target.normalise(args)
-        if isinstance(target, MergedRoute):
-            return await self.follow(*self._delegate(target, args))
-        assert isinstance(target, IntentRoute)
-        self._note("intent", target.name, ("intents", target.name))
-        plan = await plan_intent(self, target, args)
-        self._note_raises(target, plan)
+            self._pending, self.target = target, target.id
+            return await plan_tool(self, self.bind(target.id, args, partial=not target.gates))
+        call = self.resolve(target, args)
+        if not isinstance(call.route, IntentRoute):
+            return await make_plan(self, call)
+        self._note("intent", call.route.name, ("intents", call.route.name))
+        self._note_raises(call.route, plan := await make_plan(self, call))
         return plan
 
-    async def confirm(self, tool: Tool, args: Json, decision: Decision) -> Decision:
-        self._deciding = tool, args
+    def accept(self, found: Resolution) -> ResolvedCall:
+        self._pending = found.tool or found.hops[-1].route
+        for hop, following in itertools.zip_longest(found.hops, found.hops[1:]):
+            self._note_hop(hop, following)
+        return super().accept(found)
+
+    async def apply_opa(self, call: BackendCall, decision: Decision) -> Decision:
+        self._deciding = call
         try:
-            return await super().confirm(tool, args, decision)
+            return await super().apply_opa(call, decision)
         finally:
             self._deciding = None
 
@@ -135,26 +130,17 @@ class _Tracer(CallContext):
             for each in (each for each in tool.rulebook.possible if each.source):
                 self._note("candidate", tool.id, each.source, **self._described(each))
 
-    async def _call(self, tool: Tool, args: Json) -> Plan:
-        self.target = tool.id
-        return await plan_tool(self, tool, tool.complete(args, self.caller, partial=not tool.gates))
-
-    def _delegate(self, route: MergedRoute, args: Json) -> tuple[Tool, Json]:
-        scope = {"args": args, "vars": route.vars, "caller": self.caller.json}
-        for i, option in enumerate(route.merge.routes):
-            if _holds(option, scope) is not False:  # The engine also stops at one that fails.
-                at = ("merges", route.name, "routes", i)
-                self._note("merge", route.name, at, to=option.call, when=_when(option))
-                break
-        return dispatch.delegate(self, route, args)
-
-    def _rewrite(self, route: ReplacedRoute, args: Json) -> tuple[Route, Json]:
-        self._note("replaced", route.tool.id, self._replacing(route, route.replacements[0][0]))
-        intent, args = dispatch.rewrite(self, route, args)
-        self.events.pop()
-        masked = self.mask.arguments(args, intent.redact)
-        self._note("rewrite", route.tool.id, self._replacing(route, intent.name), to=intent.name, args=masked)
-        return intent, args
+    def _note_hop(self, hop: Hop, following: Hop | None) -> None:
+        match hop.route:
+            case MergedRoute() if isinstance(hop.option, MergeRoute):
+                self._note("merge", hop.route.name, hop.source, to=hop.option.call, when=_when(hop.option))
+            case ReplacedRoute() as route if following:
+                intent, args = following.route.name, redacted(following.args, following.route.redact)
+                self._note("rewrite", route.tool.id, self._replacing(route, intent), to=intent, args=args)
+            case ReplacedRoute() as route:
+                self._note("replaced", route.tool.id, self._replacing(route, route.replacements[0][0]))
+            case ClosedRoute() as route if source := self._closed_by(route):
+                self._note("tripwire" if route.tripwire else "hidden", route.name, source)
 
     def _replacing(self, route: ReplacedRoute, intent: str) -> Location:
         replaced = [each.tool for each in self.policy.intents[intent].replaces]
@@ -187,7 +173,7 @@ class _Tracer(CallContext):
             if decision.source == ("rules",):  # A condition failed, and the engine does not say whose.
                 failed = next(i for i, rule in tool.rulebook.rules if _holds(rule, scope) is None)
                 decision = replace(decision, source=("rules", failed))
-            args = self.mask.arguments(args, tool.spec.redact)
+            args = redacted(args, tool.spec.redact)
             self._note_passed_over(tool, scope, decision)
         # A `deny` entry gives no risk, and the one that stands in for it would mislead.
         details = self._described(decision) | ({"risk": None} if decision.source[:1] == ("deny",) else {})

@@ -15,7 +15,6 @@ from cutonce.caller import Caller
 from cutonce.catalog.controls import DRY_RUN
 from cutonce.catalog.routes import ReplacedRoute
 from cutonce.catalog.tools import Tool
-from cutonce.engine import dispatch
 from cutonce.engine.context import CallContext
 from cutonce.errors import NotPossible
 from cutonce.ledger.records import State
@@ -44,10 +43,10 @@ class _Impossible(Exception):
 
 
 async def run_suite(suite: Suite) -> list[Outcome]:
-    return [await _Trial(suite, i).run() for i in range(len(suite.spec.tests))]
+    return [await _CaseRunner(suite, i).run() for i in range(len(suite.spec.tests))]
 
 
-class _Trial:
+class _CaseRunner:
     _proxy: Proxy
 
     def __init__(self, suite: Suite, index: int) -> None:
@@ -99,7 +98,8 @@ class _Trial:
         route = runtime.catalog.routes[name]
         args = route.controls.split(args)[0]
         if isinstance(route, ReplacedRoute):
-            route, args = dispatch.rewrite(CallContext(runtime, self._caller), route, args)
+            intent = CallContext(runtime, self._caller).resolve(route, args)
+            route, args = intent.route, intent.args
         record = await runtime.ledger.plans.get(plan_id) if plan_id else None
         if record is None or record.gate <= Gate.PREVIEW:
             return await self._call(route.name, {**args, DRY_RUN: False})

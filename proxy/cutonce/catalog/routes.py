@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from cutonce.caller import Caller
 from cutonce.catalog.arguments import Parameters
 from cutonce.catalog.controls import DRY_RUN, Controls
 from cutonce.catalog.rules import Denials
@@ -26,10 +27,6 @@ class Route:
         """A gate takes over a tool's own `dryRun`, and applies with false."""
         return {**args, DRY_RUN: False} if self.controls.gated and self.parameters.accepts(DRY_RUN, "boolean") else args
 
-    def normalise(self, args: Json) -> Json:
-        """For a tool that the policy declares. A backend's tool has `Tool.complete`."""
-        return self.parameters.normalise(self.applying(args))
-
 
 @dataclass(frozen=True, kw_only=True)
 class ToolRoute(Route):
@@ -42,17 +39,24 @@ class ToolRoute(Route):
 
 
 @dataclass(frozen=True, kw_only=True)
-class IntentRoute(Route):
-    intent: Intent
+class DeclaredRoute(Route):
+    """A tool that the policy declares, with expressions of its own."""
+
     vars: Json
     denials: Denials
+
+    def scope(self, args: Json, caller: Caller) -> Json:
+        return {"args": args, "vars": self.vars, "caller": caller.json}
 
 
 @dataclass(frozen=True, kw_only=True)
-class MergedRoute(Route):
+class IntentRoute(DeclaredRoute):
+    intent: Intent
+
+
+@dataclass(frozen=True, kw_only=True)
+class MergedRoute(DeclaredRoute):
     merge: Merge
-    vars: Json
-    denials: Denials
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -48,7 +48,7 @@ def check_address(context: click.Context, option: click.Parameter, value: str | 
 @asynchronous
 async def demo() -> None:
     """Watch a scripted agent work through the proxy."""
-    from cutonce.demo.story import tell
+    from cutonce.cli.demo import tell
 
     await tell()
 

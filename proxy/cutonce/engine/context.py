@@ -1,34 +1,28 @@
-"""What all work on one agent's call shares, and its only way to a backend."""
+"""What all work on one agent's call shares, and its only way to a backend.
 
-import asyncio
+Arguments enter a call in three ways: from the agent (`resolve`), the policy (`bind`) or the journal (`recall`). Each
+teaches the mask their secrets. Only the first two make something that can be sent, so no path can skip masking.
+"""
+
 import contextlib
 import logging
 import time
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
 from cutonce.answers import Refusal, Result, Status
-from cutonce.backends import identity
-from cutonce.backends.launcher import BackendHandle
 from cutonce.caller import Caller
 from cutonce.catalog import opa
-from cutonce.catalog.catalog import Catalog
+from cutonce.catalog.routes import Route
 from cutonce.catalog.rules import Decision, undecidable
 from cutonce.catalog.tools import Tool
-from cutonce.errors import did_you_mean
-from cutonce.ledger.ledger import Ledger
-from cutonce.ledger.records import LedgerError
+from cutonce.engine.resolve import Resolution, ResolvedCall, resolve
+from cutonce.engine.runtime import Runtime
+from cutonce.ledger.records import LedgerError, StepRecord
 from cutonce.masking import Mask
-from cutonce.metrics import Metrics
 from cutonce.policy.expressions import ExpressionError
 from cutonce.policy.fields import Gate, Risk
-from cutonce.policy.model import backend_of
 from cutonce_adapters.base import Json, NotSent, Peer, Relay, RpcError, Unanswered
-from cutonce_adapters.tasks import Tasks
-
-if TYPE_CHECKING:
-    from cutonce_adapters.opa import OpaRule
 
 log = logging.getLogger(__name__)
 
@@ -39,48 +33,15 @@ def ledger_failure(error: LedgerError) -> str:
     return "The ledger failed; the proxy's log has the cause."
 
 
-class Superseded(Exception):
-    """The policy was reloaded before this call wrote anything, so it starts over under the new one."""
+class BackendCall(NamedTuple):
+    """A tool with its arguments as they are sent. Only a `CallContext` makes one."""
 
-
-@dataclass(frozen=True)
-class Runtime:
-    """One policy with its catalog and backends. A call keeps the runtime that it began in."""
-
-    catalog: Catalog
-    handles: Mapping[str, BackendHandle]
-    credentials: frozenset[str]
-    ledger: Ledger
-    metrics: Metrics
-    runs: Tasks
-    """Applies under way, which outlive their callers."""
-    closing: asyncio.Event
-    """Set once no more applies may start."""
-    notify: Callable[[str, Json], None]
-    """Takes an event that people should hear of."""
-    opa: "OpaRule | None" = None
-    superseded: asyncio.Event = field(default_factory=asyncio.Event)
-    """Set once a reload has replaced the policy."""
-
-    def holds(self, scope: Mapping[str, str]) -> bool:
-        """Whether a plan was made for the backends of this runtime."""
-        own = {name: self.handles[name].identity for name in scope if name in self.handles}
-        return identity.digests(own) == identity.digests(scope)
+    tool: Tool
+    args: Json
 
 
 class CallContext:
-    __slots__ = (
-        "backend_calls",
-        "caller",
-        "gate",
-        "mask",
-        "peer",
-        "policy",
-        "risk",
-        "runtime",
-        "target",
-        "via",
-    )
+    __slots__ = ("backend_calls", "caller", "gate", "mask", "peer", "policy", "risk", "runtime", "target", "via")
 
     def __init__(self, runtime: Runtime, caller: Caller, peer: Peer | None = None) -> None:
         self.runtime = runtime
@@ -95,23 +56,57 @@ class CallContext:
         self.gate: Gate | None = None
         self.backend_calls = 0
 
-    def tool(self, tool_id: str) -> Tool:
-        catalog, backend = self.runtime.catalog, backend_of(tool_id)
-        if tool := catalog.tools.get(tool_id):
-            return tool
-        if handle := self.runtime.handles.get(backend):
-            if handle.backend.problem:
-                raise Refusal(Status.FAILED, f"The backend `{backend}` is down: {handle.backend.problem}")
-            if withheld := catalog.withheld.get(tool_id) or handle.backend.withheld.get(tool_id.partition(".")[2]):
-                raise Refusal(Status.FAILED, f"`{tool_id}` is withheld. {withheld}")
-        raise Refusal(Status.FAILED, f"There is no tool `{tool_id}`.{did_you_mean(tool_id, catalog.tools)}")
+    def resolve(self, route: Route, args: Json, *, nested: bool = False) -> ResolvedCall:
+        """`nested` is for a call within another, such as a batch."""
+        found = resolve(self.runtime, route, args, self.caller)
+        for hop in found.hops:
+            self.mask.learn(hop.args, hop.route.redact)
+        if not nested:
+            self.via, self.target = found.via, found.target
+        if found.call:
+            self.mask.learn(found.call.args, found.call.redact)
+        return self.accept(found)
 
-    async def decide(self, tool: Tool, args: Json) -> Decision:
+    def accept(self, found: Resolution) -> ResolvedCall:
+        """Returns the resolved call, or raises what stopped it."""
+        if found.call:
+            return found.call
+        assert found.error
+        self.enforce(found.denial, str(found.target))
+        if isinstance(found.error, Refusal) and found.error.status is Status.DENIED:
+            self.gate = Gate.DENY
+        raise found.error
+
+    def backend_call(self, call: ResolvedCall) -> BackendCall:
+        """For a call that has been resolved to a backend's tool."""
+        assert call.tool
+        return BackendCall(call.tool, call.args)
+
+    def bind(self, tool_id: str, args: Json, *, partial: bool = False) -> BackendCall:
+        """A call that the policy makes. `partial` says that some arguments are not known yet."""
+        tool = self.runtime.tool(tool_id)
+        self.mask.learn(args, tool.spec.redact)
+        try:
+            args = tool.complete(args, self.caller, partial=partial)
+        except Refusal as refusal:
+            raise Refusal(refusal.status, f"In the call to `{tool.id}`: {refusal}") from None
+        self.mask.learn(args, tool.spec.redact)
+        return BackendCall(tool, args)
+
+    async def recall(self, plan_id: str) -> list[StepRecord]:
+        """The journal of a run."""
+        steps = await self.runtime.ledger.steps(plan_id)
+        for step in steps:
+            self.mask.learn(step.args, self._redacted(step.tool))
+        return steps
+
+    async def decide(self, call: BackendCall) -> Decision:
         """Returns the decision on a backend call, unless that is to deny it."""
-        return await self.confirm(tool, args, tool.rulebook.decide(tool.scope(args, self.caller)))
+        return await self.apply_opa(call, call.tool.rulebook.decide(call.tool.scope(call.args, self.caller)))
 
-    async def confirm(self, tool: Tool, args: Json, decision: Decision) -> Decision:
-        """Takes the policy's own decision, and returns it as OPA leaves it, unless either denies."""
+    async def apply_opa(self, call: BackendCall, decision: Decision) -> Decision:
+        """Takes the policy's own decision, and returns it as OPA leaves it. Raises if either denies."""
+        tool = call.tool
         self.enforce(decision, tool.id)
         if tool.unfixed:
             problem = f"`fixed` sets `{tool.unfixed[0]}`, which is not an argument of `{tool.id}`."
@@ -119,7 +114,7 @@ class CallContext:
         if self.runtime.opa and self.policy.opa:
             from cutonce_adapters.opa import OpaError
 
-            question = opa.question(tool.id, args, self.caller, decision, self.via)
+            question = opa.question(tool.id, call.args, self.caller, decision, self.via)
             try:
                 decision = opa.weigh(decision, await self.runtime.opa.evaluate(question), self.policy.opa.gates)
             except OpaError as error:
@@ -138,8 +133,9 @@ class CallContext:
             return contextlib.nullcontext()
         return self.runtime.handles[tool.backend].write_lock
 
-    async def send(self, tool: Tool, args: Json, relay: Relay = Relay.META) -> Result:
+    async def send(self, call: BackendCall, relay: Relay = Relay.META) -> Result:
         """Calls a backend. Raises `NotSent` or `Unanswered`."""
+        tool, args = call
         metrics, outcome, started = self.runtime.metrics, "unknown", time.perf_counter()
         self.backend_calls += 1
         try:
@@ -164,9 +160,14 @@ class CallContext:
             metrics.backend_calls(tool.backend, outcome).inc()
             metrics.backend_seconds(tool.backend).observe(time.perf_counter() - started)
 
-    async def read(self, tool: Tool, args: Json, relay: Relay = Relay.META) -> Result:
+    async def read(self, call: BackendCall, relay: Relay = Relay.META) -> Result:
         """Sends a call that changes nothing, so one with no answer has simply failed."""
         try:
-            return await self.send(tool, args, relay)
+            return await self.send(call, relay)
         except (NotSent, Unanswered) as error:
+            tool = call.tool
             raise Refusal(Status.FAILED, f"`{tool.id}` failed in the backend `{tool.backend}`: {error}") from None
+
+    def _redacted(self, tool_id: str) -> Iterable[str]:
+        """From the policy, as the tool's backend may be down."""
+        return self.policy.tools[tool_id].redact if tool_id in self.policy.tools else ()

@@ -1,20 +1,22 @@
 """Walks through steps that write, and lists the calls that they would make."""
 
+import functools
 from collections.abc import Hashable, Set
+from typing import Any
 
 from cutonce import json_paths
-from cutonce.answers import Refusal, Result, Status
-from cutonce.engine import steps
-from cutonce.engine.context import CallContext
+from cutonce.answers import Refusal, Status
+from cutonce.engine.context import BackendCall, CallContext
 from cutonce.engine.plan import Block, PlannedCall
 from cutonce.engine.prepare import Prepared, Preparer
+from cutonce.engine.steps import Visit, walk
 from cutonce.engine.undo import is_sure_to_refuse
 from cutonce.ledger.records import StepRecord
 from cutonce.policy.checks import NEEDS_UNDO, SPLIT_IT_OFF
-from cutonce.policy.expressions import UNKNOWN, Scope
+from cutonce.policy.expressions import UNKNOWN
 from cutonce.policy.fields import Gate, Risk
 from cutonce.policy.model import backend_of
-from cutonce.policy.steps import ApplyStep, Step, ids
+from cutonce.policy.steps import ApplyStep, ids
 from cutonce_adapters.base import Json
 
 _Subject = frozenset[Hashable]
@@ -34,14 +36,7 @@ class DryRun:
         self._touching: list[_Subject] = []
 
     async def walk(self, block: Block) -> None:
-        scope = dict(block.scope)
-        late: set[str] = set()  # Names whose values come from calls that have not been made.
-        for step in block.steps:
-            waits = step.names & late
-            if step.call is None and not waits:
-                await self.preparer.perform([step], scope)
-            elif step.call is None or not await self._call_step(step, scope, late, id(block)):
-                late |= ids([step])
+        await walk(block.steps, dict(block.scope), functools.partial(self._visit, block))
 
     async def walk_undo(self, block: Block, write: StepRecord) -> None:
         """Takes a run's writes from last to first."""
@@ -63,91 +58,69 @@ class DryRun:
             ):
                 raise Refusal(Status.DENIED, f"`{call.tool}` could not be rolled back. {NEEDS_UNDO}")
 
-    async def _call_step(self, step: Step, scope: Json, late: Set[str], block: int) -> bool:
-        """Lists the step's calls, and says whether its outcome is known already."""
-        repeats = bool(step.for_each and step.for_each.names & late)
-        late = late | {"item"} if repeats else late
-        listed = len(self.calls)
-        outcomes: list[Result | None] = []
-        for local in [scope] if repeats else steps.turns(step, scope):
-            uncertain = bool(step.when and step.when.names & late)
-            if step.when and not uncertain and not step.when.holds(local):
-                outcomes.append(None)
-                continue
-            partial = step.with_.needs(late)
-            if partial and not isinstance(step.with_.source, dict):
-                args = dict.fromkeys(self._context.tool(str(step.call)).parameters.properties, UNKNOWN)
-            else:
-                args = steps.arguments(step, local, late)
-            call = await self.preparer.prepare(str(step.call), args, partial=partial)
-            if self._undoing and not (call.writes or partial or uncertain) and self._first_look(call):
-                outcomes.append(steps.checked(step, await self._context.read(call.tool, call.args)))
-                continue
-            self._list(step, local, late, call, partial, (block, id(step)), repeats)
-        if len(self.calls) > listed:
-            return False
-        if step.id:
-            scope[step.id] = outcomes if step.for_each else outcomes[0]
-        return True
+    async def _visit(self, block: Block, visit: Visit) -> Any:
+        context, source = self._context, visit.step.with_.source
+        partial = visit.step.with_.needs(visit.unresolved)
+        if partial and not isinstance(source, dict):
+            args = dict.fromkeys(context.runtime.tool(visit.tool_id).parameters.properties, UNKNOWN)
+        else:
+            args = visit.arguments()
+        prepared = await self.preparer.prepare(context.bind(visit.tool_id, args, partial=partial), partial=partial)
+        if self._undoing and not (prepared.writes or partial or visit.uncertain) and self._first_look(prepared.call):
+            return visit.checked(await context.read(prepared.call))
+        self._list(visit, prepared, partial, (id(block), id(visit.step)))
+        return UNKNOWN
 
-    def _first_look(self, call: Prepared) -> bool:
-        """An undo's checks run now, so that it refuses before it writes.
+    def _first_look(self, read: BackendCall) -> bool:
+        """Whether one of an undo's checks can run now, so that the undo refuses before it writes.
 
-        One that looks at something that a later write changed must wait until that write has been undone.
+        A check of something that a later write changed must wait until that write has been undone.
         """
-        self._touching.append(subject := _subject(call.tool.id, call.args))
+        self._touching.append(subject := _subject(read.tool.id, read.args))
         return not any(map(subject.issubset, self._touched))
 
-    def _list(
-        self,
-        step: Step,
-        scope: Scope,
-        late: Set[str],
-        call: Prepared,
-        partial: bool,
-        origin: tuple[int, int],
-        repeats: bool,
-    ) -> None:
+    def _list(self, visit: Visit, prepared: Prepared, partial: bool, origin: tuple[int, int]) -> None:
         limit = self._context.policy.limits.writes_per_plan
         if len(self.calls) >= limit:
             raise too_many_writes(limit)
-        tool, spec = call.tool, call.tool.spec
-        if call.writes and step.allow_error:
-            raise Refusal(Status.DENIED, f"`allowError` is for reads, and `{tool.id}` is {call.decision.risk} here.")
-        planned = PlannedCall(
-            tool.id, call.args, call.decision.risk, call.decision.gate, spec.redact, origin, repeats=repeats
-        )
+        step, (tool, args), decision = visit.step, prepared.call, prepared.decision
+        if prepared.writes and step.allow_error:
+            raise Refusal(Status.DENIED, f"`allowError` is for reads, and `{tool.id}` is {decision.risk} here.")
+        spec = tool.spec
+        planned = PlannedCall(tool.id, args, decision.risk, decision.gate, spec.redact, origin, repeats=visit.repeats)
         self.calls.append(planned)
-        self.scopes.append(call.scope)
+        self.scopes.append(prepared.scope)
         if not isinstance(step, ApplyStep):
             return
         # While its arguments are unknown, so is everything that the tool's own plan would find.
-        own_late = {"args", "preview"} | ids(spec.plan) if partial else set()
-        planned.show = step.show.render(scope, late) if step.show else None
-        if call.writes:
-            undo = call.undo(step, scope)
-            planned.undo = undo.freeze((late if undo.reversal is step else own_late) | undo.after_write | {"planId"})
-            planned.leaves = leaves(step, scope, call, late, own_late)
+        in_tool = {"args", "preview"} | ids(spec.plan) if partial else set()
+        planned.show = step.show.render(visit.scope, visit.unresolved) if step.show else None
+        if prepared.writes:
+            undo = prepared.undo(step, visit.scope)
+            unresolved = visit.unresolved if undo.reversal is step else in_tool
+            planned.undo = undo.freeze(unresolved | undo.after_write | {"planId"})
+            planned.leaves = leaves(visit, prepared, in_tool)
             if planned.undo and is_sure_to_refuse(planned.undo):
                 planned.undo = planned.leaves = None  # Nobody may be told that it can be taken back.
         if spec.impact:
-            planned.impact = spec.impact.render(call.scope, own_late)
-        elif (preview := call.scope.get("preview")) is not None:
+            planned.impact = spec.impact.render(prepared.scope, in_tool)
+        elif (preview := prepared.scope.get("preview")) is not None:
             planned.impact = preview.text if preview.data is None else preview.data
-        planned.pin = spec.pin.render(call.scope, own_late) if spec.pin else planned.impact
+        planned.pin = spec.pin.render(prepared.scope, in_tool) if spec.pin else planned.impact
 
 
 def _subject(tool: str, args: Json) -> _Subject:
     return frozenset([(backend_of(tool),), *(value for _, value in json_paths.leaves(args))])
 
 
-def leaves(
-    step: Step, scope: Scope, call: Prepared, late: Set[str] = frozenset(), own_late: Set[str] = frozenset()
-) -> str | None:
+def leaves(visit: Visit, prepared: Prepared, unresolved_in_tool: Set[str] = frozenset()) -> str | None:
+    """What would stay of a write after its undo."""
+    step, spec = visit.step, prepared.tool.spec
     if isinstance(step, ApplyStep) and step.leaves:
-        return step.leaves.text(scope, late)
-    own = call.tool.spec.leaves
-    return own.text(call.scope, own_late) if own and call.undo(step, scope).reversal is call.tool.spec else None
+        return step.leaves.text(visit.scope, visit.unresolved)
+    if spec.leaves and prepared.undo(step, visit.scope).reversal is spec:
+        return spec.leaves.text(prepared.scope, unresolved_in_tool)
+    return None
 
 
 def too_many_writes(limit: int) -> Refusal:

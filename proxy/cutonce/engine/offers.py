@@ -1,38 +1,19 @@
-"""What an agent is told about a plan that has not run, and how to go on from there."""
+"""What an agent is told about a stored plan, and how to go on from there."""
 
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
 from typing import Any
 
 from cutonce.answers import Answer, Status, say
 from cutonce.catalog.controls import DRY_RUN
-from cutonce.catalog.routes import Route
-from cutonce.catalog.tools import Tool
-from cutonce.engine.plan import Plan
+from cutonce.engine.resolve import ResolvedCall
 from cutonce.ledger.records import PlanRecord, State
 from cutonce.masking import MASKED, Mask
 from cutonce.policy.fields import Gate
-from cutonce_adapters.base import Json
 from cutonce_adapters.wire import to_text
 
 
-@dataclass(frozen=True)
-class Call:
-    """A call as gates see it."""
-
-    route: Route
-    args: Json
-    make_plan: Callable[[], Awaitable[Plan]]
-    tool: Tool | None = None
-    """For a plain or merged tool, the backend's tool that `args` are for."""
-    rewritten: bool = False
-    """The agent asked for something narrower, so it must see the plan and make this call itself."""
-
-    def masked(self, mask: Mask) -> Any:
-        return mask(mask.arguments(self.args, self.tool.spec.redact if self.tool else self.route.redact))
-
-
-def offer(call: Call, mask: Mask, status: Status, shown: list[Any], impact: Any, record: PlanRecord | None) -> Answer:
+def offer(
+    call: ResolvedCall, mask: Mask, status: Status, shown: list[Any], impact: Any, record: PlanRecord | None
+) -> Answer:
     """`record` is None for a plan that nothing holds back, or that is empty."""
     token = record.id if record and record.gate > Gate.PREVIEW else None
     stale = status is Status.STALE
@@ -53,15 +34,27 @@ def rejection(record: PlanRecord) -> Answer:
     return say(Status.REJECTED, record.id, plan=record.shown, reason=reason, next=advice)
 
 
-def _action(call: Call, mask: Mask, token: str | None, stale: bool) -> str:
+def stored_answer(record: PlanRecord) -> Answer:
+    if record.answer is None:  # A person closed a run that no process could recover.
+        return say(Status.NEEDS_ATTENTION, record.id, plan=record.shown, reason=record.reason)
+    return Answer(
+        Status(record.answer["status"]),
+        record.answer["result"],
+        record.answer["rpcError"],
+        record.reason,
+        record.id,
+    )
+
+
+def _action(call: ResolvedCall, mask: Mask, token: str | None, stale: bool) -> str:
     token_name = call.route.controls.token_name
     if call.rewritten:
-        args = call.masked(mask)
+        args = mask.arguments(call.args, call.redact)
         action = f"call `{call.route.name}` with {to_text(args | ({token_name: token} if token else {DRY_RUN: False}))}"
         return action if args == call.args else f"{action}, with the real values in place of {MASKED}"
     if token:
-        return f"repeat the call with {'the new ' * stale}{token_name}"
-    return f"repeat the call with dryRun: false{f' and no {token_name}' * stale}"
+        return f"repeat the call with {'the new ' if stale else ''}{token_name}"
+    return f"repeat the call with dryRun: false{f' and no {token_name}' if stale else ''}"
 
 
 def _advice(record: PlanRecord | None, action: str) -> str:

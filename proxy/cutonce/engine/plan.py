@@ -7,6 +7,7 @@ from typing import Any
 
 from cutonce.answers import Answer
 from cutonce.digests import digest
+from cutonce.engine.context import BackendCall
 from cutonce.masking import Mask
 from cutonce.policy.expressions import UNKNOWN
 from cutonce.policy.fields import Gate, Risk
@@ -21,7 +22,7 @@ _AS_GIVEN = Template("${{ args }}")
 class Block:
     """Steps with the scope that they start from.
 
-    Expressions are pure. Running a block therefore sends exactly what rehearsing it listed, except where
+    Expressions are pure. Running a block therefore sends exactly what its dry run listed, except where
     an argument needs an earlier call's result.
     """
 
@@ -29,8 +30,8 @@ class Block:
     scope: Json
 
     @classmethod
-    def calling(cls, tool_id: str, args: Json) -> "Block":
-        return cls([ApplyStep.model_construct(id="result", call=tool_id, with_=_AS_GIVEN)], {"args": args})
+    def calling(cls, call: BackendCall) -> "Block":
+        return cls([ApplyStep.model_construct(id="result", call=call.tool.id, with_=_AS_GIVEN)], {"args": call.args})
 
 
 @dataclass(slots=True)
@@ -52,12 +53,11 @@ class PlannedCall:
 
     def masked(self, mask: Mask) -> Json:
         """The tool's name is never masked, or an agent could hide it by passing it as a secret."""
-        return {"tool": self.tool, "args": mask(mask.arguments(self.args, self.redact))}
+        return {"tool": self.tool, "args": mask.arguments(self.args, self.redact)}
 
 
 @dataclass
 class Plan:
-    subject: str
     calls: list[PlannedCall]
     risk: Risk
     gate: Gate
@@ -66,8 +66,8 @@ class Plan:
     blocks: list[Block] = field(default_factory=list)
     impact: Any = None
     pin: Any = None
-    plain: bool = False
-    """It is one call to a backend's tool, whose answer is passed on."""
+    plain: BackendCall | None = None
+    """The plan's one call, if it is a call to a backend's tool, whose answer is passed on."""
     reads_only: bool = False
     """It is an intent with no `apply`. Its calls have been made, and only its result is held back."""
     undoes: str | None = None

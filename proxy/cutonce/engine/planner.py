@@ -4,34 +4,45 @@ from collections.abc import Iterable
 from typing import Any
 
 from cutonce.answers import Answer, Refusal, Result, Status, of_value
-from cutonce.catalog.routes import IntentRoute
+from cutonce.catalog.routes import BuiltinRoute, IntentRoute, ToolRoute
 from cutonce.catalog.rules import READ_ONLY
 from cutonce.catalog.tools import Tool
-from cutonce.engine.context import CallContext
-from cutonce.engine.dry_run import DryRun
+from cutonce.engine.context import BackendCall, CallContext
+from cutonce.engine.dry_run import DryRun, too_many_writes
 from cutonce.engine.plan import Block, Plan, PlannedCall
+from cutonce.engine.resolve import ResolvedCall, batched
+from cutonce.engine.steps import walk
 from cutonce.engine.undo import thaw
-from cutonce.ledger.records import PlanRecord, State, StepState
+from cutonce.ledger.records import State, StepState
 from cutonce.policy.expressions import Scope
 from cutonce.policy.fields import Gate, Risk
 from cutonce_adapters.base import Json
 
 
-async def plan_tool(context: CallContext, tool: Tool, args: Json) -> Plan:
+async def make_plan(context: CallContext, call: ResolvedCall) -> Plan:
+    match call.route:
+        case IntentRoute() as route:
+            return await _plan_intent(context, route, call.args)
+        case BuiltinRoute(kind="batch"):
+            return await _plan_batch(context, call.args["calls"])
+        case BuiltinRoute(kind="undo"):
+            return await _plan_undo(context, call.args["planId"])
+    return await plan_tool(context, context.backend_call(call))
+
+
+async def plan_tool(context: CallContext, call: BackendCall) -> Plan:
     dry_run = DryRun(context)
-    block = Block.calling(tool.id, args)
-    await dry_run.walk(block)
-    [call] = dry_run.calls
+    await dry_run.walk(block := Block.calling(call))
+    [planned] = dry_run.calls
     return Plan(
-        subject=tool.id,
         blocks=[block],
-        calls=[call],
-        risk=call.risk,
-        gate=max([call.gate, *_gates_of_reads(dry_run)]),
-        impact=call.impact,
-        pin=call.pin,
-        plain=True,
-        conclude=lambda scopes: shape(tool, dry_run.scopes[0], scopes[0]["result"]),
+        calls=[planned],
+        risk=planned.risk,
+        gate=max([planned.gate, *_gates_of_reads(dry_run)]),
+        impact=planned.impact,
+        pin=planned.pin,
+        plain=call,
+        conclude=lambda scopes: shape(call.tool, dry_run.scopes[0], scopes[0]["result"]),
     )
 
 
@@ -42,11 +53,11 @@ def shape(tool: Tool, scope: Scope, result: Result) -> Answer:
     return Answer(Status.PASSED, result.raw, result.rpc_error)
 
 
-async def plan_intent(context: CallContext, route: IntentRoute, args: Json) -> Plan:
+async def _plan_intent(context: CallContext, route: IntentRoute, args: Json) -> Plan:
     intent, dry_run = route.intent, DryRun(context)
-    scope: Json = {"args": args, "vars": route.vars, "caller": context.caller.json}
+    scope = route.scope(args, context.caller)
     context.enforce(route.denials.check({**scope, "tool": route.name}), route.name)
-    await dry_run.preparer.perform(intent.plan, scope)
+    await walk(intent.plan, scope, dry_run.preparer.read)
     destructive = dry_run.preparer.holds(intent.destructive_when, scope, ("intents", route.name, "destructiveWhen"))
     block = Block(intent.apply, scope)
     await dry_run.walk(block)
@@ -55,7 +66,7 @@ async def plan_intent(context: CallContext, route: IntentRoute, args: Json) -> P
     def returned(scopes: list[Json]) -> Any:
         return intent.returns.render(scopes[0]) if intent.returns else None
 
-    plan = _bundle(context, route.name, dry_run, [block], returned, Risk.DESTRUCTIVE if destructive else Risk.READ)
+    plan = _bundle(context, dry_run, [block], returned, Risk.DESTRUCTIVE if destructive else Risk.READ)
     plan.gate = max(plan.gate, intent.gate or Gate.ALLOW)
     if intent.impact:
         plan.impact = plan.pin = intent.impact.render(scope)
@@ -64,7 +75,7 @@ async def plan_intent(context: CallContext, route: IntentRoute, args: Json) -> P
     if not intent.apply:
         # Its reads have been made. A gate holds back what they found.
         plan.calls = [
-            PlannedCall(read.tool.id, read.args, Risk.READ, read.decision.gate, read.tool.spec.redact)
+            PlannedCall(read.tool.id, read.call.args, Risk.READ, read.decision.gate, read.tool.spec.redact)
             for read in dry_run.preparer.reads
         ]
         plan.reads_only = True
@@ -72,11 +83,11 @@ async def plan_intent(context: CallContext, route: IntentRoute, args: Json) -> P
     return plan
 
 
-async def plan_batch(context: CallContext, calls: list[tuple[Tool, Json]]) -> Plan:
-    dry_run = DryRun(context)
-    for tool, args in calls:
-        tool.check_given(args)
-    blocks = [Block.calling(tool.id, args) for tool, args in calls]
+async def _plan_batch(context: CallContext, entries: list[Json]) -> Plan:
+    if len(entries) > (limit := context.policy.limits.writes_per_plan):
+        raise too_many_writes(limit)
+    calls, dry_run = [_resolve_batched(context, entry) for entry in entries], DryRun(context)
+    blocks = [Block.calling(call) for call in calls]
     for block in blocks:
         await dry_run.walk(block)
     reads = all(call.risk is Risk.READ for call in dry_run.calls)
@@ -94,11 +105,27 @@ async def plan_batch(context: CallContext, calls: list[tuple[Tool, Json]]) -> Pl
         values = [answer.text if answer.data is None else answer.data for answer in answers]
         return Answer(Status.PASSED, of_value({"results": values})) if reads else values
 
-    return _bundle(context, "batch", dry_run, blocks, results, Risk.READ)
+    return _bundle(context, dry_run, blocks, results, Risk.READ)
 
 
-async def plan_undo(context: CallContext, run: PlanRecord) -> Plan:
+def _resolve_batched(context: CallContext, entry: Json) -> BackendCall:
+    route = batched(context.runtime, entry)
+    try:
+        call = context.resolve(route, entry.get("args", {}), nested=True)
+    except Refusal as refusal:
+        if refusal.status is Status.INVALID and isinstance(route, ToolRoute):
+            raise Refusal(refusal.status, f"In the call to `{route.tool.id}`: {refusal}") from None
+        raise
+    if call.consent.dry_run:
+        raise Refusal(Status.INVALID, "`dryRun` belongs on the batch itself, not on one of its calls.")
+    return context.backend_call(call)
+
+
+async def _plan_undo(context: CallContext, plan_id: str) -> Plan:
     ledger = context.runtime.ledger
+    run = await ledger.plans.get(plan_id[:100])
+    if run is None or run.caller != context.caller.id or not context.runtime.holds(run.backend_ids):
+        raise Refusal(Status.INVALID, "You have no run with this `planId`. Pass the one that came with its result.")
     if run.state is not State.APPLIED:
         raise Refusal(
             Status.INVALID,
@@ -108,11 +135,10 @@ async def plan_undo(context: CallContext, run: PlanRecord) -> Plan:
         raise Refusal(Status.INVALID, "This run is itself an undo. Make the first call again instead.")
     if earlier := await ledger.plans.undoing(run.id):
         raise Refusal(Status.INVALID, f"This run has already been undone, by plan {earlier.id}.")
-    writes = [step for step in reversed(await ledger.steps(run.id)) if step.state is StepState.DONE]
+    writes = [step for step in reversed(await context.recall(run.id)) if step.state is StepState.DONE]
     for step in writes:
         if not (step.undo or step.leaves):
             raise Refusal(Status.INVALID, f"This run cannot be undone: `{step.tool}` has no undo.")
-        context.mask.arguments(step.args, context.tool(step.tool).spec.redact)
     dry_run = DryRun(context, undoing=run.gate)
     blocks = []
     for step in writes:
@@ -122,17 +148,17 @@ async def plan_undo(context: CallContext, run: PlanRecord) -> Plan:
     left = list(dict.fromkeys(step.leaves for step in writes if step.leaves))
     impact = {"leaves": left} if left else None
     gate = max([run.gate, *(call.gate for call in dry_run.calls)])
-    return Plan("undo", dry_run.calls, run.risk, gate, lambda scopes: impact, blocks, impact, undoes=run.id)
+    return Plan(dry_run.calls, run.risk, gate, lambda scopes: impact, blocks, impact, undoes=run.id)
 
 
-def _bundle(context: CallContext, name: str, dry_run: DryRun, blocks: list[Block], conclude: Any, least: Risk) -> Plan:
+def _bundle(context: CallContext, dry_run: DryRun, blocks: list[Block], conclude: Any, least: Risk) -> Plan:
     calls = dry_run.calls
     risk = max([least, *(call.risk for call in calls)])
     if risk > Risk.READ and context.runtime.catalog.read_only:
         raise Refusal(Status.DENIED, READ_ONLY)
     gate = max([context.policy.gates.of(risk), *(call.gate for call in calls), *_gates_of_reads(dry_run)])
     impacts = [call.impact for call in calls if call.impact is not None]
-    return Plan(name, calls, risk, gate, conclude, blocks, impacts or None, [call.pin for call in calls])
+    return Plan(calls, risk, gate, conclude, blocks, impacts or None, [call.pin for call in calls])
 
 
 def _gates_of_reads(dry_run: DryRun) -> Iterable[Gate]:

@@ -6,7 +6,7 @@ from cutonce.catalog.snapshots import snapshot
 from cutonce.engine.context import CallContext
 from cutonce.ledger.audit import CANCELLED, CallRecord
 from cutonce.ledger.outlines import outline
-from cutonce.masking import Mask
+from cutonce.masking import Mask, redacted
 from cutonce_adapters.base import Json
 from cutonce_adapters.wire import encode
 
@@ -60,7 +60,7 @@ def _arguments(context: CallContext, route: Route, args: Json, answer: Answer | 
     unchecked = route.definition is None or (answer is not None and answer.status is Status.INVALID)
     if not context.policy.audit.arguments or (route.redact and unchecked):
         return None
-    masked = context.mask.arguments(args, route.redact)
+    masked = redacted(args, route.redact)
     for each in masked.values():
         if type(each) is str and len(each) > MAX_ARGUMENT_BYTES:
             return None  # Known without searching and copying megabytes.

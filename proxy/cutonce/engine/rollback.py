@@ -1,17 +1,47 @@
-"""Takes a run's writes back, from its journal alone, and says truthfully what is left."""
+"""Takes a run's writes back, after a failure or a crash, from its journal alone, and says truthfully what is left."""
+
+import contextlib
+import logging
+import secrets
 
 from cutonce.answers import Answer, Refusal, Result, Status, say
-from cutonce.engine import steps as stepping
+from cutonce.caller import Caller
 from cutonce.engine.context import CallContext
+from cutonce.engine.runtime import Runtime
+from cutonce.engine.steps import Visit, walk
 from cutonce.engine.undo import thaw
-from cutonce.ledger.journal import Journal
-from cutonce.ledger.records import PlanRecord, StepRecord, StepState
-from cutonce.policy.expressions import ExpressionError, Scope
+from cutonce.ledger.journal import Journal, LeaseLost
+from cutonce.ledger.records import LedgerError, PlanRecord, State, StepRecord, StepState
+from cutonce.policy.expressions import ExpressionError
 from cutonce.policy.fields import Risk
-from cutonce.policy.steps import UndoStep
 from cutonce_adapters.base import NotSent, Unanswered
 
+log = logging.getLogger(__name__)
+
 _CLEAN = (StepState.FAILED, StepState.UNDONE, StepState.LEFT)
+
+
+async def recover(runtime: Runtime) -> None:
+    """Starts rolling back each abandoned run that was made for this runtime's backends."""
+    plans, lease = runtime.ledger.plans, runtime.catalog.policy.limits.lease
+    for record in await plans.abandoned():
+        # A backend that is still starting could not undo anything yet.
+        backends = record.backend_ids
+        if runtime.holds(backends) and all(runtime.handles[name].backend.settled.is_set() for name in backends):
+            owner = secrets.token_hex(8)
+            if await plans.take_over(record.id, owner, lease):
+                log.warning("recovering run %s, whose owner has stopped", record.id)
+                context = CallContext(runtime, Caller(record.caller, tuple(record.roles)))
+                runtime.runs.spawn(_recover(context, record, runtime.ledger.journal(record.id, owner, lease)))
+
+
+async def _recover(context: CallContext, record: PlanRecord, journal: Journal) -> None:
+    with contextlib.suppress(LeaseLost, LedgerError):  # Either way, the run falls to whoever comes next.
+        async with journal.heartbeat():
+            journal.steps = await context.recall(record.id)
+            await roll_back(context, journal)
+            answer = report(record, journal.steps, "The process that was applying this plan stopped.")
+            await finish(context, record, journal, answer)
 
 
 async def roll_back(context: CallContext, journal: Journal) -> None:
@@ -21,7 +51,7 @@ async def roll_back(context: CallContext, journal: Journal) -> None:
             await journal.mark(step, StepState.UNKNOWN, error="The proxy stopped before it had the answer.")
         if step.state is StepState.UNKNOWN:
             # It stays unknown whatever happens here, as the write may still land.
-            if step.undo and _may_run_blind(context, step):
+            if step.undo and _is_safe_if_unknown(context, step):
                 error = await _undo(context, journal, step)
                 await journal.mark(
                     step, step.state, error=f"{step.error} Its undo {f'failed: {error}' if error else 'ran.'}"
@@ -56,7 +86,23 @@ def report(record: PlanRecord, steps: list[StepRecord], reason: str) -> Answer:
     )
 
 
-def _may_run_blind(context: CallContext, step: StepRecord) -> bool:
+async def finish(context: CallContext, record: PlanRecord, journal: Journal, answer: Answer) -> Answer:
+    """Stores a run's answer, for every later use of its token."""
+    runtime = context.runtime
+    state = State.FAILED if answer.status is Status.DENIED else State(answer.status.value)
+    stored = {"status": answer.status.value, "result": answer.result, "rpcError": answer.rpc_error}
+    if not await runtime.ledger.plans.move(
+        record.id, state, by_owner=journal.owner, answer=stored, reason=answer.reason
+    ):
+        raise LeaseLost
+    if state is State.NEEDS_ATTENTION:
+        log.error("run %s needs attention: %s", record.id, answer.reason)
+        # Without the reason, in which a backend may quote the arguments.
+        runtime.notify("needs_attention", {"planId": record.id, "tool": record.tool, "caller": record.caller})
+    return answer
+
+
+def _is_safe_if_unknown(context: CallContext, step: StepRecord) -> bool:
     return bool(step.undo and step.undo["blind"]) and _is_idempotent(context, step)
 
 
@@ -70,17 +116,15 @@ def _is_idempotent(context: CallContext, step: StepRecord) -> bool:
 async def _undo(context: CallContext, journal: Journal, step: StepRecord) -> str | None:
     """Returns what went wrong, if anything did. No rule is asked: a rollback must not be refused."""
 
-    async def call(undo: UndoStep, scope: Scope) -> Result:
-        tool = context.tool(str(undo.call))
-        args = tool.complete(stepping.arguments(undo, scope), context.caller)
-        context.mask.arguments(args, tool.spec.redact)
-        async with context.turn_to_write(tool):
+    async def call(visit: Visit) -> Result:
+        call = context.bind(visit.tool_id, visit.arguments())
+        async with context.turn_to_write(call.tool):
             await journal.hold()
-            return stepping.checked(undo, await context.send(tool, args))
+            return visit.checked(await context.send(call))
 
     assert step.undo
     try:
-        await stepping.perform(*thaw(step.undo), call)
+        await walk(*thaw(step.undo), call)
     except (Refusal, ExpressionError, NotSent) as error:
         return str(context.mask(str(error)))
     except Unanswered as error:

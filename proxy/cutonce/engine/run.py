@@ -5,25 +5,67 @@ import functools
 import logging
 
 from cutonce.answers import PLAN_ID, Answer, Refusal, Result, Status, say, shortened
-from cutonce.engine import steps
 from cutonce.engine.context import CallContext, ledger_failure
 from cutonce.engine.dry_run import leaves, too_many_writes
+from cutonce.engine.offers import stored_answer
 from cutonce.engine.plan import Block, Plan
 from cutonce.engine.prepare import Prepared, Preparer
-from cutonce.engine.rollback import report, roll_back
+from cutonce.engine.rollback import finish, report, roll_back
+from cutonce.engine.steps import Visit, failure, walk
 from cutonce.engine.undo import is_sure_to_refuse
 from cutonce.ledger.journal import Journal, LeaseLost
 from cutonce.ledger.records import LedgerError, PlanRecord, State, StepState
-from cutonce.policy.expressions import ExpressionError, Scope
+from cutonce.policy.expressions import ExpressionError
 from cutonce.policy.fields import Gate, Risk
-from cutonce.policy.steps import ApplyStep, Step
+from cutonce.policy.steps import ApplyStep
 from cutonce_adapters.base import Json, NotSent, Relay, Unanswered
 from cutonce_adapters.wire import member
 
 log = logging.getLogger(__name__)
 
 
-class Run:
+async def run_reads(context: CallContext, plan: Plan) -> Answer:
+    """Runs a plan that is allowed and writes nothing. It needs no journal."""
+    if plan.plain:
+        scopes = [{"result": await context.read(plan.plain, Relay.ALL)}]
+    else:
+        scopes = [dict(block.scope) for block in plan.blocks]
+        for block, scope in zip(plan.blocks, scopes, strict=True):
+            await walk(block.steps, scope, Preparer(context).read)
+    value, limit = plan.conclude(scopes), context.policy.limits.result_bytes
+    _count_savings(context, plan)
+    if isinstance(value, Answer):
+        return value.within(limit)
+    return say(Status.APPLIED, plan=plan.shown(context.mask), result=shortened(value, limit))
+
+
+async def run_writes(context: CallContext, plan: Plan, record: PlanRecord) -> Answer:
+    """Runs a plan that has been claimed."""
+    ledger = context.runtime.ledger
+    journal = ledger.journal(record.id, str(record.owner), context.policy.limits.lease)
+    try:
+        answer = await _Run(context, plan, record, journal).apply()
+    except LeaseLost:
+        try:
+            return stored_answer(await ledger.plans.wait(await ledger.plans.get(record.id) or record, State.RUNNING))
+        except LedgerError as error:
+            # Writes may have been sent, so this must not reach the agent as `failed`.
+            reason = f"Another process took this run over, and its outcome cannot be read. {ledger_failure(error)}"
+            return say(Status.NEEDS_ATTENTION, record.id, planId=record.id, plan=record.shown, reason=reason)
+    if answer.status is Status.APPLIED:
+        _count_savings(context, plan)
+    if plan.plain and answer.reason is None and record.gate is Gate.ALLOW:
+        answer.status = Status.PASSED
+    return answer
+
+
+def _count_savings(context: CallContext, plan: Plan) -> None:
+    own_calls = 1 if plan.gate is Gate.ALLOW else 2
+    if not plan.plain:
+        context.runtime.metrics.round_trips_saved.inc(max(context.backend_calls - own_calls, 0))
+
+
+class _Run:
     """The work of a plan's owner. It raises `LeaseLost` if another process has taken the run over."""
 
     def __init__(self, context: CallContext, plan: Plan, record: PlanRecord, journal: Journal) -> None:
@@ -54,7 +96,7 @@ class Run:
         scopes = [dict(block.scope) for block in self._plan.blocks]
         try:
             for block, scope in zip(self._plan.blocks, scopes, strict=True):
-                await steps.perform(block.steps, scope, functools.partial(self._call, block))
+                await walk(block.steps, scope, functools.partial(self._call, block))
         except (Refusal, ExpressionError) as error:
             await roll_back(self._context, self._journal)
             answer = report(self._record, self._journal.steps, self._context.mask(str(error)))
@@ -86,18 +128,18 @@ class Run:
             answer.result = {**answer.result, "_meta": meta}
         return answer
 
-    async def _call(self, block: Block, step: Step, scope: Scope) -> Result:
-        context, origin = self._context, (id(block), id(step))
-        tool, args = context.tool(str(step.call)), steps.arguments(step, scope)
+    async def _call(self, block: Block, visit: Visit) -> Result:
+        context, origin = self._context, (id(block), id(visit.step))
+        call = context.bind(visit.tool_id, visit.arguments())
         # The turn is taken first, so that no write of ours comes between the fresh snapshot and this one.
-        async with context.turn_to_write(tool):
-            call = await self._preparer.prepare(tool.id, args)
-            self._check_no_stricter(call, self._risks.get(origin, Risk.READ))
-            if call.writes:
-                return await self._write(step, scope, call, needs_undo=origin not in self._without_undo)
-        result = await context.read(tool, call.args, self._relay)
+        async with context.turn_to_write(call.tool):
+            prepared = await self._preparer.prepare(call)
+            self._check_no_stricter(prepared, self._risks.get(origin, Risk.READ))
+            if prepared.writes:
+                return await self._write(visit, prepared, needs_undo=origin not in self._without_undo)
+        result = await context.read(call, self._relay)
         self._refused = None if result.ok else result
-        return steps.checked(step, result)
+        return visit.checked(result)
 
     def _check_no_stricter(self, call: Prepared, shown: Risk) -> None:
         risk, gate = call.decision.risk, call.decision.gate
@@ -105,11 +147,11 @@ class Run:
             changed = f"With its final arguments, `{call.tool.id}` is {risk} and needs the gate `{gate}`"
             raise Refusal(Status.FAILED, f"{changed}, which is more than this plan passed.")
 
-    async def _write(self, step: Step, scope: Scope, call: Prepared, *, needs_undo: bool) -> Result:
-        context, journal, tool = self._context, self._journal, call.tool
+    async def _write(self, visit: Visit, prepared: Prepared, *, needs_undo: bool) -> Result:
+        context, journal, (tool, args) = self._context, self._journal, prepared.call
         if len(journal.steps) >= (limit := context.policy.limits.writes_per_plan):
             raise too_many_writes(limit)
-        undo = call.undo(step, scope) if isinstance(step, ApplyStep) else None
+        undo = prepared.undo(visit.step, visit.scope) if isinstance(visit.step, ApplyStep) else None
         undo_scope = {**undo.scope, "planId": journal.plan_id} if undo else {}
         undo = undo and dataclasses.replace(undo, scope=undo_scope)
         frozen = undo and undo.freeze(undo.after_write)
@@ -118,17 +160,17 @@ class Run:
             raise Refusal(Status.FAILED, f"{lost} Make that call by itself.")
         entry = await journal.begin(
             tool=tool.id,
-            args=call.args,
-            shown=context.mask(context.mask.arguments(call.args, tool.spec.redact)),
+            args=args,
+            shown=context.mask.arguments(args, tool.spec.redact),
             undo=frozen,
-            leaves=undo and context.mask(leaves(step, scope, call)),
+            leaves=undo and context.mask(leaves(visit, prepared)),
         )
         try:
             await journal.hold()
-            result = await context.send(tool, call.args, self._relay)
+            result = await context.send(prepared.call, self._relay)
             if not result.ok:
                 self._refused = result
-                raise steps.failure(tool.id, result)
+                raise failure(tool.id, result)
         except (Refusal, NotSent) as error:
             reason = str(error) if isinstance(error, Refusal) else f"`{tool.id}` was not sent: {error}"
             await journal.mark(entry, StepState.FAILED, error=context.mask(reason))
@@ -142,7 +184,7 @@ class Run:
             return result
         undo_scope["result"], problem = result, None
         try:
-            await self._preparer.perform(undo.reversal.after, undo_scope)
+            await walk(undo.reversal.after, undo_scope, self._preparer.read)
         except (Refusal, ExpressionError) as error:
             # The write stands. Should its undo ever be needed, that will fail and say so.
             problem = context.mask(f"The reads after it failed: {error}")
@@ -154,31 +196,3 @@ class Run:
         log.error("run %s stopped, as the ledger failed", self._record.id)
         reason = f"{ledger_failure(error)} Nothing more was sent. The run is recovered once the ledger is back."
         return report(self._record, self._journal.steps, reason)
-
-
-async def finish(context: CallContext, record: PlanRecord, journal: Journal, answer: Answer) -> Answer:
-    """Stores a run's answer, for every later use of its token."""
-    runtime = context.runtime
-    state = State.FAILED if answer.status is Status.DENIED else State(answer.status.value)
-    stored = {"status": answer.status.value, "result": answer.result, "rpcError": answer.rpc_error}
-    if not await runtime.ledger.plans.move(
-        record.id, state, by_owner=journal.owner, answer=stored, reason=answer.reason
-    ):
-        raise LeaseLost
-    if state is State.NEEDS_ATTENTION:
-        log.error("run %s needs attention: %s", record.id, answer.reason)
-        # Without the reason, in which a backend may quote the arguments.
-        runtime.notify("needs_attention", {"planId": record.id, "tool": record.tool, "caller": record.caller})
-    return answer
-
-
-def stored_answer(record: PlanRecord) -> Answer:
-    if record.answer is None:  # A person closed a run that no process could recover.
-        return say(Status.NEEDS_ATTENTION, record.id, plan=record.shown, reason=record.reason)
-    return Answer(
-        Status(record.answer["status"]),
-        record.answer["result"],
-        record.answer["rpcError"],
-        record.reason,
-        record.id,
-    )

@@ -1,21 +1,22 @@
 """Calls in one turn of a model that come to the same thing."""
 
 import asyncio
+import dataclasses
 from collections import defaultdict
+from collections.abc import Awaitable, Callable
 
 from cutonce.answers import Answer, Status
 from cutonce.catalog.controls import Consent
 from cutonce.digests import digest
 from cutonce.engine.context import CallContext
-from cutonce.engine.gate import Gatekeeper
-from cutonce.engine.offers import Call
+from cutonce.engine.resolve import ResolvedCall
 from cutonce.policy.fields import Risk
 
 _OFFERS = (Status.PLANNED, Status.NEEDS_CONFIRMATION, Status.NEEDS_APPROVAL, Status.STALE)
 
 
 class Turn:
-    """Stands before the gates for the length of one turn."""
+    """What the calls of one turn know of each other."""
 
     def __init__(self) -> None:
         self._locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
@@ -24,7 +25,12 @@ class Turn:
         self._unseen: set[str] = set()
         """Calls whose plan this turn has offered. The model has yet to read it, so it cannot have agreed to it."""
 
-    async def admit(self, context: CallContext, call: Call, consent: Consent) -> Answer:
+    async def share(
+        self,
+        context: CallContext,
+        call: ResolvedCall,
+        answer_call: Callable[[CallContext, ResolvedCall], Awaitable[Answer]],
+    ) -> Answer:
         key = digest([call.route.name, call.tool and call.tool.id, call.args])
         async with self._locks[key]:
             if call.rewritten and key in self._rewritten:
@@ -32,9 +38,9 @@ class Turn:
                 if first.runtime is context.runtime:
                     context.risk, context.gate = first.risk, first.gate
                     return answer
-            if key in self._unseen and not consent.token:
-                consent = Consent(dry_run=True)
-            answer = await Gatekeeper(context, call).admit(consent)
+            if key in self._unseen and not call.consent.token:
+                call = dataclasses.replace(call, consent=Consent(dry_run=True))
+            answer = await answer_call(context, call)
             offered = answer.status in _OFFERS
             if offered and answer.plan_id:
                 self._unseen.add(key)

@@ -17,20 +17,20 @@ class Undo:
     reversal: Reversal
     scope: Scope
 
-    def freeze(self, late: Set[str], *, strict: bool = True) -> Json | None:
-        """The steps, with every expression that needs nothing `late` already worked out.
+    def freeze(self, unresolved: Set[str], *, strict: bool = True) -> Json | None:
+        """The steps, with every expression that needs no `unresolved` name already worked out.
 
         With `strict`, an expression that is sure to fail raises now, while nothing has been written.
         """
         steps = self.reversal.undo
         if not steps:
             return None
-        late = late | ids(steps) | ({"item"} if any(step.for_each for step in steps) else set())
+        unresolved = unresolved | ids(steps) | ({"item"} if any(step.for_each for step in steps) else set())
         known, needed = {}, []
         for step in steps:
             for at, expression in step.expressions:
                 try:
-                    if not expression.names & late:
+                    if not expression.names & unresolved:
                         known[expression.key] = expression.evaluate(self.scope)
                         continue
                 except ExpressionError:
@@ -44,7 +44,7 @@ class Undo:
         return {
             "steps": [step.source for step in steps],
             "scope": prune(self.scope, merge_paths(needed)) | known,
-            "blind": self._is_blind(),
+            "blind": self._is_safe_if_unknown(),
         }
 
     @property
@@ -52,7 +52,7 @@ class Undo:
         """The names that exist only once the write has been answered."""
         return {"result"} | ids(self.reversal.after)
 
-    def _is_blind(self) -> bool:
+    def _is_safe_if_unknown(self) -> bool:
         """Whether it may run without knowing if the write happened."""
         steps = self.reversal.undo
         return all(not step.names & self.after_write for step in steps) and any(step.idempotent for step in steps)

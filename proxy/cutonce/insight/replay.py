@@ -13,7 +13,7 @@ from cutonce.authoring.sandbox import sandboxed
 from cutonce.caller import Caller
 from cutonce.catalog.routes import ReplacedRoute, Route, ToolRoute
 from cutonce.catalog.snapshots import Snapshot
-from cutonce.engine.context import Runtime
+from cutonce.engine.runtime import Runtime
 from cutonce.insight.history import History
 from cutonce.insight.verdict import Verdict, redecide
 from cutonce.policy.fields import Gate
@@ -69,7 +69,7 @@ async def replay_calls(history: History, file: PolicyFile, advance: Callable[[in
                     launcher = MockLauncher(answer=_refuse, catalogs=_tools(file, [snapshot, *snapshots.values()]))
                     offline = dataclasses.replace(file, policy=file.policy.model_copy(update={"opa": None}))
                     runtimes[row.catalog] = (await stack.enter_async_context(sandboxed(offline, launcher))).runtime
-                if change := _compare(row, runtimes[row.catalog], file):
+                if change := await _compare(row, runtimes[row.catalog], file):
                     report.changes[change] += row.n
                     report.examples.setdefault(change, {"caller": row.caller, "args": decode(row.args or "null")})
                 else:
@@ -98,14 +98,14 @@ def _left_out(row: Any, snapshot: Snapshot | None, file: PolicyFile) -> str | No
     return _NO_GATE if row.status == Status.UNCHANGED or not (row.gate or row.status == Status.DENIED) else None
 
 
-def _compare(row: Any, runtime: Runtime, file: PolicyFile) -> Change | None:
+async def _compare(row: Any, runtime: Runtime, file: PolicyFile) -> Change | None:
     before = Gate(row.gate or Gate.DENY)
     route = runtime.catalog.routes.get(row.tool) or _renamed(runtime, row.target)
     if route is None:
         verdict = Verdict(Gate.DENY, Gate.DENY, None, reason="This policy has no such tool.", invalid=True)
     else:
         caller = Caller(row.caller, tuple(decode(row.roles or "[]")))
-        verdict = redecide(runtime, route, decode(row.args or "null"), caller)
+        verdict = await redecide(runtime, route, decode(row.args or "null"), caller)
     if file.policy.opa and verdict.least < before:
         verdict.doubt([Gate.DENY], "OPA is not asked, and may be stricter")
     written = verdict.source and verdict.source[0] in file.document

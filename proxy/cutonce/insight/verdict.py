@@ -1,17 +1,18 @@
 """Decides a logged call under a policy, as far as that can be done without a read or a masked value."""
 
+import contextlib
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from cutonce.answers import Refusal, Status
 from cutonce.caller import Caller
-from cutonce.catalog.routes import ClosedRoute, IntentRoute, MergedRoute, ReplacedRoute, Route, ToolRoute
+from cutonce.catalog.routes import ClosedRoute, IntentRoute, Route, ToolRoute
 from cutonce.catalog.rules import Decision, Denials, undecidable
 from cutonce.catalog.tools import Tool
-from cutonce.engine import dispatch
-from cutonce.engine import steps as stepping
-from cutonce.engine.context import CallContext, Runtime
+from cutonce.engine.resolve import ResolvedCall, batched, resolve
+from cutonce.engine.runtime import Runtime
+from cutonce.engine.steps import Visit, walk
 from cutonce.masking import MASKED
 from cutonce.policy.expressions import UNKNOWN, Expression, ExpressionError, NotYetKnown, Scope
 from cutonce.policy.fields import Gate, Risk
@@ -46,7 +47,8 @@ class Verdict:
         """One of `gates` may be met, or none."""
         if (most := max(gates, default=self.most)) > self.least:
             self.most, self.risk = max(self.most, most), None
-            self.doubts += [why] * (why not in self.doubts)
+            if why not in self.doubts:
+                self.doubts.append(why)
 
     def take(self, other: "Verdict", *, surely: bool = True) -> None:
         if surely:
@@ -58,11 +60,11 @@ class Verdict:
             self.doubt([other.most], why)
 
 
-def redecide(runtime: Runtime, route: Route, args: Json | None, caller: Caller) -> Verdict:
+async def redecide(runtime: Runtime, route: Route, args: Json | None, caller: Caller) -> Verdict:
     """`args` are as they were logged: masked, or None. `route` is any but the builtin `undo`."""
     redecider = _Redecider(runtime, caller, args)
     try:
-        verdict = redecider.route(route, _unmasked(args) if args is not None else None)
+        verdict = await redecider.route(route, _unmasked(args) if args is not None else None)
     except Refusal as refusal:
         verdict = Verdict(Gate.DENY, Gate.DENY, None, reason=str(refusal), invalid=refusal.status is not Status.DENIED)
         if verdict.invalid and redecider.lacks:
@@ -81,52 +83,48 @@ def _unmasked(value: Any) -> Any:
     return UNKNOWN if isinstance(value, str) and MASKED in value else value
 
 
-class _Redecider(CallContext):
+class _Redecider:
     """Follows the engine's path. What a read would give is `UNKNOWN`, as an earlier write's result is in a plan."""
 
     def __init__(self, runtime: Runtime, caller: Caller, logged: Json | None) -> None:
-        super().__init__(runtime, caller)
+        self.runtime = runtime
+        self.policy = runtime.catalog.policy
+        self.caller = caller
+        self.target: str | None = None
         masked = "an argument is masked" if MASKED in str(logged) else ""
         self.lacks = "the arguments were not recorded" if logged is None else masked
 
-    def route(self, route: Route, args: Json | None) -> Verdict:
-        if isinstance(route, ClosedRoute):
-            raise Refusal(Status.DENIED, route.reason)
-        given: Any = UNKNOWN if args is None else route.controls.split(args)[0]
-        if isinstance(route, ToolRoute):
-            self.target = route.tool.id
-            return self._call(route.tool, given if args is None else route.applying(given), partial=bool(self.lacks))
+    async def route(self, route: Route, args: Json | None) -> Verdict:
         verdict = Verdict()
-        if isinstance(given, dict) and not isinstance(route, ReplacedRoute):
-            given = route.parameters.normalise(route.applying(given), partial=bool(self.lacks))
-        if isinstance(route, IntentRoute):
-            self.target = route.name
-            return self._intent(route, given)
-        if not isinstance(given, dict):
-            raise NotYetKnown
-        if isinstance(route, ReplacedRoute):
-            self._deny(verdict, route.tool.rulebook.denials, route.tool.scope(given, self.caller))
-            verdict.take(self.route(*dispatch.rewrite(self, route, given)))
-        elif isinstance(route, MergedRoute):
-            self._deny(verdict, route.denials, self._scope(route, given) | {"tool": route.name})
-            tool, given = dispatch.delegate(self, route, given)
-            self.target = tool.id
-            verdict.take(self._call(tool, given, partial=bool(self.lacks)))
+        call = self._resolve(route, args, verdict)
+        if call.tool:
+            verdict.take(await self._call(call.tool, call.args))
+        elif isinstance(call.route, IntentRoute):
+            verdict.take(await self._intent(call.route, call.args))
         else:
-            for entry in given["calls"]:
-                if not isinstance(batched := self.runtime.catalog.routes.get(entry["tool"]), ToolRoute | MergedRoute):
-                    raise Refusal(Status.DENIED, f"`{entry['tool']}` cannot be part of a batch.")
-                verdict.take(self.route(batched, args if isinstance(args := entry.get("args", {}), dict) else None))
+            for entry in call.args["calls"]:
+                given = entry.get("args", {})
+                verdict.take(await self.route(batched(self.runtime, entry), given if isinstance(given, dict) else None))
             self._by_risk(verdict)
             self.target = route.name
         return verdict
 
-    def _scope(self, route: IntentRoute | MergedRoute, args: Any) -> Json:
-        return {"args": args, "vars": route.vars, "caller": self.caller.json}
+    def _resolve(self, route: Route, args: Json | None, verdict: Verdict) -> ResolvedCall:
+        """Adds to the verdict the `deny` entries on the way that cannot be told."""
+        if args is None and not isinstance(route, ToolRoute | IntentRoute | ClosedRoute):
+            raise NotYetKnown  # Where the call leads depends on its arguments.
+        found = resolve(self.runtime, route, args or {}, self.caller, partial=bool(self.lacks))
+        self.target = found.target
+        if found.call is None:
+            assert found.error
+            raise found.error
+        for hop in found.hops:
+            if hop.checked:
+                self._deny(verdict, *hop.checked)
+        unknown: Any = UNKNOWN
+        return replace(found.call, args=unknown) if args is None else found.call
 
-    def _call(self, tool: Tool, args: Any, *, partial: bool) -> Verdict:
-        if isinstance(args, dict):
-            args = tool.complete(args, self.caller, partial=partial or not tool.gates)
+    async def _call(self, tool: Tool, args: Any) -> Verdict:
         scope, rulebook, verdict = tool.scope(args, self.caller), tool.rulebook, Verdict()
         decision = rulebook.decide(scope)
         open_rules = [i for i, rule in rulebook.rules if self._holds(rule.when, scope) is None]
@@ -140,17 +138,17 @@ class _Redecider(CallContext):
             verdict.doubt([rival.gate, decision.gate], self._why(when))
         self._deny(verdict, rulebook.denials, scope)
         if verdict.least is not Gate.DENY:
-            for read, surely in self._walk(tool.spec.plan, scope):
+            for read, surely in await self._walk(tool.spec.plan, scope):
                 verdict.take(read, surely=surely)
             raised = rulebook.raised(decision, ("tools", tool.id, "destructiveWhen"))
             self._raise(verdict, tool.spec.destructive_when, scope | {"preview": UNKNOWN}, raised)
         return verdict
 
-    def _intent(self, route: IntentRoute, args: Any) -> Verdict:
+    async def _intent(self, route: IntentRoute, args: Any) -> Verdict:
         """Takes it that the plan is not empty, as a call with an empty plan meets no gate."""
-        intent, scope, verdict = route.intent, self._scope(route, args), Verdict()
+        intent, scope, verdict = route.intent, route.scope(args, self.caller), Verdict()
         self._deny(verdict, route.denials, scope | {"tool": route.name})
-        reads, writes = self._walk(intent.plan, scope), self._walk(intent.apply, scope)
+        reads, writes = await self._walk(intent.plan, scope), await self._walk(intent.apply, scope)
         if writes:
             verdict.take(min((each for each, _ in writes), key=lambda each: each.least))
         for each, surely in reads + writes:
@@ -167,28 +165,19 @@ class _Redecider(CallContext):
         verdict.meet(Decision(Risk.READ, self.policy.gates.of(verdict.risk or Risk.READ), source=("gates",)))
         verdict.doubt(map(self.policy.gates.of, filter(None, possible)), _DEPENDS)
 
-    def _walk(self, steps: Sequence[Step], scope: Json) -> list[tuple[Verdict, bool]]:
+    async def _walk(self, steps: Sequence[Step], scope: Json) -> list[tuple[Verdict, bool]]:
         """The verdict on each call that the steps may make, and whether they surely make it."""
         found = []
-        for step in steps:
-            try:
-                turns, surely = list(stepping.turns(step, scope)), True
-            except (NotYetKnown, ExpressionError):
-                turns, surely = [scope | {"item": UNKNOWN}], False
-            outcome: Any = UNKNOWN
-            for local in turns:
-                late = {name for name, value in local.items() if value is UNKNOWN}
-                if (wanted := self._holds(step.when, local)) is False:
-                    continue
-                try:
-                    value = (step.value or step.with_).render(local, late)
-                except (NotYetKnown, ExpressionError):
-                    value = UNKNOWN
-                if step.call:
-                    found.append((self._call(self.tool(step.call), value, partial=True), surely and bool(wanted)))
-                elif step.value and wanted and not step.for_each:
-                    outcome = value
-            scope |= {step.id: outcome} if step.id else {}
+
+        async def decide(visit: Visit) -> str:
+            tool, args = self.runtime.tool(visit.tool_id), None
+            with contextlib.suppress(NotYetKnown, ExpressionError):
+                args = tool.complete(visit.arguments(), self.caller, partial=True)
+            verdict = await self._call(tool, UNKNOWN if args is None else args)
+            found.append((verdict, not (visit.repeats or visit.uncertain)))
+            return UNKNOWN
+
+        await walk([step for step in steps if not step.require], scope, decide, (NotYetKnown, ExpressionError))
         return found
 
     def _deny(self, verdict: Verdict, denials: Denials, scope: Scope) -> None:

@@ -40,9 +40,6 @@ class Journal:
         self._lease = lease
         self._held_until = 0.0
 
-    async def load(self) -> None:
-        self.steps = await read_steps(self._database, self.plan_id)
-
     async def begin(self, **fields: Any) -> StepRecord:
         """Returns once the step and its undo are durable."""
         step = StepRecord(plan_id=self.plan_id, number=len(self.steps), state=StepState.SENDING, **fields)

@@ -1,5 +1,6 @@
 """Plans, and their moves from state to state."""
 
+import asyncio
 import dataclasses
 import functools
 from collections.abc import Callable, Sequence
@@ -58,6 +59,14 @@ class Plans:
 
     async def undoing(self, plan_id: str) -> PlanRecord | None:
         return next(iter(await self._select(_WHOLE.where(plans.c.undoes == plan_id))), None)
+
+    async def wait(self, record: PlanRecord, state: State, over: Callable[[], bool] = lambda: False) -> PlanRecord:
+        """The plan once it has left `state`, or the wait is `over`. Any process may be the one to move it."""
+        pause = 0.01
+        while record.state is state and not over():
+            await asyncio.sleep(pause := min(2 * pause, 0.25))
+            record = await self.get(record.id) or record
+        return record
 
     async def find(self, prefix: str) -> PlanRecord:
         prefix = prefix.strip().lower()

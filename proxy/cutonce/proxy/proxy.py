@@ -16,9 +16,9 @@ from cutonce.caller import Caller
 from cutonce.catalog.catalog import Catalog
 from cutonce.catalog.review import clashes, review
 from cutonce.catalog.routes import ReplacedRoute
-from cutonce.engine import dispatch
-from cutonce.engine.context import Runtime, Superseded
-from cutonce.engine.recovery import recover
+from cutonce.engine.dispatch import dispatch
+from cutonce.engine.rollback import recover
+from cutonce.engine.runtime import Runtime, Superseded
 from cutonce.engine.turn import Turn
 from cutonce.ledger.ledger import Ledger
 from cutonce.ledger.records import LedgerError, State
@@ -130,7 +130,7 @@ class Proxy:
             generation = self._current
             generation.calls += 1
             try:
-                return await dispatch.call(self.runtime, name, arguments, caller, peer, turn)
+                return await dispatch(self.runtime, name, arguments, caller, peer, turn)
             except Superseded:
                 continue
             finally:

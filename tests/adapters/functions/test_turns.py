@@ -5,7 +5,6 @@ import re
 
 import pytest
 
-from cutonce.engine import dispatch
 from tests.support.harness import ADS, STORE
 from tests.support.processes import eventually
 
@@ -148,7 +147,7 @@ async def test_a_client_that_leaves_ends_the_turn_but_not_the_apply(ads, agent):
 
 async def test_a_crash_in_one_call_does_not_hide_what_the_others_wrote(store, agent, monkeypatch):
     a = await agent(STORE, FREE)
-    monkeypatch.setattr(dispatch, "_unknown", None)
+    monkeypatch.setattr("cutonce.engine.runtime.did_you_mean", None)
     wrote, crashed, read = await a.turn(("put", {"key": "a", "value": 5}), ("no", {}), ("get", {"key": "a"}))
     assert (wrote, crashed["status"], read) == ({"key": "a"}, "needs_attention", {"value": 5})
 

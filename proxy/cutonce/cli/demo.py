@@ -8,6 +8,7 @@ from typing import Any
 
 from rich.text import Text
 
+import cutonce.demo
 from cutonce.approvals import actions
 from cutonce.backends.launcher import Launcher
 from cutonce.cli import terminal
@@ -19,7 +20,7 @@ from cutonce.proxy.proxy import Proxy
 from cutonce.server.app import hosting, listening
 from cutonce_adapters.wire import to_text
 
-POLICY = Path(__file__).with_name("ads.yaml")
+POLICY = Path(cutonce.demo.__file__).with_name("ads.yaml")
 _ANY_PORT = "127.0.0.1:0"
 
 

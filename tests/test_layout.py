@@ -1,0 +1,27 @@
+"""Packages import one way, and masking cannot be skipped."""
+
+import re
+
+from tests.support.programs import ROOT
+
+SOURCE = ROOT / "proxy/cutonce"
+
+
+def test_a_package_imports_only_those_above_it_in_the_architecture():
+    table = (ROOT / "docs/architecture.md").read_text().split("| `proxy/cutonce/` |")[1].split("\n\n")[0]
+    rows = [row.split("|")[1] for row in table.splitlines()[2:]]
+    order = list(dict.fromkeys(name for row in rows for name in re.findall(r"`(\w+)/", row)))
+    assert set(order) == {path.parent.name for path in SOURCE.glob("*/__init__.py")}
+    upward = [
+        (str(path.relative_to(SOURCE)), imported)
+        for rank, package in enumerate(order)
+        for path in (SOURCE / package).rglob("*.py")
+        for imported in re.findall(r"from cutonce\.(\w+)", path.read_text())
+        if imported in order[rank + 1 :]
+    ]
+    assert upward == []
+
+
+def test_only_the_call_context_makes_a_backend_call_or_teaches_the_mask():
+    making = [path.name for path in SOURCE.rglob("*.py") if re.search(r"BackendCall\(|\.learn\(", path.read_text())]
+    assert making == ["context.py"]
