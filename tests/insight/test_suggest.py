@@ -263,6 +263,45 @@ async def test_a_derived_undo_restores_what_a_search_showed_and_constants_too(de
     assert desk.tickets == before
 
 
+async def find_and_set(call, i):
+    [hit] = (await call("find_ticket", title=f"q{i} trouble 0"))["hits"]
+    await call("set_both", id=hit["id"], state="closed", priority=5 + i)
+
+
+@pytest.mark.parametrize("routine", [by_field, read_then_write_each, find_and_set], ids=lambda each: each.__name__)
+async def test_a_derived_undo_never_destroys_a_later_change(routine, desk, guard, agent, adopt):
+    before = await practise(desk, agent(proxy := await guard(POLICY, "builtins: [undo]")), routine)
+    [draft, *_], proxy = await adopt(proxy)
+    given = draft["example"] | ({"onlyState": "new"} if routine is by_field else {})
+
+    desk.tickets = copy.deepcopy(before)
+    done = await agent(proxy)(draft["name"], **given)
+    desk.tickets = dict(reversed(desk.tickets.items()))
+    await agent(proxy)("undo", planId=done["planId"])
+    assert desk.tickets == before
+
+    done = await agent(proxy)(draft["name"], **given)
+    changed = next(each for key, each in desk.tickets.items() if each != before[key])
+    changed |= {"state": "urgent", "priority": 99}
+    assert "has changed since" in str(await proxy.call("undo", planId=done["planId"]))
+    assert (changed["state"], changed["priority"]) == ("urgent", 99)
+
+
+async def test_no_undo_is_derived_from_a_search_by_the_field_that_is_written(desk, guard, agent, adopt):
+    @desk.tool
+    def set_title(id: int, title: str):
+        desk.tickets[id]["title"] = title
+        return "Done."
+
+    async def retitle(call, i):
+        [hit] = (await call("find_ticket", title=f"q{i} trouble 0"))["hits"]
+        await call("set_title", id=hit["id"], title=f"Solved {i}")
+
+    await practise(desk, agent(proxy := await guard(POLICY)), retitle)
+    [draft], _ = await adopt(proxy)
+    assert draft["needsUndo"] == ["d.set_title"]
+
+
 async def test_a_status_that_another_task_takes_does_not_join_the_run(desk, guard, agent, adopt):
     call = agent(proxy := await guard(POLICY))
     for i in range(6):

@@ -45,6 +45,7 @@ class Fitter:
         self.inputs = inputs
         self.known: list[Known] = []
         self.done: list[Step] = []
+        self.args: dict[Step, Json] = {}
         self.drawn_on: set[Source] = set()
         """Steps whose results or arguments a later step takes."""
         self.quoted: dict[Step, None] = {}
@@ -55,7 +56,7 @@ class Fitter:
         self._step = step
         given = {key: call.args for key, call in step.calls.items() if key[0] in self.runs}
         names = dict.fromkeys(name for args in given.values() for name in args)
-        fitted = {
+        fitted = self.args[step] = {
             name: self._fit({key: args.get(name, ABSENT) for key, args in given.items()}, (name,), step.loops)
             for name in names
         }

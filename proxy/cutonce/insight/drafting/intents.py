@@ -9,7 +9,7 @@ from cutonce.insight.drafting.code import Code, code, expression, joined, refere
 from cutonce.insight.drafting.conditions import Chooser
 from cutonce.insight.drafting.fitter import Fitter
 from cutonce.insight.drafting.inputs import Inputs, unique
-from cutonce.insight.drafting.undo import undo_of
+from cutonce.insight.drafting.undo import Undo, undo_of
 from cutonce.insight.mining.calls import Call
 from cutonce.insight.mining.steps import Loop, Source, Step, Unfit
 from cutonce.json_paths import last_name, leaves
@@ -17,7 +17,7 @@ from cutonce.ledger.outlines import DATA, short_digest
 from cutonce.policy.fields import Gate, Risk
 from cutonce_adapters.base import Json
 
-_TAKEN_NAMES = ("args", "vars", "caller", "tool", "item", "result", "planId", "preview", "i", "line", "entry", "entry1")
+_TAKEN_NAMES = "args vars caller tool item result planId preview now i line entry entry1 each current".split()
 
 
 @dataclass
@@ -60,9 +60,9 @@ class Draft:
 
 @dataclass
 class _Fitted:
-    args: Json
     conditions: list[Code]
-    undo: Json | None
+    undo: Undo | None
+    used: set[Source]
 
 
 def draft(steps: list[Step], snapshot: Snapshot) -> Draft:
@@ -141,13 +141,14 @@ class _Drafter:
         undo = None
         covered = any(each.reversal for each in self._snapshot.listed.values() if each.target == step.tool)
         if step.risk is Risk.REVERSIBLE and not covered:
-            undo = undo_of(step, args, fitter, self._own_name(step))
+            undo = undo_of(step, fitter, self._own_name(step))
             if undo is None:
                 self._needs_undo.append(step)
-        used = dict.fromkeys([*sources([args, conditions, undo]), *filter(None, [step.supplier])])
-        skippable = [each for each in used if isinstance(each, Step) and self._fitted[each].conditions]
-        self._fitted[step] = _Fitted(args, [code(each, " != null") for each in skippable] + conditions, undo)
-        fitter.drawn_on.update(sources([conditions, undo]))
+        drawn_on = [*sources([conditions, undo and vars(undo)])]
+        used = dict.fromkeys([*sources(args), *drawn_on, *filter(None, [step.supplier])])
+        guards = [code(each, " != null") for each in used if isinstance(each, Step) and self._fitted[each].conditions]
+        self._fitted[step] = _Fitted(guards + conditions, undo, set(sources([args, guards + conditions])) | {*drawn_on})
+        fitter.drawn_on.update(drawn_on)
         fitter.done.append(step)
 
     def _vocabulary(self) -> dict[int, Any]:
@@ -204,14 +205,14 @@ class _Drafter:
 
     def _written(self, step: Step) -> Json:
         fitted = self._fitted[step]
-        for_each, names = self._loop(step, set(sources([fitted.args, fitted.conditions, fitted.undo])))
+        for_each, names = self._loop(step, fitted.used)
         written = {
             "id": step.name,
             "forEach": for_each,
             "when": joined(" && ", fitted.conditions).text(names),
             "call": step.tool,
-            "with": template(fitted.args, names),
-            "undo": fitted.undo and fitted.undo | {"with": template(fitted.undo["with"], names)},
+            "with": template(self._fitter.args[step], names),
+            "undo": fitted.undo and fitted.undo.steps(names),
             "leaves": "TODO: replace this with an `undo`, or say what stays behind."
             if step in self._needs_undo
             else "",
