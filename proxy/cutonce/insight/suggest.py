@@ -1,7 +1,6 @@
 """Reads the log once to find flows, then looks again at a sample of each to draft intents."""
 
 import contextlib
-from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from typing import Any
 
@@ -11,7 +10,7 @@ from cutonce.insight.drafting.intents import Draft, draft
 from cutonce.insight.history import History
 from cutonce.insight.mining.flows import FEWEST_RUNS, Evidence, Survey
 from cutonce.insight.mining.links import Pair, stretches
-from cutonce.insight.mining.runs import Run, Shape, depths, line_up, runs_from
+from cutonce.insight.mining.runs import Run, alike, depths, line_up, runs_from, shared_reads
 from cutonce.insight.mining.steps import Unfit
 
 Advance = Callable[[int], object]
@@ -20,7 +19,6 @@ Advance = Callable[[int], object]
 _MAX_STARTS = 40
 """Tools to draft from."""
 _SAMPLE_RUNS = 100
-_SHAPES_PER_START = 3
 
 
 async def draft_intents(history: History, advance: Advance = int) -> list[Draft]:
@@ -70,14 +68,11 @@ async def _sample(
 
 
 def _drafts(runs: list[Run], snapshots: Mapping[str, Snapshot]) -> list[Draft]:
-    by_shape: dict[Shape, list[Run]] = defaultdict(list)
-    for run in runs:
-        by_shape[run.shape].append(run)
     found = []
-    for alike in sorted(by_shape.values(), key=len, reverse=True)[:_SHAPES_PER_START]:
-        if len(alike) >= max(FEWEST_RUNS, len(runs) / 10):
+    for group in (*alike(runs), *shared_reads(runs)):
+        if len(group) >= max(FEWEST_RUNS, len(runs) / 10):
             with contextlib.suppress(Unfit):
-                found.append(draft(line_up(alike), snapshots[max(alike, key=lambda run: run.call.at).call.catalog]))
+                found.append(draft(line_up(group), snapshots[max(group, key=lambda run: run.call.at).call.catalog]))
     return sorted(found, key=lambda each: -each.round_trips_saved)
 
 

@@ -12,6 +12,9 @@ from cutonce.json_paths import Path, dig, field_of, last_name, leaves
 from cutonce.ledger.outlines import DATA, short_digest
 from cutonce_adapters.base import Json
 
+_WORTH_READING = 1 / 3
+"""If the agent reads a smaller share of a list, reading all of it mostly adds text that it does not want."""
+
 Claim = tuple[Callable[[Key], bool], Callable[[], list[Code]]]
 """Says whether the step is made for an item, and gives the conditions that say the same."""
 
@@ -25,8 +28,11 @@ class Chooser:
         self._vocabulary = vocabulary
         self.picked = False
         """Nothing in the items explains the choice, so the intent's caller has to name them."""
+        self.widened = False
+        """The step reads every item, though the agent did not."""
 
-    def conditions(self) -> list[Code]:
+    def conditions(self, *, read_only: bool) -> list[Code]:
+        """If the whole routine is `read_only`, it does no harm to read an item that the agent passed over."""
         fitter, step = self._fitter, self._step
         if not step.loops or step.loops[-1].source is None:
             chances = step.supplier.calls if step.supplier and step.loops == step.supplier.loops else ()
@@ -42,6 +48,9 @@ class Chooser:
             for claim, conditions in claims:
                 if fitter.holds(keys, lambda key: claim(key) == (key in step.calls), mostly=mostly):  # noqa: B023
                     return conditions()
+            if read_only and sum(key in step.calls for key in keys) >= _WORTH_READING * len(keys):
+                self.widened = True
+                return []
         return self._named()
 
     def _was_possible(self, key: Key) -> bool:

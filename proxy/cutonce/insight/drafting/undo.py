@@ -42,7 +42,7 @@ def _shown_by(source: Source, step: Step, fitted: Mapping[Step, Json]) -> Undo |
     read, args = source, fitted[step]
     place: Path = ()
     while isinstance(read, Loop) and read.source:
-        read, place = read.source, (*read.path, 0, *place)
+        place, read = (*read.path, 0, *place), read.source
     if not isinstance(read, Step) or read.risk is not Risk.READ or any(not read.outline(key) for key in step.calls):
         return None
     asked = {key: read.calls[read.own(key)].args for key in step.calls}

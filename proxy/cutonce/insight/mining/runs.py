@@ -16,9 +16,11 @@ from cutonce.policy.fields import Risk
 MAX_LOOPS = 2
 """One inside the other."""
 _MAX_STEPS = 16
+_SHAPES = 3
 _EACH = -1
 
-Shape = frozenset[tuple[str, ...]]
+Tools = tuple[str, ...]
+"""The path to a call in a run: its tool, after those of the calls that led to it."""
 
 
 @dataclass(eq=False)
@@ -30,11 +32,17 @@ class Run:
     suppliers: list[Call] = field(default_factory=list)
     """All that gave it something new."""
 
-    def walk(self, above: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], "Run"]]:
+    def walk(self, above: Tools = ()) -> Iterator[tuple[Tools, "Run"]]:
         yield (path := (*above, self.call.tool)), self
         for runs in self.followers.values():
             for run in runs:
                 yield from run.walk(path)
+
+    def only(self, paths: Collection[Tools], above: Tools = ()) -> "Run":
+        """The part of it that lies along these paths."""
+        path = (*above, self.call.tool)
+        kept = {tool: runs for tool, runs in self.followers.items() if (*path, tool) in paths}
+        return Run(self.call, {tool: [run.only(paths, path) for run in runs] for tool, runs in kept.items()})
 
     @functools.cached_property
     def side_calls(self) -> dict[str, Call]:
@@ -47,7 +55,7 @@ class Run:
         return {tool: calls.pop() for tool, calls in found.items() if len(calls) == 1 and tool not in taken}
 
     @property
-    def shape(self) -> Shape:
+    def shape(self) -> frozenset[Tools]:
         paths = {
             (*path, Risk.DESTRUCTIVE) if run.call.risk == Risk.DESTRUCTIVE else tuple(path) for path, run in self.walk()
         }
@@ -81,6 +89,24 @@ def runs_from(tool: str, stretch: Stretch, flows: Collection[Pair]) -> list[Run]
         runs[max(choices)[-1]].followers[runs[i].call.tool].append(runs[i])
         runs[i].suppliers = [runs[at].call for new, *_, at in choices if new]
     return [run for run in runs if run.call.tool == tool and run.followers]
+
+
+def alike(runs: list[Run]) -> list[list[Run]]:
+    """The runs of each of the commonest shapes."""
+    by_shape = defaultdict(list)
+    for run in runs:
+        by_shape[run.shape].append(run)
+    return sorted(by_shape.values(), key=len, reverse=True)[:_SHAPES]
+
+
+def shared_reads(runs: list[Run]) -> Iterator[list[Run]]:
+    """Runs that end in many ways often begin with the same reads. Gives the commonest two, then three, and so on."""
+    writes = {run.call.tool for first in runs for _, run in first.walk() if run.call.risk != Risk.READ}
+    reads = {run: {path for path, _ in run.walk() if writes.isdisjoint(path)} for run in runs}
+    counts = Counter(path for paths in reads.values() for path in paths)
+    commonest = sorted(counts, key=lambda path: (-counts[path], path))[: _SHAPES + 1]
+    for size in range(2, len(commonest) + 1):
+        yield [run.only(commonest[:size]) for run in runs if reads[run].issuperset(commonest[:size])]
 
 
 def line_up(runs: list[Run]) -> list[Step]:
