@@ -2,6 +2,7 @@
 
 import pytest
 
+from cutonce.catalog.snapshots import definition_bytes
 from cutonce_adapters.wire import encode
 from tests.support.fake import Fake
 from tests.support.harness import STORE
@@ -42,15 +43,29 @@ async def test_usage_counts_by_tool(either_ledger, store, used, command):
     }
     get, rows = report["tools"][0], [row for row in await used.log() if row["tool"] == "get"]
     assert get["resultBytes"] == sum(row["result_bytes"] for row in rows)
-    assert get["definitionBytes"] == len(encode(used.tools["get"]))
+    assert get["definitionBytes"] == len(encode(store.tools["get"]))
     times = sorted(1000 * row["seconds"] for row in rows)
     assert (get["medianMs"], get["p95Ms"]) == pytest.approx((times[2], times[4]), rel=0.06)
     assert [each["tool"] for each in report["neverCalled"]] == ["delete", "wipe"]
-    before, after = (len(encode(list(each.values()))) for each in (store.tools, used.tools))
+    before, after = (definition_bytes(each.values()) for each in (store.tools, used.tools))
     assert report["definitionBytes"] == {"before": before, "after": after}
 
     printed = await command("usage")
     assert "█" * 12 in printed and "wipe (tripwire)" in printed and f"{after:,} after" in printed
+
+
+async def test_definitions_count_only_what_a_model_reads(store, guard, command):
+    read = {name: dict(tool, description="Does it.") for name, tool in store.tools.items()}
+    unread = {"outputSchema": {"type": "object", "description": "x" * 500}, "title": "T", "_meta": {"a": 1}}
+    store.tools = {name: tool | unread for name, tool in read.items()}
+    proxy = await guard(STORE)
+    await proxy.result("get", key="a")
+    await proxy.log()
+    report = await command("usage", "--json")
+    assert report["tools"][0]["definitionBytes"] == len(encode(read["get"]))
+    sizes = report["definitionBytes"]
+    assert sizes["before"] == sum(len(encode(tool)) for tool in read.values()) < sizes["after"]
+    assert sizes["after"] == sum(each["definitionBytes"] for each in report["tools"] + report["neverCalled"])
 
 
 async def test_since(used, command):

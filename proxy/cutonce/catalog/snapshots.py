@@ -1,6 +1,6 @@
 """A catalog as the ledger keeps it, so that calls can be studied later with no policy and no backend."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from typing import Self
 
@@ -49,6 +49,12 @@ class Snapshot:
         return {f"{backend}.{each['name']}": each for backend, tools in self.backends.items() for each in tools}
 
 
+def definition_bytes(definitions: Iterable[Json]) -> int:
+    """The size of what a model reads. Clients keep the rest, such as `outputSchema`, to themselves."""
+    read = ("name", "description", "inputSchema")
+    return sum(len(encode({key: each[key] for key in read if key in each})) for each in definitions)
+
+
 def snapshot(catalog: Catalog, mask: Mask) -> tuple[str, Json]:
     """Its id depends on the tools' names alone, so an edit to the policy replaces the stored snapshot."""
     tools = catalog.tools.values()
@@ -58,14 +64,14 @@ def snapshot(catalog: Catalog, mask: Mask) -> tuple[str, Json]:
         },
         listed={name: _listed(route) for name, route in catalog.routes.items() if route.definition},
         gates=catalog.policy.gates.model_dump(mode="json"),
-        bytes_before=len(encode([tool.definition for tool in tools])),
-        bytes_after=len(encode(catalog.definitions)),
+        bytes_before=definition_bytes(tool.definition for tool in tools),
+        bytes_after=definition_bytes(catalog.definitions),
     )
     return digest([sorted(catalog.policy.backends), sorted(catalog.tools)])[:10], asdict(taken)
 
 
 def _listed(route: Route) -> Listed:
-    size = len(encode(route.definition))
+    size = definition_bytes([route.definition or {}])
     if not isinstance(route, ToolRoute):
         return Listed(_KINDS[type(route)], size)
     controls = [name for name in (DRY_RUN, route.controls.token_name) if not route.controls.split({name: ""})[0]]
