@@ -302,6 +302,21 @@ async def test_no_undo_is_derived_from_a_search_by_the_field_that_is_written(des
     assert draft["needsUndo"] == ["d.set_title"]
 
 
+async def test_no_undo_is_derived_for_a_field_that_the_write_may_leave_alone(desk, guard, agent, adopt):
+    @desk.tool
+    def update_ticket(id: int, **fields):
+        desk.tickets[id] |= fields
+        return "Done."
+
+    async def update(call, i):
+        [hit] = (await call("find_ticket", title=f"q{i} trouble 0"))["hits"]
+        await call("update_ticket", id=hit["id"], state="closed", **({"priority": 5 + i} if i % 2 else {}))
+
+    await practise(desk, agent(proxy := await guard(POLICY)), update)
+    [draft], _ = await adopt(proxy)
+    assert draft["needsUndo"] == ["d.update_ticket"]
+
+
 async def test_a_status_that_another_task_takes_does_not_join_the_run(desk, guard, agent, adopt):
     call = agent(proxy := await guard(POLICY))
     for i in range(6):
@@ -423,6 +438,6 @@ async def test_on_the_memory_server(tmp_path, guard, agent, adopt, command):
     store.write_text(before)
 
     [draft], proxy = await adopt(proxy)
-    assert draft["example"] == {"query": "team4", "contents": ["Met in week 4"]}
+    assert draft["example"] == {"query": "team4", "contents": "Met in week 4"}
     await agent(proxy)(draft["name"], **draft["example"])
     assert store.read_text() == expected

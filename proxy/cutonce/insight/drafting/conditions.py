@@ -28,8 +28,6 @@ class Chooser:
         self._vocabulary = vocabulary
         self.picked = False
         """Nothing in the items explains the choice, so the intent's caller has to name them."""
-        self.widened = False
-        """The step reads every item, though the agent did not."""
 
     def conditions(self, *, read_only: bool) -> list[Code]:
         """If the whole routine is `read_only`, it does no harm to read an item that the agent passed over."""
@@ -48,8 +46,10 @@ class Chooser:
             for claim, conditions in claims:
                 if fitter.holds(keys, lambda key: claim(key) == (key in step.calls), mostly=mostly):  # noqa: B023
                     return conditions()
-            if read_only and sum(key in step.calls for key in keys) >= _WORTH_READING * len(keys):
-                self.widened = True
+            if read_only and (read := sum(key in step.calls for key in keys)) >= _WORTH_READING * len(keys):
+                fitter.notes.append(
+                    f"The agent called `{step.tool}` for {read} of {len(keys)} items. The draft reads them all."
+                )
                 return []
         return self._named()
 
@@ -96,6 +96,9 @@ class Chooser:
         # Under its bare name, it would look like the value to write.
         wish = ("only" if operator == "==" else "except") + name[0].upper() + name[1:]
         asked = self._fitter.inputs.add(wish, {"type": ["string", "number"], "description": meaning}, {})
+        self._fitter.notes.append(
+            f"The log has only a digest of `{asked}`, so it is an input. If it never varies, write its value in."
+        )
         return _compared(field, operator, code(f"args.{asked}"))
 
     def _named(self) -> list[Code]:

@@ -18,9 +18,9 @@ from cutonce_adapters.base import Json
 from cutonce_adapters.wire import to_text
 
 _LONGEST_CONSTANT = 200
-_LONGEST_FIXED_LIST = 8
 _SHORTEST_PIECE = 3
 _MAX_CUTS = 12
+_BY_POSITION = "An id is picked by position from the prose of `{}`. Check that no title can pass for it."
 
 
 @dataclass
@@ -48,8 +48,8 @@ class Fitter:
         self.args: dict[Step, Json] = {}
         self.drawn_on: set[Source] = set()
         """Steps whose results or arguments a later step takes."""
-        self.quoted: dict[Step, None] = {}
-        """Steps whose answer is a sentence that an id is picked from."""
+        self.notes: list[str] = []
+        """What the draft's reader should check."""
         self._fewest = max(FEWEST_RUNS, runs / 2)
 
     def arguments(self, step: Step) -> Json:
@@ -126,7 +126,7 @@ class Fitter:
                     dig(source.outline(key), path) == each for key, each in digests.items()
                 ):
                     if isinstance(source, Step) and path[0] == IDS:
-                        self.quoted[source] = None
+                        self.notes.append(_BY_POSITION.format(source.tool))
                     return reference(source, path)
         return None
 
@@ -136,16 +136,9 @@ class Fitter:
             return {name: self._fit(_part(values, name), (*path, name), loops) for name in first}
         if not all(isinstance(value, list) for value in values.values()):
             return None
-        for attempt in (self._mapped, self._by_position):
-            inputs, known = self.inputs.saved(), len(self.known)
-            try:
-                if found := attempt(values, path, loops):
-                    return found
-            except Unfit:
-                pass
-            self.inputs.restore(inputs)
-            del self.known[known:]
-        return None
+        if all(len(value) == 1 for value in values.values()):
+            return [self._fit(_part(values, 0), (*path, 0), loops)]
+        return self._mapped(values, path, loops)
 
     def _mapped(self, values: Values, path: Path, loops: tuple[Loop, ...]) -> Code | None:
         """A list with an entry for each item of a result's list."""
@@ -163,17 +156,6 @@ class Fitter:
                     mapped = [] if body == code(loop) else [code(".map(", loop, ", ", body, ")")]
                     return code(reference(source, at), *mapped)
         return None
-
-    def _by_position(self, values: Values, path: Path, loops: tuple[Loop, ...]) -> list[Any] | None:
-        """A list that is always as long, unless it is simpler as one input."""
-        lengths, first = {len(value) for value in values.values()}, next(iter(values.values()))
-        if len(lengths) > 1 or len(first) > _LONGEST_FIXED_LIST:
-            return None
-        inputs = len(self.inputs)
-        fitted = [self._fit(_part(values, i), (*path, i), loops) for i in range(len(first))]
-        asked = len(self.inputs) - inputs
-        draws = any(sources(fitted)) or sum(isinstance(each, Code) for _, each in leaves(fitted)) > asked
-        return fitted if draws or (len(first) == 1 and isinstance(first[0], dict)) else None
 
     def _composed(self, values: Values, path: Path, loops: tuple[Loop, ...]) -> Code | None:
         """Text that holds a value from elsewhere, as a path holds a file's name."""
@@ -207,9 +189,6 @@ class Fitter:
             if all(texts.values()) and texts != values and (found := self._from_result(texts, loops)):
                 is_number = all(text.isdigit() for text in texts.values())
                 yield code("string(", found, ")") if is_number else found, texts
-        for whole, texts in known:
-            if inside(names := {key: str(text).rpartition("/")[2] for key, text in texts.items()}):
-                yield code("regex.extract(", whole, ", '[^/]*$').value()"), names
 
     def _asked_for(self, values: Values, path: Path, loops: tuple[Loop, ...]) -> Code:
         by_run = {key[:1]: value for key, value in values.items()}

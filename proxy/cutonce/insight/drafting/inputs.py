@@ -44,15 +44,6 @@ class Inputs:
         self.maps: dict[Step, list[tuple[Code, Code]]] = {}
         """For a step with values by item, each one's key and map."""
 
-    def __len__(self) -> int:
-        return len(self._inputs)
-
-    def saved(self) -> Any:
-        return dict(self._inputs), dict(self.lists), dict(self.maps)
-
-    def restore(self, saved: Any) -> None:
-        self._inputs, self.lists, self.maps = saved
-
     def schema(self) -> Json:
         required = [name for name, each in self._inputs.items() if each.required]
         declared = {name: each.schema for name, each in self._inputs.items()}
@@ -61,10 +52,6 @@ class Inputs:
     def example(self, run: int) -> Json:
         found = {name: each.by_run.get(run, ABSENT) for name, each in self._inputs.items()}
         return {name: value for name, value in found.items() if value is not ABSENT}
-
-    def unseen(self) -> list[str]:
-        """Those whose values were only ever in results."""
-        return [name for name, each in self._inputs.items() if not each.by_run]
 
     def add(self, wish: str, schema: Json, by_run: dict[int, Any], *, required: bool = True) -> str:
         name = unique(wish, {*self._inputs, DRY_RUN, TOKEN})

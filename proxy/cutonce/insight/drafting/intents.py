@@ -89,7 +89,6 @@ class _Drafter:
         self._fitted: dict[Step, _Fitted] = {}
         self._writes = [step for step in steps if step.risk > Risk.READ]
         self._needs_undo: list[Step] = []
-        self._widened: list[Step] = []
         self._picked = False
         if len(steps) < 2 or any(step.tool not in self._definitions for step in steps):
             raise Unfit
@@ -136,7 +135,6 @@ class _Drafter:
         args = fitter.arguments(step)
         chooser = Chooser(fitter, step, args, self._vocabulary())
         conditions = chooser.conditions(read_only=not self._writes)
-        self._widened += [step] * chooser.widened
         self._picked |= chooser.picked
         if self._picked and step.supplier and step.supplier.loops:
             raise Unfit  # The routine for one item is the better intent.
@@ -255,13 +253,7 @@ class _Drafter:
         for step in self._writes:
             if self._fitted[step].undo:
                 yield f"The undo of `{step.tool}` is derived from names and values. Check that it restores everything."
-        for name in self._fitter.inputs.unseen():
-            yield f"The log has only a digest of `{name}`, so it is an input. If it never varies, write its value in."
-        for step in self._fitter.quoted:
-            yield f"An id is picked by position from the prose of `{step.tool}`. Check that no title can pass for it."
-        for step in self._widened:
-            items = sum(len(step.loops[-1].keys(run)) for run in range(len(self._steps[0].calls)))
-            yield f"The agent called `{step.tool}` for {len(step.calls)} of {items} items. The draft reads them all."
+        yield from dict.fromkeys(self._fitter.notes)
         if left_out:
             tools = ", ".join(f"`{step.tool}`" for step in left_out)
             yield f"The runs went on to {tools}. That stays apart, as a destructive call is never bundled with writes."
