@@ -302,6 +302,9 @@ async def test_metrics_count_what_happened_under_labels_that_no_agent_chose(stor
     assert proxy.metric("cutonce_call_duration_seconds_count", risk="read") == 1
     assert proxy.metric("cutonce_backend_duration_seconds_count", backend="s") == len(store.calls) == 1
     assert proxy.metric("cutonce_approvals_pending") == 1
-    listed = json.dumps(proxy.proxy.tools(), separators=(",", ":"))
+    read = [
+        {key: tool[key] for key in tool.keys() & {"name", "description", "inputSchema"}} for tool in proxy.proxy.tools()
+    ]
+    listed = "".join(json.dumps(each, separators=(",", ":")) for each in read)
     assert proxy.metric("cutonce_tool_definition_bytes", side="agent") == len(listed)
     assert "chosen_by_agent" not in str([family.samples for family in proxy.proxy.metrics.registry.collect()])

@@ -16,6 +16,7 @@ from cutonce.caller import Caller
 from cutonce.catalog.catalog import Catalog
 from cutonce.catalog.review import clashes, review
 from cutonce.catalog.routes import ReplacedRoute
+from cutonce.catalog.snapshots import definition_bytes
 from cutonce.engine.dispatch import dispatch
 from cutonce.engine.rollback import recover
 from cutonce.engine.runtime import Runtime, Superseded
@@ -31,7 +32,6 @@ from cutonce_adapters.mcp.client.backend import McpBackend
 from cutonce_adapters.mcp.protocol import LIST_CHANGES
 from cutonce_adapters.mcp.server.core import McpServer
 from cutonce_adapters.tasks import Tasks
-from cutonce_adapters.wire import encode
 
 log = logging.getLogger(__name__)
 
@@ -209,8 +209,8 @@ class Proxy:
         self.runtime = self._build_runtime(self._current, self.runtime.catalog)
         self.metrics.expect(self._current.handles, self.file.policy.tripwires)
         listed = [tool for handle in self._current.handles.values() for tool in handle.backend.tools]
-        self.metrics.definition_bytes.labels("backend").set(len(encode(listed)))
-        self.metrics.definition_bytes.labels("agent").set(len(encode(self.tools())))
+        self.metrics.definition_bytes.labels("backend").set(definition_bytes(listed))
+        self.metrics.definition_bytes.labels("agent").set(definition_bytes(self.tools()))
         self.mcp.announce(LIST_CHANGES["toolsListChanged"])
         errors, warnings = review(self.file, self.runtime.catalog, self._current.handles)
         for problem in sorted({*errors, *warnings} - self._warned):
