@@ -32,6 +32,7 @@ READS = [
     "DESCRIBE t",
 ]
 ADDITIONS = [
+    "INSERT INTO tag(tag, note) VALUES ('urgent', 'delete' || ' soon')",
     "INSERT INTO t VALUES (1, 'DELETE'), (2, 'a ''quote''')",
     "INSERT OR IGNORE INTO t SELECT * FROM u RETURNING id",
     "INSERT INTO t VALUES (1) ON CONFLICT DO NOTHING",
@@ -42,6 +43,10 @@ ADDITIONS = [
 ]
 LOSSES = [
     "INSERT INTO t(t) VALUES ('delete-all')",
+    "INSERT INTO t(t) SELECT 'del'||'ete-all'",
+    "INSERT INTO t(a, T) VALUES (1, 'x'), (2, lower('REBUILD'))",
+    "INSERT INTO t(t, rank) VALUES ('rank', 'bm25(2.0)')",
+    "INSERT INTO sqlite_dbpage VALUES (2, zeroblob(4096))",
     "DELETE FROM t WHERE a = 1",
     "UPDATE t SET a = 1",
     "DROP TABLE t",
@@ -204,3 +209,16 @@ def test_sqlite_changes_nothing_on_what_is_rated_a_read(pieces):
         with contextlib.suppress(sqlite3.Error):
             db.executescript(query)
         assert db.total_changes == before or sql.risk(query) == "destructive"
+
+
+@pytest.mark.parametrize(
+    ("query", "tables"),
+    [
+        ('INSERT INTO main."Orders" (a) SELECT a FROM u; UPDATE t AS x SET a = 1', ["orders", "t"]),
+        ("WITH x AS (DELETE FROM t RETURNING *) INSERT INTO u SELECT * FROM x", ["t", "u"]),
+        ("DELETE FROM t; DROP TABLE u", []),
+        ("not sql at all", []),
+    ],
+)
+def test_written_tables(query, tables):
+    assert sql.written_tables(query) == tables

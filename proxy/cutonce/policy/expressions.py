@@ -3,6 +3,7 @@
 import base64
 import datetime
 import functools
+import hashlib
 import math
 import operator
 import re
@@ -11,7 +12,7 @@ from typing import Any
 
 from cel_expr_python import cel
 
-from cutonce.policy import advice, functions, sql
+from cutonce.policy import advice, file_paths, functions, git_status, lists, sql
 from cutonce_adapters.wire import decode
 
 Scope = Mapping[str, Any]
@@ -264,6 +265,17 @@ def _extension() -> cel.CelExtension:
         "under": [(t.BOOL, [t.STRING, t.STRING], _on_text(functions.under))],
         "sqlRisk": [(t.STRING, [t.STRING], _on_text(sql.risk))],
         "sqlCount": [(t.STRING, [t.STRING], _on_text(sql.counting_query))],
+        "sqlTables": [(t.DYN, [t.STRING], _on_text(sql.written_tables))],
+        "gitAdds": [(t.DYN, [t.STRING, t.STRING, t.LIST], _on_text(git_status.adds))],
+        "cleanPath": [(t.STRING, [t.STRING], _on_text(file_paths.clean))],
+        "settingsAmong": [(t.DYN, [t.LIST], _on_text(file_paths.settings_among))],
+        "sha256": [(t.STRING, [t.STRING], _on_text(lambda text: hashlib.sha256(text.encode()).hexdigest()))],
+        "pluck": [(t.DYN, [t.LIST, t.STRING], _on_text(lists.pluck))],
+        "unique": [(t.DYN, each, _on_text(lists.unique)) for each in ([t.LIST], [t.LIST, t.STRING])],
+        "intersect": [(t.DYN, [t.LIST, t.LIST], _on_text(lists.intersect))],
+        "whereIn": [(t.DYN, [t.LIST, t.LIST, t.LIST], _on_text(lists.where_in))],
+        "leftJoin": [(t.DYN, [t.LIST, t.STRING, t.LIST, t.STRING], _on_text(lists.left_join))],
+        "zip": [(t.DYN, [t.LIST, t.LIST], _on_text(lists.pairs))],
         "_listed": [(t.DYN, [t.LIST], _bounded), (t.DYN, [t.MAP], _unordered)],
         "_bounded": [(t.DYN, [t.LIST], _bounded), (t.DYN, [t.MAP], _bounded)],
         "_items": [

@@ -61,7 +61,12 @@ _VERBS = frozenset(
 """SQL Server needs no semicolon, so `SELECT 1 DELETE FROM t` is two statements there. sqlglot sees an alias."""
 
 _EFFECTS = frozenset("command delete drop into lock merge nextvaluefor truncatetable update".split())
+_ROW_CHANGES = ("insert", "update", "delete")
 _COUNTABLE_PARTS = frozenset("alternative expressions returning this where with_".split())
+_INDEX_COMMAND = re.compile(
+    r"delete|rebuild|secure-delete|(auto|crisis|user)merge|pgsz|rank|hashsize|insttoken", re.IGNORECASE
+)
+"""Those that drop entries from a full-text index, or overwrite one of its settings."""
 _QUERIES = frozenset("describe except intersect select show subquery union values".split())
 
 
@@ -89,6 +94,21 @@ def counting_query(query: str) -> str:
     rows = " ".join(filter(None, [ctes, "SELECT 1 AS one FROM", table, where]))
     counting = f"SELECT count(*) AS n FROM ({rows}) AS touched"
     return counting if risk(counting) == READ else ""
+
+
+def written_tables(query: str) -> list[str]:
+    """The names, in lower case, of the tables whose rows it changes. Empty unless that is all that it does."""
+    code = _uncommented(query)
+    statements = _parsed(code) if code else []
+    if not all(statement.key in _ROW_CHANGES for statement in statements):
+        return []
+    names = {_table_of(node) for statement in statements for node in statement.walk() if node.key in _ROW_CHANGES}
+    return [] if "" in names else sorted(names)
+
+
+def _table_of(change: Any) -> str:
+    target = change.this.this if getattr(change.this, "key", None) == "schema" else change.this
+    return str(target.name).lower() if getattr(target, "key", None) == "table" else ""
 
 
 def _uncommented(query: str) -> str | None:
@@ -169,19 +189,26 @@ def _inserts_only(insert: Any) -> bool:
     return (
         str(insert.args.get("alternative") or "abort").lower() in ("abort", "ignore", "rollback")
         and not insert.args.get("overwrite")
-        and not _deletes_from_search_index(insert)
+        and not _may_command_search_index(insert)
+        and not _table_of(insert).startswith("sqlite_")
         and not insert.args.get("where")
         and (conflict is None or conflict.text("action").upper() == "DO NOTHING")
     )
 
 
-def _deletes_from_search_index(insert: Any) -> bool:
-    """SQLite's full-text tables take commands as rows: `INSERT INTO t(t) VALUES ('delete-all')`."""
-    target = insert.this
-    if target.key != "schema":
+def _may_command_search_index(insert: Any) -> bool:
+    """SQLite's full-text tables take commands in a column of their own name: `INSERT INTO t(t) VALUES ('delete-all')`.
+
+    An ordinary table may have such a column too, so a value that is written out and is no command passes.
+    """
+    columns = [each.name.lower() for each in insert.this.expressions]
+    if (table := _table_of(insert)) not in columns:
         return False
-    columns = [each.name.lower() for each in target.expressions]
-    return target.this.name.lower() in columns and "'delete" in insert.sql().lower()
+    if getattr(insert.expression, "key", None) != "values":
+        return True
+    rows = (zip(columns, row.expressions, strict=False) for row in insert.expression.expressions)
+    values = (value for row in rows for column, value in row if column == table)
+    return any(value.key not in ("literal", "null") or _INDEX_COMMAND.match(value.name) for value in values)
 
 
 _ADDS: dict[str, Callable[[Any], bool]] = {

@@ -1,0 +1,88 @@
+"""What a `git add` would do, told from the text of `git status`."""
+
+import codecs
+import fnmatch
+import re
+from collections.abc import Callable, Iterator
+from pathlib import PurePosixPath
+
+from cutonce.policy.file_paths import clean
+
+_NAME = r'"(?:[^"\\]|\\.)*"'
+_CHANGE = re.compile(
+    rf"""(?: (?:renamed|copied):\ +(?:{_NAME}|.*?)\ ->\  | [a-z ]+:\ + )
+         (?P<name>.*?) (?:\ \((?:new\ commits|modified\ content|untracked\ content|,\ )+\))?""",
+    re.VERBOSE,
+)
+_MAGIC = re.compile(r":\((?P<long>[^)]*)\)|:(?P<short>[!^/]*):?")
+
+
+def adds(status: str, repository: str, pathspecs: list[str]) -> dict[str, list[str]]:
+    """The paths that it `stages`, and those of them whose staged version it `replaces`, which is then nowhere.
+
+    Where the text cannot tell whether a pathspec selects a path, it is taken to.
+    """
+    selects = _selector(repository, pathspecs)
+    edited = set(_changes(status, "Changes not staged for commit"))
+    others = {*_changes(status, "Unmerged paths"), *map(_unquoted, _section(status, "Untracked files"))}
+    stages = sorted(filter(selects, edited | others))
+    at_stake = edited.intersection(_changes(status, "Changes to be committed"))
+    return {"stages": stages, "replaces": [path for path in stages if path in at_stake]}
+
+
+def _section(status: str, title: str) -> list[str]:
+    found = re.search(rf"(?m)^{title}:((?:\n.+)+)", status)
+    return re.findall(r"\n\t(.+)", found[1]) if found else []
+
+
+def _changes(status: str, title: str) -> Iterator[str]:
+    for line in _section(status, title):
+        found = _CHANGE.fullmatch(line)
+        yield _unquoted(found["name"] if found else line)
+
+
+def _unquoted(name: str) -> str:
+    if not re.fullmatch(_NAME, name):
+        return name
+    return codecs.decode(name[1:-1].encode(), "unicode_escape").encode("latin-1").decode(errors="replace")
+
+
+class _Pathspecs:
+    def __init__(self) -> None:
+        self.names: set[str] = set()
+        self.globs: list[str] = []
+
+    def match(self, path: str) -> bool:
+        lineage = [path.rstrip("/"), *map(str, PurePosixPath(path).parents)]
+        return not self.names.isdisjoint(lineage) or any(fnmatch.fnmatchcase(path, glob) for glob in self.globs)
+
+
+def _selector(repository: str, pathspecs: list[str]) -> Callable[[str], bool]:
+    included, excluded, root = _Pathspecs(), _Pathspecs(), clean(repository).rstrip("/") + "/"
+    for pathspec in pathspecs:
+        magic = _MAGIC.match(pathspec)
+        words = set((magic["long"] or "").split(",") + list(magic["short"] or "")) if magic else set()
+        name = clean(pathspec[magic.end() if magic else 0 :])
+        if name.startswith("/") and (name + "/").startswith(root):
+            name = clean(name[len(root) :])
+        literal = "literal" in words or not re.search(r"[*?[\\]", name)
+        side = excluded if words & {"exclude", "!", "^"} else included
+        understood = (
+            words <= {"", "literal", "top", "/", "exclude", "!", "^"}
+            and not name.startswith(("/", "../"))
+            and (literal or not re.search(r"\\|\[[\^:]", name))
+        )
+        if understood:
+            side.names.add(name)
+            side.globs += [] if literal else [name]
+        elif side is included:
+            included.names.add(".")
+    # The status lists a new folder as one entry, whichever of its files are named.
+    entered = {f"{parent}/" for name in included.names for parent in PurePosixPath(name).parents}
+    stems = {re.split(r"[*?[]", glob)[0] for glob in included.globs}
+
+    def selects(path: str) -> bool:
+        within = path.endswith("/") and (path in entered or any(map(path.startswith, stems)))
+        return (not included.names or within or included.match(path)) and not excluded.match(path)
+
+    return selects
