@@ -8,6 +8,7 @@ catalogs:
   fs:
     tools:
       - {name: read_text_file, inputSchema: &path {properties: {path: &text {type: string}}, required: [path]}}
+      - {name: read_media_file, inputSchema: *path}
       - {name: get_file_info, inputSchema: *path}
       - {name: list_directory, inputSchema: *path}
       - {name: directory_tree, inputSchema: *path}
@@ -20,6 +21,8 @@ catalogs:
 mocks:
   - {tool: fs.get_file_info, args: {path: /srv/new}, error: "ENOENT: no such file"}
   - {tool: fs.get_file_info, text: "size: 4\nisFile: true"}
+  - {tool: fs.list_directory, error: "ENOTDIR: not a directory"}
+  - {tool: fs.read_media_file, data: {content: [{resource: {blob: b2xk6Q==}}]}}
   - {tool: fs.read_text_file, args: {path: /srv/latin}, text: "old\uFFFD"}
   - {tool: fs.read_text_file, text: "old\n"}
   - {tool: fs.write_file, args: {path: /srv/locked}, error: "EACCES: permission denied"}
@@ -55,6 +58,12 @@ tests:
         args: {path: /srv/latin, content: new}
         expect: {status: needs_approval, impact: {contains: not UTF-8}}
         writes: []
+
+  - name: so does a write to a Git hook, even through a symlink
+    mocks:
+      - {tool: fs.list_directory, error: "ENOTDIR: not a directory, scandir '/srv/.git/hooks/pre-commit'"}
+    steps:
+      - {call: write_file, args: {path: /srv/link, content: new}, expect: {status: needs_approval}, writes: []}
 
   - name: a protected folder cannot be reached by way of another, or moved with its parent
     steps:

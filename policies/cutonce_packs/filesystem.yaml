@@ -2,6 +2,7 @@
 #
 # A write shows its diff and keeps the old text, so that it can be undone.
 # Where the old text cannot be kept exactly, the write waits for a person.
+# So does any change to the settings of Git or of a client.
 version: 1
 
 scopedBy: []  # No variable tells this server where its data is.
@@ -9,6 +10,7 @@ scopedBy: []  # No variable tells this server where its data is.
 vars:
   protected: []              # Absolute paths of folders and files that nothing may change.
   maxSnapshotBytes: 1000000  # A larger file is not kept.
+  maxCompareBytes: 4000000   # A larger file is compared by its size and times, as one answer could not hold it.
   maxSearchBytes: 2000000    # The largest file that `replace_text` may search.
   maxFiles: 500              # The most that one `replace_text` may search.
 
@@ -30,92 +32,192 @@ deny:
 
 tools:
   self.write_file:
-    plan: &snapshot
-      - id: info
+    plan:
+      - &path {id: path, value: "${{ args.path }}"}
+      - &info
+        id: info
         call: self.get_file_info
-        with: {path: "${{ args.path }}"}
+        with: {path: "${{ path }}"}
         allowError: ^ENOENT
-      - require: "!info.ok || info.text.contains('isFile: true')"
+      - &folder
+        id: folder
+        value: "${{ info.ok && info.text.contains('isDirectory: true') }}"
+      - &regular
+        require: "!info.ok || info.text.contains('isFile: true')"
         message: ${{ args.path }} is not a regular file.
-      - id: length
+      # The server follows symlinks, and says where they led only in the error of a call that fails.
+      - &listing
+        id: listing
+        when: info.ok
+        call: self.list_directory
+        with: {path: "${{ folder ? path + '/.cutonce-absent' : path }}"}
+        allowError: ^(ENOTDIR|ENOENT)
+      - &real
+        id: real
+        value: >-
+          ${{ regex.extract(info.ok ? listing.text : info.text, "(?s)^E[^']*, (?:stat|scandir) '(.*)"
+                + (folder ? r"..cutonce-absent'$" : "'$")).orValue(path) }}
+      - &settings
+        id: settings
+        value: ${{ settingsAmong([path, real]) != [] }}
+      - &length
+        id: length
         value: "${{ int(regex.extract(info.text, '^size: ([0-9]+)').orValue('0')) }}"
-      - id: before
+      - &before
+        id: before
         when: info.ok && length <= vars.maxSnapshotBytes
         call: self.read_text_file
         with: {path: "${{ args.path }}"}
       # The server reads each byte that is not UTF-8 as U+FFFD, and would write that back.
-      - id: loss
+      - &loss
+        id: loss
         value: >-
-          ${{ !info.ok ? ''
+          ${{ !info.ok ? (size(bytes(real)) > 4000 ? 'its path is too long to move it aside' : '')
             : before == null ? 'it is too large to keep'
             : before.text.contains('\uFFFD') ? 'it is not UTF-8' : '' }}
-    destructiveWhen: loss != ''
+      # With no diff to go stale, something else must tell that the file has changed.
+      - &raw
+        id: raw
+        when: info.ok && loss != '' && length <= vars.maxCompareBytes
+        call: self.read_media_file
+        with: {path: "${{ args.path }}"}
+        allowError: .  # Older servers fail on a file that is neither image nor sound.
+      - &version
+        id: version
+        value: >-
+          ${{ loss == '' ? ''
+            : raw == null || !raw.ok || raw.data == null ? regex.replace(info.text, 'accessed:.*', '')
+            : cel.bind(block, raw.data.content[0], sha256(has(block.data) ? block.data : block.resource.blob)) }}
+      # The undo reads the new text back if an answer can hold it. JSON takes up to six bytes for a control character.
+      - id: readable
+        value: >-
+          ${{ size(bytes(args.content)) <= vars.maxCompareBytes && size(bytes(
+                regex.replace(args.content, r'[\x00-\x08\x0b\x0c\x0e-\x1f\x{10fffe}]', '......')
+              )) <= vars.maxCompareBytes }}
+      # The server cannot delete, so the undo renames a new file. A name has room for 255 bytes.
+      - id: aside
+        value: >-
+          ${{ cel.bind(name, regex.extract(real, r'[^/\\]*$').value(), size(bytes(name)) <= 200 ? real
+                : real.substring(0, size(real) - size(name) + 40) + '-' + sha256(name).substring(0, 16)) }}
+    destructiveWhen: loss != '' || settings
     impact: >-
-      ${{ loss == '' ? diff(info.ok ? before.text : '', args.content)
-        : 'Replaces a file of %d bytes for good: %s.'.format([length, loss]) }}
+      ${{ (settings ? 'This changes the settings of Git or of a client: ' + real + '\n' : '')
+        + (loss == '' ? diff(info.ok ? before.text : '', args.content)
+          : info.ok ? 'Replaces a file of %d bytes for good: %s.'.format([length, loss])
+          : 'Makes a file for good: ' + loss + '.') }}
+    pin: ["${{ real }}", "${{ version }}", "${{ before == null ? null : sha256(before.text) }}"]
+    after: &written
+      id: written
+      when: "!readable"
+      call: self.get_file_info
+      with: {path: "${{ args.path }}"}
     undo:
       - &kept
         require: loss == ''
         message: "The old contents of ${{ args.path }} are gone: ${{ loss }}."
       - &look
         id: now
+        when: readable
         call: self.read_text_file
         with: {path: "${{ args.path }}"}
         allowError: ^ENOENT
-      - require: now.ok && now.text == args.content
+      - when: readable
+        require: now.ok && now.text == args.content
         message: &changed ${{ args.path }} has changed since. Undoing the write would lose that change.
+      - &glance {<<: *written, id: latest, allowError: ^ENOENT}
+      - &untouched
+        when: "!readable"
+        require: regex.replace(latest.text, 'accessed:.*', '') == regex.replace(written.text, 'accessed:.*', '')
+        message: *changed
       - &restore
         when: info.ok
         call: self.write_file
         with: {path: "${{ args.path }}", content: "${{ before.text }}"}
         idempotent: true
-      # The server cannot delete.
       - when: "!info.ok"
         call: self.move_file
-        with: {source: "${{ args.path }}", destination: "${{ args.path }}.undone-${{ planId }}"}
+        with: {source: "${{ args.path }}", destination: "${{ aside }}.undone-${{ planId }}"}
     leaves: "${{ info.ok ? '' : 'The new file ' + args.path + ', renamed to end in .undone-<plan id>.' }}"
 
   self.edit_file:
-    plan: *snapshot
+    plan:
+      - *path
+      - *info
+      - *folder
+      - *regular
+      - *listing
+      - *real
+      - *settings
+      - *length
+      - *before
+      - *loss
+      - *raw
+      - *version
+      - id: readable
+        value: >-
+          ${{ loss == '' && size(bytes(regex.replace((info.ok ? before.text : '') + pluck(args.edits, 'newText').join(),
+                r'[\x00-\x08\x0b\x0c\x0e-\x1f\x{10fffe}]', '......'))) <= vars.maxCompareBytes }}
     nativeDryRun:
       with: {dryRun: true}
-    destructiveWhen: loss != ''
+    destructiveWhen: loss != '' || settings
     # The server's diff leaves out what the edit does to the rest of the file.
     impact: >-
-      ${{ preview.text
+      ${{ (settings ? 'This changes the settings of Git or of a client: ' + real + '\n' : '') + preview.text
         + (loss != '' ? 'This cannot be undone, and corrupts any bytes that are not UTF-8: ' + loss + '.'
           : before.text.contains('\r\n') ? 'This also turns every CRLF in the file into LF.' : '') }}
+    pin: ["${{ version }}", "${{ preview.text }}", "${{ loss == '' && before.text.contains('\\r\\n') }}"]
     after:
-      id: edited
-      when: loss == ''
-      call: self.read_text_file
-      with: {path: "${{ args.path }}"}
+      - *written
+      - id: edited
+        when: readable
+        call: self.read_text_file
+        with: {path: "${{ args.path }}"}
     undo:
       - *kept
       - *look
-      - require: now.ok && now.text == edited.text
+      - when: readable
+        require: now.ok && now.text == edited.text
         message: *changed
+      - *glance
+      - *untouched
       - *restore
 
   self.move_file:
     plan:
-      - id: info
-        call: self.get_file_info
-        with: {path: "${{ args.source }}"}
+      - {id: path, value: "${{ args.source }}"}
+      - {id: info, call: self.get_file_info, with: {path: "${{ path }}"}}
+      - *folder
       - id: taken
         call: self.get_file_info
         with: {path: "${{ args.destination }}"}
         allowError: ^ENOENT
       - require: "!taken.ok"
         message: ${{ args.destination }} already exists.
-      # Given a symlink, the server moves its target. It names the target only in the error of a failed listing.
-      - id: listing
-        call: self.list_directory
-        with: {path: "${{ args.source + (info.text.contains('isDirectory: true') ? '/.cutonce' : '') }}"}
-        allowError: ^(ENOTDIR|ENOENT)
-      - id: real
-        value: ${{ regex.extract(listing.text, r"(?s)scandir '(.*?)(?:/\.cutonce)?'$").orValue(args.source) }}
-    impact: Moves ${{ real }} to ${{ args.destination }}.
+      # Given a symlink, the server moves its target.
+      - *listing
+      - require: "!folder || listing.text.matches(r'(?s)^ENOENT.*[.]cutonce-absent.$')"
+        message: Cannot tell where ${{ path }} leads, as it holds `.cutonce-absent`.
+      - *real
+      - id: target
+        value: ${{ regex.extract(taken.text, r"(?s)^E[^']*, stat '(.*)'$").orValue(args.destination) }}
+      # A folder takes along what is in it, and that may be settings before the move or only after it.
+      - id: search
+        when: folder
+        call: self.search_files
+        with:
+          path: ${{ real }}
+          pattern: "**/{.*,hooks,copilot,git,*.[jJ][sS][oO][nN],*.code-workspace}"
+          excludePatterns: ["**/node_modules", "**/.git/*"]
+      - id: inside
+        value: "${{ search == null ? '' : '\\n' + search.text }}"
+      - id: settings
+        value: >-
+          ${{ settingsAmong([args.source, args.destination, real, target]
+                + (inside + inside.replace('\n' + real, '\n' + target)).split('\n')) }}
+    destructiveWhen: settings != []
+    impact: >-
+      Moves ${{ real }} to ${{ args.destination }}.${{
+        settings == [] ? '' : ' This changes the settings of Git or of a client: ' + settings[0] }}
     undo:
       - id: now
         call: self.get_file_info
@@ -133,6 +235,9 @@ tools:
         with: {source: "${{ args.destination }}", destination: "${{ real }}"}
 
   self.create_directory:
+    plan: [*path, *info, *folder, *listing, *real, *settings]
+    destructiveWhen: settings && !info.ok
+    impact: "${{ settings && !info.ok ? 'This changes the settings of Git or of a client: ' + real : null }}"
     leaves: The folder ${{ args.path }}.
 
 intents:
@@ -155,20 +260,26 @@ intents:
       additionalProperties: false
     plan:
       - require: >-
-          size(args.moves.map(move, move.source).distinct()) == size(args.moves)
-          && size(args.moves.map(move, move.destination).distinct()) == size(args.moves)
+          size(unique(args.moves, 'source')) == size(args.moves)
+          && size(unique(args.moves, 'destination')) == size(args.moves)
         message: Two moves have the same source or the same destination.
+      - id: parents
+        forEach: args.moves
+        value: ${{ regex.extract(item.destination, '(?s)^(.+)/[^/]').orValue('.') }}
       - id: folders
-        value: ${{ args.moves.map(move, regex.extract(move.destination, '(?s)^(.+)/[^/]').orValue('.')).distinct() }}
+        value: ${{ unique(parents) }}
       - id: found
         forEach: folders
         call: self.get_file_info
         with: {path: "${{ item }}"}
         allowError: ^ENOENT
       - id: missing
-        value: ${{ folders.transformList(i, folder, !found[i].ok, folder) }}
-      - forEach: missing
-        require: "!args.moves.exists(move, (item + '/').startsWith(move.destination + '/'))"
+        value: ${{ pluck(whereIn(zip(folders, pluck(found, 'ok')), ['right'], [false]), 'left') }}
+      - id: above
+        forEach: missing
+        value: ${{ cel.bind(parts, item.split('/'), parts.transformList(i, part, parts.slice(0, i + 1).join('/'))) }}
+      - forEach: intersect(pluck(args.moves, 'destination'), above.flatten())
+        require: "false"
         message: ${{ item }} comes from one move and takes another. Make the moves in two calls.
     apply:
       - forEach: missing
@@ -207,10 +318,11 @@ intents:
         forEach: paths
         call: self.get_file_info
         with: {path: "${{ item }}"}
+      - id: large
+        forEach: infos
+        value: "${{ int(regex.extract(item.text, '^size: ([0-9]+)').orValue('0')) > vars.maxSearchBytes }}"
       - id: huge
-        value: >-
-          ${{ paths.transformList(i, path,
-                int(regex.extract(infos[i].text, '^size: ([0-9]+)').orValue('0')) > vars.maxSearchBytes, path) }}
+        value: ${{ pluck(whereIn(zip(paths, large), ['right'], [true]), 'left') }}
       - require: huge == []
         message: "Too large to search: ${{ huge.join(', ') }}. Leave them out with excludePatterns."
       - id: reads
@@ -223,20 +335,33 @@ intents:
         value: ${{ [args.oldText, args.newText] }}
       - id: crlf
         value: ${{ lf.map(text, regex.replace(text, r'\r?\n', '\r\n')) }}
-      - id: files
+      - id: texts
+        forEach: reads
+        value: {text: "${{ item.text }}", ok: "${{ item.ok }}"}
+      - id: edits
+        forEach: zip(paths, texts)
         value: >-
-          ${{ reads.transformList(i, read, read.ok, cel.bind(
-                texts, read.text.contains('\r\n') && !read.text.matches(r'(^|[^\r])\n') ? crlf : lf,
-                {'path': paths[i], 'before': read.text, 'after': read.text.replace(texts[0], texts[1]), 'old': texts[0]}
-              )).filter(file, file.after != file.before) }}
+          ${{ cel.bind(text, item.right.text,
+                cel.bind(pair, text.matches(r'\r\n') && !text.matches(r'(^|[^\r])\n') ? crlf : lf,
+                  cel.bind(pieces, text.split(pair[0]),
+                    item.right.ok && size(pieces) > 1 && pair[0] != pair[1]
+                      ? [{'path': item.left, 'before': text, 'after': pieces.join(pair[1]), 'count': size(pieces) - 1}]
+                      : []))) }}
+      - id: files
+        value: ${{ edits.flatten() }}
       - forEach: files
         require: "!item.before.contains('\\uFFFD') && size(bytes(item.before)) <= vars.maxSnapshotBytes"
         message: ${{ item.path }} is not UTF-8, or too large to put back. Leave it out with excludePatterns.
+      - id: diffs
+        forEach: files
+        value:
+          diff: >-
+            ${{ (settingsAmong([item.path]) == [] ? '' : 'This changes the settings of Git or of a client.\n')
+              + diff(item.before, item.after) }}
+          path: ${{ item.path }}
     apply:
       - forEach: files
         call: self.write_file
         with: {path: "${{ item.path }}", content: "${{ item.after }}"}
-        show:
-          path: ${{ item.path }}
-          replacements: ${{ size(item.before.split(item.old)) - 1 }}
-    impact: "${{ files.map(file, {'path': file.path, 'diff': diff(file.before, file.after)}) }}"
+        show: {path: "${{ item.path }}", replacements: "${{ item.count }}"}
+    impact: ${{ diffs }}

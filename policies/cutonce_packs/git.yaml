@@ -9,11 +9,8 @@ scopedBy: []  # No variable tells this server where its data is.
 rules:
   - tools: [self.git_status, self.git_diff*, self.git_log, self.git_show, self.git_branch]
     risk: read
-  - tools: [self.git_add, self.git_commit, self.git_create_branch, self.git_checkout]
+  - tools: [self.git_add, self.git_commit, self.git_create_branch, self.git_checkout, self.git_reset]
     risk: reversible
-  # What was staged and then edited again exists nowhere but in the index.
-  - tools: self.git_reset
-    risk: destructive
 
 tools:
   # Plans read the status and never a diff: the server stops answering if a diff is not UTF-8.
@@ -45,10 +42,19 @@ tools:
 
   self.git_reset:
     plan: *index
+    # What was staged and then edited again exists nowhere but in the index, and neither does a conflict.
+    destructiveWhen: staged != [] || status.text.matches('(?m)^Unmerged paths:')
     impact: {unstages: "${{ staged }}"}
 
   self.git_add:
-    plan: *index
+    plan:
+      - *status
+      - *legible
+      - *staged
+      - id: adds
+        value: ${{ gitAdds(status.text, args.repo_path, args.files) }}
+    destructiveWhen: adds.replaces != []
+    impact: "${{ {'stages': adds.stages, ?'losesStagedVersionOf': optional.ofNonZeroValue(adds.replaces)} }}"
     after: {<<: *status, id: added}
     # The server can only unstage everything.
     undo:
@@ -98,7 +104,7 @@ intents:
       type: object
       properties:
         repo_path: {type: string}
-        files: {type: array, items: {type: string}, minItems: 1}
+        files: {type: array, items: {type: string, minLength: 1}, minItems: 1}
         message: {type: string, minLength: 1}
       required: [repo_path, files, message]
       additionalProperties: false
@@ -115,6 +121,10 @@ intents:
         call: self.git_log
         with: {repo_path: "${{ args.repo_path }}", max_count: 1}
         allowError: does not exist  # No commit yet.
+      # To git, `[id].tsx` would be a pattern.
+      - id: literal
+        forEach: args.files
+        value: ":(literal)${{ item }}"
     apply:
       # A `git_add` that fails may still stage files, and a write that failed is not undone.
       # This one stages nothing, so that there is an earlier write whose undo cleans up.
@@ -127,10 +137,11 @@ intents:
             message: The commit was made, although the server reported an error.
           - {<<: *status, id: left}
           - {<<: *reset, when: "left.text.contains('Changes to be committed:')"}
-      # To git, `[id].tsx` would be a pattern.
       - call: self.git_add
-        with: {repo_path: "${{ args.repo_path }}", files: "${{ args.files.map(file, ':(literal)' + file) }}"}
-        show: {stage: "${{ args.files }}"}
+        with: {repo_path: "${{ args.repo_path }}", files: "${{ literal }}"}
+        show:
+          stage: ${{ args.files }}
+          selects: ${{ gitAdds(status.text, args.repo_path, literal).stages }}
         undo: *unstage
       - id: commit
         call: self.git_commit

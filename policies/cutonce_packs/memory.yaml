@@ -21,27 +21,47 @@ rules:
 tools:
   self.create_entities:
     plan:
+      - id: asked
+        value: ${{ pluck(args.entities, 'name') }}
+      - require: size(unique(asked)) == size(asked)
+        message: Two entities have the same name. The server would store both, and later find only the first.
       - id: existing
         call: self.open_nodes
-        with: {names: "${{ args.entities.map(entity, entity.name) }}"}
+        with: {names: "${{ asked }}"}
       - id: skipped
-        value: ${{ existing.data.entities.map(entity, entity.name) }}
+        value: ${{ pluck(existing.data.entities, 'name') }}
     impact: "${{ skipped == [] ? null : {'skippedAsExisting': skipped} }}"
     undo:
       - id: names
-        value: ${{ result.data.entities.map(entity, entity.name) }}
-      - id: now
+        value: ${{ pluck(result.data.entities, 'name') }}
+      - &near
+        id: near
         call: self.open_nodes
         with: {names: "${{ names }}"}
-      - require: now.data.entities.all(entity, entity in result.data.entities)
+      - require: size(intersect(near.data.entities, result.data.entities)) == size(near.data.entities)
         message: An entity has changed since it was created. Deleting it would lose that change.
+      - &found
+        id: found
+        value: ${{ unique(pluck(near.data.entities, 'name')) }}
+      # `open_nodes` shows no relations of a name that has no entity, and in older servers only those with both ends
+      # named. A relation that leads elsewhere proves a newer server. Otherwise only the whole graph shows them all.
+      - &whole
+        id: whole
+        when: >-
+          names != [] && (size(found) < size(names) || ['from', 'to'].all(end,
+            size(whereIn(near.data.relations, [end], names)) == size(near.data.relations)))
+        call: self.read_graph
+      - &attached
+        id: attached
+        value: "${{ whereIn(whole == null ? near.data.relations : whole.data.relations, ['from', 'to'], names) }}"
       - when: names != []
         call: self.delete_entities
         with: {entityNames: "${{ names }}"}
       # An entity takes its relations with it, and this call made none of them. Some may be older than the entity.
-      - when: now.data.relations != []
+      - &reattach
+        when: attached != []
         call: self.create_relations
-        with: {relations: "${{ now.data.relations }}"}
+        with: {relations: "${{ attached }}"}
 
   self.create_relations:
     undo:
@@ -59,50 +79,38 @@ tools:
 
   self.delete_entities:
     plan:
-      - id: near
-        call: self.open_nodes
-        with: {names: "${{ args.entityNames }}"}
-      - id: found
-        value: ${{ near.data.entities.map(entity, entity.name) }}
-      # A name with no entity may still have relations, which only the whole graph shows.
-      - id: whole
-        when: "!sets.contains(found, args.entityNames)"
-        call: self.read_graph
-      # A graph may have more relations than `filter` takes.
-      - id: touched
-        forEach: "(whole == null ? near : whole).data.relations"
-        value: "${{ item.from in args.entityNames || item.to in args.entityNames ? [item] : [] }}"
-      - id: lost
-        value: {entities: "${{ near.data.entities }}", relations: "${{ touched.flatten() }}"}
-    impact: ${{ lost }}
+      - id: names
+        value: ${{ unique(args.entityNames) }}
+      - *near
+      - *found
+      - *whole
+      - *attached
+    impact: {entities: "${{ near.data.entities }}", relations: "${{ attached }}"}
     undo:
       - id: now
         call: self.open_nodes
         with: {names: "${{ found }}"}
       - require: now.data.entities == []
         message: An entity of the same name has been created since.
-      - when: lost.entities != []
+      - when: found != []
         call: self.create_entities
-        with: {entities: "${{ lost.entities }}"}
-      - when: lost.relations != []
-        call: self.create_relations
-        with: {relations: "${{ lost.relations }}"}
+        with: {entities: "${{ near.data.entities }}"}
+      - *reattach
 
   self.delete_relations:
     plan:
-      - id: near
-        call: self.open_nodes
-        with: {names: "${{ args.relations.map(relation, [relation.from, relation.to]).flatten() }}"}
-      # A relation between two names with no entity shows only in the whole graph.
-      - id: whole
-        when: args.relations.exists(relation, !(relation in near.data.relations))
-        call: self.read_graph
       - id: asked
-        value: >-
-          ${{ args.relations.map(each, {'from': each.from, 'to': each.to, 'relationType': each.relationType})
-                .distinct() }}
+        forEach: args.relations
+        value: {from: "${{ item.from }}", to: "${{ item.to }}", relationType: "${{ item.relationType }}"}
+      - id: names
+        value: ${{ unique(pluck(asked, 'from') + pluck(asked, 'to')) }}
+      - *near
+      # A relation to a name with no entity may show only in the whole graph.
+      - id: whole
+        when: size(intersect(asked, near.data.relations)) < size(asked)
+        call: self.read_graph
       - id: lost
-        value: "${{ asked.filter(relation, relation in (whole == null ? near : whole).data.relations) }}"
+        value: "${{ intersect(whole == null ? near.data.relations : whole.data.relations, asked) }}"
     impact: {relations: "${{ lost }}"}
     undo:
       call: self.create_relations
@@ -111,19 +119,15 @@ tools:
 
   self.delete_observations:
     plan:
-      - id: owners
-        call: self.open_nodes
-        with: {names: "${{ args.deletions.map(deletion, deletion.entityName) }}"}
-      - id: named
-        forEach: owners.data.entities
-        value:
-          entity: ${{ item }}
-          texts: ${{ args.deletions.map(each, each.entityName == item.name, each.observations).flatten() }}
+      - id: names
+        value: ${{ unique(pluck(args.deletions, 'entityName')) }}
+      - *near
+      # Of two entities with one name, the server changes only the first.
       - id: lost
-        forEach: named
+        forEach: leftJoin(unique(near.data.entities, 'name'), 'name', args.deletions, 'entityName')
         value:
-          entityName: ${{ item.entity.name }}
-          contents: ${{ item.entity.observations.filter(text, text in item.texts) }}
+          entityName: ${{ item.left.name }}
+          contents: ${{ intersect(item.left.observations, pluck(item.right, 'observations').flatten()) }}
     impact: {observations: "${{ lost }}"}
     undo:
       call: self.add_observations

@@ -33,12 +33,17 @@ tools:
           The server would report success and roll this statement back.
           Start it with its verb, not a comment, and write INSERT OR REPLACE for REPLACE.
       # Through a trigger or an ON CONFLICT REPLACE constraint, even a plain INSERT can delete rows.
+      # One into a table in which a virtual table keeps its index can break that index.
       - id: schema
         when: writes
         call: self.read_query
         with:
           query: >-
             SELECT DISTINCT tbl_name FROM sqlite_master WHERE type = 'trigger' OR sql LIKE '%CONFLICT%REPLACE%'
+            OR name IN (
+              SELECT name || '_' || column1 FROM sqlite_master, (VALUES ('config'), ('content'), ('data'), ('docsize'),
+                ('idx'), ('node'), ('parent'), ('rowid'), ('segdir'), ('segments'), ('stat'))
+              WHERE sql LIKE 'CREATE VIRTUAL TABLE%')
       # A name is looked for by its first word, which no quoting changes. One that starts otherwise always counts.
       - id: indirect
         value: >-

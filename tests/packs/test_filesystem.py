@@ -242,3 +242,92 @@ async def test_replacing_lines_keeps_each_files_line_endings(start, root):
     put(root, {"unix": b"a\nb\n", "windows": b"\xef\xbb\xbfa\r\nb\r\n", "mixed": b"a\nb\r\n"})
     await fs.write("replace_text", path=str(root), pattern="*", oldText="a\nb", newText="1\n2")
     assert tree(root) == {"unix": b"1\n2\n", "windows": b"\xef\xbb\xbf1\r\n2\r\n", "mixed": b"1\n2\r\n"}
+
+
+async def test_a_file_that_changes_at_the_same_size_after_approval_is_not_overwritten(start, root):
+    fs = await start(vars={"maxSnapshotBytes": 10, "maxCompareBytes": 100})
+    for name, old, new in [
+        ("data.bin", b"1\xff", b"1\xfe"),  # As text, the two read the same.
+        ("photo.png", b"1\xff", b"1\xfe"),
+        ("long.txt", b"1\n" + b"\n" * 20 + b"a", b"1\n" + b"\n" * 20 + b"b"),
+        ("huge.txt", b"1\n" + b"\n" * 200 + b"a", b"1\n" + b"\n" * 200 + b"b"),
+    ]:
+        for tool, args in [("write_file", {"content": "x"}), ("edit_file", {"edits": edit("1", "2")})]:
+            put(root, {name: old})
+            if len(old) > 100:  # Too large to read, so its time tells, to the second.
+                os.utime(root / name, (0, 0))
+            token = (await fs.call(tool, path=name, **args))["confirmToken"]
+            await fs.guarded.approve(token)
+            put(root, {name: new})
+            answer = await fs.result(tool, path=name, **args, confirmToken=token)
+            assert (root / name).read_bytes() == new, (name, tool)
+            assert answer["structuredContent"]["status"] == "stale"
+
+
+async def test_a_write_too_large_to_read_back_is_undone(start, root):
+    fs = await start(policy="limits: {messageBytes: 200000}", vars={"maxCompareBytes": 50_000})
+    before = put(root, {"a": b"old\n" + b"\n" * 9 + b"." * 40_000})
+    for tool, args in [
+        ("write_file", {"content": "x" * 110_000}),
+        ("write_file", {"content": "\x01" * 20_000}),  # JSON takes six bytes for each.
+        ("write_file", {"content": "\0" * 20_000}),
+        ("edit_file", {"edits": edit("old\n", "x" * 70_000 + "\n")}),
+    ]:
+        await fs.undo(await fs.write(tool, path="a", **args))
+        assert tree(root) == before
+
+    run = await fs.write("write_file", path="a", content="x" * 110_000)
+    later = put(root, {"a": b"y" * 110_000})
+    os.utime(root / "a", (2e9, 2e9))
+    assert "has changed since" in await fs.refusal("undo", planId=run)
+    assert tree(root) == later
+
+
+async def test_a_new_file_is_undone_whatever_its_name(start, root):
+    fs = await start()
+    names = ["n" * 230, "n" * 255, "n" * 254 + "m", "😀" * 63, "it's\nodd", "slash/"]
+    calls = [{"tool": "write_file", "args": {"path": name, "content": name}} for name in names]
+    run = await fs.write("batch", calls=calls)
+    await fs.undo(run)
+    assert sorted(tree(root).values()) == sorted(name.encode() for name in names)
+    assert all(name.endswith(f".undone-{run}") for name in tree(root))
+
+    deep = root.joinpath(*["d" * 50] * ((4080 - len(str(root))) // 51))
+    deep.mkdir(parents=True)
+    held = await fs.call("write_file", path=f"{deep}/n", content="")
+    assert (held["status"], "too long" in held["impact"]) == ("needs_approval", True)
+
+
+async def test_the_settings_of_git_and_of_clients_need_a_person(start, root):
+    fs = await start(policy="gates: {reversible: allow}")
+    put(root, {"app/.git/config": b"1", "app/.git/hooks/x": b"1", "app/src/a.json": b"1", "dotfiles/mcp": b"1"})
+    put(root, {"web/.claude/settings.json": b"1", "drafts/User/settings.json": b"1", "note": b"1"})
+    (root / "door").symlink_to(root / "app/.git/hooks")
+    (root / "alias").symlink_to(root / "app/.git/config")
+    (root / ".mcp.json").symlink_to(root / "dotfiles/mcp")
+    before = tree(root)
+    for tool, args in [
+        ("write_file", {"path": f"{root}/app/src/..//.git/./hooks/pre-commit", "content": ""}),
+        ("write_file", {"path": "door/pre-commit", "content": ""}),
+        ("write_file", {"path": ".mcp.json", "content": ""}),
+        ("write_file", {"path": "web/.CLAUDE/settings.local.json", "content": ""}),
+        ("edit_file", {"path": "alias", "edits": edit("1", "2")}),
+        ("create_directory", {"path": "door/pre-push"}),
+        ("move_file", {"source": "note", "destination": "door/pre-commit"}),
+        ("move_file", {"source": "alias", "destination": "free"}),
+        ("move_file", {"source": "app/src", "destination": "app/.vscode"}),
+        ("move_file", {"source": "app", "destination": "old"}),
+        ("move_file", {"source": "drafts", "destination": "Code"}),
+        ("move_files", {"moves": [{"source": "web", "destination": "old"}]}),
+        ("replace_text", {"path": f"{root}/web", "pattern": "**/*.json", "oldText": "1", "newText": "2"}),
+    ]:
+        answer = await fs.result(tool, **args)
+        assert tree(root) == before, (tool, args)
+        held = answer["structuredContent"]
+        assert (held["status"], "settings of Git or of a client" in str(held["impact"])) == ("needs_approval", True)
+
+    await fs.undo(await fs.write("edit_file", path="alias", edits=edit("1", "2")))
+    assert tree(root) == before
+    await fs.result("write_file", path="app/.gitignore", content="2")
+    await fs.result("move_file", source="app/src", destination="app/lib")
+    assert {"app/.gitignore", "app/lib/a.json"} <= tree(root).keys()

@@ -168,6 +168,32 @@ async def test_the_plain_tools(git, repo):
     for conflicting in ("merge", "rebase"):
         with pytest.raises(subprocess.CalledProcessError):
             repo(conflicting, "side")
+        assert (await git.call("git_reset", **repo.at))["status"] == "needs_approval"
         run = await git.write("git_add", **repo.at, files=["a"])
         assert "cannot bring a conflict back" in await git.refusal("undo", planId=run)
         repo(conflicting, "--abort")
+
+
+async def test_a_plan_lists_what_it_stages_and_asks_only_if_something_is_lost(git, repo):
+    (repo.path / "src").mkdir()
+    repo.put(**{"a": "1", "é b": "1", "src/c": "1"})
+    repo("add", ".")
+    repo("commit", "-m", "first")
+    assert (await git.call("git_reset", **repo.at))["status"] == "planned"
+
+    repo.put(**{"a": "2", "é b": "2", "src/c": "2", "new": "2"})
+    assert (await git.call("commit_files", **repo.at, files=[""], message="all"))["status"] == "invalid"
+    plan = await git.call("commit_files", **repo.at, files=["src"], message="folder")
+    assert plan["plan"][1] == {"stage": ["src"], "selects": ["src/c"]}
+    assert (await git.call("git_add", **repo.at, files=["."]))["impact"] == {"stages": ["a", "new", "src/c", "é b"]}
+    repo.put(secret="1")
+    assert (await git.call("git_add", **repo.at, files=["."], dryRun=False))["status"] == "stale"
+
+    repo("add", "é b")
+    assert (await git.call("git_reset", **repo.at, dryRun=False))["status"] in ("stale", "needs_approval")
+    repo.put(**{"é b": "3"})
+    for files in (["é b"], ["."], ["* b"], [f"{repo.path}/src/.."], [":(icase)é B"]):
+        held = await git.call("git_add", **repo.at, files=files)
+        assert (held["status"], held["impact"]["losesStagedVersionOf"]) == ("needs_approval", ["é b"])
+    await git.write("git_add", **repo.at, files=["a"])
+    assert (repo("show", ":a"), repo("show", ":é b")) == ("2", "2")

@@ -5,6 +5,11 @@ import json
 
 import pytest
 
+from tests.support.programs import TOOLS
+
+OLD_SERVER = str(TOOLS / "memory-2026.1.26/node_modules/.bin/mcp-server-memory")
+"""Its `open_nodes` shows a relation only if both ends are named."""
+
 
 def entity(name, *observations):
     return {"name": name, "entityType": "service", "observations": list(observations)}
@@ -38,9 +43,9 @@ def graph(tmp_path):
     return Graph(tmp_path / "memory.jsonl")
 
 
-@pytest.fixture
-def start(packed, graph):
-    return lambda **options: packed("memory", "mcp-server-memory", env={"MEMORY_FILE_PATH": str(graph.path)}, **options)
+@pytest.fixture(params=["mcp-server-memory", OLD_SERVER], ids=["new", "old"])
+def start(request, packed, graph):
+    return lambda **options: packed("memory", request.param, env={"MEMORY_FILE_PATH": str(graph.path)}, **options)
 
 
 async def test_every_write_is_undone_and_what_existed_stays(start, graph):
@@ -111,3 +116,24 @@ async def test_many_observations_are_deleted_and_restored(start, graph):
     assert len(before - graph.facts) == 1000
     await memory.undo(run)
     assert graph.facts == before
+
+
+async def test_two_entities_of_one_name_are_refused_and_old_ones_are_restored_exactly(start, graph):
+    with graph.path.open("a") as file:
+        twins = [{"type": "entity", **entity("db", "twin")}, {"type": "relation", **relation("api", "db")}]
+        file.writelines("\n" + json.dumps(each) for each in twins)
+
+    def lines():
+        return sorted(json.dumps(json.loads(line)) for line in graph.path.read_text().splitlines())
+
+    memory, before = await start(), lines()
+    for tool, args in [
+        ("delete_observations", {"deletions": [{"entityName": "db", "observations": ["old", "twin"]}]}),
+        ("delete_relations", {"relations": [relation("api", "db")]}),
+        ("delete_entities", {"entityNames": ["db"]}),
+    ]:
+        run = await memory.write(tool, **args)
+        assert lines() != before
+        await memory.undo(run)
+        assert lines() == before, tool
+    assert "same name" in await memory.refusal("create_entities", entities=[entity("q", "a"), entity("q", "b")])

@@ -84,3 +84,21 @@ async def test_what_the_server_does_not_say(sql, db):
     db.execute('CREATE TABLE "#tags" (id UNIQUE ON CONFLICT REPLACE)')
     assert (await sql.call("write_query", query='INSERT INTO "#tags" VALUES (1)'))["status"] == "needs_approval"
     assert ids(db) == [1, 2, 3]
+
+
+async def test_a_command_to_a_full_text_index_needs_a_person(sql, db):
+    db.executescript(
+        "CREATE VIRTUAL TABLE f USING fts5(body, content=''); INSERT INTO f(rowid, body) VALUES (1, 'cat')"
+    )
+    for insert in [
+        "f(f) SELECT 'del'||'ete-all'",
+        "f(f) VALUES (char(100) || 'elete-all')",
+        "main.f AS g(F) VALUES ('DELETE-ALL')",
+        "'f'('f') VALUES (\"delete-all\")",
+        "f(f) VALUES (x'64656c6574652d616c6c')",
+        "f_data VALUES (99, x'00')",
+    ]:
+        assert (await sql.call("write_query", query=f"INSERT INTO {insert}"))["status"] == "needs_approval", insert
+    await sql.write("write_query", query="INSERT INTO f(rowid, body) VALUES (2, 'cat')")
+    assert (await sql.call("write_query", query="INSERT INTO f(body) VALUES ('delete')"))["status"] == "planned"
+    assert db.execute("SELECT rowid FROM f('cat')").fetchall() == [(1,), (2,)]
