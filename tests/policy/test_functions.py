@@ -1,11 +1,13 @@
 """`under` and `diff`, as expressions see them."""
 
 import subprocess
+from unittest import mock
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from cutonce.policy import functions
 from cutonce.policy.expressions import ExpressionError, compile_expression
 from tests.support.programs import need
 
@@ -74,3 +76,23 @@ def test_git_applies_the_diff(tmp_path_factory, start, old, middle, new, end):
         [need("git"), "apply", "--allow-empty"], input=patch, cwd=path.parent, capture_output=True, check=True
     )
     assert path.read_bytes() == after.encode()
+
+
+@given(TEXTS, TEXTS, TEXTS, TEXTS)
+@settings(max_examples=30)
+def test_git_applies_the_diff_of_too_many_lines_to_match(tmp_path_factory, start, old, new, end):
+    path = tmp_path_factory.mktemp("diff") / "file"
+    path.write_bytes((start + old + end).encode())
+    with mock.patch.multiple(functions, MAX_MATCHED_LINES=0, _changes=None):
+        patch = diff(start + old + end, start + new + end).replace("--- before\n+++ after", "--- a/file\n+++ b/file", 1)
+    command = [need("git"), "apply", "--allow-empty"]
+    subprocess.run(command, input=patch.encode(), cwd=path.parent, capture_output=True, check=True)
+    assert path.read_bytes() == (start + new + end).encode()
+
+
+def test_only_the_changed_part_of_a_huge_file_is_split_into_lines():
+    half = "a\n" * 500_000
+    with mock.patch.object(functions, "_lines", wraps=functions._lines) as split:
+        shown = diff(f"{half}old\n{half}", f"{half}new\n{half}")
+    assert shown.splitlines()[2:] == ["@@ -499998,7 +499998,7 @@", *[" a"] * 3, "-old", "+new", *[" a"] * 3]
+    assert sum(len(call.args[0]) for call in split.call_args_list) < 100

@@ -6,31 +6,78 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterator
 
+MAX_MATCHED_LINES = 200_000
+"""Matching takes some 300 bytes a line. Past this, all from the first change to the last is shown as replaced."""
 _CONTEXT = 3
+_NO_NEWLINE = "\n\\ No newline at end of file\n"
 
 
 def diff(before: str, after: str) -> str:
     """A unified diff, or nothing if the texts are equal."""
     if before == after:
         return ""
-    old, new = _lines(before), _lines(after)
+    # Only the lines from the first change to the last are split up, with their context.
+    head = before.rfind("\n", 0, _shared(before, after)) + 1
+    shared = _shared(before[head:][::-1], after[head:][::-1])
+    tail = len(before) - (before.find("\n", len(before) - shared) + 1 or len(before))
+    lead, trail = _last_lines(before[:head]), _first_lines(before[len(before) - tail :])
+    gone, added = before[head : len(before) - tail], after[head : len(after) - tail]
+    skipped = before.count("\n", 0, head) - len(lead)
+    if max(_count(gone), _count(added)) > MAX_MATCHED_LINES:
+        spans = (_span(skipped, skipped + len(lead) + _count(text) + len(trail)) for text in (gone, added))
+        parts = zip(" -+ ", ["".join(lead), gone, added, "".join(trail)], strict=True)
+        body = "@@ -{} +{} @@\n".format(*spans) + "".join(_signed(sign, text) for sign, text in parts)
+    else:
+        body = "".join(
+            _hunks(lead + _lines(gone) + trail, lead + _lines(added) + trail, len(lead), len(trail), skipped)
+        )
+    return "--- before\n+++ after\n" + body
+
+
+def _hunks(old: list[str], new: list[str], first: int, last: int, skipped: int) -> Iterator[str]:
+    """The `first` and `last` so many lines are context, and `skipped` more came before them."""
     hunks: list[list[tuple[slice, slice]]] = []
-    for gone, added in _changes(old, new):
+    for change in _changes(old[first : len(old) - last], new[first : len(new) - last]):
+        gone, added = (slice(part.start + first, part.stop + first) for part in change)
         if not hunks or gone.start - hunks[-1][-1][0].stop > 2 * _CONTEXT:
             hunks.append([])
         hunks[-1].append((gone, added))
-    lines = ["--- before\n", "+++ after\n"]
     for hunk in hunks:
         lead, trail = min(_CONTEXT, hunk[0][0].start), min(_CONTEXT, len(old) - hunk[-1][0].stop)
-        spans = (_span(first.start - lead, last.stop + trail) for first, last in zip(hunk[0], hunk[-1], strict=True))
-        lines.append("@@ -{} +{} @@\n".format(*spans))
+        ends = zip(hunk[0], hunk[-1], strict=True)
+        yield "@@ -{} +{} @@\n".format(*(_span(skipped + a.start - lead, skipped + z.stop + trail) for a, z in ends))
         at = hunk[0][0].start - lead
         for gone, added in hunk:
             for sign, part in ((" ", old[at : gone.start]), ("-", old[gone]), ("+", new[added])):
-                lines += [sign + line for line in part]
+                yield _signed(sign, "".join(part))
             at = gone.stop
-        lines += [" " + line for line in old[at : at + trail]]
-    return "".join(line if line.endswith("\n") else line + "\n\\ No newline at end of file\n" for line in lines)
+        yield _signed(" ", "".join(old[at : at + trail]))
+
+
+def _signed(sign: str, text: str) -> str:
+    ending = "\n" if text.endswith("\n") else _NO_NEWLINE
+    return text and sign + text.removesuffix("\n").replace("\n", "\n" + sign) + ending
+
+
+def _shared(a: str, b: str) -> int:
+    """The length of the start that two texts have in common."""
+    low, high = 0, min(len(a), len(b))
+    while low < high:
+        middle = (low + high + 1) // 2
+        low, high = (middle, high) if a[low:middle] == b[low:middle] else (low, middle - 1)
+    return low
+
+
+def _first_lines(text: str) -> list[str]:
+    return _lines("\n".join([*parts[:-1], ""]) if len(parts := text.split("\n", _CONTEXT)) > _CONTEXT else text)
+
+
+def _last_lines(text: str) -> list[str]:
+    return [line + "\n" for line in text.rsplit("\n", _CONTEXT + 1)[-_CONTEXT - 1 : -1]]
+
+
+def _count(text: str) -> int:
+    return text.count("\n") + (text[-1:] not in ("", "\n"))
 
 
 def _lines(text: str) -> list[str]:
