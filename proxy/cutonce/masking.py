@@ -1,5 +1,6 @@
 """Keeps secrets out of what is shown and logged."""
 
+import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -9,22 +10,29 @@ from cutonce_adapters.wire import to_text
 MASKED = "[redacted]"
 _SHORTEST = 4
 """A shorter secret is masked under its own name only. Elsewhere it would match innocent text."""
+_FEW = 200
+"""Up to this many secrets, searching a text for each is quicker than looking up each place in it."""
 
 
 class Mask:
     """Learns a call's redacted arguments, and finds their values again wherever they have been copied."""
 
-    __slots__ = ("_secrets",)
+    __slots__ = ("_known", "_lengths", "_secrets")
 
     def __init__(self, secrets: frozenset[str]) -> None:
-        self._secrets = secrets
+        self._known = secrets
+        self._secrets = set(secrets)
+        self._lengths: dict[str, set[int]] = {}
+        """The lengths of the learnt secrets, by their first characters."""
 
     def learn(self, args: Json, redact: Iterable[str]) -> None:
         """From now on, the values under the dotted names in `redact` are masked wherever they appear."""
         for name in redact:
             secrets: list[Any] = []
             _hide(args, _path(name, args), secrets)
-            self._secrets = self._secrets.union(_forms(secrets))
+            for form in _forms(secrets):
+                self._secrets.add(form)
+                self._lengths.setdefault(form[:_SHORTEST], set()).add(len(form))
 
     def arguments(self, args: Json, redact: Iterable[str]) -> Json:
         """`args` with each dotted name in `redact` masked, and every other secret too."""
@@ -35,7 +43,7 @@ class Mask:
         return bool(self._secrets)
 
     def would_change(self, text: str) -> bool:
-        return any(map(text.__contains__, self._secrets))
+        return any(map(text.__contains__, self._secrets) if len(self._secrets) <= _FEW else self._spans(text))
 
     def __call__(self, value: Any) -> Any:
         if not self._secrets:
@@ -46,9 +54,30 @@ class Mask:
             return [self(each) for each in value]
         if not isinstance(value, str):
             return MASKED if type(value) in (int, float) and str(value) in self._secrets else value
+        if len(self._secrets) > _FEW:
+            return _cut(value, self._spans(value))
         for secret in sorted((secret for secret in self._secrets if secret in value), key=len, reverse=True):
             value = value.replace(secret, MASKED)
         return value
+
+    def _spans(self, text: str) -> Iterator[tuple[int, int]]:
+        """Where secrets are in the text. A redacted file makes one of each of its lines, so there can be many."""
+        for secret in self._known:
+            yield from (found.span() for found in re.finditer(re.escape(secret), text))
+        for at in range(len(text)):
+            for length in self._lengths.get(text[at : at + _SHORTEST], ()):
+                if text[at : at + length] in self._secrets:
+                    yield at, at + length
+
+
+def _cut(text: str, spans: Iterable[tuple[int, int]]) -> str:
+    """Secrets that overlap are masked as one."""
+    parts, at = [], 0
+    for start, end in sorted(spans):
+        if start >= at:
+            parts += [text[at:start], MASKED]
+        at = max(at, end)
+    return "".join([*parts, text[at:]])
 
 
 def redacted(args: Json, redact: Iterable[str]) -> Json:
@@ -82,5 +111,5 @@ def _forms(value: Any) -> Iterator[str]:
             yield from _forms(each)
     elif type(value) in (str, int, float):
         # A diff shows a text line by line, and an error may quote it as JSON.
-        forms = {text := str(value), *text.splitlines(), to_text([text])[2:-2]}
+        forms = [text := str(value), *text.splitlines(), to_text([text])[2:-2]]
         yield from (form for form in forms if len(form) >= _SHORTEST)
