@@ -5,7 +5,10 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import click
+from rich.cells import cell_len
 from rich.console import Console
+from rich.segment import Segment, Segments
+from rich.style import Style
 from rich.table import Table
 from rich.text import Text
 
@@ -44,13 +47,20 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[Any]], *, right
 def print_value(value: Any, label: str = "", depth: int = 0) -> None:
     """Long lines are wrapped here and not by the terminal, so that none can start in the first column."""
     terminal = console()
+    width, dim, rows = terminal.width, Style(dim=True), []
     for line in display.outline(value, label, depth):
         margin = "  " * min(line.depth, 12) + ("" if line.kind == "value" else "│ ")
         text = f"{line.label} {line.text}".strip() if line.kind == "value" else line.text.expandtabs(4)
-        parts = Text(text).wrap(terminal, max(terminal.width - len(margin) - 2, 20), overflow="fold")
-        for i, part in enumerate(parts):
-            row = Text.assemble((margin + ("↳ " if i else ""), "dim"), (part.plain, _STYLES.get(line.kind, "")))
-            terminal.print(row, soft_wrap=True)
+        style = Style.parse(_STYLES.get(line.kind, "none"))
+        for i, part in enumerate(_wrapped(text, max(width - len(margin) - 2, 20), terminal)):
+            rows += [Segment(margin + ("↳ " if i else ""), dim), Segment(part, style), Segment.line()]
+    terminal.print(Segments(rows), soft_wrap=True)
+
+
+def _wrapped(text: str, width: int, terminal: Console) -> list[str]:
+    if cell_len(text) <= width:
+        return [text]
+    return [part.plain for part in Text(text).wrap(terminal, width, overflow="fold")]
 
 
 def print_calls(calls: list[dict[str, Any]], impact: Any) -> None:
