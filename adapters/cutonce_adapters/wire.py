@@ -1,21 +1,30 @@
 """JSON as it crosses a wire. Integers of any size survive the trip."""
 
+import gc
 from typing import Any
 
 import msgspec
 
 encode = msgspec.json.Encoder().encode
 _decode = msgspec.json.Decoder().decode
+_LARGE = 100_000
+_PLAIN = frozenset([dict, list, str, int, float, bool, type(None)])
 
 
 def decode(data: bytes | str) -> Any:
     """Parses JSON, or raises ValueError."""
+    # The collector would go through a large value many times while it is built, and find nothing.
+    if pauses := len(data) > _LARGE and gc.isenabled():
+        gc.disable()
     try:
         return _decode(data)
     except msgspec.DecodeError as error:
         raise ValueError(str(error)) from None
     except RecursionError:
         raise ValueError("JSON is nested too deeply") from None
+    finally:
+        if pauses:
+            gc.enable()
 
 
 def to_text(value: Any) -> str:
@@ -25,17 +34,22 @@ def to_text(value: Any) -> str:
 
 def deeper_than(limit: int, value: Any) -> bool:
     """Whether lists and objects nest more than `limit` deep."""
-    level = [value] if isinstance(value, dict | list) else []
+    level = [value]
     for _ in range(limit):
-        if not level:
+        if not (level := _children(level)):
             return False
-        level = [
-            child
-            for parent in level
-            for child in (parent.values() if isinstance(parent, dict) else parent)
-            if isinstance(child, (dict, list))
-        ]
-    return bool(level)
+    return any(isinstance(each, (dict, list)) for each in level)
+
+
+def _children(values: list[Any]) -> list[Any]:
+    if len(values) > 100 and _PLAIN.issuperset(map(type, values)):
+        return gc.get_referents(*values)  # Several times as fast. Plain JSON refers to nothing but its members.
+    return [
+        child
+        for parent in values
+        if isinstance(parent, (dict, list))
+        for child in (parent.values() if isinstance(parent, dict) else parent)
+    ]
 
 
 def member(parent: Any, key: str) -> dict[str, Any]:

@@ -1,17 +1,23 @@
 """Walks through steps in order. What a `call` does is up to the caller: read, list, write, undo or only decide."""
 
-from collections.abc import Awaitable, Callable, Iterator, Sequence, Set
+import asyncio
+import itertools
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence, Set
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 from cutonce.answers import Refusal, Result, Status
-from cutonce.policy.expressions import UNKNOWN, Expression, ExpressionError, Scope
+from cutonce.offload import offload
+from cutonce.policy.expressions import UNKNOWN, Expression, ExpressionError, NotYetKnown, Scope
 from cutonce.policy.steps import Step
 from cutonce_adapters.base import Json
 
+T = TypeVar("T")
 Errors = tuple[type[Exception], ...]
 
 _LONGEST_ERROR = 2000
+_BATCH = 20
+"""How many items of a `forEach` with no `call` are worked out before other calls get a turn."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,16 +32,19 @@ class Visit:
     """The step's `forEach` is not known yet, so this visit stands for all of its items."""
     uncertain: bool = False
     """The step's `when` is not known yet."""
+    given: Any = None
+    """What the `with` of a `call` came to, or the error that it raised."""
 
     @property
     def tool_id(self) -> str:
         return str(self.step.call)
 
     def arguments(self) -> Json:
-        args = self.step.with_.render(self.scope, self.unresolved)
-        if not isinstance(args, dict):
+        if isinstance(self.given, Exception):
+            raise self.given
+        if not isinstance(self.given, dict):
             raise ExpressionError(f"The `with` of `{self.step.call}` must give a map of arguments.")
-        return args
+        return self.given
 
     def checked(self, result: Result) -> Result:
         """The call's result, unless it is an error that the step does not allow."""
@@ -56,10 +65,13 @@ async def walk(
     for step in steps:
         outcomes: list[Any] = [UNKNOWN]
         if step.call or not step.names & unresolved:
-            outcomes = [
-                visit and (await call(visit) if step.call else _evaluate(visit, excused))
-                for visit in _visits(step, scope, unresolved, excused)
-            ]
+            visits = _visits(step, scope, unresolved, excused)
+            used = [scope.get(name) for name in step.names]
+            if step.call:
+                outcomes = [visit and await call(visit) async for visit in _paced(visits, 1, step, used)]
+            else:
+                values = (visit and _evaluate(visit, excused) for visit in visits)
+                outcomes = [value async for value in _paced(values, _BATCH, step, used)]
         if step.id and any(each is UNKNOWN for each in outcomes):
             scope[step.id], unresolved = UNKNOWN, unresolved | {step.id}
         elif step.id:
@@ -68,6 +80,17 @@ async def walk(
 
 def failure(tool: str, result: Result) -> Refusal:
     return Refusal(Status.FAILED, f"`{tool}` failed: {result.text[:_LONGEST_ERROR] or 'it gave no reason.'}")
+
+
+async def _paced(work: Iterator[T], batch: int, step: Step, used: Any) -> AsyncIterator[T]:
+    """Draws a step's work in batches, off the event loop if what it uses is large, and lets other calls run between."""
+    while True:
+        done = await offload(used, lambda: list(itertools.islice(work, batch)))
+        for each in done:
+            yield each
+        if len(done) < batch or not step.for_each:
+            return
+        await asyncio.sleep(0)
 
 
 def _visits(step: Step, scope: Json, unresolved: Set[str], excused: Errors) -> Iterator[Visit | None]:
@@ -89,7 +112,15 @@ def _visits(step: Step, scope: Json, unresolved: Set[str], excused: Errors) -> I
         scopes = ({**scope, "item": item} for item in items)
     for local in scopes:
         wanted = known(step.when, step.when.holds, local) if step.when else True
-        yield Visit(step, local, unresolved, repeats, wanted is UNKNOWN) if wanted else None
+        given = _given(step, local, unresolved) if wanted and step.call else None
+        yield Visit(step, local, unresolved, repeats, wanted is UNKNOWN, given) if wanted else None
+
+
+def _given(step: Step, scope: Scope, unresolved: Set[str]) -> Any:
+    try:
+        return step.with_.render(scope, unresolved)
+    except (ExpressionError, NotYetKnown) as error:
+        return error
 
 
 def _evaluate(visit: Visit, excused: Errors) -> Any:

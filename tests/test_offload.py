@@ -1,0 +1,68 @@
+"""Work on large values leaves the event loop free."""
+
+import asyncio
+import threading
+
+import pytest
+
+from cutonce.answers import Result
+from cutonce.engine.steps import walk
+from cutonce.offload import exceeds, offload
+from cutonce.policy.expressions import MAX_VALUES, ExpressionError, compile_expression
+from cutonce.policy.steps import Step
+from cutonce_adapters.wire import deeper_than
+
+
+async def test_only_a_large_value_goes_to_a_thread():
+    here = threading.get_ident()
+    assert await offload({"text": "short", "rows": [1, 2]}, threading.get_ident) == here
+    for large in ({"a": [{"b": [0] * 1000}]}, ["x" * 10_000] * 2, Result({"content": [{"text": "x" * 20_000}]})):
+        assert await offload(large, threading.get_ident) != here
+
+
+def test_sizing_a_value_stops_at_the_bound():
+    endless = []
+    endless.append(endless)
+    assert exceeds(endless, 100) and exceeds([[1], 2], 2) and not exceeds([[1], 2], 3)
+
+
+async def test_a_cancelled_caller_waits_for_its_thread():
+    release, ended = threading.Event(), []
+    task = asyncio.create_task(offload([0] * 1000, lambda: ended.append(release.wait(10))))
+    await asyncio.sleep(0)
+    task.cancel()
+    assert not (await asyncio.wait([task], timeout=0.02))[0]
+    release.set()
+    with pytest.raises(asyncio.CancelledError):
+        await task
+    assert ended == [True]
+
+
+@pytest.mark.parametrize("kind", [{"value": "${{ item }}"}, {"call": "b.t", "with": {"n": "${{ item }}"}}])
+async def test_a_long_loop_gives_other_calls_turns(kind):
+    async def call(visit):
+        return visit.arguments()["n"]
+
+    scope, turns = {}, 0
+    task = asyncio.create_task(walk([Step(id="all", forEach="lists.range(1000)", **kind)], scope, call))
+    while not task.done():
+        turns += 1
+        await asyncio.sleep(0)
+    assert scope["all"] == list(range(1000)) and turns >= 50
+
+
+async def test_one_expression_can_run_on_many_threads():
+    expression = compile_expression("rows.filter(n, n >= least).size() + abs(least)")
+    scopes = [{"rows": list(range(600)), "least": least} for least in range(40)]
+    assert await asyncio.gather(*(offload(each, expression.evaluate, each) for each in scopes)) == [600] * 40
+
+
+def test_an_expression_reads_a_bounded_number_of_values_in_all():
+    half = [0] * (MAX_VALUES // 2 + 1)
+    with pytest.raises(ExpressionError, match="more than 300,000 values; use `forEach`"):
+        compile_expression("size(a) + size(b)").evaluate({"a": half, "b": half})
+
+
+def test_the_depth_of_a_wide_value():
+    wide = [{"a": [1, "text", {}], "b": None} for _ in range(200)]
+    assert [deeper_than(limit, wide) for limit in range(6)] == [True] * 4 + [False] * 2
