@@ -22,6 +22,8 @@ bench: $(VENV)/.dev .tools/mcp-proxy/.peer .tools/fastmcp/.peer
 	$(BIN)/python -m benchmarks.relay
 	@echo
 	$(BIN)/python -m benchmarks.scale
+	@echo
+	$(BIN)/python -m benchmarks.stalls
 
 soak: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.soak

@@ -30,6 +30,9 @@ class Backend:
 
     def outcome(self, message: Json) -> Json:
         match message["method"]:
+            case "tools/call" if rows := message["params"]["arguments"].get("rows"):
+                data = {"rows": [{"id": i, "name": f"row {i}"} for i in range(rows)]}
+                return {"result": {"content": [], "structuredContent": data}}
             case "tools/call":
                 text = self.call(message["params"]["name"], message["params"]["arguments"])
                 return {"result": {"content": [{"type": "text", "text": text}]}}
