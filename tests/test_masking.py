@@ -18,3 +18,9 @@ def test_a_text_is_not_searched_once_for_each_line_of_a_secret_file():
     assert mask({"diff": [text]}) == {"diff": [f"-{MASKED}\n+{MASKED}, {MASKED}, line 5000;"]}
     assert mask.would_change(text) and not mask.would_change(Searched("line 5000;"))
     assert Searched.searches == 0
+
+
+def test_a_long_secret_among_many_is_masked_whole():
+    mask, long = Mask(frozenset()), "key " * 100
+    mask.learn({"keys": [long + "end", *(f"secret {i};" for i in range(300))]}, ["keys"])
+    assert mask([f"<{long}end>", long]) == [f"<{MASKED}>", long]

@@ -11,6 +11,7 @@ from cutonce.offload import exceeds, offload
 from cutonce.policy.expressions import MAX_VALUES, ExpressionError, compile_expression
 from cutonce.policy.steps import Step
 from cutonce_adapters.wire import deeper_than
+from tests.support.harness import STORE
 
 
 async def test_only_a_large_value_goes_to_a_thread():
@@ -66,3 +67,21 @@ def test_an_expression_reads_a_bounded_number_of_values_in_all():
 def test_the_depth_of_a_wide_value():
     wide = [{"a": [1, "text", {}], "b": None} for _ in range(200)]
     assert [deeper_than(limit, wide) for limit in range(6)] == [True] * 4 + [False] * 2
+
+
+async def test_arguments_with_too_many_values_are_refused(store, guard):
+    proxy = await guard(STORE, "limits: {argumentValues: 10}")
+    assert (await proxy.call("put", key="a", value=[0] * 8))["status"] == "planned"
+    answer = await proxy.call("put", key="a", value=[0] * 9)
+    assert (answer["status"], "limits.argumentValues" in answer["reason"]) == ("invalid", True)
+
+
+async def test_the_items_before_one_that_fails_still_run():
+    seen = []
+
+    async def call(visit):
+        seen.append(visit.scope["item"])
+
+    with pytest.raises(ExpressionError):
+        await walk([Step(forEach="[2, 1, 0]", when="2 / item > 0", call="b.t")], {}, call)
+    assert seen == [2, 1]

@@ -12,18 +12,21 @@ _SHORTEST = 4
 """A shorter secret is masked under its own name only. Elsewhere it would match innocent text."""
 _FEW = 200
 """Up to this many secrets, searching a text for each is quicker than looking up each place in it."""
+_HEAD = 200
+"""A longer secret is looked up by its start."""
 
 
 class Mask:
     """Learns a call's redacted arguments, and finds their values again wherever they have been copied."""
 
-    __slots__ = ("_known", "_lengths", "_secrets")
+    __slots__ = ("_known", "_lengths", "_long", "_secrets")
 
     def __init__(self, secrets: frozenset[str]) -> None:
         self._known = secrets
         self._secrets = set(secrets)
         self._lengths: dict[str, set[int]] = {}
         """The lengths of the learnt secrets, by their first characters."""
+        self._long: dict[str, set[str]] = {}
 
     def learn(self, args: Json, redact: Iterable[str]) -> None:
         """From now on, the values under the dotted names in `redact` are masked wherever they appear."""
@@ -32,7 +35,9 @@ class Mask:
             _hide(args, _path(name, args), secrets)
             for form in _forms(secrets):
                 self._secrets.add(form)
-                self._lengths.setdefault(form[:_SHORTEST], set()).add(len(form))
+                self._lengths.setdefault(form[:_SHORTEST], set()).add(min(len(form), _HEAD))
+                if len(form) > _HEAD:
+                    self._long.setdefault(form[:_HEAD], set()).add(form)
 
     def arguments(self, args: Json, redact: Iterable[str]) -> Json:
         """`args` with each dotted name in `redact` masked, and every other secret too."""
@@ -66,8 +71,11 @@ class Mask:
             yield from (found.span() for found in re.finditer(re.escape(secret), text))
         for at in range(len(text)):
             for length in self._lengths.get(text[at : at + _SHORTEST], ()):
-                if text[at : at + length] in self._secrets:
-                    yield at, at + length
+                if (head := text[at : at + length]) in self._secrets:
+                    yield at, at + len(head)
+                for secret in self._long.get(head, ()):
+                    if text.startswith(secret, at):
+                        yield at, at + len(secret)
 
 
 def _cut(text: str, spans: Iterable[tuple[int, int]]) -> str:

@@ -20,6 +20,7 @@ from cutonce.engine.resolve import Resolution, ResolvedCall, resolve
 from cutonce.engine.runtime import Runtime
 from cutonce.ledger.records import LedgerError, StepRecord
 from cutonce.masking import Mask
+from cutonce.offload import offload
 from cutonce.policy.expressions import ExpressionError
 from cutonce.policy.fields import Gate, Risk
 from cutonce_adapters.base import Json, NotSent, Peer, Relay, RpcError, Unanswered
@@ -102,7 +103,8 @@ class CallContext:
 
     async def decide(self, call: BackendCall) -> Decision:
         """Returns the decision on a backend call, unless that is to deny it."""
-        return await self.apply_opa(call, call.tool.rulebook.decide(call.tool.scope(call.args, self.caller)))
+        scope = call.tool.scope(call.args, self.caller)
+        return await self.apply_opa(call, await offload(call.args, call.tool.rulebook.decide, scope))
 
     async def apply_opa(self, call: BackendCall, decision: Decision) -> Decision:
         """Takes the policy's own decision, and returns it as OPA leaves it. Raises if either denies."""
@@ -147,7 +149,8 @@ class CallContext:
                 result = Result(error)
             if result.ok and (error_when := self.policy.backends[tool.backend].error_when):
                 try:
-                    if error_when.holds({"result": result, "args": args, "vars": tool.vars}):
+                    scope = {"result": result, "args": args, "vars": tool.vars}
+                    if await offload(scope, error_when.holds, scope):
                         result = Result({**result.raw, "isError": True})
                 except ExpressionError as error:
                     raise Unanswered(f"`errorWhen` could not tell whether it worked: {error}") from None

@@ -16,8 +16,10 @@ from cutonce.engine.run import run_reads, run_writes
 from cutonce.engine.runtime import Runtime, Superseded
 from cutonce.engine.turn import Turn
 from cutonce.ledger.records import LedgerError
+from cutonce.offload import exceeds, offload
 from cutonce.policy.expressions import ExpressionError
 from cutonce.policy.fields import Gate, Risk
+from cutonce.policy.settings import Limits
 from cutonce_adapters.base import Json, Peer, Relay
 from cutonce_adapters.wire import deeper_than
 
@@ -34,8 +36,8 @@ async def dispatch(
     answer: Answer | None = None
     starts_over = False
     try:
-        args = _checked(arguments, context.policy.limits.nesting)
-        call = _resolve(context, name, args)
+        args = _checked(arguments, context.policy.limits)
+        call = await _resolve(context, name, args)
         answer = await _read_if_allowed(context, call)
         if answer is None:
             answer = await (turn.share(context, call, gate_and_apply) if turn else gate_and_apply(context, call))
@@ -77,24 +79,29 @@ async def apply(context: CallContext, gate: Gatekeeper, passed: Passed) -> Answe
     return await context.runtime.runs.shield(claim_and_run())
 
 
-def _checked(arguments: Any, nesting: int) -> Json:
+def _checked(arguments: Any, limits: Limits) -> Json:
     if arguments is None:
         return {}
     if isinstance(arguments, Refusal):
         raise arguments
     if not isinstance(arguments, dict):
         raise Refusal(Status.INVALID, "The arguments must be a JSON object that maps names to values.")
-    if deeper_than(nesting, arguments):
-        raise too_deep(nesting)
+    # Each level takes a value, so the few values of most calls settle both limits.
+    if exceeds(arguments, min(limits.nesting - 1, limits.argument_values)):
+        if exceeds(arguments, limits.argument_values):
+            limit = f"{limits.argument_values:,} values (limits.argumentValues)"
+            raise Refusal(Status.INVALID, f"The arguments hold more than {limit}. Send less at a time.")
+        if deeper_than(limits.nesting, arguments):
+            raise too_deep(limits.nesting)
     return arguments
 
 
-def _resolve(context: CallContext, name: str, args: Json) -> ResolvedCall:
+async def _resolve(context: CallContext, name: str, args: Json) -> ResolvedCall:
     route = context.runtime.route(name)
     if isinstance(route, ClosedRoute) and route.tripwire:
         context.runtime.metrics.tripwire_calls.labels(route.name).inc()
         context.runtime.notify("tripwire", {"tool": route.name, "caller": context.caller.id})
-    return context.resolve(route, args)
+    return await offload(args, context.resolve, route, args)
 
 
 async def _read_if_allowed(context: CallContext, call: ResolvedCall) -> Answer | None:
@@ -106,5 +113,6 @@ async def _read_if_allowed(context: CallContext, call: ResolvedCall) -> Answer |
     if decision.gate is not Gate.ALLOW or decision.risk is not Risk.READ or call.tool.needs_planning:
         return None
     result = await context.read(read, Relay.ALL)
-    answer = planner.shape(call.tool, call.tool.scope(call.args, context.caller), result)
+    scope = call.tool.scope(call.args, context.caller)
+    answer = await offload(call.tool.spec.returns and [scope, result], planner.shape, call.tool, scope, result)
     return answer.within(context.policy.limits.result_bytes)

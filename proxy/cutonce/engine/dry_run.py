@@ -12,6 +12,7 @@ from cutonce.engine.prepare import Prepared, Preparer
 from cutonce.engine.steps import Visit, walk
 from cutonce.engine.undo import is_sure_to_refuse
 from cutonce.ledger.records import StepRecord
+from cutonce.offload import offload
 from cutonce.policy.checks import NEEDS_UNDO, SPLIT_IT_OFF
 from cutonce.policy.expressions import UNKNOWN
 from cutonce.policy.fields import Gate, Risk
@@ -68,7 +69,8 @@ class DryRun:
         prepared = await self.preparer.prepare(context.bind(visit.tool_id, args, partial=partial), partial=partial)
         if self._undoing and not (prepared.writes or partial or visit.uncertain) and self._first_look(prepared.call):
             return visit.checked(await context.read(prepared.call))
-        self._list(visit, prepared, partial, (id(block), id(visit.step)))
+        used = [prepared.scope, visit.scope.get("item", visit.scope)]
+        await offload(used, self._list, visit, prepared, partial, (id(block), id(visit.step)))
         return UNKNOWN
 
     def _first_look(self, read: BackendCall) -> bool:

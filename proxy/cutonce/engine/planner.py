@@ -14,6 +14,7 @@ from cutonce.engine.resolve import ResolvedCall, batched
 from cutonce.engine.steps import walk
 from cutonce.engine.undo import thaw
 from cutonce.ledger.records import State, StepState
+from cutonce.offload import offload
 from cutonce.policy.expressions import Scope
 from cutonce.policy.fields import Gate, Risk
 from cutonce_adapters.base import Json
@@ -69,9 +70,9 @@ async def _plan_intent(context: CallContext, route: IntentRoute, args: Json) -> 
     plan = _bundle(context, dry_run, [block], returned, Risk.DESTRUCTIVE if destructive else Risk.READ)
     plan.gate = max(plan.gate, intent.gate or Gate.ALLOW)
     if intent.impact:
-        plan.impact = plan.pin = intent.impact.render(scope)
+        plan.impact = plan.pin = await offload(scope, intent.impact.render, scope)
     if intent.pin:
-        plan.pin = intent.pin.render(scope)
+        plan.pin = await offload(scope, intent.pin.render, scope)
     if not intent.apply:
         # Its reads have been made. A gate holds back what they found.
         plan.calls = [

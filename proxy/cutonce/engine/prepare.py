@@ -10,6 +10,7 @@ from cutonce.catalog.tools import Tool
 from cutonce.engine.context import BackendCall, CallContext
 from cutonce.engine.steps import Visit, failure, walk
 from cutonce.engine.undo import Undo
+from cutonce.offload import offload
 from cutonce.policy.expressions import Expression, ExpressionError, Scope
 from cutonce.policy.fields import Gate, Risk
 from cutonce.policy.steps import ApplyStep, Step
@@ -71,7 +72,7 @@ class Preparer:
 
     async def _decide(self, call: BackendCall) -> Prepared:
         scope = call.tool.scope(call.args, self._context.caller)
-        decision = call.tool.rulebook.decide(scope)
+        decision = await offload(call.args, call.tool.rulebook.decide, scope)
         if self._undoing and decision.gate is not Gate.DENY:
             decision = dataclasses.replace(decision, gate=self._undoing)
         return Prepared(call, await self._context.apply_opa(call, decision), scope)

@@ -15,6 +15,7 @@ from cutonce.engine.steps import Visit, failure, walk
 from cutonce.engine.undo import is_sure_to_refuse
 from cutonce.ledger.journal import Journal, LeaseLost
 from cutonce.ledger.records import LedgerError, PlanRecord, State, StepState
+from cutonce.offload import offload
 from cutonce.policy.expressions import ExpressionError
 from cutonce.policy.fields import Gate, Risk
 from cutonce.policy.steps import ApplyStep
@@ -154,7 +155,7 @@ class _Run:
         undo = prepared.undo(visit.step, visit.scope) if isinstance(visit.step, ApplyStep) else None
         undo_scope = {**undo.scope, "planId": journal.plan_id} if undo else {}
         undo = undo and dataclasses.replace(undo, scope=undo_scope)
-        frozen = undo and undo.freeze(undo.after_write)
+        frozen = await offload(prepared.scope, undo.freeze, undo.after_write) if undo else None
         if needs_undo and frozen and is_sure_to_refuse(frozen):
             lost = f"`{tool.id}` was shown with an undo, and would have none after what has been written since."
             raise Refusal(Status.FAILED, f"{lost} Make that call by itself.")
@@ -188,7 +189,8 @@ class _Run:
         except (Refusal, ExpressionError) as error:
             # The write stands. Should its undo ever be needed, that will fail and say so.
             problem = context.mask(f"The reads after it failed: {error}")
-        await journal.mark(entry, StepState.DONE, undo=undo.freeze(set(), strict=False), error=problem)
+        frozen = await offload([prepared.scope, result], undo.freeze, set(), strict=False)
+        await journal.mark(entry, StepState.DONE, undo=frozen, error=problem)
         return result
 
     def _stranded(self, error: LedgerError) -> Answer:

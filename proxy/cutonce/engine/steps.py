@@ -17,7 +17,7 @@ Errors = tuple[type[Exception], ...]
 
 _LONGEST_ERROR = 2000
 _BATCH = 20
-"""How many items of a `forEach` with no `call` are worked out before other calls get a turn."""
+"""How many items of a `forEach` are worked out before other calls get a turn."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,10 +68,10 @@ async def walk(
             visits = _visits(step, scope, unresolved, excused)
             used = [scope.get(name) for name in step.names]
             if step.call:
-                outcomes = [visit and await call(visit) async for visit in _paced(visits, 1, step, used)]
+                outcomes = [visit and await call(visit) async for visit in _paced(visits, used)]
             else:
                 values = (visit and _evaluate(visit, excused) for visit in visits)
-                outcomes = [value async for value in _paced(values, _BATCH, step, used)]
+                outcomes = [value async for value in _paced(values, used)]
         if step.id and any(each is UNKNOWN for each in outcomes):
             scope[step.id], unresolved = UNKNOWN, unresolved | {step.id}
         elif step.id:
@@ -82,13 +82,20 @@ def failure(tool: str, result: Result) -> Refusal:
     return Refusal(Status.FAILED, f"`{tool}` failed: {result.text[:_LONGEST_ERROR] or 'it gave no reason.'}")
 
 
-async def _paced(work: Iterator[T], batch: int, step: Step, used: Any) -> AsyncIterator[T]:
+async def _paced(work: Iterator[T], used: Any) -> AsyncIterator[T]:
     """Draws a step's work in batches, off the event loop if what it uses is large, and lets other calls run between."""
     while True:
-        done = await offload(used, lambda: list(itertools.islice(work, batch)))
-        for each in done:
+        batch: list[T] = []
+        error = None
+        try:
+            await offload(used, batch.extend, itertools.islice(work, _BATCH))
+        except Exception as raised:
+            error = raised  # It counts only once the items before it have run.
+        for each in batch:
             yield each
-        if len(done) < batch or not step.for_each:
+        if error:
+            raise error
+        if len(batch) < _BATCH:
             return
         await asyncio.sleep(0)
 

@@ -129,6 +129,7 @@ class Server(Model):
 class Limits(Model):
     message_bytes: Size = 16 << 20
     nesting: Annotated[int, Field(gt=0, le=100)] = 64
+    argument_values: Count = 100_000
     writes_per_plan: Count = 1000
     pending_per_caller: Count = 100
     result_bytes: Size | None = Field(None, description="Cuts longer results, and says what was cut.")
