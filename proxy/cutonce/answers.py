@@ -34,6 +34,7 @@ class Status(StrEnum):
 
 REFUSALS = frozenset([Status.INVALID, Status.DENIED, Status.REJECTED])
 ERRORS = REFUSALS | {Status.FAILED, Status.ROLLED_BACK, Status.NEEDS_ATTENTION}
+_NOT_DONE = REFUSALS | {Status.FAILED}
 
 
 class Refusal(Exception):
@@ -66,7 +67,9 @@ def say(status: Status, plan_id: str | None = None, /, **fields: Any) -> Answer:
     kept = {
         key: value for key, value in fields.items() if value not in (None, "", [], {}) or (key, value) == ("plan", [])
     }
+    notice = kept.pop("notice", "Not done: nothing was changed." if "plan" in kept and status in _NOT_DONE else None)
     body = {
+        **({"notice": notice} if notice else {}),  # First, or a model takes the plan for a report.
         "status": status.value,
         **({"applied": status is Status.APPLIED} if "plan" in kept else {}),
         **kept,

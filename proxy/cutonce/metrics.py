@@ -37,12 +37,15 @@ class Metrics:
             buckets=_WAIT_BUCKETS,
         )
         self.needing_attention = gauge("runs_needing_attention", "Runs in the ledger that a person must resolve.")
+        self.waiting_for_locks = gauge("calls_waiting_for_locks", "Calls that wait for another run to end.")
         self.tripwire_calls = counter("tripwire_calls", "Calls to tripwires.", ["tool"])
         self.opa_errors = counter("opa_errors", "Questions that OPA left unanswered, each of which denied a call.")
         self.round_trips_saved = counter("round_trips_saved", "Backend calls that intents spared an agent.")
-        self.definition_bytes = gauge("tool_definition_bytes", "Size of the tool list as JSON.", ["side"])
+        self.definition_bytes = gauge(
+            "tool_definition_bytes", "Size of the tools' names, descriptions and input schemas.", ["side"]
+        )
         self.reload_success = gauge("policy_reload_success", "Whether the policy file last loaded well.")
-        self.ledger_up = gauge("ledger_up", "Whether the ledger answered the last time that it was asked.")
+        self.ledger_up = gauge("ledger_up", "Whether the ledger could be read and written when last tried.")
         self.audit_dropped = gauge("audit_rows_dropped", "Audit rows lost since the start, as the ledger was down.")
         self.reload_success.set(1)
 

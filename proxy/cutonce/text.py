@@ -23,5 +23,12 @@ def visible(text: str) -> str:
     return _PIECE.sub(lambda piece: ascii(piece[1])[1:-1] if piece[1] and not _is_plain(piece[1]) else piece[0], text)
 
 
+def span(seconds: float) -> str:
+    for unit, length in (("d", 86400), ("h", 3600), ("min", 60)):
+        if seconds >= length:
+            return f"{round(seconds / length)} {unit}"
+    return f"{max(round(seconds), 0)} s"
+
+
 def _is_plain(text: str) -> bool:
     return text.isprintable() and (text.isascii() or not _BLANK.search(text))

@@ -101,8 +101,8 @@ async def test_an_id_must_name_one_plan(store, guard):
 
 
 async def test_the_ledger_may_be_new_named_by_a_policy_or_no_ledger_at_all(monkeypatch):
-    assert (await command("pending", "--json"), await command("log", "--json")) == ([], [])
     monkeypatch.delenv("CUTONCE_LEDGER")
+    assert (await command("pending", "--json"), await command("log", "--json")) == ([], [])
     Path("cutonce.yaml").write_text(STORE + "ledger: sqlite:///notes.txt")
     Path("notes.txt").write_text("not a database, " * 100)
     assert "notes.txt" in await command("pending", fails=True)

@@ -29,6 +29,7 @@ async def test_the_whole_story(ads, mode):
         token = held.pop("confirmToken")
         assert f"`cutonce approve {token}`" in held.pop("next")
         assert held == {
+            "notice": "Not done yet: this is only a plan.",
             "status": "needs_approval",
             "applied": False,
             "plan": [{"tool": "ads.disable_group", "args": {"groupId": "g1"}}],

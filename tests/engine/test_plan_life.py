@@ -106,7 +106,7 @@ async def test_a_repeated_call_replaces_a_plan_that_has_gone_stale(store, guard)
 
 
 async def test_racing_uses_of_a_stale_preview_cannot_apply_its_successor_unseen(store, guard):
-    proxy = await guard(STORE, WATCHED)
+    proxy = await guard(STORE.replace("timeout:", "parallelWrites: true, timeout:"), WATCHED)
     await proxy.call("put", key="a", value=9)
     store.data["a"] = 5
     store.fail("get", release := asyncio.Event())
@@ -126,15 +126,17 @@ async def test_an_approval_does_not_outlive_a_new_deny_and_a_looser_gate_is_not_
     assert "a" not in store.data
 
 
-async def test_each_caller_has_a_limit_of_pending_plans_and_previews_count(store, guard):
+async def test_each_caller_has_a_limit_of_plans_with_a_token(store, guard):
     proxy = await guard(STORE, "limits: {pendingPerCaller: 2}")
     token = await token_for(proxy)
+    await proxy.call("delete", key="c")
     await proxy.call("put", key="a", value=9)
     refused = await proxy.call("delete", key="b")
     assert (refused["status"], "limits.pendingPerCaller" in refused["reason"]) == ("denied", True)
     assert await token_for(proxy) == token
     assert (await proxy.call("delete", Caller("other"), key="b"))["status"] == "needs_approval"
     await proxy.call("put", key="a", value=9, dryRun=False)
+    await proxy.reject(token)
     assert (await proxy.call("delete", key="b"))["status"] == "needs_approval"
     assert store.calls == [("put", {"key": "a", "value": 9})]
 
@@ -191,7 +193,6 @@ class TestControls:
         assert {name for name, tool in proxy.tools.items() if "outputSchema" in tool} == {
             "get",
             "keys",
-            "create",
             "peek",
         }
 

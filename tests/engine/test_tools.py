@@ -267,24 +267,15 @@ async def test_redact_finds_a_secret_however_it_arrives(store, guard):
     assert (await proxy.call("put", key="a", value="s.put"))["plan"][0]["tool"] == "s.put"
 
 
-class WatchedLock(asyncio.Lock):
-    kept_waiting = 0
-
-    async def acquire(self):
-        self.kept_waiting += self.locked()
-        return await super().acquire()
-
-
 @pytest.mark.parametrize(("parallel", "at_once"), [("false", 1), ("true", 2)])
 async def test_writes_take_turns_unless_parallel_and_reads_never_wait(store, guard, parallel, at_once):
     proxy = await guard(
         POLICY.replace("timeout:", f"parallelWrites: {parallel}, timeout:"), "gates: {reversible: allow}"
     )
-    lock = proxy.proxy.runtime.handles["s"].write_lock = WatchedLock()
     store.fail("put", release := asyncio.Event())
     writes = asyncio.gather(*(proxy.call("put", key=key, value=9) for key in "ab"))
     # Each write has either reached the backend or is queued, so neither is merely late.
-    await eventually(lambda: len(store.called("put")) + lock.kept_waiting == 2)
+    await eventually(lambda: len(store.called("put")) + proxy.ledger.locks.waiting == 2)
     assert await proxy.call("get", key="c") == {"value": 3}
     assert len(store.called("put")) == at_once
     release.set()

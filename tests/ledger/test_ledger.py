@@ -61,8 +61,10 @@ async def test_the_migrations_build_the_schema_that_the_code_uses(ledger):
 
 
 async def test_processes_can_create_one_ledger_at_the_same_time(either_ledger):
-    done = await asyncio.gather(*(cutonce("pending", "--json") for _ in range(3)))
-    assert [(each.stdout.strip(), each.stderr) for each in done] == [("[]", "")] * 3
+    Path("cutonce.yaml").write_text("version: 1")
+    done = await asyncio.gather(*(cutonce("serve", "--stdio") for _ in range(3)))
+    assert [(each.returncode, each.stderr) for each in done] == [(0, "")] * 3
+    assert (await cutonce("pending", "--json")).stdout.strip() == "[]"
 
 
 async def test_a_newer_format_is_refused(ledger, either_ledger):

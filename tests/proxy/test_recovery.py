@@ -1,6 +1,7 @@
 """Promise 6: crashes, pauses, replicas, and a ledger that fails or grows old."""
 
 import asyncio
+import os
 import signal
 import sqlite3
 import sys
@@ -43,8 +44,8 @@ GOOD_RUN = ["running", *["journalled", "sent", "done"] * 3]
 
 
 @pytest.fixture
-async def ledger(tmp_path):
-    async with Ledger(f"sqlite:///{tmp_path}/ledger.db") as ledger:
+async def ledger():
+    async with Ledger(os.environ["CUTONCE_LEDGER"]) as ledger:
         yield ledger
 
 
@@ -69,7 +70,7 @@ async def crash(server, ledger, token, path):
 
 
 @pytest.mark.parametrize("cuts", [range(5), range(5, 10)], ids=["applying", "rolling back"])
-async def test_a_restart_recovers_from_a_kill_at_each_boundary(ads, write_policy, ledger, cuts):
+async def test_a_restart_recovers_from_a_kill_at_each_boundary(ads, write_policy, either_ledger, ledger, cuts):
     policy, crashed = write_policy(ADS, CONFIRMED), None
     for cut in [*cuts, None]:
         async with serving(policy, launcher=CRASHING) as server:

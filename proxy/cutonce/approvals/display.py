@@ -6,8 +6,9 @@ from collections.abc import Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
 from cutonce.backends import identity
-from cutonce.ledger.records import PlanRecord, StepRecord
+from cutonce.ledger.records import STANDING, PlanRecord, State, StepRecord, StepState
 from cutonce.policy.fields import Gate, Risk
+from cutonce.text import span as span
 from cutonce.text import visible
 from cutonce_adapters.base import Json
 from cutonce_adapters.wire import to_text
@@ -77,16 +78,24 @@ def backends(record: PlanRecord) -> dict[str, str]:
     return identity.words(record.backend_ids)
 
 
+def sentence(clause: str | None) -> str | None:
+    return clause and clause[0].upper() + clause[1:]
+
+
+def is_partly_undone(record: PlanRecord, steps: Sequence[StepRecord], undo: PlanRecord | None) -> bool:
+    begun = any(step.state in (StepState.UNDONE, StepState.UNDOING) for step in steps)
+    return record.state is State.APPLIED and (undo.state is not State.APPLIED if undo else begun)
+
+
+def step_as_json(record: PlanRecord, step: StepRecord) -> Json:
+    """A write that was left behind comes with the calls that would put the old values back."""
+    left_behind = step.state in STANDING and (record.state is not State.APPLIED or step.state is not StepState.DONE)
+    return step.summary() | ({"undo": step.undo_calls} if left_behind and step.undo_calls else {})
+
+
 def timestamp(seconds: float | None) -> str | None:
     moment = seconds and datetime.datetime.fromtimestamp(seconds, datetime.UTC)
     return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z") if moment else None
-
-
-def span(seconds: float) -> str:
-    for unit, length in (("d", 86400), ("h", 3600), ("min", 60)):
-        if seconds >= length:
-            return f"{round(seconds / length)} {unit}"
-    return f"{max(round(seconds), 0)} s"
 
 
 def as_json(record: PlanRecord, now: float, steps: Sequence[StepRecord] = (), undo: PlanRecord | None = None) -> Json:
@@ -94,6 +103,8 @@ def as_json(record: PlanRecord, now: float, steps: Sequence[StepRecord] = (), un
         "id": record.id,
         "status": status(record, now),
         "tool": record.tool,
+        "subject": record.subject or None,
+        "notice": sentence(record.notice),
         "caller": record.caller,
         "backends": backends(record),
         "risk": record.risk.value,
@@ -111,6 +122,7 @@ def as_json(record: PlanRecord, now: float, steps: Sequence[StepRecord] = (), un
         "reason": record.reason,
         "undoes": record.undoes,
         "undoneBy": undo and undo.id,
-        "steps": [step.summary() for step in steps] if steps else None,
+        "partlyUndone": is_partly_undone(record, steps, undo) or None,
+        "steps": [step_as_json(record, step) for step in steps] if steps else None,
     }
     return {key: value for key, value in fields.items() if value is not None}

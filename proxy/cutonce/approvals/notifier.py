@@ -8,6 +8,7 @@ import logging
 import secrets
 import time
 
+from cutonce.engine.offers import console_link
 from cutonce.policy.model import Policy
 from cutonce.policy.settings import Webhook
 from cutonce.text import visible
@@ -46,8 +47,8 @@ class Notifier:
             log.error("a notification was dropped, as %d are still waiting for the webhook", _MAX_WAITING)
             return
         body = {"id": secrets.token_hex(16), "event": event, **details}
-        if policy.server.url and "planId" in details:
-            body["url"] = f"{policy.server.url.rstrip('/')}/console/plans/{details['planId']}"
+        if "planId" in details and (link := console_link(policy, details["planId"])):
+            body["url"] = link
         # Slack reads `<` and `&` as markup, by which a name could mention a channel or pose as a link.
         body["text"] = html.escape(f"{text} {body.get('url', '')}".strip(), quote=False)
         self._waiting.add(text)

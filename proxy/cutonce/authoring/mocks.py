@@ -1,6 +1,6 @@
 """Backends that answer from a test's mocks."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,7 +12,7 @@ from cutonce.policy.loading import PolicyFile
 from cutonce_adapters.base import Backend, Json, NotSent, Peer, Relay, Unanswered
 from cutonce_adapters.wire import encode
 
-Answering = Callable[[str, Json], Json]
+Answering = Callable[[str, Json], Awaitable[Json]]
 """Takes `backend.tool` and arguments, and does what `Backend.call` does."""
 
 
@@ -53,7 +53,7 @@ class _MockBackend(Backend):
         return
 
     async def call(self, tool: str, args: Json, peer: Peer | None, relay: Relay) -> Json:
-        return self._answer(f"{self.name}.{tool}", args)
+        return await self._answer(f"{self.name}.{tool}", args)
 
 
 @dataclass(frozen=True, kw_only=True)

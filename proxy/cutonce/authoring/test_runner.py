@@ -17,7 +17,7 @@ from cutonce.catalog.routes import ReplacedRoute
 from cutonce.catalog.tools import Tool
 from cutonce.engine.context import CallContext
 from cutonce.errors import NotPossible
-from cutonce.ledger.records import State
+from cutonce.ledger.records import State, StepState
 from cutonce.policy.checks import Findings
 from cutonce.policy.expressions import ExpressionError
 from cutonce.policy.fields import Gate, Risk
@@ -118,20 +118,22 @@ class _CaseRunner:
             cause = error.__context__
             return say(cause.status if isinstance(cause, Refusal) else Status.FAILED, reason=str(error))
 
-    def _answer(self, tool_id: str, args: Json) -> Json:
-        if self._is_write(self._proxy.runtime.catalog.tools[tool_id], args):
+    async def _answer(self, tool_id: str, args: Json) -> Json:
+        if await self._is_write(self._proxy.runtime.catalog.tools[tool_id], args):
             self._writes.append({"tool": tool_id, "args": args})
         return self._mocks.answer(tool_id, args)
 
-    def _is_write(self, tool: Tool, args: Json) -> bool:
+    async def _is_write(self, tool: Tool, args: Json) -> bool:
         scope = tool.scope(args, self._caller)
         if native := tool.spec.native_dry_run:
             with contextlib.suppress(ExpressionError):
                 if (previewing := native.with_.render(scope)) and matches(previewing, args):
                     return False
-        # A read that `destructiveWhen` has raised shows only in being sent in a write's turn.
-        raised = tool.spec.destructive_when and self._proxy.runtime.handles[tool.backend].write_lock.locked()
-        return bool(raised) or tool.rulebook.decide(scope).risk > Risk.READ
+        # A read that `destructiveWhen` has raised shows only in being journalled.
+        ledger, raised = self._proxy.ledger, False
+        for run in await ledger.plans.running() if tool.spec.destructive_when else ():
+            raised = any(step.state is StepState.SENDING for step in await ledger.steps(run.id))
+        return raised or tool.rulebook.decide(scope).risk > Risk.READ
 
     def _judge(self, step: CaseStep, answer: Answer) -> Findings:
         if self._mocks.unmocked:

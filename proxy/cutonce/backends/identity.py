@@ -17,12 +17,26 @@ from cutonce_adapters.mcp.client.process import Command
 _ROTATES = re.compile(
     r"(^|[_-])((api|secret|access)[_-]?key([_-]id)?|secret|token|password|passwd|pat|authorization|cookie)$", re.I
 )
+# Terminals, shells and desktop sessions change these by themselves, and none says where a server's data is.
+_VOLATILE = re.compile(
+    r"_|SHLVL|OLDPWD|PWD|COLUMNS|LINES|COLORTERM|COLORFGBG|WINDOWID|WINDOW|STY|TTY|GPG_TTY|DISPLAY|WAYLAND_DISPLAY"
+    r"|XAUTHORITY|SECURITYSESSIONID|INVOCATION_ID|JOURNAL_STREAM|SYSTEMD_EXEC_PID|MANAGERPID|SESSION_MANAGER|TERM"
+    r"|DBUS_SESSION_BUS_ADDRESS|DESKTOP_STARTUP_ID|XPC_SERVICE_NAME|WSL_INTEROP|LaunchInstanceID|CLAUDE_CODE_SSE_PORT"
+    r"|SSH_(TTY|CLIENT|CONNECTION|AUTH_SOCK|AGENT_PID)|XDG_(SESSION_ID|VTNR|SEAT|ACTIVATION_TOKEN)|TMUX(_PANE)?"
+    r"|(TERM|ITERM|KITTY|WEZTERM|ALACRITTY|GHOSTTY|KONSOLE|GNOME_TERMINAL|VTE|WT|TILIX|TERMINATOR|ZELLIJ|VSCODE"
+    r"|SHELL_SESSION|STARSHIP|ATUIN|WARP|P9K|_P9K)_\w+|LC_TERMINAL\w*|(CLAUDE_CODE|CODEX|GEMINI|COPILOT)_\w*(SESSION|THREAD)_ID"
+)
 _PASSWORD = re.compile(r"(://[^/@\s:]*):[^/@\s]+@")
 
 
-def of_command(command: Command, spec: BackendSpec, *, inherits: bool) -> str:
-    """Any inherited variable may tell the server where its data is, so all count unless `scopedBy` lists some."""
-    named = command.env if inherits and "scoped_by" not in spec.model_fields_set else spec.scoped_by
+def of_command(command: Command, spec: BackendSpec, *, inherits: bool, volatile: bool = False) -> str:
+    """Any inherited variable may tell the server where its data is, so all count unless `scopedBy` lists some.
+
+    `volatile` also counts those that terminals change, as a ledger of format 1 did.
+    """
+    named: list[str] = spec.scoped_by
+    if inherits and "scoped_by" not in spec.model_fields_set:
+        named = [name for name in command.env if volatile or not _VOLATILE.fullmatch(name)]
     settings = _lasting(spec.env) | {name: command.env.get(name) for name in named}
     argv = [_without_password(each) for each in command.argv]
     return _identity([argv, command.cwd, settings], f"{command.argv[0]} in {command.cwd}")
@@ -33,8 +47,12 @@ def of_address(url: str, spec: BackendSpec) -> str:
     return _identity([_without_password(url), settings], urlsplit(url).netloc.rpartition("@")[2])
 
 
+def digest_of(identity: str) -> str:
+    return identity.partition(" ")[0]
+
+
 def digests(backend_ids: Mapping[str, str]) -> dict[str, str]:
-    return {name: identity.partition(" ")[0] for name, identity in backend_ids.items()}
+    return {name: digest_of(identity) for name, identity in backend_ids.items()}
 
 
 def words(backend_ids: Mapping[str, str]) -> dict[str, str]:

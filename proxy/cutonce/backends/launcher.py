@@ -1,15 +1,16 @@
 """Starts the backends that a policy lists."""
 
-import asyncio
 import contextlib
 import os
+import re
 import shutil
-from collections.abc import Awaitable
-from dataclasses import dataclass, field
+from collections.abc import Awaitable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from cutonce import __version__
-from cutonce.backends.identity import of_address, of_command
+from cutonce.backends.identity import digest_of, of_address, of_command
 from cutonce.masking import Mask
 from cutonce.policy.environment import credentials_in
 from cutonce.policy.loading import PolicyFile
@@ -33,7 +34,14 @@ class BackendHandle:
     """What a plan records, to tell this backend from others of the same name."""
     settings: object = None
     """A reload keeps the backend running if these are unchanged."""
-    write_lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+    folders: Sequence[str] = ()
+    """Those that a server on this machine may take a relative path from."""
+    former_identity: str | None = None
+    """What a ledger of format 1 recorded for it."""
+
+    @property
+    def digests(self) -> set[str]:
+        return {digest_of(each) for each in (self.identity, self.former_identity) if each}
 
 
 @dataclass(frozen=True)
@@ -57,9 +65,12 @@ class Launcher:
             secrets = file.credentials.union(*(credentials_in(*pair) for pair in command.env.items()))
             connector = ProcessConnector(command, limit, Mask(secrets))
             identity = of_command(command, spec, inherits=self.inherit_environment)
+            former = of_command(command, spec, inherits=self.inherit_environment, volatile=True)
+            folders = _folders(command)
         else:
             connector = HttpConnector(Address(str(spec.url), spec.headers), limit, Mask(file.credentials))
-            identity = of_address(str(spec.url), spec)
+            identity = former = of_address(str(spec.url), spec)
+            folders = _folders_at(spec.url, file)
         backend = McpBackend(
             name,
             connector,
@@ -70,7 +81,7 @@ class Launcher:
         )
         backend.prefix = spec.prefix
         backend.hides = [kind for kind in ("resources", "prompts") if not getattr(spec, kind)]
-        return BackendHandle(backend, identity, self.settings(spec, file))
+        return BackendHandle(backend, identity, self.settings(spec, file), folders, former)
 
     def _service(self, name: str, source: Path | str, spec: BackendSpec, file: PolicyFile) -> BackendHandle:
         from cutonce_adapters.openapi.backend import OpenApiBackend, Service  # aiohttp is slow to load.
@@ -82,7 +93,9 @@ class Launcher:
             limit=file.policy.limits.message_bytes,
             scrub=Mask(file.credentials),
         )
-        handle = BackendHandle(backend, of_address(spec.url or "", spec), self.settings(spec, file))
+        handle = BackendHandle(
+            backend, of_address(spec.url or "", spec), self.settings(spec, file), _folders_at(spec.url, file)
+        )
         # With no `url`, only the description tells where the service is.
         backend.on_address = lambda address: setattr(handle, "identity", of_address(address, spec))
         return handle
@@ -95,6 +108,19 @@ class Launcher:
         else:
             program = shutil.which(program, path=env.get("PATH")) or program
         return Command([program, *spec.args], env, os.path.normpath(folder / os.path.expanduser(spec.cwd or ".")))
+
+
+def _folders(command: Command) -> list[str]:
+    """A server that is given folders, as the filesystem server is, takes relative paths from those."""
+    given = (
+        os.path.join(str(command.cwd), os.path.expanduser(each.rpartition("=")[2])) for each in command.argv[1:] if each
+    )
+    return list(dict.fromkeys([str(command.cwd), *filter(os.path.isdir, given)]))
+
+
+def _folders_at(url: str | None, file: PolicyFile) -> list[str]:
+    local = url and re.fullmatch(r"(.*\.)?localhost|127\.[\d.]+|::1", urlsplit(url).hostname or "")
+    return list(dict.fromkeys([str(file.folder), os.getcwd()])) if local else []
 
 
 def _source(written: str, file: PolicyFile) -> Path | str:

@@ -98,7 +98,7 @@ class Catalog:
     def _tool_route(self, name: str, tool: Tool) -> ToolRoute:
         spec = tool.spec
         reach = self.policy.reach(spec.steps())
-        controls = Controls(self._gates_of(tool), tool.parameters.properties)
+        controls = Controls(self._gates_of(tool), tool.parameters.properties, writes=tool.risks != {Risk.READ})
         definition = {key: value for key, value in tool.definition.items() if value is not None and key != "execution"}
         definition |= {
             "name": name,
@@ -106,7 +106,7 @@ class Catalog:
         }
         if spec.description is not None:
             definition["description"] = spec.description
-        if controls.gated or spec.returns or self.policy.limits.result_bytes:
+        if controls.may_plan or spec.returns or self.policy.limits.result_bytes:
             definition.pop("outputSchema", None)  # Clients would reject a plan, or any result that we reshape.
         if tool.risks != {Risk.READ} and member(definition, "annotations").get("readOnlyHint"):
             definition["annotations"] = {**definition["annotations"], "readOnlyHint": False}
@@ -225,7 +225,7 @@ class Catalog:
     def _listing(self, name: str, declared: Declared, gates: set[Gate], *, reads: bool = False) -> Json:
         """The fields of a route for a tool that the policy declares. With no gate to pass, it is not listed."""
         parameters = Parameters(declared.input, self.policy.limits.nesting, defaults=isinstance(declared, Intent))
-        controls = Controls(gates, parameters.properties)
+        controls = Controls(gates, parameters.properties, writes=not reads)
         definition = {
             "name": name,
             "description": declared.description,

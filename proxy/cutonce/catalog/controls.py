@@ -28,11 +28,13 @@ _SILENT = Consent()
 
 
 class Controls:
-    def __init__(self, gates: Collection[Gate], declared: Collection[str]) -> None:
+    def __init__(self, gates: Collection[Gate], declared: Collection[str], *, writes: bool = True) -> None:
         """`gates` are those that a call might meet, and `declared` the tool's own arguments."""
         self.previews = Gate.PREVIEW in gates
         self.confirms = Gate.CONFIRM in gates or Gate.APPROVE in gates
         self.gated = self.previews or self.confirms
+        self.may_plan = self.gated or writes
+        """Even a write that is always allowed answers a `dryRun` with a plan, and can come to need approval."""
         self.token_name = OTHER_TOKEN if TOKEN in declared else TOKEN
         self._owns_dry_run = self.gated or DRY_RUN not in declared
         self._owned = {self.token_name} - set(declared) | ({DRY_RUN} if self._owns_dry_run else set())
@@ -42,7 +44,7 @@ class Controls:
             return args, _SILENT
         # Models send null or "" for an optional argument that they mean to leave out.
         given = {key: args[key] for key in self._owned if args.get(key) not in (None, "")}
-        token = given.get(self.token_name) if self.gated else None
+        token = given.get(self.token_name) if self.may_plan else None
         if token is not None and not isinstance(token, str):
             raise Refusal(Status.INVALID, f"`{self.token_name}` must be the text that came with the plan.")
         dry_run = given.get(DRY_RUN)

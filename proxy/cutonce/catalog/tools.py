@@ -81,14 +81,18 @@ class Tool:
             raise Refusal(Status.INVALID, reason)
         return args
 
-    def check_given(self, args: Json) -> None:
+    def check_given(self, args: Json, parameters: Parameters | None = None) -> None:
         """For an agent's own arguments. Left out by us or ignored by the service, a blank filter widens a delete."""
-        if self._deletes and (at := self.parameters.blank({k: v for k, v in args.items() if k not in self.spec.fixed})):
+        if not self.deletes:
+            return
+        # With `parameters`, the arguments are those of the merge or the intent that the agent called.
+        own = {name: value for name, value in args.items() if parameters or name not in self.spec.fixed}
+        if at := (parameters or self.parameters).blank(own):
             advice = "Give it a value, or omit it if that is what you mean."
             raise Refusal(Status.INVALID, f"`{at[:200]}` is null or empty, which could widen a DELETE. {advice}")
 
     @cached_property
-    def _deletes(self) -> bool:
+    def deletes(self) -> bool:
         return bool(self.gates) and method_of(self.definition) == "DELETE"
 
     @cached_property

@@ -88,22 +88,28 @@ def load_policy(path: Path | None, *, detached: bool = False) -> "PolicyFile":
     return load(path or DEFAULT_POLICY, detached=detached)
 
 
-def open_ledger(path: Path | None) -> "Ledger":
-    """Only the policy's `ledger` key is read, so an approver needs none of its other variables."""
+def open_ledger(path: Path | None, *, policy: bool = True) -> "Ledger":
+    """Only the policy's `ledger` key is read, so an approver needs none of its other variables.
+
+    Without `policy`, no file is read, as under `wrap`. A ledger that someone has named must exist, or a slip in
+    its name would show an empty one.
+    """
     from cutonce.ledger.ledger import Ledger
     from cutonce.ledger.location import ledger_url
     from cutonce.policy import source
     from cutonce.policy.environment import Substitution
 
-    if os.environ.get("CUTONCE_LEDGER") or (path is None and not DEFAULT_POLICY.exists()):
-        return Ledger(ledger_url(None, Path.cwd()))
+    if os.environ.get("CUTONCE_LEDGER") or not policy or (path is None and not DEFAULT_POLICY.exists()):
+        return Ledger(ledger_url(None, Path.cwd()), create=not os.environ.get("CUTONCE_LEDGER"))
     path = path or DEFAULT_POLICY
     document = source.read(path, [])
     problems: list[source.Problem] = []
     Substitution(os.environ, problems).apply(document, ("ledger",))
     if problems:
         raise source.PolicyError(problems)
-    return Ledger(ledger_url(str(document.get("ledger") or ""), path.absolute().parent))
+    return Ledger(
+        ledger_url(str(document.get("ledger") or ""), path.absolute().parent), create=not document.get("ledger")
+    )
 
 
 def person() -> str:

@@ -25,13 +25,13 @@ def confirm(question: str) -> None:
 @json_option
 @asynchronous
 async def pending(path: Path | None, as_json: bool) -> None:
-    """List plans to approve and runs that need attention."""
+    """List plans to approve, runs that need attention, and runs under way."""
     from cutonce.approvals import display
     from cutonce.cli import terminal
     from cutonce_adapters.wire import to_text
 
     async with open_ledger(path) as ledger:
-        records, now = await ledger.plans.waiting(), ledger.clock()
+        records, now = [*await ledger.plans.waiting(), *await ledger.plans.running()], ledger.clock()
     if as_json:
         terminal.print_json([display.as_json(record, now) for record in records])
     elif not records:
@@ -44,11 +44,12 @@ async def pending(path: Path | None, as_json: bool) -> None:
                 display.span(now - r.created_at),
                 r.caller,
                 r.tool,
+                _short(", ".join(r.subject or ())),
                 _short(to_text(r.args)),
             )
             for r in records
         ]
-        terminal.print_table(["ID", "STATUS", "AGE", "CALLER", "TOOL", "ARGUMENTS"], rows)
+        terminal.print_table(["ID", "STATUS", "AGE", "CALLER", "TOOL", "SUBJECT", "ARGUMENTS"], rows)
 
 
 @click.command()

@@ -6,7 +6,15 @@ from typing import TYPE_CHECKING
 
 import click
 
-from cutonce.cli.common import DEFAULT_POLICY, asynchronous, load_policy, person, policy_option, start_logging
+from cutonce.cli.common import (
+    DEFAULT_POLICY,
+    asynchronous,
+    load_policy,
+    open_ledger,
+    person,
+    policy_option,
+    start_logging,
+)
 from cutonce.cli.plans import confirm, id_argument, yes_option
 from cutonce.errors import NotPossible, UserError
 
@@ -97,38 +105,47 @@ async def serve(
 @policy_option
 @pack_option
 @yes_option
+@click.option("--force", is_flag=True, help="Go ahead although a later run changed the same thing.")
 @click.argument("command", nargs=-1)
 @asynchronous
-async def undo(plan_id: str, path: Path | None, pack: str | None, yes: bool, command: tuple[str, ...]) -> None:
-    """Show how an applied run would be undone, ask, and do it.
+async def undo(
+    plan_id: str, path: Path | None, pack: str | None, yes: bool, force: bool, command: tuple[str, ...]
+) -> None:
+    """Show how a run would be undone, ask, and do it.
 
-    For a run made through `wrap`, give the server's command after `--`.
+    It also finishes an undo or a rollback that stopped. For a run made through `wrap`, give the server's command
+    after `--`.
     """
     import asyncio
 
     from cutonce.answers import Status
-    from cutonce.approvals.undo import ManualUndo
+    from cutonce.approvals.undo import ManualUndo, out_of_reach
     from cutonce.backends.launcher import Launcher
     from cutonce.cli import terminal
     from cutonce.server.serve import running
+    from cutonce.text import visible
 
+    async with open_ledger(path, policy=not command) as ledger:
+        run = await ledger.plans.find(plan_id)
+        steps = await ledger.steps(run.id)
     if not (command or path or DEFAULT_POLICY.exists()):
-        raise UserError(
-            "An undo needs the run's backends. Name its policy with -c FILE, "
-            "or for a wrapped server add `[--pack NAME] -- COMMAND`."
-        )
+        raise UserError(str(out_of_reach(run)))
     file = wrap_policy(command, pack) if command else load_policy(path)
     async with running(file, Launcher(inherit_environment=bool(command))) as proxy:
-        run = await proxy.ledger.plans.find(plan_id)
-        await proxy.started(backends=frozenset(run.backend_ids))
-        undoing = ManualUndo(proxy.runtime, run)
-        preview = await undoing.preview()
+        await proxy.settled(run.backend_ids)
+        manual = ManualUndo(proxy.runtime, run, steps, force=force)
+        preview = await manual.preview()
         click.echo(f"To undo plan {run.id}:")
         terminal.print_calls(preview.calls, preview.impact)
+        terminal.print_notice(preview.notice)
         if not yes:
             await asyncio.to_thread(confirm, "Undo this run?")
-        answer = await undoing.apply(person(), preview.fingerprint)
+        answer = await manual.apply(person(), preview.fingerprint)
+    if answer.status is Status.NEEDS_ATTENTION:
+        again = f"Run `cutonce undo {run.id}` again to finish, or see `cutonce show {run.id}`."
+        raise NotPossible(f"The run is only partly undone: {answer.reason}\n{again}")
     if answer.status is not Status.APPLIED:
         see = f" See `cutonce show {answer.plan_id}`." if answer.plan_id else ""
         raise NotPossible(f"The undo ended as {answer.status}: {answer.reason}{see}")
-    click.echo(f"\nUndone, by plan {answer.plan_id}.")
+    stays = f" This stays: {visible(' '.join(preview.impact['leaves']))}" if preview.impact else ""
+    click.echo(f"\nUndone, by plan {answer.plan_id}.{stays}")

@@ -63,6 +63,11 @@ def _wrapped(text: str, width: int, terminal: Console) -> list[str]:
     return [part.plain for part in Text(text).wrap(terminal, width, overflow="fold")]
 
 
+def print_notice(notice: str | None) -> None:
+    if notice:
+        console().print(f"  {visible(notice)}", style="bold yellow")
+
+
 def print_calls(calls: list[dict[str, Any]], impact: Any) -> None:
     out = console()
     out.print(f"\n{len(calls)} call{'' if len(calls) == 1 else 's'}", style="bold")
@@ -80,9 +85,12 @@ def print_plan(
     record: PlanRecord, now: float, steps: Sequence[StepRecord] = (), undo: PlanRecord | None = None
 ) -> None:
     out = console()
-    out.print(Text.assemble((f"Plan {record.id}", "bold"), f"  {display.status(record, now)}"))
+    status = "partly undone" if display.is_partly_undone(record, steps, undo) else display.status(record, now)
+    out.print(Text.assemble((f"Plan {record.id}", "bold"), f"  {status}"))
+    print_notice(display.sentence(record.notice))
     facts = {
         "tool": record.tool,
+        "subject": ", ".join(record.subject or ()),
         "caller": record.caller,
         "backends": ", ".join(f"{name} ({where})" for name, where in display.backends(record).items()),
         "risk": f"{record.risk}, gate {record.gate}",
@@ -106,4 +114,5 @@ def print_plan(
         out.print("\nSteps", style="bold")
     for step in steps:
         out.print(f"  {step.number + 1}. {visible(step.tool)}  {step.state}")
-        print_value({"args": step.shown} | ({"error": step.error} if step.error else {}), depth=3)
+        shown, labels = display.step_as_json(record, step), {"args": "args", "error": "error", "undo": "to put it back"}
+        print_value({label: shown[key] for key, label in labels.items() if key in shown}, depth=3)

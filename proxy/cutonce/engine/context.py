@@ -4,11 +4,10 @@ Arguments enter a call in three ways: from the agent (`resolve`), the policy (`b
 teaches the mask their secrets. Only the first two make something that can be sent, so no path can skip masking.
 """
 
-import contextlib
 import logging
 import time
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from cutonce.answers import Refusal, Result, Status
 from cutonce.caller import Caller
@@ -16,7 +15,7 @@ from cutonce.catalog import opa
 from cutonce.catalog.routes import Route
 from cutonce.catalog.rules import Decision, undecidable
 from cutonce.catalog.tools import Tool
-from cutonce.engine.resolve import Resolution, ResolvedCall, resolve
+from cutonce.engine.resolve import Resolution, ResolvedCall, in_call, resolve
 from cutonce.engine.runtime import Runtime
 from cutonce.ledger.records import LedgerError, StepRecord
 from cutonce.masking import Mask
@@ -42,24 +41,38 @@ class BackendCall(NamedTuple):
 
 
 class CallContext:
-    __slots__ = ("backend_calls", "caller", "gate", "mask", "peer", "policy", "risk", "runtime", "target", "via")
+    __slots__ = (
+        "backend_calls",
+        "caller",
+        "gate",
+        "mask",
+        "may_have_run",
+        "peer",
+        "policy",
+        "risk",
+        "runtime",
+        "target",
+        "via",
+    )
 
     def __init__(self, runtime: Runtime, caller: Caller, peer: Peer | None = None) -> None:
         self.runtime = runtime
         self.policy = runtime.catalog.policy
         self.caller = caller
         self.peer = peer
-        self.mask = Mask(runtime.credentials)
+        self.mask = Mask(runtime.file.credentials)
         self.via: str | None = None
         """The intent, merge or builtin that backend calls come through."""
         self.target: str | None = None
         self.risk: Risk | None = None
         self.gate: Gate | None = None
         self.backend_calls = 0
+        self.may_have_run = False
+        """The call names a plan that is not known to be unused."""
 
     def resolve(self, route: Route, args: Json, *, nested: bool = False) -> ResolvedCall:
         """`nested` is for a call within another, such as a batch."""
-        found = resolve(self.runtime, route, args, self.caller)
+        found = resolve(self.runtime, route, args, self.caller, nested=nested)
         for hop in found.hops:
             self.mask.learn(hop.args, hop.route.redact)
         if not nested:
@@ -90,7 +103,7 @@ class CallContext:
         try:
             args = tool.complete(args, self.caller, partial=partial)
         except Refusal as refusal:
-            raise Refusal(refusal.status, f"In the call to `{tool.id}`: {refusal}") from None
+            raise in_call(tool, refusal) from None
         self.mask.learn(args, tool.spec.redact)
         return BackendCall(tool, args)
 
@@ -98,7 +111,7 @@ class CallContext:
         """The journal of a run."""
         steps = await self.runtime.ledger.steps(plan_id)
         for step in steps:
-            self.mask.learn(step.args, self._redacted(step.tool))
+            self.mask.learn(step.args, self.redacted(step.tool))
         return steps
 
     async def decide(self, call: BackendCall) -> Decision:
@@ -129,11 +142,6 @@ class CallContext:
         if decision and decision.gate is Gate.DENY:
             self.risk, self.gate = decision.risk, decision.gate
             raise Refusal(Status.DENIED, decision.reason or f"The policy denies calls to `{subject}`.")
-
-    def turn_to_write(self, tool: Tool) -> contextlib.AbstractAsyncContextManager[Any]:
-        if self.policy.backends[tool.backend].parallel_writes:
-            return contextlib.nullcontext()
-        return self.runtime.handles[tool.backend].write_lock
 
     async def send(self, call: BackendCall, relay: Relay = Relay.META) -> Result:
         """Calls a backend. Raises `NotSent` or `Unanswered`."""
@@ -171,6 +179,6 @@ class CallContext:
             tool = call.tool
             raise Refusal(Status.FAILED, f"`{tool.id}` failed in the backend `{tool.backend}`: {error}") from None
 
-    def _redacted(self, tool_id: str) -> Iterable[str]:
-        """From the policy, as the tool's backend may be down."""
+    def redacted(self, tool_id: str) -> Iterable[str]:
+        """The tool's `redact`. It comes from the policy, as the tool's backend may be down."""
         return self.policy.tools[tool_id].redact if tool_id in self.policy.tools else ()

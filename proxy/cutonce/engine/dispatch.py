@@ -46,7 +46,7 @@ async def dispatch(
     except ExpressionError as error:
         answer = say(Status.FAILED, reason=context.mask(str(error)))
     except LedgerError as error:
-        answer = say(Status.FAILED, reason=f"{ledger_failure(error)} This call wrote nothing.")
+        answer = _without_ledger(context, error)
     except Superseded:
         starts_over = True
         raise
@@ -69,14 +69,22 @@ async def gate_and_apply(context: CallContext, call: ResolvedCall) -> Answer:
 
 async def apply(context: CallContext, gate: Gatekeeper, passed: Passed) -> Answer | None:
     """Runs a plan that has passed its gate. None if another call has claimed the plan first."""
-    if passed.needs_no_record:
+    if passed.hold is None:
         return await run_reads(context, passed.plan)
 
     async def claim_and_run() -> Answer | None:
-        record = await gate.claim(passed)
-        return await run_writes(context, passed.plan, record) if record else None
+        async with passed.release:
+            record = await gate.claim(passed)
+            return await run_writes(context, passed.plan, record) if record else None
 
     return await context.runtime.runs.shield(claim_and_run())
+
+
+def _without_ledger(context: CallContext, error: LedgerError) -> Answer:
+    if not context.may_have_run:
+        return say(Status.FAILED, reason=f"{ledger_failure(error)} This call wrote nothing.")
+    reason = f"{ledger_failure(error)} Whether this plan has run cannot be looked up now."
+    return say(Status.NEEDS_ATTENTION, reason=reason, next="Retry later with the same token. It never applies twice.")
 
 
 def _checked(arguments: Any, limits: Limits) -> Json:

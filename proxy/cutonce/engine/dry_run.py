@@ -6,11 +6,13 @@ from typing import Any
 
 from cutonce import json_paths
 from cutonce.answers import Refusal, Status
+from cutonce.backends.identity import digest_of
 from cutonce.engine.context import BackendCall, CallContext
 from cutonce.engine.plan import Block, PlannedCall
 from cutonce.engine.prepare import Prepared, Preparer
 from cutonce.engine.steps import Visit, walk
-from cutonce.engine.undo import is_sure_to_refuse
+from cutonce.engine.subjects import agreed
+from cutonce.engine.undo import backends_of, calls_of, is_sure_to_refuse
 from cutonce.ledger.records import StepRecord
 from cutonce.offload import offload
 from cutonce.policy.checks import NEEDS_UNDO, SPLIT_IT_OFF
@@ -19,9 +21,11 @@ from cutonce.policy.fields import Gate, Risk
 from cutonce.policy.model import backend_of
 from cutonce.policy.steps import ApplyStep, ids
 from cutonce_adapters.base import Json
+from cutonce_adapters.wire import to_text
 
 _Subject = frozenset[Hashable]
 """What a call is about: its backend, and the values in its arguments."""
+_MOST_NAMES = 20
 
 
 class DryRun:
@@ -30,6 +34,7 @@ class DryRun:
         self.calls: list[PlannedCall] = []
         self.scopes: list[Json] = []
         """For each call, the scope of its tool's own expressions."""
+        self.warning: str | None = None
         self._context = context
         self._undoing = undoing
         self._touched: list[_Subject] = []
@@ -44,6 +49,29 @@ class DryRun:
         self._touching = [_subject(write.tool, write.args)]
         await self.walk(block)
         self._touched += self._touching
+
+    def locks(self) -> frozenset[str]:
+        """A run locks each backend that it calls or, if that takes parallel writes, what the run touches there."""
+        context, names = self._context, set()
+        if all(call.risk is Risk.READ for call in self.calls):
+            return frozenset()
+        uses = [(backend_of(call.tool), call.touches) for call in self.calls]
+        uses += [(backend, call.touches) for call in self.calls for backend in backends_of(call.undo)]
+        for backend, touches in [*uses, *((read.tool.backend, ()) for read in self.preparer.reads)]:
+            whole = digest_of(context.runtime.handles[backend].identity)
+            if touches is None or not context.policy.backends[backend].parallel_writes:
+                names.add(whole)
+            else:
+                names.update(f"{whole}/{each}" for each in touches)
+        return frozenset(names)
+
+    def subject(self) -> list[str]:
+        """The plan's name in lists: what its writes touch, or the arguments that they share with their undos."""
+        mask, names = self._context.mask, list[str]()
+        for call in self.calls:
+            args = mask.arguments({name: call.args[name] for name in call.agreed}, call.redact)
+            names += mask(list(call.touches or ())) or [" ".join(to_text(each)[:100] for each in args.values())]
+        return list(filter(None, dict.fromkeys(names)))[:_MOST_NAMES]
 
     def check_atomic(self) -> None:
         writes = [call for call in self.calls if call.risk > Risk.READ]
@@ -70,7 +98,9 @@ class DryRun:
         if self._undoing and not (prepared.writes or partial or visit.uncertain) and self._first_look(prepared.call):
             return visit.checked(await context.read(prepared.call))
         used = [prepared.scope, visit.scope.get("item", visit.scope)]
-        await offload(used, self._list, visit, prepared, partial, (id(block), id(visit.step)))
+        planned = await offload(used, self._list, block, visit, prepared, partial)
+        if planned.undo and not planned.touches:
+            planned.agreed = agreed(planned.args, await calls_of(planned.undo, context.runtime.catalog))
         return UNKNOWN
 
     def _first_look(self, read: BackendCall) -> bool:
@@ -81,19 +111,23 @@ class DryRun:
         self._touching.append(subject := _subject(read.tool.id, read.args))
         return not any(map(subject.issubset, self._touched))
 
-    def _list(self, visit: Visit, prepared: Prepared, partial: bool, origin: tuple[int, int]) -> None:
+    def _list(self, block: Block, visit: Visit, prepared: Prepared, partial: bool) -> PlannedCall:
         limit = self._context.policy.limits.writes_per_plan
         if len(self.calls) >= limit:
             raise too_many_writes(limit)
         step, (tool, args), decision = visit.step, prepared.call, prepared.decision
         if prepared.writes and step.allow_error:
             raise Refusal(Status.DENIED, f"`allowError` is for reads, and `{tool.id}` is {decision.risk} here.")
-        spec = tool.spec
+        spec, origin = tool.spec, (id(block), id(step))
         planned = PlannedCall(tool.id, args, decision.risk, decision.gate, spec.redact, origin, repeats=visit.repeats)
+        if prepared.writes:
+            unknown = prepared.touches is None and not block.touches
+            planned.touches = None if unknown else [*block.touches, *(prepared.touches or ())]
+        self.warning = self.warning or prepared.warning
         self.calls.append(planned)
         self.scopes.append(prepared.scope)
         if not isinstance(step, ApplyStep):
-            return
+            return planned
         # While its arguments are unknown, so is everything that the tool's own plan would find.
         in_tool = {"args", "preview"} | ids(spec.plan) if partial else set()
         planned.show = step.show.render(visit.scope, visit.unresolved) if step.show else None
@@ -109,6 +143,7 @@ class DryRun:
         elif (preview := prepared.scope.get("preview")) is not None:
             planned.impact = preview.text if preview.data is None else preview.data
         planned.pin = spec.pin.render(prepared.scope, in_tool) if spec.pin else planned.impact
+        return planned
 
 
 def _subject(tool: str, args: Json) -> _Subject:

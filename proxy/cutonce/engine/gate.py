@@ -1,8 +1,9 @@
 """Holds a call's plan until its gate is passed, and lets it be claimed once. Nothing here sends a write."""
 
-import secrets
 import time
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from contextlib import AsyncExitStack
+from dataclasses import dataclass, field, replace
 from enum import Enum
 from typing import Any
 
@@ -11,13 +12,15 @@ from cutonce.backends import identity
 from cutonce.digests import digest
 from cutonce.engine import planner
 from cutonce.engine.context import CallContext
-from cutonce.engine.offers import offer, rejection, stored_answer
+from cutonce.engine.offers import lock_refusal, notice, offer, rejection, stored_answer
 from cutonce.engine.plan import Plan
 from cutonce.engine.resolve import ResolvedCall
+from cutonce.ledger.locks import Hold, LockLost, LockTimeout
 from cutonce.ledger.plans import TooManyPending
 from cutonce.ledger.records import OPEN, PlanRecord, State
 from cutonce.policy.expressions import ExpressionError
 from cutonce.policy.fields import Gate, Risk
+from cutonce_adapters.base import Json
 
 _STATUS = {Gate.CONFIRM: Status.NEEDS_CONFIRMATION, Gate.APPROVE: Status.NEEDS_APPROVAL}
 
@@ -31,10 +34,10 @@ class Passed:
     """The stored plan that it was shown as, if it was."""
     approver: str | None = None
     """The person who stands in for the gate, if one does."""
-
-    @property
-    def needs_no_record(self) -> bool:
-        return self.record is None and self.approver is None and self.plan.risk is Risk.READ
+    hold: Hold | None = None
+    """The locks that the plan was made under. None for an allowed read, which needs no run."""
+    release: AsyncExitStack = field(default_factory=AsyncExitStack)
+    """Whoever is given this plan must close it, once the run has ended or will not start."""
 
 
 class Race(Enum):
@@ -51,9 +54,7 @@ class Gatekeeper:
         self._runtime = context.runtime
         self._plans = context.runtime.ledger.plans
         self._clock = context.runtime.ledger.clock
-        self._backend_ids = {name: context.runtime.handles[name].identity for name in call.route.backends}
-        tool = call.tool and call.tool.id
-        self._key = digest([identity.digests(self._backend_ids), context.caller.id, call.route.name, tool, call.args])
+        self._key = self._key_for(context.runtime.identities(call.route.backends))
 
     async def admit(self) -> Answer | Passed:
         """Returns the plan if it may run now, and else what to tell the agent."""
@@ -66,66 +67,90 @@ class Gatekeeper:
 
     async def admit_for(self, approver: str, fingerprint: str) -> Passed | None:
         """For a person who has been shown a plan and agreed to it. None if the plan has changed since."""
-        plan = await self._make_plan()
-        return Passed(plan, approver=approver) if plan.fingerprint == fingerprint else None
+        outcome = await self._plan_under_locks((), lambda plan: plan.fingerprint == fingerprint)
+        return replace(outcome, approver=approver) if isinstance(outcome, Passed) else None
 
     async def claim(self, passed: Passed) -> PlanRecord | None:
-        """Starts the plan's run in the ledger. None if another call has."""
-        self._runtime.check_current()
-        if self._runtime.closing.is_set():
-            raise Refusal(Status.FAILED, "The proxy is shutting down. Nothing was written; repeat the call shortly.")
-        plan, record, now = passed.plan, passed.record, self._clock()
-        owner, until = secrets.token_hex(8), now + self._context.policy.limits.lease
-        if record is None:
-            record = self._record(plan, State.RUNNING, undoes=plan.undoes, owner=owner, lease_until=until)
-            record.decided_by, record.decided_at = passed.approver, now if passed.approver else None
-            if not await self._plans.add(record):
-                raise Refusal(Status.INVALID, "This run has already been undone.")
-            return record
-        if not await self._plans.move(record.id, State.RUNNING, undoes=plan.undoes, owner=owner, lease_until=until):
+        """Starts the plan's run in the ledger, and gives it the locks. None if another call has come first."""
+        self._runtime.check_open()
+        plan, record, hold, now = passed.plan, passed.record, passed.hold, self._clock()
+        assert hold
+        run: Json = {
+            "undoes": plan.undoes,
+            "owner": hold.holder,
+            "lease_until": now + self._context.policy.limits.lease,
+        }
+        try:
+            if record is None:
+                record = self._record(plan, State.RUNNING, **run)
+                record.decided_by, record.decided_at = passed.approver, now if passed.approver else None
+                if not await self._plans.add(record, hold=hold):
+                    raise Refusal(Status.INVALID, "This run has already been undone.")
+            elif not await self._plans.move(record.id, State.RUNNING, hold=hold, **run):
+                return None
+            elif record.decided_at:
+                self._runtime.metrics.approval_wait.observe(record.decided_at - record.created_at)
+        except LockLost:
             return None
-        record.owner = owner
-        if record.decided_at:
-            self._runtime.metrics.approval_wait.observe(record.decided_at - record.created_at)
+        record.owner, record.undoes, hold.claimed = hold.holder, plan.undoes, True
         return record
 
     async def readmit(self, lost: Passed) -> Answer | Passed:
         """For a call that could not claim its plan."""
-        assert lost.record
-        outcome = await self._outcome_if_used(lost.record)
+        outcome = await self._outcome_if_used(lost.record) if lost.record else Race.LOST
         return await self.admit() if outcome is Race.LOST else outcome
 
     async def _without_token(self) -> Outcome:
         consent = self._call.consent
         applies = consent.dry_run is False
-        # A call that is only ever allowed has no earlier plan, so its reads do not depend on the ledger.
-        active = await self._active_plan(joins_preview=applies) if self._call.route.controls.gated else None
+        # A call that is only ever allowed seldom has an earlier plan, so its reads do not depend on the ledger.
+        gated = self._call.route.controls.gated
+        active = await self._active_plan(joins_preview=applies) if gated else None
         if active and active.state not in OPEN:
             return _ended(active)
         if active and active.gate is Gate.PREVIEW and applies:
             return await self._use(active)
         plan = await self._make_plan()
-        if not plan.calls and not plan.reads_only:
-            return self._present(Status.UNCHANGED, plan, None)
-        held_back = consent.forbids(self._call.args) if plan.risk is Risk.READ else consent.dry_run
-        if plan.gate is Gate.ALLOW and not held_back:
+        if self._is_allowed(plan) and plan.risk is Risk.READ:
             return Passed(plan)
+        if self._is_allowed(plan):
+            if isinstance(outcome := await self._plan_under_locks(plan.locks, self._is_allowed), Passed):
+                return outcome
+            plan = outcome
+        if plan.is_empty:
+            return self._present(Status.UNCHANGED, plan, None)
+        if not gated and plan.gate > Gate.ALLOW and (active := await self._active_plan()) and active.state not in OPEN:
+            return _ended(active)
         return await self._offer(plan, active, None)
 
+    def _is_allowed(self, plan: Plan) -> bool:
+        consent = self._call.consent
+        held_back = consent.forbids(self._call.args) if plan.risk is Risk.READ else consent.dry_run
+        return plan.gate is Gate.ALLOW and not (held_back or plan.is_empty)
+
     async def _with_token(self, token: str) -> Outcome:
+        self._context.may_have_run = True
         record = await self._plans.get(token[:100].strip())
         again = f"Repeat the call without `{self._call.route.controls.token_name}` to get a new plan."
-        if record is None or record.call_key != self._key:
+        if record is None or record.call_key != self._key_for(record.backend_ids):
+            if not self._call.route.controls.gated:  # Such a tool seldom gives out a token, and ignores any other.
+                self._context.may_have_run = False
+                return await self._without_token()
             reason = f"This token is unknown, or was given for another call or other arguments. {again}"
             raise Refusal(Status.INVALID, reason)
+        if not self._runtime.holds(record.backend_ids):
+            changed = "the command, address, folder or environment of its backend has changed since the plan was made"
+            used = f"Its plan is {record.state}, so ask the user before you repeat it." if record.answer else again
+            raise Refusal(Status.INVALID, f"This token is void here, as {changed}. {used}")
         state = record.state_at(now := self._clock())
         self._context.risk, self._context.gate = record.risk, record.gate
         if state is State.EXPIRED or (state is State.REJECTED and record.expires_at <= now):
             raise Refusal(Status.INVALID, f"This token has expired. {again}")
+        if state not in (*OPEN, State.STALE):
+            return _ended(await self._plans.wait(record, State.RUNNING))
+        self._context.may_have_run = False
         if state is State.STALE:
             return await self._successor()
-        if state not in OPEN:
-            return _ended(await self._plans.wait(record, State.RUNNING))
         if self._call.consent.dry_run:
             return await self._without_token()
         if state is State.PENDING and record.gate is Gate.APPROVE:
@@ -157,26 +182,50 @@ class Gatekeeper:
 
         if (await self._plans.wait(record, State.PENDING, over)).state_at(self._clock()) is not State.PENDING:
             return Race.LOST
-        return offer(self._call, self._context.mask, Status.NEEDS_APPROVAL, record.shown, record.impact, record)
+        return offer(self._context, self._call, Status.NEEDS_APPROVAL, record, stored=True)
 
     async def _use(self, record: PlanRecord) -> Outcome:
         """Plans again, and passes if nothing has changed."""
         try:
-            plan = await self._make_plan()
+            plan = await self._plan_under_locks(
+                record.locks or (), lambda plan: plan.fingerprint == record.fingerprint and plan.gate <= record.gate
+            )
         except (Refusal, ExpressionError):
             # Planning may have run into the writes of a call that is using the same plan.
             if (outcome := await self._outcome_if_used(record)) is Race.LOST:
                 raise
             return outcome
-        if plan.fingerprint == record.fingerprint and plan.gate <= record.gate:
-            return Passed(plan, record)
+        if isinstance(plan, Passed):
+            return replace(plan, record=record)
         if not await self._plans.move(record.id, State.STALE):
             return await self._outcome_if_used(record)
         outcome = await self._offer(plan, None, Status.STALE)
         return await self._successor() if outcome is Race.LOST else outcome
 
+    async def _plan_under_locks(self, expected: Iterable[str], passes: Callable[[Plan], bool]) -> Passed | Plan:
+        """Makes the plan while no other run can change what it reads. The locks are kept only if it `passes`."""
+        names, limits = frozenset(expected), self._context.policy.limits
+        while True:
+            async with AsyncExitStack() as stack:
+                try:
+                    locking = self._runtime.ledger.locks.hold(
+                        names, limits.lease, limits.lock_wait, self._runtime.check_open
+                    )
+                    hold = await stack.enter_async_context(locking)
+                except LockTimeout as timeout:
+                    raise lock_refusal(timeout) from None
+                self._runtime.check_current()
+                self._context.backend_calls = 0  # An agent by itself would have made each read once.
+                if not passes(plan := await self._make_plan()):
+                    return plan
+                if plan.locks <= names:
+                    return Passed(plan, hold=hold, release=stack.pop_all())
+            names |= plan.locks
+
     async def _outcome_if_used(self, record: PlanRecord) -> Answer | Race:
+        self._context.may_have_run = self._call.consent.token is not None
         latest = await self._plans.wait(await self._plans.get(record.id) or record, State.RUNNING)
+        self._context.may_have_run = False
         if latest.state is State.STALE:
             # Starting over would apply the successor's preview, which this call has not been shown.
             return await self._successor()
@@ -193,7 +242,7 @@ class Gatekeeper:
 
     async def _offer(self, plan: Plan, active: PlanRecord | None, status: Status | None) -> Answer | Race:
         """Shows a plan, and stores it for the call that will apply it."""
-        if plan.gate is Gate.ALLOW or not (plan.calls or plan.reads_only):
+        if plan.gate is Gate.ALLOW or plan.is_empty:
             return self._present(status or Status.PLANNED, plan, None)
         if active and (active.fingerprint, active.gate) != (plan.fingerprint, plan.gate):
             if not await self._plans.move(active.id, State.STALE):
@@ -231,32 +280,49 @@ class Gatekeeper:
         self._context.risk, self._context.gate = plan.risk, plan.gate
         if plan.gate is Gate.DENY:
             raise Refusal(Status.DENIED, f"The policy denies this call, which is {plan.risk}.")
+        if plan.risk > Risk.READ and (plan.gate > Gate.ALLOW or self._call.consent.dry_run):
+            key = self._key_for(self._runtime.identities(plan.backends))
+            plan.repeats = await self._plans.last_run(key, self._context.policy.approvals.ttl)
+            if plan.repeats and plan.repeats.state is State.NEEDS_ATTENTION and plan.gate > Gate.ALLOW:
+                self._context.gate = plan.gate = Gate.APPROVE
         return plan
+
+    def _key_for(self, backend_ids: dict[str, str]) -> str:
+        """Binds a plan to its backends, its caller, its tool and its arguments."""
+        call, caller = self._call, self._context.caller.id
+        return digest([identity.digests(backend_ids), caller, call.route.name, call.tool and call.tool.id, call.args])
 
     def _record(self, plan: Plan, state: State, **fields: Any) -> PlanRecord:
         context, call, now = self._context, self._call, self._clock()
+        backend_ids, path = self._runtime.identities(plan.backends), self._runtime.file.path
         return PlanRecord(
             state=state,
             caller=context.caller.id,
             roles=list(context.caller.roles),
             tool=call.route.name,
             args=context.mask.arguments(call.args, call.redact),
-            call_key=self._key,
-            backend_ids=self._backend_ids,
+            call_key=self._key_for(backend_ids),
+            backend_ids=backend_ids,
             risk=plan.risk,
             gate=plan.gate,
             fingerprint=plan.fingerprint,
             shown=plan.shown(context.mask),
             calls=plan.listed(context.mask),
             impact=context.mask(plan.impact),
+            locks=sorted(plan.locks),
+            subject=plan.subject,
+            notice=notice(plan, now),
+            policy=str(path) if path else None,
             created_at=now,
             expires_at=now + context.policy.approvals.ttl,
             **fields,
         )
 
     def _present(self, status: Status, plan: Plan, record: PlanRecord | None) -> Answer:
-        mask = self._context.mask
-        return offer(self._call, mask, status, plan.shown(mask), mask(plan.impact), record)
+        shown = self._record(plan, State.PENDING)
+        if record:  # Its impact may have been worked out afresh, where a `pin` allows that.
+            shown.id, shown.state, shown.gate = record.id, record.state, record.gate
+        return offer(self._context, self._call, status, shown, stored=record is not None)
 
 
 def _ended(record: PlanRecord) -> Answer:

@@ -1,31 +1,69 @@
 """What an agent is told about a stored plan, and how to go on from there."""
 
-from typing import Any
-
-from cutonce.answers import Answer, Status, say
+from cutonce.answers import Answer, Refusal, Status, say
 from cutonce.catalog.controls import DRY_RUN
+from cutonce.engine.context import CallContext
+from cutonce.engine.plan import Plan
 from cutonce.engine.resolve import ResolvedCall
+from cutonce.ledger.locks import LockTimeout
 from cutonce.ledger.records import PlanRecord, State
 from cutonce.masking import MASKED, Mask
 from cutonce.policy.fields import Gate
+from cutonce.policy.model import Policy
+from cutonce.text import span
 from cutonce_adapters.wire import to_text
 
+_NOT_DONE = "Not done yet: this is only a plan"
 
-def offer(
-    call: ResolvedCall, mask: Mask, status: Status, shown: list[Any], impact: Any, record: PlanRecord | None
-) -> Answer:
-    """`record` is None for a plan that nothing holds back, or that is empty."""
-    token = record.id if record and record.gate > Gate.PREVIEW else None
+
+def offer(context: CallContext, call: ResolvedCall, status: Status, record: PlanRecord, *, stored: bool) -> Answer:
+    """A plan is not `stored` if nothing holds it back, or it is empty."""
+    token = record.id if stored and record.gate > Gate.PREVIEW else None
     stale = status is Status.STALE
+    action = _action(call, context.mask, token, stale)
     return say(
         status,
-        record.id if record else None,
-        plan=shown,
-        impact=impact,
+        record.id if stored else None,
+        notice=None if status is Status.UNCHANGED else f"{_NOT_DONE}{f'; {record.notice}' if record.notice else '.'}",
+        plan=record.shown,
+        impact=record.impact,
         confirmToken=token,
         reason="Something changed since the plan was shown. Nothing ran." if stale else None,
-        next=_advice(record, _action(call, mask, token, stale)) if shown or token else None,
+        next=_advice(context.policy, record if stored else None, action) if record.shown or token else None,
     )
+
+
+def notice(plan: Plan, now: float) -> str | None:
+    """What the agent and the approver should know before they agree to a plan."""
+    clauses = [plan.warning] if plan.warning else []
+    if earlier := plan.repeats:
+        ago = f"{span(now - earlier.finished_at)} ago (plan {earlier.id})"
+        if earlier.state is State.NEEDS_ATTENTION:
+            clauses.insert(0, f"the same call was made {ago} and may have taken effect, so this could do it twice")
+        else:
+            clauses.insert(0, f"the same call already ran {ago}, so this would do it again")
+    return f"{'; '.join(clauses)}." if clauses else None
+
+
+def attention_advice(policy: Policy, record: PlanRecord) -> str:
+    link = console_link(policy, record.id)
+    if record.undoes:
+        where = console_link(policy, record.undoes) or f"`cutonce undo {record.undoes}`"
+        return f"The run is only partly undone. Tell the user: they can finish the undo with {where}."
+    close = f"resolve the run at {link}" if link else f"run `cutonce resolve {record.id}`"
+    return f"Do not retry. Tell the user: they must check these steps, then {close}."
+
+
+def lock_refusal(timeout: LockTimeout) -> Refusal:
+    if run := timeout.abandoned_run:
+        advice = f"Tell the user: they must check it with `cutonce show {run}`, and then resolve it."
+        return Refusal(Status.FAILED, f"A run whose process has stopped holds the lock. Nothing was written. {advice}")
+    reason = "Another run still holds the lock (limits.lockWait). Nothing was written; repeat the same call shortly."
+    return Refusal(Status.FAILED, reason)
+
+
+def console_link(policy: Policy, plan_id: str) -> str | None:
+    return f"{policy.server.url.rstrip('/')}/console/plans/{plan_id}" if policy.server.url else None
 
 
 def rejection(record: PlanRecord) -> Answer:
@@ -57,11 +95,13 @@ def _action(call: ResolvedCall, mask: Mask, token: str | None, stale: bool) -> s
     return f"repeat the call with dryRun: false{f' and no {token_name}' if stale else ''}"
 
 
-def _advice(record: PlanRecord | None, action: str) -> str:
+def _advice(policy: Policy, record: PlanRecord | None, action: str) -> str:
     if record is None or record.gate is Gate.PREVIEW:
-        return f"Nothing was written. To apply this plan, {action}."
+        return f"To apply this plan, {action}."
     if record.gate is Gate.CONFIRM:
-        return f"Nothing was written. Once you are sure of this plan, {action}."
+        return f"Once you are sure of this plan, {action}."
     if record.state is State.APPROVED:
         return f"This plan is approved. To apply it, {action}."
-    return f"Show this to the user. After they run `cutonce approve {record.id}`, {action}."
+    link = console_link(policy, record.id)
+    approve = f"approve it at {link}" if link else f"run `cutonce approve {record.id}`"
+    return f"Show this to the user. After they {approve}, {action}."

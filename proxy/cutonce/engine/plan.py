@@ -8,6 +8,8 @@ from typing import Any
 from cutonce.answers import Answer
 from cutonce.digests import digest
 from cutonce.engine.context import BackendCall
+from cutonce.ledger.plans import LastRun
+from cutonce.ledger.records import StepRecord
 from cutonce.masking import Mask
 from cutonce.policy.expressions import UNKNOWN
 from cutonce.policy.fields import Gate, Risk
@@ -28,6 +30,10 @@ class Block:
 
     steps: Sequence[Step]
     scope: Json
+    touches: Sequence[str] = ()
+    """What its intent says that all of its writes change."""
+    reverts: StepRecord | None = None
+    """The write that it takes back, if it is an undo."""
 
     @classmethod
     def calling(cls, call: BackendCall) -> "Block":
@@ -48,6 +54,10 @@ class PlannedCall:
     leaves: str | None = None
     impact: Any = None
     pin: Any = None
+    touches: Sequence[str] | None = ()
+    """None while that depends on an earlier write."""
+    agreed: Sequence[str] = ()
+    """The arguments that its undo gives the same value."""
     repeats: bool = False
     """Its `forEach` is known only after earlier writes."""
 
@@ -70,7 +80,22 @@ class Plan:
     """The plan's one call, if it is a call to a backend's tool, whose answer is passed on."""
     reads_only: bool = False
     """It is an intent with no `apply`. Its calls have been made, and only its result is held back."""
+    backends: frozenset[str] = frozenset()
+    """Those that it may call, its undos included."""
+    locks: frozenset[str] = frozenset()
+    subject: list[str] = field(default_factory=list)
+    """What it is about, masked."""
+    warning: str | None = None
+    """What whoever agrees to it should know."""
+    repeats: LastRun | None = None
+    """An earlier run of the same call."""
     undoes: str | None = None
+    settles: Sequence[str] = ()
+    """Runs that no longer need attention once this plan has been applied."""
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.calls or self.reads_only)
 
     @cached_property
     def fingerprint(self) -> str:

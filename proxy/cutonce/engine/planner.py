@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from cutonce.answers import Answer, Refusal, Result, Status, of_value
-from cutonce.catalog.routes import BuiltinRoute, IntentRoute, ToolRoute
+from cutonce.catalog.routes import BuiltinRoute, IntentRoute
 from cutonce.catalog.rules import READ_ONLY
 from cutonce.catalog.tools import Tool
 from cutonce.engine.context import BackendCall, CallContext
@@ -12,23 +12,27 @@ from cutonce.engine.dry_run import DryRun, too_many_writes
 from cutonce.engine.plan import Block, Plan, PlannedCall
 from cutonce.engine.resolve import ResolvedCall, batched
 from cutonce.engine.steps import walk
-from cutonce.engine.undo import thaw
-from cutonce.ledger.records import State, StepState
+from cutonce.engine.subjects import touched
+from cutonce.engine.undo_plan import plan_undo
 from cutonce.offload import offload
 from cutonce.policy.expressions import Scope
 from cutonce.policy.fields import Gate, Risk
+from cutonce.policy.model import backend_of
 from cutonce_adapters.base import Json
 
 
 async def make_plan(context: CallContext, call: ResolvedCall) -> Plan:
     match call.route:
-        case IntentRoute() as route:
-            return await _plan_intent(context, route, call.args)
         case BuiltinRoute(kind="batch"):
             return await _plan_batch(context, call.args["calls"])
         case BuiltinRoute(kind="undo"):
-            return await _plan_undo(context, call.args["planId"])
-    return await plan_tool(context, context.backend_call(call))
+            return await plan_undo(context, call.args["planId"], force=call.args.get("force", False))
+        case IntentRoute() as route:
+            plan = await _plan_intent(context, route, call.args)
+        case _:
+            plan = await plan_tool(context, context.backend_call(call))
+    plan.backends = call.route.backends
+    return plan
 
 
 async def plan_tool(context: CallContext, call: BackendCall) -> Plan:
@@ -43,6 +47,9 @@ async def plan_tool(context: CallContext, call: BackendCall) -> Plan:
         impact=planned.impact,
         pin=planned.pin,
         plain=call,
+        locks=dry_run.locks(),
+        subject=dry_run.subject(),
+        warning=dry_run.warning,
         conclude=lambda scopes: shape(call.tool, dry_run.scopes[0], scopes[0]["result"]),
     )
 
@@ -60,7 +67,7 @@ async def _plan_intent(context: CallContext, route: IntentRoute, args: Json) -> 
     context.enforce(route.denials.check({**scope, "tool": route.name}), route.name)
     await walk(intent.plan, scope, dry_run.preparer.read)
     destructive = dry_run.preparer.holds(intent.destructive_when, scope, ("intents", route.name, "destructiveWhen"))
-    block = Block(intent.apply, scope)
+    block = Block(intent.apply, scope, touched(intent.touches, scope) or ())
     await dry_run.walk(block)
     dry_run.check_atomic()
 
@@ -106,50 +113,16 @@ async def _plan_batch(context: CallContext, entries: list[Json]) -> Plan:
         values = [answer.text if answer.data is None else answer.data for answer in answers]
         return Answer(Status.PASSED, of_value({"results": values})) if reads else values
 
-    return _bundle(context, dry_run, blocks, results, Risk.READ)
+    plan = _bundle(context, dry_run, blocks, results, Risk.READ)
+    plan.backends = frozenset(map(backend_of, context.policy.reach(step for block in blocks for step in block.steps)))
+    return plan
 
 
 def _resolve_batched(context: CallContext, entry: Json) -> BackendCall:
-    route = batched(context.runtime, entry)
-    try:
-        call = context.resolve(route, entry.get("args", {}), nested=True)
-    except Refusal as refusal:
-        if refusal.status is Status.INVALID and isinstance(route, ToolRoute):
-            raise Refusal(refusal.status, f"In the call to `{route.tool.id}`: {refusal}") from None
-        raise
+    call = context.resolve(batched(context.runtime, entry), entry.get("args", {}), nested=True)
     if call.consent.dry_run:
         raise Refusal(Status.INVALID, "`dryRun` belongs on the batch itself, not on one of its calls.")
     return context.backend_call(call)
-
-
-async def _plan_undo(context: CallContext, plan_id: str) -> Plan:
-    ledger = context.runtime.ledger
-    run = await ledger.plans.get(plan_id[:100])
-    if run is None or run.caller != context.caller.id or not context.runtime.holds(run.backend_ids):
-        raise Refusal(Status.INVALID, "You have no run with this `planId`. Pass the one that came with its result.")
-    if run.state is not State.APPLIED:
-        raise Refusal(
-            Status.INVALID,
-            f"Only an applied run can be undone, and this plan is {run.state_at(ledger.clock())}.",
-        )
-    if run.undoes:
-        raise Refusal(Status.INVALID, "This run is itself an undo. Make the first call again instead.")
-    if earlier := await ledger.plans.undoing(run.id):
-        raise Refusal(Status.INVALID, f"This run has already been undone, by plan {earlier.id}.")
-    writes = [step for step in reversed(await context.recall(run.id)) if step.state is StepState.DONE]
-    for step in writes:
-        if not (step.undo or step.leaves):
-            raise Refusal(Status.INVALID, f"This run cannot be undone: `{step.tool}` has no undo.")
-    dry_run = DryRun(context, undoing=run.gate)
-    blocks = []
-    for step in writes:
-        if step.undo:
-            blocks.append(block := Block(*thaw(step.undo)))
-            await dry_run.walk_undo(block, step)
-    left = list(dict.fromkeys(step.leaves for step in writes if step.leaves))
-    impact = {"leaves": left} if left else None
-    gate = max([run.gate, *(call.gate for call in dry_run.calls)])
-    return Plan(dry_run.calls, run.risk, gate, lambda scopes: impact, blocks, impact, undoes=run.id)
 
 
 def _bundle(context: CallContext, dry_run: DryRun, blocks: list[Block], conclude: Any, least: Risk) -> Plan:
@@ -159,7 +132,9 @@ def _bundle(context: CallContext, dry_run: DryRun, blocks: list[Block], conclude
         raise Refusal(Status.DENIED, READ_ONLY)
     gate = max([context.policy.gates.of(risk), *(call.gate for call in calls), *_gates_of_reads(dry_run)])
     impacts = [call.impact for call in calls if call.impact is not None]
-    return Plan(calls, risk, gate, conclude, blocks, impacts or None, [call.pin for call in calls])
+    plan = Plan(calls, risk, gate, conclude, blocks, impacts or None, [call.pin for call in calls])
+    plan.locks, plan.subject, plan.warning = dry_run.locks(), dry_run.subject(), dry_run.warning
+    return plan
 
 
 def _gates_of_reads(dry_run: DryRun) -> Iterable[Gate]:

@@ -1,6 +1,8 @@
 """Takes one backend call up to the point of sending: arguments, decision, and the tool's own plan."""
 
+import asyncio
 import dataclasses
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,12 +10,14 @@ from cutonce.answers import Refusal, Result, Status
 from cutonce.catalog.rules import Decision, undecidable
 from cutonce.catalog.tools import Tool
 from cutonce.engine.context import BackendCall, CallContext
+from cutonce.engine.protected import protected_file
 from cutonce.engine.steps import Visit, failure, walk
+from cutonce.engine.subjects import touched
 from cutonce.engine.undo import Undo
 from cutonce.offload import offload
 from cutonce.policy.expressions import Expression, ExpressionError, Scope
 from cutonce.policy.fields import Gate, Risk
-from cutonce.policy.steps import ApplyStep, Step
+from cutonce.policy.steps import ApplyStep, Step, ids
 from cutonce.policy.templates import Location
 from cutonce_adapters.base import Json
 
@@ -24,6 +28,9 @@ class Prepared:
     decision: Decision
     scope: Json
     """The scope of the tool's own expressions, after its `plan`."""
+    touches: Sequence[str] | None = ()
+    """None while that depends on an earlier write."""
+    warning: str | None = None
 
     @property
     def tool(self) -> Tool:
@@ -50,7 +57,16 @@ class Preparer:
     async def prepare(self, call: BackendCall, *, partial: bool = False) -> Prepared:
         """`partial` says that some arguments are not known yet."""
         prepared = await self._decide(call)
-        return prepared if partial or self._undoing else await self._run_tool_reads(prepared)
+        if not (partial or self._undoing):
+            prepared = await self._run_tool_reads(prepared)
+        if not prepared.writes:
+            return prepared
+        if not self._undoing:
+            unresolved = {"args", "preview"} | ids(call.tool.spec.plan) if partial else set()
+            prepared = dataclasses.replace(
+                prepared, touches=touched(call.tool.spec.touches, prepared.scope, unresolved)
+            )
+        return await self._protect(prepared)
 
     async def read(self, visit: Visit) -> Result:
         """The `call` of a step that may only read."""
@@ -91,6 +107,19 @@ class Preparer:
             raised = await self._context.apply_opa(call, tool.rulebook.raised(prepared.decision, source))
             return dataclasses.replace(prepared, decision=raised)
         return prepared
+
+    async def _protect(self, write: Prepared) -> Prepared:
+        """A write that names the proxy's own files needs a person, whatever the rules say."""
+        runtime, (tool, args) = self._context.runtime, write.call
+        if write.decision.gate >= Gate.APPROVE:
+            return write
+        files, folders = [*runtime.file.files, *runtime.ledger.database.files], runtime.handles[tool.backend].folders
+        # It asks the disk about every text, and a disk can be slow.
+        if file := await asyncio.to_thread(protected_file, files, args, write.touches or (), folders):
+            reason = f"It names `{file.name}` or a folder that holds it, and that file controls Cutonce."
+            self._context.enforce(raised := Decision(write.decision.risk, Gate.APPROVE, reason), tool.id)
+            return dataclasses.replace(write, decision=raised, warning=f"it could change Cutonce's own `{file.name}`")
+        return write
 
     async def _preview(self, call: BackendCall, extra: Any) -> Result:
         tool = call.tool

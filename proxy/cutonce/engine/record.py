@@ -41,7 +41,9 @@ def record_call(
         args=kept,
         roles=encode(context.caller.roles).decode() if context.caller.roles else None,
         outline=_outline(context, route, answer) if kept and answer and context.policy.audit.outlines else None,
-        catalog=audit.catalog_id(runtime.catalog, now, lambda: snapshot(runtime.catalog, Mask(runtime.credentials))),
+        catalog=audit.catalog_id(
+            runtime.catalog, now, lambda: snapshot(runtime.catalog, Mask(runtime.file.credentials))
+        ),
     )
     audit.add(record)
 

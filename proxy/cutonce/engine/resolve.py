@@ -7,11 +7,11 @@ from typing import TypeVar
 from cutonce.answers import Refusal, Status
 from cutonce.caller import Caller
 from cutonce.catalog.controls import Consent
-from cutonce.catalog.routes import ClosedRoute, MergedRoute, ReplacedRoute, Route, ToolRoute
+from cutonce.catalog.routes import ClosedRoute, IntentRoute, MergedRoute, ReplacedRoute, Route, ToolRoute
 from cutonce.catalog.rules import Decision, Denials, undecidable
 from cutonce.catalog.tools import Tool
 from cutonce.engine.runtime import Runtime
-from cutonce.policy.expressions import ExpressionError, NotYetKnown, Scope
+from cutonce.policy.expressions import ExpressionError, NotYetKnown, Scope, merge_paths, prune
 from cutonce.policy.model import MergeRoute, Replacement
 from cutonce.policy.templates import Location, Template
 from cutonce_adapters.base import Json
@@ -67,9 +67,14 @@ class Resolution:
     """The last tool, intent, merge or builtin that the call reached."""
 
 
-def resolve(runtime: Runtime, route: Route, args: Json, caller: Caller, *, partial: bool = False) -> Resolution:
-    """`partial` says that some arguments are not known, so they are mended and not checked."""
-    resolver = _Resolver(runtime, caller, partial)
+def resolve(
+    runtime: Runtime, route: Route, args: Json, caller: Caller, *, partial: bool = False, nested: bool = False
+) -> Resolution:
+    """`partial` says that some arguments are not known, so they are normalised and not checked.
+
+    `nested` says that the call is part of another, so an error must say which tool it is about.
+    """
+    resolver = _Resolver(runtime, caller, partial, nested)
     try:
         resolver.found.call = resolver.follow(route, args)
     except (Refusal, ExpressionError, NotYetKnown) as error:
@@ -78,13 +83,14 @@ def resolve(runtime: Runtime, route: Route, args: Json, caller: Caller, *, parti
 
 
 class _Resolver:
-    __slots__ = ("_caller", "_partial", "_runtime", "found")
+    __slots__ = ("_caller", "_nested", "_partial", "_runtime", "found")
 
-    def __init__(self, runtime: Runtime, caller: Caller, partial: bool) -> None:
+    def __init__(self, runtime: Runtime, caller: Caller, partial: bool, nested: bool) -> None:
         self.found = Resolution([])
         self._runtime = runtime
         self._caller = caller
         self._partial = partial
+        self._nested = nested
 
     def follow(self, route: Route, args: Json) -> ResolvedCall:
         self.found.hops.append(hop := Hop(route, args))
@@ -97,15 +103,25 @@ class _Resolver:
             intent = self.follow(*self._rewrite(hop, route, args))
             return ResolvedCall(intent.route, intent.args, Consent(dry_run=True), rewritten=True)
         self.found.via = self.found.target = route.name
+        given = args  # Normalising leaves out blank arguments, which must not widen a DELETE.
         args = route.parameters.normalise(route.applying(args), partial=self._partial)
         if isinstance(route, MergedRoute):
-            return self._tool(route, *self._delegate(hop, route, args), consent)
+            tool, args = self._delegate(hop, route, args)
+            tool.check_given(given, route.parameters)
+            return self._tool(route, tool, args, consent)
+        for step in route.intent.apply if isinstance(route, IntentRoute) else ():
+            if (written := self._runtime.catalog.tools.get(str(step.call))) and written.deletes:
+                used = merge_paths(hole.paths for _, hole in step.with_.holes).get("args", {})
+                written.check_given(prune(given, used), route.parameters)
         return ResolvedCall(route, args, consent)
 
     def _tool(self, route: Route, tool: Tool, args: Json, consent: Consent) -> ResolvedCall:
         self.found.tool, self.found.target = tool, tool.id
-        # For a tool that is always denied, advice on its arguments would only mislead.
-        args = tool.complete(args, self._caller, partial=self._partial or not tool.gates)
+        try:
+            # For a tool that is always denied, advice on its arguments would only mislead.
+            args = tool.complete(args, self._caller, partial=self._partial or not tool.gates)
+        except Refusal as refusal:
+            raise (in_call(tool, refusal) if self._nested else refusal) from None
         return ResolvedCall(route, args, consent, tool)
 
     def _delegate(self, hop: Hop, route: MergedRoute, args: Json) -> tuple[Tool, Json]:
@@ -156,6 +172,10 @@ class _Resolver:
             self.found.denial = denial
             raise Refusal(Status.DENIED, denial.reason)
         return chosen
+
+
+def in_call(tool: Tool, refusal: Refusal) -> Refusal:
+    return Refusal(refusal.status, f"In the call to `{tool.id}`: {refusal}")
 
 
 def batched(runtime: Runtime, entry: Json) -> Route:

@@ -3,18 +3,20 @@
 import contextlib
 import logging
 import secrets
+from collections.abc import Awaitable, Callable, Sequence
 
 from cutonce.answers import Answer, Refusal, Result, Status, say
 from cutonce.caller import Caller
 from cutonce.engine.context import CallContext
+from cutonce.engine.offers import attention_advice
 from cutonce.engine.runtime import Runtime
 from cutonce.engine.steps import Visit, walk
-from cutonce.engine.undo import thaw
+from cutonce.engine.undo import is_idempotent, is_safe_if_unknown, may_write, remainder, thaw
 from cutonce.ledger.journal import Journal, LeaseLost
 from cutonce.ledger.records import LedgerError, PlanRecord, State, StepRecord, StepState
 from cutonce.policy.expressions import ExpressionError
-from cutonce.policy.fields import Risk
-from cutonce_adapters.base import NotSent, Unanswered
+from cutonce.policy.steps import Step
+from cutonce_adapters.base import Json, NotSent, Unanswered
 
 log = logging.getLogger(__name__)
 
@@ -40,35 +42,82 @@ async def _recover(context: CallContext, record: PlanRecord, journal: Journal) -
         async with journal.heartbeat():
             journal.steps = await context.recall(record.id)
             await roll_back(context, journal)
-            answer = report(record, journal.steps, "The process that was applying this plan stopped.")
+            answer = report(context, record, journal.steps, "The process that was applying this plan stopped.")
             await finish(context, record, journal, answer)
 
 
 async def roll_back(context: CallContext, journal: Journal) -> None:
-    """Undoes in reverse order, going on past an undo that fails."""
+    """Undoes in reverse order, going on past an undo that fails. No rule is asked: a rollback must not be refused."""
+
+    async def send(visit: Visit) -> Result:
+        call = context.bind(visit.tool_id, visit.arguments())
+        await journal.hold()
+        try:
+            return visit.checked(await context.send(call))
+        except NotSent as error:
+            raise Refusal(Status.FAILED, str(error)) from None
+        except Unanswered as error:
+            unknown = may_write(visit.step, catalog)
+            status = Status.NEEDS_ATTENTION if unknown else Status.FAILED
+            raise Refusal(status, f"The undo may or may not have run: {error}" if unknown else str(error)) from None
+
+    catalog = context.runtime.catalog
     for step in reversed(journal.steps):
         if step.state is StepState.SENDING:
             await journal.mark(step, StepState.UNKNOWN, error="The proxy stopped before it had the answer.")
-        if step.state is StepState.UNKNOWN:
-            # It stays unknown whatever happens here, as the write may still land.
-            if step.undo and _is_safe_if_unknown(context, step):
-                error = await _undo(context, journal, step)
-                await journal.mark(
-                    step, step.state, error=f"{step.error} Its undo {f'failed: {error}' if error else 'ran.'}"
-                )
-        elif step.state is StepState.UNDOING and not _is_idempotent(context, step):
-            await journal.mark(
-                step, StepState.UNDO_FAILED, error="The proxy stopped during the undo, which may have run."
-            )
-        elif step.state in (StepState.DONE, StepState.UNDOING) and step.undo:
-            await journal.mark(step, StepState.UNDOING)
-            error = await _undo(context, journal, step)
-            await journal.mark(step, StepState.UNDO_FAILED if error else StepState.UNDONE, error=error)
-        elif step.state is StepState.DONE and step.leaves:
+        if step.state is StepState.UNDOING and not is_idempotent(step, catalog):
+            error = "The proxy stopped during the undo, which may have run."
+            await journal.mark(step, StepState.UNDO_FAILED, error=error)
+        elif step.state is StepState.DONE and not step.undo and step.leaves:
             await journal.mark(step, StepState.LEFT)
+        elif step.undo and (
+            step.state in (StepState.DONE, StepState.UNDOING)
+            or (step.state is StepState.UNKNOWN and is_safe_if_unknown(step, catalog))
+        ):
+            with contextlib.suppress(Refusal, ExpressionError):
+                await take_back(context, journal, step, *thaw(step.undo), send)
 
 
-def report(record: PlanRecord, steps: list[StepRecord], reason: str) -> Answer:
+async def take_back(
+    context: CallContext,
+    journal: Journal,
+    write: StepRecord,
+    steps: Sequence[Step],
+    scope: Json,
+    send: Callable[[Visit], Awaitable[Result]],
+) -> None:
+    """Runs one write's undo, and journals how far it got, so that a later attempt can go on from there."""
+    sent: list[Visit] = []
+
+    async def call(visit: Visit) -> Result:
+        result = await send(visit)
+        if may_write(visit.step, context.runtime.catalog):
+            sent.append(visit)
+        return result
+
+    # A write with an unknown outcome stays so whatever happens here, as it may still land.
+    unknown = write.state is StepState.UNKNOWN
+    if not unknown:
+        await journal.mark(write, StepState.UNDOING, undone_by=journal.plan_id)
+    try:
+        await walk(steps, scope, call)
+    except (Refusal, ExpressionError) as error:
+        reason = context.mask(str(error))
+        if unknown:
+            await journal.mark(write, write.state, error=f"{write.error} Its undo failed: {reason}")
+        else:
+            assert write.undo
+            in_doubt = isinstance(error, Refusal) and error.status is Status.NEEDS_ATTENTION
+            rest = remainder(write.undo, steps, scope, sent, resumable=not in_doubt)
+            await journal.mark(write, StepState.UNDO_FAILED, error=reason, undo=rest)
+        raise
+    if unknown:
+        await journal.mark(write, write.state, error=f"{write.error} Its undo ran.")
+    else:
+        await journal.mark(write, StepState.UNDONE, error=None)
+
+
+def report(context: CallContext, record: PlanRecord, steps: list[StepRecord], reason: str) -> Answer:
     """The answer for a run that did not apply. Its status follows from the steps' states alone."""
     shared = {"plan": record.shown, "reason": reason}
     if all(step.state is StepState.FAILED for step in steps):
@@ -82,7 +131,7 @@ def report(record: PlanRecord, steps: list[StepRecord], reason: str) -> Answer:
         **shared,
         planId=record.id,
         steps=record.progress(steps),
-        next=f"Do not retry. Tell the user: they must check these steps, then run `cutonce resolve {record.id}`.",
+        next=attention_advice(context.policy, record),
     )
 
 
@@ -100,33 +149,3 @@ async def finish(context: CallContext, record: PlanRecord, journal: Journal, ans
         # Without the reason, in which a backend may quote the arguments.
         runtime.notify("needs_attention", {"planId": record.id, "tool": record.tool, "caller": record.caller})
     return answer
-
-
-def _is_safe_if_unknown(context: CallContext, step: StepRecord) -> bool:
-    return bool(step.undo and step.undo["blind"]) and _is_idempotent(context, step)
-
-
-def _is_idempotent(context: CallContext, step: StepRecord) -> bool:
-    """Whether each call of the undo is marked so, or can only read."""
-    tools = context.runtime.catalog.tools
-    calls = [each for each in thaw(step.undo)[0] if each.call] if step.undo else []
-    return all(each.idempotent or (each.call in tools and tools[each.call].risks == {Risk.READ}) for each in calls)
-
-
-async def _undo(context: CallContext, journal: Journal, step: StepRecord) -> str | None:
-    """Returns what went wrong, if anything did. No rule is asked: a rollback must not be refused."""
-
-    async def call(visit: Visit) -> Result:
-        call = context.bind(visit.tool_id, visit.arguments())
-        async with context.turn_to_write(call.tool):
-            await journal.hold()
-            return visit.checked(await context.send(call))
-
-    assert step.undo
-    try:
-        await walk(*thaw(step.undo), call)
-    except (Refusal, ExpressionError, NotSent) as error:
-        return str(context.mask(str(error)))
-    except Unanswered as error:
-        return str(context.mask(f"The undo may or may not have run: {error}"))
-    return None

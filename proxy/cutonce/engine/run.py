@@ -1,5 +1,6 @@
 """Runs a plan: each write is journalled, then sent, and a failure takes the earlier ones back."""
 
+import contextlib
 import dataclasses
 import functools
 import logging
@@ -10,9 +11,10 @@ from cutonce.engine.dry_run import leaves, too_many_writes
 from cutonce.engine.offers import stored_answer
 from cutonce.engine.plan import Block, Plan
 from cutonce.engine.prepare import Prepared, Preparer
-from cutonce.engine.rollback import finish, report, roll_back
+from cutonce.engine.rollback import finish, report, roll_back, take_back
 from cutonce.engine.steps import Visit, failure, walk
-from cutonce.engine.undo import is_sure_to_refuse
+from cutonce.engine.subjects import subject
+from cutonce.engine.undo import calls_of, is_sure_to_refuse
 from cutonce.ledger.journal import Journal, LeaseLost
 from cutonce.ledger.records import LedgerError, PlanRecord, State, StepState
 from cutonce.offload import offload
@@ -55,9 +57,20 @@ async def run_writes(context: CallContext, plan: Plan, record: PlanRecord) -> An
             return say(Status.NEEDS_ATTENTION, record.id, planId=record.id, plan=record.shown, reason=reason)
     if answer.status is Status.APPLIED:
         _count_savings(context, plan)
+        await _settle(context, plan, record)
     if plan.plain and answer.reason is None and record.gate is Gate.ALLOW:
         answer.status = Status.PASSED
     return answer
+
+
+async def _settle(context: CallContext, plan: Plan, record: PlanRecord) -> None:
+    """Closes the runs that needed attention for writes that this one has taken back."""
+    plans = context.runtime.ledger.plans
+    with contextlib.suppress(LedgerError):  # They then stay listed, for a person to close.
+        for each in plan.settles:
+            if (run := await plans.get(each)) and run.state is State.NEEDS_ATTENTION:
+                reason = f"{run.reason} Resolved: plan {record.id} finished taking it back."
+                await plans.move(each, State.RESOLVED, resolved_by=record.decided_by or record.caller, reason=reason)
 
 
 def _count_savings(context: CallContext, plan: Plan) -> None:
@@ -97,10 +110,14 @@ class _Run:
         scopes = [dict(block.scope) for block in self._plan.blocks]
         try:
             for block, scope in zip(self._plan.blocks, scopes, strict=True):
-                await walk(block.steps, scope, functools.partial(self._call, block))
+                call = functools.partial(self._call, block)
+                if block.reverts:
+                    await take_back(self._context, self._journal, block.reverts, block.steps, scope, call)
+                else:
+                    await walk(block.steps, scope, call)
         except (Refusal, ExpressionError) as error:
             await roll_back(self._context, self._journal)
-            answer = report(self._record, self._journal.steps, self._context.mask(str(error)))
+            answer = report(self._context, self._record, self._journal.steps, self._context.mask(str(error)))
             if self._plan.plain and self._refused is not None:
                 return self._tagged(
                     dataclasses.replace(answer, result=self._refused.raw, rpc_error=self._refused.rpc_error)
@@ -132,12 +149,10 @@ class _Run:
     async def _call(self, block: Block, visit: Visit) -> Result:
         context, origin = self._context, (id(block), id(visit.step))
         call = context.bind(visit.tool_id, visit.arguments())
-        # The turn is taken first, so that no write of ours comes between the fresh snapshot and this one.
-        async with context.turn_to_write(call.tool):
-            prepared = await self._preparer.prepare(call)
-            self._check_no_stricter(prepared, self._risks.get(origin, Risk.READ))
-            if prepared.writes:
-                return await self._write(visit, prepared, needs_undo=origin not in self._without_undo)
+        prepared = await self._preparer.prepare(call)
+        self._check_no_stricter(prepared, self._risks.get(origin, Risk.READ))
+        if prepared.writes:
+            return await self._write(block, visit, prepared, needs_undo=origin not in self._without_undo)
         result = await context.read(call, self._relay)
         self._refused = None if result.ok else result
         return visit.checked(result)
@@ -148,7 +163,7 @@ class _Run:
             changed = f"With its final arguments, `{call.tool.id}` is {risk} and needs the gate `{gate}`"
             raise Refusal(Status.FAILED, f"{changed}, which is more than this plan passed.")
 
-    async def _write(self, visit: Visit, prepared: Prepared, *, needs_undo: bool) -> Result:
+    async def _write(self, block: Block, visit: Visit, prepared: Prepared, *, needs_undo: bool) -> Result:
         context, journal, (tool, args) = self._context, self._journal, prepared.call
         if len(journal.steps) >= (limit := context.policy.limits.writes_per_plan):
             raise too_many_writes(limit)
@@ -159,11 +174,15 @@ class _Run:
         if needs_undo and frozen and is_sure_to_refuse(frozen):
             lost = f"`{tool.id}` was shown with an undo, and would have none after what has been written since."
             raise Refusal(Status.FAILED, f"{lost} Make that call by itself.")
+        undo_calls = await calls_of(frozen, context.runtime.catalog)
+        touches = [*block.touches, *(prepared.touches or ())]
         entry = await journal.begin(
             tool=tool.id,
             args=args,
             shown=context.mask.arguments(args, tool.spec.redact),
             undo=frozen,
+            undo_calls=self._masked(undo_calls),
+            subject={} if block.reverts else subject(args, touches, undo_calls),
             leaves=undo and context.mask(leaves(visit, prepared)),
         )
         try:
@@ -190,11 +209,16 @@ class _Run:
             # The write stands. Should its undo ever be needed, that will fail and say so.
             problem = context.mask(f"The reads after it failed: {error}")
         frozen = await offload([prepared.scope, result], undo.freeze, set(), strict=False)
-        await journal.mark(entry, StepState.DONE, undo=frozen, error=problem)
+        shown = self._masked(await calls_of(frozen, context.runtime.catalog))
+        await journal.mark(entry, StepState.DONE, undo=frozen, undo_calls=shown, error=problem)
         return result
+
+    def _masked(self, calls: list[Json]) -> list[Json] | None:
+        mask, redacted = self._context.mask, self._context.redacted
+        return [call | {"args": mask.arguments(call["args"], redacted(call["tool"]))} for call in calls] or None
 
     def _stranded(self, error: LedgerError) -> Answer:
         """With no ledger nothing more may be sent, not even an undo. Recovery takes the run from here."""
         log.error("run %s stopped, as the ledger failed", self._record.id)
         reason = f"{ledger_failure(error)} Nothing more was sent. The run is recovered once the ledger is back."
-        return report(self._record, self._journal.steps, reason)
+        return report(self._context, self._record, self._journal.steps, reason)

@@ -1,7 +1,7 @@
 """What calls run against: one policy, its catalog and its backends."""
 
 import asyncio
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -14,6 +14,7 @@ from cutonce.catalog.tools import Tool
 from cutonce.errors import did_you_mean
 from cutonce.ledger.ledger import Ledger
 from cutonce.metrics import Metrics
+from cutonce.policy.loading import PolicyFile
 from cutonce.policy.model import backend_of
 from cutonce_adapters.base import Json
 from cutonce_adapters.tasks import Tasks
@@ -32,7 +33,7 @@ class Runtime:
 
     catalog: Catalog
     handles: Mapping[str, BackendHandle]
-    credentials: frozenset[str]
+    file: PolicyFile
     ledger: Ledger
     metrics: Metrics
     runs: Tasks
@@ -47,8 +48,13 @@ class Runtime:
 
     def holds(self, backend_ids: Mapping[str, str]) -> bool:
         """Whether a plan was made for this runtime's backends."""
-        own = {name: self.handles[name].identity for name in backend_ids if name in self.handles}
-        return identity.digests(own) == identity.digests(backend_ids)
+        return all(
+            name in self.handles and digest in self.handles[name].digests
+            for name, digest in identity.digests(backend_ids).items()
+        )
+
+    def identities(self, backends: Iterable[str]) -> dict[str, str]:
+        return {name: self.handles[name].identity for name in sorted(backends)}
 
     def route(self, name: str) -> Route:
         """What an agent reaches by a name. Raises a refusal that says why there is nothing."""
@@ -73,6 +79,12 @@ class Runtime:
             if withheld := catalog.withheld.get(tool_id) or handle.backend.withheld.get(tool_id.partition(".")[2]):
                 raise Refusal(Status.FAILED, f"`{tool_id}` is withheld. {withheld}")
         raise Refusal(Status.FAILED, f"There is no tool `{tool_id}`.{did_you_mean(tool_id, catalog.tools)}")
+
+    def check_open(self) -> None:
+        """Raises unless a run may start."""
+        self.check_current()
+        if self.closing.is_set():
+            raise Refusal(Status.FAILED, "The proxy is shutting down. Nothing was written; repeat the call shortly.")
 
     def check_current(self) -> None:
         """A call that has yet to write must not go on under a policy that has been replaced."""

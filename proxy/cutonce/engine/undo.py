@@ -3,11 +3,20 @@
 import functools
 from collections.abc import Sequence, Set
 from dataclasses import dataclass
+from typing import Any
 
-from cutonce.policy.expressions import ExpressionError, Scope, merge_paths, prune
-from cutonce.policy.steps import Reversal, UndoStep, ids
+from cutonce.catalog.catalog import Catalog
+from cutonce.engine.steps import Visit, walk
+from cutonce.ledger.records import StepRecord, StepState
+from cutonce.policy.expressions import UNKNOWN, ExpressionError, NotYetKnown, Scope, merge_paths, prune
+from cutonce.policy.fields import Risk
+from cutonce.policy.model import backend_of
+from cutonce.policy.steps import Reversal, Step, UndoStep, ids
+from cutonce.policy.templates import Template
 from cutonce_adapters.base import Json
 from cutonce_adapters.wire import decode, encode
+
+_REST = "itemsLeftToUndo"
 
 
 @dataclass(frozen=True)
@@ -66,6 +75,80 @@ def is_sure_to_refuse(frozen: Json) -> bool:
     )
 
 
+def is_guarded(steps: Sequence[Step]) -> bool:
+    """Whether an undo looks at the backend, and can refuse on what it finds."""
+    found: set[str] = set()
+    for step in steps:
+        if step.require and step.names & found:
+            return True
+        if step.id and (step.call or step.names & found):
+            found.add(step.id)
+    return False
+
+
+def is_idempotent(write: StepRecord, catalog: Catalog) -> bool:
+    """Whether each call of a write's undo is marked so, or can only read."""
+    steps = thaw(write.undo)[0] if write.undo else []
+    return all(step.idempotent for step in steps if may_write(step, catalog))
+
+
+def is_safe_if_unknown(write: StepRecord, catalog: Catalog) -> bool:
+    return bool(write.undo and write.undo["blind"]) and is_idempotent(write, catalog)
+
+
+def is_repeatable(write: StepRecord, catalog: Catalog) -> bool:
+    """Whether an undo that did not finish can be run again without sending a write twice, or that does no harm."""
+    stopped_cleanly = write.state is StepState.UNDO_FAILED and bool(write.undo and write.undo.get("resumable"))
+    return stopped_cleanly or is_idempotent(write, catalog)
+
+
+def may_write(step: Step, catalog: Catalog) -> bool:
+    tool = catalog.tools.get(str(step.call))
+    return bool(step.call) and (tool is None or tool.risks != {Risk.READ})
+
+
+def backends_of(frozen: Json | None) -> set[str]:
+    return {backend_of(step["call"]) for step in frozen["steps"] if step.get("call")} if frozen else set()
+
+
+async def calls_of(frozen: Json | None, catalog: Catalog) -> list[Json]:
+    """The writes that an undo would make, as far as they can be told without a call."""
+    calls: list[Json] = []
+
+    async def note(visit: Visit) -> str:
+        if may_write(visit.step, catalog):
+            source = visit.step.with_.source
+            templates = (
+                {name: _template(encode(each)) for name, each in source.items()} if isinstance(source, dict) else {}
+            )
+            args = {name: _rendered(template, visit) for name, template in templates.items()}
+            whole = {} if templates else _rendered(visit.step.with_, visit)
+            calls.append({"tool": visit.tool_id, "args": args or (whole if isinstance(whole, dict) else {})})
+        return UNKNOWN
+
+    if frozen:
+        steps, scope = thaw(frozen)
+        await walk([step for step in steps if not step.require], scope, note, (ExpressionError, NotYetKnown))
+    return calls
+
+
+def remainder(frozen: Json, steps: Sequence[Step], scope: Json, sent: Sequence[Visit], *, resumable: bool) -> Json:
+    """What is left of an undo that ran with `steps` and `scope`, and stopped after the writes in `sent`."""
+    if not (sent and resumable):
+        return frozen | {"resumable": resumable}
+    last, known = sent[-1].step, dict(frozen["scope"])
+    at = next(i for i, step in enumerate(steps) if step is last)
+    rest = frozen["steps"][at + 1 :]
+    if last.for_each and last.id not in scope:
+        items = list(last.for_each.evaluate(scope))
+        for visit in sent:
+            if visit.step is last:
+                items.remove(visit.scope["item"])
+        rest, known[_REST] = [frozen["steps"][at] | {"forEach": _REST}, *rest], items
+    needed = merge_paths(expression.paths for step in steps[at:] for _, expression in step.expressions)
+    return {"steps": rest, "scope": prune(scope, needed) | known, "blind": False, "resumable": True}
+
+
 def thaw(frozen: Json) -> tuple[Sequence[UndoStep], Json]:
     return _parse(encode(frozen["steps"])), dict(frozen["scope"])
 
@@ -73,3 +156,15 @@ def thaw(frozen: Json) -> tuple[Sequence[UndoStep], Json]:
 @functools.lru_cache(maxsize=64)
 def _parse(steps: bytes) -> list[UndoStep]:
     return [UndoStep.model_validate(step) for step in decode(steps)]
+
+
+@functools.lru_cache(maxsize=256)
+def _template(source: bytes) -> Template:
+    return Template(decode(source))
+
+
+def _rendered(template: Template, visit: Visit) -> Any:
+    try:
+        return template.render(visit.scope, visit.unresolved)
+    except (ExpressionError, NotYetKnown):
+        return UNKNOWN  # It needs the write's result.

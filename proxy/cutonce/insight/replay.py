@@ -78,7 +78,7 @@ async def replay_calls(history: History, file: PolicyFile, advance: Callable[[in
     return report
 
 
-def _refuse(tool: str, args: Json) -> Json:
+async def _refuse(tool: str, args: Json) -> Json:
     raise NotSent("a replay calls no tool")
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import re
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 import sqlalchemy as sa
@@ -34,12 +35,19 @@ class Driver(Protocol):
 
 
 class Database:
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, *, create: bool = True) -> None:
         parsed = _parse(url)
         self.name = parsed.set(query={}).render_as_string(hide_password=True)
         self._driver = _driver(parsed)
+        self._create = create
+        on_disk = parsed.get_backend_name() == "sqlite" and parsed.database not in (None, "", ":memory:")
+        self.files = [Path(f"{parsed.database}{suffix}") for suffix in ("", "-wal", "-shm", "-journal") if on_disk]
+        """Those that a SQLite ledger may keep."""
 
     async def open(self) -> None:
+        if not (self._create or await self._exists()):
+            advice = "Check the policy's `ledger` and CUTONCE_LEDGER. A proxy makes its ledger when it first starts."
+            raise LedgerError(f"There is no ledger at {self.name}. {advice}")
         await self.transact(migrate.bring_up_to_date)
 
     async def close(self) -> None:
@@ -66,6 +74,11 @@ class Database:
         with self._translated():
             async with self._driver.pages(query, 500) as pages:
                 yield pages
+
+    async def _exists(self) -> bool:
+        if self.files and not self.files[0].exists():
+            return False  # Connecting would create the file.
+        return await self.transact(migrate.format_of) is not None
 
     @contextlib.contextmanager
     def _translated(self) -> Iterator[None]:

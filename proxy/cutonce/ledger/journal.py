@@ -4,13 +4,14 @@ import asyncio
 import contextlib
 import dataclasses
 from collections.abc import AsyncIterator, Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
 from cutonce.ledger.database import Database
-from cutonce.ledger.records import LedgerError, State, StepRecord, StepState
+from cutonce.ledger.records import STANDING, LedgerError, PlanRecord, State, StepRecord, StepState
 from cutonce.ledger.tables import plans, steps
+from cutonce_adapters.base import Json
 
 _RENEW = plans.update().where(
     plans.c.id == sa.bindparam("plan"),
@@ -28,6 +29,30 @@ class LeaseLost(Exception):
 async def read_steps(database: Database, plan_id: str) -> list[StepRecord]:
     rows = await database.rows(steps.select().where(steps.c.plan_id == plan_id).order_by(steps.c.number))
     return [StepRecord(**row) for row in rows]
+
+
+class LaterWrite(NamedTuple):
+    plan_id: str
+    number: int
+    tool: str
+    subject: Json | None
+    backend_ids: dict[str, str]
+
+
+async def writes_since(database: Database, run: PlanRecord) -> list[LaterWrite]:
+    """The writes that stand from runs that ended after this one, newest first. Undos and undone runs are left out."""
+    undos = plans.alias("undos")
+    undone = sa.exists().where(undos.c.undoes == plans.c.id, undos.c.state == State.APPLIED)
+    # Resolving a run moves its `finished_at`, so there the lease tells when it last wrote.
+    wrote_later = (plans.c.state != State.RESOLVED) | (plans.c.lease_until > run.lease_until)
+    later = ((plans.c.finished_at > run.finished_at) & wrote_later) | (plans.c.state == State.RUNNING)
+    query = (
+        sa.select(steps.c.plan_id, steps.c.number, steps.c.tool, steps.c.subject, plans.c.backend_ids)
+        .join_from(steps, plans)
+        .where(later, plans.c.undoes.is_(None), ~undone, steps.c.state.in_(STANDING))
+        .order_by(plans.c.finished_at.desc())
+    )
+    return [LaterWrite(*row.values()) for row in await database.rows(query)]
 
 
 class Journal:
@@ -48,10 +73,11 @@ class Journal:
         return step
 
     async def mark(self, step: StepRecord, state: StepState, **fields: Any) -> None:
+        """The step is one of this run's, or of the run that this one undoes."""
         for name, value in {"state": state, **fields}.items():
             setattr(step, name, value)
         # Losing `done` in a power cut leaves the step's outcome unknown, which recovery reports.
-        values = {"plan": self.plan_id, "step": step.number, "state": state, **fields}
+        values = {"plan": step.plan_id, "step": step.number, "state": state, **fields}
         await self._write(_MARK, values, durable=state is not StepState.DONE)
 
     async def hold(self) -> None:

@@ -6,17 +6,20 @@ from typing import Self
 
 from cutonce.ledger.audit import AuditLog
 from cutonce.ledger.database import Database
-from cutonce.ledger.journal import Journal, read_steps
+from cutonce.ledger.journal import Journal, LaterWrite, read_steps, writes_since
+from cutonce.ledger.locks import Locks
 from cutonce.ledger.plans import Plans
-from cutonce.ledger.records import StepRecord
+from cutonce.ledger.records import PlanRecord, StepRecord
 from cutonce.ledger.sign_ins import SignIns
 
 
 class Ledger:
-    def __init__(self, url: str, clock: Callable[[], float] = time.time) -> None:
+    def __init__(self, url: str, clock: Callable[[], float] = time.time, *, create: bool = True) -> None:
+        """Without `create`, a ledger that does not exist is an error."""
         self.clock = clock
-        self.database = Database(url)
+        self.database = Database(url, create=create)
         self.plans = Plans(self.database, clock)
+        self.locks = Locks(self.database, clock)
         self.audit = AuditLog(self.database)
         self.sign_ins = SignIns(self.database, clock)
 
@@ -37,6 +40,9 @@ class Ledger:
 
     async def steps(self, plan_id: str) -> list[StepRecord]:
         return await read_steps(self.database, plan_id)
+
+    async def writes_since(self, run: PlanRecord) -> list[LaterWrite]:
+        return await writes_since(self.database, run)
 
     async def drop_older_than(self, seconds: float) -> None:
         await self.sign_ins.drop_expired()

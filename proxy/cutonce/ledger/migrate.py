@@ -13,11 +13,11 @@ _VERSION = sa.Table(VERSION_TABLE, sa.MetaData(), sa.Column("version_num", sa.St
 
 
 def bring_up_to_date(connection: sa.Connection) -> None:
-    if _format(connection) == tables.VERSION:
+    if format_of(connection) == tables.VERSION:
         return
     is_sqlite = connection.dialect.name == "sqlite"
     connection.exec_driver_sql("BEGIN IMMEDIATE" if is_sqlite else f"SELECT pg_advisory_xact_lock({_LOCK})")
-    if (found := _format(connection)) is None:  # Read again, as another process may have had the lock first.
+    if (found := format_of(connection)) is None:  # Read again, as another process may have had the lock first.
         tables.metadata.create_all(connection, checkfirst=False)
         _VERSION.create(connection)
         connection.execute(_VERSION.insert().values(version_num=tables.VERSION))
@@ -33,9 +33,9 @@ def migrate(connection: sa.Connection) -> None:
     try:
         command.upgrade(settings, "head")
     except util.CommandError:
-        newer = f"The ledger has format {_format(connection)}, and this release reads up to {tables.VERSION}."
+        newer = f"The ledger has format {format_of(connection)}, and this release reads up to {tables.VERSION}."
         raise LedgerError(f"{newer} Upgrade Cutonce.") from None
 
 
-def _format(connection: sa.Connection) -> str | None:
+def format_of(connection: sa.Connection) -> str | None:
     return connection.scalar(_VERSION.select()) if sa.inspect(connection).has_table(_VERSION.name) else None

@@ -10,6 +10,7 @@ import sqlalchemy as sa
 
 from cutonce.errors import NotPossible
 from cutonce.ledger.database import Conflict, Database
+from cutonce.ledger.locks import Hold, give_to_run, release_run
 from cutonce.ledger.records import OPEN, TRANSITIONS, PlanRecord, State
 from cutonce.ledger.tables import contents, plans
 from cutonce.policy.fields import Gate
@@ -19,10 +20,30 @@ _BACKEND_IDS = plans.c.backend_ids.label("backend_ids")
 _WHOLE = sa.select(*_FIELDS).join_from(plans, contents)
 _BY_ID = _WHOLE.where(plans.c.id == sa.bindparam("id"))
 _BY_LIVE_KEY = _WHOLE.where(plans.c.live_key == sa.bindparam("key"))
-_COUNT_OPEN = sa.select(sa.func.count()).where(
-    sa.or_(*(plans.c.state == state for state in OPEN)),
-    plans.c.caller == sa.bindparam("caller"),
-    plans.c.expires_at > sa.bindparam("now"),
+_OPEN = (
+    sa.select(plans.c.id, plans.c.gate)
+    .where(
+        sa.or_(*(plans.c.state == state for state in OPEN)),
+        plans.c.caller == sa.bindparam("caller"),
+        plans.c.expires_at > sa.bindparam("now"),
+        plans.c.backend_ids == sa.bindparam("backends", type_=plans.c.backend_ids.type),
+    )
+    .order_by(plans.c.created_at)
+)
+_UNDOS = plans.alias("undos")
+_LAST_RUN = (
+    sa.select(plans.c.id, plans.c.state, plans.c.finished_at)
+    .where(
+        plans.c.call_key == sa.bindparam("key"),
+        (plans.c.state == State.NEEDS_ATTENTION)
+        | (
+            ((plans.c.state == State.APPLIED) | (plans.c.state == State.RESOLVED))
+            & (plans.c.finished_at > sa.bindparam("since"))
+        ),
+        ~sa.exists().where(_UNDOS.c.undoes == plans.c.id, plans.c.state != State.NEEDS_ATTENTION),
+    )
+    .order_by((plans.c.state == State.NEEDS_ATTENTION).desc(), plans.c.finished_at.desc())
+    .limit(1)
 )
 _STORE_ANSWER = contents.update().where(contents.c.plan_id == sa.bindparam("plan"))
 _STILL_LIVE = (State.APPROVED, State.RUNNING, State.REJECTED)
@@ -45,6 +66,12 @@ class PlanSummary(NamedTuple):
     in_time: bool
 
 
+class LastRun(NamedTuple):
+    id: str
+    state: State
+    finished_at: float
+
+
 class Plans:
     def __init__(self, database: Database, clock: Callable[[], float]) -> None:
         self._database = database
@@ -56,6 +83,14 @@ class Plans:
     async def live(self, call_key: str) -> PlanRecord | None:
         """A call's active plan: open, running or rejected. It may have expired since."""
         return next(iter(await self._select(_BY_LIVE_KEY, {"key": call_key})), None)
+
+    async def last_run(self, call_key: str, within: float) -> LastRun | None:
+        """The call's run that needs attention, or else one that ran in the last `within` seconds and stands."""
+        rows = await self._database.rows(_LAST_RUN, {"key": call_key, "since": self._clock() - within})
+        return next((LastRun(**row) for row in rows), None)
+
+    async def running(self) -> list[PlanRecord]:
+        return await self._select(_WHOLE.where(plans.c.state == State.RUNNING, ~self._abandoned()))
 
     async def undoing(self, plan_id: str) -> PlanRecord | None:
         return next(iter(await self._select(_WHOLE.where(plans.c.undoes == plan_id))), None)
@@ -112,42 +147,52 @@ class Plans:
         return {row["state"]: row["n"] for row in rows}
 
     async def abandoned(self) -> list[PlanRecord]:
-        return await self._select(_WHOLE.where(self._abandoned(0)))
+        return await self._select(_WHOLE.where(self._abandoned()))
 
-    async def add(self, record: PlanRecord, most_pending: int | None = None) -> bool:
+    async def add(self, record: PlanRecord, most_pending: int | None = None, *, hold: Hold | None = None) -> bool:
         """Returns False if the same call already has an active plan, or another plan undoes the same run."""
         values = {field.name: getattr(record, field.name) for field in dataclasses.fields(record)}
 
         def work(connection: sa.Connection) -> None:
             connection.execute(plans.insert(), {key: values.pop(key) for key in plans.c.keys()})  # noqa: SIM118
             connection.execute(contents.insert(), {"plan_id": record.id, **values})
+            if hold:
+                give_to_run(connection, hold, record.id)
             if most_pending is not None:
-                pending = connection.scalar(_COUNT_OPEN, {"caller": record.caller, "now": self._clock()})
-                if pending and pending > most_pending:
-                    raise TooManyPending
+                self._make_room(connection, record, most_pending)
 
         try:
-            await self._database.transact(
-                work, durable=False
-            )  # It becomes durable with its approval or its first step.
+            # It becomes durable with its approval or its first step.
+            await self._database.transact(work, durable=False)
         except Conflict:
             return False
         return True
 
     async def move(
-        self, plan_id: str, to: State, *, by_owner: str | None = None, answer: Any = None, **values: Any
+        self,
+        plan_id: str,
+        to: State,
+        *,
+        by_owner: str | None = None,
+        answer: Any = None,
+        hold: Hold | None = None,
+        **values: Any,
     ) -> bool:
         """Makes a transition if the plan's state allows it, and says whether it did."""
         now = self._clock()
         values |= {"state": to, "plan": plan_id, "now": now, "holder": by_owner}
         if to not in _STILL_LIVE:
             values |= {"live_key": None, "finished_at": now}
-        if to in (State.FAILED, State.ROLLED_BACK):
-            values["undoes"] = None  # Nothing was undone, so another attempt may follow.
+        if to in (State.FAILED, State.ROLLED_BACK, State.NEEDS_ATTENTION):
+            values["undoes"] = None  # Something is left to undo, so another attempt may follow.
         update = _transition(to, by_owner is not None)
 
         def work(connection: sa.Connection) -> bool:
             moved = connection.execute(update, values).rowcount == 1
+            if moved and hold:
+                give_to_run(connection, hold, plan_id)
+            if moved and to in TRANSITIONS[State.RUNNING]:
+                release_run(connection, plan_id)
             if moved and answer:
                 connection.execute(_STORE_ANSWER, {"plan": plan_id, "answer": answer})
             return moved
@@ -173,7 +218,7 @@ class Plans:
             await self._database.change(plans.update().where(*lapsed).values(live_key=None))
 
     async def take_over(self, plan_id: str, owner: str, lease: float) -> bool:
-        update = plans.update().where(plans.c.id == plan_id, self._abandoned(0))
+        update = plans.update().where(plans.c.id == plan_id, self._abandoned())
         return await self._database.change(update.values(owner=owner, lease_until=self._clock() + lease)) == 1
 
     async def drop_before(self, moment: float) -> int:
@@ -183,14 +228,25 @@ class Plans:
         old = sa.select(plans.c.id).where(plans.c.created_at < moment, ended < moment, ~kept).limit(200)
         return await self._database.change(plans.delete().where(plans.c.id.in_(old)))
 
+    def _make_room(self, connection: sa.Connection, new: PlanRecord, limit: int) -> None:
+        """Expires a caller's oldest previews. Only plans with a token can fill the limit."""
+        now = self._clock()
+        held = connection.execute(_OPEN, {"caller": new.caller, "now": now, "backends": new.backend_ids}).all()
+        previews = [each.id for each in held if each.gate <= Gate.PREVIEW]
+        if new.gate > Gate.PREVIEW and len(held) - len(previews) > limit:
+            raise TooManyPending
+        if oldest := [each for each in previews if each != new.id][: max(len(held) - limit, 0)]:
+            dropped = plans.update().where(plans.c.id.in_(oldest), plans.c.state == State.PENDING)
+            connection.execute(dropped.values(state=State.EXPIRED, live_key=None, expires_at=now, finished_at=now))
+
     def _waits(self) -> sa.ColumnElement[bool]:
-        return self._to_approve() | (plans.c.state == State.NEEDS_ATTENTION) | self._abandoned(60)
+        return self._to_approve() | (plans.c.state == State.NEEDS_ATTENTION) | self._abandoned()
 
     def _to_approve(self) -> sa.ColumnElement[bool]:
         return (plans.c.state == State.PENDING) & (plans.c.gate == Gate.APPROVE) & (plans.c.expires_at > self._clock())
 
-    def _abandoned(self, since: float) -> sa.ColumnElement[bool]:
-        return (plans.c.state == State.RUNNING) & (plans.c.lease_until < self._clock() - since)
+    def _abandoned(self) -> sa.ColumnElement[bool]:
+        return (plans.c.state == State.RUNNING) & (plans.c.lease_until < self._clock())
 
     async def _select(self, query: sa.Executable, parameters: Any = None) -> list[PlanRecord]:
         return [PlanRecord(**row) for row in await self._database.rows(query, parameters)]

@@ -51,9 +51,13 @@ class StepState(StrEnum):
     NOT_SENT = "not_sent"
 
 
+STANDING = (StepState.SENDING, StepState.DONE, StepState.UNKNOWN, StepState.UNDOING, StepState.UNDO_FAILED)
+"""The write is in the backend, or may be."""
+
+
 @dataclass(slots=True, kw_only=True)
 class PlanRecord:
-    """Everything here but `answer` is masked, and may be shown."""
+    """Everything here but `answer` and `locks` is masked, and may be shown."""
 
     id: str = field(default_factory=lambda: secrets.token_hex(16))
     state: State
@@ -83,8 +87,16 @@ class PlanRecord:
     owner: str | None = None
     lease_until: float | None = None
     undoes: str | None = None
-    """The run that this one undoes. It is unique, so a run is undone once."""
+    """The run that this one undoes or has undone. It is unique, and is cleared if the undo does not finish."""
     answer: Json | None = None
+    locks: list[str] | None = None
+    """Those that its run would take."""
+    subject: list[str] | None = None
+    """What the plan is about, for lists."""
+    notice: str | None = None
+    """What an approver should know first."""
+    policy: str | None = None
+    """The path of the policy file that it was made under."""
 
     def state_at(self, now: float) -> State:
         """Expiry is worked out from the time, so a plan expires even while no proxy runs."""
@@ -111,6 +123,12 @@ class StepRecord:
     undo: Json | None = None
     leaves: str | None = None
     error: str | None = None
+    subject: Json | None = None
+    """What tells that a later write changed the same thing."""
+    undo_calls: list[Json] | None = None
+    """The writes of its undo, masked, for a person who must put the old values back."""
+    undone_by: str | None = None
+    """The run that last worked on its undo: its own, in a rollback."""
 
     def summary(self) -> Json:
         summary = {"tool": self.tool, "args": self.shown, "state": self.state.value}

@@ -9,7 +9,7 @@ from cutonce.ledger.records import State, StepState
 from cutonce.policy.fields import Gate, Risk
 from cutonce_adapters.wire import decode, encode
 
-VERSION = "1"
+VERSION = "2"
 
 
 class Document(sa.TypeDecorator[Any]):
@@ -53,7 +53,7 @@ plans = sa.Table(
     sa.Column("state", _choice(State), nullable=False),
     sa.Column("caller", Words, nullable=False),
     sa.Column("tool", Words, nullable=False),
-    sa.Column("call_key", sa.Text, nullable=False),
+    sa.Column("call_key", sa.Text, nullable=False, index=True),
     sa.Column("live_key", sa.Text, unique=True),
     sa.Column("scope", Document, nullable=False, key="backend_ids"),
     sa.Column("risk", _choice(Risk), nullable=False),
@@ -64,7 +64,7 @@ plans = sa.Table(
     sa.Column("decided_by", Words),
     sa.Column("decided_at", sa.Double),
     sa.Column("resolved_by", Words),
-    sa.Column("finished_at", sa.Double),
+    sa.Column("finished_at", sa.Double, index=True),
     sa.Column("reason", Words),
     sa.Column("owner", sa.Text),
     sa.Column("lease_until", sa.Double),
@@ -84,6 +84,10 @@ contents = sa.Table(
     sa.Column("calls", Document, nullable=False),
     sa.Column("impact", Document),
     sa.Column("answer", Document),
+    sa.Column("locks", Document),
+    sa.Column("subject", Document),
+    sa.Column("notice", Words),
+    sa.Column("policy", Words),
 )
 
 steps = sa.Table(
@@ -98,6 +102,18 @@ steps = sa.Table(
     sa.Column("undo", Document),
     sa.Column("leaves", Words),
     sa.Column("error", Words),
+    sa.Column("subject", Document),
+    sa.Column("undo_calls", Document),
+    sa.Column("undone_by", sa.Text),
+)
+
+locks = sa.Table(
+    "locks",
+    metadata,
+    sa.Column("holder", sa.Text, primary_key=True),
+    sa.Column("names", Document, nullable=False),
+    sa.Column("plan_id", sa.Text),
+    sa.Column("lease_until", sa.Double),
 )
 
 calls = sa.Table(

@@ -91,7 +91,7 @@ class _Checker:
         if tool.native_dry_run:
             yield from _names(tool.native_dry_run, (*at, "nativeDryRun"), scope, "with_", "when")
             scope = scope | {"preview": _RESULT}
-        yield from _names(tool, at, scope, "impact", "pin", "destructive_when")
+        yield from _names(tool, at, scope, "impact", "pin", "destructive_when", "touches")
         yield from _names(tool, at, scope | {"result": _RESULT}, "returns")
         yield from self._reversal(tool, at, scope)
 
@@ -110,7 +110,7 @@ class _Checker:
             yield from _names(replaced, (*at, "replaces", i), _BASE, "when", "with_")
         yield from self._steps(intent.plan, (*at, "plan"), _BASE, reads_only=True)
         scope = _BASE | _outcomes(intent.plan)
-        yield from _names(intent, at, scope, "impact", "pin", "destructive_when")
+        yield from _names(intent, at, scope, "impact", "pin", "destructive_when", "touches")
         yield from self._steps(intent.apply, (*at, "apply"), scope, reads_only=False)
         yield from _names(intent, at, scope | _outcomes(intent.apply), "returns")
         yield from atomicity(self._policy, intent.apply, (*at, "apply"), self._certain_risk)

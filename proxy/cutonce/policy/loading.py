@@ -33,6 +33,8 @@ class PolicyFile:
     """The policy's own file and its packs', and where its lock file is or would be."""
     credentials: frozenset[str]
     pins: Pins | None = None
+    path: Path | None = None
+    """None for a policy that was not read from a file of its own."""
 
     def place(self, *path: str | int) -> Place:
         return locate(self.document, path)
@@ -42,6 +44,7 @@ def load(path: Path, environ: Mapping[str, str] = os.environ, *, detached: bool 
     """`detached` is for a policy that will not connect. It needs no lock file and no connection variables."""
     problems: list[Problem] = []
     file = _build(source.read(path, problems), path.absolute().parent, [path], environ, problems, detached)
+    file = replace(file, path=path.absolute())
     return file if detached else replace(file, files=[*file.files, pins_path(path)], pins=Pins.read(pins_path(path)))
 
 

@@ -72,6 +72,11 @@ class Gates(Model):
         return gate
 
 
+def _as_template(touches: Any) -> Any:
+    """A bare expression, as `when` takes, stands for a template that is only that."""
+    return f"${{{{ {touches} }}}}" if isinstance(touches, str) and "${{" not in touches else touches
+
+
 class Planned(Model):
     """What a tool and an intent have in common."""
 
@@ -80,6 +85,9 @@ class Planned(Model):
     pin: Value | None = Field(None, description="Replaces the impact in the stale check.")
     destructive_when: Expr | None = Field(None, description="Raises the risk to destructive.")
     returns: Value | None = Field(None, description="The result to answer with.")
+    touches: Annotated[Value | None, BeforeValidator(_as_template)] = Field(
+        None, description="An expression that names what a call changes: a text, or a list of texts."
+    )
 
 
 class NativeDryRun(Model):

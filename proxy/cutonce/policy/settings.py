@@ -135,6 +135,7 @@ class Limits(Model):
     result_bytes: Size | None = Field(None, description="Cuts longer results, and says what was cut.")
     sessions: Count = 1000
     calls_in_flight: Count = 1000
+    lock_wait: Wait | None = Field(None, description="How long a run waits for its locks. Default: no limit.")
     lease: Duration = Field(15.0, description="How long a silent owner keeps a run before another recovers it.")
 
 

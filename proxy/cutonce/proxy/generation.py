@@ -25,11 +25,9 @@ class Generation:
         self.fresh: list[BackendHandle] = []
         """The handles that this generation has to start."""
         for name, spec in file.policy.backends.items():
-            handle = earlier = previous.handles.get(name) if previous else None
+            handle = previous.handles.get(name) if previous else None
             if handle is None or handle.settings != launcher.settings(spec, file):
                 self.fresh.append(handle := launcher.create(name, file))
-            if earlier:
-                handle.write_lock = earlier.write_lock  # An apply may still be writing to the same server.
             self.handles[name] = handle
         self.opa = _opa(file)
 

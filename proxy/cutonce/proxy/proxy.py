@@ -5,7 +5,7 @@ import contextlib
 import functools
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, Self
 
 from cutonce.answers import Answer, Status
@@ -36,6 +36,7 @@ from cutonce_adapters.tasks import Tasks
 log = logging.getLogger(__name__)
 
 _RETENTION_INTERVAL = 3600.0
+_SLOWEST_START = 180.0
 
 
 class Proxy:
@@ -120,6 +121,10 @@ class Proxy:
         if (patience := self._patient_until - time.monotonic()) > 0:
             await self._current.settle(min(patience, within or patience), backends)
 
+    async def settled(self, backends: Collection[str]) -> None:
+        """Waits for backends that are still connecting, however slow. A person's undo has nothing else to serve."""
+        await self._current.settle(_SLOWEST_START, backends)
+
     async def call(
         self, name: str, arguments: Any, caller: Caller, peer: Peer | None = None, turn: Turn | None = None
     ) -> Answer:
@@ -155,15 +160,17 @@ class Proxy:
         return [handle.backend for handle in self._current.handles.values() if isinstance(handle.backend, McpBackend)]
 
     async def measure(self) -> bool:
-        """Brings the gauges up to date, and says whether the ledger answers."""
+        """Brings the gauges up to date, and says whether the ledger can be read and written."""
         metrics = self.metrics
         metrics.backend_up.clear()
         for name, handle in self._current.handles.items():
             metrics.backend_up.labels(name).set(handle.backend.problem is None)
+        metrics.waiting_for_locks.set(self.ledger.locks.waiting)
         metrics.audit_dropped.set(self.ledger.audit.dropped)
         try:
             async with asyncio.timeout(2):
                 waiting = await self.ledger.plans.count_waiting()
+                await self.ledger.locks.probe()
         except (LedgerError, TimeoutError):
             metrics.ledger_up.set(0)
             return False
@@ -225,7 +232,7 @@ class Proxy:
                 file.policy, listed, objections=objections, pins=file.pins, read_only=self._read_only, previous=previous
             ),
             generation.handles,
-            file.credentials,
+            file,
             self.ledger,
             self.metrics,
             generation.runs,

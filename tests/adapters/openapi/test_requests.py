@@ -254,6 +254,21 @@ async def test_a_blank_does_not_widen_a_delete(api, service):
     assert service.lines == ["GET /", "DELETE /?before=0"]
 
 
+async def test_a_blank_does_not_widen_a_delete_through_a_merge_or_an_intent(api, service):
+    declared = {"input": record_of(who=TEXT, owner=TEXT, note=TEXT)}
+    renamed = {"call": "api.op", "with": {"owner": "${{ has(args.who) ? args.who : null }}"}}
+    policy = {
+        "gates": {"destructive": "allow"},
+        "merges": {"same": declared | {"routes": [{"call": "api.op"}]}, "renamed": declared | {"routes": [renamed]}},
+        "intents": {"clear": declared | {"apply": [renamed]}},
+    }
+    g = await api({"/": {"delete": operation(*FILTERS)}}, "\n".join(f"{k}: {json.dumps(v)}" for k, v in policy.items()))
+    for name, argument in (("same", "owner"), ("renamed", "who"), ("clear", "who")):
+        assert (await g.call(name, **{argument: None}))["reason"].startswith(f"`{argument}` is null or empty")
+    await g.call("clear", who="a", note=None)
+    assert service.lines == ["DELETE /?owner=a"]
+
+
 async def test_a_policy_can_leave_a_filter_out_with_null(api, service):
     intent = {"description": "Clears.", "apply": [{"call": "api.op", "with": {"owner": "a", "where": None}}]}
     policy = {"gates": {"destructive": "allow"}, "tools": {"api.op": {"fixed": {"before": None}}}}

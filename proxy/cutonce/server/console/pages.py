@@ -4,8 +4,10 @@ from typing import Any
 
 from aiohttp import web
 
+from cutonce.approvals import display
 from cutonce.approvals.undo import out_of_reach
-from cutonce.ledger.records import State, StepState
+from cutonce.engine.undo_plan import backends_used
+from cutonce.ledger.records import STANDING, State
 from cutonce.server.console import api
 from cutonce.server.console.render import render
 from cutonce.server.console.routes import Routes, read_form, redirect
@@ -42,7 +44,9 @@ async def plan(request: web.Request, service: ApproverService) -> web.Response:
     pulse = await service.poll(request.match_info["id"])
     record = await service.plan(request.match_info["id"])
     steps = await service.ledger.steps(record.id)
-    done = [step for step in steps if step.state is StepState.DONE]
+    done = [step for step in steps if step.state in STANDING]
+    shown = [display.step_as_json(record, step) for step in steps]
+    undone_by = await service.ledger.plans.undoing(record.id)
     stopped = record.state not in (State.RUNNING, State.APPLIED)
     return await _page(
         request,
@@ -51,10 +55,12 @@ async def plan(request: web.Request, service: ApproverService) -> web.Response:
         pulse,
         live=True,
         plan=record,
-        steps=record.progress(steps) if steps and stopped else [step.summary() for step in steps],
-        undone_by=await service.ledger.plans.undoing(record.id) if record.state is State.APPLIED else None,
+        steps=shown + (record.progress(steps)[len(steps) :] if steps and stopped else []),
+        undone_by=undone_by,
+        partly_undone=display.is_partly_undone(record, steps, undone_by),
+        has_undo=any(step.undo for step in done),
         undoable=any(step.undo for step in done) and all(step.undo or step.leaves for step in done),
-        out_of_reach=None if service.reaches(record.backend_ids) else str(out_of_reach(record)),
+        out_of_reach=None if service.reaches(backends_used(record, steps)) else str(out_of_reach(record)),
     )
 
 

@@ -81,8 +81,8 @@ class ApproverService:
     async def _undoing(self, run: PlanRecord) -> ManualUndo:
         if self._proxy is None:
             raise out_of_reach(run)
-        await self._proxy.started(backends=frozenset(run.backend_ids))
-        return ManualUndo(self._proxy.runtime, run)
+        await self._proxy.settled(run.backend_ids)
+        return ManualUndo(self._proxy.runtime, run, await self.ledger.steps(run.id))
 
     def _sees(self, backend_ids: dict[str, str]) -> bool:
         """Staging and production may share a ledger, and the approvers of one are not those of the other."""

@@ -1,0 +1,96 @@
+"""Finds writes that name the proxy's own files. An agent that could change those could open its own gate."""
+
+import os
+import re
+from collections.abc import Collection, Iterable, Iterator
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+from cutonce import json_paths
+from cutonce_adapters.base import Json
+
+_LONGEST_PATH = 4096
+# Such an argument says where a tool works, not what it changes. Other arguments may be relative to it.
+_WORKPLACE = re.compile(
+    r"(cwd|repo(sitory)?|work(ing)?|workspace|project|root|base)[_-]?(path|dir|directory|root)?", re.I
+)
+_CODE = re.compile(r"command|cmd|args|argv|script|code|sql|query|statement", re.I)
+_WORD = re.compile(r"""'([^'\n]+)'|"([^"\n]+)"|([^\s'"`;|&<>()=,]+)""")
+
+_FileId = tuple[int, int]
+
+
+def protected_file(
+    files: Collection[Path], args: Json, touches: Collection[str], folders: Iterable[str]
+) -> Path | None:
+    """The first of `files` that a write names, by any spelling, link or parent folder.
+
+    `folders` are those that the backend may take a relative path from. A tool's `touches` says what it changes, so with
+    one, a parent folder counts only there.
+    """
+    texts = [
+        (json_paths.last_name(at, ""), value)
+        for at, value in json_paths.leaves(args)
+        if isinstance(value, str) and value
+    ]
+    bases = dict.fromkeys(folders)
+    for name, value in texts:
+        if _WORKPLACE.fullmatch(name) and len(bases) < 20:
+            bases |= dict.fromkeys(filter(os.path.isdir, _spellings(value, list(bases))))
+    candidates = dict.fromkeys(touches, True)
+    for name, value in texts:
+        candidates[value] = candidates.get(value) or not (touches or _WORKPLACE.fullmatch(name))
+        if _CODE.fullmatch(name):
+            candidates |= {word: False for found in _WORD.findall(value) if (word := "".join(found)) not in candidates}
+    return _Files(files).first_named(candidates, list(bases))
+
+
+class _Files:
+    """Files are told by device and inode, which sees through hard links, mounts and disks that ignore case."""
+
+    def __init__(self, files: Collection[Path]) -> None:
+        self._own: dict[_FileId | None, Path] = {}
+        self._entries: dict[tuple[_FileId | None, str], Path] = {}
+        """By folder and name, as a file may not exist yet."""
+        self._parents: dict[_FileId | None, Path] = {}
+        for file in files:
+            self._own[_file_id(file)] = file
+            for path in {file.absolute(), Path(os.path.realpath(file))}:
+                self._entries[_file_id(path.parent), path.name.casefold()] = file
+                self._parents |= dict.fromkeys(map(_file_id, path.parents), file)
+        self._names = {name for _, name in self._entries}
+
+    def first_named(self, candidates: dict[str, bool], bases: list[str]) -> Path | None:
+        """`candidates` says for each text whether a parent folder counts."""
+        for text, parents_count in candidates.items():
+            for path in _spellings(text, bases):
+                if found := _file_id(path):
+                    file = self._own.get(found) or (self._parents.get(found) if parents_count else None)
+                else:
+                    folder, name = os.path.split(os.path.realpath(path) if os.path.islink(path) else path)
+                    known = name.casefold() in self._names
+                    file = self._entries.get((_file_id(folder), name.casefold())) if known else None
+                if file:
+                    return file
+        return None
+
+
+def _spellings(text: str, bases: list[str]) -> Iterator[str]:
+    """The absolute paths that a server could take a text for."""
+    if len(text) > _LONGEST_PATH or "\0" in text:
+        return
+    forms = {text, text.strip().strip("'\"")}
+    if text[:5].lower() == "file:" and "[" not in text:
+        forms.add(unquote(urlsplit(text).path).replace("\0", ""))
+    for form in map(os.path.expanduser, filter(None, forms)):
+        for path in [form] if os.path.isabs(form) else (os.path.join(base, form) for base in bases):
+            # Some servers drop `..` from the text, and others leave it to the system, which follows links first.
+            yield from {path, os.path.normpath(path)}
+
+
+def _file_id(path: str | Path) -> _FileId | None:
+    try:
+        found = os.stat(path)
+    except (OSError, ValueError):
+        return None
+    return found.st_dev, found.st_ino

@@ -1,0 +1,23 @@
+"""The second format. It only adds, so every row of the first stays as it is."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "2"
+down_revision = "1"
+
+
+def upgrade() -> None:
+    op.create_index("ix_plans_call_key", "plans", ["call_key"])
+    op.create_index("ix_plans_finished_at", "plans", ["finished_at"])
+    for name in ("locks", "subject", "notice", "policy"):
+        op.add_column("plan_contents", sa.Column(name, sa.Text))
+    for name in ("subject", "undo_calls", "undone_by"):
+        op.add_column("steps", sa.Column(name, sa.Text))
+    op.create_table(
+        "locks",
+        sa.Column("holder", sa.Text, primary_key=True),
+        sa.Column("names", sa.Text, nullable=False),
+        sa.Column("plan_id", sa.Text),
+        sa.Column("lease_until", sa.Double),
+    )
