@@ -104,8 +104,8 @@ CASES = [
     Case("A redacted text of {} lines", 50_000, "other1", lambda n, _: {"text": lines(n)}, "planned"),
     Case("`sqlRisk` of {} columns", 2400, "other0", query, "SELECT"),
     Case("A rule on an argument of {} objects", 33_000, "echo", rows, "rows"),
-    Case("An argument of {} objects, refused", 500_000, "echo", rows, "argumentValues"),
-    Case("A result of {} objects, passed on", 500_000, "blob", lambda n, _: {"size": 0, "rows": n}, "row 1"),
+    Case("An argument of {} objects, refused", 400_000, "echo", rows, "argumentValues"),
+    Case("A result of {} objects, passed on", 400_000, "blob", lambda n, _: {"size": 0, "rows": n}, "row 1"),
     Case("`forEach` over a result of {} objects", 100_000, "names", lambda n, _: {"rows": n}, "0000"),
 ]
 
