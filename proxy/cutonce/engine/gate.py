@@ -18,6 +18,7 @@ from cutonce.engine.resolve import ResolvedCall
 from cutonce.ledger.locks import Hold, LockLost, LockTimeout
 from cutonce.ledger.plans import TooManyPending
 from cutonce.ledger.records import OPEN, PlanRecord, State
+from cutonce.offload import offload
 from cutonce.policy.expressions import ExpressionError
 from cutonce.policy.fields import Gate, Risk
 from cutonce_adapters.base import Json
@@ -250,7 +251,8 @@ class Gatekeeper:
             active = None
         if active is None and (active := await self._store(plan)) is None:
             return await self._offer_rival(plan, status)
-        return self._present(status or _STATUS.get(plan.gate, Status.PLANNED), plan, active)
+        status = status or _STATUS.get(plan.gate, Status.PLANNED)
+        return await offload([self._call.args, plan.impact], self._present, status, plan, active)
 
     async def _offer_rival(self, plan: Plan, status: Status | None) -> Answer | Race:
         """Another call stored its plan first. This one must not start over, or it could apply that preview unseen."""
@@ -261,7 +263,7 @@ class Gatekeeper:
 
     async def _store(self, plan: Plan) -> PlanRecord | None:
         """None if the call already has an active plan."""
-        record = self._record(plan, State.PENDING, live_key=self._key)
+        record = await offload([self._call.args, plan.impact], self._record, plan, State.PENDING, live_key=self._key)
         limit = self._context.policy.limits.pending_per_caller
         try:
             if not await self._plans.add(record, limit):
