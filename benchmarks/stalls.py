@@ -105,6 +105,7 @@ CASES = [
     Case("`sqlRisk` of {} columns", 2400, "other0", query, "SELECT"),
     Case("A rule on an argument of {} objects", 33_000, "echo", rows, "rows"),
     Case("An argument of {} objects, refused", 400_000, "echo", rows, "argumentValues"),
+    Case("An argument of {} empty lists, refused", 5_000_000, "echo", lambda n, _: {"list": [[]] * n}, "invalid"),
     Case("A result of {} objects, passed on", 400_000, "blob", lambda n, _: {"size": 0, "rows": n}, "row 1"),
     Case("`forEach` over a result of {} objects", 100_000, "names", lambda n, _: {"rows": n}, "0000"),
 ]
