@@ -99,6 +99,7 @@ tools:
         value: >-
           ${{ cel.bind(name, regex.extract(real, r'[^/\\]*$').value(), size(bytes(name)) <= 200 ? real
                 : real.substring(0, size(real) - size(name) + 40) + '-' + sha256(name).substring(0, 16)) }}
+    touches: real
     destructiveWhen: loss != '' || settings
     impact: >-
       ${{ (settings ? 'This changes the settings of Git or of a client: ' + real + '\n' : '')
@@ -159,6 +160,7 @@ tools:
                 r'[\x00-\x08\x0b\x0c\x0e-\x1f\x{10fffe}]', '......'))) <= vars.maxCompareBytes }}
     nativeDryRun:
       with: {dryRun: true}
+    touches: real
     destructiveWhen: loss != '' || settings
     # The server's diff leaves out what the edit does to the rest of the file.
     impact: >-
@@ -214,6 +216,7 @@ tools:
         value: >-
           ${{ settingsAmong([args.source, args.destination, real, target]
                 + (inside + inside.replace('\n' + real, '\n' + target)).split('\n')) }}
+    touches: "[real, target]"
     destructiveWhen: settings != []
     impact: >-
       Moves ${{ real }} to ${{ args.destination }}.${{
@@ -236,6 +239,8 @@ tools:
 
   self.create_directory:
     plan: [*path, *info, *folder, *listing, *real, *settings]
+    # A folder that exists is not changed, and neither is anything in it.
+    touches: "info.ok ? 'folder:' + real : real"
     destructiveWhen: settings && !info.ok
     impact: "${{ settings && !info.ok ? 'This changes the settings of Git or of a client: ' + real : null }}"
     leaves: The folder ${{ args.path }}.

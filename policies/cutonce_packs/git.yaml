@@ -2,6 +2,7 @@
 #
 # The server's commit takes whatever is staged, and it has no tool that takes a commit back.
 # So `git_commit` lists all that it would take, and `commit_files` starts from a clean index.
+# Only a checkout changes the work tree, so only its `touches` names the repository's folder.
 version: 1
 
 scopedBy: []  # No variable tells this server where its data is.
@@ -36,12 +37,16 @@ tools:
                 .optMap(section, regex.extractAll(section, r'\n\t(.+)')).orValue([])
             + regex.extract(status.text, r'(?m)^Changes not staged for commit:((?:\n.+)+)')
                 .optMap(section, regex.extractAll(section, r'\n\t(new file:.+)')).orValue([]) }}
+    touches:
+      - &touched index:${{ cleanPath(args.repo_path) }}
+      - branch:${{ cleanPath(args.repo_path) }}:${{ regex.extract(status.text, r'\nOn branch (.+)').orValue('HEAD') }}
     impact:
       head: ${{ status.text.split('\n')[1] }}
       commits: ${{ staged }}
 
   self.git_reset:
     plan: *index
+    touches: *touched
     # What was staged and then edited again exists nowhere but in the index, and neither does a conflict.
     destructiveWhen: staged != [] || status.text.matches('(?m)^Unmerged paths:')
     impact: {unstages: "${{ staged }}"}
@@ -53,6 +58,7 @@ tools:
       - *staged
       - id: adds
         value: ${{ gitAdds(status.text, args.repo_path, args.files) }}
+    touches: *touched
     destructiveWhen: adds.replaces != []
     impact: "${{ {'stages': adds.stages, ?'losesStagedVersionOf': optional.ofNonZeroValue(adds.replaces)} }}"
     after: {<<: *status, id: added}
@@ -73,6 +79,7 @@ tools:
         idempotent: true
 
   self.git_create_branch:
+    touches: branch:${{ cleanPath(args.repo_path) }}:${{ args.branch_name }}
     leaves: The branch ${{ args.branch_name }}.
 
   self.git_checkout:
@@ -83,6 +90,7 @@ tools:
         with: {repo_path: "${{ args.repo_path }}", branch_type: local}
       - id: current
         value: ${{ regex.extract(branches.text, r'(?m)^\* (\S+)$').orValue('') }}
+    touches: ["${{ cleanPath(args.repo_path) }}", *touched]
     # Commits made on a detached HEAD belong to no branch, and are left behind by the next checkout.
     destructiveWhen: current == '' || !branches.text.split('\n').exists(line, line.substring(2) == args.branch_name)
     impact:

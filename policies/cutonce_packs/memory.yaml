@@ -30,6 +30,8 @@ tools:
         with: {names: "${{ asked }}"}
       - id: skipped
         value: ${{ pluck(existing.data.entities, 'name') }}
+      - {id: touched, forEach: asked, value: "entity:${{ item }}"}
+    touches: touched
     impact: "${{ skipped == [] ? null : {'skippedAsExisting': skipped} }}"
     undo:
       - id: names
@@ -64,12 +66,22 @@ tools:
         with: {relations: "${{ attached }}"}
 
   self.create_relations:
+    plan:
+      - id: names
+        value: ${{ unique(pluck(args.relations, 'from') + pluck(args.relations, 'to')) }}
+      - &touched {id: touched, forEach: names, value: "entity:${{ item }}"}
+    touches: touched
     undo:
       when: result.data.relations != []
       call: self.delete_relations
       with: {relations: "${{ result.data.relations }}"}
 
   self.add_observations:
+    plan:
+      - id: names
+        value: ${{ unique(pluck(args.observations, 'entityName')) }}
+      - *touched
+    touches: touched
     undo:
       - id: added
         forEach: result.data.results
@@ -85,6 +97,8 @@ tools:
       - *found
       - *whole
       - *attached
+      - *touched
+    touches: touched
     impact: {entities: "${{ near.data.entities }}", relations: "${{ attached }}"}
     undo:
       - id: now
@@ -111,6 +125,8 @@ tools:
         call: self.read_graph
       - id: lost
         value: "${{ intersect(whole == null ? near.data.relations : whole.data.relations, asked) }}"
+      - *touched
+    touches: touched
     impact: {relations: "${{ lost }}"}
     undo:
       call: self.create_relations
@@ -128,6 +144,8 @@ tools:
         value:
           entityName: ${{ item.left.name }}
           contents: ${{ intersect(item.left.observations, pluck(item.right, 'observations').flatten()) }}
+      - *touched
+    touches: touched
     impact: {observations: "${{ lost }}"}
     undo:
       call: self.add_observations

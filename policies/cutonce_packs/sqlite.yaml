@@ -24,6 +24,13 @@ rules:
     risk: destructive
 
 tools:
+  self.append_insight:
+    touches: "'sqlite:memo'"
+  # This name overlaps that of every table.
+  self.create_table: &any
+    touches: "'sqlite:tables'"
+  self.read_query: *any
+
   self.write_query:
     plan:
       - id: writes
@@ -59,6 +66,9 @@ tools:
       - id: rows
         when: count != null
         value: ${{ int(regex.extract(count.text, '[0-9]+').value()) }}
+    touches: >-
+      indirect || sqlTables(args.query) == [] ? ['sqlite:tables']
+        : sqlTables(args.query).map(name, 'sqlite:tables/' + name)
     destructiveWhen: indirect
     impact: >-
       ${{ rows == null && !indirect ? null : {

@@ -83,9 +83,10 @@ async def test_every_write_is_undone_and_what_existed_stays(start, graph):
 async def test_what_an_undo_would_get_wrong_is_refused(start, graph):
     memory = await start()
     created = await memory.write("create_entities", entities=[entity("queue")])
-    await memory.write("add_observations", observations=[{"entityName": "queue", "contents": ["learnt later"]}])
     deleted = await memory.write("delete_entities", entityNames=["db"])
-    await memory.write("create_entities", entities=[entity("db", "another")])
+    # Another program's changes, of which the ledger knows nothing.
+    later = graph.path.read_text().replace('"observations":[]', '"observations":["learnt later"]')
+    graph.path.write_text(later + "\n" + json.dumps({"type": "entity", **entity("db", "another")}))
     before = graph.facts
     assert "has changed since" in await memory.refusal("undo", planId=created)
     assert "created since" in await memory.refusal("undo", planId=deleted)
