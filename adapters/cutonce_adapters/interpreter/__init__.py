@@ -1,0 +1,12 @@
+"""Runs an agent's Python in Monty, a sandboxed interpreter whose workers are processes of their own.
+
+A *script* reaches nothing but the *functions* that it is given. It stops at each call of one, and goes on with the
+answer. `pool` owns the workers, `script` answers one script's calls, `values` checks what leaves it, and `errors` words
+what went wrong.
+"""
+
+from cutonce_adapters.interpreter.errors import ScriptError, ToolFailed
+from cutonce_adapters.interpreter.pool import Interpreter
+from cutonce_adapters.interpreter.script import Call
+
+__all__ = ["Call", "Interpreter", "ScriptError", "ToolFailed"]
