@@ -1,0 +1,93 @@
+"""Finds tools by what an agent says that it wants to do."""
+
+import heapq
+import math
+import re
+import sqlite3
+import unicodedata
+import weakref
+from collections.abc import Iterable
+
+from cutonce.catalog.signatures import first_sentence
+from cutonce_adapters.base import Json
+from cutonce_adapters.wire import member
+
+LONGEST_QUERY = 500
+_LONGEST_TEXT = 2000
+_SHORTEST_PREFIX = 4
+"""A word this long also finds those that start with it: `react` finds `reactions`."""
+
+# BM25 marks a row down for its whole length. In one table, a long description would hide a name that fits exactly.
+_WEIGHTS = {"names": 1.0, "summaries": 1.0, "details": 0.5}
+
+_CASE_CHANGE = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
+_WORD = re.compile(r"[^\W_]+")
+_FILLERS = frozenset("a an and as at by for from i in into is it of on or that the this to with".split())
+_LONG_FORMS = {
+    "config": "configuration",
+    "db": "database",
+    "dir": "directory",
+    "env": "environment",
+    "folder": "directory",
+    "msg": "message",
+    "my": "my authenticated",
+    "org": "organization",
+    "pr": "pull request",
+    "repo": "repository",
+}
+_USUAL_VERBS = {
+    other: usual
+    for usual, others in {
+        "get": "read fetch show view retrieve look",
+        "create": "add new make open post publish",
+        "update": "edit change modify set",
+        "delete": "remove clear drop erase",
+        "search": "find query",
+    }.items()
+    for other in others.split()
+}
+"""A query's verb also finds the one that tools are most often named with."""
+
+
+class ToolIndex:
+    """An index in memory. It may be built in one thread and searched in another."""
+
+    def __init__(self, definitions: Iterable[Json]) -> None:
+        tools = list(definitions)
+        self._names: list[str] = [tool["name"] for tool in tools]
+        self._db = sqlite3.connect(":memory:", check_same_thread=False)
+        weakref.finalize(self, self._db.close)
+        texts = [_texts(tool) for tool in tools]
+        with self._db:
+            for table in _WEIGHTS:
+                self._db.execute(f"CREATE VIRTUAL TABLE {table} USING fts5(words, content='', tokenize=porter)")
+                rows = ((row, " ".join(_words(each[table]))) for row, each in enumerate(texts))
+                self._db.executemany(f"INSERT INTO {table} (rowid, words) VALUES (?, ?)", rows)
+
+    def search(self, query: str, limit: int) -> list[str]:
+        """The names of the best matches, best first. The query is plain words, never FTS5's syntax."""
+        query = query[:LONGEST_QUERY].strip()
+        words = _words(query)
+        words += [_USUAL_VERBS[word] for word in words if word in _USUAL_VERBS]
+        scores: dict[int, float] = {row: math.inf for row, name in enumerate(self._names) if name == query}
+        terms = [f'"{word}"*' if len(word) >= _SHORTEST_PREFIX else f'"{word}"' for word in dict.fromkeys(words)]
+        if match := " OR ".join(terms):
+            for table, weight in _WEIGHTS.items():
+                for row, rank in self._db.execute(f"SELECT rowid, rank FROM {table} WHERE words MATCH ?", [match]):
+                    scores[row] = scores.get(row, 0) - weight * rank
+        return [self._names[row] for row in heapq.nsmallest(limit, scores, key=lambda row: (-scores[row], row))]
+
+
+def _texts(tool: Json) -> dict[str, str]:
+    description = tool.get("description")
+    arguments = " ".join(member(member(tool, "inputSchema"), "properties"))
+    return {
+        "names": tool["name"],
+        "summaries": first_sentence(description),
+        "details": f"{arguments[:_LONGEST_TEXT]} {description[:_LONGEST_TEXT] if isinstance(description, str) else ''}",
+    }
+
+
+def _words(text: str) -> list[str]:
+    found = _WORD.findall(_CASE_CHANGE.sub(" ", unicodedata.normalize("NFC", text)).lower())
+    return " ".join(_LONG_FORMS.get(word.removesuffix("s"), word) for word in found if word not in _FILLERS).split()

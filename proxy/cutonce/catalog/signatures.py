@@ -1,0 +1,146 @@
+"""A tool's definition as one short line of Python, for a model that is about to call it from a script.
+
+    get_floors(adUnitId: str, kind?: "video"|"banner") -> {floors: [{network: str, floor: float}]}  # Lists floors.
+
+`?` marks what may be left out, and `...` what was cut. It is a hint: the schema still decides what is valid.
+"""
+
+import builtins
+import json
+import keyword
+import re
+from itertools import accumulate
+from typing import Any
+
+from cutonce_adapters.base import Json
+from cutonce_adapters.references import pointed_at
+from cutonce_adapters.wire import member
+
+LONGEST_ARGUMENTS = 700
+LONGEST_RESULT = 400
+LONGEST_SENTENCE = 160
+_LONGEST_WORD = 60
+_MOST_CHOICES = 12
+_DEEPEST = 3
+_MOST_STEPS = 2000
+"""For one rendering, as references may loop, or multiply a small schema into a vast one."""
+
+_SCALARS = {"string": "str", "integer": "int", "number": "float", "boolean": "bool", "null": "None"}
+_SENTENCE_END = re.compile(r"(?<!\be\.g\.)(?<!\bi\.e\.)(?<=[.!?])\s|\n\s*\n")
+
+
+def signature(definition: Json) -> str:
+    name = definition["name"]
+    arguments = _members(member(definition, "inputSchema"), LONGEST_ARGUMENTS)
+    # In a script, Python's own names and `call` come before a tool's.
+    if _is_name(name) and name != "call" and not hasattr(builtins, name):
+        line = f"{name}({arguments})"
+    else:
+        line = f"call({', '.join(filter(None, [json.dumps(name), arguments]))})"
+    if output := member(definition, "outputSchema"):
+        line += f" -> {_result(output)}"
+    sentence = first_sentence(definition.get("description"))
+    return f"{line}  # {sentence}" if sentence else line
+
+
+def first_sentence(description: Any) -> str:
+    if not isinstance(description, str):
+        return ""
+    start = _SENTENCE_END.split(description.lstrip()[: 4 * LONGEST_SENTENCE], maxsplit=1)[0]
+    return _cut("".join(filter(str.isprintable, " ".join(start.split()))), LONGEST_SENTENCE)
+
+
+def _members(schema: Json, room: int) -> str:
+    """An object's members. It gives up detail from the inside out, and then the last members, until they fit."""
+    for depth in range(_DEEPEST, -1, -1):
+        members = _Renderer(schema).members(schema, depth)
+        if len(text := ", ".join(members)) <= room:
+            return text
+    ends = accumulate(len(each) + len(", ") for each in members)
+    return ", ".join([*(each for each, end in zip(members, ends, strict=True) if end <= room), "..."])
+
+
+def _result(schema: Json) -> str:
+    if members := _members(schema, LONGEST_RESULT):
+        return f"{{{members}}}"
+    shapes = [_Renderer(schema).type(schema, depth) for depth in range(_DEEPEST, -1, -1)]
+    return next((shape for shape in shapes if len(shape) <= LONGEST_RESULT), "Any")
+
+
+class _Renderer:
+    def __init__(self, root: Json) -> None:
+        self._root = root
+        self._steps = _MOST_STEPS
+
+    def members(self, schema: Any, depth: int) -> list[str]:
+        """An object's members, the required ones first. `depth` is how many more objects may be opened."""
+        schema = self._resolved(schema)
+        required = {each for each in _listed(schema, "required") if isinstance(each, str)}
+        properties = member(schema, "properties")
+        return [
+            f"{_label(name)}{'' if name in required else '?'}: {self.type(properties[name], depth)}"
+            for name in sorted(properties, key=lambda name: name not in required)[: max(self._steps, 1)]
+        ]
+
+    def type(self, schema: Any, depth: int, nesting: int = 0) -> str:
+        schema = self._resolved(schema) if nesting < _DEEPEST * 2 else {}
+        if values := [schema["const"]] if "const" in schema else _listed(schema, "enum"):
+            return _union([_literal(each) for each in values[: _MOST_CHOICES + 1]])
+        if "properties" not in schema and (choices := _listed(schema, "anyOf") + _listed(schema, "oneOf")):
+            return _union([self.type(each, depth, nesting + 1) for each in choices[: _MOST_CHOICES + 1]])
+        implied = "object" if "properties" in schema else "array" if "items" in schema else None
+        kinds = _listed(schema, "type") or [schema.get("type", implied)]
+        return _union([self._kind(str(kind), schema, depth, nesting) for kind in kinds[:_MOST_CHOICES]])
+
+    def _kind(self, kind: str, schema: Json, depth: int, nesting: int) -> str:
+        if kind == "array":
+            item = self.type(schema.get("items"), depth, nesting + 1)
+            return "list" if item == "Any" else f"[{item}]"
+        if kind == "object":
+            members = self.members(schema, depth - 1) if depth > 0 else []
+            return f"{{{', '.join(members)}}}" if members else "dict"
+        return _SCALARS.get(kind, "Any")
+
+    def _resolved(self, schema: Any) -> Json:
+        """The schema with what its `$ref` and `allOf` add."""
+        merged: Json = {}
+        pending, seen = [schema], set()
+        while pending and self._steps > 0:
+            self._steps -= 1
+            if not isinstance(part := pending.pop(0), dict) or id(part) in seen:
+                continue
+            seen.add(id(part))
+            joined = {
+                "properties": member(merged, "properties") | member(part, "properties"),
+                "required": _listed(merged, "required") + _listed(part, "required"),
+            }
+            merged = part | merged | {key: value for key, value in joined.items() if value}
+            pending += [pointed_at(part["$ref"], self._root)] if "$ref" in part else []
+            pending += _listed(part, "allOf")
+        return merged
+
+
+def _union(choices: list[str]) -> str:
+    shown = list(dict.fromkeys(choices[:_MOST_CHOICES]))
+    return "|".join([*shown, "..."] if len(choices) > _MOST_CHOICES else shown)
+
+
+def _literal(value: Any) -> str:
+    return _cut(json.dumps(value, ensure_ascii=not str(value).isprintable()) if isinstance(value, str) else repr(value))
+
+
+def _label(name: str) -> str:
+    """In quotes where it cannot be written as `name=`, and so must go in a dict after `**`."""
+    return _cut(name) if _is_name(name) else _literal(name)
+
+
+def _is_name(text: str) -> bool:
+    return text.isidentifier() and not keyword.iskeyword(text)
+
+
+def _listed(schema: Json, key: str) -> list[Any]:
+    return value if isinstance(value := schema.get(key), list) else []
+
+
+def _cut(text: str, length: int = _LONGEST_WORD) -> str:
+    return text if len(text) <= length else text[: length - 3] + "..."
