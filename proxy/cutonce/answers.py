@@ -83,6 +83,23 @@ def of_value(value: Any) -> Json:
     return {**_text(value), "structuredContent": value} if isinstance(value, dict) else _text(value)
 
 
+def plan_id_note(plan_id: str) -> str:
+    return f"[planId: {plan_id}]"
+
+
+def with_plan_id(result: Json, plan_id: str) -> Json:
+    """Puts the id where a model reads it. Some clients show it the text, and others the structured content."""
+    blocks, structured = result.get("content"), result.get("structuredContent")
+    content = [*(blocks if isinstance(blocks, list) else ()), {"type": "text", "text": plan_id_note(plan_id)}]
+    if isinstance(structured, dict):
+        return {
+            **result,
+            "content": content,
+            "structuredContent": {**structured, "planId": structured.get("planId", plan_id)},
+        }
+    return {**result, "content": content}
+
+
 def _text(value: Any) -> Json:
     return {"content": [{"type": "text", "text": to_text(value)}]}
 
@@ -111,6 +128,11 @@ class Result(Mapping[str, Any]):
         except ValueError:
             return None
         return None if deeper_than(_DEEPEST_DATA, data) else data
+
+    @property
+    def value(self) -> Any:
+        """Its data, or else its text."""
+        return self.text if self.data is None else self.data
 
     def __contains__(self, key: object) -> bool:
         return key in ("text", "data", "ok")

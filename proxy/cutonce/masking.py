@@ -1,7 +1,7 @@
 """Keeps secrets out of what is shown and logged."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 from cutonce_adapters.base import Json
@@ -93,6 +93,15 @@ def redacted(args: Json, redact: Iterable[str]) -> Json:
     for name in redact:
         args = _hide(args, _path(name, args), [])
     return args
+
+
+def literals_named(names: Collection[str], code: str) -> list[str]:
+    """The texts and numbers that Python code writes as `name=...` or `"name": ...`."""
+    if not names:
+        return []
+    literal = r"""[rbf]?(?:"{3}(.*?)"{3}|'{3}(.*?)'{3}|"((?:[^"\\\n]|\\.)*+)"|'((?:[^'\\\n]|\\.)*+)')|(\d[\d.]*)"""
+    named = rf"""\b(?:{"|".join(map(re.escape, names))})["']?\s*+[=:]\s*+(?:{literal})"""
+    return ["".join(found) for found in re.findall(named, code, re.DOTALL)]
 
 
 def _path(name: str, args: Json) -> list[str]:

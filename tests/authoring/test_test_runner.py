@@ -97,7 +97,7 @@ async def test_a_failure_shows_its_line_and_the_difference(run):
         f'      t.yaml:{LINES + 7}:19: expect.status: expected "applied", got "planned"',
         f"      t.yaml:{LINES + 8}:29: expect.plan[0].args.v: expected true, got 2",
     ]
-    assert lines[3].startswith('      The answer was {"status":"planned"')
+    assert lines[3].startswith('      The answer was {"notice":') and '"status":"planned"' in lines[3]
     assert lines[4:] == ["ok    t.yaml: right", "1 passed, 1 failed."]
 
 

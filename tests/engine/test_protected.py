@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from cutonce.engine.protected import protected_file
+from cutonce.engine.protected import ProtectedFiles
 from tests.support.harness import STORE
 from tests.support.programs import need
 
@@ -27,7 +27,7 @@ def policy(tmp_path):
 
 def named(policy, args, touches=()):
     args = json.loads(json.dumps(args).replace("@", str(policy.parents[2])))
-    return protected_file([policy, policy.with_suffix(".lock")], args, touches, [str(policy.parents[1])])
+    return ProtectedFiles([policy, policy.with_suffix(".lock")]).named_by(args, touches, [str(policy.parents[1])])
 
 
 @pytest.mark.parametrize(

@@ -77,6 +77,7 @@ async def test_a_restart_recovers_from_a_kill_at_each_boundary(ads, write_policy
             if crashed:
                 token, expected = crashed
                 assert ((await use(server, token))["status"], ads.floors["home"]) == (expected, BEFORE), cut
+                await ledger.plans.move(token, State.RESOLVED)  # Or the next try would need approval.
             if cut is not None:
                 ads.fail("set_ecpm_floor", at=2)
                 crashed = await token_from(server), FAILING_RUN[cut][1]
@@ -185,7 +186,12 @@ async def test_a_deleted_ledger_stops_writes_and_not_reads(ads, guard, caplog, n
     if replaced:
         Path(name).touch()
     answer = await use(proxy, token)
-    assert (answer["status"], f"{name} was deleted" in caplog.text, ads.floors["home"]) == ("failed", True, BEFORE)
+    assert (answer["status"], f"{name} was deleted" in caplog.text, ads.floors["home"]) == (
+        "needs_attention",
+        True,
+        BEFORE,
+    )
+    assert (await proxy.call("align_ecpm_floors", **ALIGN))["status"] == "failed"
     assert await proxy.call("list_ad_units") == {"adUnits": ["home", "feed"]}
     assert not await proxy.proxy.measure()
 
@@ -225,7 +231,8 @@ async def test_a_proxy_keeps_to_its_retention_and_spares_what_needs_attention(ad
     proxy = await guard(ADS, CONFIRMED, "audit: {retention: 1h}")
     ads.fail("set_ecpm_floor", "drop", at=2)
     assert (await use(proxy, stuck := await token_from(proxy)))["status"] == "needs_attention"
-    assert (await use(proxy, applied := await token_from(proxy)))["status"] == "applied"
+    await proxy.approve(applied := await token_from(proxy))
+    assert (await use(proxy, applied))["status"] == "applied"
     assert await proxy.log()
 
     async def calls_are_gone():

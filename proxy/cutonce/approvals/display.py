@@ -69,13 +69,17 @@ def status(record: PlanRecord, now: float) -> str:
     state = record.state_at(now).value
     if state == "running" and (record.lease_until or now) < now:
         return "abandoned"
-    waits_for = {Gate.PREVIEW: "planned", Gate.CONFIRM: "needs_confirmation"}
+    waits_for = {Gate.ALLOW: "planned", Gate.PREVIEW: "planned", Gate.CONFIRM: "needs_confirmation"}
     return waits_for.get(record.gate, state) if state == "pending" else state
 
 
 def backends(record: PlanRecord) -> dict[str, str]:
     """Where a plan would run, which tells staging from production."""
     return identity.words(record.backend_ids)
+
+
+def script_of(record: PlanRecord) -> str | None:
+    return record.args.get("code") if record.tool in ("script", "cutonce_script") else None
 
 
 def sentence(clause: str | None) -> str | None:

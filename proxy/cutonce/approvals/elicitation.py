@@ -61,6 +61,8 @@ def _describe(record: PlanRecord) -> str:
     lines = [f"The agent asks to run {visible(record.tool)}, which is {record.risk}.", ""]
     if record.notice:
         lines += [visible(str(display.sentence(record.notice))), ""]
+    if code := display.script_of(record):
+        lines += ["Script", *indented(code), ""]
     for i, call in enumerate(record.calls, 1):
         lines += [f"{i}. {visible(call['tool'])} ({display.reversibility(call)})", *indented(call["args"])]
     return "\n".join(lines if record.impact is None else [*lines, "", "Impact", *indented(record.impact)])

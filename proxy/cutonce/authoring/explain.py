@@ -60,7 +60,7 @@ async def explain_call(file: PolicyFile, runtime: Runtime, name: str, args: Json
 
 def _find(runtime: Runtime, name: str) -> Route | Tool:
     catalog = runtime.catalog
-    if name in catalog.policy.builtins:
+    if name in catalog.builtin_names.values():
         raise UserError(f"`{name}` takes its gate from the calls that it makes. Explain one of those.")
     if route := catalog.routes.get(name):
         return route
@@ -193,7 +193,13 @@ class _Tracer(CallContext):
             when = _when(getattr(self.policy, str(section))[rest[0]])
         elif section == "tools" and (raising := self.policy.tools[str(rest[0])].destructive_when):
             when = raising.source
-        return {"risk": decision.risk, "gate": decision.gate, "when": when, "reason": decision.reason}
+        return {
+            "risk": decision.risk,
+            "gate": decision.gate,
+            "undoable": decision.undoable,
+            "when": when,
+            "reason": decision.reason,
+        }
 
     def _note(self, event: str, tool: str, source: Location, **details: object) -> None:
         written = bool(source) and source[0] in self._file.document

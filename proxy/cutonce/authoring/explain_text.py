@@ -57,6 +57,7 @@ def _kind(event: Json) -> object:
 
 def _event(event: Json) -> Iterator[str]:
     verdict = ", ".join(f"{key} {event[key]}" for key in ("risk", "gate") if key in event)
+    verdict += f" ({event['undoable']} if the plan is undoable)" if "undoable" in event else ""
     args = shown(event["args"]) if "args" in event else ""
     headline = _HEADLINES[event["event"]].replace(" {args}", " {args}" if args else "")
     yield headline.format(tool=event["tool"], args=args, verdict=verdict, to=event.get("to", "an error"))

@@ -148,8 +148,7 @@ class _CaseRunner:
 
 
 def _value(answer: Answer) -> Any:
-    result = Result(answer.result)
-    return result.text if result.data is None else result.data
+    return Result(answer.result).value
 
 
 def _unexpected(expected: Any, answer: Answer) -> Findings:

@@ -3,14 +3,16 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 from cutonce.catalog.arguments import Parameters
-from cutonce.catalog.controls import Controls, without
+from cutonce.catalog.controls import DRY_RUN, Controls, without
 from cutonce.catalog.routes import (
     BUILTINS,
     BuiltinRoute,
     ClosedRoute,
+    DeclaredRoute,
     IntentRoute,
     MergedRoute,
     ReplacedRoute,
@@ -27,6 +29,10 @@ from cutonce.policy.steps import Step
 from cutonce_adapters.base import Json
 from cutonce_adapters.wire import member
 
+if TYPE_CHECKING:
+    from cutonce.catalog.search import ToolIndex
+
+_FOUND = 8
 _PASSABLE = {Gate.ALLOW, Gate.PREVIEW, Gate.CONFIRM, Gate.APPROVE}
 
 
@@ -53,15 +59,54 @@ class Catalog:
         for backend in policy.backends:
             self._admit(backend, listed.get(backend, []), objections.get(backend) if objections else None)
         unpinned = list(self._withhold_unpinned(pins)) if pins else []
-        declared = {route.name: route for route in self._declared()}
+        self.brief = "apply" in policy.builtins and not read_only
+        """Plans are applied by their id, so previews need not say everything."""
         hidden = self._hidden()
+        taken = {*policy.intents, *policy.merges, *policy.tripwires}
+        taken.update(tool.exposed for tool in self.tools.values() if tool.gates and tool.id not in hidden)
+        self.builtin_names = {kind: f"cutonce_{kind}" if kind in taken else kind for kind in policy.builtins}
+        declared = {route.name: route for route in self._declared()}
         self._name_tools([tool for tool in self.tools.values() if tool.id not in hidden], declared, previous)
         self.routes |= declared
         for tool_id, route in hidden.items():
             self.routes.setdefault(self.tools[tool_id].exposed, route)
         for route in unpinned:
             self.routes.setdefault(route.name, route)
-        self.definitions = [route.definition for route in self.routes.values() if route.definition]
+        self.definitions = [
+            route.definition for route in self.routes.values() if route.definition and self._lists(route)
+        ]
+
+    @cached_property
+    def functions(self) -> frozenset[str]:
+        """The names that a script can call. A tripwire, or a tool that is always denied, is there to refuse."""
+        return frozenset(
+            name
+            for name, route in self.routes.items()
+            if isinstance(route, ToolRoute | DeclaredRoute) or (isinstance(route, ClosedRoute) and route.tripwire)
+        )
+
+    def find(self, query: str) -> list[str]:
+        """The signatures of the tools that match best."""
+        return [self._signature(self.routes[name]) for name in self._index.search(query, _FOUND)]
+
+    @cached_property
+    def _index(self) -> "ToolIndex":
+        from cutonce.catalog.search import ToolIndex
+
+        routes = self.routes.values()
+        return ToolIndex(
+            each.definition for each in routes if each.definition and not isinstance(each, BuiltinRoute | ClosedRoute)
+        )
+
+    def _signature(self, route: Route) -> str:
+        from cutonce.catalog.signatures import signature
+
+        assert route.definition
+        controls = [DRY_RUN, route.controls.token_name] if route.controls.gated else []
+        return signature(route.definition | {"inputSchema": without(route.definition["inputSchema"], controls)})
+
+    def _lists(self, route: Route) -> bool:
+        return "find" not in self.builtin_names or not isinstance(route, ToolRoute) or route.tool.spec.listed
 
     def _admit(self, backend: str, definitions: list[Any], objection: Objection | None) -> None:
         for i, definition in enumerate(definitions):
@@ -102,7 +147,7 @@ class Catalog:
         definition = {key: value for key, value in tool.definition.items() if value is not None and key != "execution"}
         definition |= {
             "name": name,
-            "inputSchema": controls.advertise(without(tool.parameters.schema, spec.fixed)),
+            "inputSchema": controls.advertise(without(tool.parameters.schema, spec.fixed), brief=self.brief),
         }
         if spec.description is not None:
             definition["description"] = spec.description
@@ -149,20 +194,21 @@ class Catalog:
             yield self._merged_route(name, merge)
         for name, tripwire in policy.tripwires.items():
             yield ClosedRoute(reason=tripwire.message, tripwire=True, **self._listing(name, tripwire, {Gate.ALLOW}))
-        for kind in policy.builtins:
+        for kind in self.builtin_names:
             yield self.builtin(kind)
 
     def builtin(self, kind: Any) -> BuiltinRoute:
         declared = Declared.model_construct(
             description=BUILTINS[kind]["description"], input=BUILTINS[kind]["inputSchema"]
         )
-        gates = _PASSABLE if not self.read_only else {Gate.ALLOW} if kind == "batch" else set()
+        reads = kind == "find" or (self.read_only and kind in ("batch", "script"))
+        gates = {Gate.ALLOW} if reads else set() if self.read_only else {Gate.ALLOW} if kind == "apply" else _PASSABLE
         redact = tuple({f"calls.args.{name}" for spec in self.policy.tools.values() for name in spec.redact})
         return BuiltinRoute(
             kind=kind,
             backends=frozenset(self.policy.backends),
             redact=redact,
-            **self._listing(kind, declared, gates),
+            **self._listing(self.builtin_names.get(kind, kind), declared, gates, reads=kind == "find"),
         )
 
     def _intent_route(self, name: str, intent: Intent) -> Route:
@@ -187,7 +233,7 @@ class Catalog:
         def of(step: Step, unlisted: set[Gate]) -> set[Gate]:
             if (tool := self.tools.get(str(step.call))) is None:
                 return unlisted
-            by_risk = {self.policy.gates.of(risk) for risk in tool.risks}
+            by_risk = {self.policy.gates.of(risk, undoable=each) for risk in tool.risks for each in (False, True)}
             return {max(gate, least) for gate in self._gates_of(tool) for least in by_risk} or {Gate.DENY}
 
         reads = [of(step, {self.policy.gates.read}) for step in intent.plan if step.call]
@@ -229,7 +275,7 @@ class Catalog:
         definition = {
             "name": name,
             "description": declared.description,
-            "inputSchema": controls.advertise(declared.input),
+            "inputSchema": controls.advertise(declared.input, brief=self.brief),
         }
         definition |= {"annotations": {"readOnlyHint": True}} if reads else {}
         listed = definition if gates - {Gate.DENY} else None

@@ -1,6 +1,7 @@
 """What OPA is asked about a call, and what its answer does to the policy's own decision."""
 
 from collections.abc import Collection
+from dataclasses import replace
 from typing import Any
 
 from cutonce.caller import Caller
@@ -33,10 +34,10 @@ def weigh(decision: Decision, answer: Any, declared: Collection[Gate]) -> Decisi
         return undecidable("OPA must answer `{}`, or `{gate, reason}` with one of the five gates.", SOURCE)
     gate, reason = Gate(answer["gate"]), answer.get("reason")
     if gate <= decision.gate:
-        return decision
+        return decision.at_least(gate)
     if gate is not Gate.DENY and gate not in declared:
         return undecidable(f"OPA asked for the gate `{gate}`, which `opa.gates` does not list.", SOURCE)
-    return Decision(decision.risk, gate, reason if isinstance(reason, str) else "", SOURCE)
+    return replace(decision.at_least(gate), reason=reason if isinstance(reason, str) else "", source=SOURCE)
 
 
 def _is_unknown(value: Any) -> bool:

@@ -1,14 +1,13 @@
 """What a name that an agent calls can lead to."""
 
 from dataclasses import dataclass
-from typing import Literal
 
 from cutonce.caller import Caller
 from cutonce.catalog.arguments import Parameters
 from cutonce.catalog.controls import DRY_RUN, Controls
 from cutonce.catalog.rules import Denials
 from cutonce.catalog.tools import Tool
-from cutonce.policy.model import Intent, Merge, Replacement
+from cutonce.policy.model import Builtin, Intent, Merge, Replacement
 from cutonce_adapters.base import Json
 
 
@@ -77,10 +76,32 @@ class ClosedRoute(Route):
 
 @dataclass(frozen=True, kw_only=True)
 class BuiltinRoute(Route):
-    kind: Literal["batch", "undo"]
+    kind: Builtin
+
+
+def _takes(name: str) -> Json:
+    return {
+        "type": "object",
+        "properties": {name: {"type": "string"}},
+        "required": [name],
+        "additionalProperties": False,
+    }
 
 
 BUILTINS: dict[str, Json] = {
+    "apply": {"description": "Carry out a plan, given its planId.", "inputSchema": _takes("planId")},
+    "find": {
+        "description": "Search for more tools by what they do. Call one by its name, or from `script`.",
+        "inputSchema": _takes("query"),
+    },
+    "script": {
+        "description": (
+            "Make many tool calls in one, as Python. Tools are functions with keyword arguments: "
+            '`for x in list_items()["items"]: set_item(id=x["id"], on=True)`. Reads return their JSON, from before '
+            "any write. Writes return None, and become one all-or-nothing plan. The last expression is the result."
+        ),
+        "inputSchema": _takes("code"),
+    },
     "batch": {
         "description": "Run several calls as one: either all reads, or all undoable writes, all or nothing.",
         "inputSchema": {
@@ -103,11 +124,6 @@ BUILTINS: dict[str, Json] = {
     },
     "undo": {
         "description": "Undo an applied plan, given the planId that came with its result.",
-        "inputSchema": {
-            "type": "object",
-            "properties": {"planId": {"type": "string"}},
-            "required": ["planId"],
-            "additionalProperties": False,
-        },
+        "inputSchema": _takes("planId"),
     },
 }

@@ -1,7 +1,7 @@
 """Gives a call its risk and gate. Pure: the same arguments always get the same decision."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from cutonce.catalog.guess.guess import guess
@@ -21,6 +21,15 @@ class Decision:
     reason: str = ""
     source: Location = ()
     """The part of the policy that decided."""
+    undoable: Gate | None = None
+    """The gate instead, if the call's plan turns out to have an undo for every write."""
+
+    @property
+    def least(self) -> Gate:
+        return min(self.gate, self.undoable) if self.undoable else self.gate
+
+    def at_least(self, gate: Gate) -> "Decision":
+        return replace(self, gate=max(self.gate, gate), undoable=self.undoable and max(self.undoable, gate))
 
 
 class Denials:
@@ -86,6 +95,7 @@ class Rulebook:
             found += [self._resolve(iter(self.rules[first : first + 1] + rest[skip:])) for skip in skips]
             if first < len(self.rules) and self.rules[first][1].when is None:
                 break
+        found += [replace(each, gate=each.undoable, undoable=None) for each in found if each.undoable]
         raised = self._policy.opa.gates if self._policy.opa else ()
         return found + [Decision(each.risk, gate) for each in found for gate in raised if gate > each.gate]
 
@@ -95,7 +105,13 @@ class Rulebook:
         if first is None:
             return self._limited(self._unlisted)
         risk = first.risk or next((rule.risk for _, rule in matches if rule.risk), None) or self._unlisted.risk
-        return self._limited(Decision(risk, first.gate or self._policy.gates.of(risk), first.reason, ("rules", i)))
+        if first.gate:
+            return self._limited(Decision(risk, first.gate, first.reason, ("rules", i)))
+        return self._limited(self._by_risk(risk, first.reason, ("rules", i)))
+
+    def _by_risk(self, risk: Risk, reason: str, source: Location) -> Decision:
+        gates = self._policy.gates
+        return Decision(risk, gates.of(risk), reason, source, gates.undoable if risk is Risk.REVERSIBLE else None)
 
     @cached_property
     def _unlisted(self) -> Decision:
@@ -103,9 +119,7 @@ class Rulebook:
         if policy.unlisted == "deny":
             return Decision(Risk.DESTRUCTIVE, Gate.DENY, "No rule allows this call.", ("unlisted",))
         risk, why = guess(self._definition) if policy.unlisted == "guess" else (Risk.DESTRUCTIVE, "`unlisted` says so")
-        return Decision(
-            risk, policy.gates.of(risk), f"No rule matches. It counts as {risk} because {why}.", ("unlisted",)
-        )
+        return self._by_risk(risk, f"No rule matches. It counts as {risk} because {why}.", ("unlisted",))
 
     def _limited(self, decision: Decision) -> Decision:
         if self._read_only and decision.risk > Risk.READ:

@@ -88,11 +88,11 @@ def load_policy(path: Path | None, *, detached: bool = False) -> "PolicyFile":
     return load(path or DEFAULT_POLICY, detached=detached)
 
 
-def open_ledger(path: Path | None, *, policy: bool = True) -> "Ledger":
+def open_ledger(path: Path | None, *, policy: bool = True, create: bool = False) -> "Ledger":
     """Only the policy's `ledger` key is read, so an approver needs none of its other variables.
 
-    Without `policy`, no file is read, as under `wrap`. A ledger that someone has named must exist, or a slip in
-    its name would show an empty one.
+    Without `policy`, no file is read, as under `wrap`. A ledger that someone has named must exist unless
+    `create` is set, or a slip in its name would show an empty one.
     """
     from cutonce.ledger.ledger import Ledger
     from cutonce.ledger.location import ledger_url
@@ -100,7 +100,7 @@ def open_ledger(path: Path | None, *, policy: bool = True) -> "Ledger":
     from cutonce.policy.environment import Substitution
 
     if os.environ.get("CUTONCE_LEDGER") or not policy or (path is None and not DEFAULT_POLICY.exists()):
-        return Ledger(ledger_url(None, Path.cwd()), create=not os.environ.get("CUTONCE_LEDGER"))
+        return Ledger(ledger_url(None, Path.cwd()), create=create or not os.environ.get("CUTONCE_LEDGER"))
     path = path or DEFAULT_POLICY
     document = source.read(path, [])
     problems: list[source.Problem] = []
@@ -108,7 +108,8 @@ def open_ledger(path: Path | None, *, policy: bool = True) -> "Ledger":
     if problems:
         raise source.PolicyError(problems)
     return Ledger(
-        ledger_url(str(document.get("ledger") or ""), path.absolute().parent), create=not document.get("ledger")
+        ledger_url(str(document.get("ledger") or ""), path.absolute().parent),
+        create=create or not document.get("ledger"),
     )
 
 

@@ -54,7 +54,7 @@ async def console(path: Path | None, pack: str | None, listen: str, link: str | 
         if proxy and not command:
             stack.push_async_callback((reloads := Tasks()).cancel)
             reloads.spawn(Reloader(proxy).watch())
-        ledger = proxy.ledger if proxy else await stack.enter_async_context(open_ledger(path))
+        ledger = proxy.ledger if proxy else await stack.enter_async_context(open_ledger(path, create=True))
         url = await stack.enter_async_context(standalone.hosted(ledger, proxy, listen))
         click.echo(
             f"The console shows the plans in {ledger.database.name}. Sign in as {person()} with this link, which "

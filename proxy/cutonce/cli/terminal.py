@@ -106,6 +106,9 @@ def print_plan(
             out.print(f"  {name:<12}{visible(str(fact))}", soft_wrap=True)
     if record.reason:
         print_value(record.reason, "reason:", 1)
+    if code := display.script_of(record):
+        out.print("\nScript", style="bold")
+        print_value(code, depth=1)
     if not display.shows_real_calls(record):
         out.print("\nShown to the agent", style="bold")
         print_value(record.shown, depth=1)

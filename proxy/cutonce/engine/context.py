@@ -15,10 +15,11 @@ from cutonce.catalog import opa
 from cutonce.catalog.routes import Route
 from cutonce.catalog.rules import Decision, undecidable
 from cutonce.catalog.tools import Tool
+from cutonce.engine.protected import ProtectedFiles
 from cutonce.engine.resolve import Resolution, ResolvedCall, in_call, resolve
 from cutonce.engine.runtime import Runtime
 from cutonce.ledger.records import LedgerError, StepRecord
-from cutonce.masking import Mask
+from cutonce.masking import Mask, literals_named
 from cutonce.offload import offload
 from cutonce.policy.expressions import ExpressionError
 from cutonce.policy.fields import Gate, Risk
@@ -42,11 +43,13 @@ class BackendCall(NamedTuple):
 
 class CallContext:
     __slots__ = (
+        "_protected",
         "backend_calls",
         "caller",
         "gate",
         "mask",
         "may_have_run",
+        "now",
         "peer",
         "policy",
         "risk",
@@ -66,9 +69,19 @@ class CallContext:
         self.target: str | None = None
         self.risk: Risk | None = None
         self.gate: Gate | None = None
+        self.now = runtime.ledger.clock()
+        """When the call's plan was first made, so that making it again gives the same plan."""
+        self._protected: ProtectedFiles | None = None
         self.backend_calls = 0
         self.may_have_run = False
         """The call names a plan that is not known to be unused."""
+
+    @property
+    def protected(self) -> ProtectedFiles:
+        """Looked up once for a call, however many writes it has."""
+        if self._protected is None:
+            self._protected = ProtectedFiles([*self.runtime.file.files, *self.runtime.ledger.database.files])
+        return self._protected
 
     def resolve(self, route: Route, args: Json, *, nested: bool = False) -> ResolvedCall:
         """`nested` is for a call within another, such as a batch."""
@@ -79,6 +92,9 @@ class CallContext:
             self.via, self.target = found.via, found.target
         if found.call:
             self.mask.learn(found.call.args, found.call.redact)
+            if found.call.builtin == "script":
+                # Also those in a branch that the script never takes.
+                self.mask.learn({"": literals_named(self.policy.redacted_names, found.call.args["code"])}, [""])
         return self.accept(found)
 
     def accept(self, found: Resolution) -> ResolvedCall:
@@ -139,7 +155,7 @@ class CallContext:
         return decision
 
     def enforce(self, decision: Decision | None, subject: str) -> None:
-        if decision and decision.gate is Gate.DENY:
+        if decision and decision.least is Gate.DENY:
             self.risk, self.gate = decision.risk, decision.gate
             raise Refusal(Status.DENIED, decision.reason or f"The policy denies calls to `{subject}`.")
 

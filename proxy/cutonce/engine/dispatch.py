@@ -1,14 +1,14 @@
 """From a name and arguments to an answer: resolve, decide, plan, gate, apply."""
 
+import asyncio
 import time
 from typing import Any
 
-from cutonce.answers import Answer, Refusal, Status, say
+from cutonce.answers import Answer, Refusal, Status, of_value, say
 from cutonce.caller import Caller
-from cutonce.catalog.arguments import too_deep
-from cutonce.catalog.routes import ClosedRoute
 from cutonce.engine import planner
 from cutonce.engine.context import CallContext, ledger_failure
+from cutonce.engine.entry import checked, enter, stored_call
 from cutonce.engine.gate import Gatekeeper, Passed
 from cutonce.engine.record import record_call
 from cutonce.engine.resolve import ResolvedCall
@@ -16,12 +16,10 @@ from cutonce.engine.run import run_reads, run_writes
 from cutonce.engine.runtime import Runtime, Superseded
 from cutonce.engine.turn import Turn
 from cutonce.ledger.records import LedgerError
-from cutonce.offload import exceeds, offload
+from cutonce.offload import offload
 from cutonce.policy.expressions import ExpressionError
 from cutonce.policy.fields import Gate, Risk
-from cutonce.policy.settings import Limits
 from cutonce_adapters.base import Json, Peer, Relay
-from cutonce_adapters.wire import deeper_than
 
 
 async def dispatch(
@@ -36,9 +34,14 @@ async def dispatch(
     answer: Answer | None = None
     starts_over = False
     try:
-        args = _checked(arguments, context.policy.limits)
-        call = await _resolve(context, name, args)
-        answer = await _read_if_allowed(context, call)
+        args = checked(arguments, context.policy.limits)
+        call = await enter(context, name, args)
+        if call.builtin == "apply":
+            call = await stored_call(context, call)
+        if call.builtin == "find":
+            answer = await _find(context, call.args["query"])
+        else:
+            answer = await _read_if_allowed(context, call)
         if answer is None:
             answer = await (turn.share(context, call, gate_and_apply) if turn else gate_and_apply(context, call))
     except Refusal as refusal:
@@ -84,32 +87,15 @@ def _without_ledger(context: CallContext, error: LedgerError) -> Answer:
     if not context.may_have_run:
         return say(Status.FAILED, reason=f"{ledger_failure(error)} This call wrote nothing.")
     reason = f"{ledger_failure(error)} Whether this plan has run cannot be looked up now."
-    return say(Status.NEEDS_ATTENTION, reason=reason, next="Retry later with the same token. It never applies twice.")
+    return say(
+        Status.NEEDS_ATTENTION, reason=reason, next="Retry later with the same token or planId. It never applies twice."
+    )
 
 
-def _checked(arguments: Any, limits: Limits) -> Json:
-    if arguments is None:
-        return {}
-    if isinstance(arguments, Refusal):
-        raise arguments
-    if not isinstance(arguments, dict):
-        raise Refusal(Status.INVALID, "The arguments must be a JSON object that maps names to values.")
-    # Each level takes a value, so the few values of most calls settle both limits.
-    if exceeds(arguments, min(limits.nesting - 1, limits.argument_values)):
-        if exceeds(arguments, limits.argument_values):
-            limit = f"{limits.argument_values:,} values (limits.argumentValues)"
-            raise Refusal(Status.INVALID, f"The arguments hold more than {limit}. Send less at a time.")
-        if deeper_than(limits.nesting, arguments):
-            raise too_deep(limits.nesting)
-    return arguments
-
-
-async def _resolve(context: CallContext, name: str, args: Json) -> ResolvedCall:
-    route = context.runtime.route(name)
-    if isinstance(route, ClosedRoute) and route.tripwire:
-        context.runtime.metrics.tripwire_calls.labels(route.name).inc()
-        context.runtime.notify("tripwire", {"tool": route.name, "caller": context.caller.id})
-    return await offload(args, context.resolve, route, args)
+async def _find(context: CallContext, query: str) -> Answer:
+    context.risk, context.gate = Risk.READ, Gate.ALLOW
+    found = await asyncio.to_thread(context.runtime.catalog.find, query)  # The first search builds the index.
+    return Answer(Status.PASSED, of_value("\n".join(found) or "No tool matches. Try other words."))
 
 
 async def _read_if_allowed(context: CallContext, call: ResolvedCall) -> Answer | None:

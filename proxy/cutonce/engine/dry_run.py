@@ -1,7 +1,7 @@
 """Walks through steps that write, and lists the calls that they would make."""
 
 import functools
-from collections.abc import Hashable, Set
+from collections.abc import Hashable, Iterable, Sequence, Set
 from typing import Any
 
 from cutonce import json_paths
@@ -25,12 +25,12 @@ from cutonce_adapters.wire import to_text
 
 _Subject = frozenset[Hashable]
 """What a call is about: its backend, and the values in its arguments."""
-_MOST_NAMES = 20
+MOST_NAMES = 20
 
 
 class DryRun:
-    def __init__(self, context: CallContext, *, undoing: Gate | None = None) -> None:
-        self.preparer = Preparer(context, undoing=undoing)
+    def __init__(self, context: CallContext, *, undoing: Gate | None = None, refuses_gated_reads: bool = False) -> None:
+        self.preparer = Preparer(context, undoing=undoing, refuses_gated_reads=refuses_gated_reads)
         self.calls: list[PlannedCall] = []
         self.scopes: list[Json] = []
         """For each call, the scope of its tool's own expressions."""
@@ -44,26 +44,24 @@ class DryRun:
     async def walk(self, block: Block) -> None:
         await walk(block.steps, dict(block.scope), functools.partial(self._visit, block))
 
-    async def walk_undo(self, block: Block, write: StepRecord) -> None:
-        """Takes a run's writes from last to first."""
+    async def walk_undo(self, block: Block, write: StepRecord, *, independent: bool) -> None:
+        """Takes a run's writes from last to first. If they are `independent`, no check need wait for another undo."""
         self._touching = [_subject(write.tool, write.args)]
         await self.walk(block)
-        self._touched += self._touching
+        self._touched += [] if independent else self._touching
+
+    def gate(self, risk: Risk | None = None, *, undoable: bool) -> Gate:
+        """The strictest gate of the calls, of the reads that planned them, and of `risk`."""
+        gates = [(undoable and call.undoable_gate) or call.gate for call in self.calls]
+        gates += [self._context.policy.gates.of(risk, undoable=undoable)] if risk else []
+        return max([*gates, *(read.decision.gate for read in self.preparer.reads)])
 
     def locks(self) -> frozenset[str]:
-        """A run locks each backend that it calls or, if that takes parallel writes, what the run touches there."""
-        context, names = self._context, set()
         if all(call.risk is Risk.READ for call in self.calls):
             return frozenset()
         uses = [(backend_of(call.tool), call.touches) for call in self.calls]
         uses += [(backend, call.touches) for call in self.calls for backend in backends_of(call.undo)]
-        for backend, touches in [*uses, *((read.tool.backend, ()) for read in self.preparer.reads)]:
-            whole = digest_of(context.runtime.handles[backend].identity)
-            if touches is None or not context.policy.backends[backend].parallel_writes:
-                names.add(whole)
-            else:
-                names.update(f"{whole}/{each}" for each in touches)
-        return frozenset(names)
+        return lock_names(self._context, [*uses, *((read.tool.backend, ()) for read in self.preparer.reads)])
 
     def subject(self) -> list[str]:
         """The plan's name in lists: what its writes touch, or the arguments that they share with their undos."""
@@ -71,7 +69,7 @@ class DryRun:
         for call in self.calls:
             args = mask.arguments({name: call.args[name] for name in call.agreed}, call.redact)
             names += mask(list(call.touches or ())) or [" ".join(to_text(each)[:100] for each in args.values())]
-        return list(filter(None, dict.fromkeys(names)))[:_MOST_NAMES]
+        return list(filter(None, dict.fromkeys(names)))[:MOST_NAMES]
 
     def check_atomic(self) -> None:
         writes = [call for call in self.calls if call.risk > Risk.READ]
@@ -120,6 +118,7 @@ class DryRun:
             raise Refusal(Status.DENIED, f"`allowError` is for reads, and `{tool.id}` is {decision.risk} here.")
         spec, origin = tool.spec, (id(block), id(step))
         planned = PlannedCall(tool.id, args, decision.risk, decision.gate, spec.redact, origin, repeats=visit.repeats)
+        planned.undoable_gate = decision.undoable
         if prepared.writes:
             unknown = prepared.touches is None and not block.touches
             planned.touches = None if unknown else [*block.touches, *(prepared.touches or ())]
@@ -141,9 +140,21 @@ class DryRun:
         if spec.impact:
             planned.impact = spec.impact.render(prepared.scope, in_tool)
         elif (preview := prepared.scope.get("preview")) is not None:
-            planned.impact = preview.text if preview.data is None else preview.data
+            planned.impact = preview.value
         planned.pin = spec.pin.render(prepared.scope, in_tool) if spec.pin else planned.impact
         return planned
+
+
+def lock_names(context: CallContext, uses: Iterable[tuple[str, Sequence[str] | None]]) -> frozenset[str]:
+    """A run locks each backend that it uses or, if that takes parallel writes, what the run touches there."""
+    names = set()
+    for backend, touches in uses:
+        whole = digest_of(context.runtime.handles[backend].identity)
+        if touches is None or not context.policy.backends[backend].parallel_writes:
+            names.add(whole)
+        else:
+            names.update(f"{whole}/{each}" for each in touches)
+    return frozenset(names)
 
 
 def _subject(tool: str, args: Json) -> _Subject:

@@ -108,9 +108,10 @@ class Gatekeeper:
         gated = self._call.route.controls.gated
         active = await self._active_plan(joins_preview=applies) if gated else None
         if active and active.state not in OPEN:
-            return _ended(active)
+            return self._ended(active)
         if active and active.gate is Gate.PREVIEW and applies:
             return await self._use(active)
+        self._plan_as_of(active)
         plan = await self._make_plan()
         if self._is_allowed(plan) and plan.risk is Risk.READ:
             return Passed(plan)
@@ -120,8 +121,8 @@ class Gatekeeper:
             plan = outcome
         if plan.is_empty:
             return self._present(Status.UNCHANGED, plan, None)
-        if not gated and plan.gate > Gate.ALLOW and (active := await self._active_plan()) and active.state not in OPEN:
-            return _ended(active)
+        if not gated and self._is_kept(plan) and (active := await self._active_plan()) and active.state not in OPEN:
+            return self._ended(active)
         return await self._offer(plan, active, None)
 
     def _is_allowed(self, plan: Plan) -> bool:
@@ -129,12 +130,23 @@ class Gatekeeper:
         held_back = consent.forbids(self._call.args) if plan.risk is Risk.READ else consent.dry_run
         return plan.gate is Gate.ALLOW and not (held_back or plan.is_empty)
 
+    def _is_kept(self, plan: Plan) -> bool:
+        """Whether a later call needs the plan to be stored. An allowed one is, if `apply` could name it."""
+        by_id = self._runtime.catalog.brief and plan.risk > Risk.READ
+        return not plan.is_empty and (plan.gate > Gate.ALLOW or by_id)
+
+    def _plan_as_of(self, record: PlanRecord | None) -> None:
+        if record and record.planned_at:
+            self._context.now = record.planned_at
+
     async def _with_token(self, token: str) -> Outcome:
         self._context.may_have_run = True
         record = await self._plans.get(token[:100].strip())
-        again = f"Repeat the call without `{self._call.route.controls.token_name}` to get a new plan."
+        without = "" if self._call.by_id else f" without `{self._call.route.controls.token_name}`"
+        again = f"Repeat the call{without} to get a new plan."
         if record is None or record.call_key != self._key_for(record.backend_ids):
-            if not self._call.route.controls.gated:  # Such a tool seldom gives out a token, and ignores any other.
+            # A tool that is only ever allowed seldom gives out a token, and ignores any other.
+            if not (self._call.route.controls.gated or self._call.by_id):
                 self._context.may_have_run = False
                 return await self._without_token()
             reason = f"This token is unknown, or was given for another call or other arguments. {again}"
@@ -148,7 +160,7 @@ class Gatekeeper:
         if state is State.EXPIRED or (state is State.REJECTED and record.expires_at <= now):
             raise Refusal(Status.INVALID, f"This token has expired. {again}")
         if state not in (*OPEN, State.STALE):
-            return _ended(await self._plans.wait(record, State.RUNNING))
+            return self._ended(await self._plans.wait(record, State.RUNNING))
         self._context.may_have_run = False
         if state is State.STALE:
             return await self._successor()
@@ -187,6 +199,7 @@ class Gatekeeper:
 
     async def _use(self, record: PlanRecord) -> Outcome:
         """Plans again, and passes if nothing has changed."""
+        self._plan_as_of(record)
         try:
             plan = await self._plan_under_locks(
                 record.locks or (), lambda plan: plan.fingerprint == record.fingerprint and plan.gate <= record.gate
@@ -237,13 +250,14 @@ class Gatekeeper:
         while True:
             active = await self._active_plan()
             if active and active.state not in OPEN:
-                return _ended(active)
+                return self._ended(active)
+            self._plan_as_of(active)
             if (outcome := await self._offer(await self._make_plan(), active, Status.STALE)) is not Race.LOST:
                 return outcome
 
     async def _offer(self, plan: Plan, active: PlanRecord | None, status: Status | None) -> Answer | Race:
         """Shows a plan, and stores it for the call that will apply it."""
-        if plan.gate is Gate.ALLOW or plan.is_empty:
+        if not self._is_kept(plan):
             return self._present(status or Status.PLANNED, plan, None)
         if active and (active.fingerprint, active.gate) != (plan.fingerprint, plan.gate):
             if not await self._plans.move(active.id, State.STALE):
@@ -257,13 +271,14 @@ class Gatekeeper:
     async def _offer_rival(self, plan: Plan, status: Status | None) -> Answer | Race:
         """Another call stored its plan first. This one must not start over, or it could apply that preview unseen."""
         rival = await self._plans.live(self._key)
-        if plan.gate is Gate.PREVIEW and not (rival and rival.state in OPEN):
+        if plan.gate <= Gate.PREVIEW and not (rival and rival.state in OPEN):
             return self._present(status or Status.PLANNED, plan, None)
         return await self._offer(plan, rival, status) if rival and rival.state_at(self._clock()) in OPEN else Race.LOST
 
     async def _store(self, plan: Plan) -> PlanRecord | None:
         """None if the call already has an active plan."""
         record = await offload([self._call.args, plan.impact], self._record, plan, State.PENDING, live_key=self._key)
+        record.request = self._call.request if self._runtime.catalog.brief else None
         limit = self._context.policy.limits.pending_per_caller
         try:
             if not await self._plans.add(record, limit):
@@ -282,10 +297,11 @@ class Gatekeeper:
         self._context.risk, self._context.gate = plan.risk, plan.gate
         if plan.gate is Gate.DENY:
             raise Refusal(Status.DENIED, f"The policy denies this call, which is {plan.risk}.")
-        if plan.risk > Risk.READ and (plan.gate > Gate.ALLOW or self._call.consent.dry_run):
+        allowed_outright = plan.gate is Gate.ALLOW and not plan.eased
+        if plan.risk > Risk.READ and (self._call.consent.dry_run or not allowed_outright):
             key = self._key_for(self._runtime.identities(plan.backends))
             plan.repeats = await self._plans.last_run(key, self._context.policy.approvals.ttl)
-            if plan.repeats and plan.repeats.state is State.NEEDS_ATTENTION and plan.gate > Gate.ALLOW:
+            if plan.repeats and plan.repeats.state is State.NEEDS_ATTENTION and not allowed_outright:
                 self._context.gate = plan.gate = Gate.APPROVE
         return plan
 
@@ -315,6 +331,7 @@ class Gatekeeper:
             subject=plan.subject,
             notice=notice(plan, now),
             policy=str(path) if path else None,
+            planned_at=context.now,
             created_at=now,
             expires_at=now + context.policy.approvals.ttl,
             **fields,
@@ -326,6 +343,5 @@ class Gatekeeper:
             shown.id, shown.state, shown.gate = record.id, record.state, record.gate
         return offer(self._context, self._call, status, shown, stored=record is not None)
 
-
-def _ended(record: PlanRecord) -> Answer:
-    return rejection(record) if record.state is State.REJECTED else stored_answer(record)
+    def _ended(self, record: PlanRecord) -> Answer:
+        return rejection(self._context, record) if record.state is State.REJECTED else stored_answer(record)

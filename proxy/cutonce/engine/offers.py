@@ -2,15 +2,17 @@
 
 from cutonce.answers import Answer, Refusal, Status, say
 from cutonce.catalog.controls import DRY_RUN
+from cutonce.engine.brief import brief, brief_plan
 from cutonce.engine.context import CallContext
 from cutonce.engine.plan import Plan
 from cutonce.engine.resolve import ResolvedCall
 from cutonce.ledger.locks import LockTimeout
 from cutonce.ledger.records import PlanRecord, State
 from cutonce.masking import MASKED, Mask
-from cutonce.policy.fields import Gate
+from cutonce.policy.fields import Gate, Risk
 from cutonce.policy.model import Policy
 from cutonce.text import span
+from cutonce_adapters.base import Json
 from cutonce_adapters.wire import to_text
 
 _NOT_DONE = "Not done yet: this is only a plan"
@@ -20,17 +22,31 @@ def offer(context: CallContext, call: ResolvedCall, status: Status, record: Plan
     """A plan is not `stored` if nothing holds it back, or it is empty."""
     token = record.id if stored and record.gate > Gate.PREVIEW else None
     stale = status is Status.STALE
-    action = _action(call, context.mask, token, stale)
+    catalog = context.runtime.catalog
+    by_id = catalog.brief and stored
+    action = (
+        f"call `{catalog.builtin_names['apply']}` with its planId"
+        if by_id
+        else _action(call, context.mask, token, stale)
+    )
+    lacks_undo = any(each["risk"] != Risk.READ and not each["undoable"] for each in record.calls)
     return say(
         status,
         record.id if stored else None,
         notice=None if status is Status.UNCHANGED else f"{_NOT_DONE}{f'; {record.notice}' if record.notice else '.'}",
-        plan=record.shown,
-        impact=record.impact,
+        planId=record.id if by_id else None,
+        **shown(context, record),
+        atomic=False if call.builtin == "script" and lacks_undo else None,
+        impact=brief(record.impact) if catalog.brief else record.impact,
         confirmToken=token,
         reason="Something changed since the plan was shown. Nothing ran." if stale else None,
         next=_advice(context.policy, record if stored else None, action) if record.shown or token else None,
     )
+
+
+def shown(context: CallContext, record: PlanRecord) -> Json:
+    """The fields that show a plan to the agent."""
+    return brief_plan(record) if context.runtime.catalog.brief else {"plan": record.shown}
 
 
 def notice(plan: Plan, now: float) -> str | None:
@@ -66,10 +82,10 @@ def console_link(policy: Policy, plan_id: str) -> str | None:
     return f"{policy.server.url.rstrip('/')}/console/plans/{plan_id}" if policy.server.url else None
 
 
-def rejection(record: PlanRecord) -> Answer:
+def rejection(context: CallContext, record: PlanRecord) -> Answer:
     reason = record.reason or "A person rejected this plan."
     advice = "Do not retry this call. Ask the user."
-    return say(Status.REJECTED, record.id, plan=record.shown, reason=reason, next=advice)
+    return say(Status.REJECTED, record.id, **shown(context, record), reason=reason, next=advice)
 
 
 def stored_answer(record: PlanRecord) -> Answer:

@@ -1,5 +1,6 @@
 """A plan in memory: what to run, and what that was found to mean."""
 
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -20,6 +21,11 @@ from cutonce_adapters.base import Json
 _AS_GIVEN = Template("${{ args }}")
 
 
+@functools.lru_cache(maxsize=1024)
+def _calling(tool_id: str) -> ApplyStep:
+    return ApplyStep.model_construct(id="result", call=tool_id, with_=_AS_GIVEN)
+
+
 @dataclass(frozen=True)
 class Block:
     """Steps with the scope that they start from.
@@ -34,10 +40,12 @@ class Block:
     """What its intent says that all of its writes change."""
     reverts: StepRecord | None = None
     """The write that it takes back, if it is an undo."""
+    via: str | None = None
+    """The intent, merge or builtin that its calls came through when it was planned."""
 
     @classmethod
-    def calling(cls, call: BackendCall) -> "Block":
-        return cls([ApplyStep.model_construct(id="result", call=call.tool.id, with_=_AS_GIVEN)], {"args": call.args})
+    def calling(cls, call: BackendCall, via: str | None) -> "Block":
+        return cls([_calling(call.tool.id)], {"args": call.args}, via=via)
 
 
 @dataclass(slots=True)
@@ -49,6 +57,8 @@ class PlannedCall:
     redact: Sequence[str]
     origin: tuple[int, int] | None = None
     """The identities of its block and its step."""
+    undoable_gate: Gate | None = None
+    """Its gate instead, if the plan has an undo for every write."""
     show: Any = None
     undo: Json | None = None
     leaves: str | None = None
@@ -89,6 +99,8 @@ class Plan:
     """What whoever agrees to it should know."""
     repeats: LastRun | None = None
     """An earlier run of the same call."""
+    eased: bool = False
+    """Its gate is lower than it would be without `gates.undoable`."""
     undoes: str | None = None
     settles: Sequence[str] = ()
     """Runs that no longer need attention once this plan has been applied."""

@@ -1,6 +1,5 @@
 """Makes the plan for each kind of call. Only reads reach a backend from here."""
 
-from collections.abc import Iterable
 from typing import Any
 
 from cutonce.answers import Answer, Refusal, Result, Status, of_value
@@ -11,6 +10,7 @@ from cutonce.engine.context import BackendCall, CallContext
 from cutonce.engine.dry_run import DryRun, too_many_writes
 from cutonce.engine.plan import Block, Plan, PlannedCall
 from cutonce.engine.resolve import ResolvedCall, batched
+from cutonce.engine.script import plan_script
 from cutonce.engine.steps import walk
 from cutonce.engine.subjects import touched
 from cutonce.engine.undo_plan import plan_undo
@@ -27,8 +27,10 @@ async def make_plan(context: CallContext, call: ResolvedCall) -> Plan:
             return await _plan_batch(context, call.args["calls"])
         case BuiltinRoute(kind="undo"):
             return await plan_undo(context, call.args["planId"], force=call.args.get("force", False))
+        case BuiltinRoute(kind="script"):
+            return await plan_script(context, call.args["code"], make_plan)
         case IntentRoute() as route:
-            plan = await _plan_intent(context, route, call.args)
+            plan = await _plan_intent(context, route, call)
         case _:
             plan = await plan_tool(context, context.backend_call(call))
     plan.backends = call.route.backends
@@ -37,21 +39,13 @@ async def make_plan(context: CallContext, call: ResolvedCall) -> Plan:
 
 async def plan_tool(context: CallContext, call: BackendCall) -> Plan:
     dry_run = DryRun(context)
-    await dry_run.walk(block := Block.calling(call))
+    await dry_run.walk(block := Block.calling(call, context.via))
     [planned] = dry_run.calls
-    return Plan(
-        blocks=[block],
-        calls=[planned],
-        risk=planned.risk,
-        gate=max([planned.gate, *_gates_of_reads(dry_run)]),
-        impact=planned.impact,
-        pin=planned.pin,
-        plain=call,
-        locks=dry_run.locks(),
-        subject=dry_run.subject(),
-        warning=dry_run.warning,
-        conclude=lambda scopes: shape(call.tool, dry_run.scopes[0], scopes[0]["result"]),
+    plan = _from(
+        dry_run, [block], lambda scopes: shape(call.tool, dry_run.scopes[0], scopes[0]["result"]), planned.risk
     )
+    plan.impact, plan.pin, plan.plain = planned.impact, planned.pin, call
+    return plan
 
 
 def shape(tool: Tool, scope: Scope, result: Result) -> Answer:
@@ -61,13 +55,13 @@ def shape(tool: Tool, scope: Scope, result: Result) -> Answer:
     return Answer(Status.PASSED, result.raw, result.rpc_error)
 
 
-async def _plan_intent(context: CallContext, route: IntentRoute, args: Json) -> Plan:
-    intent, dry_run = route.intent, DryRun(context)
-    scope = route.scope(args, context.caller)
+async def _plan_intent(context: CallContext, route: IntentRoute, call: ResolvedCall) -> Plan:
+    intent, dry_run = route.intent, DryRun(context, refuses_gated_reads=call.refuses_gated_reads)
+    scope = route.scope(call.args, context.caller)
     context.enforce(route.denials.check({**scope, "tool": route.name}), route.name)
     await walk(intent.plan, scope, dry_run.preparer.read)
     destructive = dry_run.preparer.holds(intent.destructive_when, scope, ("intents", route.name, "destructiveWhen"))
-    block = Block(intent.apply, scope, touched(intent.touches, scope) or ())
+    block = Block(intent.apply, scope, touched(intent.touches, scope) or (), via=context.via)
     await dry_run.walk(block)
     dry_run.check_atomic()
 
@@ -95,7 +89,7 @@ async def _plan_batch(context: CallContext, entries: list[Json]) -> Plan:
     if len(entries) > (limit := context.policy.limits.writes_per_plan):
         raise too_many_writes(limit)
     calls, dry_run = [_resolve_batched(context, entry) for entry in entries], DryRun(context)
-    blocks = [Block.calling(call) for call in calls]
+    blocks = [Block.calling(call, context.via) for call in calls]
     for block in blocks:
         await dry_run.walk(block)
     reads = all(call.risk is Risk.READ for call in dry_run.calls)
@@ -110,7 +104,7 @@ async def _plan_batch(context: CallContext, entries: list[Json]) -> Plan:
             Result(shape(tool, own, scope["result"]).result)
             for (tool, _), own, scope in zip(calls, dry_run.scopes, scopes, strict=True)
         ]
-        values = [answer.text if answer.data is None else answer.data for answer in answers]
+        values = [answer.value for answer in answers]
         return Answer(Status.PASSED, of_value({"results": values})) if reads else values
 
     plan = _bundle(context, dry_run, blocks, results, Risk.READ)
@@ -130,12 +124,16 @@ def _bundle(context: CallContext, dry_run: DryRun, blocks: list[Block], conclude
     risk = max([least, *(call.risk for call in calls)])
     if risk > Risk.READ and context.runtime.catalog.read_only:
         raise Refusal(Status.DENIED, READ_ONLY)
-    gate = max([context.policy.gates.of(risk), *(call.gate for call in calls), *_gates_of_reads(dry_run)])
-    impacts = [call.impact for call in calls if call.impact is not None]
-    plan = Plan(calls, risk, gate, conclude, blocks, impacts or None, [call.pin for call in calls])
-    plan.locks, plan.subject, plan.warning = dry_run.locks(), dry_run.subject(), dry_run.warning
+    plan = _from(dry_run, blocks, conclude, risk, bundled=True)
+    plan.impact = [call.impact for call in calls if call.impact is not None] or None
+    plan.pin = [call.pin for call in calls]
     return plan
 
 
-def _gates_of_reads(dry_run: DryRun) -> Iterable[Gate]:
-    return (read.decision.gate for read in dry_run.preparer.reads)
+def _from(dry_run: DryRun, blocks: list[Block], conclude: Any, risk: Risk, *, bundled: bool = False) -> Plan:
+    """Bundled calls also meet the gate of their risk, whatever a rule says of each."""
+    undoable = risk is Risk.REVERSIBLE and all(call.undo or call.risk is Risk.READ for call in dry_run.calls)
+    gate, otherwise = (dry_run.gate(risk if bundled else None, undoable=each) for each in (undoable, False))
+    plan = Plan(dry_run.calls, risk, gate, conclude, blocks, eased=gate < otherwise)
+    plan.locks, plan.subject, plan.warning = dry_run.locks(), dry_run.subject(), dry_run.warning
+    return plan

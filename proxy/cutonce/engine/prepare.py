@@ -1,6 +1,5 @@
 """Takes one backend call up to the point of sending: arguments, decision, and the tool's own plan."""
 
-import asyncio
 import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,7 +9,6 @@ from cutonce.answers import Refusal, Result, Status
 from cutonce.catalog.rules import Decision, undecidable
 from cutonce.catalog.tools import Tool
 from cutonce.engine.context import BackendCall, CallContext
-from cutonce.engine.protected import protected_file
 from cutonce.engine.steps import Visit, failure, walk
 from cutonce.engine.subjects import touched
 from cutonce.engine.undo import Undo
@@ -48,11 +46,12 @@ class Prepared:
 
 
 class Preparer:
-    def __init__(self, context: CallContext, *, undoing: Gate | None = None) -> None:
+    def __init__(self, context: CallContext, *, undoing: Gate | None = None, refuses_gated_reads: bool = False) -> None:
         """`undoing` is the gate that a run passed, which its undo passes in place of its calls' own."""
         self.reads: list[Prepared] = []
         self._context = context
         self._undoing = undoing
+        self._refuses_gated_reads = refuses_gated_reads
 
     async def prepare(self, call: BackendCall, *, partial: bool = False) -> Prepared:
         """`partial` says that some arguments are not known yet."""
@@ -75,6 +74,8 @@ class Preparer:
             read = await self._run_tool_reads(read)
         if read.writes:
             raise Refusal(Status.DENIED, f"`{read.tool.id}` is {read.decision.risk} here, and this step may only read.")
+        if self._refuses_gated_reads and read.decision.gate is not Gate.ALLOW:
+            raise gated_read(read.tool.id, read.decision.gate)
         self.reads.append(read)
         return visit.checked(await self._context.read(read.call))
 
@@ -89,8 +90,8 @@ class Preparer:
     async def _decide(self, call: BackendCall) -> Prepared:
         scope = call.tool.scope(call.args, self._context.caller)
         decision = await offload(call.args, call.tool.rulebook.decide, scope)
-        if self._undoing and decision.gate is not Gate.DENY:
-            decision = dataclasses.replace(decision, gate=self._undoing)
+        if self._undoing and decision.least is not Gate.DENY:
+            decision = dataclasses.replace(decision, gate=self._undoing, undoable=None)
         return Prepared(call, await self._context.apply_opa(call, decision), scope)
 
     async def _run_tool_reads(self, prepared: Prepared) -> Prepared:
@@ -111,13 +112,13 @@ class Preparer:
     async def _protect(self, write: Prepared) -> Prepared:
         """A write that names the proxy's own files needs a person, whatever the rules say."""
         runtime, (tool, args) = self._context.runtime, write.call
-        if write.decision.gate >= Gate.APPROVE:
+        if write.decision.least >= Gate.APPROVE:
             return write
-        files, folders = [*runtime.file.files, *runtime.ledger.database.files], runtime.handles[tool.backend].folders
-        # It asks the disk about every text, and a disk can be slow.
-        if file := await asyncio.to_thread(protected_file, files, args, write.touches or (), folders):
+        folders = runtime.handles[tool.backend].folders
+        if file := await offload(args, self._context.protected.named_by, args, write.touches or (), folders):
             reason = f"It names `{file.name}` or a folder that holds it, and that file controls Cutonce."
-            self._context.enforce(raised := Decision(write.decision.risk, Gate.APPROVE, reason), tool.id)
+            raised = dataclasses.replace(write.decision.at_least(Gate.APPROVE), reason=reason, source=())
+            self._context.enforce(raised, tool.id)
             return dataclasses.replace(write, decision=raised, warning=f"it could change Cutonce's own `{file.name}`")
         return write
 
@@ -136,3 +137,9 @@ class Preparer:
         if not result.ok:
             raise failure(tool.id, result)
         return result
+
+
+def gated_read(name: str, gate: Gate) -> Refusal:
+    return Refusal(
+        Status.DENIED, f"`{name}` is a read with the gate `{gate}`, which a script cannot pass. Call it by itself."
+    )

@@ -20,32 +20,7 @@ _WORD = re.compile(r"""'([^'\n]+)'|"([^"\n]+)"|([^\s'"`;|&<>()=,]+)""")
 _FileId = tuple[int, int]
 
 
-def protected_file(
-    files: Collection[Path], args: Json, touches: Collection[str], folders: Iterable[str]
-) -> Path | None:
-    """The first of `files` that a write names, by any spelling, link or parent folder.
-
-    `folders` are those that the backend may take a relative path from. A tool's `touches` says what it changes, so with
-    one, a parent folder counts only there.
-    """
-    texts = [
-        (json_paths.last_name(at, ""), value)
-        for at, value in json_paths.leaves(args)
-        if isinstance(value, str) and value
-    ]
-    bases = dict.fromkeys(folders)
-    for name, value in texts:
-        if _WORKPLACE.fullmatch(name) and len(bases) < 20:
-            bases |= dict.fromkeys(filter(os.path.isdir, _spellings(value, list(bases))))
-    candidates = dict.fromkeys(touches, True)
-    for name, value in texts:
-        candidates[value] = candidates.get(value) or not (touches or _WORKPLACE.fullmatch(name))
-        if _CODE.fullmatch(name):
-            candidates |= {word: False for found in _WORD.findall(value) if (word := "".join(found)) not in candidates}
-    return _Files(files).first_named(candidates, list(bases))
-
-
-class _Files:
+class ProtectedFiles:
     """Files are told by device and inode, which sees through hard links, mounts and disks that ignore case."""
 
     def __init__(self, files: Collection[Path]) -> None:
@@ -60,7 +35,31 @@ class _Files:
                 self._parents |= dict.fromkeys(map(_file_id, path.parents), file)
         self._names = {name for _, name in self._entries}
 
-    def first_named(self, candidates: dict[str, bool], bases: list[str]) -> Path | None:
+    def named_by(self, args: Json, touches: Collection[str], folders: Iterable[str]) -> Path | None:
+        """The first of the files that a write names, by any spelling, link or parent folder.
+
+        `folders` are those that the backend may take a relative path from. A tool's `touches` says what it changes, so
+        with one, a parent folder counts only there.
+        """
+        texts = [
+            (json_paths.last_name(at, ""), value)
+            for at, value in json_paths.leaves(args)
+            if isinstance(value, str) and value
+        ]
+        bases = dict.fromkeys(folders)
+        for name, value in texts:
+            if _WORKPLACE.fullmatch(name) and len(bases) < 20:
+                bases |= dict.fromkeys(filter(os.path.isdir, _spellings(value, list(bases))))
+        candidates = dict.fromkeys(touches, True)
+        for name, value in texts:
+            candidates[value] = candidates.get(value) or not (touches or _WORKPLACE.fullmatch(name))
+            if _CODE.fullmatch(name):
+                candidates |= {
+                    word: False for found in _WORD.findall(value) if (word := "".join(found)) not in candidates
+                }
+        return self._first_named(candidates, list(bases))
+
+    def _first_named(self, candidates: dict[str, bool], bases: list[str]) -> Path | None:
         """`candidates` says for each text whether a parent folder counts."""
         for text, parents_count in candidates.items():
             for path in _spellings(text, bases):

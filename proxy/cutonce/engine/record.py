@@ -1,7 +1,7 @@
 """Counts a call and gives it its audit row."""
 
-from cutonce.answers import Answer, Result, Status
-from cutonce.catalog.routes import Route, ToolRoute
+from cutonce.answers import ERRORS, Answer, Result, Status
+from cutonce.catalog.routes import BuiltinRoute, Route, ToolRoute
 from cutonce.catalog.snapshots import snapshot
 from cutonce.engine.context import CallContext
 from cutonce.ledger.audit import CANCELLED, CallRecord
@@ -60,6 +60,8 @@ def _outline(context: CallContext, route: Route | None, answer: Answer) -> str |
 def _arguments(context: CallContext, route: Route, args: Json, answer: Answer | None) -> str | None:
     # In arguments that no schema has accepted, a secret may be under any name.
     unchecked = route.definition is None or (answer is not None and answer.status is Status.INVALID)
+    # In a script that stopped early, a secret may be in any of the lines that it did not come to.
+    unchecked |= isinstance(route, BuiltinRoute) and route.kind == "script" and (not answer or answer.status in ERRORS)
     if not context.policy.audit.arguments or (route.redact and unchecked):
         return None
     masked = redacted(args, route.redact)

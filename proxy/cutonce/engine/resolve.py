@@ -1,13 +1,13 @@
 """Turns a route and its arguments into the call that they stand for. It does no I/O and changes nothing."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 from cutonce.answers import Refusal, Status
 from cutonce.caller import Caller
 from cutonce.catalog.controls import Consent
-from cutonce.catalog.routes import ClosedRoute, IntentRoute, MergedRoute, ReplacedRoute, Route, ToolRoute
+from cutonce.catalog.routes import BuiltinRoute, ClosedRoute, IntentRoute, MergedRoute, ReplacedRoute, Route, ToolRoute
 from cutonce.catalog.rules import Decision, Denials, undecidable
 from cutonce.catalog.tools import Tool
 from cutonce.engine.runtime import Runtime
@@ -31,6 +31,16 @@ class ResolvedCall:
     """For a plain or merged tool, the backend's tool that `args` are for."""
     rewritten: bool = False
     """The agent asked for something narrower, so it must see the plan and make this call itself."""
+    request: Json | None = None
+    """The arguments that `route` was called with, by which `apply` makes the same call again."""
+    by_id: bool = False
+    """It came through `apply`."""
+    refuses_gated_reads: bool = False
+    """It is a script's read, so no gate can hold back what it finds."""
+
+    @property
+    def builtin(self) -> str | None:
+        return self.route.kind if isinstance(self.route, BuiltinRoute) else None
 
     @property
     def redact(self) -> Iterable[str]:
@@ -96,33 +106,33 @@ class _Resolver:
         self.found.hops.append(hop := Hop(route, args))
         args, consent = route.controls.split(args)
         if isinstance(route, ToolRoute):
-            return self._tool(route, route.tool, route.applying(args), consent)
+            return self._tool(route, route.tool, route.applying(args), consent, args)
         if isinstance(route, ClosedRoute):
             raise Refusal(Status.DENIED, route.reason)
         if isinstance(route, ReplacedRoute):
             intent = self.follow(*self._rewrite(hop, route, args))
-            return ResolvedCall(intent.route, intent.args, Consent(dry_run=True), rewritten=True)
+            return replace(intent, consent=Consent(dry_run=True), rewritten=True)
         self.found.via = self.found.target = route.name
         given = args  # Normalising leaves out blank arguments, which must not widen a DELETE.
         args = route.parameters.normalise(route.applying(args), partial=self._partial)
         if isinstance(route, MergedRoute):
             tool, args = self._delegate(hop, route, args)
             tool.check_given(given, route.parameters)
-            return self._tool(route, tool, args, consent)
+            return self._tool(route, tool, args, consent, given)
         for step in route.intent.apply if isinstance(route, IntentRoute) else ():
             if (written := self._runtime.catalog.tools.get(str(step.call))) and written.deletes:
                 used = merge_paths(hole.paths for _, hole in step.with_.holes).get("args", {})
                 written.check_given(prune(given, used), route.parameters)
-        return ResolvedCall(route, args, consent)
+        return ResolvedCall(route, args, consent, request=given)
 
-    def _tool(self, route: Route, tool: Tool, args: Json, consent: Consent) -> ResolvedCall:
+    def _tool(self, route: Route, tool: Tool, args: Json, consent: Consent, request: Json) -> ResolvedCall:
         self.found.tool, self.found.target = tool, tool.id
         try:
             # For a tool that is always denied, advice on its arguments would only mislead.
             args = tool.complete(args, self._caller, partial=self._partial or not tool.gates)
         except Refusal as refusal:
             raise (in_call(tool, refusal) if self._nested else refusal) from None
-        return ResolvedCall(route, args, consent, tool)
+        return ResolvedCall(route, args, consent, tool, request=request)
 
     def _delegate(self, hop: Hop, route: MergedRoute, args: Json) -> tuple[Tool, Json]:
         """The backend call that a call to a merge stands for."""

@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from cutonce.answers import Answer, Refusal, Result, Status, say
 from cutonce.caller import Caller
 from cutonce.engine.context import CallContext
-from cutonce.engine.offers import attention_advice
+from cutonce.engine.offers import attention_advice, shown
 from cutonce.engine.runtime import Runtime
 from cutonce.engine.steps import Visit, walk
 from cutonce.engine.undo import is_idempotent, is_safe_if_unknown, may_write, remainder, thaw
@@ -119,7 +119,7 @@ async def take_back(
 
 def report(context: CallContext, record: PlanRecord, steps: list[StepRecord], reason: str) -> Answer:
     """The answer for a run that did not apply. Its status follows from the steps' states alone."""
-    shared = {"plan": record.shown, "reason": reason}
+    shared = shown(context, record) | {"reason": reason}
     if all(step.state is StepState.FAILED for step in steps):
         return say(Status.FAILED, record.id, **shared)
     left = list(dict.fromkeys(step.leaves for step in steps if step.leaves and step.state is not StepState.FAILED))

@@ -4,11 +4,12 @@ import contextlib
 import dataclasses
 import functools
 import logging
+from typing import Any
 
-from cutonce.answers import PLAN_ID, Answer, Refusal, Result, Status, say, shortened
+from cutonce.answers import PLAN_ID, Answer, Refusal, Result, Status, say, shortened, with_plan_id
 from cutonce.engine.context import CallContext, ledger_failure
 from cutonce.engine.dry_run import leaves, too_many_writes
-from cutonce.engine.offers import stored_answer
+from cutonce.engine.offers import shown, stored_answer
 from cutonce.engine.plan import Block, Plan
 from cutonce.engine.prepare import Prepared, Preparer
 from cutonce.engine.rollback import finish, report, roll_back, take_back
@@ -29,17 +30,21 @@ log = logging.getLogger(__name__)
 
 async def run_reads(context: CallContext, plan: Plan) -> Answer:
     """Runs a plan that is allowed and writes nothing. It needs no journal."""
-    if plan.plain:
-        scopes = [{"result": await context.read(plan.plain, Relay.ALL)}]
-    else:
-        scopes = [dict(block.scope) for block in plan.blocks]
-        for block, scope in zip(plan.blocks, scopes, strict=True):
-            await walk(block.steps, scope, Preparer(context).read)
-    value, limit = plan.conclude(scopes), context.policy.limits.result_bytes
+    value, limit = await read_through(context, plan, Relay.ALL), context.policy.limits.result_bytes
     _count_savings(context, plan)
     if isinstance(value, Answer):
         return value.within(limit)
     return say(Status.APPLIED, plan=plan.shown(context.mask), result=shortened(value, limit))
+
+
+async def read_through(context: CallContext, plan: Plan, relay: Relay) -> Any:
+    """Sends the calls of a plan that only reads, and returns what it concludes."""
+    if plan.plain:
+        return plan.conclude([{"result": await context.read(plan.plain, relay)}])
+    scopes = [dict(block.scope) for block in plan.blocks]
+    for block, scope in zip(plan.blocks, scopes, strict=True):
+        await walk(block.steps, scope, Preparer(context).read)
+    return plan.conclude(scopes)
 
 
 async def run_writes(context: CallContext, plan: Plan, record: PlanRecord) -> Answer:
@@ -111,6 +116,7 @@ class _Run:
         try:
             for block, scope in zip(self._plan.blocks, scopes, strict=True):
                 call = functools.partial(self._call, block)
+                self._context.via = block.via or self._context.via
                 if block.reverts:
                     await take_back(self._context, self._journal, block.reverts, block.steps, scope, call)
                 else:
@@ -123,7 +129,7 @@ class _Run:
                     dataclasses.replace(answer, result=self._refused.raw, rpc_error=self._refused.rpc_error)
                 )
             if isinstance(error, Refusal) and error.status is Status.DENIED and answer.status is Status.FAILED:
-                return say(Status.DENIED, self._record.id, plan=self._record.shown, reason=answer.reason)
+                return say(Status.DENIED, self._record.id, **shown(self._context, self._record), reason=answer.reason)
             return answer
         return self._concluded(scopes)
 
@@ -136,30 +142,36 @@ class _Run:
         if isinstance(value, Answer):
             return self._tagged(dataclasses.replace(value, status=Status.APPLIED, plan_id=record.id))
         result = shortened(value, self._limit)
-        return say(Status.APPLIED, record.id, planId=record.id, plan=record.shown, result=result, reason=note)
+        return say(
+            Status.APPLIED, record.id, planId=record.id, **shown(self._context, record), result=result, reason=note
+        )
 
     def _tagged(self, answer: Answer) -> Answer:
         """For an answer that is a tool's own, and so has no field for the plan's id."""
         answer = answer.within(self._limit)
-        if self._record.gate is not Gate.ALLOW or any(step.undo for step in self._journal.steps):
+        undoable = any(step.undo for step in self._journal.steps)
+        if self._record.gate is not Gate.ALLOW or undoable:
             meta = member(answer.result, "_meta") | {PLAN_ID: self._record.id}
             answer.result = {**answer.result, "_meta": meta}
+        catalog = self._context.runtime.catalog
+        if catalog.brief and "undo" in catalog.builtin_names and undoable and answer.status is Status.APPLIED:
+            answer.result = with_plan_id(answer.result, self._record.id)
         return answer
 
     async def _call(self, block: Block, visit: Visit) -> Result:
         context, origin = self._context, (id(block), id(visit.step))
         call = context.bind(visit.tool_id, visit.arguments())
         prepared = await self._preparer.prepare(call)
-        self._check_no_stricter(prepared, self._risks.get(origin, Risk.READ))
+        self._check_no_stricter(prepared, self._risks.get(origin, Risk.READ), origin not in self._without_undo)
         if prepared.writes:
             return await self._write(block, visit, prepared, needs_undo=origin not in self._without_undo)
         result = await context.read(call, self._relay)
         self._refused = None if result.ok else result
         return visit.checked(result)
 
-    def _check_no_stricter(self, call: Prepared, shown: Risk) -> None:
-        risk, gate = call.decision.risk, call.decision.gate
-        if gate > self._record.gate or (risk > shown and not self._plan.undoes):
+    def _check_no_stricter(self, call: Prepared, planned: Risk, has_undo: bool) -> None:
+        risk, gate = call.decision.risk, call.decision.least if has_undo else call.decision.gate
+        if gate > self._record.gate or (risk > planned and not self._plan.undoes):
             changed = f"With its final arguments, `{call.tool.id}` is {risk} and needs the gate `{gate}`"
             raise Refusal(Status.FAILED, f"{changed}, which is more than this plan passed.")
 
@@ -182,7 +194,9 @@ class _Run:
             shown=context.mask.arguments(args, tool.spec.redact),
             undo=frozen,
             undo_calls=self._masked(undo_calls),
-            subject={} if block.reverts else subject(args, touches, undo_calls),
+            subject={}
+            if block.reverts
+            else subject(args, touches, undo_calls, snapshot=bool(undo and undo.reversal.after)),
             leaves=undo and context.mask(leaves(visit, prepared)),
         )
         try:
@@ -209,8 +223,8 @@ class _Run:
             # The write stands. Should its undo ever be needed, that will fail and say so.
             problem = context.mask(f"The reads after it failed: {error}")
         frozen = await offload([prepared.scope, result], undo.freeze, set(), strict=False)
-        shown = self._masked(await calls_of(frozen, context.runtime.catalog))
-        await journal.mark(entry, StepState.DONE, undo=frozen, undo_calls=shown, error=problem)
+        undo_calls = await calls_of(frozen, context.runtime.catalog)
+        await journal.mark(entry, StepState.DONE, undo=frozen, undo_calls=self._masked(undo_calls), error=problem)
         return result
 
     def _masked(self, calls: list[Json]) -> list[Json] | None:

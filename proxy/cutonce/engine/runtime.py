@@ -17,6 +17,7 @@ from cutonce.metrics import Metrics
 from cutonce.policy.loading import PolicyFile
 from cutonce.policy.model import backend_of
 from cutonce_adapters.base import Json
+from cutonce_adapters.interpreter import Interpreter
 from cutonce_adapters.tasks import Tasks
 
 if TYPE_CHECKING:
@@ -42,6 +43,7 @@ class Runtime:
     """Set once no more applies may start."""
     notify: Callable[[str, Json], None]
     """Takes an event that people should hear of."""
+    interpreter: Interpreter
     opa: "OpaRule | None" = None
     superseded: asyncio.Event = field(default_factory=asyncio.Event)
     """Set once a reload has replaced the policy."""
@@ -60,7 +62,7 @@ class Runtime:
         """What an agent reaches by a name. Raises a refusal that says why there is nothing."""
         if route := self.catalog.routes.get(name):
             return route
-        hint = did_you_mean(name, (definition["name"] for definition in self.catalog.definitions))
+        hint = did_you_mean(name, (route.name for route in self.catalog.routes.values() if route.definition))
         for backend, handle in self.handles.items():
             if (problem := handle.backend.problem) and not handle.backend.tools and not hint:
                 reason = f"`{name[:100]}` may be a tool of the backend `{backend}`, which is down: {problem}"

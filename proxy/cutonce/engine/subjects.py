@@ -1,10 +1,11 @@
 """What a write is about. That decides what a run locks, what a plan is called, and which later runs block an undo."""
 
-from collections.abc import Collection, Iterable, Set
+from collections.abc import Collection, Iterable, Sequence, Set
 from typing import Any
 
 from cutonce.digests import digest
 from cutonce.ledger.locks import overlap
+from cutonce.ledger.records import StepRecord
 from cutonce.policy.expressions import UNKNOWN, ExpressionError, Scope
 from cutonce.policy.templates import Template
 from cutonce_adapters.base import Json
@@ -35,12 +36,16 @@ def agreed(args: Json, undo_calls: Iterable[Json]) -> list[str]:
     ]
 
 
-def subject(args: Json, touches: Collection[str], undo_calls: Iterable[Json]) -> Json:
-    """What the journal keeps of a write, for `same_subject`. It is small, however large the write is."""
+def subject(args: Json, touches: Collection[str], undo_calls: Iterable[Json], *, snapshot: bool = True) -> Json:
+    """What the journal keeps of a write, to compare it with others. It is small, however large the write is.
+
+    `snapshot` says that its undo may compare the backend with reads that were made right after the write.
+    """
     return {
         "touches": list(touches),
         "args": {name: digest(value)[:16] for name, value in args.items()},
         "agreed": agreed(args, undo_calls),
+        "snapshot": snapshot,
     }
 
 
@@ -55,6 +60,15 @@ def same_subject(one: Json, other: Json, *, same_tool: bool) -> bool:
         return bool(first) and first == second
     # A write that sets the value that was there already agrees with its undo on that value too.
     return any(key and key <= write["args"].items() for key, write in ((first, other), (second, one)))
+
+
+def are_independent(writes: Sequence[StepRecord]) -> bool:
+    """Whether they are one kind of write, each to another thing, so that no one's guard sees the others."""
+    found = [
+        write.subject for write in writes if write.subject and write.subject["agreed"] and not write.subject["snapshot"]
+    ]
+    kinds = {(write.tool, *each["agreed"]) for write, each in zip(writes, found, strict=False)}
+    return len(kinds) == 1 and len({frozenset(_agreed_values(each)) for each in found}) == len(writes)
 
 
 def _agreed_values(write: Json) -> set[tuple[str, Any]]:

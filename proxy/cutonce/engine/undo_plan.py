@@ -41,10 +41,11 @@ async def plan_undo(context: CallContext, plan_id: str, *, force: bool = False) 
         await _check_no_later_run(context, run, writes)
 
     dry_run, blocks = DryRun(context, undoing=run.gate), []
+    independent = not force and subjects.are_independent(writes)
     for step in writes:
         assert step.undo
         blocks.append(block := Block(*thaw(step.undo), touches=(step.subject or {}).get("touches", []), reverts=step))
-        await dry_run.walk_undo(block, step)
+        await dry_run.walk_undo(block, step, independent=independent)
     impact = {"leaves": left} if left else None
     attempts = {step.undone_by for step in steps if step.undone_by}
     return Plan(

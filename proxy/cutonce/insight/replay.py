@@ -23,6 +23,12 @@ from cutonce_adapters.wire import decode
 
 KINDS = ("loosened", "tightened", "changed", "undecided")
 _NO_GATE = "invalid, empty or cut short, so no gate was met"
+_UNDECIDABLE = {
+    "undo": "an undo passes the gate of its run",
+    "apply": "`apply` passes the gate of its plan",
+    "script": "a script's calls are known only by running it",
+    "find": "`find` meets no gate",
+}
 
 
 class Change(NamedTuple):
@@ -93,8 +99,13 @@ def _left_out(row: Any, snapshot: Snapshot | None, file: PolicyFile) -> str | No
         return "the ledger no longer has the tool definitions of that time"
     if snapshot.backends and not snapshot.backends.keys() & file.policy.backends.keys():
         return f"this policy has no backend named {' or '.join(f'`{name}`' for name in snapshot.backends)}"
+    # A call of `apply` is logged with the target of its plan, and without that plan's arguments.
+    for name in (row.tool, row.target or ""):
+        listed = snapshot.listed.get(name)
+        if listed and listed.kind == "builtin" and (reason := _UNDECIDABLE.get(name.removeprefix("cutonce_"))):
+            return reason
     if row.target == "undo" and "undo" not in file.policy.intents:
-        return "an undo passes the gate of its run"
+        return _UNDECIDABLE["undo"]
     return _NO_GATE if row.status == Status.UNCHANGED or not (row.gate or row.status == Status.DENIED) else None
 
 

@@ -61,7 +61,7 @@ class Verdict:
 
 
 async def redecide(runtime: Runtime, route: Route, args: Json | None, caller: Caller) -> Verdict:
-    """`args` are as they were logged: masked, or None. `route` is any but the builtin `undo`."""
+    """`args` are as they were logged: masked, or None. `route` is a tool, an intent, a merge or `batch`."""
     redecider = _Redecider(runtime, caller, args)
     try:
         verdict = await redecider.route(route, _unmasked(args) if args is not None else None)
@@ -91,12 +91,14 @@ class _Redecider:
         self.policy = runtime.catalog.policy
         self.caller = caller
         self.target: str | None = None
+        self.undoable = False
         masked = "an argument is masked" if MASKED in str(logged) else ""
         self.lacks = "the arguments were not recorded" if logged is None else masked
 
     async def route(self, route: Route, args: Json | None) -> Verdict:
         verdict = Verdict()
         call = self._resolve(route, args, verdict)
+        self.undoable = self._has_undos(call)
         if call.tool:
             verdict.take(await self._call(call.tool, call.args))
         elif isinstance(call.route, IntentRoute):
@@ -108,6 +110,13 @@ class _Redecider:
             self._by_risk(verdict)
             self.target = route.name
         return verdict
+
+    def _has_undos(self, call: ResolvedCall) -> bool:
+        """Whether the policy gives every write an undo. Takes it that none is sure to refuse."""
+        if not isinstance(call.route, IntentRoute):
+            return call.tool is None or bool(call.tool.spec.undo)
+        steps = [(step, self.runtime.tool(step.call)) for step in call.route.intent.apply if step.call]
+        return all(step.undo or tool.spec.undo or tool.risks <= {Risk.READ} for step, tool in steps)
 
     def _resolve(self, route: Route, args: Json | None, verdict: Verdict) -> ResolvedCall:
         """Adds to the verdict the `deny` entries on the way that cannot be told."""
@@ -127,6 +136,8 @@ class _Redecider:
     async def _call(self, tool: Tool, args: Any) -> Verdict:
         scope, rulebook, verdict = tool.scope(args, self.caller), tool.rulebook, Verdict()
         decision = rulebook.decide(scope)
+        if self.undoable and decision.undoable:
+            decision = replace(decision, gate=decision.undoable)
         open_rules = [i for i, rule in rulebook.rules if self._holds(rule.when, scope) is None]
         # `decide` passes over a rule that cannot be told yet, and that rule may have been the first to match.
         certain = next((i for i, rule in rulebook.rules if self._holds(rule.when, scope)), len(self.policy.rules))
@@ -162,8 +173,12 @@ class _Redecider:
 
     def _by_risk(self, verdict: Verdict, *possible: Risk | None) -> None:
         """Bundled calls also meet the gate of their highest risk."""
-        verdict.meet(Decision(Risk.READ, self.policy.gates.of(verdict.risk or Risk.READ), source=("gates",)))
-        verdict.doubt(map(self.policy.gates.of, filter(None, possible)), _DEPENDS)
+        verdict.meet(
+            Decision(
+                Risk.READ, self.policy.gates.of(verdict.risk or Risk.READ, undoable=self.undoable), source=("gates",)
+            )
+        )
+        verdict.doubt((self.policy.gates.of(risk, undoable=self.undoable) for risk in possible if risk), _DEPENDS)
 
     async def _walk(self, steps: Sequence[Step], scope: Json) -> list[tuple[Verdict, bool]]:
         """The verdict on each call that the steps may make, and whether they surely make it."""

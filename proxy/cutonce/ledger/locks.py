@@ -81,7 +81,7 @@ class Locks:
         queue = self._queues.setdefault(names, _Queue())
         deadline = None if wait is None else asyncio.get_running_loop().time() + wait
         async with contextlib.AsyncExitStack() as stack:
-            await self._queue_up(queue, deadline)
+            await self._queue_up(queue, deadline, check)
             stack.callback(queue.release)
             await self._acquire(hold, lease, deadline, check, stack)
             stack.callback(asyncio.create_task(self._keep(hold, lease)).cancel)
@@ -96,16 +96,22 @@ class Locks:
 
         await self._database.transact(work, durable=False)
 
-    async def _queue_up(self, queue: _Queue, deadline: float | None) -> None:
-        if not queue.locked():
-            await queue.acquire()
+    async def _queue_up(self, queue: _Queue, deadline: float | None, check: Callable[[], None]) -> None:
+        check()
+        if not (queue.locked() or self.waiting):
+            await queue.acquire()  # At once.
             return
+        turn = asyncio.ensure_future(queue.acquire())
         self.waiting += 1
         try:
-            async with asyncio.timeout_at(deadline):
-                await queue.acquire()
-        except TimeoutError:
-            raise LockTimeout from None
+            while not (await asyncio.wait([turn], timeout=_POLL))[0]:
+                check()
+                if deadline is not None and asyncio.get_running_loop().time() >= deadline:
+                    raise LockTimeout
+        except BaseException:
+            if not turn.cancel():
+                queue.release()
+            raise
         finally:
             self.waiting -= 1
 

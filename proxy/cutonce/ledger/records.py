@@ -57,7 +57,7 @@ STANDING = (StepState.SENDING, StepState.DONE, StepState.UNKNOWN, StepState.UNDO
 
 @dataclass(slots=True, kw_only=True)
 class PlanRecord:
-    """Everything here but `answer` and `locks` is masked, and may be shown."""
+    """Everything here but `answer`, `locks` and `request` is masked, and may be shown."""
 
     id: str = field(default_factory=lambda: secrets.token_hex(16))
     state: State
@@ -97,6 +97,10 @@ class PlanRecord:
     """What an approver should know first."""
     policy: str | None = None
     """The path of the policy file that it was made under."""
+    request: Json | None = None
+    """The call's real arguments, kept if the plan can be applied by its id alone."""
+    planned_at: float | None = None
+    """The time that the plan's script and expressions saw."""
 
     def state_at(self, now: float) -> State:
         """Expiry is worked out from the time, so a plan expires even while no proxy runs."""

@@ -88,6 +88,8 @@ contents = sa.Table(
     sa.Column("subject", Document),
     sa.Column("notice", Words),
     sa.Column("policy", Words),
+    sa.Column("request", Document),
+    sa.Column("planned_at", sa.Double),
 )
 
 steps = sa.Table(

@@ -160,7 +160,6 @@ class _Checker:
     def _clashes(self) -> Findings:
         policy = self._policy
         declared: list[tuple[str, Location]] = [
-            *((name, ("builtins", i)) for i, name in enumerate(policy.builtins)),
             *((name, (kind, name)) for kind in ("intents", "merges", "tripwires") for name in getattr(policy, kind)),
             *(
                 (tool.name, ("tools", name, "name"))

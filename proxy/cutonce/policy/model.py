@@ -25,6 +25,8 @@ from cutonce.policy.fields import (
 from cutonce.policy.settings import Approvals, Audit, BackendSpec, LedgerPlace, Limits, Opa, Server
 from cutonce.policy.steps import ApplyStep, Reversal, Step
 
+Builtin = Literal["apply", "batch", "find", "script", "undo"]
+
 
 def backend_of(tool: str) -> str:
     """A backend's name has no dot, so in `backend.tool` the first one ends it."""
@@ -65,11 +67,12 @@ class Rule(Matcher):
 class Gates(Model):
     read: GateName = Gate.ALLOW
     reversible: GateName = Gate.PREVIEW
+    undoable: GateName | None = Field(None, description="For a reversible plan with an undo for every write.")
     destructive: GateName = Gate.APPROVE
 
-    def of(self, risk: Risk) -> Gate:
+    def of(self, risk: Risk, *, undoable: bool = False) -> Gate:
         gate: Gate = getattr(self, risk)
-        return gate
+        return self.undoable or gate if undoable and risk is Risk.REVERSIBLE else gate
 
 
 def _as_template(touches: Any) -> Any:
@@ -103,6 +106,7 @@ class ToolSpec(Reversal, Planned):
     name: Name | None = None
     description: str | None = None
     hidden: bool = Field(False, description="Only intents and merges can call it.")
+    listed: bool = Field(False, description="It stays in the list of tools although `find` is there.")
     fixed: dict[str, Value] = Field({}, description="Arguments that are set here and removed from the schema.")
     redact: OneOrMany[str] = Field([], description="Arguments to mask in what is shown and logged.")
     native_dry_run: NativeDryRun | None = None
@@ -191,7 +195,7 @@ class Policy(Model):
     intents: dict[Name, Intent] = {}
     merges: dict[Name, Merge] = {}
     tripwires: dict[Name, Tripwire] = {}
-    builtins: list[Literal["batch", "undo"]] = []
+    builtins: list[Builtin] = []
     approvals: Approvals = Field(default_factory=Approvals)
     opa: Opa | None = None
     ledger: LedgerPlace | None = Field(None, description="A `sqlite:///` or `postgresql://` URL.")

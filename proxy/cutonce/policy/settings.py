@@ -133,6 +133,9 @@ class Limits(Model):
     writes_per_plan: Count = 1000
     pending_per_caller: Count = 100
     result_bytes: Size | None = Field(None, description="Cuts longer results, and says what was cut.")
+    script_time: Duration = Field(5.0, description="How long a script may compute. Waiting for tools does not count.")
+    script_memory: Size = 64 << 20
+    script_calls: Count = 1000
     sessions: Count = 1000
     calls_in_flight: Count = 1000
     lock_wait: Wait | None = Field(None, description="How long a run waits for its locks. Default: no limit.")

@@ -28,6 +28,7 @@ from cutonce.policy.loading import PolicyFile
 from cutonce.policy.source import PolicyError, Problem
 from cutonce.proxy.generation import Generation
 from cutonce_adapters.base import Json, Peer, RpcError
+from cutonce_adapters.interpreter import Interpreter
 from cutonce_adapters.mcp.client.backend import McpBackend
 from cutonce_adapters.mcp.protocol import LIST_CHANGES
 from cutonce_adapters.mcp.server.core import McpServer
@@ -54,6 +55,7 @@ class Proxy:
         """Earlier ones stay until their calls and applies have ended."""
         self._chores = Tasks()
         self._notifier = Notifier()
+        self._interpreter = Interpreter()
         self._patient_until = 0.0
         self._warned: set[Problem] = set()
         self.runtime = self._build_runtime(self._current, None)
@@ -70,6 +72,7 @@ class Proxy:
     async def __aexit__(self, *exception: object) -> None:
         await self.drain()
         await self._chores.cancel()
+        await self._interpreter.close()
         await self._notifier.close()
         while self._generations:
             await self._generations.pop().close(self._generations)
@@ -185,6 +188,8 @@ class Proxy:
         # A preview or a rewritten call must not apply, and a call with a token has been asked about before.
         if route is None or isinstance(route, ReplacedRoute) or any(route.controls.split(args)[1]):
             return None
+        if name == self.runtime.catalog.builtin_names.get("apply"):
+            return None
         if not await elicitation.ask(self.ledger, plan_id, peer, self.file.policy.approvals.wait):
             return None
         return await self.call(name, args | {route.controls.token_name: plan_id}, caller, peer)
@@ -238,6 +243,7 @@ class Proxy:
             generation.runs,
             self.closing,
             functools.partial(self._notifier.notify, file.policy),
+            self._interpreter,
             generation.opa,
             generation.superseded,
         )

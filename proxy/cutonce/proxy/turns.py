@@ -54,4 +54,4 @@ def _may_write(catalog: Catalog, name: str) -> bool:
         case IntentRoute(intent=intent):
             return bool(intent.apply)
         case route:
-            return isinstance(route, BuiltinRoute)
+            return isinstance(route, BuiltinRoute) and route.kind != "find"

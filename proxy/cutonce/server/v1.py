@@ -8,7 +8,7 @@ from typing import Any
 
 from aiohttp import web
 
-from cutonce.answers import PLAN_ID, Answer, Refusal, Status
+from cutonce.answers import PLAN_ID, Answer, Refusal, Status, plan_id_note
 from cutonce.errors import did_you_mean
 from cutonce.proxy.proxy import Proxy
 from cutonce.proxy.turns import run_turn
@@ -65,7 +65,8 @@ class V1:
                 wanted.append((name, Refusal(Status.INVALID, call.problem) if call.problem else arguments))
             answers = await run_turn(self._proxy, wanted, caller)
         results = [each.result for each in answers]
-        notes = map(_run_note, answers) if "undo" in self._proxy.file.policy.builtins else ()
+        catalog = self._proxy.runtime.catalog  # With brief previews, the engine has added the id.
+        notes = map(_run_note, answers) if "undo" in catalog.builtin_names and not catalog.brief else ()
         return await self._reply(request, toolset.messages(calls, results, media=media, notes=notes))
 
     async def _call(self, request: web.Request) -> web.StreamResponse:
@@ -126,7 +127,7 @@ def _run_note(answer: Answer) -> str:
     result = answer.result
     if result.get("isError") or not answer.plan_id or member(result, "_meta").get(PLAN_ID) != answer.plan_id:
         return ""
-    return f"[planId: {answer.plan_id}]"
+    return plan_id_note(answer.plan_id)
 
 
 def _choice(request: web.Request, name: str, choices: list[str], default: str = "") -> str:

@@ -11,7 +11,7 @@ import pytest
 from cutonce.policy.loading import load
 from cutonce_adapters.mcp.server import backpressure, streamable
 from tests.support.harness import ADS, STORE, join
-from tests.support.processes import eventually
+from tests.support.processes import cutonce, eventually
 
 JSON = {"Content-Type": "application/json"}
 ALIGN = {"adUnitId": "home", "targetFloor": 2}
@@ -59,6 +59,7 @@ async def test_each_outcome_has_the_status_and_the_shape_that_the_document_gives
     assert await align("error", at=2) == (424, "rolled_back")
     assert await align("swallow") == (500, "needs_attention")
     assert (ads.floors["home"], ads.disabled) == ({"a": 1.5, "b": 0.5, "c": 3}, [])
+    assert (await cutonce("resolve", (await a.proxy.ledger.plans.history(1))[0].id)).returncode == 0
     assert await align() == (200, "applied") and ads.floors["home"] == {"a": 2, "b": 2, "c": 2}
 
 

@@ -10,8 +10,9 @@ down_revision = "1"
 def upgrade() -> None:
     op.create_index("ix_plans_call_key", "plans", ["call_key"])
     op.create_index("ix_plans_finished_at", "plans", ["finished_at"])
-    for name in ("locks", "subject", "notice", "policy"):
+    for name in ("locks", "subject", "notice", "policy", "request"):
         op.add_column("plan_contents", sa.Column(name, sa.Text))
+    op.add_column("plan_contents", sa.Column("planned_at", sa.Double))
     for name in ("subject", "undo_calls", "undone_by"):
         op.add_column("steps", sa.Column(name, sa.Text))
     op.create_table(

@@ -1,0 +1,50 @@
+"""Where a name and arguments from an agent enter the engine, by themselves or from a script."""
+
+from dataclasses import replace
+from typing import Any
+
+from cutonce.answers import Refusal, Status
+from cutonce.catalog.arguments import too_deep
+from cutonce.catalog.controls import Consent
+from cutonce.catalog.routes import ClosedRoute
+from cutonce.engine.context import CallContext
+from cutonce.engine.resolve import ResolvedCall
+from cutonce.offload import exceeds, offload
+from cutonce.policy.settings import Limits
+from cutonce_adapters.base import Json
+from cutonce_adapters.wire import deeper_than
+
+
+def checked(arguments: Any, limits: Limits) -> Json:
+    if arguments is None:
+        return {}
+    if isinstance(arguments, Refusal):
+        raise arguments
+    if not isinstance(arguments, dict):
+        raise Refusal(Status.INVALID, "The arguments must be a JSON object that maps names to values.")
+    # Each level takes a value, so the few values of most calls settle both limits.
+    if exceeds(arguments, min(limits.nesting - 1, limits.argument_values)):
+        if exceeds(arguments, limits.argument_values):
+            limit = f"{limits.argument_values:,} values (limits.argumentValues)"
+            raise Refusal(Status.INVALID, f"The arguments hold more than {limit}. Send less at a time.")
+        if deeper_than(limits.nesting, arguments):
+            raise too_deep(limits.nesting)
+    return arguments
+
+
+async def enter(context: CallContext, name: str, args: Json, *, nested: bool = False) -> ResolvedCall:
+    route = context.runtime.route(name)
+    if isinstance(route, ClosedRoute) and route.tripwire:
+        context.runtime.metrics.tripwire_calls.labels(route.name).inc()
+        context.runtime.notify("tripwire", {"tool": route.name, "caller": context.caller.id})
+    return await offload(args, context.resolve, route, args, nested=nested)
+
+
+async def stored_call(context: CallContext, apply: ResolvedCall) -> ResolvedCall:
+    """The call that a call of `apply` stands for: the one that made the plan, repeated with the plan's id."""
+    context.may_have_run = True
+    record = await context.runtime.ledger.plans.get(apply.args["planId"][:100].strip())
+    if record is None or record.caller != context.caller.id or record.request is None:
+        raise Refusal(Status.INVALID, "You have no plan with this `planId`. Make the call again to get one.")
+    call = await enter(context, record.tool, record.request)
+    return replace(call, consent=Consent(apply.consent.dry_run, record.id), by_id=True)

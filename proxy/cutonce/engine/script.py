@@ -1,0 +1,160 @@
+"""Makes a plan from an agent's script. Allowed reads run at once, and writes are planned as if called by name."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from cutonce.answers import Answer, Refusal, Result, Status, of_value
+from cutonce.catalog.routes import DeclaredRoute, IntentRoute
+from cutonce.engine.brief import brief
+from cutonce.engine.context import CallContext
+from cutonce.engine.dry_run import MOST_NAMES, lock_names, too_many_writes
+from cutonce.engine.entry import checked, enter
+from cutonce.engine.plan import Plan
+from cutonce.engine.prepare import gated_read
+from cutonce.engine.resolve import ResolvedCall
+from cutonce.engine.run import read_through
+from cutonce.policy.expressions import ExpressionError
+from cutonce.policy.fields import Gate, Risk
+from cutonce_adapters.base import Json, Relay
+from cutonce_adapters.interpreter import Call, ScriptError, ToolFailed
+
+Planner = Callable[[CallContext, ResolvedCall], Awaitable[Plan]]
+
+_NO_RESULT = "A write returns None, as it has not run yet. To use its result, take two scripts, or an intent."
+
+
+@dataclass(frozen=True, slots=True)
+class _Write:
+    line: int
+    name: str
+    plan: Plan
+
+
+async def plan_script(context: CallContext, code: str, plan_call: Planner) -> Plan:
+    limits, recorder = context.policy.limits, _Recorder(context, plan_call)
+    try:
+        value = await context.runtime.interpreter.run(
+            code,
+            context.runtime.catalog.functions,
+            recorder.answer,
+            seconds=limits.script_time,
+            memory=limits.script_memory,
+            calls=limits.script_calls,
+            # Running it again must give the same calls, unless a backend has changed.
+            now=context.now,
+            seed=int(context.now * 1000),
+        )
+    except ScriptError as error:
+        advice = f" {_NO_RESULT}" if error.used_none and recorder.wrote else ""
+        raise Refusal(Status.INVALID, _at(error.line, f"{error.message}{advice}")) from None
+    if not recorder.writes:
+        answer = Answer(Status.PASSED, of_value({"result": value}))
+        return Plan([], Risk.READ, Gate.ALLOW, lambda scopes: answer, reads_only=True)
+    _check_not_mixed(recorder.writes)
+    plan = _joined([write.plan for write in recorder.writes], value)
+    plan.backends |= recorder.read_from
+    plan.locks |= lock_names(context, ((backend, ()) for backend in recorder.read_from))
+    return plan
+
+
+class _Recorder:
+    def __init__(self, context: CallContext, plan_call: Planner) -> None:
+        self.writes: list[_Write] = []
+        self.wrote = False
+        """A write was called, even if it had nothing to do."""
+        self.read_from: set[str] = set()
+        self._context = context
+        self._plan_call = plan_call
+        self._planned = 0
+
+    async def answer(self, made: Call) -> Any:
+        """Raises `ToolFailed`, which the script can catch, only for a read that failed."""
+        context, via = self._context, self._context.via
+        try:
+            call = await enter(context, made.name, checked(made.kwargs, context.policy.limits), nested=True)
+            if call.consent.dry_run:
+                raise Refusal(Status.INVALID, "Leave `dryRun` out. A script's writes are always shown before they run.")
+            if isinstance(call.route, DeclaredRoute):
+                context.via = call.route.name
+            return await self._answer(made, call)
+        except Refusal as refusal:
+            raise Refusal(refusal.status, _at(made.line, str(refusal))) from None
+        except ExpressionError as error:
+            raise Refusal(Status.FAILED, _at(made.line, str(error))) from None
+        finally:
+            context.via = via
+
+    async def _answer(self, made: Call, call: ResolvedCall) -> Any:
+        context = self._context
+        reads = isinstance(call.route, IntentRoute) and not call.route.intent.apply
+        if call.tool and Risk.READ in call.tool.risks and not call.tool.spec.destructive_when:
+            decision = await context.decide(context.backend_call(call))
+            if (reads := decision.risk is Risk.READ) and decision.gate is not Gate.ALLOW:
+                raise gated_read(made.name, decision.gate)
+        try:
+            plan = await self._plan_call(context, replace(call, refuses_gated_reads=reads))
+            if plan.gate is Gate.DENY:
+                raise Refusal(Status.DENIED, f"The policy denies this call, which is {plan.risk}.")
+            self.read_from |= plan.backends
+            if plan.risk > Risk.READ or plan.is_empty:
+                self._record(made, plan)
+                return None
+            if plan.gate is not Gate.ALLOW:
+                raise gated_read(made.name, plan.gate)
+            reads, value = True, await read_through(context, plan, Relay.META)
+        except Refusal as refusal:
+            if reads and refusal.status is Status.FAILED:
+                raise ToolFailed(context.mask(str(refusal))) from None
+            raise
+        if isinstance(value, Answer) and not (result := Result(value.result)).ok:
+            raise ToolFailed(f"`{made.name}` failed: {result.text}")
+        return _plain(value)
+
+    def _record(self, made: Call, plan: Plan) -> None:
+        self.wrote, self._planned = True, self._planned + len(plan.calls)
+        if self._planned > (limit := self._context.policy.limits.writes_per_plan):
+            raise too_many_writes(limit)
+        if not plan.is_empty:
+            self.writes.append(_Write(made.line, made.name, plan))
+
+
+def _check_not_mixed(writes: list[_Write]) -> None:
+    """Destructive calls of one tool may repeat, as they may in an intent's `forEach`."""
+    destructive = [write for write in writes if write.plan.risk is Risk.DESTRUCTIVE]
+    if destructive and (len(destructive) < len(writes) or len({write.name for write in writes}) > 1):
+        lines = sorted({write.line for write in destructive})
+        where = f"{'Lines' if lines[1:] else 'Line'} {', '.join(map(str, lines[:20]))}"
+        names = ", ".join(f"`{name}`" for name in dict.fromkeys(write.name for write in destructive))
+        rule = "a destructive call cannot share a plan with other writes"
+        raise Refusal(Status.DENIED, f"{where}: {rule}. Split {names} off into a script or a call of its own.")
+
+
+def _joined(parts: list[Plan], value: Any) -> Plan:
+    def conclude(scopes: list[Json]) -> Any:
+        """The script's value, or else the start of what its writes returned, which may hold new ids."""
+        if value is not None:
+            return value
+        ends = iter(scopes)
+        return brief([_plain(part.conclude([next(ends) for _ in part.blocks])) for part in parts])
+
+    return Plan(
+        calls=[call for part in parts for call in part.calls],
+        risk=max(part.risk for part in parts),
+        gate=max(Gate.PREVIEW, *(part.gate for part in parts)),
+        conclude=conclude,
+        blocks=[block for part in parts for block in part.blocks],
+        impact=[part.impact for part in parts if part.impact is not None] or None,
+        pin=[part.pin for part in parts],
+        locks=frozenset().union(*(part.locks for part in parts)),
+        subject=list(dict.fromkeys(name for part in parts for name in part.subject))[:MOST_NAMES],
+        warning=next((part.warning for part in parts if part.warning), None),
+    )
+
+
+def _plain(value: Any) -> Any:
+    return Result(value.result).value if isinstance(value, Answer) else value
+
+
+def _at(line: int | None, message: str) -> str:
+    return f"Line {line}: {message}" if line else message

@@ -1,0 +1,122 @@
+"""`apply`, brief previews, `gates.undoable` and `find`: fewer calls, and less to read."""
+
+import json
+
+import pytest
+
+from cutonce.caller import Caller
+from tests.support.harness import ADS, STORE
+from tests.support.processes import cutonce
+
+LEAN = "builtins: [apply, undo]"
+PUT = """
+tools:
+  s.put:
+    plan: [{id: old, call: s.get, with: {key: "${{ args.key }}"}}]
+    impact: ${{ diff(string(old.data.value), string(args.value)) }}
+    undo: {call: s.put, with: {key: "${{ args.key }}", value: "${{ old.data.value }}"}}
+"""
+
+
+@pytest.mark.parametrize("gate", ["allow", "preview", "confirm", "approve"])
+async def test_apply_passes_the_gate_that_repeating_the_call_would(store, guard, gate):
+    proxy = await guard(STORE, LEAN, f"gates: {{reversible: {gate}}}\napprovals: {{wait: 0}}")
+    preview = await proxy.call("create", value=5, dryRun=True)
+    assert "call `apply`" in preview["next"]
+    assert (await proxy.call("apply", Caller("other"), planId=preview["planId"]))["status"] == "invalid"
+    if gate == "approve":
+        assert (await proxy.call("apply", planId=preview["planId"]))["status"] == "needs_approval"
+        await proxy.approve(preview["planId"])
+    await proxy.call("apply", planId=preview["planId"], dryRun=True)
+    assert store.called("create") == []
+    assert [await proxy.call("apply", planId=preview["planId"]) for _ in range(2)] == [{"key": "id1"}] * 2
+    assert store.called("create") == [{"value": 5}]
+
+
+async def test_apply_meets_a_newer_policy_and_follows_a_rewrite(ads, guard):
+    proxy = await guard(ADS, LEAN)
+    plan = (await proxy.call("set_ecpm_floor", adUnitId="home", network="a", floor=50))["planId"]
+    strict = await guard(ADS.replace("> 100", "> 10"), LEAN)
+    assert (await strict.call("apply", planId=plan))["status"] == "denied"
+    await proxy.call("apply", planId=plan)
+    assert ads.floors["home"] == dict.fromkeys("abc", 50)
+
+
+async def test_a_tool_advertises_no_gate_argument_and_takes_both(store, guard):
+    proxy = await guard(STORE, LEAN, "gates: {destructive: confirm}")
+    assert not {"dryRun", "confirmToken"} & {
+        name for each in proxy.tools.values() for name in each["inputSchema"]["properties"]
+    }
+    await proxy.apply("put", key="a", value=5)
+    await proxy.apply("delete", key="b")
+    assert store.data == {"a": 5, "c": 3}
+
+
+async def test_a_preview_gives_the_start_and_the_counts_and_the_approver_everything(store, guard):
+    proxy, text = await guard(STORE, PUT, LEAN), "".join(f"line {i}\n" for i in range(500))
+    preview = await proxy.call("put", key="a", value=text)
+    assert len(json.dumps(preview)) < 1000
+    assert preview["plan"][0]["args"]["value"].endswith(f"({len(text):,} characters)")
+    assert "+line 3\n" in preview["impact"] and preview["impact"].endswith("500 lines added and 1 removed)")
+    assert "+line 499" in (await cutonce("show", preview["planId"])).stdout
+    result = await proxy.result("apply", planId=preview["planId"])
+    assert (result["content"][-1]["text"], store.data["a"]) == (f"[planId: {preview['planId']}]", text)
+
+
+async def test_a_long_plan_is_counted_by_tool(ads, guard):
+    ads.floors["home"] = {f"n{i}": 1 for i in range(100)}
+    preview = await (await guard(ADS, LEAN)).call("align_ecpm_floors", adUnitId="home", targetFloor=2)
+    assert (len(preview["plan"]), preview["calls"]) == (3, {"ads.set_ecpm_floor": 100})
+
+
+@pytest.mark.parametrize("otherwise", ["preview", "deny"])
+async def test_only_a_plan_with_an_undo_for_every_write_meets_the_undoable_gate(store, guard, otherwise):
+    policy = STORE.replace("rules:", "rules:\n  - {tools: s.put, when: args.key == 'b', gate: confirm}")
+    both = "[{call: s.put, with: {key: c, value: 9}}, {call: s.create, with: {value: 1}}]"
+    one = "[{call: s.put, with: {key: c, value: 8}}]"
+    intents = f"intents: {{both: {{apply: {both}}}, one: {{apply: {one}}}, gated: {{gate: preview, apply: {one}}}}}"
+    proxy = await guard(policy, PUT, intents, f"gates: {{undoable: allow, reversible: {otherwise}}}")
+    assert await proxy.call("put", key="a", value=5) == {"key": "a"}
+    assert (await proxy.call("put", key="b", value=5))["status"] == "needs_confirmation"
+    held = "planned" if otherwise == "preview" else "denied"
+    assert (await proxy.call("create", value=5))["status"] == held
+    assert [(await proxy.call(name))["status"] for name in ("both", "gated", "one")] == [held, "planned", "applied"]
+    assert store.data == {"a": 5, "b": 2, "c": 8}
+
+
+async def test_the_undoable_gate_lets_no_blind_retry_through(store, guard):
+    proxy = await guard(STORE, PUT, "gates: {undoable: allow}")
+    store.fail("put", "swallow")
+    assert [(await proxy.call("put", key="a", value=5))["status"] for _ in range(2)] == [
+        "needs_attention",
+        "needs_approval",
+    ]
+    assert store.data["a"] == 1
+
+
+async def test_replay_knows_the_undoable_gate(store, guard):
+    proxy = await guard(STORE, PUT, "gates: {undoable: allow}\nbuiltins: [apply, script, find]")
+    await proxy.call("put", key="a", value=5)
+    await proxy.call("apply", planId=(await proxy.call("script", code="create(value=1)"))["planId"])
+    await proxy.log()
+    report = json.loads((await cutonce("replay", "-c", proxy.path, "--json")).stdout)
+    assert (report["unchanged"], sum(each["calls"] for each in report["skipped"])) == (1, 2)
+
+
+async def test_with_find_tools_are_found_and_then_called(ads, guard):
+    proxy = await guard(
+        ADS.replace("    name: disable_m", "    listed: true\n    name: disable_m"), "builtins: [find, script]"
+    )
+    assert sorted(proxy.tools) == ["align_ecpm_floors", "disable_mediation_group", "find", "script"]
+    found = (await proxy.result("find", query="list ad units, estimate impact"))["content"][0]["text"]
+    assert (found.splitlines()[0], "estimate_impact" in found, "dryRun" in found) == ("list_ad_units()", False, False)
+    assert await proxy.call("list_ad_units") == (await proxy.call("script", code="list_ad_units()"))["result"]
+
+
+async def test_a_builtin_gives_way_to_a_tool_of_its_name(store, guard):
+    store.tool(lambda: {"own": True}, "apply", annotations={"readOnlyHint": True})
+    proxy = await guard(STORE.replace("s.get,", "s.get, s.apply,"), LEAN)
+    preview = await proxy.call("put", key="a", value=5)
+    assert (await proxy.call("apply"), "`cutonce_apply`" in preview["next"]) == ({"own": True}, True)
+    await proxy.call("cutonce_apply", planId=preview["planId"])
+    assert store.data["a"] == 5
