@@ -52,7 +52,9 @@ class Snapshot:
 def definition_bytes(definitions: Iterable[Json]) -> int:
     """The size of what a model reads. Clients keep the rest, such as `outputSchema`, to themselves."""
     read = ("name", "description", "inputSchema")
-    return sum(len(encode({key: each[key] for key in read if key in each})) for each in definitions)
+    return sum(
+        len(encode({key: each[key] for key in read if key in each})) for each in definitions if isinstance(each, dict)
+    )
 
 
 def snapshot(catalog: Catalog, mask: Mask) -> tuple[str, Json]:

@@ -88,7 +88,8 @@ class _Recorder:
     async def _answer(self, made: Call, call: ResolvedCall) -> Any:
         context = self._context
         reads = isinstance(call.route, IntentRoute) and not call.route.intent.apply
-        if call.tool and Risk.READ in call.tool.risks and not call.tool.spec.destructive_when:
+        # A tool that is always denied, or a gated read, must not get as far as its own `plan`.
+        if (tool := call.tool) and (not tool.gates or (Risk.READ in tool.risks and not tool.spec.destructive_when)):
             decision = await context.decide(context.backend_call(call))
             if (reads := decision.risk is Risk.READ) and decision.gate is not Gate.ALLOW:
                 raise gated_read(made.name, decision.gate)
