@@ -57,6 +57,10 @@ class Peer(Protocol):
     capabilities: Json
 
     @property
+    def client_name(self) -> str | None:
+        """What the client calls itself."""
+
+    @property
     def client(self) -> object:
         """The same object for all requests that are known to come from one client."""
 

@@ -42,7 +42,7 @@ ONE_MISTAKE = [
     ("deny: [{tools: ^s.}]", "write `s.*`"),
     ("deny:\n- tools: ^s.a, s.b", "write `[s.a, s.b]`"),
     ("deny: [{tools: s.a, when: ^arg.a}]", "Did you mean `args`?"),
-    ("deny: [{tools: s.a, when: ^result.ok}]", "In scope: args, caller, tool, vars"),
+    ("deny: [{tools: s.a, when: ^result.ok}]", "In scope: args, caller, session, tool, vars"),
     ("deny: [{tools: s.a, when: ^has(caller.role)}]", "Did you mean `roles`?"),
     ("deny: [{tools: s.a, when: ^args.a.startswith('x')}]", "Did you mean `startsWith`?"),
     ("deny: [{tools: s.a, when: ^len(args.a) > 1}]", "Did you mean `size`?"),

@@ -57,7 +57,7 @@ class ManualUndo:
         if not runtime.holds(backends_used(run, steps)):
             raise out_of_reach(run)
         # Rules and fixed arguments must see the caller that they saw in the run.
-        self._context = CallContext(runtime, Caller(run.caller, tuple(run.roles)))
+        self._context = CallContext(runtime, Caller(run.caller, tuple(run.roles), run.session or ""))
         self._context.via = self._context.target = "undo"
         self._call = ResolvedCall(
             runtime.catalog.builtin("undo"), {"planId": run.id} | ({"force": True} if force else {})

@@ -66,7 +66,7 @@ class Tool:
             self.risks.add(Risk.DESTRUCTIVE)
 
     def scope(self, args: Json, caller: Caller) -> Json:
-        return {"args": args, "vars": self.vars, "caller": caller.json, "tool": self.id}
+        return {"args": args, "vars": self.vars, "caller": caller.json, "session": caller.session, "tool": self.id}
 
     def complete(self, args: Json, caller: Caller, *, partial: bool = False) -> Json:
         """The arguments as they are sent: with the policy's fixed ones, normalised and valid."""

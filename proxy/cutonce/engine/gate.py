@@ -76,6 +76,7 @@ class Gatekeeper:
         self._runtime.check_open()
         plan, record, hold, now = passed.plan, passed.record, passed.hold, self._clock()
         assert hold
+        session = self._context.caller.session or None
         run: Json = {
             "undoes": plan.undoes,
             "owner": hold.holder,
@@ -87,7 +88,7 @@ class Gatekeeper:
                 record.decided_by, record.decided_at = passed.approver, now if passed.approver else None
                 if not await self._plans.add(record, hold=hold):
                     raise Refusal(Status.INVALID, "This run has already been undone.")
-            elif not await self._plans.move(record.id, State.RUNNING, hold=hold, **run):
+            elif not await self._plans.move(record.id, State.RUNNING, hold=hold, session=session, **run):
                 return None
             elif record.decided_at:
                 self._runtime.metrics.approval_wait.observe(record.decided_at - record.created_at)
@@ -334,6 +335,7 @@ class Gatekeeper:
             planned_at=context.now,
             created_at=now,
             expires_at=now + context.policy.approvals.ttl,
+            session=context.caller.session or None,
             **fields,
         )
 

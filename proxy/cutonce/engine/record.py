@@ -44,8 +44,9 @@ def record_call(
         catalog=audit.catalog_id(
             runtime.catalog, now, lambda: snapshot(runtime.catalog, Mask(runtime.file.credentials))
         ),
+        session=context.caller.session or None,
     )
-    audit.add(record)
+    audit.add(record, context.peer.client_name if context.peer else None, runtime.file.folder)
 
 
 def _outline(context: CallContext, route: Route | None, answer: Answer) -> str | None:

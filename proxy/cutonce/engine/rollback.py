@@ -33,7 +33,7 @@ async def recover(runtime: Runtime) -> None:
             owner = secrets.token_hex(8)
             if await plans.take_over(record.id, owner, lease):
                 log.warning("recovering run %s, whose owner has stopped", record.id)
-                context = CallContext(runtime, Caller(record.caller, tuple(record.roles)))
+                context = CallContext(runtime, Caller(record.caller, tuple(record.roles), record.session or ""))
                 runtime.runs.spawn(_recover(context, record, runtime.ledger.journal(record.id, owner, lease)))
 
 

@@ -115,7 +115,7 @@ async def _compare(row: Any, runtime: Runtime, file: PolicyFile) -> Change | Non
     if route is None:
         verdict = Verdict(Gate.DENY, Gate.DENY, None, reason="This policy has no such tool.", invalid=True)
     else:
-        caller = Caller(row.caller, tuple(decode(row.roles or "[]")))
+        caller = Caller(row.caller, tuple(decode(row.roles or "[]")), row.session or "")
         verdict = await redecide(runtime, route, decode(row.args or "null"), caller)
     if file.policy.opa and verdict.least < before:
         verdict.doubt([Gate.DENY], "OPA is not asked, and may be stricter")

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 
 from cutonce.ledger.database import Database
 from cutonce.ledger.records import LedgerError
-from cutonce.ledger.tables import calls, catalogs, storable
+from cutonce.ledger.tables import calls, catalogs, sessions, storable
 from cutonce_adapters.base import Json
 from cutonce_adapters.wire import decode
 
@@ -49,6 +49,7 @@ class CallRecord(NamedTuple):
     """The result's outline, as JSON."""
     catalog: str | None
     """The id of the catalog that was in use for the call."""
+    session: str | None = None
 
 
 def _insert(connection: sa.Connection, records: list[CallRecord]) -> None:
@@ -75,6 +76,13 @@ _STORE_CATALOG = sa.text(
     "ON CONFLICT (id) DO UPDATE SET at = excluded.at, snapshot = excluded.snapshot"
 ).bindparams(*(sa.bindparam(column.name, type_=column.type) for column in catalogs.c))
 
+_SEEN = ("caller", "id", "client", "folder", "started_at", "last_at")
+_STORE_SESSION = sa.text(
+    f"INSERT INTO sessions ({', '.join(_SEEN)}) VALUES (:{', :'.join(_SEEN)}) ON CONFLICT (caller, id) DO UPDATE SET "
+    "client = coalesce(sessions.client, excluded.client), folder = coalesce(sessions.folder, excluded.folder), "
+    "last_at = CASE WHEN sessions.last_at > excluded.last_at THEN sessions.last_at ELSE excluded.last_at END"
+).bindparams(*(sa.bindparam(name, type_=sessions.c[name].type) for name in _SEEN))
+
 
 class AuditLog:
     def __init__(self, database: Database) -> None:
@@ -85,16 +93,25 @@ class AuditLog:
         self._failing = False
         self._catalogs: dict[str, Json] = {}
         """Snapshots that have yet to be written, by id."""
+        self._sessions: dict[tuple[str, str], Json] = {}
+        """Those that have had a call since the last flush, by caller and id."""
         self._catalog: object = None
         self._catalog_id = ""
         self._catalog_due = 0.0
 
-    def add(self, record: CallRecord) -> None:
+    def add(self, record: CallRecord, client: str | None = None, folder: object = None) -> None:
+        """`client` and `folder` describe the call's session, unless it has been described before."""
         if len(self._waiting) >= _MAX_WAITING:
             self.dropped += 1
             return
         if "\0" in f"{record.caller}{record.tool}{record.target}{record.reason}":
             record = CallRecord(*(storable(each) if isinstance(each, str) else each for each in record))  # type: ignore[arg-type]
+        if record.session:
+            if (seen := self._sessions.get(key := (record.caller, record.session))) is None:
+                seen = self._sessions[key] = dict(
+                    zip(_SEEN, (*key, client, folder and str(folder), record.at), strict=False)
+                )
+            seen["last_at"] = record.at + record.seconds
         self._waiting.append(record)
         self._wake.set()
 
@@ -121,10 +138,13 @@ class AuditLog:
         if not batch:
             return
         snapshots, self._catalogs = self._catalogs, {}
+        seen, self._sessions = self._sessions, {}
 
         def write(connection: sa.Connection) -> None:
             for _, snapshot in sorted(snapshots.items()):
                 connection.execute(_STORE_CATALOG, snapshot)
+            if seen:
+                connection.execute(_STORE_SESSION, [seen[key] for key in sorted(seen)])
             _insert(connection, batch)
 
         try:
@@ -135,6 +155,7 @@ class AuditLog:
                 log.error("audit rows are waiting: %s", error)
             self._failing = True
             self._catalogs = snapshots | self._catalogs
+            self._sessions |= seen
             later, self._waiting = self._waiting, batch
             self._wake.set()
             for record in later:

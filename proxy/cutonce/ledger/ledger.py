@@ -10,6 +10,7 @@ from cutonce.ledger.journal import Journal, LaterWrite, read_steps, writes_since
 from cutonce.ledger.locks import Locks
 from cutonce.ledger.plans import Plans
 from cutonce.ledger.records import PlanRecord, StepRecord
+from cutonce.ledger.sessions import Sessions
 from cutonce.ledger.sign_ins import SignIns
 
 
@@ -21,6 +22,7 @@ class Ledger:
         self.plans = Plans(self.database, clock)
         self.locks = Locks(self.database, clock)
         self.audit = AuditLog(self.database)
+        self.sessions = Sessions(self.database, clock)
         self.sign_ins = SignIns(self.database, clock)
 
     async def __aenter__(self) -> Self:
@@ -47,5 +49,6 @@ class Ledger:
     async def drop_older_than(self, seconds: float) -> None:
         await self.sign_ins.drop_expired()
         moment = self.clock() - seconds
+        await self.sessions.drop_before(moment)
         while await self.plans.drop_before(moment) + await self.audit.drop_before(moment):
             pass

@@ -63,6 +63,8 @@ class PlanRecord:
     state: State
     caller: str
     roles: list[str] = field(default_factory=list)
+    session: str | None = None
+    """That of the call which ran it, or until then of the one which made it."""
     tool: str
     args: Json
     call_key: str

@@ -69,6 +69,7 @@ plans = sa.Table(
     sa.Column("owner", sa.Text),
     sa.Column("lease_until", sa.Double),
     sa.Column("undoes", sa.Text, unique=True),
+    sa.Column("session", Words, index=True),
     # Previews that were never applied stay `pending` until retention, so what is open is found by its expiry.
     sa.Index("ix_plans_state", "state", "expires_at", "caller"),
 )
@@ -138,6 +139,21 @@ calls = sa.Table(
     sa.Column("roles", sa.Text),
     sa.Column("outline", sa.Text),
     sa.Column("catalog", sa.Text),
+    sa.Column("session", Words),
+)
+
+sessions = sa.Table(
+    "sessions",
+    metadata,
+    sa.Column("caller", Words, primary_key=True),
+    sa.Column("id", Words, primary_key=True),
+    sa.Column("client", Words),
+    sa.Column("folder", Words),
+    sa.Column("started_at", sa.Double, nullable=False),
+    sa.Column("last_at", sa.Double),
+    sa.Column("link", Words, unique=True),
+    sa.Column("proxies", Document),
+    sa.Column("alias", Words, index=True),
 )
 
 catalogs = sa.Table(

@@ -17,8 +17,10 @@ Names = dict[str, tuple[str, ...] | None]
 """What is in scope, each with its fields where those are fixed."""
 
 _RESULT = ("text", "data", "ok")
-_BASE: Names = {"args": None, "vars": None, "caller": ("id", "roles")}
+_BASE: Names = {"args": None, "vars": None, "caller": ("id", "roles"), "session": None}
 _GIVEN = {*_BASE, "tool", "item", "result", "planId", "preview"}
+_SHADOWED = {"session"}
+"""Names that a step may take for itself."""
 
 SPLIT_IT_OFF = "A destructive call must be the only write of its intent. Split it off into a tool of its own."
 NEEDS_UNDO = "Every write but the very last needs `undo`, or `leaves` to say what stays behind."
@@ -133,7 +135,7 @@ class _Checker:
             if isinstance(step, ApplyStep):
                 yield from _names(step, here, local, "show")
                 yield from self._reversal(step, here, local)
-            if step.id in {*scope, *_GIVEN, *RESERVED}:
+            if step.id in {*scope, *_GIVEN, *RESERVED} - (_SHADOWED - {each.id for each in steps[:i]}):
                 yield (*here, "id"), f"The name `{step.id}` is already taken. Give this step another `id`."
             scope = scope | _outcomes([step])
 

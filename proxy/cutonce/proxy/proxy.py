@@ -27,6 +27,7 @@ from cutonce.metrics import Metrics
 from cutonce.policy.loading import PolicyFile
 from cutonce.policy.source import PolicyError, Problem
 from cutonce.proxy.generation import Generation
+from cutonce.proxy.sessions import UnnamedSessions
 from cutonce_adapters.base import Json, Peer, RpcError
 from cutonce_adapters.interpreter import Interpreter
 from cutonce_adapters.mcp.client.backend import McpBackend
@@ -54,6 +55,7 @@ class Proxy:
         self._generations = [self._current]
         """Earlier ones stay until their calls and applies have ended."""
         self._chores = Tasks()
+        self._unnamed = UnnamedSessions(ledger)
         self._notifier = Notifier()
         self._interpreter = Interpreter()
         self._patient_until = 0.0
@@ -131,6 +133,8 @@ class Proxy:
     async def call(
         self, name: str, arguments: Any, caller: Caller, peer: Peer | None = None, turn: Turn | None = None
     ) -> Answer:
+        if not caller.session:
+            caller = await self._unnamed.of(caller)
         if self.starting:
             route = self.runtime.catalog.routes.get(name)
             await self.started(backends=route.backends if route else None)

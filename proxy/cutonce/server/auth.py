@@ -12,12 +12,15 @@ from cutonce.ledger.tables import storable
 from cutonce.policy.auth import Auth, Jwt
 from cutonce.policy.model import Policy
 from cutonce_adapters.base import Json
+from cutonce_adapters.mcp.headers import SESSION as MCP_SESSION
 from cutonce_adapters.wire import to_text
 
 if TYPE_CHECKING:
     from cutonce_adapters.jwks import Issuer
 
 METADATA = "/.well-known/oauth-protected-resource"
+SESSION_HEADER = "Cutonce-Session"
+_LONGEST_SESSION = 200
 
 
 class Principal(NamedTuple):
@@ -46,11 +49,11 @@ class Access:
 
     async def agent(self, request: web.Request) -> Caller:
         if not self._policy().auth.covers_agents:
-            return LOCAL
+            return _in_its_session(LOCAL, request)
         principal = await self.identify(credential(request))
         if principal.approves:
             raise HttpError(403, "This is an approver's credential, which cannot call tools. Use an agent's.")
-        return principal.caller
+        return _in_its_session(principal.caller, request)
 
     async def approver(self, secret: str) -> Principal:
         principal = await self.identify(secret)
@@ -136,6 +139,16 @@ class Access:
 def credential(request: web.Request) -> str:
     scheme, _, secret = request.headers.get("Authorization", "").partition(" ")
     return secret.strip() if scheme.lower() == "bearer" else request.headers.get("X-API-Key", "")
+
+
+def _in_its_session(caller: Caller, request: web.Request) -> Caller:
+    named = request.headers.get(SESSION_HEADER, "").strip()
+    if len(named) > _LONGEST_SESSION or not named.isprintable():
+        raise HttpError(400, f"`{SESSION_HEADER}` must be printable text, of {_LONGEST_SESSION} characters at most.")
+    # Whoever reads the log must not learn the id with which to speak in an MCP session.
+    if not named and (of_mcp := request.headers.get(MCP_SESSION)):
+        named = fingerprint(of_mcp)[:16]
+    return caller.in_session(named) if named else caller
 
 
 def fingerprint(secret: str) -> str:

@@ -7,7 +7,6 @@ import signal
 from collections.abc import AsyncIterator
 
 from cutonce.backends.launcher import Launcher
-from cutonce.caller import LOCAL
 from cutonce.errors import UserError
 from cutonce.ledger.ledger import Ledger
 from cutonce.ledger.location import ledger_url
@@ -15,6 +14,7 @@ from cutonce.policy.loading import PolicyFile
 from cutonce.policy.settings import parse_listen
 from cutonce.proxy.proxy import Proxy
 from cutonce.proxy.reload import Reloader
+from cutonce.proxy.sessions import stdio_caller
 from cutonce.server import memory
 from cutonce.server.origins import is_loopback
 from cutonce_adapters.base import Peer
@@ -57,9 +57,10 @@ async def serve_until_stopped(
 
             await stack.enter_async_context(listening(proxy, listen))
         chores.spawn(memory.keep_tidy())
+        caller = await stdio_caller(proxy.ledger) if stdio else None
         work = [stop.wait(), _verify(proxy)]
-        if stdio:
-            front = StdioFront(proxy.mcp, LOCAL, file.policy.limits.message_bytes, client)
+        if caller:
+            front = StdioFront(proxy.mcp, caller, file.policy.limits.message_bytes, client)
             stack.push_async_callback(front.close)
             work.append(front.serve(_LAST_ANSWERS))
         stack.push_async_callback(proxy.drain)

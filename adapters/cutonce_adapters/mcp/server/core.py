@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import logging
-from collections.abc import Callable, Coroutine, Iterator, Sequence
+from collections.abc import Callable, Coroutine, Hashable, Iterator, Sequence
 from typing import Any, Protocol
 
 from cutonce_adapters.base import Json, NotSent, Peer, RpcError, Unanswered
@@ -13,7 +13,7 @@ from cutonce_adapters.mcp.framing import Unreadable
 from cutonce_adapters.mcp.server import revisions
 from cutonce_adapters.mcp.server.input_required import Handler, InputRequiredHandler
 from cutonce_adapters.mcp.server.resources import LISTS, Resources, required_text
-from cutonce_adapters.mcp.server.session import InputNeeded, Request, Send, Session
+from cutonce_adapters.mcp.server.session import InputNeeded, Request, Send, Session, name_in
 from cutonce_adapters.wire import member
 
 log = logging.getLogger(__name__)
@@ -119,14 +119,19 @@ class McpServer:
         reason = f"{self._max_calls} requests may be in flight at once (limits.callsInFlight). Try again shortly."
         return RpcError(BUSY, reason)
 
-    async def receive(self, message: Any, session: Session, send: Send) -> Json | list[Json] | None:
-        """Handles a message or a batch, and returns the response, if any. `send` takes what precedes it."""
-        if isinstance(message, list) and 0 < len(message) <= _MAX_BATCH:
-            replies = await asyncio.gather(*(self._receive(each, session, send) for each in message))
-            return [reply for reply in replies if reply] or None
-        return await self._receive(message, session, send)
+    async def receive(
+        self, message: Any, session: Session, send: Send, caller: Hashable = None
+    ) -> Json | list[Json] | None:
+        """Handles a message or a batch, and returns the response, if any. `send` takes what precedes it.
 
-    async def _receive(self, message: Any, session: Session, send: Send) -> Json | None:
+        `caller` equals the session's own, and may carry what holds for this message alone.
+        """
+        if isinstance(message, list) and 0 < len(message) <= _MAX_BATCH:
+            replies = await asyncio.gather(*(self._receive(each, session, send, caller) for each in message))
+            return [reply for reply in replies if reply] or None
+        return await self._receive(message, session, send, caller)
+
+    async def _receive(self, message: Any, session: Session, send: Send, caller: Hashable) -> Json | None:
         if isinstance(message, Unreadable):
             return protocol.response(message.id, RpcError(protocol.PARSE_ERROR, f"Unreadable: {message.reason}."))
         if not isinstance(message, dict):
@@ -142,7 +147,9 @@ class McpServer:
         if request_id is None:
             await self._notified(method, params or {}, session)
             return None
-        return await self._respond(Request(session, request_id, method, params or {}, send))
+        request = Request(session, request_id, method, params or {}, send)
+        request.caller = caller or session.caller
+        return await self._respond(request)
 
     async def _respond(self, request: Request) -> Json | None:
         if (busy := self._no_room_for(1)) and not self._input_required.resumes(request):
@@ -232,6 +239,7 @@ class McpServer:
 
     async def _initialize(self, request: Request) -> Json:
         session, wanted = request.client, request.params.get("protocolVersion")
+        session.name = name_in(request.params, "clientInfo")
         session.version = wanted if wanted in protocol.LEGACY else protocol.LEGACY[0]
         session.capabilities.update(member(request.params, "capabilities"))
         return {"protocolVersion": session.version, "serverInfo": self._identity, **await self._greeting()}
@@ -248,7 +256,7 @@ class McpServer:
 
     def _call_tool(self, request: Request) -> Coroutine[Any, Any, Json]:
         name = required_text(request.params, "name")
-        return self.host.call_tool(name, request.params.get("arguments"), request.client.caller, request)
+        return self.host.call_tool(name, request.params.get("arguments"), request.caller, request)
 
     async def _set_level(self, request: Request) -> Json:
         if (level := request.params.get("level")) not in protocol.LOG_LEVELS:

@@ -26,6 +26,7 @@ class _Held(Request):
 
     def __init__(self, first: Request, handle: Handler) -> None:
         super().__init__(first.client, first.id, first.method, first.params, None)
+        self.caller = first.caller
         self.round: Request | None = None
         self.shown: tuple[dict[str, Json], asyncio.Future[Json]] | None = None
         self.expiry: asyncio.TimerHandle | None = None

@@ -23,6 +23,7 @@ class Session:
 
     def __init__(self, caller: Hashable) -> None:
         self.caller = caller
+        self.name: str | None = None
         self.version = protocol.LEGACY[0]
         self.capabilities: Json = {}
         self.log_level = "debug"
@@ -71,6 +72,11 @@ class Session:
             question.set_result(reply)
 
 
+def name_in(message: Json, key: str) -> str | None:
+    name = member(message, key).get("name")
+    return name[:100] if isinstance(name, str) else None
+
+
 def _left() -> RpcError:
     return RpcError(protocol.INTERNAL_ERROR, "The client left before it answered.")
 
@@ -102,6 +108,10 @@ class Request:
     @property
     def version(self) -> str:
         return protocol.MODERN if self.modern else self.client.version
+
+    @property
+    def client_name(self) -> str | None:
+        return name_in(member(self.params, "_meta"), protocol.CLIENT_INFO) if self.modern else self.client.name
 
     @property
     def log_level(self) -> str | None:

@@ -104,7 +104,7 @@ class StreamableFront:
         # The id of a new session is a header, which must not be overtaken by a stream.
         send = stream.send if method != "initialize" else lambda message: None
         try:
-            reply = await self._server.receive(message, session, send)
+            reply = await self._server.receive(message, session, send, caller)
             if stream.pump or (reply is None and method and "id" in message):
                 if reply:
                     stream.send(reply)

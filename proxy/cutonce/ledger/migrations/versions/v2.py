@@ -15,6 +15,18 @@ def upgrade() -> None:
     op.add_column("plan_contents", sa.Column("planned_at", sa.Double))
     for name in ("subject", "undo_calls", "undone_by"):
         op.add_column("steps", sa.Column(name, sa.Text))
+    for table in ("plans", "calls"):
+        op.add_column(table, sa.Column("session", sa.Text))
+    op.create_index("ix_plans_session", "plans", ["session"])
+    op.create_table(
+        "sessions",
+        *(sa.Column(name, sa.Text, primary_key=True) for name in ("caller", "id")),
+        *(sa.Column(name, sa.Text) for name in ("client", "folder", "proxies")),
+        sa.Column("started_at", sa.Double, nullable=False),
+        sa.Column("last_at", sa.Double),
+        sa.Column("link", sa.Text, unique=True),
+        sa.Column("alias", sa.Text, index=True),
+    )
     op.create_table(
         "locks",
         sa.Column("holder", sa.Text, primary_key=True),

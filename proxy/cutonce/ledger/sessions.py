@@ -1,0 +1,80 @@
+"""Sessions: which one a call belongs to, and who had it where."""
+
+import secrets
+from collections.abc import Callable
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from cutonce.ledger.database import Conflict, Database
+from cutonce.ledger.tables import sessions
+from cutonce_adapters.base import Json
+
+PAUSE = 1800.0
+"""After this many seconds without a call, a caller who names no session begins another."""
+
+
+class SessionRecord(NamedTuple):
+    caller: str
+    id: str
+    client: str | None
+    folder: str | None
+    started_at: float
+    last_at: float | None
+    """None until it has had a call."""
+    link: str | None
+    """What later calls find it by: its client's process, or its caller. One session at a time has a link."""
+    proxies: list[str] | None
+    """The stdio proxies that have served it."""
+    alias: str | None
+    """The id by which its client's hooks know it."""
+
+
+Choice = Callable[[SessionRecord | None], Json]
+"""Takes the session that has a link, and gives the fields to set. Another `id` passes the link on."""
+
+
+class Sessions:
+    def __init__(self, database: Database, clock: Callable[[], float]) -> None:
+        self._database = database
+        self._clock = clock
+
+    async def for_caller(self, caller: str) -> str:
+        """The session of a caller who names none."""
+        now = self._clock()
+
+        def choose(last: SessionRecord | None) -> Json:
+            goes_on = last and now - (last.last_at or last.started_at) < PAUSE
+            return {"id": last.id if last and goes_on else new_id()}
+
+        return await self.link(caller, f"caller/{caller}", choose)
+
+    async def by_alias(self, caller: str, alias: str) -> str | None:
+        query = sa.select(sessions.c.id).filter_by(caller=caller, alias=alias).order_by(sessions.c.started_at.desc())
+        return next((row["id"] for row in await self._database.rows(query)), None)
+
+    async def link(self, caller: str, link: str, choose: Choice) -> str:
+        """Returns the chosen id. Of processes that race to begin a session, one does and the others join it."""
+
+        def work(connection: sa.Connection) -> str:
+            row = connection.execute(sessions.select().filter_by(link=link).with_for_update()).first()
+            values = choose(SessionRecord(*row) if row else None) | {"link": link}
+            if row and row.id != values["id"]:
+                connection.execute(sessions.update().filter_by(link=link).values(link=None))
+            chosen = sessions.update().filter_by(caller=caller, id=values["id"])
+            if not connection.execute(chosen.values(values)).rowcount:
+                connection.execute(sessions.insert(), {"caller": caller, "started_at": self._clock(), **values})
+            return str(values["id"])
+
+        try:
+            return await self._database.transact(work, durable=False)
+        except Conflict:
+            return await self._database.transact(work, durable=False)
+
+    async def drop_before(self, moment: float) -> None:
+        ended = sa.func.coalesce(sessions.c.last_at, sessions.c.started_at)
+        await self._database.change(sessions.delete().where(ended < moment))
+
+
+def new_id() -> str:
+    return secrets.token_hex(8)
