@@ -1,5 +1,7 @@
 """`cutonce check`."""
 
+import re
+
 import pytest
 
 from tests.support.harness import ADS, STORE
@@ -131,3 +133,13 @@ async def test_a_clash_suggests_a_prefix(check):
     code, said = await check('version: 1\nbackends: {s: {url: "${S_URL}"}, t: {url: "${S_URL}"}}')
     assert code == 2
     assert all("`prefix: t_`" in line for line in said)
+
+
+@pytest.mark.parametrize(("count", "limits"), [(128, []), (129, ["128"]), (513, ["128", "512"])])
+async def test_more_tools_than_a_vendor_takes(check, store, count, limits):
+    for i in range(count - len(store.tools)):
+        store.tool(lambda: None, f"get_{i}")
+    code, said = await check(HEAD)
+    assert (code, re.findall(r"at most (\d+)", "".join(said))) == (0, limits)
+    assert all(f"{count} tools" in line and "`find`" in line for line in said)
+    assert await check(HEAD, "builtins: [find, script]") == (0, [])

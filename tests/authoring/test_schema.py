@@ -36,6 +36,8 @@ async def test_it_takes_the_short_forms_and_refuses_mistakes(validator):
         "tools: {s.a: {undo: {call: s.b}, plan: null}, s.b: null}": True,
         "intents: {a: {replaces: [s.a, {tool: s.b}], returns: 1}, b: null}": True,
         "approvals: {wait: 0}": True,
+        "{builtins: [apply, script, find], gates: {undoable: allow}, tools: {s.a: {listed: true}}}": True,
+        "builtins: [scirpt]": False,
         "rulez: []": False,
         "rules: [{tools: s.a, risk: raed}]": False,
         "rules: [{risk: read}]": False,

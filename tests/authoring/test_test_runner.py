@@ -168,3 +168,25 @@ async def test_files_are_found_beside_the_test_file_however_they_were_saved(comm
         Path("sub", name).write_text(f'{{"result": {text}}}' if "json" in name else text, "utf-16", newline="\r\n")
     assert (await command("test", "sub/cluster.test.yaml")).output.endswith("5 passed, 0 failed.\n")
     assert "This is a policy" in (await command("test", "sub/cluster.yaml")).stderr
+
+
+async def test_the_builtins_can_be_tested(run):
+    head = HEAD.replace("  approvals:", "  builtins: [apply, script, find, undo]\n  approvals:")
+    done = await run(
+        """
+        tests:
+          - name: a script
+            steps:
+              - {call: find, args: {query: put}, expect: {contains: "put("}}
+              - {call: script, args: {code: "get() + 1"}, expect: {result: 2}}
+              - {call: script, args: {code: "put(v=get() + 1)"}, expect: {status: planned}, writes: []}
+              - {approve: true, expect: {status: applied}, writes: [{tool: s.put, args: {v: 2}}]}
+              - {undo: true, writes: [{tool: s.put, args: {v: 1}}]}
+          - name: a destructive script
+            steps:
+              - {call: script, args: {code: "rm()"}, expect: {status: needs_approval}, writes: []}
+              - {approve: true, mocks: [{tool: s.rm, text: gone}], writes: [{tool: s.rm}]}
+        """,
+        head=head,
+    )
+    assert done.exit_code == 0, done.output

@@ -16,6 +16,8 @@ from cutonce.policy.source import Problem, locate
 from cutonce.policy.steps import Reversal, Step
 from cutonce.policy.templates import Location, Template
 
+_MOST_TOOLS = {"OpenAI's Chat Completions": 128, "Gemini": 512}
+
 
 def clashes(file: PolicyFile, catalog: Catalog) -> list[Problem]:
     return [
@@ -41,11 +43,21 @@ def review(
         *((("backends", backend_of(name)), f"`{name}` is withheld. {reason}") for name, reason in withheld.items()),
         *Coverage(file, catalog, listed, withheld).everything(),
         *unknown_reads(catalog),
+        *_too_many(catalog),
     ]
     return (
         sorted({*clashes(file, catalog), *(Problem(locate(file.document, at), text) for at, text in errors)}),
         sorted({Problem(file.place(*at), text) for at, text in warnings}),
     )
+
+
+def _too_many(catalog: Catalog) -> Findings:
+    count = len(catalog.definitions)
+    if vendors := [f"{vendor} takes at most {most}" for vendor, most in _MOST_TOOLS.items() if count > most]:
+        advice = "Add `find` and `script` to `builtins`, so that agents look tools up instead."
+        if "find" in catalog.builtin_names:
+            advice = "Mark fewer tools `listed`, and leave the rest to `find`."
+        yield ("backends",), f"Agents are shown {count:,} tools, and {', and '.join(vendors)}. {advice}"
 
 
 class _Calls:

@@ -179,3 +179,12 @@ async def test_no_call_starts_while_answers_on_mcp_are_unread(store, agent, monk
     monkeypatch.setattr(streamable, "Backpressure", lambda budget: full)
     a = await agent(STORE)
     assert [(await a.request(*route, json=KEYS_TURN))[0] for route in ROUTES] == [503] * 4 and store.calls == []
+
+
+async def test_a_tool_that_only_find_shows_is_called_by_name(store, agent):
+    a = await agent(STORE, "builtins: [apply, find]")
+    assert sorted(await a.tools()) == ["apply", "find"]
+    assert (await a.request("POST", "/v1/tools/keys", json={}))[0] == 200
+    [planned] = await a.turn(("put", {"key": "a", "value": 7}))
+    await a.turn(("apply", {"planId": planned["planId"]}))
+    assert store.data["a"] == 7
