@@ -32,3 +32,21 @@ async def test_reads_pass_and_a_write_waits_for_a_person(tmp_path, mode):
         note.write_text("edited by a person")
         assert await client.call_tool("write_file", write | {"confirmToken": token}) == first
         assert note.read_text() == "edited by a person"
+
+
+async def test_lean_writes_at_once_and_the_same_flags_undo_it_in_another_ledger(tmp_path, monkeypatch):
+    monkeypatch.delenv("CUTONCE_LEDGER", raising=False)
+    (folder := tmp_path / "notes").mkdir()
+    (note := folder / "note.txt").write_text("before")
+    settings = ["--set", f"ledger={tmp_path}/own.db", "--set", "tools.server.move_file.hidden=true"]
+    server = ["--lean", *settings, "--", need("mcp-server-filesystem"), str(folder)]
+    async with Client(StdioServerParameters(command=CUTONCE, args=["wrap", *server], env=dict(os.environ))) as client:
+        names = {tool.name for tool in (await client.list_tools()).tools}
+        assert {"apply", "script", "undo", "replace_text"} <= names and "move_file" not in names
+        run = (await client.call_tool("write_file", {"path": str(note), "content": "after"})).meta["cutonce/planId"]
+    assert note.read_text() == "after"
+
+    assert "/console" in (await cutonce("console", "--link", "http://127.0.0.1:1", *server, check=True)).stdout
+    assert "after `--`" in (await cutonce("undo", run, "--lean")).stderr
+    undone = await cutonce("undo", run, "--yes", *server)
+    assert (undone.returncode, note.read_text()) == (0, "before"), undone.stderr

@@ -114,7 +114,7 @@ async def test_what_a_server_says_stays_text(save, command, policy, host):
 async def test_tools_that_the_client_switched_off_stay_off(save, command, policy, store):
     entry = {"httpUrl": store.url, "includeTools": ["get", "delete"], "excludeTools": ["delete"]}
     await command("init", save(".gemini/settings.json", {"mcpServers": {"s": entry}}))
-    assert [tool["name"] for tool in catalog_of(policy, s=store).definitions] == ["get"]
+    assert [tool["name"] for tool in catalog_of(policy, s=store).definitions] == ["get", "apply", "script", "undo"]
 
     store.tool(lambda: None, "list_added_later")
     tools = catalog_of(policy, s=store).tools
@@ -164,3 +164,13 @@ async def test_classify(save, command):
     for bad, message in (({"a": 1}, "not a `tools/list` result"), ([{"name": "a"}, 5], "number 2 has no `name`")):
         done = await command("classify", save("tools.json", bad))
         assert (done.exit_code, message in done.stderr) == (2, True)
+
+
+@pytest.mark.parametrize(("flags", "gate"), [((), "preview"), (("--lean",), "allow")])
+async def test_a_dry_run_stays_the_default_until_lean_is_chosen(save, command, policy, flags, gate):
+    await command("init", save("list.json", {"mcpServers": {"down": DOWN}}), *flags)
+    written = load(policy).policy
+    assert list(written.builtins) == ["apply", "script", "undo"]
+    assert written.gates.of(Risk.REVERSIBLE, undoable=True) == gate
+    policy.write_text(policy.read_text().replace("# gates:", "gates:"))
+    assert load(policy).policy.gates.undoable == "allow"

@@ -41,7 +41,8 @@ def out_of_reach(run: PlanRecord) -> NotPossible:
     return NotPossible(
         f"This process cannot reach what the run changed, as it was made for other backends: {ran_on}. Run "
         "`cutonce undo` or `cutonce console` with the run's policy and environment. For a wrapped server, run "
-        "either from its folder and with its variables, followed by `[--pack NAME] -- COMMAND`. The command must be "
+        "either from its folder and with its variables, followed by the flags of `wrap` and `-- COMMAND`. "
+        "The command must be "
         "the program at that path, with its arguments spelled as the client spells them, and its pack must have "
         "`scopedBy`."
     )

@@ -1,13 +1,13 @@
 """The command that opens the console."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from cutonce.cli import common
 from cutonce.cli.common import asynchronous, open_ledger, person, policy_option
-from cutonce.cli.serve import check_address, pack_option, wrap_policy
+from cutonce.cli.serve import check_address, ledger_of, wrap_options, wrapped
 from cutonce.errors import UserError
 
 if TYPE_CHECKING:
@@ -16,15 +16,16 @@ if TYPE_CHECKING:
 
 @click.command()
 @policy_option
-@pack_option
+@wrap_options
 @click.option("--listen", metavar="HOST:PORT", default="127.0.0.1:8786", show_default=True, callback=check_address)
 @click.option("--link", metavar="URL", help="Serve nothing: print a sign-in link for the proxy or console at URL.")
 @click.argument("command", nargs=-1)
 @asynchronous
-async def console(path: Path | None, pack: str | None, listen: str, link: str | None, command: tuple[str, ...]) -> None:
+async def console(path: Path | None, listen: str, link: str | None, command: tuple[str, ...], **flags: Any) -> None:
     """Approve, reject and undo in a browser. Prints a one-time sign-in link.
 
-    It needs no policy, except to undo. To undo runs made through `wrap`, give the server's command after `--`.
+    It needs no policy, except to undo. To undo runs made through `wrap`, give the same flags, and the server's
+    command after `--`.
     """
     import asyncio
     import contextlib
@@ -36,10 +37,11 @@ async def console(path: Path | None, pack: str | None, listen: str, link: str | 
     from cutonce.server.console import sign_in, standalone
     from cutonce_adapters.tasks import Tasks
 
+    server = wrapped(command, **flags)
     if link is not None:
         if not link.startswith(("http://", "https://")):
             raise UserError(f"`{link}` is not a URL. Give the proxy's, like `--link http://127.0.0.1:8787`.")
-        async with open_ledger(path) as ledger:
+        async with ledger_of(server, path) as ledger:
             click.echo(await sign_in.new_link(ledger, person(), link))
         return
 
@@ -49,7 +51,7 @@ async def console(path: Path | None, pack: str | None, listen: str, link: str | 
         asyncio.get_running_loop().add_signal_handler(signum, stop.set)
     async with contextlib.AsyncExitStack() as stack:
         proxy = None
-        if file := wrap_policy(command, pack) if command else _policy_if_any(path):
+        if file := server or _policy_if_any(path):
             proxy = await stack.enter_async_context(serve.running(file, Launcher(inherit_environment=bool(command))))
         if proxy and not command:
             stack.push_async_callback((reloads := Tasks()).cancel)

@@ -23,8 +23,9 @@ from cutonce.text import visible
     help="Where to write the policy. Default: $CUTONCE_POLICY, then ./cutonce.yaml.",
 )
 @click.option("--force", is_flag=True, help="Replace that file if it exists.")
+@click.option("--lean", is_flag=True, help="Preview no write that can be undone.")
 @asynchronous
-async def init(client_config: Path | None, path: Path, force: bool) -> None:
+async def init(client_config: Path | None, path: Path, force: bool, lean: bool) -> None:
     """Write a commented policy from a client's server list.
 
     CLIENT_CONFIG is a file of Claude Desktop, Claude Code, Cursor, VS Code, Gemini CLI or Codex. Without it, their
@@ -49,7 +50,7 @@ async def init(client_config: Path | None, path: Path, force: bool) -> None:
     problems = await survey(listing, policy.parent, extractor.mask())
     if not listing.servers:
         raise listing.nothing_to_guard()
-    _write(path, draft(listing, policy.parent), replacing)
+    _write(path, draft(listing, policy.parent, lean=lean), replacing)
 
     for server in listing.servers:
         pack = f", with the {server.spec['pack']} pack" if "pack" in server.spec else ""

@@ -1,8 +1,9 @@
 """Commands that run a proxy."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -19,28 +20,43 @@ from cutonce.cli.plans import confirm, id_argument, yes_option
 from cutonce.errors import NotPossible, UserError
 
 if TYPE_CHECKING:
+    from cutonce.ledger.ledger import Ledger
     from cutonce.policy.loading import PolicyFile
 
 read_only_option = click.option("--read-only", is_flag=True, help="Hide and deny everything but reads.")
 verbose_option = click.option("-v", "--verbose", is_flag=True, help="Log more, backends' stderr included.")
-pack_option = click.option("--pack", metavar="NAME", help="A ready policy for the server, by name or path.")
 
 
-def wrap_policy(command: tuple[str, ...], pack: str | None) -> "PolicyFile":
-    """The policy that `wrap` stands for."""
-    import json
+def wrap_options(command: Callable[..., None]) -> Callable[..., None]:
+    """The flags that make a wrapped server's policy. `undo` and `console` take them too, to make the same one."""
+    pack = click.option("--pack", metavar="NAME", help="A ready policy for the server, by name or path.")
+    lean = click.option(
+        "--lean",
+        is_flag=True,
+        help="List apply, script and undo, use the server's pack, and preview no write that can be undone.",
+    )
+    settings = click.option(
+        "--set", "settings", multiple=True, metavar="KEY=VALUE", help="Set a key of the policy. Can be repeated."
+    )
+    return pack(lean(settings(command)))
 
-    from cutonce.policy.loading import load_text
-    from cutonce.policy.source import PolicyError
 
-    backend = {"command": command[0], "args": command[1:]} | ({"pack": pack} if pack else {})
-    text = json.dumps({"version": 1, "backends": {"server": backend}}, ensure_ascii=False)
-    try:
-        # The shell has already expanded these words, so a `${` in them is literal.
-        return load_text(text.encode(errors="replace"), "wrap", Path.cwd(), environ=None)
-    except PolicyError as error:  # The user never sees `text`, so a line and column in it would not help.
-        lines = (each.message if each.place.file == "wrap" else str(each) for each in error.problems)
-        raise UserError("\n".join(lines)) from None
+def wrapped(command: tuple[str, ...], pack: str | None, lean: bool, settings: tuple[str, ...]) -> "PolicyFile | None":
+    """The wrapped server's policy, or None if no server is named."""
+    from cutonce.onboarding.wrap import wrap_policy
+
+    if not command and (lean or settings):
+        raise UserError("--lean and --set are for a wrapped server. Give its command after `--`.")
+    return wrap_policy(command, pack, lean, settings) if command else None
+
+
+def ledger_of(wrapped: "PolicyFile | None", path: Path | None) -> "Ledger":
+    from cutonce.ledger.ledger import Ledger
+    from cutonce.ledger.location import ledger_url
+
+    if wrapped and wrapped.policy.ledger:
+        return Ledger(ledger_url(wrapped.policy.ledger, wrapped.folder), create=False)
+    return open_ledger(path, policy=not wrapped)
 
 
 def check_address(context: click.Context, option: click.Parameter, value: str | None) -> str | None:
@@ -62,19 +78,20 @@ async def demo() -> None:
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
-@pack_option
+@wrap_options
 @read_only_option
 @verbose_option
 @click.argument("command", nargs=-1, required=True)
 @asynchronous
-async def wrap(command: tuple[str, ...], pack: str | None, read_only: bool, verbose: bool) -> None:
+async def wrap(command: tuple[str, ...], read_only: bool, verbose: bool, **flags: Any) -> None:
     """Guard one stdio server, with no policy file."""
     import shutil
 
+    from cutonce.onboarding.wrap import wrap_policy
     from cutonce.server.serve import serve_until_stopped
 
     start_logging(verbose)
-    file = wrap_policy(command, pack)
+    file = wrap_policy(command, **flags)
     if not shutil.which(os.path.expanduser(command[0])):  # The server starts only once a client has spoken.
         click.echo(f"There is no program {command[0]!r}. Install it, or give its full path.", err=True)
     await serve_until_stopped(file, listen=None, stdio=True, read_only=read_only, wrapping=True)
@@ -103,18 +120,16 @@ async def serve(
 @click.command()
 @id_argument
 @policy_option
-@pack_option
+@wrap_options
 @yes_option
 @click.option("--force", is_flag=True, help="Go ahead although a later run changed the same thing.")
 @click.argument("command", nargs=-1)
 @asynchronous
-async def undo(
-    plan_id: str, path: Path | None, pack: str | None, yes: bool, force: bool, command: tuple[str, ...]
-) -> None:
+async def undo(plan_id: str, path: Path | None, yes: bool, force: bool, command: tuple[str, ...], **flags: Any) -> None:
     """Show how a run would be undone, ask, and do it.
 
-    It also finishes an undo or a rollback that stopped. For a run made through `wrap`, give the server's command
-    after `--`.
+    It also finishes an undo or a rollback that stopped. For a run made through `wrap`, give the same flags, and
+    the server's command after `--`.
     """
     import asyncio
 
@@ -125,12 +140,13 @@ async def undo(
     from cutonce.server.serve import running
     from cutonce.text import visible
 
-    async with open_ledger(path, policy=not command) as ledger:
+    file = wrapped(command, **flags)
+    async with ledger_of(file, path) as ledger:
         run = await ledger.plans.find(plan_id)
         steps = await ledger.steps(run.id)
     if not (command or path or DEFAULT_POLICY.exists()):
         raise UserError(str(out_of_reach(run)))
-    file = wrap_policy(command, pack) if command else load_policy(path)
+    file = file or load_policy(path)
     async with running(file, Launcher(inherit_environment=bool(command))) as proxy:
         await proxy.settled(run.backend_ids)
         manual = ManualUndo(proxy.runtime, run, steps, force=force)

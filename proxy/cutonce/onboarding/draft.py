@@ -8,6 +8,7 @@ from pathlib import Path
 from cutonce.catalog.catalog import Catalog
 from cutonce.catalog.guess.guess import guess
 from cutonce.catalog.tools import Tool
+from cutonce.onboarding.lean import BUILTINS
 from cutonce.onboarding.listing import Listing
 from cutonce.onboarding.servers import Server
 from cutonce.onboarding.survey import load_backends
@@ -23,6 +24,18 @@ _PREFACE = """\
 # After an edit, run `cutonce check`. To see what decides a call, run `cutonce explain TOOL`.
 version: 1
 """
+_BUILTINS = f"""\
+# With these, an agent applies a plan by its id, bundles calls in a script, and takes a write back.
+builtins: [{", ".join(BUILTINS)}]
+"""
+_LEAN = """\
+# A write that Cutonce can undo runs at once. Remove this to preview those too.
+gates: {undoable: allow}
+"""
+_NOT_LEAN = """\
+# Uncomment this to skip the preview of a write that Cutonce can undo.
+# gates: {undoable: allow}
+"""
 _ENDING = """
 # For tools that no rule names, such as those that a server gains later: guess, destructive or deny.
 unlisted: guess
@@ -32,7 +45,7 @@ _REMARKS = {"pack": "Ready-made rules for this server.", "prefix": "Another back
 _WIDEST_COLUMN = 80
 
 
-def draft(listing: Listing, folder: Path) -> str:
+def draft(listing: Listing, folder: Path, *, lean: bool = False) -> str:
     servers = listing.servers
     outline = {
         server.name: {"command": "-", **{key: server.spec[key] for key in _REMARKS if key in server.spec}}
@@ -44,6 +57,7 @@ def draft(listing: Listing, folder: Path) -> str:
     }
 
     lines = [comment(f"Written by `cutonce init` from {listing.path.name} ({listing.client.name})."), _PREFACE]
+    lines += [_BUILTINS, _LEAN if lean else _NOT_LEAN]
     lines += ["# A program gets PATH, HOME and a few more variables, and its own `env`. It inherits no others."]
     lines += ["backends:", *(line for server in servers for line in _backend(server, folder))]
     lines += ["", "# The first rule that matches decides. A pack's rules come after these.", "rules:"]

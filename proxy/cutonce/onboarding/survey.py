@@ -1,13 +1,12 @@
 """Starts a client's servers to list their tools, and chooses a pack and a prefix for each."""
 
-import os
-import re
 from collections import Counter
 from pathlib import Path
 
 from cutonce.authoring.sandbox import inspected
 from cutonce.catalog.tools import valid_name
 from cutonce.masking import Mask
+from cutonce.onboarding.lean import pack_for
 from cutonce.onboarding.listing import Listing
 from cutonce.onboarding.servers import Server
 from cutonce.policy import packs, source
@@ -15,10 +14,6 @@ from cutonce.policy.loading import PolicyFile, load_text
 from cutonce.policy.source import PolicyError
 from cutonce_adapters.base import Json
 from cutonce_adapters.wire import encode, member
-
-_OFFICIAL = re.compile(
-    r"(?:.*@modelcontextprotocol/server-|(?:.*bin/)?mcp[-_]server[-_]|(?:docker\.io/)?mcp/)([a-z]+)(?:[@:=<>~/].*)?"
-)
 
 
 def load_backends(backends: Json, folder: Path, environ: dict[str, str] | None = None) -> PolicyFile:
@@ -62,9 +57,7 @@ def _tool_names(server: Server) -> set[str]:
 
 def _choose_pack(server: Server) -> set[str]:
     """Returns the names of the intents that the pack adds."""
-    words = [os.path.basename(server.spec.get("command", "")), *server.spec.get("args", [])]
-    name = next((found[1] for word in words if (found := _OFFICIAL.fullmatch(word))), None)
-    if name not in packs.bundled():
+    if not (name := pack_for(server.spec.get("command", ""), server.spec.get("args", []))):
         return set()
     pack = source.read(packs.bundled()[name], [])
     missing = {tool.removeprefix("self.") for tool in member(pack, "tools")} - _tool_names(server)

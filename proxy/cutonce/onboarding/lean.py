@@ -1,0 +1,20 @@
+"""What `--lean` stands for, on `wrap` and on `init`."""
+
+import os
+import re
+from collections.abc import Sequence
+
+from cutonce.policy import packs
+
+BUILTINS = ("apply", "script", "undo")
+
+_OFFICIAL = re.compile(
+    r"(?:.*@modelcontextprotocol/server-|(?:.*bin/)?mcp[-_]server[-_]|(?:docker\.io/)?mcp/)([a-z]+)(?:[@:=<>~/].*)?"
+)
+
+
+def pack_for(program: str, args: Sequence[str]) -> str | None:
+    """The bundled pack for the official server that a command starts."""
+    words = [os.path.basename(program), *args]
+    name = next((found[1] for word in words if (found := _OFFICIAL.fullmatch(word))), None)
+    return name if name in packs.bundled() else None
