@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 # The tests and benchmarks start Cutonce many times, and would compile it each time.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bench soak clean
+.PHONY: demo test lint bench soak eval clean
 
 demo: $(VENV)/.product
 	@$(BIN)/cutonce demo
@@ -28,6 +28,10 @@ bench: $(VENV)/.dev .tools/mcp-proxy/.peer .tools/fastmcp/.peer
 soak: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.soak
 
+# With a URL, the local model is not needed.
+eval: $(VENV)/.dev $(if $(URL),,.tools/eval/.local)
+	$(BIN)/python -m benchmarks.eval $(if $(URL),--url $(URL)) $(if $(MODEL),--model $(MODEL)) $(ARGS)
+
 clean:
 	rm -rf $(VENV) .tools dist .*_cache .hypothesis
 
@@ -48,4 +52,9 @@ PEERS := mcp-proxy==0.13.0 fastmcp==4.2.10
 .tools/%/.peer:
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install --quiet $(filter $*==%,$(PEERS))
+	@touch $@
+
+.tools/eval/.local: benchmarks/eval/local/requirements.txt
+	$(PYTHON) -m venv $(@D)/venv
+	$(@D)/venv/bin/pip install --quiet --requirement $<
 	@touch $@
