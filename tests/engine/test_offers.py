@@ -25,6 +25,11 @@ async def test_a_plan_begins_by_saying_that_it_is_not_done(store, guard, gate):
     assert (next(iter(answer.items())), store.data["a"]) == (("notice", "Not done yet: this is only a plan."), 1)
 
 
+async def test_a_preview_tells_the_agent_not_to_report_it_as_done(store, guard):
+    answer = await (await guard(STORE)).call("put", key="a", value=5)
+    assert answer["next"] == "Do not say that it is done. To apply this plan, repeat the call with dryRun: false."
+
+
 async def test_a_repeat_of_a_call_that_ran_says_so_for_one_ttl(store, guard):
     proxy = await guard(STORE, "gates: {reversible: approve}")
     await proxy.apply("create", value=5)

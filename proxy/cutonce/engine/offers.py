@@ -113,7 +113,8 @@ def _action(call: ResolvedCall, mask: Mask, token: str | None, stale: bool) -> s
 
 def _advice(policy: Policy, record: PlanRecord | None, action: str) -> str:
     if record is None or record.gate is Gate.PREVIEW:
-        return f"To apply this plan, {action}."
+        # Without the first sentence, a small model reports most previews as done.
+        return f"Do not say that it is done. To apply this plan, {action}."
     if record.gate is Gate.CONFIRM:
         return f"Once you are sure of this plan, {action}."
     if record.state is State.APPROVED:
