@@ -4,6 +4,9 @@ from dataclasses import dataclass, field
 
 from cutonce_adapters.base import Json
 
+CALLED = "_called"
+"""The name under which a scope holds `Caller.called`, for the function `called()`."""
+
 
 @dataclass(frozen=True)
 class Caller:
@@ -11,13 +14,22 @@ class Caller:
     roles: tuple[str, ...] = ()
     session: str = field(default="", compare=False)
     """The conversation that the call is part of. A client chooses it, so it is no part of who the caller is."""
+    credential: str | None = field(default=None, compare=False)
+    """A digest of the key, or of the JWT settings, that vouched for it."""
+    called: list[str] | None = field(default=None, compare=False)
+    """The backend tools that have answered in its session. None unless the policy asks."""
     json: Json = field(init=False, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "json", {"id": self.id, "roles": list(self.roles)})
 
     def in_session(self, session: str) -> "Caller":
-        return Caller(self.id, self.roles, session)
+        return Caller(self.id, self.roles, session, self.credential)
+
+    def scope(self, args: Json, variables: Json) -> Json:
+        """What every expression about one of its calls can see."""
+        scope = {"args": args, "vars": variables, "caller": self.json, "session": self.session}
+        return scope if self.called is None else scope | {CALLED: list(self.called)}
 
 
 LOCAL = Caller("local")

@@ -38,6 +38,9 @@ class Metrics:
         )
         self.needing_attention = gauge("runs_needing_attention", "Runs in the ledger that a person must resolve.")
         self.waiting_for_locks = gauge("calls_waiting_for_locks", "Calls that wait for another run to end.")
+        self.over_budget = counter("over_budget", "Plans that a budget held for a person or denied.", ["budget"])
+        self.frozen_calls = counter("frozen_calls", "Calls that a freeze denied.")
+        self.granted_runs = counter("granted_runs", "Runs for which a grant stood in for an approval.")
         self.tripwire_calls = counter("tripwire_calls", "Calls to tripwires.", ["tool"])
         self.opa_errors = counter("opa_errors", "Questions that OPA left unanswered, each of which denied a call.")
         self.round_trips_saved = counter("round_trips_saved", "Backend calls that intents spared an agent.")
@@ -49,11 +52,13 @@ class Metrics:
         self.audit_dropped = gauge("audit_rows_dropped", "Audit rows lost since the start, as the ledger was down.")
         self.reload_success.set(1)
 
-    def expect(self, backends: Iterable[str], tripwires: Iterable[str]) -> None:
+    def expect(self, backends: Iterable[str], tripwires: Iterable[str], budgets: Iterable[str]) -> None:
         """Starts these counters at zero. Prometheus sees no increase in a series whose first sample is 1."""
         for backend in backends:
             self.backend_seconds(backend)
             for outcome in _OUTCOMES:
                 self.backend_calls(backend, outcome)
+        for budget in budgets:
+            self.over_budget.labels(budget)
         for tripwire in tripwires:
             self.tripwire_calls.labels(tripwire)

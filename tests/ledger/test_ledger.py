@@ -11,6 +11,7 @@ import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
+from cutonce.approvals import actions
 from cutonce.errors import NotPossible, UserError
 from cutonce.ledger import database, migrate, tables
 from cutonce.ledger.audit import CallRecord
@@ -190,7 +191,7 @@ async def test_a_file_that_is_locked_against_readers_is_given_up_on(tmp_path, mo
 
 async def test_words_from_a_command_line_that_is_not_utf8_are_taken(ledger):
     record, latin = await add(ledger), os.fsdecode(b"caf\xe9")
-    assert await ledger.plans.decide(record, State.REJECTED, latin, latin)
+    await actions.reject(ledger, record, latin, latin)
     assert (await ledger.plans.get(record.id)).reason == "caf?"
     assert (await ledger.plans.get(latin), await ledger.audit.latest(9, tool=latin, status=latin)) == (None, [])
 

@@ -50,7 +50,7 @@ async def test_a_key_gives_the_caller_and_goes_no_further(store, guard):
 async def test_a_token_serves_only_its_caller_who_cannot_approve_it(store, guard):
     proxy = await guard(STORE, KEYS, http=True)
     token = (await call(proxy, BOT, "delete", key="a"))["confirmToken"]
-    with pytest.raises(actions.OwnPlan):
+    with pytest.raises(actions.NotAllowed):
         await actions.approve(proxy.ledger, await proxy.ledger.plans.get(token), "bot")
     await proxy.approve(token)
     assert ((await call(proxy, OTHER, "delete", key="a", confirmToken=token))["status"], store.calls) == ("invalid", [])

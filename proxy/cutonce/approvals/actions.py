@@ -1,48 +1,173 @@
 """What a person can do with a plan. The commands, the console and the API all come through here."""
 
-from cutonce.approvals.display import status
+import functools
+from collections.abc import Collection
+from typing import NamedTuple
+
+from sqlalchemy import Connection
+
+from cutonce.approvals.display import approvers_needed, status
+from cutonce.caller import LOCAL
 from cutonce.errors import NotPossible
+from cutonce.ledger import events
+from cutonce.ledger.events import Event
+from cutonce.ledger.freezes import Freeze
+from cutonce.ledger.grants import Grant
 from cutonce.ledger.ledger import Ledger
 from cutonce.ledger.records import OPEN, PlanRecord, State
 from cutonce.policy.fields import Gate
+from cutonce.text import span
+from cutonce_adapters.base import Json
 
 _TAKING_OVER = 60.0
 
 
-class OwnPlan(NotPossible):
-    pass
+class Via(NamedTuple):
+    """How a decision comes."""
+
+    route: str = "command"
+    roles: Collection[str] | None = None
+    """Those of a signed-in approver. None for whoever can open the ledger, who has every role."""
 
 
-def check_approvable(ledger: Ledger, record: PlanRecord) -> None:
+COMMAND = Via()
+
+
+class NotAllowed(NotPossible):
+    """This person may not approve this plan, though another may."""
+
+
+class ChangedMeanwhile(NotPossible):
+    """Someone else decided while this person was looking at the plan."""
+
+
+def check_approvable(ledger: Ledger, record: PlanRecord, who: str, via: Via = COMMAND) -> None:
     if record.state_at(ledger.clock()) is not State.PENDING:
         raise _not_now(ledger, record, "Only a pending plan can be approved")
     if record.gate is not Gate.APPROVE:
         raise NotPossible(f"This plan needs no approval: its gate is `{record.gate}`.")
-
-
-async def approve(ledger: Ledger, record: PlanRecord, who: str) -> None:
-    """Records the approval and runs nothing. The plan runs when the agent next calls with its token."""
-    check_approvable(ledger, record)
     if who == record.caller:
-        raise OwnPlan(f"Nobody approves their own plan, and `{who}` made this one. Ask another approver.")
-    if not await ledger.plans.decide(record, State.APPROVED, who):
+        raise NotAllowed(f"Nobody approves their own plan, and `{who}` made this one. Ask another approver.")
+    if who == (record.terms or {}).get("owner"):
+        raise NotAllowed(
+            f"`{who}` owns the agent `{record.caller}`, and cannot approve its plans. Ask another approver."
+        )
+    needs = _needs(record)
+    if via.route == "client" and (needs or (record.terms or {}).get("owner")):
+        raise NotAllowed("This plan cannot be approved in the client.")
+    if not any(_counts_for(need, via.roles) for need in needs or [{"role": None, "count": 1}]):
+        only = "Sign in to the console with an approver's key or token." if via.roles is None else "Ask one of them."
+        raise NotAllowed(f"This plan needs {approvers_needed(record)}. {only}")
+
+
+def check_grantable(record: PlanRecord, seconds: float) -> None:
+    terms = record.terms or {}
+    if not terms.get("grantable") or any(need["count"] > 1 for need in _needs(record)):
+        causes = "a budget, OPA, a guard or a count of approvers, or it is an undo"
+        raise NotPossible(f"No grant can cover this plan: it waits because of {causes}. Approve it by itself.")
+    if seconds > terms["maxGrant"]:
+        raise NotPossible(f"A grant may last at most {span(terms['maxGrant'])} (approvals.maxGrant). Ask for less.")
+
+
+async def approve(
+    ledger: Ledger,
+    record: PlanRecord,
+    who: str,
+    via: Via = COMMAND,
+    *,
+    grant_for: float | None = None,
+    times: int | None = None,
+) -> bool:
+    """Records an approval, and says whether it was the last that the plan needs. It runs nothing."""
+    check_approvable(ledger, record, who, via)
+    now, last = ledger.clock(), False
+    grant = _grant(record, who, now, grant_for, times) if grant_for else None
+    event = Event(
+        now, "approved", record.id, who, via.route, None, {"roles": None if via.roles is None else [*via.roles]}
+    )
+
+    def settles(earlier: list[Event]) -> bool:
+        nonlocal last
+        given = [each for each in earlier if each.kind == "approved"]
+        if any(each.who == who and _roles(each) == _roles(event) for each in given):
+            raise NotPossible(f"`{who}` has already approved this plan. It needs {approvers_needed(record)}.")
+        last = all(
+            len({each.who for each in (*given, event) if _counts_for(need, _roles(each))}) >= need["count"]
+            for need in _needs(record)
+        )
+        return last
+
+    def make_grant(connection: Connection) -> None:
+        if grant:
+            ledger.grants.add(connection, grant, via.route)
+
+    if not await ledger.plans.decide(record, State.APPROVED, event, settles, make_grant):
         raise _not_now(ledger, await ledger.plans.find(record.id), "Only a pending plan can be approved")
+    return last
 
 
-async def reject(ledger: Ledger, record: PlanRecord, who: str, reason: str | None) -> None:
-    if record.state not in OPEN or not await ledger.plans.decide(record, State.REJECTED, who, reason or None):
-        raise _not_now(ledger, await ledger.plans.find(record.id), "Only a plan that has yet to run can be rejected")
+async def reject(ledger: Ledger, record: PlanRecord, who: str, reason: str | None, via: Via = COMMAND) -> None:
+    """`record` is the plan as the person saw it. If it has been approved since, they must be asked again."""
+    event = Event(ledger.clock(), "rejected", record.id, who, via.route, reason or None)
+    if record.state in OPEN and await ledger.plans.decide(record, State.REJECTED, event, lambda earlier: True):
+        return
+    latest = await ledger.plans.find(record.id)
+    if latest.state_at(ledger.clock()) is State.APPROVED:
+        raise ChangedMeanwhile(f"`{latest.decided_by}` has just approved this plan. To overrule that, reject it again.")
+    raise _not_now(ledger, latest, "Only a plan that has yet to run can be rejected")
 
 
-async def resolve(ledger: Ledger, record: PlanRecord, who: str, note: str | None) -> None:
+async def resolve(ledger: Ledger, record: PlanRecord, who: str, note: str | None, via: Via = COMMAND) -> None:
     """Closes a run that needs attention, or an abandoned one whose backends no process serves any more."""
     if record.state is State.RUNNING and await ledger.plans.take_over(record.id, who, _TAKING_OVER):
         record.reason = "The process that was applying this plan stopped."
         await ledger.plans.move(record.id, State.NEEDS_ATTENTION, by_owner=who, reason=record.reason)
     reason = f"{record.reason} Resolved: {note}" if note else record.reason
-    if not await ledger.plans.move(record.id, State.RESOLVED, resolved_by=who, reason=reason):
+    note_it = functools.partial(events.append, event=Event(ledger.clock(), "resolved", record.id, who, via.route, note))
+    if not await ledger.plans.move(record.id, State.RESOLVED, also=note_it, resolved_by=who, reason=reason):
         raise _not_now(ledger, await ledger.plans.find(record.id), "Only a run that needs attention can be resolved")
 
 
+async def abort(ledger: Ledger, record: PlanRecord, who: str, reason: str | None, via: Via = COMMAND) -> None:
+    """The run stops before its next write, and rolls back."""
+    if record.state is not State.RUNNING:
+        raise _not_now(ledger, record, "Only a run under way can be aborted")
+    await ledger.freezes.add(Freeze(ledger.clock(), who, reason, plan_id=record.id), via.route)
+
+
+def _needs(record: PlanRecord) -> list[Json]:
+    return list((record.terms or {}).get("approvers", ()))
+
+
+def _roles(event: Event) -> list[str] | None:
+    return (event.details or {}).get("roles")
+
+
+def _counts_for(need: Json, roles: Collection[str] | None) -> bool:
+    """A command has every role. But one person can run it under any name, so it is not one of several."""
+    return need["count"] == 1 if roles is None else need["role"] in (None, *roles)
+
+
+def _grant(record: PlanRecord, who: str, now: float, seconds: float, times: int | None) -> Grant:
+    check_grantable(record, seconds)
+    assert record.terms
+    return Grant(
+        plan_id=record.id,
+        caller=record.caller,
+        # Every client on a laptop is `local`, so its grant must not reach other conversations.
+        session=record.session if record.caller == LOCAL.id else None,
+        backend_ids=record.backend_ids,
+        covers=record.terms["grantable"],
+        roles=[need["role"] for need in _needs(record) if need["role"]],
+        granted_by=who,
+        created_at=now,
+        expires_at=now + seconds,
+        times=times,
+    )
+
+
 def _not_now(ledger: Ledger, record: PlanRecord, rule: str) -> NotPossible:
-    return NotPossible(f"{rule}, and this one is {status(record, ledger.clock()).replace('_', ' ')}.")
+    state, person = status(record, ledger.clock()).replace("_", " "), record.resolved_by or record.decided_by
+    if person and record.state not in (State.APPROVED, State.REJECTED, State.RESOLVED):
+        return NotPossible(f"{rule}, and this one is {state}. `{record.decided_by}` approved it.")
+    return NotPossible(f"{rule}, and this one is {state}{f', by `{person}`' if person else ''}.")

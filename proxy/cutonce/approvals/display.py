@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
 from cutonce.backends import identity
+from cutonce.ledger.events import Event
+from cutonce.ledger.grants import Grant
 from cutonce.ledger.records import STANDING, PlanRecord, State, StepRecord, StepState
 from cutonce.policy.fields import Gate, Risk
 from cutonce.text import span as span
@@ -78,6 +80,35 @@ def backends(record: PlanRecord) -> dict[str, str]:
     return identity.words(record.backend_ids)
 
 
+def approvers_needed(record: PlanRecord) -> str | None:
+    needs = [
+        ("an approver" if each["count"] == 1 else f"{each['count']} different signed-in approvers")
+        + (f" with the role `{each['role']}`" if each["role"] else "")
+        for each in (record.terms or {}).get("approvers", ())
+    ]
+    return ", and ".join(needs) or None
+
+
+def decision_as_json(event: Event) -> Json:
+    fields = {"decision": event.kind, "by": event.who, "at": timestamp(event.at), "route": event.route}
+    return fields | ({"reason": event.reason} if event.reason else {})
+
+
+def grant_as_json(grant: Grant) -> Json:
+    fields = {
+        "id": grant.id,
+        "planId": grant.plan_id,
+        "caller": grant.caller,
+        "session": grant.session,
+        "covers": grant.covers,
+        "backends": identity.words(grant.backend_ids),
+        "grantedBy": grant.granted_by,
+        "expiresAt": timestamp(grant.expires_at),
+        "timesLeft": grant.times,
+    }
+    return {key: value for key, value in fields.items() if value is not None}
+
+
 def script_of(record: PlanRecord) -> str | None:
     return record.args.get("code") if record.tool in ("script", "cutonce_script") else None
 
@@ -102,7 +133,13 @@ def timestamp(seconds: float | None) -> str | None:
     return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z") if moment else None
 
 
-def as_json(record: PlanRecord, now: float, steps: Sequence[StepRecord] = (), undo: PlanRecord | None = None) -> Json:
+def as_json(
+    record: PlanRecord,
+    now: float,
+    steps: Sequence[StepRecord] = (),
+    undo: PlanRecord | None = None,
+    decisions: Sequence[Event] = (),
+) -> Json:
     fields = {
         "id": record.id,
         "status": status(record, now),
@@ -119,6 +156,8 @@ def as_json(record: PlanRecord, now: float, steps: Sequence[StepRecord] = (), un
         "impact": record.impact,
         "createdAt": timestamp(record.created_at),
         "expiresAt": timestamp(record.expires_at),
+        "approvers": (record.terms or {}).get("approvers"),
+        "decisions": [decision_as_json(each) for each in decisions] or None,
         "decidedBy": record.decided_by,
         "decidedAt": timestamp(record.decided_at),
         "resolvedBy": record.resolved_by,

@@ -6,13 +6,14 @@ import contextlib
 from cutonce.approvals import actions, display
 from cutonce.errors import NotPossible
 from cutonce.ledger.ledger import Ledger
-from cutonce.ledger.records import PlanRecord, State
+from cutonce.ledger.records import PlanRecord
 from cutonce.text import visible
 from cutonce_adapters.base import Json, Peer, RpcError
 from cutonce_adapters.wire import member
 
 _LONGEST = 10_000
 """A dialog would cut a longer plan short, and nobody should approve what they have not seen."""
+_IN_CLIENT = actions.Via("client")
 _FORM = {
     "type": "object",
     "properties": {
@@ -31,7 +32,8 @@ async def ask(ledger: Ledger, plan_id: str, peer: Peer, wait: float) -> bool:
         return False
     with contextlib.suppress(RpcError, TimeoutError, NotPossible):
         record = await ledger.plans.find(plan_id)
-        if record.state is not State.PENDING or len(message := _describe(record)) > _LONGEST:
+        actions.check_approvable(ledger, record, _person(record), _IN_CLIENT)
+        if len(message := _describe(record)) > _LONGEST:
             return False
         question = {"method": "elicitation/create", "params": {"message": message, "requestedSchema": _FORM}}
         key = f"approve-{record.id}"  # An answer that comes back with a repeated call is for this plan alone.
@@ -42,12 +44,16 @@ async def ask(ledger: Ledger, plan_id: str, peer: Peer, wait: float) -> bool:
 
 
 async def _decide(ledger: Ledger, record: PlanRecord, form: Json) -> bool:
-    word, who = str(form.get("decision")).strip().lower(), f"the person at {record.caller}'s client"
+    word, who = str(form.get("decision")).strip().lower(), _person(record)
     if word == "approve":
-        await actions.approve(ledger, record, who)
+        await actions.approve(ledger, record, who, _IN_CLIENT)
     elif word == "reject":
-        await actions.reject(ledger, record, who, str(form.get("reason") or ""))
+        await actions.reject(ledger, record, who, str(form.get("reason") or ""), _IN_CLIENT)
     return word in ("approve", "reject")
+
+
+def _person(record: PlanRecord) -> str:
+    return f"the person at {record.caller}'s client"
 
 
 def _describe(record: PlanRecord) -> str:

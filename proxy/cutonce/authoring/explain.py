@@ -85,6 +85,7 @@ class _Tracer(CallContext):
         """What the call has got as far as."""
 
     async def follow(self, target: Route | Tool, args: Json) -> Plan:
+        await self.recall_session()
         if isinstance(target, Tool):
             self._pending, self.target = target, target.id
             return await plan_tool(self, self.bind(target.id, args, partial=not target.gates))
@@ -162,8 +163,8 @@ class _Tracer(CallContext):
         if intent.destructive_when and plan.risk > max((call.risk for call in plan.calls), default=Risk.READ):
             gate, when = self.policy.gates.destructive, intent.destructive_when.source
             self._note("decision", route.name, (*at, "destructiveWhen"), risk=plan.risk, gate=gate, when=when)
-        if intent.gate:
-            self._note("decision", route.name, (*at, "gate"), gate=intent.gate)
+        if intent.own_gate:
+            self._note("decision", route.name, (*at, "gate" if intent.gate else "approvers"), gate=intent.own_gate)
 
     def _note_decision(self, decision: Decision, subject: str) -> None:
         args = None

@@ -241,7 +241,7 @@ class Catalog:
         writes = [of(step, _PASSABLE) for step in calls]
         certain = [min(gates) for gates, step in zip(writes, calls, strict=True) if not (step.when or step.for_each)]
         # A plan that is not empty makes at least one of the calls in `apply`, and all that have no condition.
-        floor = max([intent.gate or Gate.ALLOW, min(map(min, writes), default=self.policy.gates.read), *certain])
+        floor = max([intent.own_gate or Gate.ALLOW, min(map(min, writes), default=self.policy.gates.read), *certain])
         raised = {self.policy.gates.destructive} if intent.destructive_when else set()
         return {max(gate, floor) for gate in raised.union({floor}, *reads, *writes)}
 

@@ -45,7 +45,7 @@ class DeclaredRoute(Route):
     denials: Denials
 
     def scope(self, args: Json, caller: Caller) -> Json:
-        return {"args": args, "vars": self.vars, "caller": caller.json, "session": caller.session}
+        return caller.scope(args, self.vars)
 
 
 @dataclass(frozen=True, kw_only=True)

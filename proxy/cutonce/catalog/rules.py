@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from cutonce.catalog.guess.guess import guess
-from cutonce.policy.expressions import ExpressionError, NotYetKnown, Scope
+from cutonce.policy.expressions import UNKNOWN, ExpressionError, NotYetKnown, Scope
 from cutonce.policy.fields import Gate, Risk
 from cutonce.policy.model import Matcher, Policy, Rule
 from cutonce.policy.templates import Location
@@ -23,13 +23,18 @@ class Decision:
     """The part of the policy that decided."""
     undoable: Gate | None = None
     """The gate instead, if the call's plan turns out to have an undo for every write."""
+    rule: Rule | None = None
+    """The one that matched first, which may name approvers and a time to live."""
+    firm: bool = False
+    """OPA or a guard asks for a person, so no grant can stand in for one."""
 
     @property
     def least(self) -> Gate:
         return min(self.gate, self.undoable) if self.undoable else self.gate
 
     def at_least(self, gate: Gate) -> "Decision":
-        return replace(self, gate=max(self.gate, gate), undoable=self.undoable and max(self.undoable, gate))
+        undoable, firm = self.undoable and max(self.undoable, gate), self.firm or gate >= Gate.APPROVE
+        return replace(self, gate=max(self.gate, gate), undoable=undoable, firm=firm)
 
 
 class Denials:
@@ -40,12 +45,17 @@ class Denials:
             (i, deny) for i, deny in enumerate(policy.deny) if (deny.covers(name) if by_glob else name in deny.tools)
         ]
         self.always = any(deny.when is None for _, deny in self.entries)
+        self.ask_risk = any(deny.when and "risk" in deny.when.names for _, deny in self.entries)
 
-    def check(self, scope: Scope, risk: Risk = Risk.DESTRUCTIVE) -> Decision | None:
+    def check(self, scope: Scope, risk: Risk | None = None) -> Decision | None:
+        """Without a `risk`, an entry that asks for it is passed over, and must be checked once that is known."""
+        scope = {**scope, "risk": risk.value if risk else UNKNOWN} if self.ask_risk else scope
         for i, deny in self.entries:
             try:
                 if _holds(deny, scope):
-                    return Decision(risk, Gate.DENY, deny.reason or "The policy denies this call.", ("deny", i))
+                    return Decision(
+                        risk or Risk.DESTRUCTIVE, Gate.DENY, deny.reason or "The policy denies this call.", ("deny", i)
+                    )
             except ExpressionError as error:
                 return undecidable(error, ("deny", i))
         return None
@@ -77,10 +87,12 @@ class Rulebook:
                 return undecidable(error, ("rules",))
         return self.denials.check(scope, decision.risk) or decision
 
-    def raised(self, decision: Decision, source: Location) -> Decision:
+    def raised(self, decision: Decision, scope: Scope, source: Location) -> Decision:
         """The decision for a call that has turned out to be destructive."""
         gate = max(decision.gate, self._policy.gates.destructive)
-        return self._limited(Decision(Risk.DESTRUCTIVE, gate, "With these arguments, the call is destructive.", source))
+        reason = "With these arguments, the call is destructive."
+        raised = Decision(Risk.DESTRUCTIVE, gate, reason, source, rule=decision.rule, firm=decision.firm)
+        return (self.denials.ask_risk and self.denials.check(scope, raised.risk)) or self._limited(raised)
 
     @cached_property
     def possible(self) -> list[Decision]:
@@ -105,9 +117,12 @@ class Rulebook:
         if first is None:
             return self._limited(self._unlisted)
         risk = first.risk or next((rule.risk for _, rule in matches if rule.risk), None) or self._unlisted.risk
+        decision = replace(self._by_risk(risk, first.reason, ("rules", i)), rule=first)
         if first.gate:
-            return self._limited(Decision(risk, first.gate, first.reason, ("rules", i)))
-        return self._limited(self._by_risk(risk, first.reason, ("rules", i)))
+            decision = replace(decision, gate=first.gate, undoable=None)
+        elif first.approvers:
+            decision = replace(decision.at_least(Gate.APPROVE), firm=False)
+        return self._limited(decision)
 
     def _by_risk(self, risk: Risk, reason: str, source: Location) -> Decision:
         gates = self._policy.gates

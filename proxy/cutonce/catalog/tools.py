@@ -64,9 +64,15 @@ class Tool:
         if self.gates and spec.destructive_when and not read_only:
             self.gates |= {max(gate, policy.gates.destructive) for gate in self.gates} - {Gate.DENY}
             self.risks.add(Risk.DESTRUCTIVE)
+        if self.risks - {Risk.READ} and any(
+            each.then == "approve" and each.covers(self.id) for each in policy.budgets.values()
+        ):
+            self.gates.add(Gate.APPROVE)
 
     def scope(self, args: Json, caller: Caller) -> Json:
-        return {"args": args, "vars": self.vars, "caller": caller.json, "session": caller.session, "tool": self.id}
+        scope = caller.scope(args, self.vars)
+        scope["tool"] = self.id
+        return scope
 
     def complete(self, args: Json, caller: Caller, *, partial: bool = False) -> Json:
         """The arguments as they are sent: with the policy's fixed ones, normalised and valid."""

@@ -3,7 +3,7 @@
 import click
 
 from cutonce import __version__
-from cutonce.cli import compare, console, init, insight, plans, policy, serve
+from cutonce.cli import compare, console, init, insight, plans, policy, serve, standing
 from cutonce.cli.common import Cutonce
 
 
@@ -17,6 +17,9 @@ main.add_section("Running", serve.demo, serve.wrap, serve.serve)
 main.add_section(
     "Deciding",
     *(plans.pending, plans.show, plans.approve, plans.reject, plans.resolve, serve.undo, console.console, plans.log),
+)
+main.add_section(
+    "Standing decisions", standing.grants, standing.revoke, standing.freeze, standing.unfreeze, standing.abort
 )
 main.add_section(
     "Writing a policy", init.init, init.classify, policy.check, policy.explain, policy.test, policy.schema, policy.lock

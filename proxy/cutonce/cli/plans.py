@@ -1,11 +1,16 @@
 """Commands that work on the ledger. They need no policy file."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from cutonce.cli.common import asynchronous, json_option, open_ledger, person, policy_option
 from cutonce.errors import NotPossible, UserError, did_you_mean
+
+if TYPE_CHECKING:
+    from cutonce.ledger.ledger import Ledger
+    from cutonce.ledger.records import PlanRecord
 
 id_argument = click.argument("plan_id", metavar="ID")
 yes_option = click.option("-y", "--yes", is_flag=True, help="Do not ask.")
@@ -23,33 +28,57 @@ def confirm(question: str) -> None:
 @click.command()
 @policy_option
 @json_option
+@click.option("--watch", is_flag=True, help="Go on, and list each new one as it comes. With --json, one a line.")
 @asynchronous
-async def pending(path: Path | None, as_json: bool) -> None:
+async def pending(path: Path | None, as_json: bool, watch: bool) -> None:
     """List plans to approve, runs that need attention, and runs under way."""
+    import asyncio
+    import json
+
+    from cutonce.approvals import display
+    from cutonce.cli import terminal
+
+    async with open_ledger(path) as ledger:
+        if not watch:
+            records, now = [*await ledger.plans.waiting(), *await ledger.plans.running()], ledger.clock()
+            if as_json:
+                terminal.print_json([display.as_json(record, now) for record in records])
+            elif records:
+                _print_waiting(records, now)
+            else:
+                click.echo(f"Nothing is waiting in {ledger.database.name}.")
+            return
+        click.echo(f"Watching {ledger.database.name}. Ctrl-C stops.", err=True)
+        seen: set[tuple[str, str]] = set()
+        while True:
+            waiting = {(each.id, each.state.value) for each in await ledger.plans.summaries()}
+            found = [await ledger.plans.get(plan_id) for plan_id, _ in waiting - seen]
+            new, seen = sorted(filter(None, found), key=lambda record: record.created_at), waiting
+            if new and as_json:
+                click.echo("\n".join(json.dumps(display.as_json(record, ledger.clock())) for record in new))
+            elif new:
+                _print_waiting(new, ledger.clock())
+            await asyncio.sleep(0.5)
+
+
+def _print_waiting(records: "list[PlanRecord]", now: float) -> None:
     from cutonce.approvals import display
     from cutonce.cli import terminal
     from cutonce_adapters.wire import to_text
 
-    async with open_ledger(path) as ledger:
-        records, now = [*await ledger.plans.waiting(), *await ledger.plans.running()], ledger.clock()
-    if as_json:
-        terminal.print_json([display.as_json(record, now) for record in records])
-    elif not records:
-        click.echo(f"Nothing is waiting in {ledger.database.name}.")
-    else:
-        rows = [
-            (
-                r.id,
-                display.status(r, now),
-                display.span(now - r.created_at),
-                r.caller,
-                r.tool,
-                _short(", ".join(r.subject or ())),
-                _short(to_text(r.args)),
-            )
-            for r in records
-        ]
-        terminal.print_table(["ID", "STATUS", "AGE", "CALLER", "TOOL", "SUBJECT", "ARGUMENTS"], rows)
+    rows = [
+        (
+            each.id,
+            display.status(each, now),
+            display.span(now - each.created_at),
+            each.caller,
+            each.tool,
+            _short(", ".join(each.subject or ())),
+            _short(to_text(each.args)),
+        )
+        for each in records
+    ]
+    terminal.print_table(["ID", "STATUS", "AGE", "CALLER", "TOOL", "SUBJECT", "ARGUMENTS"], rows)
 
 
 @click.command()
@@ -65,30 +94,104 @@ async def show(plan_id: str, path: Path | None, as_json: bool) -> None:
     async with open_ledger(path) as ledger:
         record = await ledger.plans.find(plan_id)
         steps, undo = await ledger.steps(record.id), await ledger.plans.undoing(record.id)
+        decisions = await ledger.events.decisions(record.id)
     if as_json:
-        terminal.print_json(display.as_json(record, ledger.clock(), steps, undo))
+        terminal.print_json(display.as_json(record, ledger.clock(), steps, undo, decisions))
     else:
-        terminal.print_plan(record, ledger.clock(), steps, undo)
+        terminal.print_plan(record, ledger.clock(), steps, undo, decisions)
+
+
+def _seconds(context: click.Context, option: click.Parameter, value: str | None) -> float | None:
+    from cutonce.policy.fields import duration
+
+    try:
+        if value is None or (seconds := duration(value)) > 0:
+            return None if value is None else seconds
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from None
+    raise click.BadParameter("It must be longer than 0.")
 
 
 @click.command()
-@id_argument
+@click.argument("plan_id", metavar="[ID]", required=False)
 @policy_option
 @yes_option
+@click.option("--for", "grant_for", metavar="TIME", callback=_seconds, help="Also approve such calls for a while: 1h.")
+@click.option("--times", type=click.IntRange(1, 10**9), help="With --for: at most this many more calls.")
 @asynchronous
-async def approve(plan_id: str, path: Path | None, yes: bool) -> None:
-    """Show a plan, ask, and approve it. The agent then applies it."""
+async def approve(
+    plan_id: str | None, path: Path | None, yes: bool, grant_for: float | None, times: int | None
+) -> None:
+    """Show a plan, ask, and approve it. With no ID, go through all that wait."""
+    from cutonce.approvals import actions
+    from cutonce.cli import terminal
+    from cutonce.text import span, visible
+
+    if times and not grant_for:
+        raise UserError("--times limits a grant. Add --for, such as `--for 1h`.")
+    if plan_id is None and (yes or grant_for):
+        raise UserError("--yes and --for are for one plan. Give its ID.")
+    async with open_ledger(path) as ledger:
+        if plan_id is None:
+            await _walk_through(ledger)
+            return
+        record = await ledger.plans.find(plan_id)
+        actions.check_approvable(ledger, record, person())
+        granted = ""
+        if grant_for:
+            actions.check_grantable(record, grant_for)
+            calls = (
+                f"{f'up to {times} ' if times else ''}further calls of {', '.join((record.terms or {})['grantable'])}"
+            )
+            granted = visible(f"{calls} by {record.caller}, whatever their arguments, for {span(grant_for)}")
+        terminal.print_plan(record, ledger.clock(), decisions=await ledger.events.decisions(record.id))
+        if not yes:
+            confirm(f"Approve this plan, and {granted}?" if granted else "Approve this plan?")
+        _say_approved(record, await actions.approve(ledger, record, person(), grant_for=grant_for, times=times))
+        if granted:
+            click.echo(f"Also granted: {granted}. See `cutonce grants`.")
+
+
+async def _walk_through(ledger: "Ledger") -> None:
+    """Takes the oldest first, and also those that come meanwhile."""
     from cutonce.approvals import actions
     from cutonce.cli import terminal
 
-    async with open_ledger(path) as ledger:
-        record = await ledger.plans.find(plan_id)
-        actions.check_approvable(ledger, record)
-        terminal.print_plan(record, ledger.clock())
-        if not yes:
-            confirm("Approve this plan?")
-        await actions.approve(ledger, record, person())
-    click.echo("\nApproved. It runs when the agent repeats the call with its token.")
+    seen: set[str] = set()
+    while record := next(
+        (each for each in await ledger.plans.waiting() if each.state == "pending" and each.id not in seen), None
+    ):
+        seen.add(record.id)
+        click.echo()
+        terminal.print_plan(record, ledger.clock(), decisions=await ledger.events.decisions(record.id))
+        try:
+            choices = click.Choice(["y", "n", "s", "q"], case_sensitive=False)
+            word = click.prompt(
+                "\nApprove? y = yes, n = reject, s = skip, q = quit", "s", type=choices, show_choices=False
+            )
+            if word == "q":
+                return
+            if word == "y":
+                _say_approved(record, await actions.approve(ledger, record, person()))
+            elif word == "n":
+                await actions.reject(
+                    ledger, record, person(), click.prompt("What to tell the agent", "", show_default=False)
+                )
+                click.echo("Rejected.")
+        except click.Abort:
+            raise NotPossible("\nThere was no answer, so this plan still waits.") from None
+        except NotPossible as error:
+            terminal.print_notice(str(error))
+    click.echo(f"Nothing {'else ' if seen else ''}is waiting for approval in {ledger.database.name}.")
+
+
+def _say_approved(record: "PlanRecord", last: bool) -> None:
+    if not last:
+        click.echo("\nYour approval is recorded. The plan needs more.")
+    elif (record.terms or {}).get("apply"):
+        click.echo("\nApproved. A running proxy applies it now.")
+    else:
+        click.echo("\nApproved. It runs when the agent repeats the call with its token.")
 
 
 @click.command()

@@ -13,7 +13,8 @@ from rich.table import Table
 from rich.text import Text
 
 from cutonce.approvals import display
-from cutonce.ledger.records import OPEN, PlanRecord, StepRecord
+from cutonce.ledger.events import Event
+from cutonce.ledger.records import OPEN, PlanRecord, State, StepRecord
 from cutonce.text import visible
 
 _STYLES = {"added": "green", "removed": "red"}
@@ -82,7 +83,11 @@ def print_calls(calls: list[dict[str, Any]], impact: Any) -> None:
 
 
 def print_plan(
-    record: PlanRecord, now: float, steps: Sequence[StepRecord] = (), undo: PlanRecord | None = None
+    record: PlanRecord,
+    now: float,
+    steps: Sequence[StepRecord] = (),
+    undo: PlanRecord | None = None,
+    decisions: Sequence[Event] = (),
 ) -> None:
     out = console()
     status = "partly undone" if display.is_partly_undone(record, steps, undo) else display.status(record, now)
@@ -96,6 +101,7 @@ def print_plan(
         "risk": f"{record.risk}, gate {record.gate}",
         "made": f"{display.span(now - record.created_at)} ago",
         "expires": record.state_at(now) in OPEN and f"in {display.span(record.expires_at - now)}",
+        "needs": record.state is State.PENDING and display.approvers_needed(record),
         "decided by": record.decided_by,
         "resolved by": record.resolved_by,
         "undoes": record.undoes,
@@ -104,6 +110,10 @@ def print_plan(
     for name, fact in facts.items():
         if fact:
             out.print(f"  {name:<12}{visible(str(fact))}", soft_wrap=True)
+    for each in decisions if len(decisions) > 1 or record.state is State.PENDING else ():
+        out.print(
+            visible(f"  {each.kind:<12}by {each.who}, {display.span(now - each.at)} ago ({each.route})"), soft_wrap=True
+        )
     if record.reason:
         print_value(record.reason, "reason:", 1)
     if code := display.script_of(record):

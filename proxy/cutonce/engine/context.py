@@ -7,12 +7,13 @@ teaches the mask their secrets. Only the first two make something that can be se
 import logging
 import time
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import NamedTuple
 
 from cutonce.answers import Refusal, Result, Status
 from cutonce.caller import Caller
 from cutonce.catalog import opa
-from cutonce.catalog.routes import Route
+from cutonce.catalog.routes import DeclaredRoute, Route
 from cutonce.catalog.rules import Decision, undecidable
 from cutonce.catalog.tools import Tool
 from cutonce.engine.protected import ProtectedFiles
@@ -154,6 +155,17 @@ class CallContext:
             self.enforce(decision, tool.id)
         return decision
 
+    def enforce_named(self, call: ResolvedCall, risk: Risk) -> None:
+        """Asks the `deny` entries that name an intent or a merge again, now that its risk is known."""
+        if isinstance(route := call.route, DeclaredRoute) and route.denials.ask_risk:
+            args = route.parameters.normalise(route.applying(call.request or {}))
+            self.enforce(route.denials.check(route.scope(args, self.caller) | {"tool": route.name}, risk), route.name)
+
+    async def recall_session(self) -> None:
+        """Reads what `called()` needs, if the policy uses it."""
+        if self.policy.asks_called and self.caller.called is None:
+            self.caller = replace(self.caller, called=await self.runtime.ledger.answered.tools(self.caller))
+
     def enforce(self, decision: Decision | None, subject: str) -> None:
         if decision and decision.least is Gate.DENY:
             self.risk, self.gate = decision.risk, decision.gate
@@ -179,6 +191,9 @@ class CallContext:
                 except ExpressionError as error:
                     raise Unanswered(f"`errorWhen` could not tell whether it worked: {error}") from None
             outcome = "ok" if result.ok else "error"
+            if (called := self.caller.called) is not None and tool.id not in called:
+                await self.runtime.ledger.answered.add(self.caller, tool.id)
+                called.append(tool.id)
             return result
         except NotSent:
             outcome = "not_sent"

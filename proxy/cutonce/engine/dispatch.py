@@ -2,10 +2,12 @@
 
 import asyncio
 import time
+from dataclasses import replace
 from typing import Any
 
 from cutonce.answers import Answer, Refusal, Status, of_value, say
 from cutonce.caller import Caller
+from cutonce.catalog.controls import Consent
 from cutonce.engine import planner
 from cutonce.engine.context import CallContext, ledger_failure
 from cutonce.engine.entry import checked, enter, stored_call
@@ -23,11 +25,19 @@ from cutonce_adapters.base import Json, Peer, Relay
 
 
 async def dispatch(
-    runtime: Runtime, name: str, arguments: Any, caller: Caller, peer: Peer | None = None, turn: Turn | None = None
+    runtime: Runtime,
+    name: str,
+    arguments: Any,
+    caller: Caller,
+    peer: Peer | None = None,
+    turn: Turn | None = None,
+    *,
+    approved: str | None = None,
 ) -> Answer:
     """Answers any call, however wrong, and records it. On `Superseded`, start it over in the new runtime.
 
-    A front that cannot read a call passes a `Refusal` as its arguments.
+    A front that cannot read a call passes a `Refusal` as its arguments. `approved` is a plan that the proxy applies by
+    itself, as its caller would.
     """
     context, started = CallContext(runtime, caller, peer), time.perf_counter()
     args: Json | None = None
@@ -35,7 +45,10 @@ async def dispatch(
     starts_over = False
     try:
         args = checked(arguments, context.policy.limits)
+        await context.recall_session()
         call = await enter(context, name, args)
+        if approved:
+            call = replace(call, consent=Consent(token=approved), by_id=True)
         if call.builtin == "apply":
             call = await stored_call(context, call)
         if call.builtin == "find":
@@ -78,7 +91,7 @@ async def apply(context: CallContext, gate: Gatekeeper, passed: Passed) -> Answe
     async def claim_and_run() -> Answer | None:
         async with passed.release:
             record = await gate.claim(passed)
-            return await run_writes(context, passed.plan, record) if record else None
+            return await run_writes(context, passed.plan, record, by_person=bool(passed.approver)) if record else None
 
     return await context.runtime.runs.shield(claim_and_run())
 
@@ -104,6 +117,7 @@ async def _read_if_allowed(context: CallContext, call: ResolvedCall) -> Answer |
         return None
     decision = await context.decide(read := context.backend_call(call))
     context.risk, context.gate = decision.risk, decision.gate
+    context.enforce_named(call, decision.risk)
     if decision.gate is not Gate.ALLOW or decision.risk is not Risk.READ or call.tool.needs_planning:
         return None
     result = await context.read(read, Relay.ALL)

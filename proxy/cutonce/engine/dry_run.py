@@ -118,7 +118,8 @@ class DryRun:
             raise Refusal(Status.DENIED, f"`allowError` is for reads, and `{tool.id}` is {decision.risk} here.")
         spec, origin = tool.spec, (id(block), id(step))
         planned = PlannedCall(tool.id, args, decision.risk, decision.gate, spec.redact, origin, repeats=visit.repeats)
-        planned.undoable_gate = decision.undoable
+        planned.undoable_gate, planned.rule, planned.firm = decision.undoable, decision.rule, decision.firm
+        planned.uncertain = partial or visit.repeats or visit.uncertain
         if prepared.writes:
             unknown = prepared.touches is None and not block.touches
             planned.touches = None if unknown else [*block.touches, *(prepared.touches or ())]

@@ -1,5 +1,6 @@
 """Holds a call's plan until its gate is passed, and lets it be claimed once. Nothing here sends a write."""
 
+import itertools
 import time
 from collections.abc import Callable, Iterable
 from contextlib import AsyncExitStack
@@ -7,23 +8,31 @@ from dataclasses import dataclass, field, replace
 from enum import Enum
 from typing import Any
 
+from sqlalchemy import Connection
+
 from cutonce.answers import Answer, Refusal, Status
 from cutonce.backends import identity
 from cutonce.digests import digest
-from cutonce.engine import planner
+from cutonce.engine import planner, standing
 from cutonce.engine.context import CallContext
 from cutonce.engine.offers import lock_refusal, notice, offer, rejection, stored_answer
 from cutonce.engine.plan import Plan
 from cutonce.engine.resolve import ResolvedCall
-from cutonce.ledger.locks import Hold, LockLost, LockTimeout
+from cutonce.engine.standing import terms_of
+from cutonce.ledger.budgets import Overspent
+from cutonce.ledger.grants import GrantGone
+from cutonce.ledger.locks import Hold, LockLost, LockTimeout, give_to_run
 from cutonce.ledger.plans import TooManyPending
 from cutonce.ledger.records import OPEN, PlanRecord, State
 from cutonce.offload import offload
 from cutonce.policy.expressions import ExpressionError
 from cutonce.policy.fields import Gate, Risk
+from cutonce.policy.model import Approvers
 from cutonce_adapters.base import Json
+from cutonce_adapters.mcp.protocol import PROGRESS
 
 _STATUS = {Gate.CONFIRM: Status.NEEDS_CONFIRMATION, Gate.APPROVE: Status.NEEDS_APPROVAL}
+_PROGRESS_EVERY = 1.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,6 +64,11 @@ class Gatekeeper:
         self._runtime = context.runtime
         self._plans = context.runtime.ledger.plans
         self._clock = context.runtime.ledger.clock
+        self._by_person = False
+        self._approved = False
+        """The stored plan that this call would use has been approved."""
+        self._reported = time.monotonic()
+        self._waits = itertools.count(1)
         self._key = self._key_for(context.runtime.identities(call.route.backends))
 
     async def admit(self) -> Answer | Passed:
@@ -68,6 +82,7 @@ class Gatekeeper:
 
     async def admit_for(self, approver: str, fingerprint: str) -> Passed | None:
         """For a person who has been shown a plan and agreed to it. None if the plan has changed since."""
+        self._by_person = True
         outcome = await self._plan_under_locks((), lambda plan: plan.fingerprint == fingerprint)
         return replace(outcome, approver=approver) if isinstance(outcome, Passed) else None
 
@@ -82,18 +97,28 @@ class Gatekeeper:
             "owner": hold.holder,
             "lease_until": now + self._context.policy.limits.lease,
         }
+        started = record or self._record(plan, State.RUNNING, **run)
+        ledger, budgets = self._runtime.ledger, self._context.policy.budgets
+        excused = [name for name, each in budgets.items() if started.state is State.APPROVED and each.then == "approve"]
+
+        def start(connection: Connection) -> None:
+            give_to_run(connection, hold, started.id)
+            ledger.grants.use(connection, plan.grants)
+            ledger.budgets.spend(connection, started.id, plan.charges, excused)
+
         try:
             if record is None:
-                record = self._record(plan, State.RUNNING, **run)
+                record = started
                 record.decided_by, record.decided_at = passed.approver, now if passed.approver else None
-                if not await self._plans.add(record, hold=hold):
+                if not await self._plans.add(record, also=start):
                     raise Refusal(Status.INVALID, "This run has already been undone.")
-            elif not await self._plans.move(record.id, State.RUNNING, hold=hold, session=session, **run):
+            elif not await self._plans.move(record.id, State.RUNNING, also=start, session=session, **run):
                 return None
             elif record.decided_at:
                 self._runtime.metrics.approval_wait.observe(record.decided_at - record.created_at)
-        except LockLost:
+        except (LockLost, GrantGone, Overspent):
             return None
+        self._runtime.metrics.granted_runs.inc(bool(plan.grants))
         record.owner, record.undoes, hold.claimed = hold.holder, plan.undoes, True
         return record
 
@@ -137,6 +162,7 @@ class Gatekeeper:
         return not plan.is_empty and (plan.gate > Gate.ALLOW or by_id)
 
     def _plan_as_of(self, record: PlanRecord | None) -> None:
+        self._approved = record is not None and record.state is State.APPROVED
         if record and record.planned_at:
             self._context.now = record.planned_at
 
@@ -192,6 +218,7 @@ class Gatekeeper:
         deadline = time.monotonic() + self._context.policy.approvals.wait
 
         def over() -> bool:
+            self._report_progress("Waiting for a person to approve")
             return time.monotonic() >= deadline or self._clock() >= record.expires_at or self._runtime.closing.is_set()
 
         if (await self._plans.wait(record, State.PENDING, over)).state_at(self._clock()) is not State.PENDING:
@@ -202,9 +229,7 @@ class Gatekeeper:
         """Plans again, and passes if nothing has changed."""
         self._plan_as_of(record)
         try:
-            plan = await self._plan_under_locks(
-                record.locks or (), lambda plan: plan.fingerprint == record.fingerprint and plan.gate <= record.gate
-            )
+            plan = await self._plan_under_locks(record.locks or (), lambda plan: _is_covered(plan, record))
         except (Refusal, ExpressionError):
             # Planning may have run into the writes of a call that is using the same plan.
             if (outcome := await self._outcome_if_used(record)) is Race.LOST:
@@ -224,7 +249,7 @@ class Gatekeeper:
             async with AsyncExitStack() as stack:
                 try:
                     locking = self._runtime.ledger.locks.hold(
-                        names, limits.lease, limits.lock_wait, self._runtime.check_open
+                        names, limits.lease, limits.lock_wait, self._while_locked_out
                     )
                     hold = await stack.enter_async_context(locking)
                 except LockTimeout as timeout:
@@ -236,6 +261,17 @@ class Gatekeeper:
                 if plan.locks <= names:
                     return Passed(plan, hold=hold, release=stack.pop_all())
             names |= plan.locks
+
+    def _while_locked_out(self) -> None:
+        self._runtime.check_open()
+        self._report_progress("Waiting for another run to end")
+
+    def _report_progress(self, message: str) -> None:
+        """A client that hears nothing may give up, and tell its model that the call failed."""
+        if (peer := self._context.peer) and time.monotonic() > self._reported + _PROGRESS_EVERY:
+            self._reported = time.monotonic()
+            # Progress must rise, and a backend's own may follow.
+            peer.notify(PROGRESS, {"progress": next(self._waits) / 1e6, "message": message})
 
     async def _outcome_if_used(self, record: PlanRecord) -> Answer | Race:
         self._context.may_have_run = self._call.consent.token is not None
@@ -260,7 +296,7 @@ class Gatekeeper:
         """Shows a plan, and stores it for the call that will apply it."""
         if not self._is_kept(plan):
             return self._present(status or Status.PLANNED, plan, None)
-        if active and (active.fingerprint, active.gate) != (plan.fingerprint, plan.gate):
+        if active and not (_is_covered(plan, active) and plan.gate is active.gate):
             if not await self._plans.move(active.id, State.STALE):
                 return Race.LOST
             active = None
@@ -279,7 +315,9 @@ class Gatekeeper:
     async def _store(self, plan: Plan) -> PlanRecord | None:
         """None if the call already has an active plan."""
         record = await offload([self._call.args, plan.impact], self._record, plan, State.PENDING, live_key=self._key)
-        record.request = self._call.request if self._runtime.catalog.brief else None
+        record.request = (
+            self._call.request if self._runtime.catalog.brief or self._context.policy.approvals.apply else None
+        )
         limit = self._context.policy.limits.pending_per_caller
         try:
             if not await self._plans.add(record, limit):
@@ -294,16 +332,15 @@ class Gatekeeper:
         return record
 
     async def _make_plan(self) -> Plan:
+        await self._context.recall_session()
         plan = await planner.make_plan(self._context, self._call)
         self._context.risk, self._context.gate = plan.risk, plan.gate
         if plan.gate is Gate.DENY:
             raise Refusal(Status.DENIED, f"The policy denies this call, which is {plan.risk}.")
-        allowed_outright = plan.gate is Gate.ALLOW and not plan.eased
-        if plan.risk > Risk.READ and (self._call.consent.dry_run or not allowed_outright):
-            key = self._key_for(self._runtime.identities(plan.backends))
-            plan.repeats = await self._plans.last_run(key, self._context.policy.approvals.ttl)
-            if plan.repeats and plan.repeats.state is State.NEEDS_ATTENTION and not allowed_outright:
-                self._context.gate = plan.gate = Gate.APPROVE
+        if not self._by_person:
+            key, previews = self._key_for(self._runtime.identities(plan.backends)), bool(self._call.consent.dry_run)
+            await standing.weigh(self._context, plan, key, previews=previews, approved=self._approved)
+            self._context.gate = plan.gate
         return plan
 
     def _key_for(self, backend_ids: dict[str, str]) -> str:
@@ -334,7 +371,8 @@ class Gatekeeper:
             policy=str(path) if path else None,
             planned_at=context.now,
             created_at=now,
-            expires_at=now + context.policy.approvals.ttl,
+            terms=terms_of(context, plan),
+            expires_at=now + (plan.ttl or context.policy.approvals.ttl),
             session=context.caller.session or None,
             **fields,
         )
@@ -347,3 +385,9 @@ class Gatekeeper:
 
     def _ended(self, record: PlanRecord) -> Answer:
         return rejection(self._context, record) if record.state is State.REJECTED else stored_answer(record)
+
+
+def _is_covered(plan: Plan, shown: PlanRecord) -> bool:
+    """Whether passing the gate of the plan that was shown is enough for this one."""
+    asked = {Approvers(**each) for each in (shown.terms or {}).get("approvers", ())}
+    return plan.fingerprint == shown.fingerprint and plan.gate <= shown.gate and plan.approvers <= asked

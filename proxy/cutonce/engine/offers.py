@@ -121,4 +121,6 @@ def _advice(policy: Policy, record: PlanRecord | None, action: str) -> str:
         return f"This plan is approved. To apply it, {action}."
     link = console_link(policy, record.id)
     approve = f"approve it at {link}" if link else f"run `cutonce approve {record.id}`"
+    if (record.terms or {}).get("apply"):
+        return f"Show this to the user. It runs as soon as they {approve}. For its result, {action}."
     return f"Show this to the user. After they {approve}, {action}."

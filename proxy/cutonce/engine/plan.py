@@ -1,7 +1,7 @@
 """A plan in memory: what to run, and what that was found to mean."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -9,11 +9,13 @@ from typing import Any
 from cutonce.answers import Answer
 from cutonce.digests import digest
 from cutonce.engine.context import BackendCall
+from cutonce.ledger.budgets import Charge
 from cutonce.ledger.plans import LastRun
 from cutonce.ledger.records import StepRecord
 from cutonce.masking import Mask
 from cutonce.policy.expressions import UNKNOWN
 from cutonce.policy.fields import Gate, Risk
+from cutonce.policy.model import Approvable, Approvers, Rule, backend_of
 from cutonce.policy.steps import ApplyStep, Step
 from cutonce.policy.templates import Template
 from cutonce_adapters.base import Json
@@ -59,6 +61,11 @@ class PlannedCall:
     """The identities of its block and its step."""
     undoable_gate: Gate | None = None
     """Its gate instead, if the plan has an undo for every write."""
+    rule: Rule | None = None
+    firm: bool = False
+    """No grant can stand in for its approval."""
+    uncertain: bool = False
+    """Whether it is sent, how often, or with what, depends on an earlier write."""
     show: Any = None
     undo: Json | None = None
     leaves: str | None = None
@@ -101,9 +108,27 @@ class Plan:
     """An earlier run of the same call."""
     eased: bool = False
     """Its gate is lower than it would be without `gates.undoable`."""
+    approvers: frozenset[Approvers] = frozenset()
+    ttl: float | None = None
+    grantable: list[str] | None = field(default_factory=list)
+    """What grants must cover: the tool or intent of each call that needs a person. None if no grant will do."""
+    grants: dict[str, int] = field(default_factory=dict)
+    """The grants that have lowered its gate, and how many calls each covers."""
+    charges: list[Charge] = field(default_factory=list)
     undoes: str | None = None
     settles: Sequence[str] = ()
     """Runs that no longer need attention once this plan has been applied."""
+
+    @property
+    def written(self) -> set[str]:
+        """The backends that it writes to."""
+        return {backend_of(call.tool) for call in self.calls if call.risk > Risk.READ}
+
+    def require(self, parts: Iterable[Approvable | None]) -> None:
+        """Adds the approvers that these rules or intents name. The shortest time to live counts."""
+        for part in filter(None, parts):
+            self.approvers |= {part.approvers} if part.approvers else set()
+            self.ttl = min(filter(None, [self.ttl, part.ttl]), default=None)
 
     @property
     def is_empty(self) -> bool:

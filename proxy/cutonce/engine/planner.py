@@ -33,6 +33,7 @@ async def make_plan(context: CallContext, call: ResolvedCall) -> Plan:
             plan = await _plan_intent(context, route, call)
         case _:
             plan = await plan_tool(context, context.backend_call(call))
+    context.enforce_named(call, plan.risk)
     plan.backends = call.route.backends
     return plan
 
@@ -69,7 +70,10 @@ async def _plan_intent(context: CallContext, route: IntentRoute, call: ResolvedC
         return intent.returns.render(scopes[0]) if intent.returns else None
 
     plan = _bundle(context, dry_run, [block], returned, Risk.DESTRUCTIVE if destructive else Risk.READ)
-    plan.gate = max(plan.gate, intent.gate or Gate.ALLOW)
+    plan.gate = max(plan.gate, intent.own_gate or Gate.ALLOW)
+    plan.require([intent])
+    if plan.grantable is not None:
+        plan.grantable = [route.name] if plan.gate is Gate.APPROVE else []
     if intent.impact:
         plan.impact = plan.pin = await offload(scope, intent.impact.render, scope)
     if intent.pin:
@@ -136,4 +140,10 @@ def _from(dry_run: DryRun, blocks: list[Block], conclude: Any, risk: Risk, *, bu
     gate, otherwise = (dry_run.gate(risk if bundled else None, undoable=each) for each in (undoable, False))
     plan = Plan(dry_run.calls, risk, gate, conclude, blocks, eased=gate < otherwise)
     plan.locks, plan.subject, plan.warning = dry_run.locks(), dry_run.subject(), dry_run.warning
+    reads = dry_run.preparer.reads
+    plan.require([*(call.rule for call in plan.calls), *(read.decision.rule for read in reads)])
+    if any(call.firm for call in plan.calls) or any(read.decision.firm for read in reads):
+        plan.grantable = None
+    elif gate is Gate.APPROVE:
+        plan.grantable = [call.tool for call in plan.calls if call.risk is risk or call.gate is Gate.APPROVE]
     return plan

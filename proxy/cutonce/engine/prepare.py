@@ -105,15 +105,13 @@ class Preparer:
                 scope["preview"] = await self._preview(call, native.with_.render(scope))
         source = ("tools", tool.id, "destructiveWhen")
         if prepared.decision.risk < Risk.DESTRUCTIVE and self.holds(spec.destructive_when, scope, source):
-            raised = await self._context.apply_opa(call, tool.rulebook.raised(prepared.decision, source))
+            raised = await self._context.apply_opa(call, tool.rulebook.raised(prepared.decision, scope, source))
             return dataclasses.replace(prepared, decision=raised)
         return prepared
 
     async def _protect(self, write: Prepared) -> Prepared:
         """A write that names the proxy's own files needs a person, whatever the rules say."""
         runtime, (tool, args) = self._context.runtime, write.call
-        if write.decision.least >= Gate.APPROVE:
-            return write
         folders = runtime.handles[tool.backend].folders
         if file := await offload(args, self._context.protected.named_by, args, write.touches or (), folders):
             reason = f"It names `{file.name}` or a folder that holds it, and that file controls Cutonce."

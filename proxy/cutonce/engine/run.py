@@ -16,6 +16,7 @@ from cutonce.engine.rollback import finish, report, roll_back, take_back
 from cutonce.engine.steps import Visit, failure, walk
 from cutonce.engine.subjects import subject
 from cutonce.engine.undo import calls_of, is_sure_to_refuse
+from cutonce.ledger.freezes import Frozen
 from cutonce.ledger.journal import Journal, LeaseLost
 from cutonce.ledger.records import LedgerError, PlanRecord, State, StepState
 from cutonce.offload import offload
@@ -47,10 +48,11 @@ async def read_through(context: CallContext, plan: Plan, relay: Relay) -> Any:
     return plan.conclude(scopes)
 
 
-async def run_writes(context: CallContext, plan: Plan, record: PlanRecord) -> Answer:
-    """Runs a plan that has been claimed."""
+async def run_writes(context: CallContext, plan: Plan, record: PlanRecord, *, by_person: bool = False) -> Answer:
+    """Runs a plan that has been claimed. A person's undo can be aborted, but no freeze stops it."""
     ledger = context.runtime.ledger
     journal = ledger.journal(record.id, str(record.owner), context.policy.limits.lease)
+    journal.subject_to = (None, ()) if by_person else (record.caller, plan.written)
     try:
         answer = await _Run(context, plan, record, journal).apply()
     except LeaseLost:
@@ -164,14 +166,20 @@ class _Run:
         prepared = await self._preparer.prepare(call)
         self._check_no_stricter(prepared, self._risks.get(origin, Risk.READ), origin not in self._without_undo)
         if prepared.writes:
-            return await self._write(block, visit, prepared, needs_undo=origin not in self._without_undo)
+            try:
+                return await self._write(block, visit, prepared, needs_undo=origin not in self._without_undo)
+            except Frozen as frozen:
+                raise Refusal(Status.DENIED, str(frozen)) from None
         result = await context.read(call, self._relay)
         self._refused = None if result.ok else result
         return visit.checked(result)
 
     def _check_no_stricter(self, call: Prepared, planned: Risk, has_undo: bool) -> None:
         risk, gate = call.decision.risk, call.decision.least if has_undo else call.decision.gate
-        if gate > self._record.gate or (risk > planned and not self._plan.undoes):
+        granted = self._plan.grants and gate is Gate.APPROVE and not call.decision.firm
+        # With its final arguments, a call may meet a rule that names approvers who were never asked.
+        asked = not (rule := call.decision.rule) or rule.approvers in (None, *self._plan.approvers) or self._plan.undoes
+        if (gate > self._record.gate and not granted) or not asked or (risk > planned and not self._plan.undoes):
             changed = f"With its final arguments, `{call.tool.id}` is {risk} and needs the gate `{gate}`"
             raise Refusal(Status.FAILED, f"{changed}, which is more than this plan passed.")
 

@@ -149,6 +149,11 @@ def _joined(parts: list[Plan], value: Any) -> Plan:
         pin=[part.pin for part in parts],
         locks=frozenset().union(*(part.locks for part in parts)),
         subject=list(dict.fromkeys(name for part in parts for name in part.subject))[:MOST_NAMES],
+        approvers=frozenset().union(*(part.approvers for part in parts)),
+        ttl=min((part.ttl for part in parts if part.ttl), default=None),
+        grantable=None
+        if any(part.grantable is None for part in parts)
+        else [each for part in parts for each in part.grantable or ()],
         warning=next((part.warning for part in parts if part.warning), None),
     )
 

@@ -10,7 +10,7 @@ from cutonce.engine.dry_run import DryRun
 from cutonce.engine.plan import Block, Plan
 from cutonce.engine.undo import backends_of, calls_of, is_guarded, is_repeatable, is_safe_if_unknown, thaw
 from cutonce.ledger.records import STANDING, PlanRecord, State, StepRecord, StepState
-from cutonce.policy.model import backend_of
+from cutonce.policy.model import Approvers, backend_of
 from cutonce_adapters.base import Json
 
 _UNGUARDED = (
@@ -59,6 +59,8 @@ async def plan_undo(context: CallContext, plan_id: str, *, force: bool = False) 
         locks=dry_run.locks() | {f"run/{run.id}"},
         subject=run.subject or [],
         warning=None if all(is_guarded(block.steps) for block in blocks) else _UNGUARDED,
+        approvers=frozenset(Approvers(**each) for each in (run.terms or {}).get("approvers", ())),
+        grantable=None,
         undoes=run.id,
         settles=sorted(attempts - {run.id} | (set() if lost or unknown else {run.id})),
     )

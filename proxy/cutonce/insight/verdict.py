@@ -89,7 +89,7 @@ class _Redecider:
     def __init__(self, runtime: Runtime, caller: Caller, logged: Json | None) -> None:
         self.runtime = runtime
         self.policy = runtime.catalog.policy
-        self.caller = caller
+        self.caller = replace(caller, called=[UNKNOWN])
         self.target: str | None = None
         self.undoable = False
         masked = "an argument is masked" if MASKED in str(logged) else ""
@@ -151,7 +151,7 @@ class _Redecider:
         if verdict.least is not Gate.DENY:
             for read, surely in await self._walk(tool.spec.plan, scope):
                 verdict.take(read, surely=surely)
-            raised = rulebook.raised(decision, ("tools", tool.id, "destructiveWhen"))
+            raised = rulebook.raised(decision, scope, ("tools", tool.id, "destructiveWhen"))
             self._raise(verdict, tool.spec.destructive_when, scope | {"preview": UNKNOWN}, raised)
         return verdict
 
@@ -168,7 +168,7 @@ class _Redecider:
         at = ("intents", route.name)
         raised = Decision(Risk.DESTRUCTIVE, self.policy.gates.destructive, source=(*at, "destructiveWhen"))
         self._raise(verdict, intent.destructive_when, scope, raised)
-        verdict.meet(Decision(Risk.READ, intent.gate or Gate.ALLOW, source=(*at, "gate")))
+        verdict.meet(Decision(Risk.READ, intent.own_gate or Gate.ALLOW, source=(*at, "gate")))
         return verdict
 
     def _by_risk(self, verdict: Verdict, *possible: Risk | None) -> None:

@@ -3,11 +3,12 @@
 import asyncio
 import contextlib
 import dataclasses
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Collection
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
+from cutonce.ledger import freezes
 from cutonce.ledger.database import Database
 from cutonce.ledger.records import STANDING, LedgerError, PlanRecord, State, StepRecord, StepState
 from cutonce.ledger.tables import plans, steps
@@ -60,6 +61,8 @@ class Journal:
         self.plan_id = plan_id
         self.owner = owner
         self.steps: list[StepRecord] = []
+        self.subject_to: tuple[str | None, Collection[str]] = None, ()
+        """The caller and the backends whose freeze stops this run. `begin` then raises `Frozen`."""
         self._database = database
         self._clock = clock
         self._lease = lease
@@ -68,7 +71,9 @@ class Journal:
     async def begin(self, **fields: Any) -> StepRecord:
         """Returns once the step and its undo are durable."""
         step = StepRecord(plan_id=self.plan_id, number=len(self.steps), state=StepState.SENDING, **fields)
-        await self._write(_ADD, {field.name: getattr(step, field.name) for field in dataclasses.fields(step)})
+        await self._write(
+            _ADD, {field.name: getattr(step, field.name) for field in dataclasses.fields(step)}, heed=True
+        )
         self.steps.append(step)
         return step
 
@@ -100,7 +105,9 @@ class Journal:
         finally:
             task.cancel()
 
-    async def _write(self, statement: sa.Executable | None, parameters: Any, *, durable: bool = True) -> None:
+    async def _write(
+        self, statement: sa.Executable | None, parameters: Any, *, durable: bool = True, heed: bool = False
+    ) -> None:
         """Renews the lease and writes in one transaction, so that a former owner can write nothing."""
 
         def work(connection: sa.Connection) -> float:
@@ -108,6 +115,8 @@ class Journal:
             renewal = {"plan": self.plan_id, "holder": self.owner, "lease_until": until}
             if connection.execute(_RENEW, renewal).rowcount != 1:
                 raise LeaseLost
+            if heed:
+                freezes.check(connection, *self.subject_to, self.plan_id)
             if statement is not None:
                 connection.execute(statement, parameters)
             return until

@@ -4,8 +4,13 @@ import time
 from collections.abc import Callable
 from typing import Self
 
+from cutonce.ledger.answered import Answered
 from cutonce.ledger.audit import AuditLog
+from cutonce.ledger.budgets import Budgets
 from cutonce.ledger.database import Database
+from cutonce.ledger.events import Events
+from cutonce.ledger.freezes import Freezes
+from cutonce.ledger.grants import Grants
 from cutonce.ledger.journal import Journal, LaterWrite, read_steps, writes_since
 from cutonce.ledger.locks import Locks
 from cutonce.ledger.plans import Plans
@@ -21,6 +26,11 @@ class Ledger:
         self.database = Database(url, create=create)
         self.plans = Plans(self.database, clock)
         self.locks = Locks(self.database, clock)
+        self.events = Events(self.database, clock)
+        self.grants = Grants(self.database, clock)
+        self.budgets = Budgets(self.database, clock)
+        self.freezes = Freezes(self.database, clock)
+        self.answered = Answered(self.database, clock)
         self.audit = AuditLog(self.database)
         self.sessions = Sessions(self.database, clock)
         self.sign_ins = SignIns(self.database, clock)
@@ -48,7 +58,11 @@ class Ledger:
 
     async def drop_older_than(self, seconds: float) -> None:
         await self.sign_ins.drop_expired()
+        await self.grants.drop_expired()
         moment = self.clock() - seconds
         await self.sessions.drop_before(moment)
+        for part in (self.events, self.budgets, self.answered):
+            while await part.drop_before(moment):
+                pass
         while await self.plans.drop_before(moment) + await self.audit.drop_before(moment):
             pass

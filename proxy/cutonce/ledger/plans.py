@@ -3,14 +3,16 @@
 import asyncio
 import dataclasses
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
 from cutonce.errors import NotPossible
+from cutonce.ledger import budgets, events, freezes
 from cutonce.ledger.database import Conflict, Database
-from cutonce.ledger.locks import Hold, give_to_run, release_run
+from cutonce.ledger.events import Event
+from cutonce.ledger.locks import release_run
 from cutonce.ledger.records import OPEN, TRANSITIONS, PlanRecord, State
 from cutonce.ledger.tables import contents, plans
 from cutonce.policy.fields import Gate
@@ -50,6 +52,8 @@ _STILL_LIVE = (State.APPROVED, State.RUNNING, State.REJECTED)
 
 BackendSets = Sequence[dict[str, str]] | None
 """None means no filter."""
+Also = Callable[[sa.Connection], None]
+"""More work for the transaction that changes a plan. If it raises, the plan does not change."""
 
 
 class TooManyPending(Exception):
@@ -88,6 +92,10 @@ class Plans:
         """The call's run that needs attention, or else one that ran in the last `within` seconds and stands."""
         rows = await self._database.rows(_LAST_RUN, {"key": call_key, "since": self._clock() - within})
         return next((LastRun(**row) for row in rows), None)
+
+    async def approved(self, but: Collection[str]) -> list[PlanRecord]:
+        waits = (plans.c.state == State.APPROVED) & (plans.c.expires_at > self._clock())
+        return await self._select(_WHOLE.where(waits, plans.c.id.not_in(list(but))).order_by(plans.c.decided_at))
 
     async def running(self) -> list[PlanRecord]:
         return await self._select(_WHOLE.where(plans.c.state == State.RUNNING, ~self._abandoned()))
@@ -149,17 +157,19 @@ class Plans:
     async def abandoned(self) -> list[PlanRecord]:
         return await self._select(_WHOLE.where(self._abandoned()))
 
-    async def add(self, record: PlanRecord, most_pending: int | None = None, *, hold: Hold | None = None) -> bool:
+    async def add(self, record: PlanRecord, most_pending: int | None = None, *, also: Also | None = None) -> bool:
         """Returns False if the same call already has an active plan, or another plan undoes the same run."""
         values = {field.name: getattr(record, field.name) for field in dataclasses.fields(record)}
 
         def work(connection: sa.Connection) -> None:
             connection.execute(plans.insert(), {key: values.pop(key) for key in plans.c.keys()})  # noqa: SIM118
             connection.execute(contents.insert(), {"plan_id": record.id, **values})
-            if hold:
-                give_to_run(connection, hold, record.id)
+            if also:
+                also(connection)
             if most_pending is not None:
                 self._make_room(connection, record, most_pending)
+            if record.state is State.PENDING and record.gate is Gate.APPROVE:
+                events.append(connection, Event(record.created_at, "pending", record.id))
 
         try:
             # It becomes durable with its approval or its first step.
@@ -175,7 +185,7 @@ class Plans:
         *,
         by_owner: str | None = None,
         answer: Any = None,
-        hold: Hold | None = None,
+        also: Also | None = None,
         **values: Any,
     ) -> bool:
         """Makes a transition if the plan's state allows it, and says whether it did."""
@@ -189,10 +199,10 @@ class Plans:
 
         def work(connection: sa.Connection) -> bool:
             moved = connection.execute(update, values).rowcount == 1
-            if moved and hold:
-                give_to_run(connection, hold, plan_id)
+            if moved and also:
+                also(connection)
             if moved and to in TRANSITIONS[State.RUNNING]:
-                release_run(connection, plan_id)
+                _end_run(connection, plan_id, to, now)
             if moved and answer:
                 connection.execute(_STORE_ANSWER, {"plan": plan_id, "answer": answer})
             return moved
@@ -202,10 +212,41 @@ class Plans:
         except Conflict:
             return False
 
-    async def decide(self, record: PlanRecord, to: State, who: str, reason: str | None = None) -> bool:
-        """Approves or rejects, which starts the plan's time to live again."""
-        now, ttl = self._clock(), record.expires_at - (record.decided_at or record.created_at)
-        return await self.move(record.id, to, decided_by=who, decided_at=now, reason=reason, expires_at=now + ttl)
+    async def decide(
+        self,
+        record: PlanRecord,
+        to: State,
+        event: Event,
+        settles: Callable[[list[Event]], bool],
+        also: Also | None = None,
+    ) -> bool:
+        """Records a decision, unless the plan is no longer in the state that `record` has.
+
+        `settles` is given the earlier decisions. If it says that this one settles the plan, the plan moves, and its
+        time to live starts again.
+        """
+        ttl = record.expires_at - (record.decided_at or record.created_at)
+        unchanged = (plans.c.id == record.id) & (plans.c.state == record.state) & (plans.c.expires_at > event.at)
+        decided = {
+            "decided_by": event.who,
+            "decided_at": event.at,
+            "reason": event.reason,
+            "expires_at": event.at + ttl,
+        }
+
+        def work(connection: sa.Connection) -> bool:
+            # The update changes nothing, and makes other deciders wait.
+            if connection.execute(plans.update().where(unchanged).values(state=record.state)).rowcount != 1:
+                return False
+            final = settles(events.decisions(connection, record.id))
+            events.append(connection, event._replace(details=(event.details or {}) | {"final": final}))
+            if final:
+                connection.execute(_transition(to, False), {"state": to, "plan": record.id, "now": event.at, **decided})
+                if also:
+                    also(connection)
+            return True
+
+        return await self._database.transact(work)
 
     async def release(self, record: PlanRecord) -> None:
         """Lets a call have a new active plan, once its last plan or that plan's rejection has expired."""
@@ -265,6 +306,14 @@ def _transition(to: State, by_owner: bool) -> sa.Update:
     if by_owner:
         allowed.append(plans.c.owner == sa.bindparam("holder"))
     return plans.update().where(plans.c.id == sa.bindparam("plan"), *allowed)
+
+
+def _end_run(connection: sa.Connection, plan_id: str, state: State, now: float) -> None:
+    release_run(connection, plan_id)
+    freezes.end_run(connection, plan_id)
+    if state is not State.APPLIED:
+        budgets.give_back(connection, plan_id)
+    events.append(connection, Event(now, "finished", plan_id, details={"state": state.value}))
 
 
 def _within(backend_sets: BackendSets) -> sa.ColumnElement[bool]:

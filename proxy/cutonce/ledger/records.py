@@ -101,6 +101,8 @@ class PlanRecord:
     """The path of the policy file that it was made under."""
     request: Json | None = None
     """The call's real arguments, kept if the plan can be applied by its id alone."""
+    terms: Json | None = None
+    """Who may approve it, and what an approval may bring about. Commands often have no policy to ask."""
     planned_at: float | None = None
     """The time that the plan's script and expressions saw."""
 

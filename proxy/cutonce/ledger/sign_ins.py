@@ -16,6 +16,8 @@ class SignIn(NamedTuple):
     expires_at: float
     seal: str | None = None
     """A digest of the key or JWT settings that the approver signed in with. None if they used a sign-in link."""
+    roles: list[str] | None = None
+    """Those of a token. A key's are looked up in the policy each time."""
 
 
 _FIELDS = [passes.c[name] for name in SignIn._fields]

@@ -90,6 +90,7 @@ contents = sa.Table(
     sa.Column("notice", Words),
     sa.Column("policy", Words),
     sa.Column("request", Document),
+    sa.Column("terms", Document),
     sa.Column("planned_at", sa.Double),
 )
 
@@ -171,5 +172,69 @@ passes = sa.Table(
     sa.Column("kind", sa.Text, nullable=False),
     sa.Column("name", Words, nullable=False),
     sa.Column("seal", sa.Text),
+    sa.Column("roles", Document),
     sa.Column("expires_at", sa.Double, nullable=False),
+)
+
+events = sa.Table(
+    "events",
+    metadata,
+    sa.Column("id", sa.BigInteger().with_variant(sa.Integer, "sqlite"), primary_key=True),
+    sa.Column("at", sa.Double, nullable=False, index=True),
+    sa.Column("kind", sa.Text, nullable=False),
+    sa.Column("plan_id", sa.Text, index=True),
+    sa.Column("who", Words),
+    sa.Column("route", sa.Text),
+    sa.Column("reason", Words),
+    sa.Column("details", Document),
+    sqlite_autoincrement=True,  # An id is never used again, so a reader can resume after one.
+)
+
+grants = sa.Table(
+    "grants",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("plan_id", sa.Text, nullable=False),
+    sa.Column("caller", Words, nullable=False),
+    sa.Column("session", Words),
+    sa.Column("backend_ids", Document, nullable=False),
+    sa.Column("covers", Document, nullable=False),
+    sa.Column("roles", Document, nullable=False),
+    sa.Column("granted_by", Words, nullable=False),
+    sa.Column("created_at", sa.Double, nullable=False),
+    sa.Column("expires_at", sa.Double, nullable=False),
+    sa.Column("times", sa.Integer),
+)
+
+spends = sa.Table(
+    "spends",
+    metadata,
+    sa.Column("plan_id", sa.Text, nullable=False, index=True),
+    sa.Column("number", sa.Integer),
+    sa.Column("budget", sa.Text, nullable=False),
+    sa.Column("account", Words, nullable=False),
+    sa.Column("backend", sa.Text, nullable=False),
+    sa.Column("amount", sa.Double, nullable=False),
+    sa.Column("at", sa.Double, nullable=False),
+    sa.Column("until", sa.Double, nullable=False),
+    sa.Index("ix_spends_budget", "budget", "account", "at"),
+)
+
+freezes = sa.Table(
+    "freezes",
+    metadata,
+    sa.Column("at", sa.Double, nullable=False),
+    sa.Column("who", Words, nullable=False),
+    sa.Column("reason", Words),
+    sa.Column("caller", Words),
+    sa.Column("backend", Words),
+    sa.Column("plan_id", sa.Text),
+)
+
+answered = sa.Table(
+    "answered",
+    metadata,
+    sa.Column("session", sa.Text, primary_key=True),
+    sa.Column("tool", sa.Text, primary_key=True),
+    sa.Column("at", sa.Double, nullable=False),
 )

@@ -5,6 +5,7 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
+from cutonce.digests import digest
 from cutonce.policy.fields import Model, OneOrMany, Url
 
 SHORTEST_KEY = 16
@@ -17,12 +18,17 @@ def _key(text: str) -> str:
     return key
 
 
-class Approver(Model):
+class KeyHolder(Model):
     key: OneOrMany[Annotated[str, AfterValidator(_key)]] = Field(description="An API key. List two to change keys.")
 
 
-class Agent(Approver):
+class Approver(KeyHolder):
+    roles: list[str] = Field([], description="What a rule's `approvers` can ask for.")
+
+
+class Agent(KeyHolder):
     roles: list[str] = Field([], description="What expressions and OPA see as `caller.roles`.")
+    owner: str | None = Field(None, description="The approver who runs this agent, and so cannot approve its plans.")
 
 
 class Jwt(Model):
@@ -49,6 +55,12 @@ class Auth(Model):
         if sharing := [f"`{name}`" for name, key in holders if uses[key] > 1]:
             raise ValueError(f"{' and '.join(sharing)} have the same key. Give each its own.")
         return self
+
+    @property
+    def agent_digests(self) -> set[str]:
+        """Of each credential that an agent could use now."""
+        by_key = {digest([name, key]) for name, agent in self.agents.items() for key in agent.key}
+        return by_key | {digest(self.jwt.model_dump())} if self.jwt else by_key
 
     @property
     def covers_agents(self) -> bool:

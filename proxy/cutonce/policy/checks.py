@@ -45,6 +45,9 @@ class _Checker:
         for section, matchers in (("rules", policy.rules), ("deny", policy.deny)):
             for i, matcher in enumerate(matchers):
                 yield from self._matcher(matcher, (section, i))
+        for name, budget in policy.budgets.items():
+            yield from self._matcher(budget, ("budgets", name))
+            yield from _names(budget, ("budgets", name), _BASE | {"tool": None}, "amount")
         for name, tool in policy.tools.items():
             yield from self._tool(name, tool, ("tools", name))
         for name, intent in policy.intents.items():
@@ -54,7 +57,7 @@ class _Checker:
         yield from self._clashes()
 
     def _matcher(self, matcher: Matcher, at: Location) -> Findings:
-        yield from _names(matcher, at, _BASE | {"tool": None}, "when")
+        yield from _names(matcher, at, _BASE | dict.fromkeys(["tool", "risk"] if at[0] == "deny" else ["tool"]), "when")
         if not matcher.tools and "tools" in matcher.model_fields_set:
             yield (*at, "tools"), '`tools` is empty, so this matches nothing. For every tool, write `"*"`.'
         for i, glob in enumerate(matcher.tools):
@@ -66,6 +69,8 @@ class _Checker:
                         (*at, "tools", i),
                         f"Rules are for backends' tools, and `{glob}` takes its risk from those it calls.",
                     )
+                elif at[0] == "budgets":
+                    yield (*at, "tools", i), f"Budgets count calls to backends' tools. Name those that `{glob}` calls."
             elif not fnmatch.filter(self._backends, backend_of(glob)) and not ("." not in glob and "*" in glob[:1]):
                 yield from self._reference(glob, (*at, "tools", i))
             elif not glob.partition(".")[2] and "*" not in glob:

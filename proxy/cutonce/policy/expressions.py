@@ -2,6 +2,7 @@
 
 import base64
 import datetime
+import fnmatch
 import functools
 import hashlib
 import math
@@ -12,6 +13,7 @@ from typing import Any
 
 from cel_expr_python import cel
 
+from cutonce.caller import CALLED
 from cutonce.policy import advice, file_paths, functions, git_status, lists, sql
 from cutonce_adapters.wire import decode
 
@@ -44,6 +46,7 @@ _GUARDS = {
     "matches": f".replace('{_NUL}', '\\x00')",  # Patterns like `[\x00-\x1f]` must see the real NUL.
 }
 """For each method, the guard that its receiver passes through first."""
+_CALLED = re.compile(r"(?<![\w.])called\s*\(")
 _GUARDED = re.compile(rf"\.\s*({'|'.join(_GUARDS)})\s*\(")
 _PATTERN_FOLLOWS = re.compile(r"\.\s*matches\s*\(\s*$")
 _BINDER = re.compile(
@@ -88,6 +91,7 @@ class Expression:
         self._bound = {name for names in _BINDER.findall(code) for name in names}
         self._quoted = f"`{source if len(source) < 300 else source[:300] + '…'}`"
         reached = [_reached(*found.groups()) for found in _REFERENCE.finditer(code)]
+        reached += [{CALLED: None}] if _CALLED.search(code) else []
         self._fields: dict[str, list[str]] = {}
         for name, below in (pair for each in reached for pair in each.items()):
             self._fields.setdefault(name, []).extend(below or ())
@@ -197,6 +201,7 @@ def _guard(source: str) -> str:
     parts, at = [], 0
     for token in [*_TOKEN.finditer(source), None]:
         code = source[at : token.start() if token else None]
+        code = _CALLED.sub(f"{CALLED}._anyMatches(", code)
         parts.append(_GUARDED.sub(lambda found: _GUARDS[found[1]] + found[0], code))
         if token:
             cooked = token[0][0] in "'\"" and not code.endswith(("b", "B")) and not _PATTERN_FOLLOWS.search(code)
@@ -293,6 +298,8 @@ def _extension() -> cel.CelExtension:
         "whereIn": [(t.DYN, [t.LIST, t.LIST, t.LIST], _on_text(lists.where_in))],
         "leftJoin": [(t.DYN, [t.LIST, t.STRING, t.LIST, t.STRING], _on_text(lists.left_join))],
         "zip": [(t.DYN, [t.LIST, t.LIST], _on_text(lists.pairs))],
+        "called": [(t.BOOL, [t.STRING], bool)],  # For the checker. What runs is `_anyMatches`.
+        "_anyMatches": [(t.BOOL, [t.LIST, t.STRING], lambda tools, glob: bool(fnmatch.filter(tools, glob)))],
         "_listed": [(t.DYN, [t.LIST], _bounded), (t.DYN, [t.MAP], _unordered)],
         "_bounded": [(t.DYN, [t.LIST], _bounded), (t.DYN, [t.MAP], _bounded)],
         "_items": [

@@ -6,11 +6,15 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, ConfigDict, Field, model_validator
 
+from cutonce.caller import CALLED
 from cutonce.policy.auth import Auth
+from cutonce.policy.expressions import Expression
 from cutonce.policy.fields import (
     Arguments,
+    Count,
+    Duration,
     Expr,
     Gate,
     GateName,
@@ -24,6 +28,7 @@ from cutonce.policy.fields import (
 )
 from cutonce.policy.settings import Approvals, Audit, BackendSpec, LedgerPlace, Limits, Opa, Server
 from cutonce.policy.steps import ApplyStep, Reversal, Step
+from cutonce.policy.templates import Template
 
 Builtin = Literal["apply", "batch", "find", "script", "undo"]
 
@@ -51,7 +56,44 @@ class Deny(Matcher):
     """Refuses matching calls, whatever the rules say."""
 
 
-class Rule(Matcher):
+class Approvers(Model):
+    """Who must approve."""
+
+    model_config = ConfigDict(frozen=True)
+
+    role: str | None = Field(None, description="A role that each of them must have.")
+    count: Count = Field(1, description="How many different people.")
+
+
+class Approvable(Model):
+    """What a rule and an intent can say of approvals."""
+
+    approvers: Approvers | None = Field(None, description="Makes the gate `approve`, and says who must pass it.")
+    ttl: Duration | None = Field(None, description="How long its plans live, in place of `approvals.ttl`.")
+    gate: GateName | None = None
+
+    @model_validator(mode="after")
+    def _asks_its_approvers(self) -> Self:
+        if self.approvers and self.gate not in (None, Gate.APPROVE):
+            raise ValueError(f"Nobody is asked under the gate `{self.gate}`. Remove `gate`, or `approvers`.")
+        return self
+
+    @property
+    def own_gate(self) -> Gate | None:
+        return Gate.APPROVE if self.approvers else self.gate
+
+
+class Budget(Matcher):
+    """A cap on the count or the sum of writes in a window of time."""
+
+    amount: Expr | None = Field(None, description="What one call spends. Default: 1.")
+    max: Annotated[float, Field(ge=0, allow_inf_nan=False)]
+    window: Duration
+    per: Literal["caller", "session", "all"] = "caller"
+    then: Literal["approve", "deny"] = Field("approve", description="The gate past `max`.")
+
+
+class Rule(Approvable, Matcher):
     """Gives matching calls a risk, a gate or both. The first match decides."""
 
     risk: RiskName | None = None
@@ -59,7 +101,7 @@ class Rule(Matcher):
 
     @model_validator(mode="after")
     def _decides(self) -> Self:
-        if self.risk is None and self.gate is None:
+        if self.risk is None and self.own_gate is None:
             raise ValueError("A rule needs a `risk`, a `gate` or both.")
         return self
 
@@ -138,7 +180,7 @@ class Declared(Model):
     input: InputSchema = Field({"type": "object", "properties": {}}, description="A JSON Schema.")
 
 
-class Intent(Planned, Declared):
+class Intent(Approvable, Planned, Declared):
     """One tool for one decision: `plan` steps that read, then `apply` steps that write, all or nothing."""
 
     replaces: list[Annotated[Replacement, BeforeValidator(_replacement, Replacement | str)]] = []
@@ -189,6 +231,7 @@ class Policy(Model):
     backends: dict[Name, BackendSpec] = {}
     rules: list[Rule] = []
     deny: list[Deny] = []
+    budgets: dict[Name, Budget] = {}
     unlisted: Literal["guess", "destructive", "deny"] = Field("guess", description="For calls that no rule matches.")
     gates: Gates = Field(default_factory=Gates)
     tools: dict[str, ToolSpec] = Field({}, description="By `backend.tool`.")
@@ -209,6 +252,11 @@ class Policy(Model):
         """The last part of every name under `redact`. A result's field of such a name may be the same secret."""
         return frozenset(name.rpartition(".")[2] for spec in self.tools.values() for name in spec.redact)
 
+    @cached_property
+    def asks_called(self) -> bool:
+        """Whether some expression uses `called()`. Only then are a session's calls kept for it."""
+        return any(CALLED in expression.names for expression in _expressions(self))
+
     def reach(self, steps: Iterator[Step]) -> set[str]:
         """Every tool that these steps can lead to, through the tools' own plans and undos too."""
         found: set[str] = set()
@@ -223,3 +271,14 @@ class Policy(Model):
         """An intent or a merge sees the `vars` of the backends that it calls."""
         used = set(map(backend_of, tools))
         return {k: v for name, spec in self.backends.items() if name in used for k, v in spec.vars.items()}
+
+
+def _expressions(part: Any) -> Iterator[Expression]:
+    if isinstance(part, Expression):
+        yield part
+    elif isinstance(part, Template):
+        yield from (hole for _, hole in part.holes)
+    elif isinstance(part, Model | dict | list):
+        inner = [getattr(part, name) for name in type(part).model_fields] if isinstance(part, Model) else part
+        for each in inner.values() if isinstance(inner, dict) else inner:
+            yield from _expressions(each)

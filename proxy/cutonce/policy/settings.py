@@ -78,6 +78,8 @@ def _webhook(entry: Any) -> Any:
 class Approvals(Model):
     ttl: Duration = Field(900.0, description="How long a plan lives. Approving or rejecting starts it again.")
     wait: Wait = Field(25.0, description="How long a call with a pending token waits for the approval.")
+    max_grant: Duration = Field(8 * 3600.0, description="The longest that a grant may last.")
+    apply: bool = Field(False, description="The last approval runs the plan, without waiting for the agent.")
     in_client: bool = Field(False, description="Also asks the person at the client, where it can show a form.")
     webhook: Annotated[Webhook | None, BeforeValidator(_webhook, Webhook | str | None)] = None
 

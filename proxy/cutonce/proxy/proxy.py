@@ -26,6 +26,7 @@ from cutonce.ledger.records import LedgerError, State
 from cutonce.metrics import Metrics
 from cutonce.policy.loading import PolicyFile
 from cutonce.policy.source import PolicyError, Problem
+from cutonce.proxy.approved import keep_applying
 from cutonce.proxy.generation import Generation
 from cutonce.proxy.sessions import UnnamedSessions
 from cutonce_adapters.base import Json, Peer, RpcError
@@ -68,6 +69,7 @@ class Proxy:
         self._catalog_changed()
         self._chores.spawn(self.ledger.audit.keep_flushing())
         self._chores.spawn(self._keep_recovering())
+        self._chores.spawn(self._keep_applying())
         self._chores.spawn(self._keep_within_retention())
         return self
 
@@ -223,7 +225,7 @@ class Proxy:
 
     def _catalog_changed(self) -> None:
         self.runtime = self._build_runtime(self._current, self.runtime.catalog)
-        self.metrics.expect(self._current.handles, self.file.policy.tripwires)
+        self.metrics.expect(self._current.handles, self.file.policy.tripwires, self.file.policy.budgets)
         listed = [tool for handle in self._current.handles.values() for tool in handle.backend.tools]
         self.metrics.definition_bytes.labels("backend").set(definition_bytes(listed))
         self.metrics.definition_bytes.labels("agent").set(definition_bytes(self.tools()))
@@ -251,6 +253,10 @@ class Proxy:
             generation.opa,
             generation.superseded,
         )
+
+    async def _keep_applying(self) -> None:
+        await self.started()
+        await keep_applying(lambda: self.runtime)
 
     async def _keep_recovering(self) -> None:
         await self.started()

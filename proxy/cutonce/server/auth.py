@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from aiohttp import web
@@ -75,11 +76,12 @@ class Access:
         """By fingerprint, so that how long a lookup takes says nothing of a key."""
         if (auth := self._policy().auth) is not self._auth:
             agents = [(each, Caller(name, tuple(each.roles)), False) for name, each in auth.agents.items()]
-            approvers = [(each, Caller(name), True) for name, each in auth.approvers.items()]
+            approvers = [(each, Caller(name, tuple(each.roles)), True) for name, each in auth.approvers.items()]
             self._keys = {
-                fingerprint(key): Principal(caller, approves, digest([caller.id, key]))
+                fingerprint(key): Principal(replace(caller, credential=vouched), approves, vouched)
                 for each, caller, approves in (*agents, *approvers)
                 for key in each.key
+                if (vouched := digest([caller.id, key]))
             }
             self._auth = auth
         return self._keys
@@ -133,7 +135,8 @@ class Access:
         approves = jwt.approver_role in caller.roles and for_approvers in _listed(claims["aud"])
         if not approves and jwt.audience not in _listed(claims["aud"]):
             raise HttpError(403, "This token is meant for approving, and its holder lacks the approver's role.")
-        return Principal(caller, approves, digest(jwt.model_dump()), float(claims["exp"]))
+        vouched = digest(jwt.model_dump())
+        return Principal(replace(caller, credential=vouched), approves, vouched, float(claims["exp"]))
 
 
 def credential(request: web.Request) -> str:

@@ -9,7 +9,9 @@ from typing import Any
 from aiohttp import web
 
 from cutonce.answers import PLAN_ID, Answer, Refusal, Status, plan_id_note
+from cutonce.engine.context import ledger_failure
 from cutonce.errors import did_you_mean
+from cutonce.ledger.records import LedgerError
 from cutonce.proxy.proxy import Proxy
 from cutonce.proxy.turns import run_turn
 from cutonce.server.auth import Access, HttpError
@@ -38,6 +40,7 @@ class V1:
             web.get("/v1/tools", self._list, allow_head=False),
             web.post("/v1/tool-calls", self._answer_turn),
             web.post("/v1/tools/{name}", self._call),
+            web.get("/v1/plans/{id}", self._plan, allow_head=False),
             web.get("/v1/openapi.json", self._describe, allow_head=False),
         ]
 
@@ -80,6 +83,18 @@ class V1:
         unknown = answer.status is Status.INVALID and name not in self._proxy.runtime.catalog.routes
         status = HTTPStatus.NOT_FOUND if unknown else http_status(answer)
         return await self._reply(request, answer.result, status, {STATUS_HEADER: answer.status.value})
+
+    async def _plan(self, request: web.Request) -> web.StreamResponse:
+        caller, runtime = await self._access.agent(request), self._proxy.runtime
+        try:
+            record = await runtime.ledger.plans.get(request.match_info["id"][:100])
+        except LedgerError as error:
+            raise HttpError(503, f"{ledger_failure(error)} Try again shortly.") from None
+        if record is None or record.caller != caller.id or not runtime.holds(record.backend_ids):
+            raise HttpError(404, "You have no plan with this id.")
+        plan = {"id": record.id, "state": record.state_at(runtime.ledger.clock()).value}
+        plan |= {"reason": record.reason} if record.reason else {}
+        return await self._reply(request, plan | ({"answer": record.answer["result"]} if record.answer else {}))
 
     async def _describe(self, request: web.Request) -> web.StreamResponse:
         await self._access.agent(request)

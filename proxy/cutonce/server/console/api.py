@@ -79,7 +79,9 @@ def _listed(service: ApproverService, records: list[PlanRecord]) -> web.Response
 
 async def _whole(service: ApproverService, record: PlanRecord) -> Json:
     steps, undo = await service.ledger.steps(record.id), await service.ledger.plans.undoing(record.id)
-    return display.as_json(record, service.ledger.clock(), steps, undo)
+    return display.as_json(
+        record, service.ledger.clock(), steps, undo, await service.ledger.events.decisions(record.id)
+    )
 
 
 async def _fields(request: web.Request, *known: str) -> Json:

@@ -9,7 +9,7 @@ from pathlib import Path
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from cutonce.approvals.actions import OwnPlan
+from cutonce.approvals.actions import NotAllowed
 from cutonce.errors import NotPossible
 from cutonce.ledger.ledger import Ledger
 from cutonce.ledger.records import LedgerError
@@ -137,7 +137,7 @@ class Console:
             log.error("the console cannot use the ledger: %s", error)
             refused = HttpError(503, "The ledger does not answer. Try again shortly. The proxy's log has the cause.")
         except NotPossible as error:
-            refused = HttpError(403 if isinstance(error, OwnPlan) else 409, str(error))
+            refused = HttpError(403 if isinstance(error, NotAllowed) else 409, str(error))
         except web.HTTPClientError as error:
             refused = HttpError(error.status, f"{error.reason}.")
         response = await self._refusal(request, refused)

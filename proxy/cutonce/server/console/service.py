@@ -58,13 +58,13 @@ class ApproverService:
         return PollState(sum(each.waits for each in seen), digest(watched))
 
     async def approve(self, record: PlanRecord) -> None:
-        await actions.approve(self.ledger, record, self.approver.name)
+        await actions.approve(self.ledger, record, self.approver.name, self.approver.via)
 
     async def reject(self, record: PlanRecord, reason: Any) -> None:
-        await actions.reject(self.ledger, record, self.approver.name, _words("reason", reason))
+        await actions.reject(self.ledger, record, self.approver.name, _words("reason", reason), self.approver.via)
 
     async def resolve(self, record: PlanRecord, note: Any) -> None:
-        await actions.resolve(self.ledger, record, self.approver.name, _words("note", note))
+        await actions.resolve(self.ledger, record, self.approver.name, _words("note", note), self.approver.via)
 
     async def preview_undo(self, run: PlanRecord) -> Preview:
         return await (await self._undoing(run)).preview()

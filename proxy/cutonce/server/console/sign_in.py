@@ -2,10 +2,12 @@
 
 import hmac
 import secrets
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from aiohttp import web
 
+from cutonce.approvals.actions import Via
 from cutonce.ledger.ledger import Ledger
 from cutonce.ledger.sign_ins import SignIn
 from cutonce.server.auth import Access, HttpError, credential, fingerprint
@@ -21,6 +23,7 @@ class Approver(NamedTuple):
     """They signed in by a link. Other approvers decide only for the backends of the policy that names them."""
     form_token: str
     """Forms send it back. A page from elsewhere cannot know it."""
+    via: Via
 
 
 async def new_link(ledger: Ledger, name: str, url: str) -> str:
@@ -36,21 +39,28 @@ class Authenticator:
 
     async def from_header(self, request: web.Request) -> Approver:
         principal = await self._access.approver(secret := credential(request))
-        return Approver(principal.caller.id, False, _signed(secret, "form"))
+        return Approver(principal.caller.id, False, _signed(secret, "form"), Via("api", principal.caller.roles))
 
     async def from_cookie(self, request: web.Request) -> Approver:
         secret = request.cookies.get(COOKIE)
         session = secret and await self._ledger.sign_ins.get("session", fingerprint(secret))
         if not secret or not session or not self._is_vouched_for(session, secret):
             raise HttpError(401, "Your session has ended." if secret else "")
-        return Approver(session.name, session.seal is None, _signed(secret, "form"))
+        by_key = [
+            each for each in self._access.keys.values() if _signed(secret, each.credential_digest) == session.seal
+        ]
+        roles = by_key[0].caller.roles if by_key else session.roles or []
+        via = Via("console", None if session.seal is None else roles)
+        return Approver(session.name, session.seal is None, _signed(secret, "form"), via)
 
     async def open_with_credential(self, key_or_token: str) -> str:
         """Returns the session's secret, for the cookie."""
         principal = await self._access.approver(key_or_token)
         if principal.expires_at and principal.expires_at <= self._ledger.clock():
             raise HttpError(401, "This token has expired.")
-        return await self._open(principal.caller.id, principal.credential_digest, principal.expires_at)
+        return await self._open(
+            principal.caller.id, principal.credential_digest, principal.expires_at, principal.caller.roles
+        )
 
     async def open_with_link(self, code: str) -> str | None:
         link = await self._ledger.sign_ins.take("link", fingerprint(code))
@@ -59,11 +69,17 @@ class Authenticator:
     async def close(self, request: web.Request) -> None:
         await self._ledger.sign_ins.take("session", fingerprint(request.cookies.get(COOKIE, "")))
 
-    async def _open(self, name: str, credential_digest: str | None = None, expires_at: float | None = None) -> str:
+    async def _open(
+        self,
+        name: str,
+        credential_digest: str | None = None,
+        expires_at: float | None = None,
+        roles: Sequence[str] = (),
+    ) -> str:
         secret, latest = secrets.token_urlsafe(32), self._ledger.clock() + SESSION_LIFE
         # The seal is signed with a secret that only the browser keeps, so it cannot be used to guess a key.
         session = SignIn(
-            name, min(latest, expires_at or latest), credential_digest and _signed(secret, credential_digest)
+            name, min(latest, expires_at or latest), credential_digest and _signed(secret, credential_digest), [*roles]
         )
         await self._ledger.sign_ins.add("session", fingerprint(secret), session)
         return secret

@@ -10,7 +10,7 @@ down_revision = "1"
 def upgrade() -> None:
     op.create_index("ix_plans_call_key", "plans", ["call_key"])
     op.create_index("ix_plans_finished_at", "plans", ["finished_at"])
-    for name in ("locks", "subject", "notice", "policy", "request"):
+    for name in ("locks", "subject", "notice", "policy", "request", "terms"):
         op.add_column("plan_contents", sa.Column(name, sa.Text))
     op.add_column("plan_contents", sa.Column("planned_at", sa.Double))
     for name in ("subject", "undo_calls", "undone_by"):
@@ -33,4 +33,44 @@ def upgrade() -> None:
         sa.Column("names", sa.Text, nullable=False),
         sa.Column("plan_id", sa.Text),
         sa.Column("lease_until", sa.Double),
+    )
+    op.add_column("passes", sa.Column("roles", sa.Text))
+    op.create_table(
+        "events",
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer, "sqlite"), primary_key=True),
+        sa.Column("at", sa.Double, nullable=False, index=True),
+        sa.Column("kind", sa.Text, nullable=False),
+        sa.Column("plan_id", sa.Text, index=True),
+        *(sa.Column(name, sa.Text) for name in ("who", "route", "reason", "details")),
+        sqlite_autoincrement=True,
+    )
+    op.create_table(
+        "grants",
+        sa.Column("id", sa.Text, primary_key=True),
+        *(
+            sa.Column(name, sa.Text, nullable=False)
+            for name in ("plan_id", "caller", "backend_ids", "covers", "roles", "granted_by")
+        ),
+        *(sa.Column(name, sa.Double, nullable=False) for name in ("created_at", "expires_at")),
+        sa.Column("session", sa.Text),
+        sa.Column("times", sa.Integer),
+    )
+    op.create_table(
+        "spends",
+        sa.Column("plan_id", sa.Text, nullable=False, index=True),
+        sa.Column("number", sa.Integer),
+        *(sa.Column(name, sa.Text, nullable=False) for name in ("budget", "account", "backend")),
+        *(sa.Column(name, sa.Double, nullable=False) for name in ("amount", "at", "until")),
+        sa.Index("ix_spends_budget", "budget", "account", "at"),
+    )
+    op.create_table(
+        "freezes",
+        sa.Column("at", sa.Double, nullable=False),
+        sa.Column("who", sa.Text, nullable=False),
+        *(sa.Column(name, sa.Text) for name in ("reason", "caller", "backend", "plan_id")),
+    )
+    op.create_table(
+        "answered",
+        *(sa.Column(name, sa.Text, primary_key=True) for name in ("session", "tool")),
+        sa.Column("at", sa.Double, nullable=False),
     )

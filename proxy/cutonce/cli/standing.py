@@ -1,0 +1,109 @@
+"""Commands for decisions that stand for a while: grants and freezes."""
+
+from pathlib import Path
+
+import click
+
+from cutonce.cli.common import asynchronous, json_option, open_ledger, person, policy_option
+from cutonce.cli.plans import id_argument
+from cutonce.errors import NotPossible
+
+caller_option = click.option("--caller", metavar="ID", help="Only this caller's writes.")
+backend_option = click.option("--backend", metavar="NAME", help="Only writes to this backend.")
+reason_option = click.option("-r", "--reason", help="What the agent is told.")
+
+
+@click.command()
+@policy_option
+@json_option
+@asynchronous
+async def grants(path: Path | None, as_json: bool) -> None:
+    """List the grants in force."""
+    from cutonce.approvals import display
+    from cutonce.cli import terminal
+
+    async with open_ledger(path) as ledger:
+        live, now = await ledger.grants.live(), ledger.clock()
+    if as_json:
+        terminal.print_json([display.grant_as_json(grant) for grant in live])
+    elif live:
+        rows = [
+            (
+                each.id,
+                each.caller,
+                ", ".join(each.covers),
+                each.granted_by,
+                display.span(each.expires_at - now),
+                each.times or "any",
+            )
+            for each in live
+        ]
+        terminal.print_table(["ID", "CALLER", "COVERS", "BY", "TIME LEFT", "CALLS LEFT"], rows)
+    else:
+        click.echo(f"No grant is in force in {ledger.database.name}.")
+
+
+@click.command()
+@id_argument
+@policy_option
+@asynchronous
+async def revoke(plan_id: str, path: Path | None) -> None:
+    """End a grant now."""
+    async with open_ledger(path) as ledger:
+        await ledger.grants.revoke(await ledger.grants.find(plan_id), person(), "command")
+    click.echo("Revoked.")
+
+
+@click.command()
+@policy_option
+@caller_option
+@backend_option
+@reason_option
+@asynchronous
+async def freeze(path: Path | None, caller: str | None, backend: str | None, reason: str | None) -> None:
+    """Stop every write, in every proxy that shares the ledger."""
+    from cutonce.errors import did_you_mean
+    from cutonce.ledger.freezes import Freeze
+    from cutonce.text import visible
+
+    async with open_ledger(path) as ledger:
+        await ledger.freezes.add(Freeze(ledger.clock(), person(), reason, caller or None, backend or None), "command")
+        whose, where = f" by {caller}" if caller else "", f" to {backend}" if backend else ""
+        click.echo(visible(f"Writes{whose}{where} are frozen in {ledger.database.name}, until `cutonce unfreeze`."))
+        # A slip in a name would freeze nothing, at the worst moment.
+        known = {name for each in await ledger.plans.backend_sets() for name in each}
+        if backend and backend not in known:
+            click.echo(visible(f"No plan has used a backend `{backend}` yet.{did_you_mean(backend, known)}"), err=True)
+        if caller and not await ledger.audit.latest(1, caller=caller):
+            click.echo(visible(f"The log has no call by `{caller}` yet. `cutonce log` shows the callers."), err=True)
+
+
+@click.command()
+@policy_option
+@caller_option
+@backend_option
+@asynchronous
+async def unfreeze(path: Path | None, caller: str | None, backend: str | None) -> None:
+    """Lift the freeze that has these options, or with none, every freeze."""
+    async with open_ledger(path) as ledger:
+        lifted = await ledger.freezes.lift(
+            person(), "command", everything=not (caller or backend), caller=caller or None, backend=backend or None
+        )
+        left = len(await ledger.freezes.in_force())
+    if left and not lifted:
+        raise NotPossible("No freeze has exactly these options. Without options, `cutonce unfreeze` lifts them all.")
+    click.echo(f"Lifted. {left} more in force." if left else "Nothing is frozen now.")
+
+
+@click.command()
+@id_argument
+@policy_option
+@reason_option
+@asynchronous
+async def abort(plan_id: str, path: Path | None, reason: str | None) -> None:
+    """Stop a run before its next write, and roll it back."""
+    from cutonce.approvals import actions
+
+    async with open_ledger(path) as ledger:
+        await actions.abort(ledger, record := await ledger.plans.find(plan_id), person(), reason)
+    click.echo(f"It stops before its next write, and rolls back. `cutonce show {record.id}` says how it ended.")

@@ -1,0 +1,146 @@
+"""Weighs a plan against what stands in the ledger: freezes, earlier runs of the call, budgets and grants."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+
+from cutonce.answers import Refusal, Status
+from cutonce.backends.identity import digest_of
+from cutonce.engine.context import CallContext
+from cutonce.engine.plan import Plan, PlannedCall
+from cutonce.ledger.budgets import Balance, Charge, Spend
+from cutonce.ledger.freezes import Frozen
+from cutonce.ledger.grants import Grant
+from cutonce.ledger.records import State
+from cutonce.policy.expressions import UNKNOWN, ExpressionError, NotYetKnown, Scope
+from cutonce.policy.fields import Gate, Risk
+from cutonce.policy.model import Budget, backend_of
+from cutonce.text import span
+from cutonce_adapters.base import Json
+
+
+async def weigh(context: CallContext, plan: Plan, call_key: str, *, previews: bool, approved: bool) -> None:
+    """Moves the plan's gate, or raises `denied`. `approved` says that a person has approved this very plan."""
+    ledger = context.runtime.ledger
+    if plan.risk > Risk.READ:
+        try:
+            await ledger.freezes.check(context.caller.id, plan.written)
+        except Frozen as frozen:
+            context.runtime.metrics.frozen_calls.inc()
+            context.gate = Gate.DENY
+            raise Refusal(Status.DENIED, str(frozen)) from None
+        allowed_outright = plan.gate is Gate.ALLOW and not plan.eased
+        if previews or not allowed_outright:
+            plan.repeats = await ledger.plans.last_run(call_key, context.policy.approvals.ttl)
+            if plan.repeats and plan.repeats.state is State.NEEDS_ATTENTION and not allowed_outright:
+                plan.gate, plan.grantable = Gate.APPROVE, None
+        plan.charges = list(charges(context, plan))
+        for charge, balance in zip(
+            plan.charges, await ledger.budgets.balances(plan.charges) if plan.charges else (), strict=True
+        ):
+            if not balance.covers(charge):
+                _over_budget(context, plan, charge, balance, approved=approved)
+    if plan.gate is Gate.APPROVE and plan.grantable and not approved:
+        _apply_grants(context, plan, await ledger.grants.live(context.caller.id))
+
+
+def charges(context: CallContext, plan: Plan) -> Iterator[Charge]:
+    """Raises `denied` if an amount cannot be told, as it could then be anything."""
+    if not context.policy.budgets:
+        return
+    caller, handles = context.caller, context.runtime.handles
+    writes = [call for call in plan.calls if call.risk > Risk.READ]
+    in_order = not any(call.uncertain for call in plan.calls)
+    accounts = {"caller": caller.id, "session": f"{caller.id} in {caller.session}", "all": ""}
+    backends = {digest for handle in handles.values() for digest in handle.digests}
+    for name, budget in context.policy.budgets.items():
+        spends = [
+            Spend(digest_of(handles[backend_of(call.tool)].identity), amount, number if in_order else None)
+            for number, call in enumerate(writes)
+            if budget.covers(call.tool) and (amount := _amount(context, name, budget, call)) is not None
+        ]
+        if spends:
+            yield Charge(name, accounts[budget.per], budget.max, budget.window, backends, spends)
+
+
+def _amount(context: CallContext, name: str, budget: Budget, call: PlannedCall) -> float | None:
+    """None if the budget's `when` leaves the call out."""
+    scope = context.runtime.tool(call.tool).scope(call.args, context.caller)
+    try:
+        if not _may_hold(budget, scope):
+            return None
+        amount = budget.amount.evaluate(scope) if budget.amount else 1
+        if amount is UNKNOWN or call.repeats:
+            raise NotYetKnown
+        if type(amount) in (int, float) and 0 <= amount < math.inf and amount < 1e300:
+            return float(amount)
+        problem = "its `amount` is not a number of at least 0."
+    except NotYetKnown:
+        problem = "it depends on an earlier write. Make that call by itself."
+    except ExpressionError as error:
+        problem = str(error)
+    context.gate = Gate.DENY
+    raise Refusal(Status.DENIED, f"The budget `{name}` cannot count the call to `{call.tool}`: {problem}")
+
+
+def _may_hold(budget: Budget, scope: Scope) -> bool:
+    try:
+        return budget.when is None or budget.when.holds(scope)
+    except NotYetKnown:
+        return True
+
+
+def _over_budget(context: CallContext, plan: Plan, charge: Charge, balance: Balance, *, approved: bool) -> None:
+    budget, now = context.policy.budgets[charge.budget], context.runtime.ledger.clock()
+    left = f"{_number(max(charge.max - balance.spent, 0))} of {_number(charge.max)} is left"
+    more = f"more comes in {span(balance.oldest + charge.window - now)}" if balance.oldest else "no more will come"
+    said = f"this needs {_number(charge.amount)} of the budget `{charge.budget}`, {left}, and {more}"
+    if budget.then == "deny" or not approved:
+        context.runtime.metrics.over_budget.labels(charge.budget).inc()
+    if budget.then == "deny":
+        context.gate = Gate.DENY
+        raise Refusal(Status.DENIED, f"Over budget: {said}. {budget.reason}".strip())
+    plan.gate, plan.grantable = Gate.APPROVE, None
+    plan.warning = f"{plan.warning}; {said}" if plan.warning else said
+
+
+def _number(value: float) -> str:
+    return f"{round(value, 9):,.15g}"
+
+
+def _apply_grants(context: CallContext, plan: Plan, grants: list[Grant]) -> None:
+    """Lowers the gate to `confirm` if grants cover every call that needs a person."""
+    if any(each.count > 1 for each in plan.approvers):
+        return
+    roles = {each.role for each in plan.approvers if each.role}
+    usable = [
+        grant
+        for grant in grants
+        if grant.session in (None, context.caller.session)
+        and roles <= set(grant.roles)
+        and context.runtime.holds(grant.backend_ids)
+    ]
+    uses: Counter[str] = Counter()
+    for kind in plan.grantable or ():
+        grant = next(
+            (each for each in usable if kind in each.covers and (each.times or math.inf) > uses[each.id]), None
+        )
+        if grant is None:
+            return
+        uses[grant.id] += 1
+    plan.gate, plan.grants = Gate.CONFIRM, dict(uses)
+
+
+def terms_of(context: CallContext, plan: Plan) -> Json:
+    """What is stored with a plan for those who decide on it."""
+    caller, policy = context.caller, context.policy
+    agent = policy.auth.agents.get(caller.id)
+    terms = {
+        "approvers": sorted((each.model_dump() for each in plan.approvers), key=str),
+        "owner": agent and agent.owner,
+        "grantable": list(dict.fromkeys(plan.grantable or ())),
+        "maxGrant": policy.approvals.max_grant,
+        "apply": policy.approvals.apply,
+        "credential": caller.credential if policy.approvals.apply else None,
+    }
+    return {key: value for key, value in terms.items() if value}

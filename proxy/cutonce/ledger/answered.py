@@ -1,0 +1,32 @@
+"""The backend tools that have answered in each session, for `called()`."""
+
+from collections.abc import Callable
+
+import sqlalchemy as sa
+
+from cutonce.caller import Caller
+from cutonce.digests import digest
+from cutonce.ledger.database import Database
+from cutonce.ledger.tables import answered, storable
+
+_OF_SESSION = sa.select(answered.c.tool).where(answered.c.session == sa.bindparam("session"))
+_ADD = sa.text("INSERT INTO answered (session, tool, at) VALUES (:session, :tool, :at) ON CONFLICT DO NOTHING")
+
+
+class Answered:
+    def __init__(self, database: Database, clock: Callable[[], float]) -> None:
+        self._database = database
+        self._clock = clock
+
+    async def tools(self, caller: Caller) -> list[str]:
+        return [row["tool"] for row in await self._database.rows(_OF_SESSION, {"session": _key(caller)})]
+
+    async def add(self, caller: Caller, tool: str) -> None:
+        await self._database.change(_ADD, {"session": _key(caller), "tool": storable(tool), "at": self._clock()})
+
+    async def drop_before(self, moment: float) -> int:
+        return await self._database.change(answered.delete().where(answered.c.at < moment))
+
+
+def _key(caller: Caller) -> str:
+    return digest([caller.id, caller.session])

@@ -1,0 +1,54 @@
+"""What people decided, and what they should hear of.
+
+An event is written in the same transaction as the change that it tells of, and is never changed.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from cutonce.ledger.database import Database
+from cutonce.ledger.tables import events
+from cutonce_adapters.base import Json
+
+DECISIONS = ("approved", "rejected", "resolved", "aborted")
+
+_APPEND = events.insert()
+
+
+class Event(NamedTuple):
+    at: float
+    kind: str
+    plan_id: str | None = None
+    who: str | None = None
+    route: str | None = None
+    """How the decision came: `command`, `console`, `api`, `client` or `slack`."""
+    reason: str | None = None
+    details: Json | None = None
+
+
+_FIELDS = sa.select(*(events.c[name] for name in Event._fields)).order_by(events.c.id)
+
+
+def append(connection: sa.Connection, event: Event) -> None:
+    connection.execute(_APPEND, event._asdict())
+
+
+def decisions(connection: sa.Connection, plan_id: str) -> list[Event]:
+    rows: Any = connection.execute(_FIELDS.where(events.c.plan_id == plan_id, events.c.kind.in_(DECISIONS)))
+    return [Event(*row) for row in rows]
+
+
+class Events:
+    def __init__(self, database: Database, clock: Callable[[], float]) -> None:
+        self._database = database
+        self._clock = clock
+
+    async def decisions(self, plan_id: str) -> list[Event]:
+        """Oldest first."""
+        return await self._database.transact(lambda connection: decisions(connection, plan_id))
+
+    async def drop_before(self, moment: float) -> int:
+        old = sa.select(events.c.id).where(events.c.at < moment).limit(5000)
+        return await self._database.change(events.delete().where(events.c.id.in_(old)))
