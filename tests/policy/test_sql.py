@@ -1,15 +1,17 @@
 """`sqlRisk` and `sqlCount`."""
 
 import contextlib
+import re
 import sqlite3
 import subprocess
 import sys
 
+import asyncpg
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cutonce.policy import sql
+from cutonce.policy import sql, sql_functions
 from cutonce.policy.expressions import compile_expression
 
 READS = [
@@ -28,6 +30,13 @@ READS = [
     "SELECT TOP 5 * FROM t",
     "EXPLAIN QUERY PLAN SELECT * FROM t",
     "PRAGMA main.table_info('t');",
+    "EXPLAIN (FORMAT JSON) SELECT 1",
+    "explain(analyze true, buffers, format 'yaml')select 1",
+    "EXPLAIN FORMAT=JSON SELECT 1",
+    "EXPLAIN (SELECT 1)",
+    "SELECT pg_size_pretty(n), pg_catalog.pg_total_relation_size('t'), current_setting('x') FROM t",
+    "SELECT * FROM pg_catalog.pg_get_keywords()",
+    "SELECT json_unquote(a), object_name(b) FROM t",
     "SHOW TABLES",
     "DESCRIBE t",
 ]
@@ -68,6 +77,12 @@ LOSSES = [
     "SELECT * FROM t INTO OUTFILE '/tmp/t'",
     "SELECT * FROM t FOR UPDATE",
     "EXPLAIN ANALYZE DELETE FROM t",
+    "EXPLAIN (ANALYZE, FORMAT JSON) DELETE FROM t",
+    "SELECT pg_size_pretty(pg_terminate_backend(1))",
+    "SELECT mine.pg_size_pretty(1)",
+    "SELECT mine.pg_catalog.pg_size_pretty(1)",
+    "SELECT * FROM mine.pg_get_keywords()",
+    "SELECT pg_catalog.set_config('a', 'b', false)",
     "EXPLAIN (ANALYZE) DELETE FROM t",
     "DESCRIBE ANALYZE DELETE FROM t",
     "SELECT setval('s', 1)",
@@ -222,3 +237,16 @@ def test_sqlite_changes_nothing_on_what_is_rated_a_read(pieces):
 )
 def test_written_tables(query, tables):
     assert sql.written_tables(query) == tables
+
+
+async def test_postgresql_agrees_on_which_functions_change_nothing(postgres):
+    connection = await asyncpg.connect(postgres.new_database())
+    rows = await connection.fetch("SELECT proname, bool_or(provolatile = 'v') FROM pg_proc GROUP BY 1")
+    await connection.close()
+    volatile = {name for name, is_volatile in rows if is_volatile}
+    assert sql_functions.POSTGRESQL - {name for name, _ in rows} == set()
+    # These are volatile because their answer moves, and not because they move anything.
+    moving = r"pg_\w+_(size|lsn)|pg_partition_\w+|pg_(blocking_pids|is_in_recovery|last_xact_replay_timestamp)"
+    moving += "|clock_timestamp|timeofday|current_query|random|gen_random_uuid"
+    passed = {name for name in volatile for args in ("", "a", "a, b") if sql.risk(f"SELECT {name}({args})") == "read"}
+    assert {name for name in passed if not re.fullmatch(moving, name)} == set()

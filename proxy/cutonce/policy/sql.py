@@ -6,6 +6,8 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from cutonce.policy.sql_functions import PURE
+
 READ, REVERSIBLE, DESTRUCTIVE = _RISKS = ("read", "reversible", "destructive")
 
 # Parsing holds up every other call, so its work is bounded. What lies past a bound is destructive.
@@ -29,7 +31,14 @@ _TOKEN = re.compile(
                    | -(?!-) | /(?![/*]) | [](),;.+*%=<>!|&^~?] )""",
     re.VERBOSE,
 )
-_EXPLAIN = re.compile(r"\A\s*EXPLAIN(\s+(QUERY\s+PLAN|ANALYZE|VERBOSE))*\s", re.IGNORECASE)
+_EXPLAIN = re.compile(
+    r"""\A\s*EXPLAIN\b(
+        \s*\(\s*(ANALY[SZ]E|BUFFERS|COSTS|FORMAT|GENERIC_PLAN|MEMORY|SERIALIZE|SETTINGS|SUMMARY|TIMING|VERBOSE|WAL)\b
+        [\w\s,']*\)
+      | (\s+(QUERY\s+PLAN|ANALY[SZ]E|VERBOSE|EXTENDED|FORMAT\s*=\s*\w+)\b)*
+    )""",
+    re.IGNORECASE | re.VERBOSE,
+)
 _READING_PRAGMA = re.compile(
     r"""\s*PRAGMA\s+(\w+\.)?(
         (table_x?info|table_list|index_x?info|index_list|foreign_key_(list|check)|(integrity|quick)_check)
@@ -43,16 +52,6 @@ _CHANGE = re.compile(
         (?P<where>\bWHERE\b.*?)?(?:\bRETURNING\b.*|;.*)?""",
     re.IGNORECASE | re.DOTALL | re.VERBOSE,
 )
-
-_PURE = frozenset(
-    """age bm25 changes date datetime highlight json json_agg json_array json_array_length json_build_array
-    json_build_object json_each json_insert json_patch json_quote json_replace json_tree json_valid jsonb_agg
-    jsonb_array_elements jsonb_build_array jsonb_build_object jsonb_each julianday last_insert_rowid likelihood likely
-    matchinfo now offsets pg_typeof pragma_foreign_key_list pragma_index_info pragma_index_list pragma_table_info
-    pragma_table_list printf quote randomblob row_to_json snippet strftime time timediff to_json to_jsonb total
-    total_changes unixepoch unlikely zeroblob""".split()
-)
-"""Built-in functions that change nothing, beyond those that sqlglot knows."""
 
 _VERBS = frozenset(
     """alter backup checkpoint commit create dbcc delete deny drop exec execute grant insert kill merge reconfigure
@@ -221,8 +220,9 @@ _ADDS: dict[str, Callable[[Any], bool]] = {
 
 def _may_hide_effect(node: Any) -> bool:
     if node.key.startswith("anonymous"):
-        qualified = node.parent.key == "dot" or node.parent.args.get("db")
-        return bool(qualified) or node.name.lower() not in _PURE
+        schema = node.parent.this if node.parent.key == "dot" else node.parent.args.get("db")
+        is_builtin = schema is None or schema.sql().lower() == "pg_catalog"
+        return not is_builtin or node.name.lower() not in PURE
     if node.key == "identifier" and not node.quoted:
         is_alias = node.arg_key == "alias" or node.parent.key == "tablealias"
         return node.name.lower() == "nextval" or (is_alias and node.name.lower() in _VERBS)
