@@ -1,17 +1,21 @@
 """An HTTP client whose errors say whether the request may have been acted on."""
 
+import contextlib
 from collections.abc import Mapping
 from typing import Any
 
 import aiohttp
+from yarl import URL
 
 from cutonce_adapters.base import NotSent, Unanswered
+
+SAFE_METHODS = ("GET", "HEAD", "QUERY")
 
 
 def client(headers: Mapping[str, str]) -> aiohttp.ClientSession:
     session = aiohttp.ClientSession(
         headers=headers,
-        # Callers share this client, so one's cookies must not ride on another's request.
+        # Cookies belong to one conversation, which brings its own jar to `send`.
         cookie_jar=aiohttp.DummyCookieJar(),
         # Servers commonly drop an idle connection after 5 s. A write that raced that would have an
         # unknown outcome, so we let go first.
@@ -23,16 +27,19 @@ def client(headers: Mapping[str, str]) -> aiohttp.ClientSession:
     return session
 
 
-async def send(http: aiohttp.ClientSession, method: str, url: Any, **options: Any) -> aiohttp.ClientResponse:
+async def send(
+    http: aiohttp.ClientSession, method: str, url: Any, jar: aiohttp.CookieJar | None = None, **options: Any
+) -> aiohttp.ClientResponse:
     """Makes a request. Redirects are followed only where they keep the origin, the method and the body."""
+    headers = options.pop("headers", {})
     try:
         for _ in range(5):
-            reply = await http.request(method, url, allow_redirects=False, **options)
+            cookies = _cookie_header(http, jar, URL(url)) if jar else {}
+            reply = await http.request(method, url, allow_redirects=False, headers={**headers, **cookies}, **options)
+            if jar is not None and "Set-Cookie" in reply.headers:
+                jar.update_cookies(reply.cookies, reply.url)
             moved = reply.status in (307, 308) or (method in ("GET", "HEAD") and 300 < reply.status < 304)
-            if not moved or "Location" not in reply.headers:
-                break
-            url = reply.url.join(type(reply.url)(reply.headers["Location"]))
-            if url.origin() != reply.url.origin():
+            if not (moved and (url := redirect(reply)) and same_origin(url, reply.url)):
                 break
             reply.release()
     except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
@@ -42,6 +49,25 @@ async def send(http: aiohttp.ClientSession, method: str, url: Any, **options: An
     except (aiohttp.ClientError, ValueError) as error:
         raise dropped(error) from None
     return reply
+
+
+def redirect(reply: aiohttp.ClientResponse) -> URL | None:
+    if reply.status in (301, 302, 303, 307, 308) and "Location" in reply.headers:
+        with contextlib.suppress(ValueError):
+            return reply.url.join(URL(reply.headers["Location"]))
+    return None
+
+
+def same_origin(one: URL, other: URL) -> bool:
+    return (one.scheme, one.host, one.port) == (other.scheme, other.host, other.port)
+
+
+def _cookie_header(http: aiohttp.ClientSession, jar: aiohttp.CookieJar, url: URL) -> dict[str, str]:
+    """The configured cookies stay as they were written, and the server cannot replace them."""
+    pairs = [each.strip() for each in http.headers.get("Cookie", "").split(";") if each.strip()]
+    taken = {each.partition("=")[0] for each in pairs}
+    pairs += [f"{name}={each.coded_value}" for name, each in jar.filter_cookies(url).items() if name not in taken]
+    return {"Cookie": "; ".join(pairs)} if pairs else {}
 
 
 async def read(reply: aiohttp.ClientResponse, limit: int, setting: str = "(limits.messageBytes)") -> bytes:

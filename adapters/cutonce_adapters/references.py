@@ -39,10 +39,10 @@ def with_pointers(schema: Json) -> Json:
     dialect = str(schema.get("$schema"))
     id_key = "id" if "draft-04" in dialect else "$id"
     naming = (id_key, "$anchor", "$dynamicAnchor")
-    if not any(key in node for node, _ in _subschemas(schema) for key in (*naming, *_REFERENCES[1:])):
+    if not any(key in node for node, _ in subschemas(schema) for key in (*naming, *_REFERENCES[1:])):
         return schema
     copied: Json = json.loads(json.dumps(schema))  # Unlike a deep copy, this shares no part between two places.
-    nodes = list(_subschemas(copied))
+    nodes = list(subschemas(copied))
     bases: dict[str, str] = {}
     pointers: dict[tuple[str, str], str] = {}
     for node, pointer in nodes:
@@ -78,7 +78,7 @@ def _split(base: str, ref: Any) -> tuple[str, str]:
     return address, fragment
 
 
-def _subschemas(schema: Json) -> Iterator[tuple[Json, str]]:
+def subschemas(schema: Json) -> Iterator[tuple[Json, str]]:
     """Each schema with its pointer, parents first."""
     waiting: list[tuple[Any, str, bool]] = [(schema, "#", False)]
     while waiting:

@@ -1,6 +1,8 @@
 """JSON as it crosses a wire. Integers of any size survive the trip."""
 
 import gc
+import json
+import re
 from typing import Any
 
 import msgspec
@@ -8,6 +10,7 @@ import msgspec
 encode = msgspec.json.Encoder().encode
 _decode = msgspec.json.Decoder().decode
 _LARGE = 100_000
+_SURROGATE = re.compile("[\ud800-\udfff]")
 _PLAIN = frozenset([dict, list, str, int, float, bool, type(None)])
 
 
@@ -25,6 +28,25 @@ def decode(data: bytes | str) -> Any:
     finally:
         if pauses:
             gc.enable()
+
+
+def decode_leniently(data: bytes | str) -> Any:
+    """For what a backend says, where a bad character must cost nothing else. Raises ValueError as `decode` does.
+
+    Invalid UTF-8 and half a surrogate pair become U+FFFD, and a control character need not be escaped.
+    """
+    try:
+        return decode(data)
+    except ValueError as error:
+        try:
+            value = json.loads(data if isinstance(data, str) else data.decode(errors="replace"), strict=False)
+            return decode(whole_characters(json.dumps(value, ensure_ascii=False)))
+        except (ValueError, RecursionError):
+            raise error from None
+
+
+def whole_characters(text: str) -> str:
+    return _SURROGATE.sub("\ufffd", text)
 
 
 def to_text(value: Any) -> str:

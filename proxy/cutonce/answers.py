@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any, Self
 
 from cutonce_adapters.base import Json, RpcError
-from cutonce_adapters.wire import decode, deeper_than, encode, to_text
+from cutonce_adapters.wire import decode_leniently, deeper_than, encode, to_text
 
 PLAN_ID = "cutonce/planId"
 """The key in `_meta` that names the run, where the result is a tool's own."""
@@ -124,7 +124,8 @@ class Result(Mapping[str, Any]):
     @cached_property
     def data(self) -> Any:
         try:
-            data = decode(self.text) if (structured := self.raw.get("structuredContent")) is None else structured
+            structured = self.raw.get("structuredContent")
+            data = decode_leniently(self.text) if structured is None else structured
         except ValueError:
             return None
         return None if deeper_than(_DEEPEST_DATA, data) else data

@@ -3,13 +3,15 @@
 A `root` must have been through `with_pointers`, or references by anchor or `$id` are not followed.
 """
 
+import json
 from collections.abc import Iterator
 from typing import Any
 
 import jsonschema_rs
 
 from cutonce_adapters.base import Json
-from cutonce_adapters.references import pointed_at
+from cutonce_adapters.openapi.keywords import is_int_or_string
+from cutonce_adapters.references import pointed_at, subschemas
 from cutonce_adapters.wire import member
 
 ALL_TYPES = frozenset(["null", "boolean", "integer", "number", "string", "array", "object"])
@@ -25,7 +27,7 @@ _MAX_BRANCHES = 200
 _ROOT = "urn:cutonce:schema"
 
 
-def compile_schema(schema: Json, pointer: str = "") -> jsonschema_rs.Validator:
+def compile_schema(schema: Json, pointer: str = "", *, formats: bool = False) -> jsonschema_rs.Validator:
     """Raises ValueError for a schema that is wrong or refers to another document.
 
     With a `pointer`, only the part there is checked against, and its references still start at the root.
@@ -34,9 +36,45 @@ def compile_schema(schema: Json, pointer: str = "") -> jsonschema_rs.Validator:
         registry = jsonschema_rs.Registry([(_ROOT, schema)], retriever=_never_fetch) if pointer else None
         start = {"$ref": _ROOT + pointer} if pointer else schema
         # A format is a hint. Backends accept more than the strict grammars do.
-        return jsonschema_rs.validator_for(start, registry=registry, offline=True, validate_formats=False)
+        return jsonschema_rs.validator_for(start, registry=registry, offline=True, validate_formats=formats)
     except (ValueError, jsonschema_rs.ReferencingError) as error:
         raise ValueError(f"Not a usable JSON Schema: {str(error).splitlines()[0]}.") from None
+
+
+def checkable(schema: Json) -> Json:
+    """A copy of a backend's schema that refuses nothing which the backend would take.
+
+    Each backend reads patterns in its own language's way, so one that cannot be read here is left to it.
+    """
+    copied: Json = json.loads(json.dumps(schema))
+    nodes = [node for node, _ in subschemas(copied)]
+    dialect = {key: schema[key] for key in ("$schema",) if key in schema}
+    loosened = False
+    for node in nodes:
+        if node.get("type") == "string" and is_int_or_string(node):
+            node["type"] = ["string", "integer"]
+        if isinstance(node.get("pattern"), str) and not _compiles(dialect | {"pattern": node["pattern"]}):
+            del node["pattern"]
+            loosened = True
+        for pattern in list(member(node, "patternProperties")):
+            if not _compiles(dialect | {"pattern": pattern}):
+                del node["patternProperties"][pattern]
+                node["additionalProperties"] = loosened = True
+    # Under these keywords, a part that allows more would make the whole allow less.
+    for node in nodes if loosened else ():
+        for key in ("not", "if", "maxContains", "unevaluatedProperties"):
+            node.pop(key, None)
+        if "oneOf" in node:
+            node.setdefault("anyOf", node.pop("oneOf"))
+    return copied
+
+
+def _compiles(schema: Json) -> bool:
+    try:
+        compile_schema(schema)
+    except ValueError:
+        return False
+    return True
 
 
 def _never_fetch(uri: str) -> Any:

@@ -157,3 +157,46 @@ async def test_a_name_in_another_case_cannot_slip_past_a_rule(store, guard):
     assert store.calls == []
     innocent = {"other": 1, "tags": {"Name": "x"}, "free": {"Force": 1}}
     assert await proxy.call("get_it", **innocent) == innocent
+
+
+async def test_a_required_argument_with_a_default_may_be_left_out(store, guard):
+    scale = {"enum": ["css", "device"], "default": "css"}
+    clip = {"properties": {"unit": {"$ref": "#/$defs/scale"}}, "required": ["unit"]}
+    declared = {"scale": scale, "full": {"default": False}, "clips": {"items": {"anyOf": [clip, {"type": "null"}]}}}
+    schema = {"properties": declared, "required": ["scale"], "$defs": {"scale": scale}}
+    store.tool(lambda **args: args, "get_shot", inputSchema=schema)
+    proxy = await guard(STORE, "deny: [{tools: s.get_shot, when: args.scale != 'css'}]")
+    assert await proxy.call("get_shot") == await proxy.call("get_shot", scale="css") == {"scale": "css"}
+    assert await proxy.call("get_shot", clips=[{}]) == {"scale": "css", "clips": [{"unit": "css"}]}
+    assert Parameters(schema).required == []
+
+
+@pytest.mark.parametrize("dialect", [{}, {"$schema": "http://json-schema.org/draft-07/schema#"}])
+def test_an_empty_text_is_left_out_where_its_format_has_none(dialect):
+    formats = {"due": "date", "at": "date-time", "to": "email", "link": "uri", "id": "uuid", "word": "password"}
+    declared = {name: {"type": "string", "format": each} for name, each in formats.items()}
+    declared["until"] = {"anyOf": [declared["due"], {"enum": [""]}]}
+    parameters = Parameters({**dialect, "properties": declared, "required": ["at"]})
+    assert parameters.normalise(dict.fromkeys(declared, "")) == {"at": "", "word": "", "until": ""}
+    assert parameters.normalise({"at": "", "due": "tomorrow"}) == {"at": "", "due": "tomorrow"}
+
+
+def test_an_int_or_string_stays_a_number():
+    parameters = Parameters({"properties": {"port": {"type": "string", "format": "int-or-string"}}})
+    assert [parameters.normalise({"port": each})["port"] for each in (8080, "8080")] == [8080, "8080"]
+
+
+def test_a_pattern_that_cannot_be_read_is_left_to_the_backend():
+    odd = {"type": "string", "pattern": r"^[\w-.]+$"}
+    declared = {
+        "name": odd,
+        "pattern": {"pattern": "^a"},
+        "either": {"oneOf": [odd, {"pattern": "^/"}]},
+        "other": {"not": odd},
+        "tags": {"patternProperties": {odd["pattern"]: {}}, "additionalProperties": False},
+    }
+    parameters = Parameters({"properties": declared})
+    args = {"name": "a.b", "pattern": "a", "either": "/x", "other": "/", "tags": {"a": 1}}
+    assert parameters.normalise(args) == args
+    assert parameters.problems({"pattern": "b"}) and parameters.problems({"name": []})
+    assert parameters.schema["properties"]["name"]["pattern"] == r"^[\w-.]+$"

@@ -9,6 +9,8 @@ import re
 import warnings
 from typing import Any
 
+import jsonschema_rs
+
 from cutonce_adapters.base import Json
 from cutonce_adapters.references import pointed_at, with_pointers
 from cutonce_adapters.wire import encode, member
@@ -26,7 +28,8 @@ _KEPT: dict[str, tuple[type, ...]] = {
 }
 """The keywords that are kept, with their types in draft 2020-12. In draft 4, `exclusiveMinimum` is a boolean."""
 _ROOT = ("title", "description", "properties", "required", "additionalProperties")
-_LOOKAROUND = re.compile(r"\(\?<?[=!]")
+_BACKTRACKS = re.compile(r"\(\?<?[=!]|\\[1-9]")
+"""A lookaround or a backreference."""
 _DEEPEST = 16
 _MOST_INLINED = 1000
 """Definitions that refer to each other can grow exponentially when they are written out."""
@@ -103,13 +106,14 @@ def _keywords(schema: Json) -> Json:
 
 
 def _is_plain(pattern: str) -> bool:
-    """OpenAI refuses `\\p{L}`, as Python does, and fails on a lookaround."""
+    """Whether Python, JavaScript and RE2 all read it. OpenAI refuses `\\p{L}`, and fails on a lookaround."""
     try:
         with warnings.catch_warnings(action="ignore"):
             re.compile(pattern)
-    except (re.error, OverflowError, RecursionError):
+        jsonschema_rs.Draft7Validator({"pattern": pattern})  # This draft holds a pattern to JavaScript's grammar.
+    except (re.error, ValueError, OverflowError, RecursionError):
         return False
-    return not _LOOKAROUND.search(pattern)
+    return not _BACKTRACKS.search(pattern)
 
 
 def _outline(schema: Json) -> Json:

@@ -1,11 +1,11 @@
 """Cuts byte streams into messages, in time linear in their size and within a bound on memory."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from cutonce_adapters.wire import decode, deeper_than
+from cutonce_adapters.wire import decode, decode_leniently, deeper_than
 
 _DEEPEST = 256
 """Far enough below the recursion limit that whatever is parsed can also be walked and encoded again."""
@@ -44,17 +44,22 @@ def too_large(limit: int) -> str:
     return f"the message is over the limit of {limit:,} bytes (limits.messageBytes)"
 
 
-def parse(frame: bytes | Unreadable) -> Any:
+def parse(frame: bytes | Unreadable, read: Callable[[bytes], Any] = decode) -> Any:
     """The frame's JSON value, or an `Unreadable`."""
     if isinstance(frame, Unreadable):
         return frame
     try:
-        value = decode(frame)
+        value = read(frame)
         if len(frame) > 2 * _DEEPEST and deeper_than(_DEEPEST, value):
             raise ValueError(f"JSON is nested more than {_DEEPEST} deep")
         return value
     except ValueError as error:
         return Unreadable(str(error), frame[:_EDGE], frame[-_EDGE:])
+
+
+def parse_from_backend(frame: bytes | Unreadable) -> Any:
+    """A client can send its request again, but the answer to a write comes only once."""
+    return parse(frame, decode_leniently)
 
 
 class _Frame:

@@ -3,15 +3,33 @@
 Its *description* is an OpenAPI 3 or Swagger 2 document. Each *operation* in it becomes a tool, and each of the
 operation's *fields*, which are its parameters and the members of its body, an argument.
 
-    once:      parsing -> description -> operations (swagger, fields, schemas, bundling) -> tools
+    once:      parsing -> description -> operations (swagger, fields, media_types, schemas, bundling) -> tools
     each call: requests (styles, paths) -> the service -> results
 """
+
+from typing import NamedTuple
 
 from cutonce_adapters.base import Json
 from cutonce_adapters.wire import member
 
 HTTP_META = "cutonce/http"
 """The key in a tool's `_meta` that holds its operation's `method` and `path`."""
+PATCH_META = "cutonce/patch"
+"""For a PATCH, the key that holds its body's `mediaType`, and the `arguments` that make up the body."""
+MERGE_PATCH, STRATEGIC_PATCH = "application/merge-patch+json", "application/strategic-merge-patch+json"
+
+
+class Patch(NamedTuple):
+    """The body of a PATCH, in which a blank member and an absent one mean different things."""
+
+    arguments: frozenset[str] = frozenset()
+    null_removes: bool = False
+
+
+def patch_of(definition: Json) -> Patch:
+    said = member(member(definition, "_meta"), PATCH_META)
+    names = said["arguments"] if isinstance(said.get("arguments"), list) else []
+    return Patch(frozenset(map(str, names)), said.get("mediaType") in (MERGE_PATCH, STRATEGIC_PATCH))
 
 
 def method_of(definition: Json) -> str | None:

@@ -33,6 +33,8 @@ class Service:
     url: str | None = None
     """What goes before each operation's path. By default, the description's first server."""
     headers: Mapping[str, str] = field(default_factory=dict)
+    media_types: Mapping[str, str] = field(default_factory=dict)
+    """The media type to send, by a pattern of operations' names."""
 
 
 class OpenApiBackend(Backend):
@@ -70,7 +72,7 @@ class OpenApiBackend(Backend):
         # Of two names that differ only in case, aiohttp would send both.
         configured = {name.lower() for name in self._service.headers}
         headers = {k: v for k, v in (_ACCEPT | own).items() if k.lower() not in configured} | {**self._service.headers}
-        options = {"headers": headers, "data": data, "skip_auto_headers": ["Content-Type"]}
+        options: Json = {"headers": headers, "data": data, "skip_auto_headers": ["Content-Type"]}
         try:
             async with (
                 asyncio.timeout(self._timeout),
@@ -123,7 +125,7 @@ class OpenApiBackend(Backend):
         return None
 
     async def _fetch(self, source: URL) -> bytes:
-        is_own = self._service.url is not None and _same_origin(source, URL(self._service.url))
+        is_own = self._service.url is not None and http.same_origin(source, URL(self._service.url))
         headers = self._service.headers if is_own else {}
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(_FETCHING), await http.send(self._http, "GET", source, headers=headers) as reply:
@@ -151,7 +153,7 @@ def _understand(service: Service, data: bytes) -> tuple[URL, Operations]:
     base = URL(service.url) if service.url else _own_server(description, service.description)
     if base.raw_user is not None and "authorization" in map(str.lower, service.headers):
         raise ValueError("the address has a password and `headers` has `Authorization`. Keep one of them")
-    return base, Operations(description, Configured(list(service.headers), list(base.query)))
+    return base, Operations(description, Configured(list(service.headers), list(base.query), service.media_types))
 
 
 def _own_server(description: Description, source: Path | str) -> URL:
@@ -165,10 +167,6 @@ def _own_server(description: Description, source: Path | str) -> URL:
     if server.scheme not in ("http", "https") or not server.host or "{" in written:
         raise ValueError(f"it does not say where the service is. {advice}")
     # Whoever can change a fetched description must not get to choose where the credentials go.
-    if origin.host and not _same_origin(origin, server):
+    if origin.host and not http.same_origin(origin, server):
         raise ValueError(f"it puts the service at another origin, `{server.origin()}`. {advice}")
     return server
-
-
-def _same_origin(one: URL, other: URL) -> bool:
-    return (one.scheme, one.host, one.port) == (other.scheme, other.host, other.port)

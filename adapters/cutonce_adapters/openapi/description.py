@@ -1,7 +1,9 @@
 """A parsed description: its version, its servers, and what its references point to."""
 
+import contextlib
 import re
 from typing import Any
+from urllib.parse import urljoin
 
 from cutonce_adapters.base import Json
 from cutonce_adapters.references import pointed_at
@@ -25,8 +27,8 @@ class Description:
     def __init__(self, root: Any) -> None:
         if not isinstance(root, dict) or not (version := root.get("openapi") or root.get("swagger")):
             raise ValueError("it has no `openapi` or `swagger` key. Give the JSON or YAML file, not a page about it")
-        if not re.match(r"(2|2\.0|3|3\.[01](\..*)?)$", str(version)):
-            raise ValueError(f"its version is `{str(version)[:20]}`. OpenAPI 3.0 and 3.1 and Swagger 2.0 are supported")
+        if not re.match(r"(2|2\.0|3|3\.[012](\..*)?)$", str(version)):
+            raise ValueError(f"its version is `{str(version)[:20]}`. OpenAPI 3.0 to 3.2 and Swagger 2.0 are supported")
         self.root: Json = root
         self.is_swagger = str(version).startswith("2")
         self._effort = 0
@@ -46,14 +48,20 @@ class Description:
 
     def target(self, ref: str) -> Any:
         self.spend(STEP + len(ref))
-        if not ref.startswith("#"):
+        address, mark, pointer = ref.partition("#")
+        if address and not self._is_own(address):
             raise Unsupported(f"It refers to `{ref[:200]}` in another document, which is never fetched. Bundle them.")
-        if not isinstance(node := pointed_at(ref, self.root), dict | bool):
+        if not isinstance(node := pointed_at(mark + pointer, self.root), dict | bool):
             raise Unsupported(f"It refers to `{ref[:200]}`, which the description does not define.")
         return node
 
+    def _is_own(self, address: str) -> bool:
+        with contextlib.suppress(ValueError):
+            return urljoin(own := words(self.root, "$self"), address) == own
+        return False
+
     def resolve(self, node: Any) -> Json:
-        """A path item, a parameter or a body, wherever it is defined. Keys beside a `$ref` win."""
+        """A path item, an operation, a parameter or a body, wherever it is defined. Keys beside a `$ref` win."""
         merged: Json = {}
         seen = set()
         while isinstance(node, dict):

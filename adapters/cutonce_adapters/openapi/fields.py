@@ -1,12 +1,13 @@
 """What an operation takes: its parameters and its body, as one flat set of named arguments."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from cutonce_adapters.base import Json
 from cutonce_adapters.openapi.description import STEP, Unsupported, words
+from cutonce_adapters.openapi.media_types import JSON_PATCH, JSON_PATCH_SCHEMA, choose, essence, is_json
 from cutonce_adapters.openapi.schemas import Schema, Schemas
 from cutonce_adapters.openapi.styles import STYLES, Field
 from cutonce_adapters.openapi.swagger import FORM, MULTIPART
@@ -16,9 +17,7 @@ WHOLE_BODY = Field("body", "body", "whole")
 METHOD_OVERRIDE = "_method"
 """Rails, Laravel and others let a query or a body change the method by this name."""
 
-_JSON = r"application/([\w.-]+\+)?json|text/json"
-_MEDIA_TYPES = ["application/json", r"application/merge-patch\+json", _JSON, FORM, MULTIPART, "text/.+"]
-"""The best first."""
+_AN_OBJECT = {"type": "object"}
 _HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
 _RESERVED_HEADER = re.compile(
     r"accept(-encoding)?|authorization|connection|content-(type|length|encoding)|cookie|expect|forwarded|host|te"
@@ -40,6 +39,9 @@ class Body:
     required: bool
     encodings: dict[str, Field] = field(default_factory=dict)
     """For a form, how each member is spelled, where the description says."""
+    part_types: dict[str, str] = field(default_factory=dict)
+    """For a multipart form, each member's media type, where the description says."""
+    is_one_of_several: bool = False
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,8 @@ class Configured:
 
     headers: Collection[str]
     query: Collection[str]
+    media_types: Mapping[str, str] = field(default_factory=dict)
+    """The media type to send, by a pattern of operations' names."""
 
     def covers(self, place: str, name: str) -> bool:
         if place == "query":
@@ -65,12 +69,10 @@ def _folded(header: str) -> str:
     return header.lower().replace("_", "-")
 
 
-def is_json(media_type: str) -> bool:
-    return bool(re.fullmatch(_JSON, media_type))
-
-
 def from_parameter(schemas: Schemas, parameter: Json) -> Input:
     name, place = parameter["name"], parameter["in"]
+    if place == "querystring":
+        return _whole_query(schemas, parameter)
     if place not in STYLES or place == "body":
         raise Unsupported(f"Its parameter `{name[:100]}` is in `{place[:100]}`, which is no place for one.")
     if place in ("header", "cookie") and not _HEADER_NAME.fullmatch(name):
@@ -78,22 +80,38 @@ def from_parameter(schemas: Schemas, parameter: Json) -> Input:
     spelled, node = _field(name, place, parameter), parameter.get("schema")
     if content := member(parameter, "content"):
         media_type = next(iter(content))
-        node = member(content, media_type).get("schema")
-        spelled = Field(name, place, "json", explode=False) if is_json(_essence(media_type)) else spelled
+        node = _media(schemas, content, media_type).get("schema")
+        spelled = Field(name, place, "json", explode=False) if is_json(essence(media_type)) else spelled
     required = place == "path" or parameter.get("required") is True
     return Input(spelled, schemas.of(node), required, words(parameter, "description"))
 
 
-def from_body(schemas: Schemas, written: Json) -> tuple[Body, list[Input]]:
+def _whole_query(schemas: Schemas, parameter: Json) -> Input:
+    content = member(parameter, "content")
+    media_type = next(iter(content), "")
+    media = _media(schemas, content, media_type)
+    if essence(media_type) != FORM or member(media, "encoding"):
+        raise Unsupported("Its whole query string is one parameter, which can be sent only as a plain form.")
+    spelled, schema = Field(parameter["name"], "query"), schemas.of(media.get("schema"), _AN_OBJECT)
+    return Input(spelled, schema, parameter.get("required") is True, words(parameter, "description"))
+
+
+def _media(schemas: Schemas, content: Json, media_type: str) -> Json:
+    return schemas.description.resolve(member(content, media_type))
+
+
+def from_body(schemas: Schemas, written: Json, wanted: Iterable[str]) -> tuple[Body, list[Input]]:
     """An object whose members are all known gives an input for each. Any other body is one input."""
     schemas.description.spend(STEP * len(member(written, "content")))
-    content = {_essence(key): value for key, value in member(written, "content").items()}
-    media_type = next((each for kind in _MEDIA_TYPES for each in content if re.fullmatch(kind, each)), None)
-    if media_type is None:
-        raise Unsupported(f"Its body is `{', '.join(content)[:200]}`. Only JSON, forms and text can be sent.")
-    media = member(content, media_type)
+    content = {essence(key): value for key, value in schemas.description.resolve(written["content"]).items()}
+    media_type = choose(content, wanted)
+    media = _media(schemas, content, media_type)
     schema, required = schemas.of(media.get("schema")), written.get("required") is True
-    body = Body(media_type, required, dict(_encodings(schemas, media)) if media_type in (FORM, MULTIPART) else {})
+    encodings = dict(_encodings(schemas, media)) if media_type in (FORM, MULTIPART) else {}
+    body = Body(media_type, required, encodings, dict(_part_types(media)), len(content) > 1)
+    # Kubernetes gives all its kinds of patch one schema, which is that of an object.
+    if media_type == JSON_PATCH and len(content) > 1 and all(form.get("type") == "object" for form in schema.forms):
+        schema = schemas.of(JSON_PATCH_SCHEMA)
     if media_type.startswith("text/") and not is_json(media_type):
         schema = schemas.of({"type": "string"})
     forms = [form for form in schema.forms if form.get("type") != "null"]
@@ -128,17 +146,11 @@ def _plain(each: Input) -> str:
     return "_".join(re.findall(r"[A-Za-z0-9_.-]+", each.field.name[:64])) or each.field.place
 
 
-def _essence(media_type: str) -> str:
-    essence = media_type[:200].partition(";")[0].strip().lower()
-    known = {"*/*": "application/json", "application/*+json": "application/json", "text/*": "text/plain"}
-    return known.get(essence) or re.sub(r"[^a-z0-9/+._*-]", "?", essence)
-
-
 def _field(name: str, place: str, written: Json) -> Field:
     style = written.get("style") or STYLES[place][0]
     if style not in STYLES[place]:
         raise Unsupported(f"Its `{name[:100]}` has the style `{str(style)[:100]}`, which a {place} cannot have.")
-    return Field(name, place, style, written.get("explode", style == "form") is True)
+    return Field(name, place, style, written.get("explode", style in ("form", "cookie")) is True)
 
 
 def _encodings(schemas: Schemas, media: Json) -> Iterator[tuple[str, Field]]:
@@ -146,8 +158,22 @@ def _encodings(schemas: Schemas, media: Json) -> Iterator[tuple[str, Field]]:
         schemas.description.spend(STEP)
         if isinstance(written, dict) and written.keys() & {"style", "explode"}:
             yield name, _field(name, "body", written)
-        elif is_json(_essence(words(written, "contentType"))):
+        elif is_json(_part_type(written)):
             yield name, Field(name, "body", "json", explode=False)
+
+
+def _part_types(media: Json) -> Iterator[tuple[str, str]]:
+    """A style overrides `contentType`."""
+    for name, written in member(media, "encoding").items():
+        if (media_type := _part_type(written)) and not written.keys() & {"style", "explode"}:
+            yield name, media_type
+
+
+def _part_type(encoding: Any) -> str:
+    """Of those that it lists, JSON, or else the first that is no wildcard."""
+    listed = map(essence, words(encoding, "contentType")[:2000].split(","))
+    exact = [each for each in listed if re.fullmatch(r"[\w.+-]+/[\w.+-]+", each)]
+    return next(filter(is_json, exact), exact[0] if exact else "")
 
 
 def _is_file(schema: Schema) -> bool:

@@ -50,12 +50,19 @@ _SOUND: dict[str, Callable[[Any], bool]] = {
 }
 
 
+def is_int_or_string(written: Mapping[str, Any]) -> bool:
+    """Kubernetes declares these as strings, yet `8080` is a port's number and `"8080"` a port's name."""
+    return written.get("format") == "int-or-string" or written.get("x-kubernetes-int-or-string") is True
+
+
 def constraints(written: Mapping[str, Any]) -> Json:
     declared = written.get("type") or ("object" if "properties" in written else "array" if "items" in written else [])
     types = [each for each in _TYPES if each in (declared if isinstance(declared, list) else [declared])]
     kept = {key: written[key] for key, sound in _SOUND.items() if key in written and sound(written[key])}
     if declared == "file" or written.get("contentMediaType") == "application/octet-stream":
         types, kept["format"] = ["string"], "binary"
+    if is_int_or_string(written) and types in ([], ["string"]):
+        types = ["string", "integer"]
     if "const" in written:
         kept["enum"] = [written["const"]]
     if "description" in kept:

@@ -5,14 +5,16 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from cutonce_adapters.base import Json
-from cutonce_adapters.openapi import HTTP_META, fields, swagger
+from cutonce_adapters.openapi import HTTP_META, PATCH_META, fields, swagger
 from cutonce_adapters.openapi.bundling import bundle
 from cutonce_adapters.openapi.description import STEP, VARIABLE, Description, Unsupported, listed, servers_of, words
 from cutonce_adapters.openapi.fields import Body, Configured, Input
 from cutonce_adapters.openapi.keywords import LONGEST_DESCRIPTION
+from cutonce_adapters.openapi.media_types import MEANINGS, essence
 from cutonce_adapters.openapi.paths import Paths
 from cutonce_adapters.openapi.schemas import Schemas
 from cutonce_adapters.openapi.styles import Field
@@ -23,6 +25,7 @@ MAX_OPERATIONS = 20_000
 _HINTS: dict[str, Json] = {
     "GET": {"readOnlyHint": True},
     "HEAD": {"readOnlyHint": True},
+    "QUERY": {"readOnlyHint": True},
     "DELETE": {"readOnlyHint": False, "destructiveHint": True},
     "PUT": {"readOnlyHint": False},
     "PATCH": {"readOnlyHint": False},
@@ -48,6 +51,8 @@ class _Entry(NamedTuple):
     item: Json
     """What all operations on the path share."""
     written: Json
+    problem: str = ""
+    """Why `written` could not be read."""
 
     @property
     def name(self) -> str:
@@ -78,6 +83,14 @@ class Operations:
                 self.usable[name] = self._operation(name, entry)
             except Unsupported as reason:
                 self.withheld[name] = str(reason)
+        self._check_media_types()
+
+    def _check_media_types(self) -> None:
+        """A misspelt choice must not fall back to a kind of patch that means something else."""
+        sent = [(name, each.body.media_type) for name, each in self.usable.items() if each.body]
+        for pattern, wanted in self._configured.media_types.items():
+            if not any(fnmatchcase(name, pattern) and media_type == essence(wanted) for name, media_type in sent):
+                raise ValueError(f"no operation named `{pattern}` can be sent as `{wanted}`. Correct `mediaTypes`")
 
     def _entries(self) -> Iterator[_Entry]:
         count = 0
@@ -86,12 +99,19 @@ class Operations:
                 item = {} if path.startswith("x-") else self._description.resolve(written)
             except Unsupported as reason:
                 item, self.withheld[path[:200]] = {}, str(reason)
-            methods = [key for key, value in item.items() if key.upper() in _HINTS and isinstance(value, dict)]
+            fixed = {key.upper(): value for key, value in item.items() if key.upper() in _HINTS}
+            methods = {k: v for k, v in (member(item, "additionalOperations") | fixed).items() if isinstance(v, dict)}
             if (count := count + max(len(methods), 1)) > MAX_OPERATIONS:
                 raise ValueError(f"it has more than {MAX_OPERATIONS:,} operations. Remove those that you do not need")
-            yield from (_Entry(method.upper(), path, item, item[method]) for method in methods)
+            for method, operation in methods.items():
+                try:
+                    yield _Entry(method, path, item, self._description.resolve(operation))
+                except Unsupported as reason:  # It is still a route, which no other call may stray into.
+                    yield _Entry(method, path, item, operation, str(reason))
 
     def _operation(self, name: str, entry: _Entry) -> Operation:
+        if entry.problem:
+            raise Unsupported(entry.problem)
         self._check_address(entry)
         parameters, written_body = self._parameters(entry)
         inputs = [
@@ -101,21 +121,28 @@ class Operations:
         ]
         body = None
         if written_body and member(written_body, "content"):
-            body, members = fields.from_body(self._schemas, written_body)
+            wanted = [essence(v) for k, v in self._configured.media_types.items() if fnmatchcase(name, k)]
+            body, members = fields.from_body(self._schemas, written_body, wanted)
             inputs += members
         arguments = fields.named(inputs)
+        meta: Json = {HTTP_META: {"method": entry.method, "path": entry.path}}
+        if body and entry.method == "PATCH":
+            names = [name for name, each in arguments.items() if each.field.place == "body"]
+            meta[PATCH_META] = {"mediaType": body.media_type, "arguments": names}
         definition = {
             "name": name,
-            "description": _summary(entry),
+            "description": _summary(entry) + _kind_of_patch(entry, body),
             "inputSchema": self._input_schema(arguments, body),
-            "annotations": _HINTS[entry.method],
-            "_meta": {HTTP_META: {"method": entry.method, "path": entry.path}},
+            "annotations": _HINTS.get(entry.method, {}),
+            "_meta": meta,
         }
         return Operation(entry.method, entry.path, {k: v.field for k, v in arguments.items()}, body, definition)
 
     def _check_address(self, entry: _Entry) -> None:
         if entry.method == "TRACE":
             raise Unsupported("A TRACE would show the configured headers to the caller.")
+        if entry.method == "CONNECT" or not re.fullmatch(r"[A-Z][A-Z0-9_-]{0,39}", entry.method):
+            raise Unsupported(f"Its method `{entry.method[:40]}` cannot be sent.")
         if not re.fullmatch(r"/[^?#]{0,2000}", entry.path):
             raise Unsupported("Its path must start with `/`, and have no `?` or `#`.")
         self._description.spend(STEP + len(entry.path))
@@ -129,6 +156,8 @@ class Operations:
         description, variables = self._description, VARIABLE.findall(entry.path)
         # Some authors leave out a path's parameter, or keep one that the path has lost.
         found = {("path", name): {"in": "path", "name": name, "schema": {"type": "string"}} for name in variables}
+        if ref := words(entry.item.get("parameters"), "$ref") or words(entry.written.get("parameters"), "$ref"):
+            raise Unsupported(f"Its parameters are at `{ref[:200]}`. Bundle the description into one file.")
         for each in map(description.resolve, listed(entry.item, "parameters") + listed(entry.written, "parameters")):
             if not all(key := (words(each, "in"), words(each, "name"))):
                 raise Unsupported("One of its parameters has no `name` or no `in`.")
@@ -158,6 +187,12 @@ class Operations:
                 said = properties[name].get("description", "")
                 properties[name]["description"] = f"Required, unless no body is sent. {said}".strip()
         return schema | {key: value for key, value in (("required", required), ("$defs", definitions)) if value}
+
+
+def _kind_of_patch(entry: _Entry, body: Body | None) -> str:
+    if body is None or entry.method != "PATCH" or not (body.is_one_of_several or body.media_type in MEANINGS):
+        return ""
+    return f"\n\nThe body is sent as {body.media_type}. {MEANINGS.get(body.media_type, '')}".rstrip()
 
 
 def _summary(entry: _Entry) -> str:

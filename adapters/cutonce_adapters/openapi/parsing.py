@@ -7,7 +7,7 @@ from typing import Any
 
 import yaml
 
-from cutonce_adapters.wire import decode, deeper_than
+from cutonce_adapters.wire import decode_leniently, deeper_than
 from cutonce_adapters.yaml_builder import Fault, Node, YamlBuilder
 
 MAX_BYTES = 64 << 20
@@ -27,7 +27,7 @@ def parse(data: bytes) -> Any:
     except UnicodeError:
         raise ValueError("it is not text in UTF-8") from None
     try:
-        value = decode(text) if text.lstrip().startswith("{") else _Builder(text).document()
+        value = decode_leniently(text) if text.lstrip().startswith("{") else _Builder(text).document()
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise ValueError(f"line {line} is not valid YAML: {error.problem}") from None

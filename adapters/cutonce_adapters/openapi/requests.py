@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 from yarl import URL
 
 from cutonce_adapters.base import Json, NotSent
-from cutonce_adapters.openapi.fields import METHOD_OVERRIDE, WHOLE_BODY, Body, is_json
+from cutonce_adapters.openapi.fields import METHOD_OVERRIDE, WHOLE_BODY, Body
+from cutonce_adapters.openapi.media_types import is_json
 from cutonce_adapters.openapi.operations import Operation
 from cutonce_adapters.openapi.paths import Paths
 from cutonce_adapters.openapi.styles import Escape, Field, Unsendable, as_pairs, as_text, percent
@@ -40,7 +41,8 @@ def build(base: URL, paths: Paths, operation: Operation, args: Json) -> Request:
             elif field.place in texts:
                 texts[field.place][field.name] = as_text(field, value, percent if field.place == "path" else _one_line)
             else:
-                own = _own_pairs(field, value, percent, taken[field.place])
+                escape = _cookie_text if field.style == "cookie" else percent
+                own = _own_pairs(field, value, escape, taken[field.place])
                 pairs[field.place] += [f"{percent(key)}={text}" for key, text in own]
         except Unsendable as error:
             raise NotSent(f"`{name}` {error}") from None
@@ -72,6 +74,12 @@ def _one_line(text: str) -> str:
     return text
 
 
+def _cookie_text(text: str) -> str:
+    if re.search(r'[^!-~]|[",;\\]', text):
+        raise Unsendable("goes into a cookie as it is, so escape its spaces, quotes, separators and accents")
+    return text
+
+
 def _own_pairs(field: Field, value: Any, escape: Escape, taken: set[str]) -> list[tuple[str, str]]:
     """An exploded object brings names of its own, which must not pose as another field. They join `taken`."""
     pairs = as_pairs(field, value, escape)
@@ -89,14 +97,14 @@ def _encoded(body: Body, value: Any) -> tuple[str, bytes]:
     if is_json(body.media_type):
         return body.media_type, encode(value)
     if body.media_type == FORM:
-        return FORM, "&".join(f"{percent(name)}={text}" for name, text in _form(body, value, percent)).encode()
+        return FORM, "&".join(f"{percent(name)}={text}" for name, text, _ in _form(body, value, percent)).encode()
     if body.media_type != MULTIPART:
         return f"{body.media_type}; charset=utf-8", to_text(value).encode()
     boundary = secrets.token_hex(16)
-    parts = [
-        f'--{boundary}\r\nContent-Disposition: form-data; name="{_quoted(name)}"\r\n\r\n{text}\r\n'
-        for name, text in _form(body, value, str)
-    ]
+    parts = []
+    for name, text, media_type in _form(body, value, str):
+        typed = f"Content-Type: {media_type}\r\n" if media_type else ""
+        parts.append(f'--{boundary}\r\nContent-Disposition: form-data; name="{_quoted(name)}"\r\n{typed}\r\n{text}\r\n')
     return f"{MULTIPART}; boundary={boundary}", f"{''.join(parts)}--{boundary}--\r\n".encode()
 
 
@@ -104,20 +112,33 @@ def _quoted(name: str) -> str:
     return re.sub(r'["\\\x00-\x1f]', lambda found: percent(found[0]), name)
 
 
-def _form(body: Body, members: Any, escape: Escape) -> list[tuple[str, str]]:
+def _form(body: Body, members: Any, escape: Escape) -> list[tuple[str, str, str]]:
+    """Each field's name, text and media type. Plain text needs no type."""
     if not isinstance(members, dict):
         raise NotSent("`body` is sent as a form, so it must be an object")
-    pairs, taken = [], {*members, *body.encodings}
+    fields, taken = [], {*members, *body.encodings}
     for name, value in members.items():
+        declared = body.part_types.get(name, "")
         try:
             if field := body.encodings.get(name):
-                pairs += _own_pairs(field, value, escape, taken)
-            else:  # By default a list repeats its name, and an object is JSON.
-                items = [_flat(each) for each in value] if isinstance(value, list) else _flat(value)
-                pairs += as_pairs(Field(name, "body"), items, escape)
+                fields += [(*pair, declared) for pair in _own_pairs(field, value, escape, taken)]
+                continue
+            # By default a list repeats its name, and an object is JSON.
+            items = value if isinstance(value, list) else [value]
+            pairs = as_pairs(Field(name, "body"), [_flat(each) for each in items], escape)
+            types = [_type_of_part(each, declared) for each in items]
+            fields += [(*pair, media_type) for pair, media_type in zip(pairs, types, strict=True)]
         except Unsendable as error:
             raise NotSent(f"`{name[:100]}` {error}") from None
-    return pairs
+    return fields
+
+
+def _type_of_part(value: Any, declared: str) -> str:
+    if not isinstance(value, dict | list):
+        return declared
+    if declared not in ("", "text/plain", "application/octet-stream"):
+        raise Unsendable(f"must be sent as `{declared}`, and an object can be written only as JSON")
+    return declared or "application/json"
 
 
 def _flat(value: Any) -> Any:

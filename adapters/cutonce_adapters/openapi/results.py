@@ -8,7 +8,8 @@ import aiohttp
 
 from cutonce_adapters import http
 from cutonce_adapters.base import Json, Unanswered
-from cutonce_adapters.openapi.fields import is_json
+from cutonce_adapters.openapi.media_types import is_json
+from cutonce_adapters.wire import whole_characters
 
 _LONGEST_EXCERPT = 2000
 _TELLING_HEADERS = ("Location", "ETag", "Last-Modified")
@@ -24,6 +25,8 @@ async def result_of(reply: aiohttp.ClientResponse, limit: int, scrub: Callable[[
             return {"content": [_block(reply, body)]}
         lines = [f"{name}: {_printable(reply.headers[name])}" for name in _TELLING_HEADERS if name in reply.headers]
         return {"content": [_text(scrub("\n".join([status, *lines])))]}
+    if _points_elsewhere(reply):
+        return {"content": [_text(scrub(f"{status}\nLocation: {_printable(reply.headers['Location'])}"))]}
     if 300 <= reply.status < 400 and "Location" in reply.headers:
         said = f"a redirect to {_printable(reply.headers['Location'])}, which is not followed"
     else:
@@ -36,6 +39,12 @@ async def result_of(reply: aiohttp.ClientResponse, limit: int, scrub: Callable[[
     if _was_refused(reply):
         return {"content": [_text(message)], "isError": True}
     raise Unanswered(f"it answered {message[:_LONGEST_EXCERPT]}")
+
+
+def _points_elsewhere(reply: aiohttp.ClientResponse) -> bool:
+    """A download is often answered with a signed link to another host, which is then all that was asked for."""
+    target = http.redirect(reply) if reply.method in http.SAFE_METHODS else None
+    return target is not None and not http.same_origin(target, reply.url)
 
 
 def _was_refused(reply: aiohttp.ClientResponse) -> bool:
@@ -55,8 +64,10 @@ def _block(reply: aiohttp.ClientResponse, body: bytes) -> Json:
 
 def _decoded(reply: aiohttp.ClientResponse, body: bytes) -> str | None:
     with contextlib.suppress(ValueError, LookupError):
-        text = body.decode(reply.charset or "utf-8").encode().decode()  # Some charsets can yield half a character.
-        return text.removeprefix("\ufeff") if is_json(reply.content_type) else text
+        if is_json(reply.content_type):
+            return whole_characters(body.decode(reply.charset or "utf-8", "replace")).removeprefix("\ufeff")
+        # Anything else may be a file, which keeps its bytes. Some charsets can yield half a character.
+        return body.decode(reply.charset or "utf-8").encode().decode()
     return None
 
 

@@ -11,6 +11,7 @@ from typing import Any
 from cutonce_adapters.base import Json
 from cutonce_adapters.openapi.description import STEP, Description, listed, words
 from cutonce_adapters.openapi.keywords import LONGEST_DESCRIPTION, constraints
+from cutonce_adapters.openapi.subtypes import Subtypes
 from cutonce_adapters.wire import encode, member
 
 _MOST_PARTS = 10_000
@@ -28,6 +29,7 @@ class Schemas:
 
     def __init__(self, description: Description) -> None:
         self.description = description
+        self.subtypes = Subtypes(description)
         self._known: dict[frozenset[int], Schema] = {}
 
     def of(self, *nodes: Any) -> "Schema":
@@ -114,8 +116,11 @@ class Schema:
         while waiting:
             parts, choices = waiting.pop()
             if not choices:
+                # A parent stays a choice beside its subtypes, as the description may not know them all.
                 settled.append(parts)
-                continue
+                if not (subtypes := self._schemas.subtypes.of(parts)):
+                    continue
+                choices = [subtypes]
             self._schemas.description.spend(len(parts) + len(choices) + len(choices[0]))
             # A subtype includes the base that offers it as a choice, so that choice is already made.
             if set(map(id, parts)).intersection(id(self._schemas.direct(option)) for option in choices[0]):
@@ -141,7 +146,7 @@ class Schema:
         for part in reversed(parts):
             for name, node in member(part, "properties").items():
                 declared.setdefault(name, []).insert(0, node)
-        # With a discriminator and no choice, the members belong to subtypes that the schema does not name.
+        # With a discriminator and no choice, there may be members of subtypes that are not known here.
         is_open = any(node is not False for key in _OPENERS for node in _all(parts, key)) or (
             "discriminator" in written and not _choices(parts)
         )

@@ -13,7 +13,7 @@ STYLES = {
     "path": ("simple", "label", "matrix", *_DELIMITERS),
     "query": ("form", "deepObject", *_DELIMITERS),
     "header": ("simple", *_DELIMITERS),
-    "cookie": ("form",),
+    "cookie": ("form", "cookie"),
     "body": ("form", "deepObject", *_DELIMITERS),
 }
 """By place, with the default first."""

@@ -88,7 +88,7 @@ class Launcher:
 
         backend = OpenApiBackend(
             name,
-            Service(source, spec.url, spec.headers),
+            Service(source, spec.url, spec.headers, spec.media_types),
             timeout=spec.timeout,
             limit=file.policy.limits.message_bytes,
             scrub=Mask(file.credentials),

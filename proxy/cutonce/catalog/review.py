@@ -152,5 +152,4 @@ def _unknown(name: str, takes: Parameters, given: Collection[str], at: Location)
 
 
 def _missing(takes: Parameters, given: Collection[str]) -> Iterator[str]:
-    required = takes.schema.get("required")
-    return (name for name in (required if isinstance(required, list) else ()) if name not in (*given, DRY_RUN))
+    return (name for name in takes.required if name not in (*given, DRY_RUN))

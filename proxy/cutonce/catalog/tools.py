@@ -17,7 +17,7 @@ from cutonce.policy.model import Policy, ToolSpec
 from cutonce.policy.pins import MAX_DEPTH
 from cutonce.policy.templates import Template
 from cutonce_adapters.base import Json
-from cutonce_adapters.openapi import method_of
+from cutonce_adapters.openapi import method_of, patch_of
 from cutonce_adapters.wire import deeper_than
 
 Objection = Callable[[str, Json], str | None]
@@ -48,7 +48,9 @@ class Tool:
         self.definition: Json = definition
         self._objection = objection
         self.parameters = Parameters(
-            schema if "type" in schema else {"type": "object", **schema}, policy.limits.nesting
+            schema if "type" in schema else {"type": "object", **schema},
+            policy.limits.nesting,
+            patch=patch_of(definition),
         )
         self.spec = policy.tools.get(self.id, _UNCHANGED)
         self.vars = policy.backends[backend].vars
@@ -89,6 +91,11 @@ class Tool:
 
     def check_given(self, args: Json, parameters: Parameters | None = None) -> None:
         """For an agent's own arguments. Left out by us or ignored by the service, a blank filter widens a delete."""
+        # A merge or an intent leaves out the blanks that its own schema forbids, before the PATCH could see them.
+        patched = self.parameters.patch.arguments
+        if parameters and patched and (at := parameters.left_out({k: v for k, v in args.items() if k in patched})):
+            advice = "Give it a value, or omit it to keep the one that it has."
+            raise Refusal(Status.INVALID, f"`{at[:200]}` cannot be null or empty. {advice}")
         if not self.deletes:
             return
         # With `parameters`, the arguments are those of the merge or the intent that the agent called.
@@ -100,6 +107,11 @@ class Tool:
     @cached_property
     def deletes(self) -> bool:
         return bool(self.gates) and method_of(self.definition) == "DELETE"
+
+    @cached_property
+    def minds_blanks(self) -> bool:
+        """Whether leaving out a blank argument could change what a call means."""
+        return self.deletes or bool(self.parameters.patch.arguments)
 
     @cached_property
     def _applies_with_false(self) -> bool:

@@ -120,7 +120,7 @@ class _Resolver:
             tool.check_given(given, route.parameters)
             return self._tool(route, tool, args, consent, given)
         for step in route.intent.apply if isinstance(route, IntentRoute) else ():
-            if (written := self._runtime.catalog.tools.get(str(step.call))) and written.deletes:
+            if (written := self._runtime.catalog.tools.get(str(step.call))) and written.minds_blanks:
                 used = merge_paths(hole.paths for _, hole in step.with_.holes).get("args", {})
                 written.check_given(prune(given, used), route.parameters)
         return ResolvedCall(route, args, consent, request=given)

@@ -15,7 +15,7 @@ from cel_expr_python import cel
 
 from cutonce.caller import CALLED
 from cutonce.policy import advice, file_paths, functions, git_status, lists, sql
-from cutonce_adapters.wire import decode
+from cutonce_adapters.wire import decode_leniently
 
 Scope = Mapping[str, Any]
 Paths = dict[str, "Paths | None"]
@@ -41,13 +41,15 @@ _TOKEN = re.compile(rf"(?P<string>{STRING_LITERAL})|(?P<comment>//[^\n]*)", re.D
 _REFERENCE = re.compile(r"(?<![\w.])(?<!\.\?)([A-Za-z_]\w*(?:\.[A-Za-z_]\w*)*)(\s*\()?")
 _GUARDS = {
     **dict.fromkeys(["map", "filter"], "._items()"),
-    **dict.fromkeys(["transformMap", "transformMapEntry"], "._bounded()"),
     **dict.fromkeys(["transformList", "sortBy"], "._listed()"),
     "matches": f".replace('{_NUL}', '\\x00')",  # Patterns like `[\x00-\x1f]` must see the real NUL.
 }
 """For each method, the guard that its receiver passes through first."""
 _CALLED = re.compile(r"(?<![\w.])called\s*\(")
 _GUARDED = re.compile(rf"\.\s*({'|'.join(_GUARDS)})\s*\(")
+_MAP_MACRO = re.compile(r"\.\s*transformMap(Entry)?\s*\(\s*(\w+)")
+_UNDECLARED = re.compile(r"\boptional\.unwrap\b|\.unwrapOpt\(\)")
+"""Functions that the library runs, and that its checker does not know."""
 _PATTERN_FOLLOWS = re.compile(r"\.\s*matches\s*\(\s*$")
 _BINDER = re.compile(
     r"\.\s*(?:all|exists|exists_one|existsOne|map|filter|transform\w+|sortBy|bind|optMap|optFlatMap)"
@@ -103,7 +105,7 @@ class Expression:
             environment = _environment(self.names)
             self._code = source.replace("\0", "\\x00")
             self._program = environment.compile(self._code, disable_check=True)
-            if (guarded := _guard(self._code)) != self._code:
+            if (guarded := _without_map_macros(_guard(self._code))) != self._code:
                 self._program = environment.compile(guarded, disable_check=True)
         except RuntimeError as error:
             found = re.search(r"<input>:[-\d]+:[-\d]+: (.*)", str(error))
@@ -117,7 +119,7 @@ class Expression:
     def problems(self, in_scope: Collection[str]) -> list[str]:
         """Unknown names. The checker's type errors are left out, as it rejects much that runs."""
         try:
-            _environment(self.names.intersection(in_scope)).compile(self._code)
+            _environment(self.names.intersection(in_scope)).compile(_UNDECLARED.sub("", self._code))
         except RuntimeError as error:
             unknown = dict.fromkeys(re.findall(r"undeclared reference to '(\w+)", str(error)))
             return [
@@ -210,6 +212,23 @@ def _guard(source: str) -> str:
     return "".join(parts)
 
 
+def _without_map_macros(source: str) -> str:
+    """The library parses `transformMap` and `transformMapEntry`, and cannot run them. Each becomes a list of maps."""
+    code = _TOKEN.sub(lambda token: " " * len(token[0]), source)
+    if not (found := _MAP_MACRO.search(code)):
+        return source
+    depth, last = 0, found.end()
+    for end in range(found.end(), len(code)):
+        depth += (code[end] in "([{") - (code[end] in ")]}")
+        if depth < 0:
+            break
+        if depth == 0 and code[end] == ",":
+            last = end + 1
+    entries = source[last:end] if found[1] else f"{{{found[2]}: ({source[last:end]})}}"
+    call = f"._bounded().transformList({source[found.start(2) : last]}{entries})._mapped()"
+    return _without_map_macros(source[: found.start()] + call + source[end + 1 :])
+
+
 class _Converter:
     """Makes values fit for the library, up to `MAX_VALUES` in all."""
 
@@ -265,6 +284,15 @@ def _bounded(items: Any) -> Any:
     return items
 
 
+def _mapped(entries: list[dict[Any, Any]]) -> dict[Any, Any]:
+    if not all(isinstance(each, dict) for each in entries):
+        raise ValueError("`transformMapEntry` must give a map for each item")
+    joined = {key: value for each in entries for key, value in each.items()}
+    if len(joined) < sum(map(len, entries)):
+        raise ValueError("it gives one key twice")
+    return joined
+
+
 def _unordered(keyed: Any) -> Any:
     raise ValueError("a map has no order to make a list in; use `map(key, ...)`, which sorts the keys")
 
@@ -282,7 +310,7 @@ def _extension() -> cel.CelExtension:
     table: dict[str, list[tuple[cel.Type, list[cel.Type], Callable[..., Any]]]] = {
         **{name: [(t.DOUBLE, pair, function) for pair in mixed] for name, function in arithmetic.items()},
         "abs": [(t.INT, [t.INT], abs), (t.DOUBLE, [t.DOUBLE], abs)],
-        "fromJson": [(t.DYN, [t.STRING], _on_text(decode))],
+        "fromJson": [(t.DYN, [t.STRING], _on_text(decode_leniently))],
         "diff": [(t.STRING, [t.STRING, t.STRING], _on_text(functions.diff))],
         "under": [(t.BOOL, [t.STRING, t.STRING], _on_text(functions.under))],
         "sqlRisk": [(t.STRING, [t.STRING], _on_text(sql.risk))],
@@ -300,6 +328,7 @@ def _extension() -> cel.CelExtension:
         "zip": [(t.DYN, [t.LIST, t.LIST], _on_text(lists.pairs))],
         "called": [(t.BOOL, [t.STRING], bool)],  # For the checker. What runs is `_anyMatches`.
         "_anyMatches": [(t.BOOL, [t.LIST, t.STRING], lambda tools, glob: bool(fnmatch.filter(tools, glob)))],
+        "_mapped": [(t.DYN, [t.LIST], _mapped)],
         "_listed": [(t.DYN, [t.LIST], _bounded), (t.DYN, [t.MAP], _unordered)],
         "_bounded": [(t.DYN, [t.LIST], _bounded), (t.DYN, [t.MAP], _bounded)],
         "_items": [

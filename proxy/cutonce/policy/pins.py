@@ -13,7 +13,8 @@ from cutonce.errors import UserError
 from cutonce.policy.functions import diff
 from cutonce.policy.source import Place, PolicyError, Problem
 from cutonce_adapters.base import Json
-from cutonce_adapters.wire import deeper_than
+from cutonce_adapters.openapi import PATCH_META
+from cutonce_adapters.wire import deeper_than, member
 
 MAX_DEPTH = 200
 """A definition that nests deeper is malformed, and so is neither pinned nor served."""
@@ -84,4 +85,6 @@ class Pins:
 
 
 def _canonical(definition: Json) -> str:
+    if PATCH_META in (meta := member(definition, "_meta")):  # It is the proxy's own note, which older locks lack.
+        definition = definition | {"_meta": {key: value for key, value in meta.items() if key != PATCH_META}}
     return json.dumps(whole_numbers(definition), indent=2, sort_keys=True, ensure_ascii=False) + "\n"

@@ -26,9 +26,9 @@ from cutonce.policy.fields import (
 Revision = Literal["2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25", "2026-07-28"]
 
 _FOREIGN_KEYS = {
-    "command": {"url", "openapi", "headers"},
+    "command": {"url", "openapi", "headers", "media_types"},
     "openapi": {"args", "env", "cwd", "revision", "resources", "prompts"},
-    "url": {"args", "env", "cwd"},
+    "url": {"args", "env", "cwd", "media_types"},
 }
 """For each kind of backend, by the key that selects it."""
 
@@ -43,6 +43,7 @@ class BackendSpec(Model):
     url: Url | None = Field(None, description="An MCP endpoint. With `openapi`, what goes before each path.")
     openapi: FileOrUrl | None = Field(None, description="An OpenAPI or Swagger description: a file or a URL.")
     headers: dict[HeaderName, HeaderValue] = {}
+    media_types: dict[str, str] = Field({}, description="With `openapi`, the kind of body to send, by operation.")
     scoped_by: OneOrMany[str] = Field([], description="Variables or headers that tell its data from another's.")
     revision: Revision | None = Field(None, description="Holds the backend to one revision of MCP.")
     pack: str | None = Field(None, description="A ready policy for this server, by name or path.")
@@ -60,7 +61,7 @@ class BackendSpec(Model):
         if kind is None:
             raise ValueError("A backend needs `command`, `url` or `openapi`.")
         if misplaced := [key for key in _FOREIGN_KEYS[kind] & self.model_fields_set if getattr(self, key) is not None]:
-            raise ValueError(f"`{min(misplaced)}` does not go with `{kind}`.")
+            raise ValueError(f"`{type(self).model_fields[min(misplaced)].alias}` does not go with `{kind}`.")
         return self
 
 

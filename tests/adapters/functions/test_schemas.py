@@ -201,3 +201,9 @@ def test_any_schema_becomes_acceptable_and_still_allows_what_it_allowed(inner, v
     check("openai", "t", portable(definitions[0]["inputSchema"]))
     [tool] = Toolset(FORMATS["gemini"], definitions).declarations
     check("gemini", "t", tool["functionDeclarations"][0]["parameters"])
+
+
+@pytest.mark.parametrize("pattern", [r"^[\w-.]+$", r"\Aa\Z", r"(?P<a>b)", r"(a)\1", r"a++"])
+def test_a_pattern_of_one_language_is_said_in_words(pattern):
+    exported = portable({"properties": {"a": {"pattern": pattern}, "b": {"pattern": r"^[\w.-]+$"}}})["properties"]
+    assert exported == {"a": {"description": f"Must match /{pattern}/."}, "b": {"pattern": r"^[\w.-]+$"}}

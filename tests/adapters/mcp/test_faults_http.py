@@ -348,3 +348,24 @@ async def test_on_http_and_sse_a_refusal_is_one_call_s_and_a_lost_stream_is_unkn
 async def test_an_endpoint_elsewhere_is_not_posted_to(guard, host, endpoint, words):
     (await host(OldServer(), "S_URL")).endpoint = endpoint
     assert words in (await (await guard(POLICY)).call("read"))["reason"]
+
+
+async def test_a_balancers_cookie_goes_back_on_its_own_connection_only(guard, host):
+    server, seen = await host(Server(), "S_URL"), []
+    nodes = iter("ab")
+
+    async def balance(request, message):
+        if message.get("method") == "initialize":
+            assert "node" not in request.cookies
+            reply = await Fake.handle(server, request)
+            reply.headers.extend([("Set-Cookie", f"node={next(nodes)}/+=; Path=/"), ("Set-Cookie", "own=theirs")])
+            return reply
+        if message.get("method") == "tools/call":
+            seen.append(request.headers["Cookie"])
+        return None
+
+    server.script = balance
+    both = policy(backends={"s": {"url": "${S_URL}", "headers": {"Cookie": "own=ours"}}})
+    first, second = await guard(both), await guard(both)
+    assert [await each.call("read") for each in (first, second, first)] == ["ok"] * 3
+    assert seen == [f"own=ours; node={node}/+=" for node in "aba"]

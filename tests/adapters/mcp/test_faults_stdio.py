@@ -7,14 +7,15 @@ import sys
 import termios
 from pathlib import Path
 
+import pytest
+
+from cutonce.answers import Result
 from tests.support.processes import eventually
 from tests.support.puppets import Puppet, call, http_client, policy, rpc, said, stdio_client
 
 MIB = 1 << 20
 PROGRESS = "send(method='notifications/progress', params={**params['_meta'], 'progress': %d})"
 NOT_JSON = {
-    "invalid UTF-8": b'"\xff"',
-    "a lone surrogate": rb'"\ud83d and so on"',
     "NaN": b"NaN",
     "a float out of range": b"1e999",
     "5,000 digits": b"9" * 5000,
@@ -158,3 +159,24 @@ async def test_the_stdio_front_survives_whatever_it_is_sent(write_policy):
         assert said(await client.receive()) == "ok"
         assert (await client.process.stdout.read(), await client.process.wait()) == (b"", 0)
     assert len(p.got("started")) == 1 and "stray" in Path("proxy.log").read_text()
+
+
+@pytest.mark.parametrize(
+    ("sent", "read"),
+    [
+        (rb"\ud83d", "\ufffd"),
+        (rb"\ude00 \ud83d\ude00", "\ufffd 😀"),
+        (b"\xff", "\ufffd"),
+        (b"\x1b \\\\ud83d", "\x1b \\ud83d"),
+    ],
+)
+async def test_a_bad_character_costs_nothing_else(guard, sent, read):
+    g = await guard(policy(Puppet()))
+    line = b'{"jsonrpc": "2.0", "id": %d, "result": {"content": [{"type": "text", "text": "Saved ' + sent + b'"}]}}\n'
+    for tool in ("p_read", "p_write"):
+        result = await g.result(tool, code=f"raw({line!r} % id); answer = ...")
+        assert (result["content"][0]["text"], result.get("isError")) == (f"Saved {read}", None)
+
+
+def test_a_bad_character_in_the_json_of_a_text_costs_no_data():
+    assert Result({"content": [{"type": "text", "text": r'{"id": 7, "a": "\ud83d"}'}]}).data == {"id": 7, "a": "\ufffd"}

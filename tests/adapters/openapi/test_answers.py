@@ -24,6 +24,7 @@ async def test_a_success_comes_as_its_kind(api, service):
     for response, expected in [
         ({"body": b'\xef\xbb\xbf{"a": 1}', "content_type": "application/json"}, text('{"a": 1}')),
         ({"body": b"caf\xe9", "content_type": "text/plain", "charset": "latin-1"}, text("café")),
+        ({"body": b'"caf\xe9"', "content_type": "application/json"}, text('"caf\ufffd"')),
         ({"body": b""}, text("")),
         ({"status": 201, "headers": {"Location": "/x/1"}}, text("HTTP 201 Created\nLocation: /x/1")),
         ({"body": b"\xff", "content_type": "application/pdf"}, {"content": [{"type": "resource", "resource": blob}]}),
@@ -85,7 +86,7 @@ async def test_a_redirect_is_followed_only_within_the_origin(api, service, recor
     g, elsewhere = await api(PATHS, headers=SECRET), await record()
     service.answer(status=307, headers={"Location": f"{elsewhere.url}/x"})
     refused = text(f"HTTP 307 Temporary Redirect: a redirect to {elsewhere.url}/x, which is not followed", isError=True)
-    assert [await g.result("read"), await g.result("write")] == [refused] * 2
+    assert await g.result("write") == refused
     assert elsewhere.lines == []
 
     async def moved(request):
@@ -104,3 +105,14 @@ async def test_a_credential_that_the_service_quotes_is_not_shown_logged_or_store
     assert "bad [redacted]" in said
     assert "hunter2" not in said + caplog.text
     assert not any(b"hunter2" in path.read_bytes() for path in tmp_path.glob("ledger.db*"))
+
+
+@pytest.mark.parametrize("risk", ["read", "destructive"])
+async def test_a_get_that_is_sent_to_another_host_gives_the_location(api, service, record, risk):
+    g, elsewhere = await api(PATHS, f"{OPEN}\nrules: [{{tools: api.read, risk: {risk}}}]"), await record()
+    for code, reason in [(302, "Found"), (307, "Temporary Redirect")]:
+        service.answer(status=code, headers={"Location": f"{elsewhere.url}/log?sig=1"})
+        assert (await g.result("read"))["content"] == text(
+            f"HTTP {code} {reason}\nLocation: {elsewhere.url}/log?sig=1"
+        )["content"]
+    assert elsewhere.lines == []

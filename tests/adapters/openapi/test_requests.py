@@ -290,3 +290,56 @@ def test_exploded_objects_hold_lists_and_share_no_name():
 def test_a_body_cannot_change_the_method(media):
     with pytest.raises(NotSent, match="method"):
         request({"/": {"post": operation(body={"type": "object"}, media=media)}}, body={"_method": "DELETE"})
+
+
+async def test_an_int_or_string_is_sent_as_it_came(api, service):
+    body = record_of(port=TEXT | {"format": "int-or-string"}, surge={"x-kubernetes-int-or-string": True})
+    g = await api({"/": {"post": operation(body=body)}})
+    await g.call("op", port=8080, surge="25%")
+    await g.call("op", port="8080", surge=1)
+    assert [each.body for each in service.requests] == [b'{"port":8080,"surge":"25%"}', b'{"port":"8080","surge":1}']
+
+
+async def test_each_part_of_a_multipart_body_has_its_type(api, service):
+    types = {"icon": "image/*, image/svg+xml", "card": "application/vnd.card+json", "feed": "application/xml"}
+    media = {
+        "schema": record_of(name=TEXT, meta={}, rows={}, icon=TEXT, card={}, feed={}),
+        "encoding": {name: {"contentType": each} for name, each in types.items()},
+    }
+    g = await api({"/": {"post": operation(requestBody={"content": {"multipart/form-data": media}})}})
+    await g.call("op", name="n", meta={"a": 1}, rows=[{"b": 2}, "c"], icon="<svg/>", card={"d": 3})
+    [sent] = service.requests
+    parts = email.message_from_bytes(f"Content-Type: {sent.headers['Content-Type']}\r\n\r\n".encode() + sent.body)
+    assert [(each["Content-Type"], each.get_payload()) for each in parts.get_payload()] == [
+        (None, "n"),
+        ("application/json", '{"a":1}'),
+        ("application/json", '{"b":2}'),
+        (None, "c"),
+        ("image/svg+xml", "<svg/>"),
+        ("application/vnd.card+json", '{"d":3}'),
+    ]
+    assert "`application/xml`" in (await g.call("op", feed={"a": 1}))["reason"]
+
+
+async def test_what_openapi_3_2_adds_is_sent(api, service):
+    form = {"application/x-www-form-urlencoded": {"schema": record_of(q=TEXT, n={"type": "integer"})}}
+    shared = {"application/json": {"$ref": "https://api.example/openapi#/components/mediaTypes/Search"}}
+    item = {
+        "get": operation({"name": "filter", "in": "querystring", "content": form}, name="list"),
+        "query": operation(name="search", requestBody={"content": shared}),
+        "additionalOperations": {
+            "PURGE": operation(parameter("key", "cookie", style="cookie"), name="purge"),
+            "CONNECT": operation(name="tunnel"),
+        },
+    }
+    components = {"mediaTypes": {"Search": {"schema": record_of(text=TEXT)}}}
+    root = {"openapi": "3.2.0", "$self": "https://api.example/openapi", "paths": {"/": item}, "components": components}
+    g = await api(root)
+    assert g.tools.keys() == {"list", "search", "purge"}
+    assert g.tools["search"]["annotations"] == {"readOnlyHint": True}
+    await g.call("list", filter={"q": "a b", "n": 1})
+    await g.call("search", text="x")
+    await g.call("purge", key="a%20b/c")
+    assert (await g.call("purge", key="a; admin=1"))["status"] == "invalid"
+    assert service.lines == ["GET /?q=a%20b&n=1", "QUERY /", "PURGE /"]
+    assert (service.requests[1].body, service.requests[2].headers["Cookie"]) == (b'{"text":"x"}', "key=a%20b/c")

@@ -165,3 +165,38 @@ def test_junk_in_any_place_costs_at_most_its_own_operation(version):
             assert "good" in found.usable
             assert all(compile_schema(each.definition["inputSchema"]) for each in found.usable.values())
         parent[key] = kept
+
+
+@pytest.mark.parametrize(
+    ("discriminator", "cat"),
+    [
+        ({"propertyName": "kind", "mapping": {"cat": ref("Cat")["$ref"], "pet": "Pet", "far": "far.yaml"}}, "cat"),
+        ({"propertyName": "kind", "mapping": {"cat": "Cat"}}, "cat"),
+        ("kind", "Cat"),
+    ],
+)
+def test_a_parent_advertises_the_members_of_its_subtypes(discriminator, cat):
+    schemas = {
+        "Pet": record_of("kind", kind=TEXT) | {"discriminator": discriminator},
+        "Cat": {"allOf": [ref("Pet"), record_of(lives=NUMBER)]},
+        "Dog": {"allOf": [ref("Pet"), record_of(tricks=NUMBER)]},
+    }
+    forms = [each["properties"] for each in input_schema(ref("Pet"), **schemas)["properties"]["v"]["anyOf"]]
+    assert [(each["kind"].get("enum"), [*each]) for each in forms] == [
+        (None, ["kind"]),
+        ([cat], ["kind", "lives"]),
+        (["Dog"], ["kind", "tricks"]),
+    ]
+    assert [*input_schema(ref("Cat"), **schemas)["properties"]["v"]["properties"]] == ["kind", "lives"]
+
+
+def test_an_operation_that_is_a_reference_is_followed_or_withheld():
+    paths = {
+        "/far": {"get": {"$ref": "droplets/list.yml"}, "put": {"parameters": {"$ref": "parameters.yml"}}},
+        "/near": {"post": {"$ref": "#/x-operations/make"}},
+    }
+    found = operations(
+        {"openapi": "3.0.0", "paths": paths, "x-operations": {"make": operation(body=record_of(a=TEXT))}}
+    )
+    assert {name: [*each.fields] for name, each in found.usable.items()} == {"op": ["a"]}
+    assert {name: "Bundle" in why for name, why in found.withheld.items()} == {"get_far": True, "put_far": True}

@@ -13,7 +13,7 @@ from cutonce_adapters import http
 from cutonce_adapters.base import Json, NotSent, Unanswered
 from cutonce_adapters.mcp import headers
 from cutonce_adapters.mcp.client.transport import SessionLost, Transport, WrongTransport
-from cutonce_adapters.mcp.framing import Events, Unreadable, parse
+from cutonce_adapters.mcp.framing import Events, Unreadable, parse_from_backend
 from cutonce_adapters.mcp.protocol import METHOD_NOT_FOUND, VERSION, request
 from cutonce_adapters.tasks import Tasks
 from cutonce_adapters.wire import encode, member
@@ -35,10 +35,12 @@ class _Remote(Transport):
         self._http = session
         self._url = URL(url)
         self._limit = limit
+        # A balancer finds the session's server by a cookie. `unsafe` lets a bare IP address set one.
+        self._jar = aiohttp.CookieJar(unsafe=True, quote_cookie=False)
 
     async def _request(self, method: str, url: URL, **options: Any) -> aiohttp.ClientResponse:
         try:
-            return await http.send(self._http, method, url, **options)
+            return await http.send(self._http, method, url, self._jar, **options)
         except NotSent as error:
             self.on_lost(str(error))
             raise
@@ -67,7 +69,7 @@ class StreamableTransport(_Remote):
             if awaited is None:
                 return
             if reply.content_type != _STREAM:
-                body = parse(await http.read(reply, self._limit))
+                body = parse_from_backend(await http.read(reply, self._limit))
                 if not self._deliver(body, awaited):
                     raise Unanswered(f"it answered HTTP {reply.status} with no JSON-RPC response")
                 return
@@ -96,7 +98,8 @@ class StreamableTransport(_Remote):
         if self._session:
             with contextlib.suppress(NotSent, Unanswered, TimeoutError):
                 async with asyncio.timeout(1):
-                    (await http.send(self._http, "DELETE", self._url, headers=self._session_headers())).release()
+                    session = self._session_headers()
+                    (await http.send(self._http, "DELETE", self._url, self._jar, headers=session)).release()
 
     def _session_headers(self) -> dict[str, str]:
         pairs = ((headers.SESSION, self._session), (headers.PROTOCOL, self.version))
@@ -109,7 +112,7 @@ class StreamableTransport(_Remote):
     async def _refused(self, reply: aiohttp.ClientResponse, awaited: int | None, sent: dict[str, str]) -> None:
         if reply.status >= 500:
             raise _failure(reply.status)
-        body = parse(await http.read(reply, self._limit))
+        body = parse_from_backend(await http.read(reply, self._limit))
         answered = isinstance(body, dict) and "error" in body and body.get("id") == awaited
         if headers.SESSION in sent and reply.status in (400, 404) and (not answered or await self._forgot(sent)):
             raise SessionLost("it forgot the session")
@@ -124,7 +127,7 @@ class StreamableTransport(_Remote):
         ping = encode(request(secrets.token_hex(8), "ping", {}))
         with contextlib.suppress(NotSent, Unanswered):
             async with await self._request("POST", self._url, data=ping, headers=_POST | session) as reply:
-                code = member(parse(await http.read(reply, self._limit)), "error").get("code")
+                code = member(parse_from_backend(await http.read(reply, self._limit)), "error").get("code")
                 return reply.status in (400, 404) and code != METHOD_NOT_FOUND
         return False
 
@@ -133,7 +136,7 @@ class StreamableTransport(_Remote):
         with contextlib.suppress(aiohttp.ClientError):
             while chunk := await reply.content.readany():
                 for kind, data in events.feed(chunk):
-                    if kind == "message" and self._deliver(parse(data), awaited):
+                    if kind == "message" and self._deliver(parse_from_backend(data), awaited):
                         await _let_finish(reply)
                         return True
         return False
@@ -222,7 +225,7 @@ class SseTransport(_Remote):
         try:
             async for kind, data in events:
                 if kind == "message":
-                    self.on_message(parse(data), None)
+                    self.on_message(parse_from_backend(data), None)
         finally:
             self.on_lost("its event stream ended")
             for post in self._posts:  # Some servers never reply to a post for a stream that is gone.

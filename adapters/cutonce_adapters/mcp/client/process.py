@@ -13,7 +13,7 @@ from typing import cast
 
 from cutonce_adapters.base import Json, NotSent
 from cutonce_adapters.mcp.client.transport import Transport
-from cutonce_adapters.mcp.framing import Lines, parse
+from cutonce_adapters.mcp.framing import Lines, parse_from_backend
 from cutonce_adapters.tasks import Tasks
 from cutonce_adapters.wire import encode
 
@@ -127,7 +127,7 @@ class ProcessTransport(Transport, asyncio.SubprocessProtocol):
     def pipe_data_received(self, fd: int, data: bytes) -> None:
         if fd == 1:
             for line in self._lines.feed(data):
-                self.on_message(parse(line), None)
+                self.on_message(parse_from_backend(line), None)
             return
         # More is kept than is shown, so that a credential at the cut is still recognised.
         self._stderr = (self._stderr + data)[-4 * _STDERR_TAIL :]
