@@ -95,7 +95,8 @@ tools:
                 regex.replace(args.content, r'[\x00-\x08\x0b\x0c\x0e-\x1f\x{10fffe}]', '......')
               )) <= vars.maxCompareBytes }}
       # The server cannot delete, so the undo renames a new file. A name has room for 255 bytes.
-      - id: aside
+      - &aside
+        id: aside
         value: >-
           ${{ cel.bind(name, regex.extract(real, r'[^/\\]*$').value(), size(bytes(name)) <= 200 ? real
                 : real.substring(0, size(real) - size(name) + 40) + '-' + sha256(name).substring(0, 16)) }}
@@ -238,12 +239,22 @@ tools:
         with: {source: "${{ args.destination }}", destination: "${{ real }}"}
 
   self.create_directory:
-    plan: [*path, *info, *folder, *listing, *real, *settings]
+    plan: [*path, *info, *folder, *listing, *real, *settings, *aside]
     # A folder that exists is not changed, and neither is anything in it.
     touches: "info.ok ? 'folder:' + real : real"
     destructiveWhen: settings && !info.ok
     impact: "${{ settings && !info.ok ? 'This changes the settings of Git or of a client: ' + real : null }}"
-    leaves: The folder ${{ args.path }}.
+    # A folder that holds anything but what other undos have moved aside stays where it is.
+    undo:
+      - id: now
+        when: "!info.ok"
+        call: self.list_directory
+        with: {path: "${{ real }}"}
+        allowError: ^(ENOENT|ENOTDIR)
+      - when: "!info.ok && now.ok && regex.replace(now.text, r'(?m)^.*[.]undone-[0-9a-f]{32}$', '').trim() == ''"
+        call: self.move_file
+        with: {source: "${{ real }}", destination: "${{ aside }}.undone-${{ planId }}"}
+    leaves: "${{ info.ok ? '' : 'The folder ' + args.path + ', renamed to end in .undone-<plan id> if it is unused.' }}"
 
 intents:
   move_files:

@@ -2,7 +2,7 @@
 #
 # The server's commit takes whatever is staged, and it has no tool that takes a commit back.
 # So `git_commit` lists all that it would take, and `commit_files` starts from a clean index.
-# Only a checkout changes the work tree, so only its `touches` names the repository's folder.
+# Only a checkout changes the work tree, so only its `touches` can name the repository's folder.
 version: 1
 
 scopedBy: []  # No variable tells this server where its data is.
@@ -90,9 +90,26 @@ tools:
         with: {repo_path: "${{ args.repo_path }}", branch_type: local}
       - id: current
         value: ${{ regex.extract(branches.text, r'(?m)^\* (\S+)$').orValue('') }}
-    touches: ["${{ cleanPath(args.repo_path) }}", *touched]
+      - id: known
+        value: ${{ current != '' && branches.text.split('\n').exists(line, line.substring(2) == args.branch_name) }}
+      # Two branches that hold each other's tips are at one commit, and a move between them changes no file.
+      - &ahead
+        id: ahead
+        when: known
+        call: self.git_branch
+        with: {repo_path: "${{ args.repo_path }}", branch_type: local, contains: "refs/heads/${{ current }}"}
+      - &behind
+        id: behind
+        when: known
+        call: self.git_branch
+        with: {repo_path: "${{ args.repo_path }}", branch_type: local, contains: "refs/heads/${{ args.branch_name }}"}
+      - id: level
+        value: >-
+          ${{ known && ahead.text.split('\n').exists(line, line.substring(2) == args.branch_name)
+            && behind.text.split('\n').exists(line, line.substring(2) == current) }}
+    touches: ["${{ level ? '' : cleanPath(args.repo_path) }}", *touched]
     # Commits made on a detached HEAD belong to no branch, and are left behind by the next checkout.
-    destructiveWhen: current == '' || !branches.text.split('\n').exists(line, line.substring(2) == args.branch_name)
+    destructiveWhen: "!known"
     impact:
       from: "${{ current == '' ? 'no branch' : current }}"
       to: ${{ args.branch_name }}
@@ -102,6 +119,14 @@ tools:
       - {<<: *branches, id: now}
       - require: ('* ' + args.branch_name) in now.text.split('\n')
         message: HEAD is not on the branch ${{ args.branch_name }}.
+      # The checkout passed its gate as one that changes no file, so its undo may not change any.
+      - {<<: *ahead, id: stillAhead, when: level}
+      - {<<: *behind, id: stillBehind, when: level}
+      - when: level
+        require: >-
+          stillAhead.text.split('\n').exists(line, line.substring(2) == args.branch_name)
+          && stillBehind.text.split('\n').exists(line, line.substring(2) == current)
+        message: One of the branches has moved since. Check out ${{ current }} to go back.
       - call: self.git_checkout
         with: {repo_path: "${{ args.repo_path }}", branch_name: "${{ current }}"}
 

@@ -179,6 +179,19 @@ async def test_a_move_is_undone_even_through_a_symlink(start, root):
     assert "b is gone" in await fs.refusal("undo", planId=run)
 
 
+async def test_undoing_a_folder_moves_it_aside_only_if_it_is_new_and_unused(start, root):
+    fs = await start()
+    (root / "old").mkdir()
+    runs = {name: await fs.write("create_directory", path=name) for name in ("old", "used", "new")}
+    (root / "used/mine").write_text("kept")
+    await fs.undo(await fs.write("write_file", path="new/a", content="1"))
+    for run in runs.values():
+        await fs.result("undo", planId=run)
+        await fs.result("undo", planId=run, dryRun=False)
+    assert sorted(each.name for each in root.iterdir()) == [f"new.undone-{runs['new']}", "old", "used"]
+    assert (root / "used/mine").read_text() == "kept"
+
+
 async def test_several_files_move_all_or_nothing(start, root):
     fs = await start()
     before = put(root, {"a": b"1", "b": LATIN_1, "dir/c": b"3"})
@@ -189,7 +202,8 @@ async def test_several_files_move_all_or_nothing(start, root):
 
     # Only the server can tell that a folder does not fit inside itself.
     answer = await fs.apply("move_files", moves=[*moves, {"source": "dir", "destination": "dir/dir"}])
-    assert (answer["status"], answer["leaves"], tree(root)) == ("rolled_back", ["The folder new/deep."], before)
+    assert (answer["status"], tree(root), (root / "new/deep").exists()) == ("rolled_back", before, False)
+    assert answer["leaves"][0].startswith("The folder new/deep, renamed")
     assert "ENOENT" in await fs.refusal("move_files", moves=[*moves, {"source": "absent", "destination": "z"}])
     assert "same destination" in await fs.refusal("move_files", moves=[*moves, {"source": "dir", "destination": "b2"}])
     nested = [{"source": "dir", "destination": "top"}, {"source": "a", "destination": "top/a"}]

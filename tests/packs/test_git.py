@@ -156,6 +156,11 @@ async def test_the_plain_tools(git, repo):
     assert repo("branch", "--show-current") == "side"
     await git.undo(run)
     assert repo("branch", "--show-current") == "main"
+    repo("branch", "moved")
+    run = await git.write("git_checkout", **repo.at, branch_name="moved")
+    repo("commit", "--allow-empty", "-m", "by a person")
+    assert "has moved since" in await git.refusal("undo", planId=run)
+    repo("checkout", "main")
     for name in ["HEAD~", "."]:
         assert (await git.call("git_checkout", **repo.at, branch_name=name))["status"] == "needs_approval"
     repo("checkout", "--detach")

@@ -23,7 +23,7 @@ async def test_files_are_named_as_the_server_finds_them(packed, tmp_path):
     assert await touches(fs, "create_directory", path="door") == [f"folder:{root}/docs"]
 
 
-async def test_only_a_checkout_names_the_work_tree(packed, tmp_path):
+async def test_only_a_checkout_of_another_commit_names_the_work_tree(packed, tmp_path):
     repo = Repository(tmp_path / "repo")
     repo.put(a="1", b="1")
     git = await packed("git", "mcp-server-git", "--repository", repo.path)
@@ -32,7 +32,10 @@ async def test_only_a_checkout_names_the_work_tree(packed, tmp_path):
     assert await touches(git, "git_add", **at, files=["b"]) == [index]
     assert await touches(git, "git_reset", **at) == [index]
     assert await touches(git, "git_create_branch", **at, branch_name="side") == [f"{branch}:side"]
-    assert await touches(git, "git_checkout", **at, branch_name="side") == [str(repo.path), index]
+    assert await touches(git, "git_checkout", **at, branch_name="side") == [index]
+    repo("commit", "--allow-empty", "-m", "second")
+    for name in ("main", "side"):
+        assert await touches(git, "git_checkout", **at, branch_name=name) == [str(repo.path), index]
 
 
 async def test_entities_are_named(packed, tmp_path):
