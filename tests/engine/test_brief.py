@@ -53,10 +53,12 @@ async def test_a_tool_advertises_no_gate_argument_and_takes_both(store, guard):
 
 
 async def test_a_preview_gives_the_start_and_the_counts_and_the_approver_everything(store, guard):
-    proxy, text = await guard(STORE, PUT, LEAN), "".join(f"line {i}\n" for i in range(500))
+    proxy, text = await guard(STORE, PUT, "builtins: [apply, script, undo]"), "".join(f"line {i}\n" for i in range(500))
     preview = await proxy.call("put", key="a", value=text)
     assert len(json.dumps(preview)) < 1000
-    assert preview["plan"][0]["args"]["value"].endswith(f"({len(text):,} characters)")
+    assert preview["plan"] == [{"tool": "s.put"}], "the agent knows its own arguments"
+    scripted = await proxy.call("script", code=f"put(key='a', value={text!r})")
+    assert scripted["plan"][0]["args"]["value"].endswith(f"({len(text):,} characters)")
     assert "+line 3\n" in preview["impact"] and preview["impact"].endswith("500 lines added and 1 removed)")
     assert "+line 499" in (await cutonce("show", preview["planId"])).stdout
     result = await proxy.result("apply", planId=preview["planId"])

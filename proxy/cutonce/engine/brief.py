@@ -4,6 +4,7 @@ from collections import Counter
 from typing import Any
 
 from cutonce.ledger.records import PlanRecord
+from cutonce.policy.fields import Gate
 from cutonce_adapters.base import Json
 from cutonce_adapters.wire import to_text
 
@@ -17,9 +18,16 @@ _WHOLE = 1500
 
 def brief_plan(record: PlanRecord) -> Json:
     """The `plan` of an answer and, if some calls are left out of it, how many there are of each tool."""
+    if record.gate <= Gate.PREVIEW and _is_as_asked(record):
+        return {"plan": [{"tool": record.calls[0]["tool"]}], "calls": None}
     cut = len(record.shown) > _ITEMS + 1
     plan = [_bounded(_brief(each, _ARGUMENT)) for each in record.shown[: _ITEMS if cut else None]]
     return {"plan": plan, "calls": dict(Counter(call["tool"] for call in record.calls)) if cut else None}
+
+
+def _is_as_asked(record: PlanRecord) -> bool:
+    """Whether the plan is one call with the agent's own arguments. With no person to show them to, it needs no echo."""
+    return len(record.calls) == 1 and record.shown == [{"tool": record.calls[0]["tool"], "args": record.args}]
 
 
 def brief(value: Any) -> Any:
