@@ -40,6 +40,8 @@ class DryRun:
         self._touched: list[_Subject] = []
         """What the undos so far are about."""
         self._touching: list[_Subject] = []
+        self._named: set[str] = set()
+        """The subjects worked out so far. A plan's name has room for only a few."""
 
     async def walk(self, block: Block) -> None:
         await walk(block.steps, dict(block.scope), functools.partial(self._visit, block))
@@ -66,7 +68,7 @@ class DryRun:
     def subject(self) -> list[str]:
         """The plan's name in lists: what its writes touch, or the arguments that they share with their undos."""
         mask, names = self._context.mask, list[str]()
-        for call in self.calls:
+        for call in filter(lambda call: call.touches or call.agreed, self.calls):
             args = mask.arguments({name: call.args[name] for name in call.agreed}, call.redact)
             names += mask(list(call.touches or ())) or [" ".join(to_text(each)[:100] for each in args.values())]
         return list(filter(None, dict.fromkeys(names)))[:MOST_NAMES]
@@ -97,8 +99,9 @@ class DryRun:
             return visit.checked(await context.read(prepared.call))
         used = [prepared.scope, visit.scope.get("item", visit.scope)]
         planned = await offload(used, self._list, block, visit, prepared, partial)
-        if planned.undo and not planned.touches:
+        if planned.undo and not planned.touches and len(self._named) < MOST_NAMES:
             planned.agreed = agreed(planned.args, await calls_of(planned.undo, context.runtime.catalog))
+            self._named.add(to_text([planned.args[name] for name in planned.agreed]))
         return UNKNOWN
 
     def _first_look(self, read: BackendCall) -> bool:

@@ -15,6 +15,7 @@ _WORKPLACE = re.compile(
     r"(cwd|repo(sitory)?|work(ing)?|workspace|project|root|base)[_-]?(path|dir|directory|root)?", re.I
 )
 _CODE = re.compile(r"command|cmd|args|argv|script|code|sql|query|statement", re.I)
+_BARE_NAME = re.compile(r"\w[\w.-]*")
 _WORD = re.compile(r"""'([^'\n]+)'|"([^"\n]+)"|([^\s'"`;|&<>()=,]+)""")
 
 _FileId = tuple[int, int]
@@ -63,7 +64,11 @@ class ProtectedFiles:
         """`candidates` says for each text whether a parent folder counts."""
         for text, parents_count in candidates.items():
             for path in _spellings(text, bases):
-                if found := _file_id(path):
+                # Most texts name nothing, and this is the cheapest way to learn it.
+                exists = _exists(path)
+                if not (exists or path.rpartition(os.sep)[2].casefold() in self._names):
+                    continue
+                if exists and (found := _file_id(path)):
                     file = self._own.get(found) or (self._parents.get(found) if parents_count else None)
                 else:
                     folder, name = os.path.split(os.path.realpath(path) if os.path.islink(path) else path)
@@ -78,6 +83,9 @@ def _spellings(text: str, bases: list[str]) -> Iterator[str]:
     """The absolute paths that a server could take a text for."""
     if len(text) > _LONGEST_PATH or "\0" in text:
         return
+    if _BARE_NAME.fullmatch(text):
+        yield from (f"{base}{os.sep}{text}" for base in bases)
+        return
     forms = {text, text.strip().strip("'\"")}
     if text[:5].lower() == "file:" and "[" not in text:
         forms.add(unquote(urlsplit(text).path).replace("\0", ""))
@@ -85,6 +93,14 @@ def _spellings(text: str, bases: list[str]) -> Iterator[str]:
         for path in [form] if os.path.isabs(form) else (os.path.join(base, form) for base in bases):
             # Some servers drop `..` from the text, and others leave it to the system, which follows links first.
             yield from {path, os.path.normpath(path)}
+
+
+def _exists(path: str) -> bool:
+    """A link to nothing counts."""
+    try:
+        return os.access(path, os.F_OK, follow_symlinks=False)
+    except ValueError:
+        return False
 
 
 def _file_id(path: str | Path) -> _FileId | None:
