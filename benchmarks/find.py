@@ -1,9 +1,10 @@
 """Scores the search behind `find` on GitHub's API.
 
-    python -m benchmarks.find DESCRIPTION [--set tune|test] [--misses]
+    python -m benchmarks.find DESCRIPTION [--set tune|fresh] [--misses]
 
 DESCRIPTION is GitHub's OpenAPI description: `generated/api.github.com.json` in npm's `@octokit/openapi` 24.0.0.
 `find.tsv` has model-written, model-labelled queries, with the operations that answer each. Tune on the set `tune` only.
+Once the set `fresh` has guided a change, move it to `tune` and write a new one.
 """
 
 import asyncio
@@ -15,12 +16,15 @@ from pathlib import Path
 
 import click
 
+from cutonce.catalog.catalog import Catalog
 from cutonce.catalog.search import ToolIndex
 from cutonce.catalog.signatures import signature
+from cutonce.policy.loading import load_text
 from cutonce_adapters.openapi.backend import OpenApiBackend, Service
 from cutonce_adapters.wire import encode
 
 SHOWN = 5
+POLICY = b"{version: 1, builtins: [apply, find, script, undo], backends: {github: {command: unused}}}"
 
 
 async def tools_of(description: Path) -> tuple[list[dict], list[str]]:
@@ -42,7 +46,7 @@ def letters(name: str) -> str:
 
 @click.command(help=__doc__)
 @click.argument("description", type=click.Path(exists=True, dir_okay=False, path_type=Path))
-@click.option("--set", "sets", type=click.Choice(["tune", "test"]), multiple=True, default=["tune", "test"])
+@click.option("--set", "sets", type=click.Choice(["tune", "fresh"]), multiple=True, default=["tune", "fresh"])
 @click.option("--misses", is_flag=True, help="List each query whose tool is not among the first five.")
 def main(description: Path, sets: list[str], misses: bool) -> None:
     tools, withheld = asyncio.run(tools_of(description))
@@ -56,6 +60,8 @@ def main(description: Path, sets: list[str], misses: bool) -> None:
     built = time.process_time() - start
     sizes = {tool["name"]: len(signature(tool).encode()) for tool in tools}
     print(f"{len(tools):,} tools, {len(encode(tools)):,} bytes of definitions, indexed in {built * 1000:.0f} ms of CPU")
+    listed = Catalog(load_text(POLICY, "policy", Path.cwd()).policy, {"github": tools}).definitions
+    print(f"With `find`, agents are shown {len(listed)} tools, in {len(encode(listed)):,} bytes")
     print(f"A signature has {statistics.median(sizes.values()):.0f} bytes at the median, {max(sizes.values())} at most")
 
     for name in sets:

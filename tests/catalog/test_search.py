@@ -33,6 +33,14 @@ def test_best_match(query, name):
     assert INDEX.search(query, 1) == [name]
 
 
+@pytest.mark.parametrize(
+    ("query", "name"), [("list open issues", "list_issues"), ("comment on an issue", "create_issue_comment")]
+)
+def test_a_verb_comes_first_or_is_implied(query, name):
+    names = ["create_issue", "list_issue_events", "list_issues", "delete_issue_comment", "create_issue_comment"]
+    assert ToolIndex([*TOOLS, *({"name": each} for each in names)]).search(query, 1) == [name]
+
+
 def test_no_match_is_no_result():
     assert INDEX.search("weather", 5) == INDEX.search(" ", 5) == ToolIndex([]).search("file", 5) == []
 

@@ -19,10 +19,12 @@ _SHORTEST_PREFIX = 4
 
 # BM25 marks a row down for its whole length. In one table, a long description would hide a name that fits exactly.
 _WEIGHTS = {"names": 1.0, "summaries": 1.0, "details": 0.5}
+_FIT = 2
+"""What a score gains, as a multiple of itself, if the query has every word of the name."""
 
 _CASE_CHANGE = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 _WORD = re.compile(r"[^\W_]+")
-_FILLERS = frozenset("a an and as at by for from i in into is it of on or that the this to with".split())
+_FILLERS = frozenset("a an and as at by for from i in info into is it of on or that the this to with".split())
 _LONG_FORMS = {
     "config": "configuration",
     "db": "database",
@@ -47,6 +49,7 @@ _USUAL_VERBS = {
     for other in others.split()
 }
 """A query's verb also finds the one that tools are most often named with."""
+_VERBS = {"list", *_USUAL_VERBS, *_USUAL_VERBS.values()}
 
 
 class ToolIndex:
@@ -55,6 +58,7 @@ class ToolIndex:
     def __init__(self, definitions: Iterable[Json]) -> None:
         tools = list(definitions)
         self._names: list[str] = [tool["name"] for tool in tools]
+        self._stems = [_stems(_words(name)) for name in self._names]
         self._db = sqlite3.connect(":memory:", check_same_thread=False)
         weakref.finalize(self, self._db.close)
         texts = [_texts(tool) for tool in tools]
@@ -68,13 +72,20 @@ class ToolIndex:
         """The names of the best matches, best first. The query is plain words, never FTS5's syntax."""
         query = query[:LONGEST_QUERY].strip()
         words = _words(query)
-        words += [_USUAL_VERBS[word] for word in words if word in _USUAL_VERBS]
+        # Only the first word is taken for a verb: `open` is none in `list open issues`.
+        words += [_USUAL_VERBS[word] for word in words[:1] if word in _USUAL_VERBS]
         scores: dict[int, float] = {row: math.inf for row, name in enumerate(self._names) if name == query}
         terms = [f'"{word}"*' if len(word) >= _SHORTEST_PREFIX else f'"{word}"' for word in dict.fromkeys(words)]
         if match := " OR ".join(terms):
             for table, weight in _WEIGHTS.items():
                 for row, rank in self._db.execute(f"SELECT rowid, rank FROM {table} WHERE words MATCH ?", [match]):
                     scores[row] = scores.get(row, 0) - weight * rank
+        asked = _stems(words)
+        if words and words[0] not in _VERBS:
+            asked |= _stems(["create", "update"])  # An action such as `comment` or `close` is one of these.
+        for row in scores:
+            # Of two names that have the query's words, the one with fewer others is the tool for just that.
+            scores[row] *= 1 + _FIT * len(self._stems[row] & asked) / (len(self._stems[row]) or 1)
         return [self._names[row] for row in heapq.nsmallest(limit, scores, key=lambda row: (-scores[row], row))]
 
 
@@ -86,6 +97,10 @@ def _texts(tool: Json) -> dict[str, str]:
         "summaries": first_sentence(description),
         "details": f"{arguments[:_LONGEST_TEXT]} {description[:_LONGEST_TEXT] if isinstance(description, str) else ''}",
     }
+
+
+def _stems(words: list[str]) -> set[str]:
+    return {word[:_SHORTEST_PREFIX] for word in words}
 
 
 def _words(text: str) -> list[str]:
