@@ -1,11 +1,12 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+GITHUB := .tools/github/node_modules/@octokit/openapi/generated/api.github.com.json
 
 # The tests and benchmarks start Cutonce many times, and would compile it each time.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bench soak eval clean
+.PHONY: demo test lint savings bench soak eval clean
 
 demo: $(VENV)/.product
 	@$(BIN)/cutonce demo
@@ -18,7 +19,15 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-bench: $(VENV)/.dev .tools/mcp-proxy/.peer .tools/fastmcp/.peer
+# What the proxy saves an agent. A missed target is reported, and stops nothing.
+savings: $(VENV)/.dev $(GITHUB)
+	-$(BIN)/python -m benchmarks.coding
+	@echo
+	-$(BIN)/python -m benchmarks.floors
+	$(BIN)/python -m benchmarks.find $(GITHUB)
+	@echo
+
+bench: savings .tools/mcp-proxy/.peer .tools/fastmcp/.peer
 	$(BIN)/python -m benchmarks.relay
 	@echo
 	$(BIN)/python -m benchmarks.scale
@@ -46,6 +55,9 @@ $(VENV)/.product: pyproject.toml | $(BIN)/python
 $(VENV)/.dev: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install --quiet --editable '.[dev]'
 	@touch $@ $(VENV)/.product
+
+$(GITHUB):
+	PATH="$(CURDIR)/.tools/conda/bin:$$PATH" npm install --silent --no-package-lock --prefix .tools/github @octokit/openapi@24.0.0
 
 # The proxies that the benchmark compares with, each in an environment of its own.
 PEERS := mcp-proxy==0.13.0 fastmcp==4.2.10

@@ -1,4 +1,4 @@
-"""Aligns the floors on every ad unit of the demo backend, directly and through the proxy.
+"""Aligns the floors on every ad unit of the demo backend, directly, through an intent and through a script.
 
     python -m benchmarks.floors
 
@@ -14,13 +14,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from cutonce.answers import Result
-from cutonce.cli.demo import stage
+from cutonce.cli.demo import SCRIPT, SCRIPT_POLICY, stage
 from cutonce.demo.agent import Agent
 from cutonce.demo.backend import Ads
 
 POLICY = Path(__file__).with_name("floors.yaml")
 TARGET = 2.0
-RUNS = 200
 
 
 class TurnTaker(Agent):
@@ -36,8 +35,10 @@ Script = Callable[[TurnTaker], Awaitable[None]]
 
 
 class FlakyAds(Ads):
-    def __init__(self) -> None:
+    def __init__(self, copies: int) -> None:
+        """It has that many of each of the demo's three ad units."""
         super().__init__()
+        self.floors = {f"{unit}{i or ''}": dict(each) for i in range(copies) for unit, each in self.floors.items()}
         self.fails_at: int | None = None
         """The number of the write to refuse, counted from 0."""
         self.writes = 0
@@ -70,9 +71,14 @@ async def directly_at_best(agent: TurnTaker) -> None:
         await agent.at_once("set_ecpm_floor", [each for each, write in zip(old, writes, strict=True) if write.ok])
 
 
-async def through_the_proxy(agent: Agent) -> None:
+async def by_an_intent(agent: Agent) -> None:
     await agent.call("align_all_floors", targetFloor=TARGET)
     await agent.call("align_all_floors", targetFloor=TARGET, dryRun=False)
+
+
+async def by_a_script(agent: Agent) -> None:
+    plan = await agent.call("script", code=SCRIPT)
+    await agent.call("apply", planId=plan.data["planId"])
 
 
 @dataclass
@@ -84,13 +90,13 @@ class Figures:
     """Of the runs with a failing write."""
 
 
-async def measure(script: Script, runs: int) -> Figures:
-    ads, chance = FlakyAds(), random.Random(0)
+async def measure(script: Script, runs: int, copies: int = 1) -> Figures:
+    ads, chance = FlakyAds(copies), random.Random(0)
     start = copy.deepcopy(ads.floors)
     aligned = {unit: dict.fromkeys(floors, TARGET) for unit, floors in start.items()}
     async with (
-        stage(ads, POLICY) as (backend, proxy, _),
-        TurnTaker(proxy if script is through_the_proxy else backend) as agent,
+        stage(ads, SCRIPT_POLICY if script is by_a_script else POLICY) as (backend, proxy, _),
+        TurnTaker(proxy if script in (by_an_intent, by_a_script) else backend) as agent,
     ):
         await script(agent)
         assert ads.floors == aligned, ads.floors
@@ -103,22 +109,35 @@ async def measure(script: Script, runs: int) -> Figures:
     return figures
 
 
-async def main() -> bool:
-    columns = [await measure(script, RUNS) for script in (directly, directly_at_best, through_the_proxy)]
-    direct, _, guarded = columns
-    half = [each.endings["half-finished"] for each in columns]
-    savings = [1 - guarded.bytes_read / each.bytes_read for each in columns[:2]]
+async def compare(copies: int, runs: int) -> list[Figures]:
+    columns = [await measure(each, runs, copies) for each in (directly, directly_at_best, by_an_intent, by_a_script)]
     rows = [
-        ["", "Directly", "Directly, at best", "Through the proxy", "Target"],
-        ["---"] * 5,
-        ["Calls, the preview counted", *(each.calls for each in columns), "from 11 or more to at most 3"],
-        ["Definition bytes", *(f"{each.definition_bytes:,}" for each in columns), ""],
-        ["Bytes read", *(f"{each.bytes_read:,}" for each in columns), ""],
-        ["Of those, the proxy saves", *(f"{each:.0%}" for each in savings), "", "at least 40%"],
-        [f"Half-finished states in {RUNS} runs", *half, "none"],
+        [f"{12 * copies} floors", "Directly", "Directly, at best", "An intent", "A script"],
+        ["---", *["--:"] * 4],
+        ["Calls, including the preview", *(each.calls for each in columns)],
+        ["Definition bytes", *(f"{each.definition_bytes:,}" for each in columns)],
+        ["Bytes read", *(f"{each.bytes_read:,}" for each in columns)],
+        [
+            "Against the best direct agent",
+            "",
+            "",
+            *(f"{each.bytes_read / columns[1].bytes_read - 1:+.0%}" for each in columns[2:]),
+        ],
+        [f"Half-finished states in {runs} runs", *(each.endings["half-finished"] for each in columns)],
     ]
-    print(*(f"| {' | '.join(map(str, row))} |" for row in rows), sep="\n")
-    return direct.calls >= 11 and guarded.calls <= 3 and savings[0] >= 0.4 and half[-1] == 0
+    print(*(f"| {' | '.join(map(str, row))} |" for row in rows), "", sep="\n", flush=True)
+    return columns
+
+
+async def main() -> bool:
+    direct, _, intent, _ = small = await compare(1, 200)
+    _, best, _, script = large = await compare(10, 10)
+    return (
+        intent.calls == script.calls == 2
+        and intent.bytes_read <= 0.6 * direct.bytes_read
+        and script.bytes_read <= 0.6 * best.bytes_read
+        and not any(each.endings["half-finished"] for each in small[2:] + large[2:])
+    )
 
 
 if __name__ == "__main__":

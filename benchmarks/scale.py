@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import itertools
 import json
 import os
 import subprocess
@@ -63,6 +64,32 @@ async def added_by_an_intent() -> None:
     report("Preview and apply of a 3-write intent", f"{with_proxy - without:.1f} ms added to {without:.1f} ms")
 
 
+async def planning() -> None:
+    """The tool has the undo that the intent gives it, so both make the same plan. Each preview is of new keys."""
+    undo = 'tools: {b.add: {undo: {call: b.remove, with: {key: "${{ args.key }}"}, idempotent: true}}}'
+    text, batches = f"{servers.policy(servers.backend())}\nbuiltins: [script]\n{undo}", itertools.count()
+
+    def preview(tool: str, writes: int) -> Work:
+        async def work(client: Client) -> None:
+            keys = [f"key{batch}_{i}" for batch in [next(batches)] for i in range(writes)]
+            args = {"code": f"for key in {keys}:\n    add(key=key)"} if tool == "script" else {"keys": keys}
+            assert len((await client.json(tool, **args))["plan"]) == writes
+
+        return work
+
+    async with servers.cutonce(text) as proxy, connected(proxy.url) as client:
+        rounds = [[await timed(preview(tool, 100), client, 3) for tool in ("script", "add_all")] for _ in range(9)]
+        script, by_intent = map(median, zip(*rounds, strict=True))
+        before = proxy.cpu()
+        await timed(preview("add_all", 1000), client, 10)
+        cpu = (proxy.cpu() - before) * 100
+    report(
+        "Planning 100 writes: a script against an intent",
+        f"{script:.1f} against {by_intent:.1f} ms ({script / by_intent:.1f} times)",
+    )
+    report("Planning an intent of 1,000 writes", f"{cpu:.0f} ms of CPU")
+
+
 async def cost_of_a_long_policy() -> None:
     costs: dict[int, list[Cost]] = {10: [], 1000: []}
     async with contextlib.AsyncExitStack() as stack:
@@ -120,6 +147,7 @@ def starting() -> None:
 async def main() -> None:
     print("| Measure | Result |\n|---|---|")
     await added_by_an_intent()
+    await planning()
     await cost_of_a_long_policy()
     await growth("A plan of 1,000 writes against 100", intent(100), intent(1000))
     await growth("A 10 MiB result against 1 MiB", blob(1 << 20), blob(10 << 20))

@@ -112,9 +112,14 @@ async def test_the_ledger_may_be_new_named_by_a_policy_or_no_ledger_at_all(monke
 async def test_the_demo_tells_its_story_and_leaves_nothing_behind():
     done = await cutonce("demo")
     said = re.findall(r"^  cutonce +(\w+)$", done.stdout, re.MULTILINE)
-    assert (done.returncode, said) == (0, ["planned", "applied", "rolled_back", "planned", "needs_approval"])
+    assert (done.returncode, said) == (
+        0,
+        ["planned", "applied", "rolled_back", "planned", "needs_approval", "planned", "applied"],
+    )
     before, after = re.findall(r"backend +feed: (.*)", done.stdout)
     assert before == after
     assert re.findall(r"enabled groups: (.*)", done.stdout) == ['["g1","g2"]', '["g2"]']
+    planned, applied = map(json.loads, re.findall(r"floors in use: (.*)", done.stdout))
+    assert (len(planned), applied) == (12, [2])
     assert re.findall(r"the proxy +(\d+) ", done.stdout) == ["5", "2"]
     assert list(Path().iterdir()) == []

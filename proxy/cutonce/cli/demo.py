@@ -21,6 +21,12 @@ from cutonce.server.app import hosting, listening
 from cutonce_adapters.wire import to_text
 
 POLICY = Path(cutonce.demo.__file__).with_name("ads.yaml")
+SCRIPT_POLICY = POLICY.with_name("script.yaml")
+SCRIPT = """\
+for unit in list_ad_units()["adUnits"]:
+    for each in get_ecpm_floors(adUnitId=unit)["floors"]:
+        if each["floor"] != 2:
+            set_ecpm_floor(adUnitId=unit, network=each["network"], floor=2)"""
 _ANY_PORT = "127.0.0.1:0"
 
 
@@ -69,8 +75,23 @@ async def tell() -> None:
         await _call(agent, "disable_mediation_group", groupId="g1", confirmToken=token)
         _backend("enabled groups", list(ads.groups))
 
+    _scene("6. With no intent written, the agent's own script becomes one plan")
+    await _script()
+
     _scene("Measured: align the four floors of one ad unit")
     await _measure()
+
+
+async def _script() -> None:
+    ads = Ads()
+    async with stage(ads, SCRIPT_POLICY) as (_, url, _), Agent(url) as agent:
+        _say("agent", "script", "cyan")
+        for line in SCRIPT.splitlines():
+            _say("", line, "cyan")
+        plan = _show((await agent.call("script", code=SCRIPT)).data)
+        _backend("floors in use", sorted({floor for unit in ads.floors.values() for floor in unit.values()}))
+        await _call(agent, "apply", planId=plan["planId"])
+        _backend("floors in use", sorted({floor for unit in ads.floors.values() for floor in unit.values()}))
 
 
 async def _measure() -> None:
@@ -92,11 +113,14 @@ async def _measure() -> None:
 
 async def _call(agent: Agent, tool: str, **args: Any) -> Any:
     _say("agent", f"{tool} {to_text(args)}", "cyan")
-    answer = (await agent.call(tool, **args)).data
+    return _show((await agent.call(tool, **args)).data)
+
+
+def _show(answer: Any) -> Any:
     _say("cutonce", answer.get("status") or to_text(answer), "yellow")
     for entry in answer.get("plan", []) if answer.get("status") not in ("applied", "rolled_back") else []:
         _say("", to_text(entry))
-    for key in ("impact", "reason", "next"):
+    for key in ("calls", "impact", "reason", "next"):
         if key in answer:
             _say("", f"{key}: {to_text(answer[key])}")
     return answer
