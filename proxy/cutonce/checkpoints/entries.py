@@ -1,0 +1,48 @@
+"""What a checkpoint knows of one thing. `None` stands for a thing that does not exist."""
+
+from enum import StrEnum
+from typing import NamedTuple
+
+
+class Kind(StrEnum):
+    FILE = "f"  # `value` is the digest of its bytes.
+    LINK = "l"  # `value` is its target.
+    FOLDER = "d"  # `value` is the digest of its entries.
+    TEXT = "t"  # `value` is a ref's target, or a path's lines in the index.
+    UNHELD = "u"  # It exists, and `value` is why the checkpoint does not hold it.
+
+
+class Entry(NamedTuple):
+    kind: str
+    value: str
+    mode: int = 0
+    size: int = 0
+
+
+IGNORED = Entry(Kind.UNHELD, "git ignores it")
+REBUILT = Entry(Kind.UNHELD, "a build makes it again")
+NESTED = Entry(Kind.UNHELD, "it is a nested repository, or part of one")
+UNNAMED = Entry(Kind.UNHELD, "the project is too large to hold whole")
+SPECIAL = Entry(Kind.UNHELD, "it is a socket, a pipe or a device")
+UNREADABLE = Entry(Kind.UNHELD, "it cannot be read")
+TOO_DEEP = Entry(Kind.UNHELD, "its folders are nested too deeply")
+
+
+def oversize(size: int) -> Entry:
+    return Entry(Kind.UNHELD, "it is over the cap for one file", size=size)
+
+
+def is_unheld(entry: Entry | None) -> bool:
+    return entry is not None and entry.kind == Kind.UNHELD
+
+
+def is_folder(entry: Entry | None) -> bool:
+    return entry is not None and entry.kind == Kind.FOLDER
+
+
+def printable(name: str) -> str:
+    """A name on one line of valid text, with whatever else is in it escaped."""
+    if name.isprintable():
+        return name
+    text = name.encode(errors="surrogateescape").decode(errors="backslashreplace")
+    return "".join(each if each.isprintable() else each.encode("unicode_escape").decode() for each in text)

@@ -1,0 +1,111 @@
+"""Runs git's plumbing, with no hooks, no file monitor, no network and none of the user's settings."""
+
+import os
+import subprocess
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from cutonce.errors import NotPossible
+
+_SETTINGS = {
+    "core.fsmonitor": "false",
+    "core.hooksPath": os.devnull,
+    "core.commitGraph": "false",
+    "protocol.allow": "never",
+}
+_ENVIRONMENT = {
+    "GIT_CONFIG_GLOBAL": os.devnull,
+    "GIT_CONFIG_NOSYSTEM": "1",
+    "GIT_OPTIONAL_LOCKS": "0",
+    "GIT_NO_LAZY_FETCH": "1",
+    "GIT_NO_REPLACE_OBJECTS": "1",
+    "GIT_COMMITTER_NAME": "Cutonce",
+    "GIT_COMMITTER_EMAIL": "cutonce@localhost",
+    "LC_ALL": "C",
+}
+
+
+class GitFailed(NotPossible):
+    """Git ran, and refused."""
+
+
+def start(
+    arguments: Sequence[str], env: Mapping[str, str], settings: Mapping[str, str], cwd: Path | str = "/"
+) -> subprocess.Popen[bytes]:
+    environment = {"PATH": os.environ.get("PATH", os.defpath), **_ENVIRONMENT, **env}
+    every = {**_SETTINGS, **settings}
+    environment["GIT_CONFIG_COUNT"] = str(len(every))
+    for number, (key, value) in enumerate(every.items()):
+        environment |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
+    pipe = subprocess.PIPE
+    try:
+        return subprocess.Popen(["git", *arguments], stdin=pipe, stdout=pipe, stderr=pipe, env=environment, cwd=cwd)
+    except FileNotFoundError as error:
+        raise NotPossible(
+            f"Checkpoints need `{error.filename}`, which is missing. Install git 2.32 or later."
+        ) from None
+
+
+def run(
+    *arguments: str,
+    stdin: bytes = b"",
+    env: Mapping[str, str] = {},
+    settings: Mapping[str, str] = {},
+    cwd: Path | str = "/",
+    ok: Sequence[int] = (0,),
+) -> bytes:
+    with start(arguments, env, settings, cwd) as process:
+        output, complaint = process.communicate(stdin)
+    if process.returncode not in ok:
+        raise GitFailed(f"`git {arguments[0]}` failed: {complaint.decode(errors='replace').strip()[-500:]}")
+    return output
+
+
+class Ignores:
+    """Asks git which paths it ignores. It uses an empty repository, so the project's may be missing or broken."""
+
+    _BATCH_BYTES = 4096  # Fits in any pipe, so neither side waits for the other.
+
+    def __init__(self, root: Path, exclude: Path | None) -> None:
+        self._root = root
+        self._exclude = exclude
+        self._running: tuple[subprocess.Popen[bytes], tempfile.TemporaryDirectory[str]] | None = None
+
+    def among(self, folder: str, names: Sequence[str]) -> frozenset[str]:
+        verdicts: list[bool] = []
+        batch = b""
+        for name in names:
+            batch += os.fsencode(f"{folder}/{name}\0")
+            if len(batch) > self._BATCH_BYTES:
+                verdicts += self._ask(batch)
+                batch = b""
+        if batch:
+            verdicts += self._ask(batch)
+        return frozenset(name for name, ignored in zip(names, verdicts, strict=True) if ignored)
+
+    def close(self) -> None:
+        if self._running:
+            self._running[0].communicate()
+            self._running[1].cleanup()
+
+    def _ask(self, paths: bytes) -> list[bool]:
+        self._running = self._running or self._start()
+        process = self._running[0]
+        assert process.stdin and process.stdout and process.stderr
+        os.write(process.stdin.fileno(), paths)
+        answer = b""
+        while answer.count(0) < 4 * paths.count(0):  # Each path gets a source, a line, a pattern and itself.
+            if not (more := os.read(process.stdout.fileno(), 1 << 16)):
+                raise GitFailed(f"`git check-ignore` failed: {process.stderr.read().decode(errors='replace')[-500:]}")
+            answer += more
+        return [pattern[:1] not in (b"", b"!") for pattern in answer.split(b"\0")[2::4]]
+
+    def _start(self) -> tuple[subprocess.Popen[bytes], tempfile.TemporaryDirectory[str]]:
+        empty = tempfile.TemporaryDirectory(prefix="cutonce-")
+        Path(empty.name, "objects").mkdir()
+        Path(empty.name, "refs").mkdir()
+        Path(empty.name, "HEAD").write_text("ref: refs/heads/main\n")
+        arguments = ["check-ignore", "--no-index", "--stdin", "-z", "--verbose", "--non-matching"]
+        env = {"GIT_DIR": empty.name, "GIT_WORK_TREE": str(self._root), "GIT_FLUSH": "1"}
+        return start(arguments, env, {"core.excludesFile": str(self._exclude or os.devnull)}, self._root), empty

@@ -1,0 +1,112 @@
+"""A project, and what a checkpoint of it would not hold."""
+
+import os
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import lru_cache
+from pathlib import Path
+
+from cutonce.checkpoints.entries import IGNORED, NESTED, REBUILT, printable
+from cutonce.checkpoints.repository import OWN, SHARED, is_among
+from cutonce.checkpoints.survey import Folder, Limits, Listing, Survey, TooLarge
+
+__all__ = ["Limits", "Project"]
+
+_DEFAULT = Limits()
+
+
+@dataclass(frozen=True)
+class Project:
+    root: Path
+    limits: Limits = _DEFAULT
+    _listings: dict[str, Listing] = field(default_factory=dict, compare=False, repr=False)
+
+    @staticmethod
+    def at(cwd: Path | str, limits: Limits = _DEFAULT) -> "Project":
+        """The nearest repository at or above this folder and below the home folder, or else the folder itself."""
+        start = Path(os.path.realpath(cwd))
+        for folder in (start, *start.parents):
+            if _holds_home(folder):
+                break
+            if os.path.lexists(folder / ".git"):
+                return Project.rooted(folder, limits)
+        return Project.rooted(start, limits)
+
+    @staticmethod
+    @lru_cache(maxsize=16)
+    def rooted(root: Path, limits: Limits = _DEFAULT) -> "Project":
+        """The project with this very root, as `at` once gave it, whatever repositories have come or gone since."""
+        return Project(root, limits)
+
+    def uncovered(self, path: Path | str, *, named: bool = True, follow: bool = True) -> str | None:
+        """Why a checkpoint would not hold all that is at or under an absolute path, or None if it needs no more.
+
+        The answer is for a call that names the path to `Store.take`. `named=False` asks only about what git does not
+        ignore, as for `git reset --hard`. `follow=False` asks about a symlink itself, as for `rm`.
+        """
+        for each in _spellings(path, follow):
+            if (inside := self._inside(each)) is None:
+                return f"`{printable(each)}` is outside the project"
+            try:
+                if why := self._uncovered(inside, named):
+                    return why
+            except TooLarge as error:
+                return f"`{printable(each if named else str(self.root))}` is too large for a checkpoint: {error}"
+            except OSError as error:
+                return f"`{printable(each)}` cannot be read: {error.strerror}"
+        return None
+
+    def survey(self, named: Iterable[Path | str], exact: Collection[str], store: Path) -> Folder | None:
+        """All that a checkpoint holds. Of a project that is too large, that is only what is named."""
+        fitting = set()
+        for path in {self._inside(each) for path in named for each in _spellings(path, follow=True)}:
+            if path and ".git" not in path.split("/"):
+                with suppress(TooLarge):
+                    self._survey(path)
+                    fitting.add(path)
+        with suppress(TooLarge):
+            if not _holds_home(self.root):
+                return Survey(self.root, self.limits, self._listings, True, fitting, exact, store=store).run()
+        return Survey(self.root, self.limits, self._listings, False, fitting, exact, capped=False, store=store).run()
+
+    def _survey(self, named: str | None) -> Folder | None:
+        if named in (None, ".") and _holds_home(self.root):
+            raise TooLarge("it holds the home folder")
+        return Survey(self.root, self.limits, self._listings, named is None, [named] if named else []).run()
+
+    def _uncovered(self, path: str, named: bool) -> str | None:
+        if path.startswith("./.git/") and is_among(path.removeprefix("./.git/"), (*SHARED, *OWN, "index.lock")):
+            return None
+        if ".git" in path.split("/"):
+            return f"`{printable(path[2:])}` is a repository's own data"
+        if named and path == "." and os.path.lexists(self.root / ".git"):
+            return "the project's folder holds `.git`, the repository itself"
+        harmless = (REBUILT,) if named else (REBUILT, IGNORED, NESTED)
+        found = self._survey(path if named else None)
+        for folder in found.walk() if found else ():
+            for name, why in folder.unheld.items():
+                each = f"{folder.path}/{name}"
+                if why not in harmless and (is_among(each, (path,)) or is_among(path, (each,))):
+                    return f"a checkpoint does not hold `{printable(each[2:])}`: {why.value}"
+        return None
+
+    def _inside(self, path: str) -> str | None:
+        if not Path(path).is_relative_to(self.root):
+            return None
+        return "/".join((".", *Path(path).relative_to(self.root).parts))
+
+
+def _spellings(path: Path | str, follow: bool) -> list[str]:
+    """Where a path is, and where it leads if it is a symlink."""
+    text = os.fspath(path).replace("\0", "")
+    folder, name = os.path.split(text)
+    target = os.path.realpath(text)
+    if name in ("", ".", ".."):
+        return [target]
+    itself = os.path.join(os.path.realpath(folder), name)
+    return [itself, target] if follow and target != itself else [itself]
+
+
+def _holds_home(folder: Path) -> bool:
+    return Path(os.path.realpath(os.path.expanduser("~"))).is_relative_to(folder)

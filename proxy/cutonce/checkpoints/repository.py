@@ -1,0 +1,122 @@
+"""Reads a project's repository, and writes nothing to it."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import Any, Self
+
+from cutonce.checkpoints import git
+from cutonce.checkpoints.entries import Entry, Kind
+from cutonce.checkpoints.stamps import Stamp, settled, stamp
+
+STASH_LOG = "logs/refs/stash"
+# Git's own files that a checkpoint holds: those that all worktrees share, and those that each has for itself.
+SHARED = ("config", "hooks", "info/attributes", "info/exclude", "info/grafts", "shallow", STASH_LOG)
+OPERATION = (
+    *"MERGE_HEAD MERGE_MODE MERGE_MSG MERGE_AUTOSTASH SQUASH_MSG CHERRY_PICK_HEAD REVERT_HEAD REBASE_HEAD".split(),
+    *"BISECT_LOG BISECT_NAMES BISECT_START BISECT_TERMS BISECT_EXPECTED_REV rebase-apply rebase-merge sequencer".split(),
+)
+OWN = ("HEAD", "config.worktree", "info/sparse-checkout", *OPERATION)
+
+ELSEWHERE = 1  # The `mode` of a branch that another worktree has checked out.
+SUBMODULE = "160000"
+ASSUME_UNCHANGED, INTENT_TO_ADD, SKIP_WORKTREE = 1 << 15, 1 << 29, 1 << 30
+
+# Only `--debug` shows which entries `git add -N` made.
+_INDEX_LINE = re.compile(r"([^\t]+)\t([^\0]+)\0[^\t]+\t[^\t]+\t[^\t]+\tflags: (\w+)\n")
+
+
+def is_among(name: str, names: tuple[str, ...]) -> bool:
+    """Whether a path is one of these, or inside one."""
+    return any(name == each or name.startswith(f"{each}/") for each in names)
+
+
+@dataclass(frozen=True)
+class Index:
+    """Each path's value has a line for each stage: its mode, object, stage and flags."""
+
+    lines: dict[str, str]
+
+    @cached_property
+    def tracked(self) -> frozenset[str]:
+        """The tracked files and the folders above them, each starting with `./`."""
+        found: set[str] = set()
+        for name, lines in self.lines.items():
+            path = "" if lines.startswith(SUBMODULE) else f"./{name}"
+            while path and path not in found:
+                found.add(path)
+                path = path.rpartition("/")[0]
+        return frozenset(found)
+
+
+@dataclass(frozen=True)
+class Repository:
+    root: Path
+    own: Path
+    shared: Path
+
+    @classmethod
+    def of(cls, root: Path) -> Self | None:
+        own = root / ".git"
+        if own.is_file():
+            own = (root / _first_line(own).removeprefix("gitdir: ")).resolve()
+        if not own.is_dir():
+            return None
+        pointer = own / "commondir"
+        return cls(root, own, (own / _first_line(pointer)).resolve() if pointer.is_file() else own)
+
+    def git(self, *arguments: str, env: Mapping[str, str] = {}, **options: Any) -> bytes:
+        where = {"GIT_DIR": str(self.own), "GIT_WORK_TREE": str(self.root), **env}
+        return git.run(*arguments, env=where, cwd=where["GIT_WORK_TREE"], **options)
+
+    def folder_of(self, name: str) -> Path:
+        return self.shared if is_among(name, SHARED) else self.own
+
+    def files(self) -> Iterator[tuple[str, str, Stamp]]:
+        """The name, path and stamp of each of git's own files that a checkpoint holds."""
+        waiting = [(str(self.shared), name) for name in SHARED] + [(str(self.own), name) for name in OWN]
+        while waiting:
+            folder, name = waiting.pop()
+            path = f"{folder}/{name}"
+            if not (seen := stamp(path)):
+                continue
+            if os.path.isdir(path) and not os.path.islink(path):
+                waiting += [(folder, f"{name}/{each}") for each in os.listdir(path)]
+            else:
+                yield name, path, seen
+
+    def refs(self) -> dict[str, Entry]:
+        listed = self.git("for-each-ref", "--format=%(refname)%00%(objectname)%00%(symref)%00%(HEAD)%(worktreepath)%00")
+        refs = {}
+        for line in os.fsdecode(listed).split("\0\n")[:-1]:
+            name, target, symbolic, worktree = line.split("\0")
+            elsewhere = worktree[0] == " " and len(worktree) > 1
+            refs[name] = Entry(Kind.TEXT, f"ref: {symbolic}" if symbolic else target, ELSEWHERE if elsewhere else 0)
+        return refs
+
+    def index(self) -> Index:
+        seen = stamp(self.own / "index")
+        if seen is None:
+            return Index({})
+        return _known_index(self, seen) if settled(seen) else _read_index(self)
+
+
+@lru_cache(maxsize=4)
+def _known_index(repository: Repository, seen: Stamp) -> Index:
+    return _read_index(repository)
+
+
+def _read_index(repository: Repository) -> Index:
+    lines: dict[str, str] = {}
+    for staged, path, flags in _INDEX_LINE.findall(os.fsdecode(repository.git("ls-files", "--stage", "--debug", "-z"))):
+        line = f"{staged} {int(flags, 16) & (ASSUME_UNCHANGED | INTENT_TO_ADD | SKIP_WORKTREE)}"
+        lines[path] = f"{lines[path]}\n{line}" if path in lines else line
+    return Index(lines)
+
+
+def _first_line(path: Path) -> str:
+    with path.open("rb") as file:
+        return os.fsdecode(file.readline(4096).rstrip(b"\r\n").replace(b"\0", b""))
