@@ -27,6 +27,9 @@ SPECIAL = Entry(Kind.UNHELD, "it is a socket, a pipe or a device")
 UNREADABLE = Entry(Kind.UNHELD, "it cannot be read")
 TOO_DEEP = Entry(Kind.UNHELD, "its folders are nested too deeply")
 
+PASSED_OVER = (IGNORED, REBUILT, NESTED, UNNAMED)
+"""These say nothing of the thing itself: another checkpoint of the same state may hold it."""
+
 
 def oversize(size: int) -> Entry:
     return Entry(Kind.UNHELD, "it is over the cap for one file", size=size)

@@ -43,7 +43,7 @@ def start(
         return subprocess.Popen(["git", *arguments], stdin=pipe, stdout=pipe, stderr=pipe, env=environment, cwd=cwd)
     except FileNotFoundError as error:
         raise NotPossible(
-            f"Checkpoints need `{error.filename}`, which is missing. Install git 2.32 or later."
+            f"Checkpoints need `{error.filename}`, which is missing. Install git 2.33 or later."
         ) from None
 
 

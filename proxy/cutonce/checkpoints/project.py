@@ -9,7 +9,7 @@ from pathlib import Path
 
 from cutonce.checkpoints.entries import IGNORED, NESTED, REBUILT, printable
 from cutonce.checkpoints.repository import OWN, SHARED, is_among
-from cutonce.checkpoints.survey import Folder, Limits, Listing, Survey, TooLarge
+from cutonce.checkpoints.survey import ALWAYS_REBUILT, Folder, Limits, Listing, Survey, TooLarge
 
 __all__ = ["Limits", "Project"]
 
@@ -60,7 +60,7 @@ class Project:
     def survey(self, named: Iterable[Path | str], exact: Collection[str], store: Path) -> Folder | None:
         """All that a checkpoint holds. Of a project that is too large, that is only what is named."""
         fitting = set()
-        for path in {self._inside(each) for path in named for each in _spellings(path, follow=True)}:
+        for path in {self._inside(each) for given in named for each in _spellings(given, follow=True)}:
             if path and ".git" not in path.split("/"):
                 with suppress(TooLarge):
                     self._survey(path)
@@ -82,6 +82,8 @@ class Project:
             return f"`{printable(path[2:])}` is a repository's own data"
         if named and path == "." and os.path.lexists(self.root / ".git"):
             return "the project's folder holds `.git`, the repository itself"
+        if not ALWAYS_REBUILT.isdisjoint(path.split("/")[:-1]):
+            return None
         harmless = (REBUILT,) if named else (REBUILT, IGNORED, NESTED)
         found = self._survey(path if named else None)
         for folder in found.walk() if found else ():

@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+import stat
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -10,14 +11,16 @@ from typing import Any, Self
 
 from cutonce.checkpoints import git
 from cutonce.checkpoints.entries import Entry, Kind
-from cutonce.checkpoints.stamps import Stamp, settled, stamp
+from cutonce.checkpoints.stamps import MODE, Stamp, settled, stamp
 
+STASH = "refs/stash"
 STASH_LOG = "logs/refs/stash"
 # Git's own files that a checkpoint holds: those that all worktrees share, and those that each has for itself.
 SHARED = ("config", "hooks", "info/attributes", "info/exclude", "info/grafts", "shallow", STASH_LOG)
 OPERATION = (
     *"MERGE_HEAD MERGE_MODE MERGE_MSG MERGE_AUTOSTASH SQUASH_MSG CHERRY_PICK_HEAD REVERT_HEAD REBASE_HEAD".split(),
-    *"BISECT_LOG BISECT_NAMES BISECT_START BISECT_TERMS BISECT_EXPECTED_REV rebase-apply rebase-merge sequencer".split(),
+    *"BISECT_LOG BISECT_NAMES BISECT_START BISECT_TERMS BISECT_EXPECTED_REV".split(),
+    *"rebase-apply rebase-merge sequencer".split(),
 )
 OWN = ("HEAD", "config.worktree", "info/sparse-checkout", *OPERATION)
 
@@ -27,6 +30,11 @@ ASSUME_UNCHANGED, INTENT_TO_ADD, SKIP_WORKTREE = 1 << 15, 1 << 29, 1 << 30
 
 # Only `--debug` shows which entries `git add -N` made.
 _INDEX_LINE = re.compile(r"([^\t]+)\t([^\0]+)\0[^\t]+\t[^\t]+\t[^\t]+\tflags: (\w+)\n")
+
+
+def objects_in(text: str) -> list[str]:
+    """All that looks like an object's id."""
+    return re.findall(r"\b(?:[0-9a-f]{40}|[0-9a-f]{64})\b", text)
 
 
 def is_among(name: str, names: tuple[str, ...]) -> bool:
@@ -75,18 +83,20 @@ class Repository:
     def folder_of(self, name: str) -> Path:
         return self.shared if is_among(name, SHARED) else self.own
 
-    def files(self) -> Iterator[tuple[str, str, Stamp]]:
-        """The name, path and stamp of each of git's own files that a checkpoint holds."""
+    def files(self) -> dict[str, Stamp]:
+        """Those of git's own files that a checkpoint holds."""
+        found = {}
         waiting = [(str(self.shared), name) for name in SHARED] + [(str(self.own), name) for name in OWN]
         while waiting:
             folder, name = waiting.pop()
             path = f"{folder}/{name}"
             if not (seen := stamp(path)):
                 continue
-            if os.path.isdir(path) and not os.path.islink(path):
+            if stat.S_ISDIR(seen[MODE]):
                 waiting += [(folder, f"{name}/{each}") for each in os.listdir(path)]
             else:
-                yield name, path, seen
+                found[name] = seen
+        return found
 
     def refs(self) -> dict[str, Entry]:
         listed = self.git("for-each-ref", "--format=%(refname)%00%(objectname)%00%(symref)%00%(HEAD)%(worktreepath)%00")
@@ -95,7 +105,22 @@ class Repository:
             name, target, symbolic, worktree = line.split("\0")
             elsewhere = worktree[0] == " " and len(worktree) > 1
             refs[name] = Entry(Kind.TEXT, f"ref: {symbolic}" if symbolic else target, ELSEWHERE if elsewhere else 0)
+        if (self.shared / "reftable").is_dir():  # Then HEAD and the list of stashes are not files.
+            branch = os.fsdecode(self.git("symbolic-ref", "--quiet", "HEAD", ok=(0, 1))).strip()
+            refs["HEAD"] = Entry(
+                Kind.TEXT, f"ref: {branch}" if branch else self.git("rev-parse", "HEAD").decode().strip()
+            )
+            if STASH in refs:
+                stashes = self.git("rev-list", "--walk-reflogs", "--no-commit-header", "--format=%H %gs", STASH)
+                refs[STASH] = Entry(Kind.TEXT, os.fsdecode(stashes).strip() or refs[STASH].value)
         return refs
+
+    def is_readable(self) -> bool:
+        return bool(self.git("rev-parse", "--git-dir", ok=(0, 128)))
+
+    def has_reftable(self) -> bool:
+        config = str(self.shared / "config")
+        return git.run("config", "--file", config, "extensions.refStorage", ok=(0, 1)).strip() == b"reftable"
 
     def index(self) -> Index:
         seen = stamp(self.own / "index")

@@ -15,7 +15,7 @@ from cutonce.checkpoints.git import GitFailed, Ignores
 from cutonce.checkpoints.repository import Repository
 from cutonce.checkpoints.stamps import MODE, SIZE, Stamp, settled, stamp, stamp_of
 
-SCRATCH = ".cutonce-restore"  # What a revert is still writing. It is no part of the project.
+SCRATCH = ".cutonce-restore"  # Starts the name of what a revert is still writing, which is no part of the project.
 
 ALWAYS_REBUILT = frozenset(
     """node_modules bower_components __pycache__ .venv .tox .nox .mypy_cache .pytest_cache .ruff_cache .gradle .next
@@ -208,7 +208,7 @@ class Survey:
             for each in found:
                 if each.name == ".git":
                     has_git = True
-                elif each.name != SCRATCH:
+                elif not each.name.startswith(SCRATCH):
                     (folders if each.is_dir(follow_symlinks=False) else files).append(each.name)
         trusted = seen if settled(seen, self._now) else None
         self.listings[path] = Listing(trusted, files, folders, ".gitignore" in files, has_git, {})

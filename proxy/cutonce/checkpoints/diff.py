@@ -1,0 +1,104 @@
+"""What spans changed, as one unified diff of the files, then git's state in words."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from cutonce.checkpoints import git
+from cutonce.checkpoints.contents import Contents
+from cutonce.checkpoints.entries import Entry, Kind, is_folder, printable
+from cutonce.checkpoints.repository import OPERATION, STASH, STASH_LOG, is_among
+from cutonce.checkpoints.things import HEAD, REPOSITORY, Area, Thing, same
+from cutonce.checkpoints.trails import Stretch, Trails
+
+_MAX_TEXT_BYTES = 2**20
+_MAX_NOTES = 50
+
+
+def render(contents: Contents, trails: Trails, limit: int) -> str:
+    """At most `limit` characters. Git's state has the first claim on half of them, so a long diff does not hide it."""
+    notes = list(dict.fromkeys(_notes(contents, trails)))
+    words = "".join(f"# {each}\n" for each in notes[:_MAX_NOTES])
+    if len(notes) > _MAX_NOTES or len(words) > limit // 2:
+        words = _cut(words, limit // 2, f"# Cut short. There are {len(notes):,} such notes.\n")
+    things = sorted(each for each in trails.stretches if each.area == Area.FILE)
+    parents = {each.parent for each in things}
+    room, text = limit - len(words), ""
+    for thing in things:
+        for stretch in trails.stretches[thing]:
+            if not same(*stretch):
+                text += _file(contents, thing.label, stretch, thing in parents)
+        if len(text) > room:
+            return _cut(text, room, f"# Cut short. {len(things):,} paths changed in all.\n") + words
+    return text + words
+
+
+def _cut(text: str, limit: int, ending: str) -> str:
+    return (text[: text.rfind("\n", 0, max(0, limit - len(ending))) + 1] + ending)[:limit]
+
+
+def _file(contents: Contents, name: str, stretch: Stretch, is_parent: bool) -> str:
+    before, after = stretch
+    text = ""
+    if before and after and before.kind == after.kind and before.mode != after.mode:
+        text = f"# The mode of {name} went from {before.mode:o} to {after.mode:o}.\n"
+    elif is_folder(before) != is_folder(after) and not is_parent:
+        text = f"# The folder {name} was {'deleted' if is_folder(before) else 'created'}.\n"
+    old, new = (None if is_folder(each) else each for each in stretch)
+    if (old and (old.kind, old.value)) == (new and (new.kind, new.value)):
+        return text
+    if any(each and each.kind == Kind.LINK for each in stretch):
+        text += f"# {name} {'is' if new and new.kind == Kind.LINK else 'was'} a symlink.\n"
+    text += f"--- {f'a/{name}' if old else '/dev/null'}\n+++ {f'b/{name}' if new else '/dev/null'}\n"
+    old_size, new_size = (each.size if each else 0 for each in (old, new))
+    if max(old_size, new_size) <= _MAX_TEXT_BYTES:
+        sides = _bytes(contents, old), _bytes(contents, new)
+        if not any(b"\0" in each for each in sides):
+            return text + _hunks(*sides)
+    return f"{text}# Binary or long: {old_size:,} bytes became {new_size:,}.\n"
+
+
+def _bytes(contents: Contents, entry: Entry | None) -> bytes:
+    if entry is None:
+        return b""
+    return b"".join(contents.get(entry.value)) if entry.kind == Kind.FILE else os.fsencode(f"{entry.value}\n")
+
+
+def _hunks(old: bytes, new: bytes) -> str:
+    """Git's, as `difflib` takes quadratic time over a file of many equal lines."""
+    with tempfile.TemporaryDirectory(prefix="cutonce-") as folder:
+        Path(folder, "a").write_bytes(old)
+        Path(folder, "b").write_bytes(new)
+        whole = git.run("diff", "--no-index", "--text", "a", "b", cwd=folder, env={"GIT_DIR": os.devnull}, ok=(0, 1))
+    lines = os.fsdecode(whole).split("\n")[4:-1]
+    return "".join("\t".join(map(printable, line.split("\t"))) + "\n" for line in lines)
+
+
+def _notes(contents: Contents, trails: Trails) -> Iterator[str]:
+    whole = REPOSITORY in trails.stretches
+    if whole:
+        yield f"The repository was {trails.change(REPOSITORY)['action']}."
+    staged = [each.label for each in sorted(trails.stretches) if each.area == Area.INDEX]
+    if staged:
+        more = f" and {len(staged) - 5:,} more" if len(staged) > 5 else ""
+        yield f"The index changed for {', '.join(staged[:5])}{more}."
+    for thing, stretches in sorted(trails.stretches.items()):
+        if thing.area == Area.REF or (thing.area == Area.GIT and not whole):
+            yield from (_note(contents, thing, each) for each in stretches)
+    for change in trails.unheld.values():
+        yield f"{change['name']} was {change['action']}, and {change['problem']}."
+
+
+def _note(contents: Contents, thing: Thing, stretch: Stretch) -> str:
+    if thing.name in (STASH, STASH_LOG):
+        return "The stash changed."
+    if thing.area == Area.GIT and is_among(thing.name, OPERATION):
+        return "A merge, a rebase or the like was begun, continued or ended."
+    if thing.area == Area.GIT and thing != HEAD:
+        return f".git/{thing.label} was {'changed' if all(stretch) else 'created' if stretch.after else 'deleted'}."
+    targets = (os.fsdecode(_bytes(contents, each)).strip() for each in stretch)
+    old, new = (printable(each[5:200] if each.startswith("ref: ") else each[:10]) for each in targets)
+    if old and new:
+        return f"{thing.label} moved from {old} to {new}."
+    return f"{thing.label} was created at {new}." if new else f"{thing.label} was deleted, at {old}."

@@ -1,0 +1,155 @@
+"""Decides what a revert writes, and what it must leave alone. It writes nothing."""
+
+import os
+from collections.abc import Iterable, Sequence
+
+from cutonce.checkpoints.contents import Contents
+from cutonce.checkpoints.entries import Entry, Kind, is_folder, is_unheld
+from cutonce.checkpoints.history import History
+from cutonce.checkpoints.repository import ELSEWHERE, OPERATION, STASH, STASH_LOG, Repository, is_among, objects_in
+from cutonce.checkpoints.things import HEAD, REPOSITORY, WHOLE, Area, Thing, inside, lookup, same
+from cutonce.checkpoints.timeline import Pair
+from cutonce.checkpoints.trails import Trails
+
+_STASH = (Thing(Area.REF, STASH), Thing(Area.GIT, STASH_LOG))
+
+
+class Plan:
+    def __init__(
+        self,
+        contents: Contents,
+        trails: Trails,
+        spans: Sequence[Pair],
+        now: str,
+        repository: Repository | None,
+        history: History,
+    ) -> None:
+        self.writes: dict[Thing, Entry | None] = {}
+        self.done: dict[Thing, Entry | None] = {}
+        """What is already as it should be."""
+        self.conflicts: dict[Thing, str] = {}
+        self.left: dict[Thing, str] = {}
+        """What stays, and is nobody's loss."""
+        self._contents, self._trails, self.now = contents, trails, now
+        self._first, self._last = spans[0][0], spans[-1][1]
+        self._compare()
+        self._check_folders()
+        if repository and not is_unheld(self.current(Thing(Area.REF, WHOLE))):
+            self._check_refs(repository, history)
+        self._check_names(Area.REF)
+        self._check_names(Area.INDEX)
+        self._check_checkout()
+        if any(each in self.conflicts for each in _STASH):
+            self._refuse(_STASH, "someone else changed the stash")
+        self._check_repository(repository, history)
+
+    def current(self, thing: Thing) -> Entry | None:
+        return lookup(self._contents, self.now, thing)
+
+    def _final(self, thing: Thing) -> Entry | None:
+        return self.writes[thing] if thing in self.writes else self.current(thing)
+
+    def _refuse(self, things: Iterable[Thing], why: str, into: dict[Thing, str] | None = None) -> None:
+        for thing in [each for each in things if each in self.writes]:
+            del self.writes[thing]
+            (self.conflicts if into is None else into)[thing] = why
+
+    def _in(self, *areas: Area) -> list[Thing]:
+        return sorted(each for each in self.writes if each.area in areas)
+
+    def _compare(self) -> None:
+        for thing, stretches in self._trails.stretches.items():
+            (target, expected), current = stretches[-1], self.current(thing)
+            half_swapped = current is None and is_folder(target) != is_folder(expected) and target is not None
+            if len(stretches) > 1:
+                self.conflicts[thing] = "someone else changed it between two calls"
+            elif same(current, target):
+                self.done[thing] = target
+            elif same(current, expected) or half_swapped:
+                self.writes[thing] = target
+            elif current and is_unheld(current):
+                self.conflicts[thing] = f"a checkpoint cannot hold it now: {current.value}"
+            else:
+                self.conflicts[thing] = "someone else has changed it since"
+
+    def _check_folders(self) -> None:
+        for thing in reversed(self._in(Area.FILE)):
+            names = () if is_folder(self.writes[thing]) else self._contents.node(inside(self.current(thing)))
+            if any(self._final(Thing(Area.FILE, f"{thing.name}/{name}")) for name in names):
+                into = self.conflicts if self.writes[thing] else self.left
+                self._refuse([thing], "the folder has other things in it", into)
+        for thing in self._in(Area.FILE):
+            if self.writes[thing] and thing.name != "." and not is_folder(self._final(thing.parent)):
+                self._refuse([thing], "its folder is gone, or is no longer a folder")
+
+    def _check_refs(self, repository: Repository, history: History) -> None:
+        tips = {thing: set(objects_in(entry.value)) for thing in self._in(Area.REF) if (entry := self.writes[thing])}
+        lost = history.lost(repository, set().union(*tips.values()))
+        self._refuse([thing for thing in tips if tips[thing] & lost], "its commits are gone, and were not kept")
+        busy = [thing for thing in self._in(Area.REF) if (entry := self.current(thing)) and entry.mode == ELSEWHERE]
+        self._refuse(busy, "another worktree has it checked out")
+
+    def _check_names(self, area: Area) -> None:
+        """Git cannot have both `a` and `a/b`, as refs or in the index."""
+        if not (new := [each for each in self._in(area) if self.writes[each] and not self.current(each)]):
+            return
+        names = self._contents.node(inside(self.current(Thing(area, WHOLE))))
+        staying = {name for name in names if Thing(area, name) not in self.writes}
+        above = {each for name in staying for each in _above(name)}
+        clashing = [each for each in new if each.name in above or not staying.isdisjoint(_above(each.name))]
+        self._refuse(clashing, "someone else has taken its name, or a part of it")
+
+    def _check_checkout(self) -> None:
+        """HEAD, its branch, the index and a merge or rebase under way describe each other: all go back, or none."""
+        if is_unheld(self.current(Thing(Area.REF, WHOLE))):
+            return
+        head = Thing(Area.REF, "HEAD") if self.current(Thing(Area.REF, "HEAD")) else HEAD
+        branch = self._branch(self._final(head))
+        origins = self._trails.origins
+        if branch and head in self.writes and branch not in self._trails.stretches:
+            if not same(self.current(branch), lookup(self._contents, origins[head], branch)):
+                self._refuse([head], "someone else has changed the branch that it would go back to")
+        elif branch and branch in self.writes and head not in self.writes and head not in self.done:
+            then = (lookup(self._contents, each, head) for each in (self._first, origins[branch]))
+            if branch not in map(self._branch, then):
+                self._refuse([branch], "someone else has checked it out")
+
+        position = {each for each in (head, branch, self._branch(self.current(head))) if each}
+        names = self._contents.node(inside(self.current(Thing(Area.GIT, WHOLE))))
+        under_way = {Thing(Area.GIT, name) for name in names if is_among(name, OPERATION)}
+        operation = {
+            each for each in self._trails.stretches if each.area == Area.GIT and is_among(each.name, OPERATION)
+        }
+        if any(not lookup(self._contents, self._last, each) for each in under_way - operation):
+            self._refuse(position, "someone else has begun a merge or a rebase")
+        if not self.conflicts.keys().isdisjoint(position | operation):
+            self._refuse([*position, *operation, *self._in(Area.INDEX)], "it stays with HEAD, which cannot go back")
+
+    def _branch(self, head: Entry | None) -> Thing | None:
+        if head is None:
+            return None
+        text = os.fsdecode(b"".join(self._contents.get(head.value))) if head.kind == Kind.FILE else head.value
+        return Thing(Area.REF, text.removeprefix("ref: ").strip()) if text.startswith("ref: ") else None
+
+    def _check_repository(self, repository: Repository | None, history: History) -> None:
+        areas = (Area.REF, Area.INDEX, Area.GIT)
+        every = self._in(*areas, Area.REPOSITORY)
+        if REPOSITORY in self._trails.unheld:
+            self._refuse(every, "the link to the repository is not held", self.left)
+        elif REPOSITORY in self.conflicts or (repository is None and REPOSITORY not in self.writes):
+            self._refuse(every, "someone else has removed or replaced the repository")
+        elif repository and REPOSITORY in self.writes:
+            wholes = [self.current(Thing(area, WHOLE)) for area in areas]
+            things = (
+                Thing(area, name)
+                for area, whole in zip(areas, wholes, strict=True)
+                for name in self._contents.node(inside(whole))
+            )
+            if any(map(is_unheld, wholes)) or any(map(self._final, things)):
+                self._refuse(every, "someone else has worked in the repository")
+            elif not history.holds_all(repository):
+                self._refuse(every, "a checkpoint does not hold all of the repository", self.left)
+
+
+def _above(name: str) -> list[str]:
+    return [name[:at] for at, letter in enumerate(name) if letter == "/"]

@@ -1,0 +1,150 @@
+"""Carries out a plan. Each thing changes in one step, so after a kill a new plan finds it done or still to do."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from cutonce.checkpoints.contents import Contents
+from cutonce.checkpoints.entries import Entry, Kind, printable
+from cutonce.checkpoints.files import write_all
+from cutonce.checkpoints.history import History
+from cutonce.checkpoints.repository import (
+    ASSUME_UNCHANGED,
+    INTENT_TO_ADD,
+    OPERATION,
+    SKIP_WORKTREE,
+    STASH,
+    STASH_LOG,
+    Repository,
+    is_among,
+    objects_in,
+)
+from cutonce.checkpoints.stamps import stamp
+from cutonce.checkpoints.survey import SCRATCH
+from cutonce.checkpoints.things import REPOSITORY, Area, Thing
+from cutonce.errors import NotPossible
+
+Entries = Mapping[str, Entry | None]
+
+_NAME_OBJECTS = ("HEAD", STASH_LOG, *OPERATION)
+_SPARE = f"{SCRATCH}-git"
+
+
+def restore(contents: Contents, history: History, root: Path, writes: Mapping[Thing, Entry | None]) -> None:
+    areas: dict[Area, dict[str, Entry | None]] = {area: {} for area in Area}
+    for thing, entry in writes.items():
+        areas[thing.area][thing.name] = entry
+    spare = root / _SPARE
+    if spare.is_dir() and not spare.is_symlink():
+        shutil.rmtree(spare)
+    repository = Repository.of(root)
+    if repository and REPOSITORY in writes:
+        shutil.rmtree((root / ".git").rename(spare))
+    elif repository:
+        _restore_git(contents, history, repository, areas)
+    write_all(contents, root, areas[Area.FILE])
+    if not repository and REPOSITORY in writes:
+        for each in ("objects/pack", "objects/info", "refs/heads", "refs/tags"):
+            (spare / each).mkdir(parents=True)
+        write_all(contents, spare, areas[Area.GIT], parents=True)
+        if Repository(root, spare, spare).has_reftable():
+            (spare / "reftable").mkdir()
+        _restore_git(contents, history, Repository(root, spare, spare), areas)
+        spare.rename(root / ".git")
+
+
+def _restore_git(contents: Contents, history: History, repository: Repository, areas: Mapping[Area, Entries]) -> None:
+    files, refs, index = areas[Area.GIT], areas[Area.REF], areas[Area.INDEX]
+    if index and (lock := repository.own / "index.lock").exists():
+        raise NotPossible(f"Git is at work: `{printable(str(lock))}` exists. Wait for it or delete it, and try again.")
+    late = {name: entry for name, entry in files.items() if is_among(name, _NAME_OBJECTS)}
+    _write_files(contents, repository, {name: entry for name, entry in files.items() if name not in late})
+    texts = [entry.value for entry in (*refs.values(), *index.values()) if entry]
+    texts += [
+        os.fsdecode(b"".join(contents.get(each.value))) for each in late.values() if each and each.kind == Kind.FILE
+    ]
+    if repository.is_readable():
+        history.give_back(repository, {each for text in texts for each in objects_in(text)})
+    _write_refs(contents, repository, refs)
+    _write_files(contents, repository, late)
+    if index:
+        _write_index(repository, index)
+
+
+def _write_files(contents: Contents, repository: Repository, files: Entries) -> None:
+    for folder in {repository.own, repository.shared}:
+        here = {name: entry for name, entry in files.items() if repository.folder_of(name) == folder}
+        write_all(contents, folder, here, parents=True)
+    for name in sorted(files, reverse=True):  # Git takes an empty `rebase-merge` for a rebase under way.
+        for above in Path(name).parents[:-1] if is_among(name, OPERATION) else ():
+            with suppress(OSError):
+                (repository.own / above).rmdir()
+
+
+def _write_refs(contents: Contents, repository: Repository, refs: Entries) -> None:
+    def transact(commands: list[str]) -> None:
+        if commands:
+            stdin = os.fsencode("".join(f"{each}\0" for each in ("start", *commands, "commit")))
+            repository.git("update-ref", "--no-deref", "-m", "cutonce: rewind", "-z", "--stdin", stdin=stdin)
+
+    transact([f"delete {name}\0" for name, entry in refs.items() if entry is None])  # First, to free their names.
+    targets = {name: entry.value for name, entry in refs.items() if entry}
+    if stash := targets.pop(STASH, None):
+        _write_stash(contents, repository, stash)
+    symbolic = {name: target.removeprefix("ref: ") for name, target in targets.items() if target.startswith("ref: ")}
+    transact([f"update {name}\0{target}\0" for name, target in targets.items() if name not in symbolic])
+    for name, target in symbolic.items():
+        repository.git("symbolic-ref", name, target)
+
+
+def _write_stash(contents: Contents, repository: Repository, stash: str) -> None:
+    if not repository.has_reftable():  # Written as a file, since `update-ref` would add to the list of stashes.
+        entry = Entry(Kind.FILE, contents.put([f"{stash}\n".encode()]), 0o644)
+        write_all(contents, repository.shared, {STASH: entry}, parents=True)
+        return
+    repository.git("update-ref", "-d", STASH)
+    for line in reversed(stash.split("\n")):
+        commit, _, message = line.partition(" ")
+        repository.git("update-ref", "--create-reflog", "-m", message or "stash", STASH, commit)
+
+
+def _write_index(repository: Repository, entries: Entries) -> None:
+    """Edits a copy, and puts it in place. Other entries keep the stamps that make `git status` fast."""
+    index, copy = repository.own / "index", repository.own / f"{SCRATCH}-index"
+    for each in (copy, copy.with_name(f"{copy.name}.lock")):
+        each.unlink(missing_ok=True)
+    if seen := stamp(index):
+        shutil.copy2(index, copy)
+    # Writing an index makes git read recently changed files, through their filters.
+    filters = repository.git("config", "-z", "--name-only", "--get-regexp", r"^filter\.", ok=(0, 1))
+    settings = {key: "" for key in os.fsdecode(filters).split("\0") if key}
+    settings |= {"core.sparseCheckout": "false", "core.splitIndex": "false"}
+
+    def edit(*arguments: str, lines: list[str], worktree: Path | str = repository.root) -> None:
+        if lines:
+            env = {"GIT_INDEX_FILE": str(copy), "GIT_WORK_TREE": str(worktree), "GIT_LITERAL_PATHSPECS": "1"}
+            stdin = os.fsencode("".join(f"{each}\0" for each in lines))
+            repository.git(*arguments, stdin=stdin, env=env, settings=settings)
+
+    stages = [(name, *line.split()) for name, entry in entries.items() if entry for line in entry.value.split("\n")]
+    nothing = repository.git("hash-object", "--stdin").decode().strip()
+    removals = [f"0 {'0' * len(nothing)}\t{name}" for name in entries]
+    intended = {name: mode for name, mode, _, _, flags in stages if int(flags) & INTENT_TO_ADD}
+    additions = [f"{mode} {blob} {stage}\t{name}" for name, mode, blob, stage, _ in stages if name not in intended]
+    edit("update-index", "-z", "--index-info", lines=removals + additions)
+    with tempfile.TemporaryDirectory(prefix="cutonce-") as stand_ins:  # `git add -N` wants a file, and it may be gone.
+        for name, mode in intended.items():
+            (path := Path(stand_ins, name)).parent.mkdir(parents=True, exist_ok=True)
+            if mode == "120000":
+                path.symlink_to(".")
+            else:
+                path.touch(int(mode, 8) & 0o777)
+        edit("add", "-N", "-f", "--pathspec-from-file=-", "--pathspec-file-nul", lines=[*intended], worktree=stand_ins)
+    for flag, option in ((ASSUME_UNCHANGED, "--assume-unchanged"), (SKIP_WORKTREE, "--skip-worktree")):
+        edit("update-index", option, "-z", "--stdin", lines=[stage[0] for stage in stages if int(stage[4]) & flag])
+    if stamp(index) != seen:
+        raise NotPossible("Another program changed git's index during the rewind. Try again.")
+    copy.replace(index)

@@ -1,0 +1,234 @@
+"""Takes checkpoints, and shows and takes back what spans changed. Any thread of any process may use a store."""
+
+import errno
+import fcntl
+import hashlib
+import os
+import re
+import shutil
+import sqlite3
+import time
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from datetime import timedelta
+from pathlib import Path
+from typing import TypedDict
+
+from cutonce.checkpoints.contents import Contents
+from cutonce.checkpoints.diff import render
+from cutonce.checkpoints.entries import PASSED_OVER, printable
+from cutonce.checkpoints.history import History
+from cutonce.checkpoints.plan import Plan
+from cutonce.checkpoints.project import Project
+from cutonce.checkpoints.recorder import Recorder
+from cutonce.checkpoints.repository import Repository
+from cutonce.checkpoints.restore import restore
+from cutonce.checkpoints.things import Area, below, derive, differences, lookup, same
+from cutonce.checkpoints.timeline import Pair, Timeline
+from cutonce.checkpoints.trails import Change, Trails, follow
+from cutonce.errors import NotPossible
+
+__all__ = ["Change", "Reverted", "Span", "Store"]
+
+Span = Sequence[str]
+"""The ids of the checkpoints before and after a call. Lists of spans are in the order in which the calls began."""
+
+_ID = re.compile(r"([0-9a-f]{16})-([0-9a-f]{32}|L[0-9a-f]{32})")
+_REMEMBERED_PROJECTS = 8
+
+
+class Reverted(TypedDict):
+    span: list[str] | None
+    """The revert's own span. None if conflicts stopped it, and it wrote nothing."""
+    reverted: list[Change]
+    conflicts: list[Change]
+    left: list[Change]
+    """What cannot be taken back."""
+
+
+class Store:
+    """Has a shelf for each project: a folder with its own lock, contents, timeline and history."""
+
+    def __init__(self, folder: Path | str) -> None:
+        self._folder = Path(os.path.realpath(folder))
+        self._recorders: dict[str, Recorder] = {}
+
+    def take(self, project: Project, named: Iterable[Path | str] = (), *, before: str | None = None) -> str:
+        """Takes a checkpoint, which also holds the ignored paths at or under those named. Equal states have equal ids.
+
+        After a call, pass the same paths, and `before`. Then a file that the call made git ignore is still followed,
+        and the store learns which calls ran at the same time.
+        """
+        key, named = _key(project), list(named)
+        with self._shelf(key, project) as (contents, timeline):
+            start = _checkpoint(timeline, key, before) if before else None
+            taken = self._record(project, contents, named, ())
+            dropped = [
+                each.name
+                for thing, old, new in (differences(contents, start, taken) if start else ())
+                if new in PASSED_OVER
+                for each in below(contents, thing, old)
+            ]
+            if dropped:
+                taken = self._record(project, contents, named, set(dropped))
+            contents.database.commit()
+            timeline.note(taken, start)
+        return f"{key}-{taken}"
+
+    def changes(self, spans: Sequence[Span]) -> list[Change]:
+        """The things that the spans left changed. One that cannot be taken back has a `problem`."""
+        if not spans:
+            return []
+        with self._trails(spans) as (_, trails):
+            return trails.changes()
+
+    def diff(self, spans: Sequence[Span], limit: int = 100_000) -> str:
+        """A unified diff of at most `limit` characters, with control characters escaped. Words start with `#`."""
+        if not spans:
+            return ""
+        with self._trails(spans) as (contents, trails):
+            return render(contents, trails, limit)
+
+    def conflicts(self, project: Project, spans: Sequence[Span]) -> list[Change]:
+        """The things that cannot be taken back without losing someone else's work."""
+        if not spans:
+            return []
+        with self._plan(project, spans) as (_, _, trails, plan):
+            return _listed(trails, plan)["conflicts"]
+
+    def prepare(self, project: Project, spans: Sequence[Span]) -> str:
+        """Takes a checkpoint of all that `revert` would overwrite, to be journalled and then given to it."""
+        if not spans:
+            return self.take(project)
+        with self._plan(project, spans) as (_, _, _, plan):
+            return f"{_key(project)}-{plan.now}"
+
+    def revert(
+        self, project: Project, spans: Sequence[Span], skip_changed: bool = False, *, before: str | None = None
+    ) -> Reverted:
+        """Takes back what the spans changed. With conflicts it writes nothing, unless told to skip them.
+
+        `before` comes from `prepare`. Calling again with it after a kill finishes the job, and gives the whole span.
+        """
+        if not spans:
+            return Reverted(span=[before or self.take(project)] * 2, reverted=[], conflicts=[], left=[])
+        key = _key(project)
+        with self._plan(project, spans) as (contents, timeline, trails, plan):
+            result = _listed(trails, plan)
+            if plan.conflicts and not skip_changed:
+                return result
+            start = _checkpoint(timeline, key, before) if before else plan.now
+            wanted = plan.done | plan.writes
+            edits = {thing: entry for thing, entry in wanted.items() if not same(lookup(contents, start, thing), entry)}
+            # Derived, and not taken, so that nothing that a person does meanwhile counts as the revert's.
+            end = derive(contents, start, edits)
+            restore(contents, self._history(key), project.root, plan.writes)
+            contents.database.commit()
+            timeline.note(end, start)
+        result["span"] = [f"{key}-{start}", f"{key}-{end}"]
+        result["reverted"] = [trails.change(each) for each in sorted(edits)]
+        return result
+
+    def prune(self, older_than: timedelta) -> int:
+        """Deletes the checkpoints last used longer ago than this, and frees their disk. Gives their count."""
+        cutoff, count = time.time() - older_than.total_seconds(), 0
+        for shelf in [each for each in self._folder.glob("?" * 16) if each.is_dir()]:
+            with self._shelf(shelf.name) as (contents, timeline):
+                pruned, kept = timeline.prune(cutoff)
+                count += pruned
+                if not kept:
+                    shutil.rmtree(shelf)
+                    continue
+                self._history(shelf.name).prune(contents, cutoff)
+                if pruned:
+                    contents.keep_only(kept)
+                contents.database.commit()
+        return count
+
+    @contextmanager
+    def _trails(self, spans: Sequence[Span]) -> Iterator[tuple[Contents, Trails]]:
+        key = _parse(spans[0][0])[0]
+        with self._shelf(key) as (contents, timeline):
+            yield contents, follow(contents, timeline, _pairs(timeline, key, spans))
+
+    @contextmanager
+    def _plan(self, project: Project, spans: Sequence[Span]) -> Iterator[tuple[Contents, Timeline, Trails, Plan]]:
+        key = _key(project)
+        with self._shelf(key, project) as (contents, timeline):
+            pairs = _pairs(timeline, key, spans)
+            trails = follow(contents, timeline, pairs)
+            now = self._record(
+                project, contents, (), {each.name for each in trails.stretches if each.area == Area.FILE}
+            )
+            contents.database.commit()
+            timeline.note(now)
+            plan = Plan(contents, trails, pairs, now, Repository.of(project.root), self._history(key))
+            yield contents, timeline, trails, plan
+
+    def _record(self, project: Project, contents: Contents, named: Iterable[Path | str], exact: Collection[str]) -> str:
+        key = _key(project)
+        recorder = self._recorders.pop(key, None)
+        if recorder is None or recorder.generation != contents.generation:
+            recorder = Recorder(self._history(key), contents.generation)
+        for stale in list(self._recorders)[:-_REMEMBERED_PROJECTS]:
+            self._recorders.pop(stale, None)
+        self._recorders[key] = recorder
+        return recorder.record(project, project.survey(named, exact, self._folder), contents)
+
+    def _history(self, key: str) -> History:
+        return History(self._folder / key / "objects")
+
+    @contextmanager
+    def _shelf(self, key: str, project: Project | None = None) -> Iterator[tuple[Contents, Timeline]]:
+        try:
+            self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            with open(self._folder / f"{key}.lock", "a") as lock:
+                fcntl.flock(lock, fcntl.LOCK_EX)
+                (shelf := self._folder / key).mkdir(mode=0o700, exist_ok=True)
+                contents = Contents(shelf / "contents.db", project.limits.free_bytes if project else 0)
+                with closing(contents.database):
+                    try:
+                        yield contents, Timeline(shelf / "checkpoints")
+                    except BaseException:
+                        self._recorders.pop(key, None)  # It remembers what is now rolled back.
+                        raise
+        except (OSError, sqlite3.Error) as error:
+            raise NotPossible(self._explain(error, key)) from error
+
+    def _explain(self, error: OSError | sqlite3.Error, key: str) -> str:
+        number, code = getattr(error, "errno", None), getattr(error, "sqlite_errorcode", None)
+        if number in (errno.ENOSPC, errno.EDQUOT) or code == sqlite3.SQLITE_FULL:
+            return f"The disk is full, or nearly. Free some space, or delete old checkpoints from `{self._folder}`."
+        if isinstance(error, sqlite3.Error):
+            return (
+                f"The checkpoints in `{self._folder / key}` cannot be used: {error}. Delete that folder to start anew."
+            )
+        return f"A checkpoint could not be taken or restored: {printable(str(error))}. Mend that, and try again."
+
+
+def _key(project: Project) -> str:
+    return hashlib.sha256(os.fsencode(project.root)).hexdigest()[:16]
+
+
+def _parse(checkpoint: str) -> tuple[str, str]:
+    if not (match := _ID.fullmatch(checkpoint)):
+        raise NotPossible(f"`{printable(checkpoint[:100])}` is not the id of a checkpoint.")
+    return match[1], match[2]
+
+
+def _checkpoint(timeline: Timeline, key: str, checkpoint: str) -> str:
+    owner, digest = _parse(checkpoint)
+    if owner != key:
+        raise NotPossible(f"Checkpoint `{checkpoint}` is of another project.")
+    if digest not in timeline:
+        raise NotPossible(f"Checkpoint `{checkpoint}` is gone. Checkpoints are kept for as long as `audit.retention`.")
+    return digest
+
+
+def _pairs(timeline: Timeline, key: str, spans: Sequence[Span]) -> list[Pair]:
+    return [(_checkpoint(timeline, key, before), _checkpoint(timeline, key, after)) for before, after in spans]
+
+
+def _listed(trails: Trails, plan: Plan) -> Reverted:
+    conflicts, left = ([trails.change(*each) for each in sorted(why.items())] for why in (plan.conflicts, plan.left))
+    return Reverted(span=None, reverted=[], conflicts=conflicts, left=[*trails.unheld.values(), *left])

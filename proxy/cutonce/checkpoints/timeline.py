@@ -1,0 +1,68 @@
+"""Which checkpoints exist and when each was taken, from which it follows which spans overlapped.
+
+Each checkpoint has a file, with a line for each time that it was taken, and for each time that a span from it ended.
+"""
+
+import os
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+Pair = tuple[str, str]
+
+
+class Timeline:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def __contains__(self, checkpoint: str) -> bool:
+        return (self._folder / checkpoint).exists()
+
+    def note(self, checkpoint: str, before: str | None = None) -> None:
+        self._folder.mkdir(exist_ok=True)
+        now = time.time_ns()
+        self._append(checkpoint, f"{now} -\n")
+        if before:
+            self._append(before, f"{now} {checkpoint}\n")
+
+    def overlaps(self, spans: Sequence[Pair]) -> Iterator[tuple[list[Pair], list[str]]]:
+        """Groups spans that ran at the same time. With each group come its last checkpoints, the latest first."""
+        group: list[tuple[int, Pair]] = []
+        began = 0
+        for span in spans:
+            # Equal states recur. The earliest time that fits can only make an overlap look like someone else's change.
+            start, end = next(((start, end) for start, end in self._times(span) if end > began), (began, 0))
+            if group and not (end and start < max(group)[0]):
+                yield _ordered(group)
+                group = []
+            group.append((end, span))
+            began = max(began, start)
+        if group:
+            yield _ordered(group)
+
+    def prune(self, cutoff: float) -> tuple[int, list[str]]:
+        """Forgets the checkpoints last used before a time. Gives their count, and those that remain."""
+        every = list(self._folder.glob("*"))
+        old = {each for each in every if each.stat().st_mtime < cutoff}
+        for each in old:
+            each.unlink()
+        return len(old), [each.name for each in every if each not in old]
+
+    def _append(self, checkpoint: str, line: str) -> None:
+        with open(self._folder / checkpoint, "a") as file:
+            file.write(line)
+            file.flush()
+            os.utime(file.fileno(), (time.time(),) * 2)
+
+    def _times(self, span: Pair) -> Iterator[tuple[int, int]]:
+        start = 0
+        for line in (self._folder / span[0]).read_text().splitlines():
+            when, _, after = line.partition(" ")
+            if after == "-":
+                start = int(when)
+            elif after == span[1]:
+                yield start, int(when)
+
+
+def _ordered(group: list[tuple[int, Pair]]) -> tuple[list[Pair], list[str]]:
+    return [span for _, span in group], [span[1] for _, span in sorted(group, reverse=True)]

@@ -1,0 +1,99 @@
+"""Follows each thing through a list of spans, to tell the calls' changes from anyone else's."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple, TypedDict
+
+from cutonce.checkpoints.contents import Contents
+from cutonce.checkpoints.entries import PASSED_OVER, REBUILT, Entry, is_unheld
+from cutonce.checkpoints.repository import ELSEWHERE
+from cutonce.checkpoints.things import LINKED, Area, Difference, Thing, differences, lookup, same
+from cutonce.checkpoints.timeline import Pair, Timeline
+
+
+class Change(TypedDict):
+    kind: str
+    """`file` (a folder or a symlink too), `ref`, `index`, `git` (one of git's own files) or `repository`."""
+    name: str
+    """For people to read: whatever is not printable is escaped."""
+    action: str
+    """`created`, `deleted` or `modified`."""
+    problem: str | None
+    """Why it is not taken back."""
+
+
+class Stretch(NamedTuple):
+    """Changes to one thing, with nobody else's among them."""
+
+    before: Entry | None
+    after: Entry | None
+
+
+@dataclass
+class Trails:
+    stretches: dict[Thing, list[Stretch]] = field(default_factory=dict)
+    """A thing has more than one if someone else changed it between two spans."""
+    origins: dict[Thing, str] = field(default_factory=dict)
+    """The checkpoint just before each thing's first change."""
+    unheld: dict[Thing, Change] = field(default_factory=dict)
+    """Changes that cannot be taken back, as one side of them is not held."""
+
+    def change(self, thing: Thing, problem: str | None = None) -> Change:
+        return _change(thing, self.stretches[thing][0].before, self.stretches[thing][-1].after, problem)
+
+    def changes(self) -> list[Change]:
+        return [*map(self.change, sorted(self.stretches)), *self.unheld.values()]
+
+    def _add(self, origin: str, thing: Thing, before: Entry | None, after: Entry | None) -> None:
+        earlier = self.stretches.get(thing, [])
+        if is_unheld(before) and after is None and earlier:
+            earlier[-1] = Stretch(earlier[-1].before, None)
+        elif is_unheld(before) or is_unheld(after) or LINKED in (before, after):
+            self._add_unheld(thing, before, after)
+        elif thing.area == Area.REF and before and after and before.mode == after.mode == ELSEWHERE:
+            pass  # Whoever works in that worktree moved it.
+        elif earlier and same(earlier[-1].after, before):
+            earlier[-1] = Stretch(earlier[-1].before, after)
+        elif earlier and not same(earlier[0].before, before):
+            earlier.append(Stretch(before, after))
+        else:  # The first change, or the first since someone put the thing back as it was.
+            self.stretches[thing] = [Stretch(before, after)]
+            self.origins[thing] = origin
+
+    def _add_unheld(self, thing: Thing, before: Entry | None, after: Entry | None) -> None:
+        only_looked_at = before in PASSED_OVER and after is not None
+        why = next(each for each in (before, after) if each and (is_unheld(each) or each == LINKED))
+        if why != REBUILT and not only_looked_at:
+            problem = f"a checkpoint does not hold it: {'it is ' if why == LINKED else ''}{why.value}"
+            self.unheld.setdefault(thing, _change(thing, before, after, problem))
+
+
+def follow(contents: Contents, timeline: Timeline, spans: Sequence[Pair]) -> Trails:
+    trails = Trails()
+    for group, ends in timeline.overlaps(spans):
+        for difference in _together(contents, group, ends):
+            trails._add(group[0][0], *difference)
+    trails.stretches = {thing: each for thing, each in trails.stretches.items() if len(each) > 1 or not same(*each[0])}
+    return trails
+
+
+def _together(contents: Contents, group: list[Pair], ends: list[str]) -> Iterator[Difference]:
+    """Calls that overlap see each other's changes, so they count as one, from the first start to the last end."""
+    if len(group) == 1:
+        yield from differences(contents, *group[0])
+        return
+
+    def first_held(checkpoints: list[str], thing: Thing) -> Entry | None:
+        entries = [lookup(contents, each, thing) for each in checkpoints]
+        return next((each for each in entries if each not in PASSED_OVER), entries[0])
+
+    starts = [span[0] for span in group]
+    for thing in sorted({thing for span in group for thing, _, _ in differences(contents, *span)}):
+        before, after = first_held(starts, thing), first_held(ends, thing)
+        if not same(before, after):
+            yield thing, before, after
+
+
+def _change(thing: Thing, before: Entry | None, after: Entry | None, problem: str | None) -> Change:
+    action = "created" if before is None else "deleted" if after is None else "modified"
+    return Change(kind=thing.area.value, name=thing.label, action=action, problem=problem)

@@ -1,0 +1,18 @@
+import pytest
+
+from tests.support.programs import need
+from tests.support.scratch_project import Scratch
+
+
+@pytest.fixture
+def plain(tmp_path):
+    need("git")
+    scratch = Scratch(tmp_path, file_bytes=2**22)
+    scratch.sh("mkdir src; echo a > a; echo b > b; echo c > src/c; echo .env > .gitignore; echo KEY=1 > .env")
+    return scratch
+
+
+@pytest.fixture
+def repo(plain):
+    plain.sh("git init -qb main; git add .; git commit -qm first")
+    return plain
