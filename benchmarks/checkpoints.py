@@ -34,7 +34,7 @@ def measure(folder: Path, count: int) -> dict[str, str]:
 
     def git(*arguments: str) -> None:
         env = {"PATH": os.environ["PATH"]}
-        settings = ["-cuser.name=a", "-cuser.email=a@example.com", "-cgc.auto=0", "-ccore.bigFileThreshold=1"]
+        settings = "-c user.name=a -c user.email=a@example.com -c gc.auto=0 -c core.bigFileThreshold=1".split()
         subprocess.run(["git", *settings, *arguments], cwd=root, env=env, check=True, capture_output=True)
 
     git("init")

@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from tests.support.programs import need
@@ -14,5 +16,5 @@ def plain(tmp_path):
 
 @pytest.fixture
 def repo(plain):
-    plain.sh("git init -qb main; git add .; git commit -qm first")
+    plain.sh(f"git init -qb main {os.environ.get('CHECKPOINT_INIT', '')}; git add .; git commit -qm first")
     return plain

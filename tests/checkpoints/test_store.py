@@ -39,7 +39,8 @@ def test_an_edit_that_sets_the_time_back_is_seen(plain):
 
 def test_nothing_of_the_projects_is_run_or_touched(repo, monkeypatch):
     monkeypatch.setenv("GIT_DIR", "/nowhere")
-    repo.sh("""printf '#!/bin/sh\ntouch %s/ran; cat\n' "$HOME" > ../spy; chmod +x ../spy; echo '* filter=x' > .gitattributes
+    repo.sh("""printf '#!/bin/sh\ntouch %s/ran; cat\n' "$HOME" > ../spy; chmod +x ../spy
+        echo '* filter=x' > .gitattributes
         git rm -q b; git branch x; touch a; git update-index a; touch -r a .git/index""")
     before = repo.take()
     repo.sh("git branch -qD x; git reset -q HEAD b; touch -r a .git/index")

@@ -1,4 +1,4 @@
-"""A scratch project, shell commands run in it as an agent's calls, and an account of its state that owes nothing to them."""
+"""A scratch project, shell commands run in it as an agent's calls, and an independent account of its state."""
 
 import os
 import stat
@@ -57,7 +57,8 @@ class Scratch:
             return files(self.root), None
         git = self.sh(
             """export GIT_OPTIONAL_LOCKS=0
-            git for-each-ref --format='%(refname) %(objectname) %(symref)'; git symbolic-ref -q HEAD || git rev-parse HEAD
+            git for-each-ref --format='%(refname) %(objectname) %(symref)'
+            git symbolic-ref -q HEAD || git rev-parse HEAD
             git ls-files -s -v; git stash list --format='%H %gs'; git config --local -l
             git diff --cached --name-status; git status --long | grep -Ei 'merg|rebas|cherry' || true"""
         )

@@ -105,13 +105,13 @@ class Repository:
             name, target, symbolic, worktree = line.split("\0")
             elsewhere = worktree[0] == " " and len(worktree) > 1
             refs[name] = Entry(Kind.TEXT, f"ref: {symbolic}" if symbolic else target, ELSEWHERE if elsewhere else 0)
-        if (self.shared / "reftable").is_dir():  # Then HEAD and the list of stashes are not files.
+        if (self.shared / "reftable").is_dir() and self.has_reftable():  # Then HEAD and the stashes are not files.
             branch = os.fsdecode(self.git("symbolic-ref", "--quiet", "HEAD", ok=(0, 1))).strip()
             refs["HEAD"] = Entry(
                 Kind.TEXT, f"ref: {branch}" if branch else self.git("rev-parse", "HEAD").decode().strip()
             )
             if STASH in refs:
-                stashes = self.git("rev-list", "--walk-reflogs", "--no-commit-header", "--format=%H %gs", STASH)
+                stashes = self.git("log", "--walk-reflogs", "--no-show-signature", "--format=%H %gs", STASH, "--")
                 refs[STASH] = Entry(Kind.TEXT, os.fsdecode(stashes).strip() or refs[STASH].value)
         return refs
 
@@ -120,7 +120,7 @@ class Repository:
 
     def has_reftable(self) -> bool:
         config = str(self.shared / "config")
-        return git.run("config", "--file", config, "extensions.refStorage", ok=(0, 1)).strip() == b"reftable"
+        return git.run("config", "--file", config, "extensions.refStorage", ok=(0, 1, 128)).strip() == b"reftable"
 
     def index(self) -> Index:
         seen = stamp(self.own / "index")

@@ -50,8 +50,6 @@ def restore(contents: Contents, history: History, root: Path, writes: Mapping[Th
         for each in ("objects/pack", "objects/info", "refs/heads", "refs/tags"):
             (spare / each).mkdir(parents=True)
         write_all(contents, spare, areas[Area.GIT], parents=True)
-        if Repository(root, spare, spare).has_reftable():
-            (spare / "reftable").mkdir()
         _restore_git(contents, history, Repository(root, spare, spare), areas)
         spare.rename(root / ".git")
 
@@ -62,6 +60,8 @@ def _restore_git(contents: Contents, history: History, repository: Repository, a
         raise NotPossible(f"Git is at work: `{printable(str(lock))}` exists. Wait for it or delete it, and try again.")
     late = {name: entry for name, entry in files.items() if is_among(name, _NAME_OBJECTS)}
     _write_files(contents, repository, {name: entry for name, entry in files.items() if name not in late})
+    if files.get("config") and repository.has_reftable():  # The repository may have been replaced.
+        (repository.shared / "reftable").mkdir(exist_ok=True)
     texts = [entry.value for entry in (*refs.values(), *index.values()) if entry]
     texts += [
         os.fsdecode(b"".join(contents.get(each.value))) for each in late.values() if each and each.kind == Kind.FILE
@@ -90,11 +90,14 @@ def _write_refs(contents: Contents, repository: Repository, refs: Entries) -> No
             stdin = os.fsencode("".join(f"{each}\0" for each in ("start", *commands, "commit")))
             repository.git("update-ref", "--no-deref", "-m", "cutonce: rewind", "-z", "--stdin", stdin=stdin)
 
-    transact([f"delete {name}\0" for name, entry in refs.items() if entry is None])  # First, to free their names.
+    gone = [name for name, entry in refs.items() if entry is None and name != "HEAD"]
+    transact([f"delete {name}\0" for name in gone])  # First, to free their names.
     targets = {name: entry.value for name, entry in refs.items() if entry}
     if stash := targets.pop(STASH, None):
         _write_stash(contents, repository, stash)
     symbolic = {name: target.removeprefix("ref: ") for name, target in targets.items() if target.startswith("ref: ")}
+    if "HEAD" in targets and "HEAD" not in symbolic:  # Git refuses to move it in one transaction with its branch.
+        transact([f"update HEAD\0{targets.pop('HEAD')}\0"])
     transact([f"update {name}\0{target}\0" for name, target in targets.items() if name not in symbolic])
     for name, target in symbolic.items():
         repository.git("symbolic-ref", name, target)
