@@ -16,5 +16,6 @@ def plain(tmp_path):
 
 @pytest.fixture
 def repo(plain):
+    """With git 2.45 or later, `CHECKPOINT_INIT=--ref-format=reftable` tries the other way of keeping refs."""
     plain.sh(f"git init -qb main {os.environ.get('CHECKPOINT_INIT', '')}; git add .; git commit -qm first")
     return plain

@@ -60,12 +60,11 @@ class Plan:
     def _compare(self) -> None:
         for thing, stretches in self._trails.stretches.items():
             (target, expected), current = stretches[-1], self.current(thing)
-            half_swapped = current is None and is_folder(target) != is_folder(expected) and target is not None
             if len(stretches) > 1:
                 self.conflicts[thing] = "someone else changed it between two calls"
             elif same(current, target):
                 self.done[thing] = target
-            elif same(current, expected) or half_swapped:
+            elif same(current, expected) or _half_written(thing, expected, current, target):
                 self.writes[thing] = target
             elif current and is_unheld(current):
                 self.conflicts[thing] = f"a checkpoint cannot hold it now: {current.value}"
@@ -149,6 +148,15 @@ class Plan:
                 self._refuse(every, "someone else has worked in the repository")
             elif not history.holds_all(repository):
                 self._refuse(every, "a checkpoint does not hold all of the repository", self.left)
+
+
+def _half_written(thing: Thing, expected: Entry | None, current: Entry | None, target: Entry | None) -> bool:
+    """The two writes that take more than one step: a swap of a file and a folder, and a reftable's list of stashes."""
+    if target is None:
+        return False
+    if thing.area == Area.REF and thing.name == STASH and " " in target.value:
+        return current is None or target.value.endswith(current.value)
+    return current is None and is_folder(target) != is_folder(expected)
 
 
 def _above(name: str) -> list[str]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 
-from cutonce.checkpoints.entries import IGNORED, NESTED, REBUILT, printable
+from cutonce.checkpoints.entries import IGNORED, NESTED, REBUILT, UNREADABLE, printable
 from cutonce.checkpoints.repository import OWN, SHARED, is_among
 from cutonce.checkpoints.survey import ALWAYS_REBUILT, Folder, Limits, Listing, Survey, TooLarge
 
@@ -87,7 +87,9 @@ class Project:
         harmless = (REBUILT,) if named else (REBUILT, IGNORED, NESTED)
         found = self._survey(path if named else None)
         for folder in found.walk() if found else ():
-            for name, why in folder.unheld.items():
+            where = f"{self.root}/{folder.path}"
+            closed = (name for name in folder.names if named and not _is_readable(f"{where}/{name}"))
+            for name, why in (folder.unheld | dict.fromkeys(closed, UNREADABLE)).items():
                 each = f"{folder.path}/{name}"
                 if why not in harmless and (is_among(each, (path,)) or is_among(path, (each,))):
                     return f"a checkpoint does not hold `{printable(each[2:])}`: {why.value}"
@@ -108,6 +110,10 @@ def _spellings(path: Path | str, follow: bool) -> list[str]:
         return [target]
     itself = os.path.join(os.path.realpath(folder), name)
     return [itself, target] if follow and target != itself else [itself]
+
+
+def _is_readable(path: str) -> bool:
+    return os.access(path, os.R_OK) or os.path.islink(path)
 
 
 def _holds_home(folder: Path) -> bool:

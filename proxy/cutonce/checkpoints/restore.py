@@ -1,4 +1,4 @@
-"""Carries out a plan. Each thing changes in one step, so after a kill a new plan finds it done or still to do."""
+"""Carries out a plan. After a kill, a new plan finds each thing done or still to do."""
 
 import os
 import shutil
@@ -111,7 +111,7 @@ def _write_stash(contents: Contents, repository: Repository, stash: str) -> None
     repository.git("update-ref", "-d", STASH)
     for line in reversed(stash.split("\n")):
         commit, _, message = line.partition(" ")
-        repository.git("update-ref", "--create-reflog", "-m", message or "stash", STASH, commit)
+        repository.git("update-ref", *(("--create-reflog", "-m", message) if message else ()), STASH, commit)
 
 
 def _write_index(repository: Repository, entries: Entries) -> None:
