@@ -2,6 +2,7 @@
 
 import os
 import random
+import time
 
 import pytest
 
@@ -100,6 +101,7 @@ def test_what_is_not_held_is_listed_and_never_overwritten(repo):
 
 @pytest.mark.parametrize("name", ["config", "HEAD", "index"])
 def test_a_call_may_break_the_repository(repo, name):
+    time.sleep(0.1)  # So that the index is old enough to be remembered.
     repo.call(f"echo '[junk' > .git/{name}; rm a")
     result = repo.revert()
     assert repo.read("a") == "a\n"

@@ -41,11 +41,13 @@ class Recorder:
         self._project, self._contents, self._now = project, contents, time.time_ns()
         root = {Area.FILE: self._folder(found)} if found else {}
         if repository := Repository.of(project.root):
+            refs = _node(lambda: contents.put_node(repository.refs()))
             root |= {
                 Area.REPOSITORY: LINKED if (project.root / ".git").is_file() else OWN,
                 Area.GIT: _node(lambda: self._git_files(repository)),
-                Area.REF: _node(lambda: contents.put_node(repository.refs())),
-                Area.INDEX: _node(lambda: self._staged(repository.index())),
+                Area.REF: refs,
+                # A remembered index must not make a broken repository look better than it does to a new process.
+                Area.INDEX: UNREADABLE if refs == UNREADABLE else _node(lambda: self._staged(repository.index())),
             }
         self._history.keep(repository, contents, project.limits)  # Last, as git writes objects before what names them.
         return contents.put_node({area.value: entry for area, entry in root.items()})
