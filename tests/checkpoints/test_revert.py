@@ -33,6 +33,7 @@ CASES = {
     "detached": ("git checkout -q --detach; git commit -qm x --allow-empty", f"git checkout -q main; {GC}"),
     "dropped stash": ("echo 1 > a; git stash -q; echo 2 > n; git stash -qu", f"git stash drop -q 'stash@{{1}}'; {GC}"),
     "cleared stash": ("echo 1 > a; git stash -q; echo 2 > a; git stash -q", f"git stash clear; {GC}"),
+    "empty tree": ("echo 1 > a; git stash -qu", f"git stash drop -q; {GC}"),
     "new stash": ("echo 1 > a", "git stash -q"),
     "remote": ("git remote add o .; git fetch -q o; git remote set-head o main", "git remote remove o"),
     "hooks": ("echo : > .git/hooks/x; chmod 755 .git/hooks/x", "rm -r .git/hooks; git config a.b c"),

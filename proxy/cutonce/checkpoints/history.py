@@ -3,6 +3,7 @@
 Git never changes an object file, it only deletes it. So a hard link keeps it, and costs no disk until then.
 """
 
+import hashlib
 import os
 import re
 import shutil
@@ -18,6 +19,8 @@ from cutonce.checkpoints.survey import Limits
 
 _FOLDER = re.compile(r"[0-9a-f]{2}|pack")
 _FILE = re.compile(r"[0-9a-f]{38,62}|\w+-[0-9a-f]+\.(pack|idx|promisor)")
+# Git answers that it has the empty tree even when it does not, and then `git fsck` finds it missing.
+_EMPTY_TREES = {hashlib.new(each, b"tree 0\0").hexdigest() for each in ("sha1", "sha256")}
 
 
 class History:
@@ -78,7 +81,7 @@ class History:
             return
         walk = ("rev-list", "--objects", "--no-object-names", "--missing=allow-promisor", "--stdin", "--not", "--all")
         reached = repository.git(*walk, stdin=_lines(found), env=env).decode().split()
-        if missing := _missing(repository, reached, {}):
+        if missing := _missing(repository, reached, {}) | _EMPTY_TREES.intersection(reached):
             pack = str(repository.shared / "objects/pack/pack")
             repository.git("pack-objects", "--quiet", pack, stdin=_lines(missing), env=env)
 
