@@ -13,8 +13,9 @@ from typing import Any
 
 from cel_expr_python import cel
 
+from cutonce import sql
 from cutonce.caller import CALLED
-from cutonce.policy import advice, file_paths, functions, git_status, lists, sql
+from cutonce.policy import advice, file_paths, functions, git_status, lists
 from cutonce_adapters.wire import decode_leniently
 
 Scope = Mapping[str, Any]

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from cutonce.policy.sql_functions import PURE
+from cutonce.sql_functions import PURE
 
 READ, REVERSIBLE, DESTRUCTIVE = _RISKS = ("read", "reversible", "destructive")
 

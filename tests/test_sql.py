@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cutonce.policy import sql, sql_functions
+from cutonce import sql, sql_functions
 from cutonce.policy.expressions import compile_expression
 
 READS = [
