@@ -1,0 +1,184 @@
+"""Code that is handed to Python, Node, Ruby, Perl and the like.
+
+It is not parsed. Strings and comments are set aside, and the rest is searched for calls that delete, write, or run
+something. Code is never rated `read`.
+"""
+
+import re
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from cutonce.shell import queries
+from cutonce.shell.findings import SOME, UNKNOWN, quoted
+
+if TYPE_CHECKING:
+    from cutonce.shell.builtins import Run
+    from cutonce.shell.files import Change
+    from cutonce.shell.script import Shell
+
+_TEXT = re.compile(
+    r"""(?P<long>'''|\"\"\")(?P<block>(?:\\.|(?!(?P=long)).)*+)(?P=long)?
+      | (?P<mark>['"])(?P<line>(?:\\.|(?!(?P=mark))[^\n])*+)(?P=mark)? | `(?P<template>(?:\\.|[^`])*+)`?
+      | (?<!\S)(?:\#|//\s)[^\n]*""",
+    re.DOTALL | re.VERBOSE,
+)
+_LITERAL = re.compile(r"§(\d+)§")
+_DELETES = re.compile(
+    r"\b(?:(?:os|Deno|fse?)\.(?:remove|removedirs|truncate|emptyDir)\w*"
+    r"|(?<![\w.])(?<!def )remove|(?<=§\)\.)remove|rmtree|remove_tree|rimraf(?:\.sync)?|File\.delete"
+    r"|(?:unlink|rmdir|rm)(?:Sync|_rf|_r|_f)?|(?:shutil\.move|os\.rename|renameSync))\b(?=\s*\(| +[\w§$@])"
+)
+_WRITES = re.compile(
+    r"\b(?:open|writeFile(?:Sync)?|writeTextFile|File\.write|file_put_contents|write_text|write_bytes)(?=\()"
+)
+_RUNS = re.compile(
+    r"\b(?:subprocess\.\w+|system|popen|Popen|check_output|check_call|spawn|shell_exec"
+    r"|passthru|os\.exec\w+)(?=\s*\(| +§)"
+)
+_RUNS_IN_NODE = re.compile(r"\b(?:exec|spawn|execFile)(?:Sync)?(?=\()")
+_QUERIES = re.compile(r"\b(?:execute\w*|exec|query|raw|sql|text|\$executeRaw\w*)\(\s*\w?§(\d+)§")
+_LOSES = re.compile(
+    r"""\.(?:(?:delete|destroy|terminate|purge)_(?!attr|cookie|rows?\b|col(?:umn)?s?\b)\w+
+          |(?:drop|truncate)_(?:all|table|database|db|collection|schema|user)s?
+          |(?:delete|drop)(?:Many|One|Database|Collection|Table|Index|Indexes|User|Bucket|Objects?|All)
+          |flush(?:all|db|All|Db)|update(?:Many|_many|_all)|replaceOne|findOneAndDelete)\b
+      | \b(?:requests|httpx|axios)\.delete\( | \.objects\b[^\n;]{0,200}\.delete\(
+      | \bdb\.[^\n;]{1,100}\.(?:drop|remove|update|updateOne)\(""",
+    re.VERBOSE,
+)
+_HIDDEN = re.compile(
+    r"\b(?:exec|eval)\s*\([^\n]{0,80}?(?:b64decode|base64|atob|fromhex|urlopen|requests\.get|decompress|stdin)"
+)
+_WRITING_MODE = re.compile(r"[wa][bt+]*|r[bt]?\+[bt]?")
+_HOME = re.compile(r"\bhome(?:dir)?\(|Dir\.home")
+_TEMPORARY = re.compile(r"tempfile|mk[ds]temp|Temporary|tmpdir|gettempdir")
+_OUTSIDE = re.compile(r"\b(?:environ|getenv|env|ENV|argv|ARGV|stdin|input)\b")
+_NAME = re.compile(r"(?<![\w.§])[A-Za-z_]\w*+(?![(§])")
+_MAX_EXPRESSION = 400
+
+
+def rate(shell: "Shell", text: str, title: str, shape: str, run: "Run") -> None:
+    code = _Code(shell, text)
+    shell.findings.add("reversible", f"{title} runs code with no sign of harm.")
+    for change, expression in code.changes():
+        shell.change(change, code.path(expression, change), shape.removeprefix(shell.via))
+    starts_programs = any("child_process" in each for each in code.strings)
+    for call in (_RUNS_IN_NODE if starts_programs else _RUNS).finditer(code.outline):
+        code.run(code.arguments(call.end()), run)
+    for command in code.backticks if re.search("ruby|perl|php", shape) else ():
+        shell.child().run(command)
+    if not any(":memory:" in each for each in code.strings):
+        for call in _QUERIES.finditer(code.outline):
+            if queries.is_statement(statement := code.strings[int(call[1])]):
+                queries.rate(shell, statement, title, shape)
+        if loss := _LOSES.search(code.outline):
+            name = re.findall(r"\w+", loss[0])[-1]
+            shell.findings.add("destructive", f"{title} runs code that calls {quoted(name)}.", shape)
+    if _HIDDEN.search(code.outline):
+        shell.findings.add_unreadable(f"{title} runs code that it first decodes or fetches")
+    if re.search(r"\bcutonce(?:\.cli\b| import [^\n]{0,80}\bcli\b)", code.outline):
+        run(shell, ["cutonce", UNKNOWN], None)
+
+
+class _Code:
+    def __init__(self, shell: "Shell", text: str) -> None:
+        self._shell = shell
+        self.strings: list[str] = []
+        self.backticks: list[str] = []
+        shell.findings.spend(len(text) // 50)
+        self.outline = _TEXT.sub(self._set_aside, text.replace("§", "?"))
+        """The code, with each string's number in its place."""
+
+    def _set_aside(self, found: re.Match[str]) -> str:
+        text = found["block"] if found["long"] else found["line"] if found["mark"] else found["template"]
+        if text is None:
+            return ""
+        if found["template"] or found.string[found.start() - 1 : found.start()] == "f":
+            text = re.sub(r"\$?\{[^{}]*\}", UNKNOWN, text)
+        if found["template"]:
+            self.backticks.append(text)
+        self.strings.append(re.sub(r"\\(['\"])", r"\1", text))
+        return f"§{len(self.strings) - 1}§"
+
+    def arguments(self, at: int) -> list[str]:
+        self._shell.findings.spend(5)
+        text = self.outline[at : at + _MAX_EXPRESSION].lstrip()
+        text = text[1:] if text[:1] == "(" else re.split(r"[;\n]", text)[0]
+        parts, depth = [""], 0
+        for character in text:
+            if (depth := depth + (character in "([{") - (character in ")]}")) < 0:
+                break
+            if character == "," and not depth:
+                parts.append("")
+            else:
+                parts[-1] += character
+        return parts
+
+    def changes(self) -> Iterator[tuple["Change", str]]:
+        for call in _DELETES.finditer(self.outline):
+            first = self.arguments(call.end())[0]
+            is_method = not first.strip() or first.startswith("missing_ok")
+            yield "deletes", self._receiver(call.start()) if is_method else first
+        for call in _WRITES.finditer(self.outline):
+            first, *rest = self.arguments(call.end())
+            if call[0].startswith("write_"):
+                yield "overwrites", self._receiver(call.start())
+            elif call[0] != "open":
+                yield "overwrites", first
+            elif modes := [each for each in self._literals("".join(rest)) if _WRITING_MODE.fullmatch(each)]:
+                yield "adds" if modes[0][0] == "a" else "overwrites", first
+
+    def _receiver(self, at: int) -> str:
+        before = self.outline[max(at - _MAX_EXPRESSION, 0) : at]
+        return re.split(r"[;\n:=[]", before)[-1].strip(". ")
+
+    def _literals(self, expression: str) -> list[str]:
+        return [self.strings[int(number)] for number in _LITERAL.findall(expression)]
+
+    def _traced(self, expression: str) -> str:
+        """The expression, with what each name was last given in place of the name."""
+        seen: set[str] = set()
+
+        def value(name: re.Match[str]) -> str:
+            if name[0] in seen or len(seen) > 12:
+                return name[0]
+            seen.add(name[0])
+            self._shell.findings.spend(2 + len(self.outline) // 500)
+            word = re.escape(name[0])
+            assigned = rf"(?<![\w.]){word}\s*=(?![=>])([^\n;]+)"
+            looped = rf"\bfor\b[\w ,(]{{0,40}}?\b{word}\b[\w ,)]{{0,40}}? (?:in|of) ([^\n;]+)"
+            found = re.findall(rf"{assigned}|{looped}|\bwith ([^\n]{{1,200}}) as {word}\b", self.outline)
+            return _NAME.sub(value, "".join(found[-1])[:_MAX_EXPRESSION]) if found else name[0]
+
+        return _NAME.sub(value, expression)
+
+    def path(self, expression: str, change: "Change") -> str:
+        """A path that is worked out from nothing outside the code is taken to be in the current folder."""
+        expression, shell = self._traced(expression), self._shell
+        literals = [each for each in self._literals(expression) if each]
+        if _TEMPORARY.search(expression):
+            return f"{shell.files.temporary}/tmp.XXXXXXXXXX"
+        if _HOME.search(expression) or literals[:1] == ["HOME"]:
+            literals = ["~", *(each.lstrip("/") for each in literals if each != "HOME" and each != "os")]
+        elif _OUTSIDE.search(expression):
+            return UNKNOWN if change == "deletes" else f"./{SOME}"
+        literals = [each for each in literals if each not in ("path", "fs", "pathlib")]
+        if literals and literals[0][0] != UNKNOWN:
+            path = "/".join(literals[:4]).replace("//", "/")
+            if re.search(r"\b(?:walk|listdir|iterdir|readdirSync|scandir)\(", expression):
+                path = f"{literals[0]}/*"
+            return re.sub(r"^~(?=/|$)", lambda _: shell.variable("HOME"), path)
+        leaves = any(re.match(rf"~|/\w|\.\./|{UNKNOWN}$", each) for each in self.strings) or _HOME.search(self.outline)
+        return UNKNOWN if leaves and change == "deletes" else f"./{SOME}"
+
+    def run(self, arguments: list[str], run: "Run") -> None:
+        command = self._traced(arguments[0].replace("sys.executable", "python"))
+        if len(arguments) > 1 and arguments[1].lstrip()[:1] in ("[", "§"):
+            command = f"[{command},{','.join(each for each in arguments[1:] if each.lstrip()[:1] in ('[', '§'))}"
+        if command.lstrip()[:1] == "[":
+            parts = [self._literals(each)[:1] or [UNKNOWN] for each in command.split(",") if each.strip(" \n]")]
+            words = [word for part in parts for word in part]
+            if words and words[0] != UNKNOWN:
+                run(self._shell.child(), words, None)
+        elif (literals := self._literals(command)) and literals[0][:1] != UNKNOWN:
+            self._shell.child().run(UNKNOWN.join(literals) + (UNKNOWN if re.search(r"\+\s*\w[^§]*$", command) else ""))

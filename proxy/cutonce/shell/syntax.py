@@ -1,0 +1,100 @@
+"""Parses a script. This is the only module that calls tree-sitter, whose grammar for bash needs some help.
+
+The grammar misreads many here-documents: one that starts with a backslash, or has more on its first line. So each is
+lifted out first, and the parser sees a plain `<` in its place. The tree must then agree that a redirection is there.
+"""
+
+import functools
+import re
+from typing import TYPE_CHECKING, NamedTuple
+
+from cutonce.shell.findings import DOCUMENT, MAX_CHARACTERS, Document, Findings, Unreadable
+
+if TYPE_CHECKING:
+    from tree_sitter import Language, Node
+
+_MAX_OPERATORS = 1000
+"""The parser takes time and memory quadratic in the length of a pipeline."""
+_MAX_CODE = 200_000
+_SHORT = 2000
+_DELIMITER = r"""(?:'[^'\n]*'|"[^"\n]*"|\\.|[^\s;&|<>()'"\\`])++"""
+_IN_CODE = re.compile(
+    rf"""\\. | \$'(?:\\.|[^'\\])*+' | '[^']*+' | (?<![^\s;&|(])\#[^\n]*+ | \(\([^()\n]*+(?:\([^()\n]*+\)[^()\n]*+)*+\)\)
+      | <<< | <<(?P<tabs>-?)[ \t]*+(?P<delimiter>{_DELIMITER}) | \$[$?#!] | \$(?=[\s;&|)/<>`]|\Z) | <> | ["()|\n]""",
+    re.DOTALL | re.VERBOSE,
+)
+_IN_QUOTES = re.compile(r'\\.|\$\((?!\()|\$[$?#!]|\$(?![\w{(@*-])|"', re.DOTALL)
+
+
+class Script(NamedTuple):
+    root: "Node"
+    is_valid: bool
+
+
+@functools.cache
+def _language() -> "Language":
+    import tree_sitter_bash
+    from tree_sitter import Language
+
+    return Language(tree_sitter_bash.language())
+
+
+def parse(text: str, findings: Findings) -> Script:
+    from tree_sitter import Parser
+
+    if len(text) > MAX_CHARACTERS:
+        raise Unreadable("it is too long")
+    if "\0" in text:
+        raise Unreadable("it holds a NUL character")
+    findings.spend(1 + len(text) // 1000)
+    code = _simplified(text.removeprefix("\ufeff").replace("\r\n", "\n") + "\n", findings).encode(errors="replace")
+    if len(code) > _MAX_CODE:
+        raise Unreadable("it is too long")
+    findings.spend(len(code) // 50)
+    parser = Parser(_language())
+    if len(code) > _SHORT:  # A trial, which ends the text early if time runs out.
+        parser.parse(lambda at, _: b"" if findings.is_late else code[at : at + 256])
+        findings.spend(2)
+    root = parser.parse(code).root_node
+    marks = (
+        root.descendant_for_byte_range(*each.span()) for each in re.finditer(b"<(?= " + DOCUMENT.encode() + b")", code)
+    )
+    return Script(root, not root.has_error and all(mark and mark.type == "<" for mark in marks))
+
+
+def _simplified(text: str, findings: Findings) -> str:
+    """The same script without here-documents, `<>` or a `$` that stands for itself."""
+    parts, at, pipes = [], 0, 0
+    inside: list[str] = []
+    waiting: list[re.Match[str]] = []
+    while found := (_IN_QUOTES if inside[-1:] == ['"'] else _IN_CODE).search(text, at):
+        parts.append(text[at : found.start()])
+        token, at = found[0], found.end()
+        if (pipes := pipes + (token == "|")) > _MAX_OPERATORS or len(inside) > _MAX_OPERATORS or len(parts) > _MAX_CODE:
+            raise Unreadable("it has too many parts")
+        if inside[-1:] == [{'"': '"', ")": "("}.get(token)]:
+            inside.pop()
+        elif token in ('"', "(", "$("):
+            inside.append(token[-1])
+        elif token in ("$", "<>"):
+            token = "\\$" if token == "$" else ">"
+        elif token == "\n":
+            for start in waiting:
+                at = _lift(text, at, start, findings)
+            waiting.clear()
+        elif found.lastgroup == "delimiter":
+            findings.spend(10)
+            token = f"< {DOCUMENT}{len(findings.documents) + len(waiting)} "
+            waiting.append(found)
+        parts.append(token)
+    return "".join([*parts, text[at:]])
+
+
+def _lift(text: str, at: int, start: re.Match[str], findings: Findings) -> int:
+    """Sets aside the here-document whose text begins here, and says where the script goes on."""
+    word = re.sub(r"""\\(.)|'([^']*)'|"([^"]*)\"""", r"\1\2\3", start["delimiter"])
+    tabs = "\t*" if start["tabs"] else ""
+    end = re.compile(rf"^{tabs}{re.escape(word)}\n", re.MULTILINE).search(text, at)
+    body = text[at : end.start() if end else None]
+    findings.documents.append(Document(re.sub(r"(?m)^\t+", "", body) if tabs else body, word == start["delimiter"]))
+    return end.end() if end else len(text)
