@@ -8,7 +8,7 @@ import pytest
 
 from cutonce.authoring import test_file
 from cutonce.authoring.test_runner import run_suite
-from cutonce.policy import model, steps
+from cutonce.policy import model, shell, steps
 from cutonce.policy.expressions import Expression
 from tests.support.programs import ROOT
 
@@ -17,6 +17,7 @@ PAGES = {
         *(model.Policy, model.Rule, model.ToolSpec, model.Intent, model.Merge, model.MergeRoute, model.Tripwire),
         *(steps.ApplyStep, steps.UndoStep),
     ],
+    "shell": [shell.Program, shell.ProgramRule],
     "authoring": [test_file.SuiteSpec, test_file.Case, test_file.CaseStep, test_file.Mock],
 }
 

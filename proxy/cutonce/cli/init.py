@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from cutonce.cli.common import DEFAULT_POLICY, asynchronous, json_option
+from cutonce.cli.common import DEFAULT_POLICY, asynchronous, json_option, load_policy
 from cutonce.errors import UserError
 from cutonce.text import visible
 
@@ -95,18 +95,52 @@ def _write(path: Path, text: str, replacing: bool) -> None:
 
 @click.command()
 @click.argument("file", type=click.Path(path_type=Path))
+@click.option(
+    "--shell", is_flag=True, help="FILE is a JSON list of shell commands. Rate them as if run in this folder."
+)
+@click.option(
+    "-c",
+    "--config",
+    "path",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="With --shell, a policy whose `shell.programs` to use.",
+)
 @json_option
-def classify(file: Path, as_json: bool) -> None:
-    """Guess the risk of each tool in a saved tools/list result."""
+def classify(file: Path, shell: bool, path: Path | None, as_json: bool) -> None:
+    """Guess the risk of each tool in a saved tools/list result, or of shell commands."""
     import json
 
-    from cutonce.catalog.guess.guess import guess
-    from cutonce.onboarding.files import saved_tools
-
-    rows = [{"name": tool["name"], **guess(tool)._asdict()} for tool in saved_tools(file)]
+    if path and not shell:
+        raise UserError("-c is only for --shell. To see what a policy makes of a tool, use `cutonce explain`.")
+    key, rows = ("command", _rated(file, path)) if shell else ("name", _guessed(file))
     if as_json:
         click.echo(json.dumps(rows, indent=2))
         return
-    width = min(max((len(visible(row["name"])) for row in rows), default=0), 64)
+    width = min(max((len(visible(row[key])) for row in rows), default=0), 64)
     for row in rows:
-        click.echo(f"{visible(row['name']):{width}}  {row['risk']:11}  {visible(row['reason'])}")
+        click.echo(f"{visible(row[key]):{width}}  {row['risk']:11}  {visible(row['reason'])}")
+
+
+def _guessed(file: Path) -> list[dict[str, str]]:
+    from cutonce.catalog.guess.guess import guess
+    from cutonce.onboarding.files import saved_tools
+
+    return [{"name": tool["name"], **guess(tool)._asdict()} for tool in saved_tools(file)]
+
+
+def _rated(file: Path, policy: Path | None) -> list[dict[str, str]]:
+    from cutonce.checkpoints.project import Project
+    from cutonce.onboarding.files import read
+    from cutonce.shell.rating import rate
+
+    commands = read(file)
+    if not isinstance(commands, list):
+        raise UserError(f'{file}: This is not a list of commands, which looks like ["ls", "git push"].')
+    for number, command in enumerate(commands, 1):
+        if not isinstance(command, str):
+            raise UserError(f"{file}: Command number {number} is not text. Put it in quotes.")
+    programs = load_policy(policy, detached=True).policy.shell.known if policy else None
+    project = Project.at(cwd := Path.cwd())
+    ratings = ((command, rate(command, cwd, project, programs)) for command in commands)
+    return [{"command": command, "risk": rating.risk, "reason": rating.reason} for command, rating in ratings]

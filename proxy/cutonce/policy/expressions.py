@@ -298,6 +298,12 @@ def _unordered(keyed: Any) -> Any:
     raise ValueError("a map has no order to make a list in; use `map(key, ...)`, which sorts the keys")
 
 
+def _shell_risk(command: str) -> str:
+    from cutonce.shell.rating import risk  # Few policies use it, so the rest start without it.
+
+    return risk(command)
+
+
 def _on_text(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda *texts: _Converter()(function(*map(_from_cel, texts)))
 
@@ -314,6 +320,7 @@ def _extension() -> cel.CelExtension:
         "fromJson": [(t.DYN, [t.STRING], _on_text(decode_leniently))],
         "diff": [(t.STRING, [t.STRING, t.STRING], _on_text(functions.diff))],
         "under": [(t.BOOL, [t.STRING, t.STRING], _on_text(functions.under))],
+        "shellRisk": [(t.STRING, [t.STRING], _on_text(_shell_risk))],
         "sqlRisk": [(t.STRING, [t.STRING], _on_text(sql.risk))],
         "sqlCount": [(t.STRING, [t.STRING], _on_text(sql.counting_query))],
         "sqlTables": [(t.DYN, [t.STRING], _on_text(sql.written_tables))],

@@ -27,6 +27,7 @@ from cutonce.policy.fields import (
     Value,
 )
 from cutonce.policy.settings import Approvals, Audit, BackendSpec, LedgerPlace, Limits, Opa, Server
+from cutonce.policy.shell import Shell
 from cutonce.policy.steps import ApplyStep, Reversal, Step
 from cutonce.policy.templates import Template
 
@@ -239,6 +240,7 @@ class Policy(Model):
     merges: dict[Name, Merge] = {}
     tripwires: dict[Name, Tripwire] = {}
     builtins: list[Builtin] = []
+    shell: Shell = Field(default_factory=Shell)
     approvals: Approvals = Field(default_factory=Approvals)
     opa: Opa | None = None
     ledger: LedgerPlace | None = Field(None, description="A `sqlite:///` or `postgresql://` URL.")
