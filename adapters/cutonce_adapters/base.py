@@ -105,3 +105,7 @@ class Backend(ABC):
     @abstractmethod
     async def call(self, tool: str, args: Json, peer: Peer | None, relay: Relay) -> Json:
         """Returns the tool's result, or raises `NotSent`, `Unanswered` or `RpcError`."""
+
+    async def read(self, tool: str, args: Json, peer: Peer | None, relay: Relay) -> Json:
+        """As `call`, for a call that is known to change nothing."""
+        return await self.call(tool, args, peer, relay)

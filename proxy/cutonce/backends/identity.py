@@ -9,6 +9,8 @@ from collections.abc import Mapping
 from urllib.parse import urlsplit
 
 from cutonce.digests import digest
+from cutonce.places import checkpoints_folder
+from cutonce.policy.model import CLIENT
 from cutonce.policy.settings import BackendSpec
 from cutonce.text import visible
 from cutonce_adapters.mcp.client.process import Command
@@ -45,6 +47,15 @@ def of_command(command: Command, spec: BackendSpec, *, inherits: bool, volatile:
 def of_address(url: str, spec: BackendSpec) -> str:
     settings = _lasting(spec.headers) | {name: spec.headers.get(name) for name in spec.scoped_by}
     return _identity([_without_password(url), settings], urlsplit(url).netloc.rpartition("@")[2])
+
+
+def of_client() -> str:
+    return _identity([CLIENT, checkpoints_folder()], "a coding agent's own tools")
+
+
+def is_clients(backend_ids: Mapping[str, str]) -> bool:
+    """Whether a plan was made for this user's coding agents alone, and so needs no policy to be undone."""
+    return backend_ids == {CLIENT: of_client()}
 
 
 def digest_of(identity: str) -> str:

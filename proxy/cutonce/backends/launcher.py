@@ -4,17 +4,18 @@ import contextlib
 import os
 import re
 import shutil
-from collections.abc import Awaitable, Sequence
-from dataclasses import dataclass
+from collections.abc import Awaitable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from cutonce import __version__
-from cutonce.backends.identity import digest_of, of_address, of_command
+from cutonce.backends.identity import digest_of, of_address, of_client, of_command
+from cutonce.backends.rating import Rater
 from cutonce.masking import Mask
 from cutonce.policy.environment import credentials_in
 from cutonce.policy.loading import PolicyFile
-from cutonce.policy.settings import BackendSpec
+from cutonce.policy.settings import BackendSpec, ClientSpec
 from cutonce_adapters.base import Backend, Peer
 from cutonce_adapters.mcp.client.backend import McpBackend
 from cutonce_adapters.mcp.client.connect import Address, Connector, HttpConnector, ProcessConnector
@@ -38,6 +39,8 @@ class BackendHandle:
     """Those that a server on this machine may take a relative path from."""
     former_identity: str | None = None
     """What a ledger of format 1 recorded for it."""
+    raters: Mapping[str, Rater] = field(default_factory=dict)
+    """By name, for those of its tools whose calls are rated one by one."""
 
     @property
     def digests(self) -> set[str]:
@@ -57,6 +60,11 @@ class Launcher:
     def create(self, name: str, file: PolicyFile) -> BackendHandle:
         spec = file.policy.backends[name]
         limit = file.policy.limits.message_bytes
+        if isinstance(spec, ClientSpec):
+            from cutonce.backends.client import ClientBackend  # Its parser is slow to load.
+
+            client = ClientBackend()
+            return BackendHandle(client, of_client(), self.settings(spec, file), raters=client.raters)
         if spec.openapi:
             return self._service(name, _source(spec.openapi, file), spec, file)
         connector: Connector

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from cutonce.backends.rating import Rater
 from cutonce.catalog.arguments import Parameters
 from cutonce.catalog.controls import DRY_RUN, Controls, without
 from cutonce.catalog.routes import (
@@ -43,6 +44,7 @@ class Catalog:
         listed: Mapping[str, list[Any]],
         *,
         objections: Mapping[str, Objection] | None = None,
+        raters: Mapping[str, Mapping[str, Rater]] | None = None,
         pins: Pins | None = None,
         read_only: bool = False,
         previous: "Catalog | None" = None,
@@ -50,6 +52,7 @@ class Catalog:
         """`listed` has each backend's tool definitions. In a clash, `previous` keeps a name where it was."""
         self.policy = policy
         self.read_only = read_only
+        self._raters = raters or {}
         self.tools: dict[str, Tool] = {}
         self.withheld: dict[str, str] = {}
         """Tools that cannot be called at all, each with the reason."""
@@ -109,9 +112,12 @@ class Catalog:
         return "find" not in self.builtin_names or not isinstance(route, ToolRoute) or route.tool.spec.listed
 
     def _admit(self, backend: str, definitions: list[Any], objection: Objection | None) -> None:
+        raters = self._raters.get(backend)
         for i, definition in enumerate(definitions):
             try:
-                tool = Tool(self.policy, backend, definition, read_only=self.read_only, objection=objection)
+                tool = Tool(
+                    self.policy, backend, definition, read_only=self.read_only, objection=objection, raters=raters
+                )
                 self.tools.setdefault(tool.id, tool)
             except ValueError as error:
                 name = definition.get("name") if isinstance(definition, dict) else None
@@ -119,7 +125,7 @@ class Catalog:
 
     def _withhold_unpinned(self, pins: Pins) -> Iterator[Route]:
         for tool in list(self.tools.values()):
-            if objection := pins.objection(tool.id, tool.definition):
+            if not tool.is_clients and (objection := pins.objection(tool.id, tool.definition)):
                 del self.tools[tool.id]
                 self.withheld[tool.id] = objection
                 yield ClosedRoute(reason=f"This tool is withheld. {objection}", **_unlisted(tool))

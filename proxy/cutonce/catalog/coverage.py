@@ -10,10 +10,11 @@ from cutonce.catalog.catalog import Catalog
 from cutonce.errors import did_you_mean
 from cutonce.policy import packs
 from cutonce.policy.checks import Findings
+from cutonce.policy.client import AGENT_TOOLS
 from cutonce.policy.expressions import Expression
 from cutonce.policy.fields import Model
 from cutonce.policy.loading import PolicyFile
-from cutonce.policy.model import Matcher, Rule, backend_of
+from cutonce.policy.model import CLIENT, Matcher, Rule, backend_of
 from cutonce.policy.steps import expressions_of
 from cutonce.policy.templates import Location
 
@@ -26,8 +27,17 @@ class Coverage:
     def __init__(self, file: PolicyFile, catalog: Catalog, listed: Collection[str], withheld: Collection[str]) -> None:
         self._file = file
         self._policy = file.policy
-        self._catalog = catalog
         self._listed = listed
+        self._takes = {name: tool.parameters for name, tool in catalog.tools.items()}
+        self._hooked = (
+            {}
+            if CLIENT in file.policy.backends
+            else {
+                f"{CLIENT}.{each['name']}": Parameters(each["inputSchema"], file.policy.limits.nesting)
+                for each in AGENT_TOOLS
+            }
+        )
+        self._takes |= self._hooked
         self._names = {*catalog.tools, *withheld}
         self._bundled = set(packs.bundled().values())
         self._by_name: dict[str, list[int]] = {}
@@ -50,11 +60,11 @@ class Coverage:
             at, matched = (section, index, "tools", i), self._matched(glob)
             covered = None if covered is None or matched is None else covered + matched
             if matched == []:
-                yield at, f"`{glob}` matches no tool.{did_you_mean(glob, self._names)}"
+                yield at, f"`{glob}` matches no tool.{did_you_mean(glob, [*self._names, *self._hooked])}"
             elif isinstance(matcher, Rule) and (earlier := self._shadowing(index, glob, matched)) is not None:
                 first = f"the rule on line {self._file.place('rules', earlier).line} always decides first"
                 yield at, f"`{glob}` is shadowed: {first}. Move this rule above that one, or remove it."
-        takes = [self._catalog.tools[name].parameters for name in covered or () if name in self._catalog.tools]
+        takes = [self._takes[name] for name in covered or () if name in self._takes]
         if takes and matcher.when:
             yield from _undeclared(matcher.when, takes, "No tool of this entry has an", (section, index, "when"))
 
@@ -62,6 +72,8 @@ class Coverage:
         """None where that cannot be told."""
         if glob in self._policy.intents or glob in self._policy.merges:
             return None
+        if self._hooked and backend_of(glob) == CLIENT:
+            return fnmatch.filter(self._hooked, glob)
         backends = fnmatch.filter(self._policy.backends, backend_of(glob)) or self._policy.backends
         if not backends or any(name not in self._listed for name in backends):
             return None

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from cutonce.backends.rating import Rating
 from cutonce.catalog.guess.guess import guess
 from cutonce.policy.expressions import UNKNOWN, ExpressionError, NotYetKnown, Scope
 from cutonce.policy.fields import Gate, Risk
@@ -64,7 +65,8 @@ class Denials:
 class Rulebook:
     """The part of a policy that bears on one tool, so that a call costs the same however long the policy is."""
 
-    def __init__(self, policy: Policy, tool: str, definition: Json, *, read_only: bool) -> None:
+    def __init__(self, policy: Policy, tool: str, definition: Json, *, read_only: bool, rated: bool = False) -> None:
+        """`rated` says that each call comes with a rating, which takes the place of the guess."""
         self.denials = Denials(policy, tool, by_glob=True)
         self.rules: list[tuple[int, Rule]] = []
         for i, rule in enumerate(policy.rules):
@@ -75,14 +77,17 @@ class Rulebook:
         self._policy = policy
         self._definition = definition
         self._read_only = read_only
-        certain = not any(rule.when for _, rule in self.rules)
+        self._rated = rated
+        certain = not rated and not any(rule.when for _, rule in self.rules)
         self._constant = self._resolve(iter(self.rules)) if certain else None
 
-    def decide(self, scope: Scope) -> Decision:
+    def decide(self, scope: Scope, rating: Rating | None = None) -> Decision:
+        if rating and rating.forbidden:
+            return Decision(rating.risk, Gate.DENY, rating.reason)
         decision = self._constant
         if decision is None:
             try:
-                decision = self._resolve((i, rule) for i, rule in self.rules if _holds(rule, scope))
+                decision = self._resolve(((i, rule) for i, rule in self.rules if _holds(rule, scope)), rating)
             except ExpressionError as error:
                 return undecidable(error, ("rules",))
         return self.denials.check(scope, decision.risk) or decision
@@ -100,23 +105,28 @@ class Rulebook:
         if self.denials.always:
             return [Decision(Risk.DESTRUCTIVE, Gate.DENY)]
         found = []
+        ratings = [Rating(risk, "") for risk in Risk] if self._rated else [None]
         for first in range(len(self.rules) + 1):
             rest = self.rules[first + 1 :]
             # If the last rule always gives a risk, no call gets past it.
             skips = range(len(rest) + (not (rest and rest[-1][1].when is None and rest[-1][1].risk)))
-            found += [self._resolve(iter(self.rules[first : first + 1] + rest[skip:])) for skip in skips]
+            found += [
+                self._resolve(iter(self.rules[first : first + 1] + rest[skip:]), rating)
+                for skip in skips
+                for rating in ratings
+            ]
             if first < len(self.rules) and self.rules[first][1].when is None:
                 break
         found += [replace(each, gate=each.undoable, undoable=None) for each in found if each.undoable]
         raised = self._policy.opa.gates if self._policy.opa else ()
         return found + [Decision(each.risk, gate) for each in found for gate in raised if gate > each.gate]
 
-    def _resolve(self, matches: Iterator[tuple[int, Rule]]) -> Decision:
+    def _resolve(self, matches: Iterator[tuple[int, Rule]], rating: Rating | None = None) -> Decision:
         """The first match decides. If it names only a gate, the risk comes from those after it."""
         i, first = next(matches, (0, None))
         if first is None:
-            return self._limited(self._unlisted)
-        risk = first.risk or next((rule.risk for _, rule in matches if rule.risk), None) or self._unlisted.risk
+            return self._limited(self._unruled(rating))
+        risk = first.risk or next((rule.risk for _, rule in matches if rule.risk), None) or self._unruled(rating).risk
         decision = replace(self._by_risk(risk, first.reason, ("rules", i)), rule=first)
         if first.gate:
             decision = replace(decision, gate=first.gate, undoable=None)
@@ -127,6 +137,11 @@ class Rulebook:
     def _by_risk(self, risk: Risk, reason: str, source: Location) -> Decision:
         gates = self._policy.gates
         return Decision(risk, gates.of(risk), reason, source, gates.undoable if risk is Risk.REVERSIBLE else None)
+
+    def _unruled(self, rating: Rating | None) -> Decision:
+        if rating and self._policy.unlisted == "guess":
+            return self._by_risk(rating.risk, rating.reason, ("unlisted",))
+        return self._unlisted
 
     @cached_property
     def _unlisted(self) -> Decision:

@@ -2,19 +2,22 @@
 
 import hashlib
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any
 
 from cutonce.answers import Refusal, Status
+from cutonce.backends.rating import Rater
 from cutonce.caller import Caller
 from cutonce.catalog.arguments import Parameters
 from cutonce.catalog.controls import DRY_RUN
 from cutonce.catalog.rules import Rulebook
+from cutonce.policy.client import own_rules
 from cutonce.policy.expressions import UNKNOWN, NotYetKnown, Scope
 from cutonce.policy.fields import NAME, Gate, Risk
 from cutonce.policy.model import Policy, ToolSpec
 from cutonce.policy.pins import MAX_DEPTH
+from cutonce.policy.settings import ClientSpec
 from cutonce.policy.templates import Template
 from cutonce_adapters.base import Json
 from cutonce_adapters.openapi import method_of, patch_of
@@ -30,7 +33,14 @@ class Tool:
     """Creating one raises ValueError if its definition is malformed."""
 
     def __init__(
-        self, policy: Policy, backend: str, definition: Any, *, read_only: bool, objection: Objection | None = None
+        self,
+        policy: Policy,
+        backend: str,
+        definition: Any,
+        *,
+        read_only: bool,
+        objection: Objection | None = None,
+        raters: Mapping[str, Rater] | None = None,
     ) -> None:
         if not isinstance(definition, dict) or not isinstance(definition.get("name"), str) or not definition["name"]:
             raise ValueError("It has no name.")
@@ -54,7 +64,10 @@ class Tool:
         )
         self.spec = policy.tools.get(self.id, _UNCHANGED)
         self.vars = policy.backends[backend].vars
-        self.rulebook = Rulebook(policy, self.id, definition, read_only=read_only)
+        self.is_clients = isinstance(policy.backends[backend], ClientSpec)
+        self.rater = raters.get(self.name) if raters else None
+        ruling = own_rules() if self.is_clients and self.spec.hidden else policy
+        self.rulebook = Rulebook(ruling, self.id, definition, read_only=read_only, rated=self.rater is not None)
         self.exposed = self.spec.name or valid_name(policy.backends[backend].prefix + self.name)
         spec = self.spec
         self.unfixed = self.parameters.unknown(spec.fixed) if spec.fixed else []

@@ -135,19 +135,27 @@ async def undo(plan_id: str, path: Path | None, yes: bool, force: bool, command:
 
     from cutonce.answers import Status
     from cutonce.approvals.undo import ManualUndo, out_of_reach
+    from cutonce.backends.identity import is_clients
     from cutonce.backends.launcher import Launcher
     from cutonce.cli import terminal
-    from cutonce.server.serve import running
+    from cutonce.policy.client import default_policy, with_client
+    from cutonce.policy.model import CLIENT
+    from cutonce.proxy.proxy import Proxy
     from cutonce.text import visible
 
     file = wrapped(command, **flags)
     async with ledger_of(file, path) as ledger:
         run = await ledger.plans.find(plan_id)
         steps = await ledger.steps(run.id)
-    if not (command or path or DEFAULT_POLICY.exists()):
+    reopened = ledger_of(file, path)
+    if is_clients(run.backend_ids):
+        file = with_client(default_policy(keeps_all=True))
+    elif command or path or DEFAULT_POLICY.exists():
+        file = file or load_policy(path)
+        file = with_client(file) if CLIENT in run.backend_ids else file
+    else:
         raise UserError(str(out_of_reach(run)))
-    file = file or load_policy(path)
-    async with running(file, Launcher(inherit_environment=bool(command))) as proxy:
+    async with reopened, Proxy(file, reopened, Launcher(inherit_environment=bool(command))) as proxy:
         await proxy.settled(run.backend_ids)
         manual = ManualUndo(proxy.runtime, run, steps, force=force)
         preview = await manual.preview()

@@ -4,6 +4,7 @@ Arguments enter a call in three ways: from the agent (`resolve`), the policy (`b
 teaches the mask their secrets. Only the first two make something that can be sent, so no path can skip masking.
 """
 
+import asyncio
 import logging
 import time
 from collections.abc import Iterable
@@ -11,12 +12,13 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from cutonce.answers import Refusal, Result, Status
+from cutonce.backends.rating import Rating
 from cutonce.caller import Caller
 from cutonce.catalog import opa
 from cutonce.catalog.routes import DeclaredRoute, Route
 from cutonce.catalog.rules import Decision, undecidable
 from cutonce.catalog.tools import Tool
-from cutonce.engine.protected import ProtectedFiles
+from cutonce.engine.protected import ProtectedFiles, hooks_files
 from cutonce.engine.resolve import Resolution, ResolvedCall, in_call, resolve
 from cutonce.engine.runtime import Runtime
 from cutonce.ledger.records import LedgerError, StepRecord
@@ -45,6 +47,7 @@ class BackendCall(NamedTuple):
 class CallContext:
     __slots__ = (
         "_protected",
+        "_rated",
         "backend_calls",
         "caller",
         "gate",
@@ -76,12 +79,15 @@ class CallContext:
         self.backend_calls = 0
         self.may_have_run = False
         """The call names a plan that is not known to be unused."""
+        self._rated: tuple[BackendCall, Rating] | None = None
 
     @property
     def protected(self) -> ProtectedFiles:
         """Looked up once for a call, however many writes it has."""
         if self._protected is None:
-            self._protected = ProtectedFiles([*self.runtime.file.files, *self.runtime.ledger.database.files])
+            self._protected = ProtectedFiles(
+                [*self.runtime.file.files, *self.runtime.ledger.database.files, *hooks_files()]
+            )
         return self._protected
 
     def resolve(self, route: Route, args: Json, *, nested: bool = False) -> ResolvedCall:
@@ -134,7 +140,16 @@ class CallContext:
     async def decide(self, call: BackendCall) -> Decision:
         """Returns the decision on a backend call, unless that is to deny it."""
         scope = call.tool.scope(call.args, self.caller)
-        return await self.apply_opa(call, await offload(call.args, call.tool.rulebook.decide, scope))
+        rating = await self.rate(call)
+        return await self.apply_opa(call, await offload(call.args, call.tool.rulebook.decide, scope, rating))
+
+    async def rate(self, call: BackendCall) -> Rating | None:
+        """A call is decided several times on its way, and rated once."""
+        if call.tool.rater is None:
+            return None
+        if self._rated is None or self._rated[0] != call:
+            self._rated = call, await asyncio.to_thread(call.tool.rater, call.args)
+        return self._rated[1]
 
     async def apply_opa(self, call: BackendCall, decision: Decision) -> Decision:
         """Takes the policy's own decision, and returns it as OPA leaves it. Raises if either denies."""
@@ -153,6 +168,9 @@ class CallContext:
                 self.runtime.metrics.opa_errors.inc()
                 decision = undecidable(f"OPA was asked, and {error}.", opa.SOURCE)
             self.enforce(decision, tool.id)
+        # A hook can only let a call pass or refuse it. Nobody would see a preview.
+        if tool.is_clients and decision.gate < Gate.APPROVE:
+            return replace(decision, gate=Gate.ALLOW, undoable=None)
         return decision
 
     def enforce_named(self, call: ResolvedCall, risk: Risk) -> None:
@@ -171,16 +189,15 @@ class CallContext:
             self.risk, self.gate = decision.risk, decision.gate
             raise Refusal(Status.DENIED, decision.reason or f"The policy denies calls to `{subject}`.")
 
-    async def send(self, call: BackendCall, relay: Relay = Relay.META) -> Result:
+    async def send(self, call: BackendCall, relay: Relay = Relay.META, *, reads: bool = False) -> Result:
         """Calls a backend. Raises `NotSent` or `Unanswered`."""
         tool, args = call
         metrics, outcome, started = self.runtime.metrics, "unknown", time.perf_counter()
+        backend = self.runtime.handles[tool.backend].backend
         self.backend_calls += 1
         try:
             try:
-                result = Result(
-                    await self.runtime.handles[tool.backend].backend.call(tool.name, args, self.peer, relay)
-                )
+                result = Result(await (backend.read if reads else backend.call)(tool.name, args, self.peer, relay))
             except RpcError as error:
                 result = Result(error)
             if result.ok and (error_when := self.policy.backends[tool.backend].error_when):
@@ -205,7 +222,7 @@ class CallContext:
     async def read(self, call: BackendCall, relay: Relay = Relay.META) -> Result:
         """Sends a call that changes nothing, so one with no answer has simply failed."""
         try:
-            return await self.send(call, relay)
+            return await self.send(call, relay, reads=True)
         except (NotSent, Unanswered) as error:
             tool = call.tool
             raise Refusal(Status.FAILED, f"`{tool.id}` failed in the backend `{tool.backend}`: {error}") from None

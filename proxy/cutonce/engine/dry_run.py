@@ -145,6 +145,10 @@ class DryRun:
             planned.impact = spec.impact.render(prepared.scope, in_tool)
         elif (preview := prepared.scope.get("preview")) is not None:
             planned.impact = preview.value
+        elif prepared.rating and decision.gate is Gate.APPROVE:
+            planned.impact = {"reason": decision.reason or "The policy holds this call.", **prepared.rating.losses}
+            planned.pin = decision.reason  # A folder that is in use would never have the same size twice.
+            return planned
         planned.pin = spec.pin.render(prepared.scope, in_tool) if spec.pin else planned.impact
         return planned
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from cutonce.answers import Refusal, Result, Status
+from cutonce.backends.rating import Rating
 from cutonce.catalog.rules import Decision, undecidable
 from cutonce.catalog.tools import Tool
 from cutonce.engine.context import BackendCall, CallContext
@@ -29,6 +30,7 @@ class Prepared:
     touches: Sequence[str] | None = ()
     """None while that depends on an earlier write."""
     warning: str | None = None
+    rating: Rating | None = None
 
     @property
     def tool(self) -> Tool:
@@ -89,10 +91,11 @@ class Preparer:
 
     async def _decide(self, call: BackendCall) -> Prepared:
         scope = call.tool.scope(call.args, self._context.caller)
-        decision = await offload(call.args, call.tool.rulebook.decide, scope)
+        rating = await self._context.rate(call)
+        decision = await offload(call.args, call.tool.rulebook.decide, scope, rating)
         if self._undoing and decision.least is not Gate.DENY:
             decision = dataclasses.replace(decision, gate=self._undoing, undoable=None)
-        return Prepared(call, await self._context.apply_opa(call, decision), scope)
+        return Prepared(call, await self._context.apply_opa(call, decision), scope, rating=rating)
 
     async def _run_tool_reads(self, prepared: Prepared) -> Prepared:
         """Runs the tool's own `plan` and preview, which may show the call to be destructive."""
@@ -112,8 +115,9 @@ class Preparer:
     async def _protect(self, write: Prepared) -> Prepared:
         """A write that names the proxy's own files needs a person, whatever the rules say."""
         runtime, (tool, args) = self._context.runtime, write.call
-        folders = runtime.handles[tool.backend].folders
-        if file := await offload(args, self._context.protected.named_by, args, write.touches or (), folders):
+        folders, paths = runtime.handles[tool.backend].folders, write.rating.paths if write.rating else None
+        args, touches = (args, write.touches or ()) if paths is None else ({}, list(paths))
+        if file := await offload([args, touches], self._context.protected.named_by, args, touches, folders):
             reason = f"It names `{file.name}` or a folder that holds it, and that file controls Cutonce."
             raised = dataclasses.replace(write.decision.at_least(Gate.APPROVE), reason=reason, source=())
             self._context.enforce(raised, tool.id)

@@ -7,7 +7,9 @@ from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from cutonce import json_paths
+from cutonce.places import checkpoints_folder, residents_folder
 from cutonce_adapters.base import Json
+from cutonce_adapters.hooks.clients import CLIENTS, SWITCHES
 
 _LONGEST_PATH = 4096
 # Such an argument says where a tool works, not what it changes. Other arguments may be relative to it.
@@ -21,16 +23,26 @@ _WORD = re.compile(r"""'([^'\n]+)'|"([^"\n]+)"|([^\s'"`;|&<>()=,]+)""")
 _FileId = tuple[int, int]
 
 
+def hooks_files() -> list[Path]:
+    """Where hooks are in use: the clients' settings, and the folders of the residents and of the checkpoints."""
+    folders = [each for each in (residents_folder(), checkpoints_folder()) if os.path.exists(each)]
+    settings = [each.settings() for each in CLIENTS.values()] if folders else []
+    return [*map(Path, folders), *filter(os.path.exists, settings)]
+
+
 class ProtectedFiles:
     """Files are told by device and inode, which sees through hard links, mounts and disks that ignore case."""
 
     def __init__(self, files: Collection[Path]) -> None:
+        """A folder among them stands for all that is in it."""
         self._own: dict[_FileId | None, Path] = {}
         self._entries: dict[tuple[_FileId | None, str], Path] = {}
         """By folder and name, as a file may not exist yet."""
         self._parents: dict[_FileId | None, Path] = {}
+        self._folders: dict[str, Path] = {}
         for file in files:
             self._own[_file_id(file)] = file
+            self._folders |= {os.path.realpath(file).casefold() + "/": file} if file.is_dir() else {}
             for path in {file.absolute(), Path(os.path.realpath(file))}:
                 self._entries[_file_id(path.parent), path.name.casefold()] = file
                 self._parents |= dict.fromkeys(map(_file_id, path.parents), file)
@@ -74,9 +86,19 @@ class ProtectedFiles:
                     folder, name = os.path.split(os.path.realpath(path) if os.path.islink(path) else path)
                     known = name.casefold() in self._names
                     file = self._entries.get((_file_id(folder), name.casefold())) if known else None
-                if file:
+                if file := file or self._by_place(path):
                     return file
         return None
+
+    def _by_place(self, path: str) -> Path | None:
+        """A file in one of the folders, or one by which a project can switch a client's hooks off."""
+        if SWITCHES.search(path):
+            return Path(path)
+        if not (os.path.lexists(path) or (self._folders and os.path.isdir(os.path.dirname(path)))):
+            return None
+        if SWITCHES.search(real := os.path.realpath(path)):
+            return Path(real)
+        return next((folder for start, folder in self._folders.items() if real.casefold().startswith(start)), None)
 
 
 def _spellings(text: str, bases: list[str]) -> Iterator[str]:

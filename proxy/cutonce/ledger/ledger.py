@@ -13,6 +13,7 @@ from cutonce.ledger.freezes import Freezes
 from cutonce.ledger.grants import Grants
 from cutonce.ledger.journal import Journal, LaterWrite, read_steps, writes_since
 from cutonce.ledger.locks import Locks
+from cutonce.ledger.open_calls import OpenCalls
 from cutonce.ledger.plans import Plans
 from cutonce.ledger.records import PlanRecord, StepRecord
 from cutonce.ledger.sessions import Sessions
@@ -31,6 +32,7 @@ class Ledger:
         self.budgets = Budgets(self.database, clock)
         self.freezes = Freezes(self.database, clock)
         self.answered = Answered(self.database, clock)
+        self.open_calls = OpenCalls(self.database)
         self.audit = AuditLog(self.database)
         self.sessions = Sessions(self.database, clock)
         self.sign_ins = SignIns(self.database, clock)

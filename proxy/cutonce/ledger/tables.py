@@ -120,6 +120,14 @@ locks = sa.Table(
     sa.Column("lease_until", sa.Double),
 )
 
+open_calls = sa.Table(
+    "open_calls",
+    metadata,
+    sa.Column("key", sa.Text, primary_key=True),
+    sa.Column("plan_id", Words, sa.ForeignKey("plans.id", ondelete="CASCADE"), nullable=False, index=True),
+    sa.Column("opening", Document, nullable=False),
+)
+
 calls = sa.Table(
     "calls",
     metadata,

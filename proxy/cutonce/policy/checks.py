@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from cutonce.errors import did_you_mean
 from cutonce.policy.expressions import RESERVED, Expression
 from cutonce.policy.fields import Model, Risk
-from cutonce.policy.model import Intent, Matcher, Merge, Policy, ToolSpec, backend_of
+from cutonce.policy.model import CLIENT, Intent, Matcher, Merge, Policy, ToolSpec, backend_of
 from cutonce.policy.steps import ApplyStep, Reversal, Step, expressions_of
 from cutonce.policy.templates import Location
 
@@ -60,6 +60,7 @@ class _Checker:
         yield from _names(matcher, at, _BASE | dict.fromkeys(["tool", "risk"] if at[0] == "deny" else ["tool"]), "when")
         if not matcher.tools and "tools" in matcher.model_fields_set:
             yield (*at, "tools"), '`tools` is empty, so this matches nothing. For every tool, write `"*"`.'
+        backends = [*self._backends, CLIENT]
         for i, glob in enumerate(matcher.tools):
             if re.search(r",\s|,[\w-]+\.", glob):
                 yield (*at, "tools", i), f"This is one name with commas in it. For a list, write `[{glob}]`."
@@ -71,7 +72,7 @@ class _Checker:
                     )
                 elif at[0] == "budgets":
                     yield (*at, "tools", i), f"Budgets count calls to backends' tools. Name those that `{glob}` calls."
-            elif not fnmatch.filter(self._backends, backend_of(glob)) and not ("." not in glob and "*" in glob[:1]):
+            elif not fnmatch.filter(backends, backend_of(glob)) and not ("." not in glob and "*" in glob[:1]):
                 yield from self._reference(glob, (*at, "tools", i))
             elif not glob.partition(".")[2] and "*" not in glob:
                 everything = f"{backend_of(glob)}.*"

@@ -32,6 +32,8 @@ from cutonce.policy.steps import ApplyStep, Reversal, Step
 from cutonce.policy.templates import Template
 
 Builtin = Literal["apply", "batch", "find", "script", "undo"]
+CLIENT = "client"
+"""The backend that stands for a coding agent's own tools, in a policy that declares none of that name."""
 
 
 def backend_of(tool: str) -> str:

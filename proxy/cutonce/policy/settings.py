@@ -65,6 +65,10 @@ class BackendSpec(Model):
         return self
 
 
+class ClientSpec(BackendSpec):
+    """Marks the backend `client`, which no file can declare."""
+
+
 class Webhook(Model):
     """Is told of plans to approve, calls to tripwires, and runs that need attention."""
 

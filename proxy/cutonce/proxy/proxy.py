@@ -238,9 +238,16 @@ class Proxy:
     def _build_runtime(self, generation: Generation, previous: Catalog | None) -> Runtime:
         file, listed = generation.file, {name: handle.backend.tools for name, handle in generation.handles.items()}
         objections = {name: handle.backend.objection for name, handle in generation.handles.items()}
+        raters = {name: handle.raters for name, handle in generation.handles.items()}
         return Runtime(
             Catalog(
-                file.policy, listed, objections=objections, pins=file.pins, read_only=self._read_only, previous=previous
+                file.policy,
+                listed,
+                objections=objections,
+                raters=raters,
+                pins=file.pins,
+                read_only=self._read_only,
+                previous=previous,
             ),
             generation.handles,
             file,

@@ -28,6 +28,12 @@ def upgrade() -> None:
         sa.Column("alias", sa.Text, index=True),
     )
     op.create_table(
+        "open_calls",
+        sa.Column("key", sa.Text, primary_key=True),
+        sa.Column("plan_id", sa.Text, sa.ForeignKey("plans.id", ondelete="CASCADE"), nullable=False, index=True),
+        sa.Column("opening", sa.Text, nullable=False),
+    )
+    op.create_table(
         "locks",
         sa.Column("holder", sa.Text, primary_key=True),
         sa.Column("names", sa.Text, nullable=False),

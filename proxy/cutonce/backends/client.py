@@ -1,0 +1,128 @@
+"""The backend `client`. The client runs its tools itself, so to send it a write is to take a checkpoint for it."""
+
+import asyncio
+import functools
+import os
+import shlex
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from cutonce.answers import of_value
+from cutonce.backends.rating import Rater, Rating
+from cutonce.checkpoints.project import Project
+from cutonce.checkpoints.store import Change, Store
+from cutonce.errors import UserError
+from cutonce.places import checkpoints_folder
+from cutonce.policy.client import AGENT_TOOLS, OWN_TOOLS
+from cutonce.policy.fields import Risk
+from cutonce.policy.model import CLIENT
+from cutonce.shell.losses import would_lose
+from cutonce.shell.rating import rate
+from cutonce_adapters.base import Backend, Json, NotSent, Peer, Relay, Unanswered
+from cutonce_adapters.hooks.clients import CLIENTS
+
+_MOST_NAMED = 5
+
+
+class ClientBackend(Backend):
+    def __init__(self) -> None:
+        super().__init__(CLIENT)
+        self.tools, self.problem = [*AGENT_TOOLS, *OWN_TOOLS], None
+        self.store = Store(checkpoints_folder())
+        self.raters: dict[str, Rater] = {
+            "shell": _rate_command,
+            "read": lambda args: Rating(Risk.READ, "It only reads."),
+            "write": _rate_files,
+            "edit": _rate_files,
+        }
+        self.settled.set()
+
+    def start(self) -> None:
+        pass
+
+    async def close(self) -> None:
+        pass
+
+    async def read(self, tool: str, args: Json, peer: Peer | None, relay: Relay) -> Json:
+        return of_value({}) if tool in self.raters else await self.call(tool, args, peer, relay)
+
+    async def call(self, tool: str, args: Json, peer: Peer | None, relay: Relay) -> Json:
+        own: dict[str, Callable[[Json], Json]] = {
+            "conflicts": self._conflicts,
+            "prepare": self._prepare,
+            "revert": self._revert,
+        }
+        try:
+            return of_value(await asyncio.to_thread(own.get(tool) or functools.partial(self._open, tool), args))
+        except UserError as error:
+            raise (Unanswered(str(error).rstrip(".")) if tool == "revert" else NotSent(str(error))) from None
+
+    def _open(self, tool: str, args: Json) -> Json:
+        """The checkpoint before a call, and what is needed to take the one after it."""
+        rating, project = self.raters[tool](args), project_of(args)
+        paths = list(rating.paths or ())
+        outside = [each for each in paths if not Path(each).is_relative_to(project.root)]
+        if rating.risk is Risk.DESTRUCTIVE:
+            leaves = rating.reason
+        else:
+            leaves = f"It wrote outside the project: {_some(outside)}." if outside else ""
+        before = self.store.take(project, paths)
+        return {"project": args["project"], "before": before, "paths": list(map(_printable, paths)), "leaves": leaves}
+
+    def _conflicts(self, args: Json) -> Json:
+        conflicts = self.store.conflicts(project_of(args), args["spans"])
+        return {"conflicts": conflicts, "reason": _reason(conflicts)}
+
+    def _prepare(self, args: Json) -> Json:
+        return {"before": self.store.prepare(project_of(args), args["spans"])}
+
+    def _revert(self, args: Json) -> Json:
+        skips = args.get("skipChanged", False)
+        done = self.store.revert(project_of(args), args["spans"], skips, before=args.get("before"))
+        if done["span"] is None:
+            raise NotSent(_reason(done["conflicts"]))
+        return {"project": args["project"], **done}
+
+
+def project_of(args: Json) -> Project:
+    return Project.rooted(Path(args["project"]))
+
+
+def _rate_command(args: Json) -> Rating:
+    project = project_of(args)
+    found = rate(args["command"], Path(args["cwd"]), project)
+    if found.runs_cutonce:
+        reason = f"`cutonce {found.runs_cutonce}` is for a person to run, not an agent. Ask the user."
+        return Rating(Risk.DESTRUCTIVE, reason, forbidden=True)
+    # Such a path says where a program works, as in `ruff format .` or `cp a ~`.
+    workplaces = (project.root, Path(os.path.realpath(Path.home())))
+    paths = [str(each) for each in found.paths if each not in workplaces or each in found.lost]
+    return Rating(Risk(found.risk), found.reason, paths, would_lose(found) if found.risk == "destructive" else {})
+
+
+def _rate_files(args: Json) -> Rating:
+    """A change to files is rated as the command that would make it."""
+    paths, deletes = args.get("paths") or [args["path"]], args.get("deletes", ())
+    notes = [os.path.realpath(each) for client in CLIENTS.values() for each in client.notes()]
+    work = [each for each in paths if not any(map(Path(os.path.realpath(each)).match, (f"{n}/*" for n in notes)))]
+    command = "\n".join(f"{'rm' if each in deletes else ': >'} {shlex.quote(each)}" for each in work)
+    rating = _rate_command({**args, "command": command}) if work else Rating(Risk.REVERSIBLE, "It is the agent's note.")
+    return replace(rating, risk=max(rating.risk, Risk.REVERSIBLE), paths=paths)
+
+
+def _reason(conflicts: Sequence[Change]) -> str:
+    if not conflicts:
+        return ""
+    names = _some([each["name"] for each in conflicts])
+    return f"It would overwrite later changes to {names}. Take those back first, or see `cutonce rewind --help`."
+
+
+def _some(names: Sequence[Any]) -> str:
+    more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
+    return ", ".join(f"`{_printable(each)}`" for each in names[:_MOST_NAMED]) + more
+
+
+def _printable(path: str) -> str:
+    return os.fsencode(path).decode(errors="replace")

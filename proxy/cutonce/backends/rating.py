@@ -1,0 +1,23 @@
+"""What a backend can tell of one call from its arguments. It takes the place of the guess about its tool."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from cutonce.policy.fields import Risk
+from cutonce_adapters.base import Json
+
+
+@dataclass(frozen=True, slots=True)
+class Rating:
+    risk: Risk
+    reason: str
+    paths: Sequence[str] | None = None
+    """The absolute paths that the call is known to change. With None, any argument may be such a path."""
+    losses: Json = field(default_factory=dict)
+    """What would be lost, for the approver."""
+    forbidden: bool = False
+    """No rule can allow the call."""
+
+
+Rater = Callable[[Json], Rating]
+"""Takes a call's arguments. It runs on a thread, and may read the disk."""

@@ -1,0 +1,58 @@
+"""Calls that a client is running itself, and whose end it has yet to report."""
+
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from cutonce.ledger.database import Database
+from cutonce.ledger.tables import contents, open_calls, steps
+from cutonce_adapters.base import Json
+
+
+class OpenCall(NamedTuple):
+    key: str
+    plan_id: str
+    opening: Json
+    """What the backend `client` answered when the call began."""
+
+
+class OpenCalls:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    async def add(self, key: str, plan_id: str, opening: Json, leaves: str) -> None:
+        """It replaces an earlier call with this key, whose end will then never be recorded."""
+
+        def work(connection: sa.Connection) -> None:
+            connection.execute(open_calls.delete().where(open_calls.c.key == key))
+            connection.execute(open_calls.insert(), {"key": key, "plan_id": plan_id, "opening": opening})
+            connection.execute(steps.update().where(steps.c.plan_id == plan_id).values(leaves=leaves))
+
+        await self._database.transact(work, durable=False)
+
+    async def get(self, key: str) -> OpenCall | None:
+        rows = await self._database.rows(open_calls.select().where(open_calls.c.key == key))
+        return next((OpenCall(**row) for row in rows), None)
+
+    async def close(
+        self,
+        call: OpenCall,
+        *,
+        undo: Json | None,
+        undo_calls: list[Json] | None,
+        leaves: str | None,
+        subject: list[str],
+    ) -> None:
+        """Completes the call's step, and what its plan shows of it."""
+
+        def work(connection: sa.Connection) -> None:
+            if not connection.execute(open_calls.delete().where(open_calls.c.plan_id == call.plan_id)).rowcount:
+                return
+            step = steps.update().where(steps.c.plan_id == call.plan_id)
+            connection.execute(step.values(undo=undo, undo_calls=undo_calls, leaves=leaves))
+            plan = contents.c.plan_id == call.plan_id
+            [listed] = connection.execute(sa.select(contents.c.calls).where(plan)).scalar_one()
+            listed |= {"undoable": undo is not None} | ({"leaves": leaves} if leaves else {})
+            connection.execute(contents.update().where(plan).values(calls=[listed], subject=subject))
+
+        await self._database.transact(work)

@@ -1,0 +1,99 @@
+"""The backend `client`, as a policy sees it: a coding agent's own shell and editor. No policy declares it."""
+
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from cutonce.errors import UserError
+from cutonce.policy.loading import PolicyFile, load_text
+from cutonce.policy.model import CLIENT, Policy, ToolSpec
+from cutonce.policy.settings import ClientSpec
+from cutonce.policy.steps import Reversal
+from cutonce_adapters.base import Json
+
+_TEXT = {"type": "string"}
+_SPANS = {"type": "array", "items": {"type": "array", "items": _TEXT, "minItems": 2, "maxItems": 2}}
+_LONGEST_WAIT = 240.0
+"""Two of these, for an event and its duplicate, fit in the timeout that a hook is installed with."""
+
+
+def _tool(name: str, required: Json, optional: Json | None = None) -> Json:
+    schema = {"type": "object", "properties": required | (optional or {}), "required": list(required)}
+    return {"name": name, "inputSchema": schema}
+
+
+_PLACE = {"cwd": _TEXT, "project": _TEXT}
+AGENT_TOOLS = [
+    _tool("shell", {"command": _TEXT} | _PLACE),
+    _tool("read", {"path": _TEXT} | _PLACE),
+    _tool("write", {"path": _TEXT} | _PLACE, {"content": _TEXT}),
+    _tool(
+        "edit",
+        {"path": _TEXT, "paths": {"type": "array", "items": _TEXT}} | _PLACE,
+        {"deletes": {"type": "array", "items": _TEXT}, "change": {}},
+    ),
+]
+"""The client runs these. Cutonce decides and records."""
+
+_REVERTED = {"project": _TEXT, "spans": _SPANS}
+OWN_TOOLS = [
+    _tool("conflicts", _REVERTED),
+    _tool("prepare", _REVERTED),
+    _tool("revert", _REVERTED, {"skipChanged": {"type": "boolean"}, "before": _TEXT}),
+]
+"""Only an undo or a rewind calls these. Each is the method of that name of a store of checkpoints."""
+
+
+@cache
+def own_rules() -> Policy:
+    """What decides on `OWN_TOOLS`. A policy's entries for `client.*` are about the agent, and must not stop an undo."""
+    rules = [{"tools": f"{CLIENT}.revert", "risk": "reversible"}, {"tools": "*", "risk": "read"}]
+    return Policy.model_validate({"version": 1, "rules": rules})
+
+
+@cache
+def reversal() -> Reversal:
+    """Takes back a write whose `result.data` has a `project` and a `span`."""
+    span = {"project": "${{ result.data.project }}", "spans": "${{ [result.data.span] }}"}
+    steps: list[Any] = [
+        {"id": "found", "call": f"{CLIENT}.conflicts", "with": span},
+        {"require": "size(found.data.conflicts) == 0", "message": "${{ found.data.reason }}"},
+        {"call": f"{CLIENT}.revert", "with": span, "idempotent": True},
+    ]
+    return Reversal.model_validate({"undo": steps})
+
+
+def with_client(file: PolicyFile) -> PolicyFile:
+    """The policy with the backend `client` beside its own, unless one of those has that name."""
+    policy = file.policy
+    if CLIENT in policy.backends:
+        return file
+    tools = {f"{CLIENT}.{each['name']}": ToolSpec.model_construct(hidden=True) for each in OWN_TOOLS}
+    tools[f"{CLIENT}.revert"] = ToolSpec.model_construct(hidden=True, undo=reversal().undo)
+    # No other tool's name can have a dot, so these clash with none.
+    tools |= {
+        name: ToolSpec.model_construct(name=name) for name in (f"{CLIENT}.{each['name']}" for each in AGENT_TOOLS)
+    }
+    backends = policy.backends | {CLIENT: ClientSpec.model_construct(parallel_writes=True)}
+    changed = policy.model_copy(update={"backends": backends, "tools": policy.tools | tools})
+    return replace(file, policy=changed)
+
+
+def for_hooks(file: PolicyFile) -> PolicyFile:
+    """The policy with no backend but `client`, and without all that calls the others."""
+    policy = file.policy
+    if CLIENT in policy.backends:
+        place = file.place("backends", CLIENT)
+        raise UserError(f"{place}: A policy with a backend named `{CLIENT}` cannot serve hooks. Rename the backend.")
+    approvals = policy.approvals.model_copy(update={"wait": min(policy.approvals.wait, _LONGEST_WAIT)})
+    emptied: Json = {name: {} for name in ("backends", "tools", "intents", "merges", "tripwires")}
+    return with_client(
+        replace(file, policy=policy.model_copy(update=emptied | {"builtins": [], "approvals": approvals}))
+    )
+
+
+def default_policy(*, keeps_all: bool = False) -> PolicyFile:
+    """For a process that is given none. `keeps_all` is for one that only visits a ledger, and must not prune it."""
+    text = "version: 1\naudit: {retention: 999999d}" if keeps_all else "version: 1"
+    return load_text(text.encode(), "the built-in policy", Path.cwd())
