@@ -9,7 +9,7 @@ from cutonce.backends.launcher import Launcher
 from cutonce.caller import LOCAL
 from cutonce.engine.spans import NEVER_ENDED, close_span, open_span, span_of
 from cutonce.ledger.ledger import Ledger
-from cutonce.policy.client import default_policy, for_hooks
+from cutonce.policy.client import hooks_policy
 from cutonce.proxy.proxy import Proxy
 from tests.support.processes import cutonce
 
@@ -24,7 +24,7 @@ def project(tmp_path):
 @pytest.fixture
 async def proxy(either_ledger, stack):
     ledger = await stack.enter_async_context(Ledger(os.environ["CUTONCE_LEDGER"]))
-    return await stack.enter_async_context(Proxy(for_hooks(default_policy()), ledger, Launcher()))
+    return await stack.enter_async_context(Proxy(hooks_policy(None), ledger, Launcher()))
 
 
 async def begin(proxy, project, command):

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from cutonce.errors import UserError
-from cutonce.policy.loading import PolicyFile, load_text
+from cutonce.policy.loading import PolicyFile, load, load_text
 from cutonce.policy.model import CLIENT, Policy, ToolSpec
 from cutonce.policy.settings import ClientSpec
 from cutonce.policy.steps import Reversal
@@ -80,8 +80,9 @@ def with_client(file: PolicyFile) -> PolicyFile:
     return replace(file, policy=changed)
 
 
-def for_hooks(file: PolicyFile) -> PolicyFile:
-    """The policy with no backend but `client`, and without all that calls the others."""
+def hooks_policy(path: Path | None) -> PolicyFile:
+    """The named or the built-in policy, with no backend but `client`, and without all that calls the others."""
+    file = load(path, unused=("backends", "auth")) if path else default_policy()
     policy = file.policy
     if CLIENT in policy.backends:
         place = file.place("backends", CLIENT)

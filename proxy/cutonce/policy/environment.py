@@ -1,13 +1,15 @@
 """`${NAME}` in a policy, and which of the resulting values are credentials."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 from urllib.parse import unquote
 
 from cutonce.policy.source import Entries, Items, Place, Problem
 
 SECTIONS = ("backends", "ledger", "opa", "approvals", "server", "auth")
+CONNECTIONS = tuple(each for each in SECTIONS if each != "opa")
+"""What a policy does not use if it will reach no backend and serve nobody."""
 CREDENTIAL_NAME = re.compile(
     r"key|token|secret|passw|credential|auth|cookie|webhook|(^|[_-])(pat|pass)($|[_-])|[_-]pwd$", re.I
 )
@@ -19,19 +21,21 @@ _STAND_INS = {"url": "http://unset.invalid", "openapi": "unset.yaml", "timeout":
 
 
 class Substitution:
-    def __init__(self, environ: Mapping[str, str] | None, problems: list[Problem], *, detached: bool = False) -> None:
-        """`detached` is for a policy that will reach no backend and serve nobody, and needs no names for either."""
+    def __init__(
+        self, environ: Mapping[str, str] | None, problems: list[Problem], *, unused: Collection[str] = ()
+    ) -> None:
+        """The `unused` sections need none of their variables."""
         self.credentials: set[str] = set()
         self.unset: set[Place] = set()
         self._environ = environ
         self._problems = problems
-        self._detached = detached
+        self._unused = unused
         self._lenient = False
         self._skipped = False
 
     def apply(self, document: Entries, sections: tuple[str, ...] = SECTIONS) -> None:
         for key in [key for key in sections if key in document]:
-            self._lenient, self._skipped = self._detached and key != "opa", False
+            self._lenient, self._skipped = key in self._unused, False
             document[key] = self._visit(document[key], document.places[key][1], key, False)
             if self._skipped and key != "backends":
                 del document[key]

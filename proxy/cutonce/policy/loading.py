@@ -1,7 +1,7 @@
 """From a file to a policy, or to a list of everything that is wrong with it."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from cutonce.errors import did_you_mean
 from cutonce.policy import checks, packs, source
-from cutonce.policy.environment import Substitution
+from cutonce.policy.environment import CONNECTIONS, Substitution
 from cutonce.policy.expressions import ExpressionError
 from cutonce.policy.fields import Model
 from cutonce.policy.model import Deny, Intent, Merge, Policy, Rule, ToolSpec, Tripwire
@@ -40,17 +40,29 @@ class PolicyFile:
         return locate(self.document, path)
 
 
-def load(path: Path, environ: Mapping[str, str] = os.environ, *, detached: bool = False) -> PolicyFile:
-    """`detached` is for a policy that will not connect. It needs no lock file and no connection variables."""
+def load(
+    path: Path, environ: Mapping[str, str] = os.environ, *, detached: bool = False, unused: Collection[str] = ()
+) -> PolicyFile:
+    """`detached` is for a policy that will not connect. It needs no lock file and no connection variables.
+
+    `unused` names sections that need no variables, of a policy that does connect.
+    """
     problems: list[Problem] = []
-    file = _build(source.read(path, problems), path.absolute().parent, [path], environ, problems, detached)
+    file = _build(
+        source.read(path, problems),
+        path.absolute().parent,
+        [path],
+        environ,
+        problems,
+        CONNECTIONS if detached else unused,
+    )
     file = replace(file, path=path.absolute())
     return file if detached else replace(file, files=[*file.files, pins_path(path)], pins=Pins.read(pins_path(path)))
 
 
 def load_inline(document: Entries, folder: Path, environ: Mapping[str, str]) -> PolicyFile:
     """A policy that is written inside a test file."""
-    return _build(document, folder, [], environ, [], detached=True)
+    return _build(document, folder, [], environ, [], CONNECTIONS)
 
 
 def load_text(text: bytes, name: str, folder: Path, environ: Mapping[str, str] | None = os.environ) -> PolicyFile:
@@ -65,9 +77,9 @@ def _build(
     files: list[Path],
     environ: Mapping[str, str] | None,
     problems: list[Problem],
-    detached: bool = False,
+    unused: Collection[str] = (),
 ) -> PolicyFile:
-    substitution = Substitution(environ, problems, detached=detached)
+    substitution = Substitution(environ, problems, unused=unused)
     substitution.apply(document)
     for key in [key for key, value in document.items() if value is None and key in Policy.model_fields]:
         del document[key]  # A section whose entries are all commented out.

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from operator import attrgetter
 from pathlib import Path
 
@@ -70,8 +70,13 @@ class Reloader:
                 await self.reload()
 
     def _contents(self) -> dict[Path, bytes | None]:
-        contents: dict[Path, bytes | None] = dict.fromkeys(self._proxy.file.files)
-        for path in contents:
-            with contextlib.suppress(OSError):
-                contents[path] = path.read_bytes()
-        return contents
+        return contents(self._proxy.file.files)
+
+
+def contents(files: Iterable[Path]) -> dict[Path, bytes | None]:
+    """None for a file that cannot be read."""
+    found: dict[Path, bytes | None] = dict.fromkeys(files)
+    for path in found:
+        with contextlib.suppress(OSError):
+            found[path] = path.read_bytes()
+    return found
