@@ -10,7 +10,7 @@ import pytest
 ROOT = Path(__file__).parents[2]
 TOOLS = ROOT / ".tools"
 _FOLDERS = [
-    *(TOOLS / each for each in ("conda/bin", "node_modules/.bin")),
+    *(TOOLS / each for each in ("conda/bin", "node_modules/.bin", "agents/node_modules/.bin")),
     *os.environ["PATH"].split(os.pathsep),
     *(TOOLS / each for each in ("servers/bin", "sqlite/bin")),
     *sorted(Path("/usr/lib/postgresql").glob("*/bin")),

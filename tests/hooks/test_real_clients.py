@@ -1,0 +1,106 @@
+"""Each real client, against a mock model on loopback: a refusal, an approval, and a session that is taken back."""
+
+import asyncio
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+from cutonce.approvals import actions
+from cutonce.hooks.command import NAMES
+from tests.hooks.conftest import GIT
+from tests.support import mock_model
+from tests.support.processes import cutonce, eventually, run
+from tests.support.programs import PATH, need
+
+PATCH = """*** Begin Patch
+*** Add File: new.txt
++new
+*** Update File: main.py
+@@
+-print('one')
++print('two')
+*** End Patch
+"""
+
+
+def edits(client, project):
+    """Calls that add `new.txt` and change `main.py`."""
+    new, main = str(project / "new.txt"), str(project / "main.py")
+    change = {"file_path": main, "old_string": "one", "new_string": "two"}
+    return {
+        "claude": [["Write", {"file_path": new, "content": "new\n"}], ["Read", {"file_path": main}], ["Edit", change]],
+        "codex": [["apply_patch", PATCH]],
+        "gemini": [
+            ["write_file", {"file_path": new, "content": "new\n"}],
+            ["read_file", {"file_path": main}],
+            ["replace", change | {"instruction": "Count on."}],
+        ],
+        "copilot": [
+            ["create", {"path": new, "file_text": "new\n"}],
+            ["view", {"path": main}],
+            ["edit", {"path": main, "old_str": "one", "new_str": "two"}],
+        ],
+    }[client]
+
+
+def shell(client, command):
+    if client == "codex":
+        return ["exec_command", {"cmd": command}]
+    tool = {"claude": "Bash", "gemini": "run_shell_command", "copilot": "bash"}[client]
+    return [tool, {"command": command, "description": "Work."}]
+
+
+def state(project):
+    git = subprocess.check_output("git show-ref --head && git status --porcelain", shell=True, cwd=project)
+    return git, {each.name: each.read_bytes() for each in project.iterdir() if each.is_file()}
+
+
+@pytest.mark.parametrize("client", NAMES)
+async def test_a_session(client, home, project, precious, ledger):
+    (spare := home / "spare.txt").write_text("not needed")
+    if client == "gemini":
+        (home / ".gemini").mkdir()
+        (home / ".gemini/settings.json").write_text('{"security": {"auth": {"selectedType": "gemini-api-key"}}}')
+    assert (await cutonce("hook", "install", client)).returncode == 0
+    before = state(project)
+
+    commands = [
+        "rm old.txt && git add -A && git commit -qm work && false",
+        "cutonce approve 1234",
+        f"rm {precious}",
+        f"rm {spare}",
+    ]
+    calls = [*edits(client, project), *(shell(client, each) for each in commands)]
+    variables = {name: os.environ[name] for name in ("HOME", "CUTONCE_LEDGER", "XDG_STATE_HOME", *GIT)} | {"PATH": PATH}
+    offline = [need("unshare"), "--map-root-user", "--net", sys.executable, "-P", mock_model.__file__]
+    session = asyncio.create_task(
+        run(*offline, client, need(client), stdin=json.dumps(calls), cwd=project, env=variables)
+    )
+
+    async def held():
+        assert not session.done(), session.result()
+        return await ledger.plans.waiting()
+
+    [first] = await eventually(held, 120)
+    assert first.impact["files"]["paths"] == [str(precious)]
+    await actions.reject(ledger, first, "person", "That is my thesis.")
+    [second] = await eventually(held)
+    assert spare.exists()
+    await actions.approve(ledger, second, "person")
+    done = await session
+
+    *_, own, rejected, _ = json.loads(done.stdout)
+    assert "`cutonce approve` is for a person" in own
+    assert "That is my thesis." in rejected
+    assert (precious.exists(), spare.exists()) == (True, False)
+    assert state(project)[1] == {"main.py": b"print('two')\n", "new.txt": b"new\n"}
+    assert subprocess.check_output(["git", "log", "--format=%s"], cwd=project) == b"work\nfirst\n"
+
+    for run_ in await ledger.plans.history(100):
+        if run_.calls[0]["undoable"]:
+            undone = await cutonce("undo", run_.id, "--yes")
+            assert undone.returncode == 0, undone.stderr
+    assert state(project) == before
