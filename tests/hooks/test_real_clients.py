@@ -15,15 +15,8 @@ from tests.support import mock_model
 from tests.support.processes import cutonce, eventually, run
 from tests.support.programs import PATH, need
 
-PATCH = """*** Begin Patch
-*** Add File: new.txt
-+new
-*** Update File: main.py
-@@
--print('one')
-+print('two')
-*** End Patch
-"""
+ADDITION = "*** Begin Patch\n*** Add File: new.txt\n+new\n*** End Patch\n"
+CHANGE = "*** Begin Patch\n*** Update File: main.py\n@@\n-print('one')\n+print('two')\n*** End Patch\n"
 
 
 def edits(client, project):
@@ -32,7 +25,7 @@ def edits(client, project):
     change = {"file_path": main, "old_string": "one", "new_string": "two"}
     return {
         "claude": [["Write", {"file_path": new, "content": "new\n"}], ["Read", {"file_path": main}], ["Edit", change]],
-        "codex": [["apply_patch", PATCH]],
+        "codex": [["apply_patch", ADDITION], shell(client, f"apply_patch <<'EOF'\n{CHANGE}EOF")],
         "gemini": [
             ["write_file", {"file_path": new, "content": "new\n"}],
             ["read_file", {"file_path": main}],

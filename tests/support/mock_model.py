@@ -109,8 +109,7 @@ def main(client, program):
             def next_call(results):
                 if len(results) > len(told):
                     told[:] = results
-                is_main = request.get("tools") and len(results) < len(calls)
-                return len(results), calls[len(results)] if is_main else None
+                return len(results), next(iter(calls[len(results) :]), None)
 
             events = globals()[client](request, next_call)
             self.send_response(200)

@@ -55,7 +55,9 @@ class Client:
             raise BadEvent("its `cwd` is not an absolute path")
         if not isinstance(given, dict):
             given = self.arguments(text(event, arguments))
-        return Event(text(event, session), cwd, str(event.get("tool_use_id") or "") or None, make(given, cwd), closes)
+        call_id, parent = (str(event.get(name) or "") or None for name in ("tool_use_id", "parent_tool_use_id"))
+        call = make(given, cwd)
+        return call and Event(text(event, session), cwd, call_id, call, closes, parent)
 
     def closes(self, event: Json) -> bool | None:
         """None for an event that comes neither before nor after a call."""
@@ -91,7 +93,7 @@ class Claude(Client):
     closing = ("PostToolUse", "PostToolUseFailure")
     tools = {
         "Bash": shell(),
-        "Monitor": shell(),
+        "Monitor": shell(optional=True),
         "Read": read("file_path"),
         "Grep": read("path", optional=True),
         "Write": write("file_path", "content"),
@@ -119,9 +121,16 @@ class Codex(Client):
 
     def obstacle(self, settings: Json) -> str | None:
         config = self.settings().with_name("config.toml")
-        if config.is_file() and f"{self.settings()}:pre_tool_use:" in config.read_text(errors="replace"):
+        trusted = config.read_text(errors="replace") if config.is_file() else ""
+        places = [
+            f"hooks.json:{name}:{at}:0"
+            for event, name in ((self.opening, "pre_tool_use"), (self.closing[0], "post_tool_use"))
+            for at, entry in enumerate(settings["hooks"][event])
+            if "cutonce hook" in str(entry)
+        ]
+        if all(each in trusted for each in places):
             return None
-        return "Codex skips a hook until you trust it. Start Codex, enter `/hooks`, and trust both of Cutonce's."
+        return "Codex skips a hook until you trust it. Start Codex and trust Cutonce's, when it asks or in `/hooks`."
 
 
 class Gemini(Client):
@@ -161,9 +170,8 @@ class Copilot(Client):
     blank = {"version": 1}
     tools = {
         "bash": shell(),
-        "write_bash": shell("input"),
         "view": read("path"),
-        "grep": read("path", optional=True),
+        "grep": read("paths", optional=True),
         "create": write("path", "file_text"),
         "edit": edit("path"),
         "apply_patch": patch("input"),

@@ -27,9 +27,11 @@ class Event(NamedTuple):
     call_id: str | None
     call: Call
     is_closing: bool
+    takes_over: str | None = None
+    """The id of a shell call that this one runs in place of, and for which no closing event will come."""
 
 
-Maker = Callable[[Json, str], Call]
+Maker = Callable[[Json, str], Call | None]
 """Takes a client's own arguments for one of its tools, and the event's folder."""
 
 
@@ -39,10 +41,12 @@ def text(fields: Json, name: str) -> str:
     return value
 
 
-def shell(command: str = "command", folder: str | None = None) -> Maker:
-    def make(given: Json, cwd: str) -> Call:
+def shell(folder: str | None = None, *, optional: bool = False) -> Maker:
+    def make(given: Json, cwd: str) -> Call | None:
+        if optional and given.get("command") is None:
+            return None
         cwd = _path(text(given, folder), cwd) if folder and given.get(folder) else cwd
-        return Call("shell", {"command": text(given, command), "cwd": cwd})
+        return Call("shell", {"command": text(given, "command"), "cwd": cwd})
 
     return make
 

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 _TOKEN = re.compile(r'[\s\ufeff]+|//[^\r\n]*|/\*.*?\*/|("(?:[^"\\]|\\.)*"|[\w.+-]+|.)', re.DOTALL)
+_LAID_OUT = re.compile(r" *\r?\n[ \t]")
+"""An empty list or object that starts so gets a space after an addition. That tells it from one that was added."""
 _SPACE = " \t\r\n"
 
 
@@ -46,7 +48,8 @@ def append(text: str, parent: Node, key: str | None, value: Any, depth: int) -> 
     added = ("" if key is None else f"{json.dumps(key)}: ") + json.dumps(value, indent=indent)
     added = f"\n{added}".replace("\n", newline + indent * depth)
     at, comma = (parent.children[-1].end, ",") if parent.children else (parent.inside, "")
-    return text[:at] + comma + added + text[at:]
+    mark = " " if not parent.children and _LAID_OUT.match(text, at) else ""
+    return text[:at] + comma + added + mark + text[at:]
 
 
 def remove(text: str, parent: Node, child: Node) -> str:
@@ -57,9 +60,10 @@ def remove(text: str, parent: Node, child: Node) -> str:
         comma = parent.children[at - 1].comma
         assert comma is not None
         return kept[:comma] + kept[comma + 1 :] + text[child.end :]
-    return kept + (
-        text[child.end :] if child.comma is None else text[child.end : child.comma] + text[child.comma + 1 :]
-    )
+    if child.comma is not None:
+        return kept + text[child.end : child.comma] + text[child.comma + 1 :]
+    is_marked = text.startswith(" ", child.end) and bool(_LAID_OUT.match(text, child.end))
+    return kept + text[child.end + is_marked :]
 
 
 def _node(token: re.Match[str], tokens: Iterator[re.Match[str]]) -> Node:

@@ -6,6 +6,7 @@ import os
 import shlex
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
@@ -106,8 +107,8 @@ def _rate_files(args: Json) -> Rating:
     """A change to files is rated as the command that would make it."""
     paths, deletes = args.get("paths") or [args["path"]], args.get("deletes", ())
     notes = [os.path.realpath(each) for client in CLIENTS.values() for each in client.notes()]
-    work = [each for each in paths if not any(map(Path(os.path.realpath(each)).match, (f"{n}/*" for n in notes)))]
-    command = "\n".join(f"{'rm' if each in deletes else ': >'} {shlex.quote(each)}" for each in work)
+    work = [each for each in paths if not any(fnmatchcase(os.path.realpath(each), f"{note}/*") for note in notes)]
+    command = "\n".join(f"{'rm' if each in deletes else 'echo text >'} {shlex.quote(each)}" for each in work)
     rating = _rate_command({**args, "command": command}) if work else Rating(Risk.REVERSIBLE, "It is the agent's note.")
     return replace(rating, risk=max(rating.risk, Risk.REVERSIBLE), paths=paths)
 

@@ -19,7 +19,6 @@ from cutonce.policy.model import CLIENT
 from cutonce.proxy.proxy import Proxy
 from cutonce_adapters.base import Json
 from cutonce_adapters.hooks.events import Event
-from cutonce_adapters.wire import to_text
 
 _DUPLICATE_WITHIN = 10.0
 """After this, a repeat of a call that has not ended is a new call, as the user may have declined the first."""
@@ -38,46 +37,57 @@ class Origin(NamedTuple):
 
 
 class _Verdict(NamedTuple):
+    call_id: str | None
     at: float
     refusal: str | None
     writes: bool
+
+    def covers(self, event: Event, arrived: float) -> bool:
+        """Whether an event with the same content is a duplicate of the one that this answered."""
+        if self.call_id and event.call_id and self.call_id != event.call_id:
+            return False
+        if self.refusal:
+            return self.at > arrived
+        return arrived - self.at < _DUPLICATE_WITHIN or bool(self.call_id and event.call_id)
 
 
 class HookFront:
     def __init__(self, proxy: Proxy) -> None:
         self._proxy = proxy
         self._verdicts: dict[str, _Verdict] = {}
+        """By content, for the latest calls that have not ended."""
         self._turns = weakref.WeakValueDictionary[str, asyncio.Lock]()
 
     async def open(self, event: Event, origin: Origin) -> str | None:
         """Returns why the call is refused, if it is."""
-        key, arrived = _key(event), time.monotonic()
+        content, arrived = _content(event), time.monotonic()
+        if event.takes_over:
+            await close_span(self._proxy.runtime, _key(event._replace(call_id=event.takes_over)))
         # Equal calls go one at a time, or two that waited for the same approval would both get its answer.
-        async with self._turns.setdefault(digest([event.session, *event.call]), asyncio.Lock()):
-            if not ((verdict := self._verdicts.get(key)) and _is_duplicate(event, verdict, arrived)):
-                verdict = await self._decide(key, event, origin)
-                self._verdicts.pop(key, None)
-                self._verdicts[key] = verdict
+        async with self._turns.setdefault(content, asyncio.Lock()):
+            if not ((verdict := self._verdicts.get(content)) and verdict.covers(event, arrived)):
+                self._verdicts.pop(content, None)
+                self._verdicts[content] = verdict = await self._decide(event, origin)
                 if len(self._verdicts) > _REMEMBERED:
                     del self._verdicts[next(iter(self._verdicts))]
         return verdict.refusal
 
     async def close(self, event: Event) -> None:
-        verdict = self._verdicts.pop(key := _key(event), None)
-        if verdict is None or verdict.writes:
-            await close_span(self._proxy.runtime, key)
+        verdict = self._verdicts.pop(_content(event), None)
+        if verdict is None or verdict.writes or verdict.call_id != event.call_id:
+            await close_span(self._proxy.runtime, _key(event))
 
-    async def _decide(self, key: str, event: Event, origin: Origin) -> _Verdict:
+    async def _decide(self, event: Event, origin: Origin) -> _Verdict:
         proxy, name = self._proxy, f"{CLIENT}.{event.call.tool}"
         args = event.call.args | {"project": _project(event.cwd, origin.folder)}
         answer = await proxy.call(name, args, LOCAL)
         if answer.status in _HELD:
             answer = await proxy.call(name, args | {TOKEN: answer.plan_id}, LOCAL)
         if answer.status not in (Status.PASSED, Status.APPLIED):
-            return _Verdict(time.monotonic(), self._refusal(answer), writes=False)
-        if writes := "before" in Result(answer.result).data:
-            await open_span(proxy.runtime, key, answer)
-        return _Verdict(time.monotonic(), None, writes)
+            return _Verdict(event.call_id, time.monotonic(), self._refusal(answer), writes=False)
+        if writes := answer.plan_id is not None:
+            await open_span(proxy.runtime, _key(event), answer)
+        return _Verdict(event.call_id, time.monotonic(), None, writes)
 
     def _refusal(self, answer: Answer) -> str:
         if answer.status is Status.REJECTED:
@@ -102,29 +112,31 @@ class HookFront:
         return " ".join(filter(None, parts))
 
 
+def _content(event: Event) -> str:
+    return digest([event.session, *event.call])
+
+
 def _key(event: Event) -> str:
-    """The same for the events before and after a call. Between them, the call may have changed the client's folder."""
-    if event.call_id:
-        return digest([event.session, event.call_id, event.call.tool])
-    return digest([event.session, event.call.tool, {**event.call.args, "cwd": None}])
-
-
-def _is_duplicate(event: Event, earlier: _Verdict, arrived: float) -> bool:
-    if earlier.refusal:
-        return earlier.at > arrived
-    return arrived - earlier.at < _DUPLICATE_WITHIN or event.call_id is not None
+    """The same for the events before and after a call."""
+    return digest([event.session, event.call_id]) if event.call_id else _content(event)
 
 
 def _project(cwd: str, started_in: str) -> str:
-    """With no repository to tell, a folder that the agent has stepped into is part of the one that it began in."""
+    """A folder that the agent has stepped into is another project only if it is in another repository."""
     root = Project.at(cwd).root
     if started_in and not os.path.lexists(root / ".git"):
-        outer = Project.at(started_in).root
-        if root.is_relative_to(outer) and not Path.home().resolve().is_relative_to(outer):
-            return str(outer)
+        first = Project.at(started_in).root
+        return str(root if Path.home().resolve().is_relative_to(first) else first)
     return str(root)
 
 
 def _losses(impact: Json) -> str:
-    lost = {name: each for name, each in impact.items() if name != "reason"}
-    return f"It would lose: {to_text(lost)}." if lost else ""
+    lost = [f"{_counted(each['count'], 'commit')} of `{each['branch']}`" for each in impact.get("commits", ())]
+    if files := impact.get("files"):
+        least = "" if files["complete"] else "at least "
+        lost.append(f"{least}{_counted(files['count'], 'file')} ({_counted(files['bytes'], 'byte')})")
+    return f"It would lose {' and '.join(lost)}." if lost else ""
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -1,0 +1,230 @@
+"""Events in, refusals out, with the front in the test's own process."""
+
+import asyncio
+import itertools
+import json
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from cutonce.approvals import actions
+from cutonce.backends.launcher import Launcher
+from cutonce.engine.spans import NEVER_ENDED, span_of
+from cutonce.errors import UserError
+from cutonce.hooks.front import HookFront, Origin
+from cutonce.places import checkpoints_folder, residents_folder
+from cutonce.policy.client import hooks_policy
+from cutonce.proxy.proxy import Proxy
+from cutonce_adapters.hooks.clients import CLIENTS
+from tests.support.processes import cutonce, eventually
+
+
+class Agent:
+    """Claude Code, as far as its hooks show."""
+
+    def __init__(self, proxy, project):
+        self.proxy, self.ledger, self.front, self.project = proxy, proxy.ledger, HookFront(proxy), project
+        self._ids = itertools.count()
+
+    def event(self, given, tool="Bash", **fields):
+        event = CLIENTS["claude"].event(given, str(self.project), "one") | {"tool_use_id": f"t{next(self._ids)}"}
+        event |= {"tool_name": tool} | ({} if isinstance(given, str) else {"tool_input": given})
+        return CLIENTS["claude"].parse(json.dumps(event | fields).encode())
+
+    async def open(self, event):
+        return await self.front.open(event, Origin("claude", 0, str(self.project)))
+
+    async def ask(self, given, tool="Bash", **fields):
+        return await self.open(self.event(given, tool, **fields))
+
+    async def run(self, command, **fields):
+        """Returns the step that the command left in the journal."""
+        event = self.event(command, **fields)
+        assert await self.open(event) is None
+        subprocess.run(command, shell=True, cwd=event.cwd, check=True)
+        await self.front.close(event)
+        return (await self.ledger.steps((await self.ledger.plans.history(1))[0].id))[0]
+
+    async def approve(self):
+        [plan] = await eventually(self.ledger.plans.waiting)
+        await actions.approve(self.ledger, plan, "person")
+
+    async def log(self):
+        await self.ledger.audit.flush()
+        return [(each["tool"], each["risk"], each["status"]) for each in await self.ledger.audit.latest(100)]
+
+
+@pytest.fixture
+def start(stack, ledger, project, write_policy):
+    async def start(*parts, wait=0):
+        file = hooks_policy(write_policy(f"version: 1\napprovals: {{wait: {wait}s}}", *parts))
+        return Agent(await stack.enter_async_context(Proxy(file, ledger, Launcher())), project)
+
+    return start
+
+
+@pytest.fixture
+async def agent(start):
+    return await start()
+
+
+async def test_a_read_is_logged_and_takes_no_checkpoint(agent, project):
+    assert await agent.ask("git status && ls ~") is None
+    assert await agent.ask({"file_path": "main.py"}, "Read") is None
+    assert await agent.log() == [("client.shell", "read", "passed"), ("client.read", "read", "passed")]
+    assert (await agent.ledger.plans.history(9), Path(checkpoints_folder()).exists()) == ([], False)
+
+
+async def test_a_held_call_says_what_it_would_lose_and_passes_once_approved(agent, precious):
+    refusal = await agent.ask(f"rm {precious}")
+    [plan] = await agent.ledger.plans.waiting()
+    assert "It would lose 1 file (13 bytes)." in refusal
+    assert f"`cutonce approve {plan.id}`" in refusal
+    await agent.approve()
+    precious.write_text("It has grown since, which needs no second approval.")
+    assert await agent.ask(f"rm {precious}") is None
+    assert "holds this call" in await agent.ask(f"rm {precious}")
+
+
+async def test_an_approval_is_for_one_folder(agent, project, precious):
+    await agent.ask(f"rm {precious}")
+    await agent.approve()
+    (project / "sub").mkdir()
+    assert "holds this call" in await agent.ask(f"rm {precious}", cwd=str(project / "sub"))
+
+
+async def test_of_two_equal_calls_that_wait_one_passes(start, precious):
+    agent = await start(wait=1)
+    both = asyncio.gather(agent.ask(f"rm {precious}"), agent.ask(f"rm {precious}"))
+    await agent.approve()
+    assert [each is None for each in await both] == [True, False]
+
+
+@pytest.mark.parametrize("ids", [("a", "a"), (None, None), (None, "a")])
+async def test_a_duplicate_is_the_same_call_until_that_has_ended(agent, precious, ids):
+    await agent.ask(f"rm {precious}")
+    await agent.approve()
+    first, second = (agent.event(f"rm {precious}", tool_use_id=each) for each in ids)
+    assert await asyncio.gather(agent.open(first), agent.open(second)) == [None, None]
+    assert [status for *_, status in await agent.log()].count("applied") == 1
+    await agent.front.close(first)
+    assert "holds this call" in await agent.open(second)
+
+
+async def test_an_approved_call_says_what_its_undo_leaves(agent, precious):
+    await agent.ask(command := f"rm {precious} main.py")
+    await agent.approve()
+    step = await agent.run(command)
+    assert span_of(step) and "thesis.txt" in step.leaves
+
+
+async def test_an_ignored_file_that_a_call_names_comes_back(agent, project):
+    (project / ".gitignore").write_text(".env\n")
+    (project / ".env").write_text("KEY=1")
+    step = await agent.run("rm .env")
+    assert (await cutonce("undo", step.plan_id, "--yes")).returncode == 0
+    assert (project / ".env").read_text() == "KEY=1"
+
+
+async def test_a_subfolder_belongs_to_a_project_with_no_repository(agent, project):
+    subprocess.run("rm -rf .git && mkdir sub", shell=True, cwd=project, check=True)
+    assert span_of(await agent.run("rm ../old.txt", cwd=str(project / "sub"))).project == str(project)
+
+
+async def test_a_patch_ends_the_shell_call_that_it_came_through(agent):
+    await agent.open(shell := agent.event("apply_patch <<EOF\nEOF"))
+    [run] = await agent.ledger.plans.history(1)
+    assert (await agent.ledger.steps(run.id))[0].leaves == NEVER_ENDED
+    await agent.ask({"file_path": "main.py"}, "Edit", parent_tool_use_id=shell.call_id)
+    assert (await agent.ledger.steps(run.id))[0].leaves is None
+
+
+@pytest.mark.parametrize(
+    ("path", "held"),
+    [
+        ("main.py", False),
+        ("app/[id]/it's *.tsx", False),
+        ("../new.txt", False),
+        ("../.claude/projects/p/memory/topic/notes.md", False),
+        ("../thesis.txt", True),
+        ("link", True),
+        (".git/objects/pack/old", True),
+    ],
+)
+async def test_a_file_tool_is_held_only_where_something_would_be_lost(agent, project, precious, path, held):
+    (project / "link").symlink_to(precious)
+    if path.endswith(("notes.md", "old")):
+        (project / path).parent.mkdir(parents=True, exist_ok=True)
+        (project / path).write_text("there")
+    assert bool(await agent.ask({"file_path": path, "content": "x"}, "Write")) is held
+
+
+@pytest.mark.parametrize(
+    ("gate", "said"), [("preview", None), ("confirm", None), ("approve", "holds"), ("deny", "denies")]
+)
+async def test_each_gate(start, gate, said):
+    agent = await start(f"rules: [{{tools: client.shell, when: \"args.command == 'make'\", gate: {gate}}}]")
+    refusal = await agent.ask("make")
+    assert (refusal and refusal.split()[1]) == said
+    assert await agent.ask("ls") is None
+
+
+async def test_a_rule_outranks_the_rating_and_leaves_an_undo_alone(start, project, precious):
+    agent = await start("""
+        backends: {unused: {command: no-such-program, env: {KEY: "${UNSET}"}}}
+        rules: [{tools: client.*, when: "args.command.startsWith('rm')", risk: reversible}]
+        deny: [{tools: client.read, when: "args.path.endsWith('.pem')", reason: Keys stay unread.}]
+    """)
+    assert list(agent.proxy.runtime.handles) == ["client"]
+    assert await agent.ask(f"rm {precious}") is None
+    assert agent.proxy.runtime.tool("client.revert").rulebook.rules[0][1].tools == ["client.revert"]
+
+
+async def test_a_policy_can_deny_a_read(start):
+    agent = await start("deny: [{tools: client.read, when: \"args.path.endsWith('.pem')\", reason: Keys stay unread.}]")
+    assert "Keys stay unread." in await agent.ask({"file_path": "a.pem"}, "Read")
+
+
+async def test_a_policy_with_a_backend_named_client_serves_no_hooks(start):
+    with pytest.raises(UserError, match="cannot serve hooks"):
+        await start("backends: {client: {command: server}}")
+
+
+async def test_whatever_the_rules_say_cutonces_own_files_and_commands_are_guarded(start, home, project):
+    agent = await start("rules: [{tools: client.*, risk: reversible, gate: allow}]")
+    await agent.run("touch a")
+    Path(residents_folder()).mkdir()
+    (home / ".claude").mkdir()
+    (home / ".claude/settings.json").write_text("{}")
+    guarded = [
+        "~/.claude/settings.json",
+        "~/.codex/hooks.json",
+        project / ".claude/settings.local.json",
+        agent.proxy.file.path,
+        f"{residents_folder()}/a.sock",
+        f"{checkpoints_folder()}/anything",
+        agent.ledger.database.files[0],
+    ]
+    for path in guarded:
+        assert "controls Cutonce" in await agent.ask(f"echo > {path}"), path
+        assert "controls Cutonce" in await agent.ask({"file_path": str(path)}, "Write"), path
+    assert "controls Cutonce" in await agent.ask("mv ~/.claude ~/aside")
+    for command in ("cutonce approve 12", "cd / && cutonce console", "cutonce hook uninstall claude", "cutonce undo 1"):
+        assert "for a person to run" in await agent.ask(command), command
+    for command in ("git add .", "ls ~", "cp main.py ~", "cat ~/.claude/settings.json", "cutonce log", "ruff format ."):
+        assert await agent.ask(command) is None, command
+    assert await agent.ask({"file_path": "notes.md", "content": str(home)}, "Write") is None
+
+
+async def test_a_full_disk_refuses_a_write_and_lets_a_read_pass(agent, monkeypatch):
+    monkeypatch.setattr("shutil.disk_usage", lambda path: type("Usage", (), {"free": 0}))
+    assert "The disk is full" in await agent.ask("rm main.py")
+    assert await agent.ask("ls") is None
+
+
+async def test_check_knows_the_clients_tools(write_policy):
+    rules = "rules: [{tools: client.shell, when: \"args.comand == ''\", gate: deny}, {tools: client.bash, gate: deny}]"
+    done = await cutonce("check", "-c", write_policy("version: 1", rules))
+    assert "Did you mean `command`?" in done.stdout + done.stderr
+    assert "`client.bash` matches no tool" in done.stdout + done.stderr
