@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from cutonce.approvals import actions
+from cutonce.approvals.undo import ManualUndo
 from cutonce.backends.launcher import Launcher
 from cutonce.engine.spans import NEVER_ENDED, span_of
 from cutonce.errors import UserError
@@ -146,6 +147,7 @@ async def test_a_patch_ends_the_shell_call_that_it_came_through(agent):
         ("main.py", False),
         ("app/[id]/it's *.tsx", False),
         ("../new.txt", False),
+        ("../new/folder/new.txt", False),
         ("../.claude/projects/p/memory/topic/notes.md", False),
         ("../thesis.txt", True),
         ("link", True),
@@ -174,11 +176,18 @@ async def test_a_rule_outranks_the_rating_and_leaves_an_undo_alone(start, projec
     agent = await start("""
         backends: {unused: {command: no-such-program, env: {KEY: "${UNSET}"}}}
         rules: [{tools: client.*, when: "args.command.startsWith('rm')", risk: reversible}]
-        deny: [{tools: client.read, when: "args.path.endsWith('.pem')", reason: Keys stay unread.}]
     """)
     assert list(agent.proxy.runtime.handles) == ["client"]
     assert await agent.ask(f"rm {precious}") is None
-    assert agent.proxy.runtime.tool("client.revert").rulebook.rules[0][1].tools == ["client.revert"]
+    step = await agent.run("rm main.py")
+    undo = ManualUndo(agent.proxy.runtime, await agent.ledger.plans.get(step.plan_id))
+    await undo.apply("person", (await undo.preview()).fingerprint)
+    assert (project / "main.py").exists()
+
+
+async def test_a_policy_can_describe_a_program(start):
+    agent = await start("shell: {programs: {acme: {rules: [{destructive: promote, reason: is seen by customers}]}}}")
+    assert "is seen by customers" in await agent.ask("acme promote")
 
 
 async def test_a_policy_can_deny_a_read(start):

@@ -20,6 +20,7 @@ from cutonce.policy.client import AGENT_TOOLS, OWN_TOOLS
 from cutonce.policy.fields import Risk
 from cutonce.policy.model import CLIENT
 from cutonce.shell.losses import would_lose
+from cutonce.shell.programs import Programs
 from cutonce.shell.rating import rate
 from cutonce_adapters.base import Backend, Json, NotSent, Peer, Relay, Unanswered
 from cutonce_adapters.hooks.clients import CLIENTS
@@ -28,12 +29,12 @@ _MOST_NAMED = 5
 
 
 class ClientBackend(Backend):
-    def __init__(self) -> None:
+    def __init__(self, programs: Programs) -> None:
         super().__init__(CLIENT)
         self.tools, self.problem = [*AGENT_TOOLS, *OWN_TOOLS], None
         self.store = Store(checkpoints_folder())
         self.raters: dict[str, Rater] = {
-            "shell": _rate_command,
+            "shell": functools.partial(_rate_command, programs=programs),
             "read": lambda args: Rating(Risk.READ, "It only reads."),
             "write": _rate_files,
             "edit": _rate_files,
@@ -91,9 +92,9 @@ def project_of(args: Json) -> Project:
     return Project.rooted(Path(args["project"]))
 
 
-def _rate_command(args: Json) -> Rating:
+def _rate_command(args: Json, programs: Programs | None = None) -> Rating:
     project = project_of(args)
-    found = rate(args["command"], Path(args["cwd"]), project)
+    found = rate(args["command"], Path(args["cwd"]), project, programs)
     if found.runs_cutonce:
         reason = f"`cutonce {found.runs_cutonce}` is for a person to run, not an agent. Ask the user."
         return Rating(Risk.DESTRUCTIVE, reason, forbidden=True)
@@ -108,9 +109,14 @@ def _rate_files(args: Json) -> Rating:
     paths, deletes = args.get("paths") or [args["path"]], args.get("deletes", ())
     notes = [os.path.realpath(each) for client in CLIENTS.values() for each in client.notes()]
     work = [each for each in paths if not any(fnmatchcase(os.path.realpath(each), f"{note}/*") for note in notes)]
-    command = "\n".join(f"{'rm' if each in deletes else 'echo text >'} {shlex.quote(each)}" for each in work)
+    command = "\n".join(f"{'rm' if each in deletes else _writer(each)} {shlex.quote(each)}" for each in work)
     rating = _rate_command({**args, "command": command}) if work else Rating(Risk.REVERSIBLE, "It is the agent's note.")
     return replace(rating, risk=max(rating.risk, Risk.REVERSIBLE), paths=paths)
+
+
+def _writer(path: str) -> str:
+    """Unlike a shell, a file tool makes the folder that a new file is in."""
+    return "echo text >" if os.path.lexists(os.path.dirname(path)) else "echo text >>"
 
 
 def _reason(conflicts: Sequence[Change]) -> str:

@@ -63,7 +63,7 @@ class Launcher:
         if isinstance(spec, ClientSpec):
             from cutonce.backends.client import ClientBackend  # Its parser is slow to load.
 
-            client = ClientBackend()
+            client = ClientBackend(file.policy.shell.known)
             return BackendHandle(client, of_client(), self.settings(spec, file), raters=client.raters)
         if spec.openapi:
             return self._service(name, _source(spec.openapi, file), spec, file)
