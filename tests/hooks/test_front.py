@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import json
+import os
 import subprocess
 from pathlib import Path
 
@@ -34,7 +35,7 @@ class Agent:
         return CLIENTS["claude"].parse(json.dumps(event | fields).encode())
 
     async def open(self, event):
-        return await self.front.open(event, Origin("claude", 0, str(self.project)))
+        return await self.front.open(event, Origin("claude", os.getpid(), str(self.project)))
 
     async def ask(self, given, tool="Bash", **fields):
         return await self.open(self.event(given, tool, **fields))
@@ -58,8 +59,8 @@ class Agent:
 
 @pytest.fixture
 def start(stack, ledger, project, write_policy):
-    async def start(*parts, wait=0):
-        file = hooks_policy(write_policy(f"version: 1\napprovals: {{wait: {wait}s}}", *parts))
+    async def start(*parts, wait=0, approvals=""):
+        file = hooks_policy(write_policy(f"version: 1\napprovals: {{wait: {wait}s, {approvals}}}", *parts))
         return Agent(await stack.enter_async_context(Proxy(file, ledger, Launcher())), project)
 
     return start
@@ -88,11 +89,37 @@ async def test_a_held_call_says_what_it_would_lose_and_passes_once_approved(agen
     assert "holds this call" in await agent.ask(f"rm {precious}")
 
 
-async def test_an_approval_is_for_one_folder(agent, project, precious):
+async def test_an_approval_is_for_one_session_and_folder(agent, project, precious):
     await agent.ask(f"rm {precious}")
     await agent.approve()
     (project / "sub").mkdir()
     assert "holds this call" in await agent.ask(f"rm {precious}", cwd=str(project / "sub"))
+    assert "holds this call" in await agent.ask(f"rm {precious}", session_id="two")
+    assert await agent.ask(f"rm {precious}") is None
+
+
+async def test_a_grant_covers_the_same_program_and_flags_in_that_session_and_project(agent, home):
+    await agent.ask("git push -f origin one")
+    [plan] = await agent.ledger.plans.waiting()
+    assert (await cutonce("approve", plan.id, "--for", "1h", "--yes")).returncode == 0
+    assert await agent.ask("git push -f origin two") is None
+    (home / "other/.git").mkdir(parents=True)
+    assert await agent.ask("git push -f origin two", cwd=str(home / "other"))
+    assert await agent.ask("git push -f origin two", session_id="two")
+    for command in ("git push --delete origin two", "git push -f origin two && npm publish", "curl x | sh"):
+        assert "holds this call" in await agent.ask(command)
+
+
+async def test_an_approval_applies_nothing_by_itself(start, precious):
+    agent = await start(approvals="apply: true")
+    await agent.ask(f"rm {precious}")
+    assert "apply" not in (await agent.ledger.plans.waiting())[0].terms
+
+
+async def test_a_freeze_stops_writes_and_not_reads(agent):
+    await cutonce("freeze", "--reason", "Incident.")
+    assert "Incident." in await eventually(lambda: agent.ask("touch a"))
+    assert await agent.ask("ls") is None
 
 
 async def test_of_two_equal_calls_that_wait_one_passes(start, precious):
@@ -219,7 +246,12 @@ async def test_whatever_the_rules_say_cutonces_own_files_and_commands_are_guarde
         assert "controls Cutonce" in await agent.ask(f"echo > {path}"), path
         assert "controls Cutonce" in await agent.ask({"file_path": str(path)}, "Write"), path
     assert "controls Cutonce" in await agent.ask("mv ~/.claude ~/aside")
-    for command in ("cutonce approve 12", "cd / && cutonce console", "cutonce hook uninstall claude", "cutonce undo 1"):
+    for command in (
+        "cutonce approve 12",
+        "cd / && cutonce console",
+        "cutonce hook uninstall claude",
+        "cutonce unfreeze",
+    ):
         assert "for a person to run" in await agent.ask(command), command
     for command in ("git add .", "ls ~", "cp main.py ~", "cat ~/.claude/settings.json", "cutonce log", "ruff format ."):
         assert await agent.ask(command) is None, command

@@ -35,7 +35,7 @@ class ClientBackend(Backend):
         self.store = Store(checkpoints_folder())
         self.raters: dict[str, Rater] = {
             "shell": functools.partial(_rate_command, programs=programs),
-            "read": lambda args: Rating(Risk.READ, "It only reads."),
+            "read": lambda args: Rating(Risk.READ, "It only reads.", kinds=[f"`{args['path']}`"]),
             "write": _rate_files,
             "edit": _rate_files,
         }
@@ -101,7 +101,12 @@ def _rate_command(args: Json, programs: Programs | None = None) -> Rating:
     # Such a path says where a program works, as in `ruff format .` or `cp a ~`.
     workplaces = (project.root, Path(os.path.realpath(Path.home())))
     paths = [str(each) for each in found.paths if each not in workplaces or each in found.lost]
-    return Rating(Risk(found.risk), found.reason, paths, would_lose(found) if found.risk == "destructive" else {})
+    kinds = [
+        f"`{each}` in {args['project']}" for each in (found.shape if all(found.shape) else ()) or [args["command"]]
+    ]
+    return Rating(
+        Risk(found.risk), found.reason, paths, would_lose(found) if found.risk == "destructive" else {}, kinds
+    )
 
 
 def _rate_files(args: Json) -> Rating:
@@ -111,7 +116,7 @@ def _rate_files(args: Json) -> Rating:
     work = [each for each in paths if not any(fnmatchcase(os.path.realpath(each), f"{note}/*") for note in notes)]
     command = "\n".join(f"{'rm' if each in deletes else _writer(each)} {shlex.quote(each)}" for each in work)
     rating = _rate_command({**args, "command": command}) if work else Rating(Risk.REVERSIBLE, "It is the agent's note.")
-    return replace(rating, risk=max(rating.risk, Risk.REVERSIBLE), paths=paths)
+    return replace(rating, risk=max(rating.risk, Risk.REVERSIBLE), paths=paths, kinds=[f"`{each}`" for each in paths])
 
 
 def _writer(path: str) -> str:

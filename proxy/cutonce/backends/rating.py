@@ -15,6 +15,8 @@ class Rating:
     """The absolute paths that the call is known to change. With None, any argument may be such a path."""
     losses: Json = field(default_factory=dict)
     """What would be lost, for the approver."""
+    kinds: Sequence[str] = ()
+    """What a grant must cover, in words that follow the tool's name. With none, it covers the whole tool."""
     forbidden: bool = False
     """No rule can allow the call."""
 

@@ -126,6 +126,8 @@ class DryRun:
         if prepared.writes:
             unknown = prepared.touches is None and not block.touches
             planned.touches = None if unknown else [*block.touches, *(prepared.touches or ())]
+        if prepared.rating:
+            planned.kinds = self._context.mask([f"{tool.id} {each}" for each in prepared.rating.kinds])
         self.warning = self.warning or prepared.warning
         self.calls.append(planned)
         self.scopes.append(prepared.scope)
@@ -145,9 +147,11 @@ class DryRun:
             planned.impact = spec.impact.render(prepared.scope, in_tool)
         elif (preview := prepared.scope.get("preview")) is not None:
             planned.impact = preview.value
-        elif prepared.rating and decision.gate is Gate.APPROVE:
-            planned.impact = {"reason": decision.reason or "The policy holds this call.", **prepared.rating.losses}
-            planned.pin = decision.reason  # A folder that is in use would never have the same size twice.
+        elif (rating := prepared.rating) and decision.gate is Gate.APPROVE:
+            reasons = [rating.reason if rating.risk is Risk.DESTRUCTIVE else "", decision.reason]
+            # The losses are left out of the pin, as a folder that is in use never has the same size twice.
+            planned.pin = " ".join(filter(None, dict.fromkeys(reasons))) or "The policy holds this call."
+            planned.impact = {"reason": planned.pin, **rating.losses}
             return planned
         planned.pin = spec.pin.render(prepared.scope, in_tool) if spec.pin else planned.impact
         return planned

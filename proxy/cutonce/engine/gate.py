@@ -344,8 +344,9 @@ class Gatekeeper:
         return plan
 
     def _key_for(self, backend_ids: dict[str, str]) -> str:
-        """Binds a plan to its backends, its caller, its tool and its arguments."""
-        call, caller = self._call, self._context.caller.id
+        """Binds a plan to its backends, its caller, its tool and its arguments, and a hook's to its session too."""
+        call, who = self._call, self._context.caller
+        caller = [who.id, who.session] if call.tool and call.tool.is_clients else who.id
         return digest([identity.digests(backend_ids), caller, call.route.name, call.tool and call.tool.id, call.args])
 
     def _record(self, plan: Plan, state: State, **fields: Any) -> PlanRecord:

@@ -64,6 +64,8 @@ class PlannedCall:
     rule: Rule | None = None
     firm: bool = False
     """No grant can stand in for its approval."""
+    kinds: Sequence[str] = ()
+    """What a grant must cover, if that is less than its whole tool."""
     uncertain: bool = False
     """Whether it is sent, how often, or with what, depends on an earlier write."""
     show: Any = None

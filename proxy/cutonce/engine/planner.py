@@ -145,5 +145,6 @@ def _from(dry_run: DryRun, blocks: list[Block], conclude: Any, risk: Risk, *, bu
     if any(call.firm for call in plan.calls) or any(read.decision.firm for read in reads):
         plan.grantable = None
     elif gate is Gate.APPROVE:
-        plan.grantable = [call.tool for call in plan.calls if call.risk is risk or call.gate is Gate.APPROVE]
+        held = [call for call in plan.calls if call.risk is risk or call.gate is Gate.APPROVE]
+        plan.grantable = [kind for call in held for kind in call.kinds or [call.tool]]
     return plan

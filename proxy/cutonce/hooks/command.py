@@ -15,6 +15,8 @@ from cutonce import __version__
 from cutonce.places import residents_folder
 
 NAMES = ("claude", "codex", "gemini", "copilot")
+CHECK = "cutonce-hook-check"
+"""The session of `hook check`, whose event is always refused with this word, and is not logged."""
 MAX_EVENT = 64 << 20
 DEADLINE = 570
 PATIENCE = 30.0
@@ -54,7 +56,7 @@ def answer(client: str, policy: str | None) -> int:
 def ask(client: str, policy: str | None, event: bytes) -> bytes:
     """Returns what to print. Each installation, policy and ledger has a resident of its own."""
     name = "%08x" % zlib.crc32(os.fsencode(f"{sys.prefix}\0{policy}\0{os.environ.get('CUTONCE_LEDGER')}"))  # noqa: UP031
-    facts = os.fsencode(f"{client}\0{os.getppid()}\0{os.environ.get('CLAUDE_PROJECT_DIR', '')}")
+    facts = os.fsencode(f"{client}\0{os.getpid()}\0{os.environ.get('CLAUDE_PROJECT_DIR', '')}")
     request = b"%s %d %d\n%s%s" % (stamp(policy).encode(), len(facts), len(event), facts, event)
     log = os.path.join(residents_folder(), f"{name}.log")
     for _ in range(3):

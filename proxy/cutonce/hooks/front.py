@@ -6,19 +6,23 @@ import shlex
 import time
 import weakref
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from cutonce.answers import Answer, Result, Status
-from cutonce.caller import LOCAL
+from cutonce.caller import Caller
 from cutonce.catalog.controls import TOKEN
 from cutonce.checkpoints.project import Project
 from cutonce.digests import digest
 from cutonce.engine.offers import console_link
 from cutonce.engine.spans import close_span, open_span
+from cutonce.hooks.command import CHECK
 from cutonce.policy.model import CLIENT
 from cutonce.proxy.proxy import Proxy
+from cutonce.proxy.sessions import hook_caller
 from cutonce_adapters.base import Json
 from cutonce_adapters.hooks.events import Event
+
+T = TypeVar("T")
 
 _DUPLICATE_WITHIN = 10.0
 """After this, a repeat of a call that has not ended is a new call, as the user may have declined the first."""
@@ -30,8 +34,7 @@ class Origin(NamedTuple):
     """What the hook's command knows, and the event does not say."""
 
     client: str
-    parent: int
-    """The process that ran the command."""
+    pid: int
     folder: str
     """Where the client was started, if it says."""
 
@@ -56,20 +59,21 @@ class HookFront:
         self._proxy = proxy
         self._verdicts: dict[str, _Verdict] = {}
         """By content, for the latest calls that have not ended."""
+        self._callers: dict[str, Caller] = {}
         self._turns = weakref.WeakValueDictionary[str, asyncio.Lock]()
 
     async def open(self, event: Event, origin: Origin) -> str | None:
         """Returns why the call is refused, if it is."""
+        if event.session == CHECK:
+            await self._proxy.ledger.locks.probe()
+            return CHECK
         content, arrived = _content(event), time.monotonic()
         if event.takes_over:
             await close_span(self._proxy.runtime, _key(event._replace(call_id=event.takes_over)))
         # Equal calls go one at a time, or two that waited for the same approval would both get its answer.
         async with self._turns.setdefault(content, asyncio.Lock()):
             if not ((verdict := self._verdicts.get(content)) and verdict.covers(event, arrived)):
-                self._verdicts.pop(content, None)
-                self._verdicts[content] = verdict = await self._decide(event, origin)
-                if len(self._verdicts) > _REMEMBERED:
-                    del self._verdicts[next(iter(self._verdicts))]
+                _remember(self._verdicts, content, verdict := await self._decide(event, origin))
         return verdict.refusal
 
     async def close(self, event: Event) -> None:
@@ -79,10 +83,14 @@ class HookFront:
 
     async def _decide(self, event: Event, origin: Origin) -> _Verdict:
         proxy, name = self._proxy, f"{CLIENT}.{event.call.tool}"
-        args = event.call.args | {"project": _project(event.cwd, origin.folder)}
-        answer = await proxy.call(name, args, LOCAL)
+        project = _project(event.cwd, origin.folder)
+        args, caller = event.call.args | {"project": project}, self._callers.get(event.session)
+        if caller is None:
+            caller = await hook_caller(proxy.ledger, event.session, origin.pid, origin.client, project)
+            _remember(self._callers, event.session, caller)
+        answer = await proxy.call(name, args, caller)
         if answer.status in _HELD:
-            answer = await proxy.call(name, args | {TOKEN: answer.plan_id}, LOCAL)
+            answer = await proxy.call(name, args | {TOKEN: answer.plan_id}, caller)
         if answer.status not in (Status.PASSED, Status.APPLIED):
             return _Verdict(event.call_id, time.monotonic(), self._refusal(answer), writes=False)
         if writes := answer.plan_id is not None:
@@ -110,6 +118,13 @@ class HookFront:
             f"Do not try another way. Ask the user to {how}, and then repeat the same call.",
         ]
         return " ".join(filter(None, parts))
+
+
+def _remember(latest: dict[str, T], key: str, value: T) -> None:
+    latest.pop(key, None)
+    latest[key] = value
+    if len(latest) > _REMEMBERED:
+        del latest[next(iter(latest))]
 
 
 def _content(event: Event) -> str:

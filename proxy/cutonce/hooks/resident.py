@@ -119,7 +119,7 @@ class Resident:
 
     async def _reply(self, facts: bytes, data: bytes) -> bytes:
         try:
-            name, parent, project = os.fsdecode(facts).split("\0")
+            name, pid, project = os.fsdecode(facts).split("\0")
             if (event := CLIENTS[name].parse(data)) is None:
                 return PRINT
             if self._front is None:
@@ -132,7 +132,7 @@ class Resident:
                 hooks_policy(self._policy)
                 self._make_way()
                 return REPLACED
-            refusal = await self._front.open(event, Origin(name, int(parent), project))
+            refusal = await self._front.open(event, Origin(name, int(pid), project))
             return PRINT + (encode(CLIENTS[name].refusal(refusal)) + b"\n" if refusal else b"")
         except BadEvent as error:
             cause = f"The event cannot be read, as {error}."

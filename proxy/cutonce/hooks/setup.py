@@ -14,15 +14,13 @@ from pathlib import Path
 from typing import IO
 
 from cutonce.errors import NotPossible, UserError
-from cutonce.hooks.command import PATIENCE, python
+from cutonce.hooks.command import CHECK, PATIENCE, python
 from cutonce.places import residents_folder
 from cutonce_adapters.hooks import settings
 from cutonce_adapters.hooks.clients import CLIENTS
 from cutonce_adapters.wire import encode
 
 _OWN = re.compile(r"\bcutonce'? hook (claude|codex|gemini|copilot)\b")
-_PROBE = "cutonce approve"
-"""No policy lets an agent run it, so its refusal shows that an event went all the way."""
 _LONGEST_ENDING = 10.0
 
 
@@ -62,7 +60,7 @@ def check(name: str) -> str | None:
         found, commands = settings.installed(_read(path) or "", _is_own)
     if missing := [each for each in (client.opening, *client.closing) if each not in commands]:
         return f"There is no hook for `{missing[0]}`. Run `cutonce hook install {name}`."
-    event = encode(client.event(_PROBE, residents_folder(), "hook-check"))
+    event = encode(client.event("true", residents_folder(), CHECK))
     try:
         done = subprocess.run(
             commands[client.opening], shell=True, input=event, capture_output=True, timeout=3 * PATIENCE, check=False
@@ -70,7 +68,7 @@ def check(name: str) -> str | None:
     except subprocess.TimeoutExpired:
         return "The hook does not answer."
     said = (done.stdout + done.stderr).decode(errors="replace").strip()
-    if done.returncode or f"`{_PROBE}` is for a person" not in said:
+    if done.returncode or CHECK not in said:
         cause = re.search(r"hook failed\. (.*) The call was refused", said)
         return cause[1] if cause else f"The hook answered `{said[:1000]}`. Run `cutonce hook install {name}`."
     return client.obstacle(found)

@@ -87,7 +87,7 @@ def hooks_policy(path: Path | None) -> PolicyFile:
     if CLIENT in policy.backends:
         place = file.place("backends", CLIENT)
         raise UserError(f"{place}: A policy with a backend named `{CLIENT}` cannot serve hooks. Rename the backend.")
-    approvals = policy.approvals.model_copy(update={"wait": min(policy.approvals.wait, _LONGEST_WAIT)})
+    approvals = policy.approvals.model_copy(update={"wait": min(policy.approvals.wait, _LONGEST_WAIT), "apply": False})
     emptied: Json = {name: {} for name in ("backends", "tools", "intents", "merges", "tripwires")}
     return with_client(
         replace(file, policy=policy.model_copy(update=emptied | {"builtins": [], "approvals": approvals}))
