@@ -1,11 +1,13 @@
 """`cutonce check`."""
 
+import json
 import re
 
 import pytest
 
 from tests.support.harness import ADS, STORE
 from tests.support.programs import free_port
+from tests.support.service import described, operation
 
 HEAD = 'version: 1\nbackends: {s: {url: "${S_URL}"}}'
 
@@ -143,3 +145,21 @@ async def test_more_tools_than_a_vendor_takes(check, store, count, limits):
     assert (code, re.findall(r"at most (\d+)", "".join(said))) == (0, limits)
     assert all(f"{count} tools" in line and "`find`" in line for line in said)
     assert await check(HEAD, "builtins: [find, script]") == (0, [])
+
+
+@pytest.mark.parametrize(
+    ("keys", "code"),
+    [
+        ("", 1),
+        ("unlisted: deny", 0),
+        ("deny: [{tools: api.up*}]", 0),
+        ("rules: [{tools: api.upload, gate: deny}]", 0),
+        ("unlisted: deny\nrules: [{tools: api.up*, risk: reversible}]", 1),
+    ],
+)
+async def test_a_withheld_tool_is_a_warning_only_if_the_policy_would_offer_it(check, tmp_path, keys, code):
+    paths = {"/": {"get": operation(), "post": operation(name="upload", body={}, media="image/png")}}
+    (tmp_path / "api.json").write_text(json.dumps(described(paths)))
+    head = "version: 1\nbackends: {api: {openapi: api.json, url: 'http://127.0.0.1:1'}}"
+    exit_code, said = await check(head, keys, flags=["--strict"])
+    assert (exit_code, sum("`api.upload` is withheld" in line for line in said)) == (code, code)

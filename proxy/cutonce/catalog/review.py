@@ -7,11 +7,12 @@ from cutonce.catalog.arguments import Parameters
 from cutonce.catalog.catalog import Catalog
 from cutonce.catalog.controls import DRY_RUN
 from cutonce.catalog.coverage import Coverage, unknown_reads
+from cutonce.catalog.rules import Denials
 from cutonce.errors import did_you_mean
 from cutonce.policy.checks import Findings, atomicity, misused
-from cutonce.policy.fields import Risk
+from cutonce.policy.fields import Gate, Risk
 from cutonce.policy.loading import PolicyFile
-from cutonce.policy.model import Intent, Merge, ToolSpec, backend_of
+from cutonce.policy.model import Intent, Merge, Policy, ToolSpec, backend_of
 from cutonce.policy.source import Problem, locate
 from cutonce.policy.steps import Reversal, Step
 from cutonce.policy.templates import Location, Template
@@ -40,7 +41,7 @@ def review(
     }
     errors = _Calls(catalog, listed, withheld).everything()
     warnings = [
-        *((("backends", backend_of(name)), f"`{name}` is withheld. {reason}") for name, reason in withheld.items()),
+        *_missed(file.policy, withheld),
         *Coverage(file, catalog, listed, withheld).everything(),
         *unknown_reads(catalog),
         *_too_many(catalog),
@@ -58,6 +59,19 @@ def _too_many(catalog: Catalog) -> Findings:
         if "find" in catalog.builtin_names:
             advice = "Mark fewer tools `listed`, and leave the rest to `find`."
         yield ("backends",), f"Agents are shown {count:,} tools, and {', and '.join(vendors)}. {advice}"
+
+
+def _missed(policy: Policy, withheld: Mapping[str, str]) -> Findings:
+    """The withheld tools, except those that the policy keeps from agents anyway and does not call itself."""
+    entries: list[ToolSpec | Intent] = [*policy.tools.values(), *policy.intents.values()]
+    called = policy.reach(step for entry in entries for step in entry.steps())
+    called.update(route.call for merge in policy.merges.values() for route in merge.routes if route.call)
+    for name, reason in withheld.items():
+        first = next((rule for rule in policy.rules if rule.covers(name)), None)
+        by_rule = first.gate is Gate.DENY and first.when is None if first else policy.unlisted == "deny"
+        hidden = name in policy.tools and policy.tools[name].hidden
+        if name in called or not (by_rule or hidden or Denials(policy, name, by_glob=True).always):
+            yield ("backends", backend_of(name)), f"`{name}` is withheld. {reason}"
 
 
 class _Calls:
