@@ -28,6 +28,7 @@ from cutonce.policy.model import Declared, Intent, Merge, Policy, backend_of
 from cutonce.policy.pins import Pins
 from cutonce.policy.steps import Step
 from cutonce_adapters.base import Json
+from cutonce_adapters.mcp.apps import is_for_model
 from cutonce_adapters.wire import member
 
 if TYPE_CHECKING:
@@ -86,6 +87,7 @@ class Catalog:
             name
             for name, route in self.routes.items()
             if isinstance(route, ToolRoute | DeclaredRoute) or (isinstance(route, ClosedRoute) and route.tripwire)
+            if is_for_model(route.definition or {})
         )
 
     def find(self, query: str) -> list[str]:
@@ -96,7 +98,7 @@ class Catalog:
     def _index(self) -> "ToolIndex":
         from cutonce.catalog.search import ToolIndex
 
-        routes = self.routes.values()
+        routes = [each for each in self.routes.values() if is_for_model(each.definition or {})]
         return ToolIndex(
             each.definition for each in routes if each.definition and not isinstance(each, BuiltinRoute | ClosedRoute)
         )
@@ -109,7 +111,9 @@ class Catalog:
         return signature(route.definition | {"inputSchema": without(route.definition["inputSchema"], controls)})
 
     def _lists(self, route: Route) -> bool:
-        return "find" not in self.builtin_names or not isinstance(route, ToolRoute) or route.tool.spec.listed
+        if "find" not in self.builtin_names or not isinstance(route, ToolRoute):
+            return True
+        return route.tool.spec.listed or not is_for_model(route.tool.definition)  # An app cannot use `find`.
 
     def _admit(self, backend: str, definitions: list[Any], objection: Objection | None) -> None:
         raters = self._raters.get(backend)

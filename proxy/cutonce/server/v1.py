@@ -20,6 +20,7 @@ from cutonce_adapters.base import Json, RpcError
 from cutonce_adapters.bodies import read_body
 from cutonce_adapters.functions.toolset import FORMATS, Toolset
 from cutonce_adapters.functions.vendor import BadTurn
+from cutonce_adapters.mcp.apps import for_model
 from cutonce_adapters.mcp.framing import Unreadable, parse
 from cutonce_adapters.mcp.server.backpressure import Backpressure
 from cutonce_adapters.wire import encode, member
@@ -103,7 +104,7 @@ class V1:
         policy = self._proxy.file.policy
         url = (policy.server.url or str(request.url.origin())).rstrip("/")
         return await self._reply(
-            request, describe(self._proxy.tools(), url, needs_credential=policy.auth.covers_agents)
+            request, describe(for_model(self._proxy.tools()), url, needs_credential=policy.auth.covers_agents)
         )
 
     async def _toolset(self, request: web.Request) -> Toolset:
@@ -111,7 +112,7 @@ class V1:
         await self._proxy.started()
         definitions = self._proxy.tools()
         if name not in self._toolsets or self._toolsets[name][0] is not definitions:
-            self._toolsets[name] = definitions, Toolset(FORMATS[name], definitions)
+            self._toolsets[name] = definitions, Toolset(FORMATS[name], for_model(definitions))
         return self._toolsets[name][1]
 
     @contextlib.contextmanager

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from cutonce_adapters.base import Json, NotSent, Peer, Relay, RpcError, Unanswered
-from cutonce_adapters.mcp import protocol
+from cutonce_adapters.mcp import apps, protocol
 from cutonce_adapters.mcp.client.pending import PendingRequests
 from cutonce_adapters.mcp.client.transport import SessionLost, Transport
 from cutonce_adapters.wire import member
@@ -17,7 +17,7 @@ _ENVELOPE = (protocol.VERSION, protocol.CAPABILITIES, protocol.CLIENT_INFO, prot
 _MAX_ROUNDS = 10
 _ACKNOWLEDGMENT_WAIT = 5.0
 # A shared server is told that its client can do everything. Some skip their own confirmations otherwise.
-_ANY_CLIENT: Json = {"elicitation": {"form": {}, "url": {}}, "sampling": {}, "roots": {}}
+_ANY_CLIENT: Json = {"elicitation": {"form": {}, "url": {}}, "sampling": {}, "roots": {}, **apps.CAPABILITY}
 
 
 @dataclass(frozen=True)
@@ -188,7 +188,7 @@ class ModernConnection(Connection):
     _listener: asyncio.Task[None] | None = None
 
     async def greet(self, timeout: float) -> None:
-        greeting = await self.pending.request("server/discover", {"_meta": self._envelope(None)}, timeout)
+        greeting = await self.pending.request("server/discover", {"_meta": self._listing_envelope()}, timeout)
         versions = greeting.get("supportedVersions")
         if not isinstance(versions, list) or protocol.MODERN not in versions:
             raise NotSent(f"it does not speak MCP revision {protocol.MODERN}")
@@ -198,7 +198,8 @@ class ModernConnection(Connection):
     async def request(
         self, method: str, params: Json, peer: Peer | None, relay: Relay, schema: Json | None = None
     ) -> Json:
-        params = {**params, "_meta": _carried_meta(peer, relay) | self._envelope(peer)}
+        envelope = self._listing_envelope() if method == "tools/list" else self._envelope(peer)
+        params = {**params, "_meta": _carried_meta(peer, relay) | envelope}
         relayed = peer is not None and peer.modern and relay is Relay.ALL
         extra = _input(peer.params) if peer and relayed else {}
         for attempt in range(_MAX_ROUNDS):
@@ -229,6 +230,12 @@ class ModernConnection(Connection):
             protocol.CLIENT_INFO: self._terms.identity,
         }
         return {**envelope, protocol.LOG_LEVEL: peer.log_level} if peer and peer.log_level else envelope
+
+    def _listing_envelope(self) -> Json:
+        """The tools are listed once for all clients, and a server may offer its apps only if it hears of them."""
+        sole = self._terms.sole_peer
+        capabilities = protocol.without_tasks(sole.capabilities) if sole else apps.CAPABILITY
+        return self._envelope(None) | {protocol.CAPABILITIES: capabilities}
 
     async def _relisten(self) -> Json:
         """Returns what the server grants. The old subscription lasts until then, so that no change is missed."""

@@ -7,7 +7,7 @@ from collections.abc import Callable, Coroutine, Hashable, Iterator, Sequence
 from typing import Any, Protocol
 
 from cutonce_adapters.base import Json, NotSent, Peer, RpcError, Unanswered
-from cutonce_adapters.mcp import protocol
+from cutonce_adapters.mcp import apps, protocol
 from cutonce_adapters.mcp.client.backend import McpBackend
 from cutonce_adapters.mcp.framing import Unreadable
 from cutonce_adapters.mcp.server import revisions
@@ -252,7 +252,8 @@ class McpServer:
 
     async def _list_tools(self, request: Request) -> Json:
         await self.host.started()
-        return {"tools": self.host.tools()}
+        tools = self.host.tools()
+        return {"tools": tools if apps.shows_apps(request.capabilities) else apps.for_model(tools)}
 
     def _call_tool(self, request: Request) -> Coroutine[Any, Any, Json]:
         name = required_text(request.params, "name")

@@ -10,7 +10,7 @@ from aiohttp import web
 
 from cutonce_adapters.base import Json, RpcError
 from cutonce_adapters.bodies import BadBody, read_body
-from cutonce_adapters.mcp import headers, protocol
+from cutonce_adapters.mcp import apps, headers, protocol
 from cutonce_adapters.mcp.framing import parse
 from cutonce_adapters.mcp.server.backpressure import SLICE, Backpressure, Stream
 from cutonce_adapters.mcp.server.core import BUSY, McpServer, check_envelope
@@ -153,7 +153,7 @@ class StreamableFront:
         session = Session(key[0])
         session.version, session.greeted = agreed[1], True
         for kind, *parts in (ability.split("-") for ability in agreed[2].split("+") if ability):
-            session.capabilities[kind] = {part: {} for part in parts}
+            session.capabilities |= apps.CAPABILITY if kind == "apps" else {kind: {part: {} for part in parts}}
         self._keep(key, session)
         return session
 
@@ -175,11 +175,12 @@ class StreamableFront:
 
 
 def _new_id(session: Session) -> str:
-    abilities = (
+    abilities = [
         "-".join([kind, *(part for part in parts if part in member(session.capabilities, kind))])
         for kind, parts in _ABILITIES.items()
         if session.capabilities.get(kind) is not None
-    )
+    ]
+    abilities += ["apps"] if apps.shows_apps(session.capabilities) else []
     return f"{secrets.token_hex(16)}.{session.version}.{'+'.join(abilities)}"
 
 
