@@ -6,7 +6,9 @@ import os
 import shutil
 import subprocess
 import tempfile
+from pathlib import Path
 
+from tests.support.processes import listening
 from tests.support.programs import free_port, need
 
 
@@ -29,6 +31,18 @@ class Postgres:
         name = f"ledger{next(self._numbers)}"
         self._run("psql", f"postgresql://test@127.0.0.1:{self.port}/postgres", "-c", f"CREATE DATABASE {name}")
         return f"postgresql://test@127.0.0.1:{self.port}/{name}"
+
+    def pgbouncer(self, port):
+        """In transaction mode. Its two server connections take turns, so no client keeps one."""
+        folder = Path(self._folder)
+        (folder / "users").write_text('"test" ""\n')
+        (folder / "pgbouncer.ini").write_text(
+            f"[databases]\n* = host=127.0.0.1 port={self.port}\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
+            "auth_type = trust\nauth_file = users\n"
+            "pool_mode = transaction\ndefault_pool_size = 2\nserver_round_robin = 1\n"
+        )
+        return listening([need("pgbouncer"), "pgbouncer.ini"], port, cwd=folder, user=self._user)
 
     def _run(self, program, *args):
         done = subprocess.run([need(program), *args], cwd=self._folder, user=self._user, capture_output=True, text=True)

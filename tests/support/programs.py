@@ -14,6 +14,7 @@ _FOLDERS = [
     *os.environ["PATH"].split(os.pathsep),
     *(TOOLS / each for each in ("servers/bin", "sqlite/bin")),
     *sorted(Path("/usr/lib/postgresql").glob("*/bin")),
+    Path("/usr/sbin"),
 ]
 PATH = os.pathsep.join(map(str, _FOLDERS))
 

@@ -5,6 +5,7 @@ import re
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
+from urllib.parse import unquote
 
 import sqlalchemy as sa
 
@@ -17,6 +18,7 @@ Pages = contextlib.AbstractAsyncContextManager[AsyncIterator[Sequence[Any]]]
 
 PATIENCE = 5.0
 """Seconds to wait for a lock or a connection."""
+_SEVERAL_HOSTS = re.compile(r"(postgres[^:]*://(?:[^@]*@)?+)([^/?]*,[^/?]*)")
 
 
 class Conflict(LedgerError):
@@ -98,7 +100,10 @@ def _parse(url: str) -> sa.URL:
     if re.match(r"[^:]*://[^:/]*:[^@]*@.*@", url):
         raise UserError("The ledger's URL has a second `@` after the user's name. In a password, write it as `%40`.")
     with contextlib.suppress(sa.exc.ArgumentError, ValueError):
-        parsed = sa.make_url(url)
+        if found := _SEVERAL_HOSTS.match(url):  # SQLAlchemy reads several only from the query.
+            parsed = sa.make_url(found[1] + url[found.end() :]).update_query_dict({"host": unquote(found[2])})
+        else:
+            parsed = sa.make_url(url)
         if parsed.get_backend_name() in ("sqlite", "postgres", "postgresql") and 0 <= (parsed.port or 0) < 1 << 16:
             return parsed
     raise UserError("The ledger must be a URL like `sqlite:///ledger.db` or `postgresql://user@host:5432/database`.")
