@@ -32,6 +32,15 @@ class KeysUnavailable(Exception):
     pass
 
 
+def _keys_in(published: Json) -> list[jwt.PyJWK]:
+    """An RSA key with no `alg` serves every RSA algorithm. PyJWT would tie it to RS256."""
+    keys = []
+    for key in published.get("keys", []):
+        is_open = isinstance(key, dict) and key.get("kty") == "RSA" and not key.get("alg")
+        keys += [key | {"alg": name} for name in _ALGORITHMS if name[:2] in ("RS", "PS")] if is_open else [key]
+    return jwt.PyJWKSet(keys).keys
+
+
 class Issuer:
     def __init__(self, name: str, jwks: str, clock: Callable[[], float] = time.monotonic) -> None:
         self._name = name
@@ -41,14 +50,15 @@ class Issuer:
         self._fetched = self._tried = -math.inf
         self._fetching = asyncio.Lock()
 
-    async def claims(self, token: str, audiences: list[str]) -> Json:
+    async def claims(self, token: str, audiences: list[str] | None) -> Json:
+        """With no `audiences`, the caller must check whom the token is for."""
         try:
-            key = await self._key(jwt.get_unverified_header(token).get("kid"))
+            key = await self._key(jwt.get_unverified_header(token))
             return jwt.decode(
                 token,
                 key,
                 _ALGORITHMS,
-                {"require": ["exp"]},
+                {"require": ["exp"], "verify_aud": audiences is not None},
                 audience=audiences,
                 issuer=self._name,
                 leeway=_CLOCK_SKEW,
@@ -56,20 +66,21 @@ class Issuer:
         except (jwt.PyJWTError, ValueError) as error:
             raise BadToken(str(error)) from None
 
-    async def _key(self, wanted: str | None) -> jwt.PyJWK:
-        if not self._matching(wanted) or self._clock() > self._fetched + _FRESH:
+    async def _key(self, header: Json) -> jwt.PyJWK:
+        if not self._matching(header) or self._clock() > self._fetched + _FRESH:
             async with self._fetching:
                 if self._clock() > self._tried + _PAUSE:
                     await self._fetch()
                     self._tried = self._clock()
         if self._clock() > self._fetched + _USABLE:
             raise KeysUnavailable
-        if len(keys := self._matching(wanted)) != 1:
+        if len(keys := self._matching(header)) != 1:
             raise BadToken("Its issuer publishes no such key")
         return keys[0]
 
-    def _matching(self, wanted: str | None) -> list[jwt.PyJWK]:
-        return [key for key in self._keys if wanted in (key.key_id, None) and key.public_key_use in ("sig", None)]
+    def _matching(self, header: Json) -> list[jwt.PyJWK]:
+        signing = (key for key in self._keys if key.public_key_use in ("sig", None))
+        return [k for k in signing if header.get("kid") in (k.key_id, None) and header.get("alg") == k.algorithm_name]
 
     async def _fetch(self) -> None:
         try:
@@ -77,7 +88,7 @@ class Issuer:
                 reply = await http.send(client, "GET", self._url)
                 if reply.status != 200:
                     raise Unanswered(f"HTTP {reply.status}")
-                self._keys = jwt.PyJWKSet.from_dict(decode(await http.read(reply, 1 << 20))).keys
+                self._keys = _keys_in(decode(await http.read(reply, 1 << 20)))
             self._fetched = self._clock()
-        except (NotSent, Unanswered, TimeoutError, ValueError, AttributeError, jwt.PyJWTError) as error:
+        except (NotSent, Unanswered, TimeoutError, ValueError, AttributeError, TypeError, jwt.PyJWTError) as error:
             log.error("cannot fetch the keys of `%s`: %s", self._name, str(error) or "no answer")

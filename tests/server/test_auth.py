@@ -5,9 +5,10 @@ import time
 
 import aiohttp
 import pytest
-from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.asymmetric import ec, rsa
 
 from cutonce.approvals import actions
+from cutonce.digests import digest
 from cutonce.policy.loading import load
 from cutonce.policy.source import PolicyError
 from cutonce.proxy.reload import Reloader
@@ -134,3 +135,32 @@ async def test_keys_follow_the_issuer_and_outlast_a_short_outage(provider):
     clock.ahead = 4000
     with pytest.raises(KeysUnavailable):
         await issuer.claims(new, ["tools"])
+
+
+@pytest.mark.parametrize(("stated", "accepted"), [({}, ["RS256", "RS512", "PS256"]), ({"alg": "RS256"}, ["RS256"])])
+async def test_an_rsa_key_serves_any_rsa_algorithm_unless_it_names_one(store, provider, guard, stated, accepted):
+    provider.keys, provider.stated = {"first": rsa.generate_private_key(65537, 2048)}, stated
+    proxy = await guard(STORE, JWT, http=True)
+    answers = {alg: await call(proxy, provider.token(alg=alg), "get", key="a") for alg in ("RS256", "RS512", "PS256")}
+    assert [alg for alg, answer in answers.items() if answer == {"value": 1}] == accepted
+
+
+async def test_the_audience_is_in_another_claim_only_by_a_setting(store, provider, guard):
+    usual = await guard(STORE, JWT, http=True)
+    cognito = await guard(STORE, JWT.replace("boss", "boss, audienceClaim: client_id"), http=True)
+    good = provider.token(aud=None, client_id="tools")
+    assert await call(cognito, good, "get", key="a") == {"value": 1}
+    for proxy, token in [(usual, good), (cognito, provider.token()), (cognito, provider.token(client_id="other"))]:
+        assert (await call(proxy, token, "get", key="a")).status == 401
+
+
+async def test_a_client_is_told_which_scopes_to_ask_for(store, provider, guard):
+    proxy = await guard(STORE, JWT.replace("boss", "boss, scopes: ['api://tools/use', openid]"), http=True)
+    challenge = (await call(proxy, {}, "keys")).headers["WWW-Authenticate"]
+    assert challenge.endswith(', scope="api://tools/use openid"')
+    async with aiohttp.request("GET", challenge.split('"')[1]) as reply:
+        assert (await reply.json())["scopes_supported"] == ["api://tools/use", "openid"]
+    # Approvers stay signed in: the digest covers the same keys as it always has.
+    jwt = proxy.proxy.file.policy.auth.jwt
+    keys = {"jwks", "issuer", "audience", "id_claim", "roles_claim", "approver_role", "approver_audience"}
+    assert jwt.digest == digest(jwt.model_dump(include=keys))

@@ -12,17 +12,23 @@ auth:
 """
 
 
+def _public(key):
+    kind = jwt.algorithms.ECAlgorithm if isinstance(key, ec.EllipticCurvePrivateKey) else jwt.algorithms.RSAAlgorithm
+    return kind.to_jwk(key.public_key(), as_dict=True)
+
+
 class Provider:
     """An identity provider's key set."""
 
     def __init__(self):
         self.keys = {"first": ec.generate_private_key(ec.SECP256R1())}
         self.fetches, self.down = 0, False
+        self.stated = {}
+        """Added to each key that is published."""
 
     async def publish(self, request):
         self.fetches += 1
-        public = jwt.algorithms.ECAlgorithm.to_jwk
-        keys = [public(key.public_key(), as_dict=True) | {"kid": name} for name, key in self.keys.items()]
+        keys = [_public(key) | {"kid": name, **self.stated} for name, key in self.keys.items()]
         return web.json_response({"keys": keys}, status=500 if self.down else 200)
 
     def token(self, kid="first", key=None, alg="ES256", **claims):

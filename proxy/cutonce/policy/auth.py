@@ -1,5 +1,6 @@
 """The policy's `auth`: who may call tools, and who may approve."""
 
+import re
 from collections import Counter
 from typing import Annotated, Self
 
@@ -22,6 +23,15 @@ class KeyHolder(Model):
     key: OneOrMany[Annotated[str, AfterValidator(_key)]] = Field(description="An API key. List two to change keys.")
 
 
+def _scope(text: str) -> str:
+    if not re.fullmatch(r"[!#-\[\]-~]+", text):
+        raise ValueError("A scope is one word of ASCII, with no quote or backslash. Write several as a list.")
+    return text
+
+
+Scope = Annotated[str, AfterValidator(_scope)]
+
+
 class Approver(KeyHolder):
     roles: list[str] = Field([], description="What a rule's `approvers` can ask for.")
 
@@ -41,6 +51,15 @@ class Jwt(Model):
     roles_claim: str = Field("roles", description="The claim that becomes `caller.roles`. Dots reach into objects.")
     approver_role: str | None = Field(None, description="Makes a token an approver's. Without it, none is.")
     approver_audience: str | None = Field(None, description="The audience of approvers' tokens. Default: `audience`.")
+    audience_claim: str = Field("aud", description="The claim that must hold the audience.", min_length=1)
+    scopes: OneOrMany[Scope] = Field([], description="Those that a client is told to ask the issuer for.")
+
+    @property
+    def digest(self) -> str:
+        """Of the settings that decide who is let in. Ledgers hold it, so a later key counts only once it is set."""
+        return digest(
+            self.model_dump(exclude={"scopes", *(["audience_claim"] if self.audience_claim == "aud" else [])})
+        )
 
 
 class Auth(Model):
@@ -60,7 +79,7 @@ class Auth(Model):
     def agent_digests(self) -> set[str]:
         """Of each credential that an agent could use now."""
         by_key = {digest([name, key]) for name, agent in self.agents.items() for key in agent.key}
-        return by_key | {digest(self.jwt.model_dump())} if self.jwt else by_key
+        return by_key | {self.jwt.digest} if self.jwt else by_key
 
     @property
     def covers_agents(self) -> bool:

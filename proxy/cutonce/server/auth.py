@@ -91,12 +91,14 @@ class Access:
         """Digests of the current approver keys and JWT settings. Empty if the policy has no approvers."""
         jwt = self._policy().auth.jwt
         by_key = [principal.credential_digest for principal in self.keys.values() if principal.approves]
-        return [*by_key, digest(jwt.model_dump())] if jwt and jwt.approver_role else by_key
+        return [*by_key, jwt.digest] if jwt and jwt.approver_role else by_key
 
     def refusal(self, request: web.Request, refused: HttpError) -> web.Response:
         headers = {}
         if refused.status == 401:
-            hints = [f'resource_metadata="{self._base(request)}{METADATA}/mcp"'] if self._policy().auth.jwt else []
+            jwt = self._policy().auth.jwt
+            hints = [f'resource_metadata="{self._base(request)}{METADATA}/mcp"'] if jwt else []
+            hints += [f'scope="{" ".join(jwt.scopes)}"'] if jwt and jwt.scopes else []
             hints += ['error="invalid_token"'] if credential(request) else []
             headers["WWW-Authenticate"] = f"Bearer {', '.join(hints or ['realm=cutonce'])}"
         return web.json_response({"error": str(refused)}, status=refused.status, headers=headers)
@@ -106,9 +108,8 @@ class Access:
         if (jwt := self._policy().auth.jwt) is None:
             raise web.HTTPNotFound
         resource = self._base(request) + request.path.removeprefix(METADATA)
-        return web.json_response(
-            {"resource": resource, "authorization_servers": [jwt.issuer], "bearer_methods_supported": ["header"]}
-        )
+        metadata = {"resource": resource, "authorization_servers": [jwt.issuer], "bearer_methods_supported": ["header"]}
+        return web.json_response(metadata | ({"scopes_supported": jwt.scopes} if jwt.scopes else {}))
 
     def _base(self, request: web.Request) -> str:
         return (self._policy().server.url or str(request.url.origin())).rstrip("/")
@@ -119,12 +120,16 @@ class Access:
         if (named := (jwt.issuer, jwt.jwks)) not in self._issuers:
             self._issuers = {named: Issuer(*named)}
         for_approvers = jwt.approver_audience or jwt.audience
+        accepted = [jwt.audience, for_approvers]
         try:
-            claims = await self._issuers[named].claims(token, [jwt.audience, for_approvers])
+            claims = await self._issuers[named].claims(token, accepted if jwt.audience_claim == "aud" else None)
         except BadToken as error:
             raise HttpError(401, f"This token is not valid: {error}.") from None
         except KeysUnavailable:
             raise HttpError(503, "The issuer's keys cannot be fetched, so no token can be checked.") from None
+        audiences = _listed(_claim(claims, jwt.audience_claim))
+        if not any(each in accepted for each in audiences):
+            raise HttpError(401, f"This token is not valid: its `{jwt.audience_claim}` is not this proxy's audience.")
         name, roles = _claim(claims, jwt.id_claim), _claim(claims, jwt.roles_claim)
         if not name or not isinstance(name, str):
             raise HttpError(401, f"This token has no `{jwt.id_claim}` claim to name its holder.")
@@ -132,10 +137,10 @@ class Access:
         # The ledger would hold another name, under which its holder could approve their own plan.
         if any(storable(text) != text for text in (caller.id, *caller.roles)):
             raise HttpError(401, "This token's name or roles hold a NUL or broken Unicode.")
-        approves = jwt.approver_role in caller.roles and for_approvers in _listed(claims["aud"])
-        if not approves and jwt.audience not in _listed(claims["aud"]):
+        approves = jwt.approver_role in caller.roles and for_approvers in audiences
+        if not approves and jwt.audience not in audiences:
             raise HttpError(403, "This token is meant for approving, and its holder lacks the approver's role.")
-        vouched = digest(jwt.model_dump())
+        vouched = jwt.digest
         return Principal(replace(caller, credential=vouched), approves, vouched, float(claims["exp"]))
 
 
