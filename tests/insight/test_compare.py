@@ -108,3 +108,22 @@ def test_a_file_as_people_save_it():
 def test_a_bad_row_is_named(suffix, text, said):
     done = compare(text, text, suffix=suffix)
     assert (done.exit_code, done.stdout, done.stderr[: len(said)]) == (2, "", said)
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        CSV.replace(",", ";"),
+        CSV.replace(",", "\t"),
+        CSV.upper(),
+        "\ufeffsep=;\r\n\r\n" + CSV.replace(",", ";").replace("1.5", "1,5").replace("passed", '"Passed"'),
+    ],
+)
+def test_a_spreadsheet_from_any_country_gives_the_same_result(saved):
+    expected = compare(CSV, CSV, "--json", suffix="csv").stdout
+    assert [compare(*pair, "--json", suffix="csv").stdout for pair in [(CSV, saved), (saved, saved)]] == [expected] * 2
+
+
+def test_columns_are_matched_whatever_their_case():
+    done = compare("passed\tTokens\n1\t2\n", "PASSED\tTOKENS\n1\t3\n", "--json", suffix="tsv")
+    assert json.loads(done.stdout)["Tokens"]["change"] == 1

@@ -21,7 +21,8 @@ def compare(a: Path, b: Path, seed: int, as_json: bool) -> None:
     from cutonce.insight.compare import findings, runs
     from cutonce.text import visible
 
-    before, after = runs.read(a), runs.read(b)
+    before = runs.read(a)
+    after = runs.read(b).spelled_like(before)
     for column in sorted(before.numbers.keys() ^ after.numbers.keys()):
         click.echo(visible(f"`{column}` is left out: it has numbers in only one of the files."), err=True)
     found = findings.compare(before, after, seed)

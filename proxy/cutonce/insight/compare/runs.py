@@ -1,6 +1,7 @@
 """Reads an evaluation: a JSON Lines or CSV file with a run per row."""
 
 import csv
+import itertools
 import json
 import re
 from collections import defaultdict
@@ -17,6 +18,8 @@ _LARGEST = 1e100
 """Far enough from overflow for any sum."""
 _WITH_COMMAS = re.compile(r"-?(\d{1,3}(,\d{3})+(\.\d+)?|\d+,\d+)")
 """`1,200` is a number, but which one depends on the country."""
+_DECIMAL_COMMA = re.compile(r"-?\d+(,\d+)?([eE][-+]?\d+)?")
+_THOUSANDS = re.compile(r"-?[1-9]\d{0,2},\d{3}")
 _VERDICTS = dict.fromkeys(("true", "1", "1.0", "yes", "pass"), True) | dict.fromkeys(
     ("false", "0", "0.0", "no", "fail"), False
 )
@@ -31,6 +34,12 @@ class Runs:
     numbers: dict[str, list[float]]
     """By column, without its empty cells."""
 
+    def spelled_like(self, other: "Runs") -> "Runs":
+        """With the other's name for each column whose name differs from it only in case."""
+        theirs = {name.lower(): name for name in other.numbers if name not in self.numbers}
+        numbers = {k if k in other.numbers else theirs.pop(k.lower(), k): v for k, v in self.numbers.items()}
+        return Runs(self.passed, numbers)
+
 
 class _BadRow(Exception):
     def __init__(self, line: int, problem: str) -> None:
@@ -40,7 +49,7 @@ class _BadRow(Exception):
 def read(path: Path) -> Runs:
     try:
         with path.open(encoding="utf-8-sig", newline="") as lines:
-            runs = _collect(_csv(lines) if path.suffix.lower() == ".csv" else _json_lines(lines))
+            runs = _collect(_csv(lines) if path.suffix.lower() in (".csv", ".tsv") else _json_lines(lines))
     except _BadRow as error:
         raise UserError(f"{path}:{error}") from None
     except UnicodeDecodeError:
@@ -65,7 +74,8 @@ def _json_lines(lines: Iterable[str]) -> Rows:
 
 
 def _csv(lines: Iterable[str]) -> Rows:
-    reader = csv.reader(lines, strict=True, skipinitialspace=True)
+    delimiter, lines = _delimited(iter(lines))
+    reader = csv.reader(lines, delimiter=delimiter, strict=True, skipinitialspace=True)
     rows = ([cell.strip() for cell in row] for row in reader if "".join(row).strip())
     try:
         heading = next(rows, [])
@@ -80,14 +90,27 @@ def _csv(lines: Iterable[str]) -> Rows:
         raise _BadRow(reader.line_num, f"This is not CSV: {error}. Check its quotes, or drop a long column.") from None
 
 
+def _delimited(lines: Iterator[str]) -> tuple[str, Iterator[str]]:
+    """The delimiter that makes `passed` a cell of the heading, and the lines. Excel's `sep=;` line is blanked."""
+    seen = []
+    for line in lines:
+        seen.append("\n" if re.fullmatch(r"sep=.\s*", line) else line)
+        if seen[-1].strip(",; \t\r\n"):
+            break
+    cells = {each: [cell.strip().strip('"').lower() for cell in "".join(seen[-1:]).split(each)] for each in ",;\t"}
+    return next((each for each in cells if PASSED in cells[each]), ","), itertools.chain(seen, lines)
+
+
 def _collect(rows: Rows) -> Runs:
     passed: list[bool] = []
     columns: dict[str, list[tuple[int, Any]]] = defaultdict(list)
     for line, row in rows:
         if len(passed) == MAX_RUNS:
             raise _BadRow(line, f"A file may hold {MAX_RUNS:,} runs. Compare a random sample of them.")
+        if PASSED not in row and len(lowered := {name.lower(): cell for name, cell in row.items()}) == len(row):
+            row = lowered
         if PASSED not in row:
-            advice = "Name it so, in lower case. In a CSV file, put commas between the cells."
+            advice = "Name it so. In a CSV file, put commas, semicolons or tabs between the cells."
             raise _BadRow(line, f"This run has no `{PASSED}`. It has: {', '.join(row)[:200] or 'nothing'}. {advice}")
         verdict = row.pop(PASSED)
         if (word := str(verdict).lower()) not in _VERDICTS:
@@ -101,7 +124,11 @@ def _collect(rows: Rows) -> Runs:
 
 def _numbers(column: str, cells: list[tuple[int, Any]]) -> list[float]:
     """Nothing for a column of text. Where half the cells are numbers, any other is a mistake."""
-    parsed = [_number(cell) for _, cell in cells]
+    texts = [str(cell) for _, cell in cells]
+    # One cell like `1,5` shows that the column's commas are decimal points.
+    if all(map(_DECIMAL_COMMA.fullmatch, texts)) and any("," in x and not _THOUSANDS.fullmatch(x) for x in texts):
+        texts = [text.replace(",", ".") for text in texts]
+    parsed = list(map(_number, texts))
     with_commas = sum(bool(_WITH_COMMAS.fullmatch(str(cell))) for _, cell in cells)
     if (parsed.count(None) - with_commas) * 2 > len(parsed):
         return []
@@ -113,8 +140,8 @@ def _numbers(column: str, cells: list[tuple[int, Any]]) -> list[float]:
     return [value for value in parsed if value is not None]
 
 
-def _number(cell: Any) -> float | None:
+def _number(text: str) -> float | None:
     try:
-        return float(str(cell))
+        return float(text)
     except ValueError:
         return None
