@@ -1,6 +1,8 @@
 """Work on large values leaves the event loop free."""
 
 import asyncio
+import collections
+import sys
 import threading
 
 import pytest
@@ -8,7 +10,7 @@ import pytest
 from cutonce.answers import Result
 from cutonce.engine.steps import walk
 from cutonce.offload import exceeds, offload
-from cutonce.policy.expressions import MAX_VALUES, ExpressionError, compile_expression
+from cutonce.policy.expressions import ExpressionError, compile_expression
 from cutonce.policy.steps import Step
 from cutonce_adapters.wire import deeper_than
 from tests.support.harness import STORE
@@ -58,10 +60,37 @@ async def test_one_expression_can_run_on_many_threads():
     assert await asyncio.gather(*(offload(each, expression.evaluate, each) for each in scopes)) == [600] * 40
 
 
-def test_an_expression_reads_a_bounded_number_of_values_in_all():
-    half = [0] * (MAX_VALUES // 2 + 1)
-    with pytest.raises(ExpressionError, match="more than 300,000 values; use `forEach`"):
-        compile_expression("size(a) + size(b)").evaluate({"a": half, "b": half})
+async def test_by_default_neither_a_call_nor_an_expression_has_too_many_values(store, guard):
+    proxy = await guard(STORE, "deny: [{tools: s.put, when: size(args.value) > 400000, reason: Too long.}]")
+    assert (await proxy.call("put", key="a", value=[0] * 400_000))["status"] == "planned"
+    assert (await proxy.call("put", key="a", value=[0] * 400_001))["reason"] == "Too long."
+
+
+async def test_no_step_of_a_large_write_walks_its_value_on_the_event_loop(store, guard):
+    intent = """
+    gates: {reversible: allow}
+    tools:
+      s.put: {destructiveWhen: size(args.value) == 0, touches: string(size(args.value))}
+    intents:
+      fill:
+        input: {type: object, properties: {value: {type: array}}}
+        destructiveWhen: size(args.value) == 0
+        apply: [{call: s.put, with: {key: a, value: "${{ args.value }}"}}]
+        returns: ${{ size(args.value) }}
+    """
+    proxy, calls = await guard(STORE, intent), collections.Counter()
+
+    def count(frame, event, arg):
+        if event == "call" and frame.f_globals["__name__"].startswith("cutonce"):
+            calls[frame.f_code.co_qualname] += 1
+
+    sys.setprofile(count)  # For this thread only.
+    try:
+        answer = await proxy.call("fill", value=[[0]] * 20_000)
+    finally:
+        sys.setprofile(None)
+    assert (answer["result"], len(store.data["a"])) == (20_000, 20_000)
+    assert [name for name, times in calls.items() if times >= 20_000] == []
 
 
 def test_the_depth_of_a_wide_value():

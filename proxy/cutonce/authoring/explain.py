@@ -88,7 +88,7 @@ class _Tracer(CallContext):
         await self.recall_session()
         if isinstance(target, Tool):
             self._pending, self.target = target, target.id
-            return await plan_tool(self, self.bind(target.id, args, partial=not target.gates))
+            return await plan_tool(self, await self.bind(target.id, args, partial=not target.gates))
         call = self.resolve(target, args)
         if not isinstance(call.route, IntentRoute):
             return await make_plan(self, call)

@@ -119,9 +119,11 @@ class CallContext:
         assert call.tool
         return BackendCall(call.tool, call.args)
 
-    def bind(self, tool_id: str, args: Json, *, partial: bool = False) -> BackendCall:
+    async def bind(self, tool_id: str, args: Json, *, partial: bool = False) -> BackendCall:
         """A call that the policy makes. `partial` says that some arguments are not known yet."""
-        tool = self.runtime.tool(tool_id)
+        return await offload(args, self._bind, self.runtime.tool(tool_id), args, partial)
+
+    def _bind(self, tool: Tool, args: Json, partial: bool) -> BackendCall:
         self.mask.learn(args, tool.spec.redact)
         try:
             args = tool.complete(args, self.caller, partial=partial)

@@ -44,7 +44,7 @@ async def dispatch(
     answer: Answer | None = None
     starts_over = False
     try:
-        args = checked(arguments, context.policy.limits)
+        args = await checked(arguments, context.policy.limits)
         await context.recall_session()
         call = await enter(context, name, args)
         if approved:
@@ -76,7 +76,7 @@ async def dispatch(
 
 async def gate_and_apply(context: CallContext, call: ResolvedCall) -> Answer:
     """Plans a call, and sends its writes if the plan passes its gate."""
-    gate = Gatekeeper(context, call)
+    gate = await offload(call.args, Gatekeeper, context, call)
     outcome = await gate.admit()
     while isinstance(outcome, Passed):
         outcome = await apply(context, gate, outcome) or await gate.readmit(outcome)

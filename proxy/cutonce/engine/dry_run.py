@@ -94,7 +94,9 @@ class DryRun:
             args = dict.fromkeys(context.runtime.tool(visit.tool_id).parameters.properties, UNKNOWN)
         else:
             args = visit.arguments()
-        prepared = await self.preparer.prepare(context.bind(visit.tool_id, args, partial=partial), partial=partial)
+        prepared = await self.preparer.prepare(
+            await context.bind(visit.tool_id, args, partial=partial), partial=partial
+        )
         if self._undoing and not (prepared.writes or partial or visit.uncertain) and self._first_look(prepared.call):
             return visit.checked(await context.read(prepared.call))
         used = [prepared.scope, visit.scope.get("item", visit.scope)]

@@ -15,20 +15,19 @@ from cutonce_adapters.base import Json
 from cutonce_adapters.wire import deeper_than
 
 
-def checked(arguments: Any, limits: Limits) -> Json:
+async def checked(arguments: Any, limits: Limits) -> Json:
     if arguments is None:
         return {}
     if isinstance(arguments, Refusal):
         raise arguments
     if not isinstance(arguments, dict):
         raise Refusal(Status.INVALID, "The arguments must be a JSON object that maps names to values.")
-    # Each level takes a value, so the few values of most calls settle both limits.
-    if exceeds(arguments, min(limits.nesting - 1, limits.argument_values)):
-        if exceeds(arguments, limits.argument_values):
-            limit = f"{limits.argument_values:,} values (limits.argumentValues)"
-            raise Refusal(Status.INVALID, f"The arguments hold more than {limit}. Send less at a time.")
-        if deeper_than(limits.nesting, arguments):
-            raise too_deep(limits.nesting)
+    if limits.argument_values and exceeds(arguments, limits.argument_values):
+        limit = f"{limits.argument_values:,} values (limits.argumentValues)"
+        raise Refusal(Status.INVALID, f"The arguments hold more than {limit}. Send less at a time.")
+    # Each level takes a value, so most calls have too few to nest too deep.
+    if exceeds(arguments, limits.nesting - 1) and await offload(arguments, deeper_than, limits.nesting, arguments):
+        raise too_deep(limits.nesting)
     return arguments
 
 

@@ -69,6 +69,7 @@ class Gatekeeper:
         """The stored plan that this call would use has been approved."""
         self._reported = time.monotonic()
         self._waits = itertools.count(1)
+        self._keys: dict[tuple[tuple[str, str], ...], str] = {}
         self._key = self._key_for(context.runtime.identities(call.route.backends))
 
     async def admit(self) -> Answer | Passed:
@@ -97,7 +98,7 @@ class Gatekeeper:
             "owner": hold.holder,
             "lease_until": now + self._context.policy.limits.lease,
         }
-        started = record or self._record(plan, State.RUNNING, **run)
+        started = record or await offload([self._call.args, plan.impact], self._record, plan, State.RUNNING, **run)
         ledger, budgets = self._runtime.ledger, self._context.policy.budgets
         excused = [name for name, each in budgets.items() if started.state is State.APPROVED and each.then == "approve"]
 
@@ -337,6 +338,8 @@ class Gatekeeper:
         self._context.risk, self._context.gate = plan.risk, plan.gate
         if plan.gate is Gate.DENY:
             raise Refusal(Status.DENIED, f"The policy denies this call, which is {plan.risk}.")
+        if plan.risk > Risk.READ:  # It is worked out once, and here that need not hold up other calls.
+            await offload([self._call.args, plan.pin], getattr, plan, "fingerprint")
         if not self._by_person:
             key, previews = self._key_for(self._runtime.identities(plan.backends)), bool(self._call.consent.dry_run)
             await standing.weigh(self._context, plan, key, previews=previews, approved=self._approved)
@@ -347,7 +350,10 @@ class Gatekeeper:
         """Binds a plan to its backends, its caller, its tool and its arguments, and a hook's to its session too."""
         call, who = self._call, self._context.caller
         caller = [who.id, who.session] if call.tool and call.tool.is_clients else who.id
-        return digest([identity.digests(backend_ids), caller, call.route.name, call.tool and call.tool.id, call.args])
+        digests = identity.digests(backend_ids)
+        if (known := tuple(digests.items())) not in self._keys:
+            self._keys[known] = digest([digests, caller, call.route.name, call.tool and call.tool.id, call.args])
+        return self._keys[known]
 
     def _record(self, plan: Plan, state: State, **fields: Any) -> PlanRecord:
         context, call, now = self._context, self._call, self._clock()

@@ -64,14 +64,14 @@ class Preparer:
             return prepared
         if not self._undoing:
             unresolved = {"args", "preview"} | ids(call.tool.spec.plan) if partial else set()
-            prepared = dataclasses.replace(
-                prepared, touches=touched(call.tool.spec.touches, prepared.scope, unresolved)
-            )
+            template, scope = call.tool.spec.touches, prepared.scope
+            touches = await offload(template and scope, touched, template, scope, unresolved)
+            prepared = dataclasses.replace(prepared, touches=touches)
         return await self._protect(prepared)
 
     async def read(self, visit: Visit) -> Result:
         """The `call` of a step that may only read."""
-        read = await self._decide(self._context.bind(visit.tool_id, visit.arguments()))
+        read = await self._decide(await self._context.bind(visit.tool_id, visit.arguments()))
         if not read.writes:
             read = await self._run_tool_reads(read)
         if read.writes:
@@ -81,10 +81,10 @@ class Preparer:
         self.reads.append(read)
         return visit.checked(await self._context.read(read.call))
 
-    def holds(self, condition: Expression | None, scope: Scope, source: Location) -> bool:
+    async def holds(self, condition: Expression | None, scope: Scope, source: Location) -> bool:
         """Evaluates a condition that is part of a decision, where an error denies."""
         try:
-            return condition is not None and condition.holds(scope)
+            return condition is not None and await offload(scope, condition.holds, scope)
         except ExpressionError as error:
             self._context.enforce(undecidable(error, source), "")
             raise
@@ -107,7 +107,7 @@ class Preparer:
             if native.when is None or native.when.holds(scope):
                 scope["preview"] = await self._preview(call, native.with_.render(scope))
         source = ("tools", tool.id, "destructiveWhen")
-        if prepared.decision.risk < Risk.DESTRUCTIVE and self.holds(spec.destructive_when, scope, source):
+        if prepared.decision.risk < Risk.DESTRUCTIVE and await self.holds(spec.destructive_when, scope, source):
             raised = await self._context.apply_opa(call, tool.rulebook.raised(prepared.decision, scope, source))
             return dataclasses.replace(prepared, decision=raised)
         return prepared

@@ -7,6 +7,7 @@ from cutonce.engine.context import CallContext
 from cutonce.ledger.audit import CANCELLED, CallRecord
 from cutonce.ledger.outlines import outline
 from cutonce.masking import Mask, redacted
+from cutonce.offload import exceeds
 from cutonce_adapters.base import Json
 from cutonce_adapters.wire import encode
 
@@ -66,8 +67,7 @@ def _arguments(context: CallContext, route: Route, args: Json, answer: Answer | 
     if not context.policy.audit.arguments or (route.redact and unchecked):
         return None
     masked = redacted(args, route.redact)
-    for each in masked.values():
-        if type(each) is str and len(each) > MAX_ARGUMENT_BYTES:
-            return None  # Known without searching and copying megabytes.
+    if exceeds(masked, MAX_ARGUMENT_BYTES, MAX_ARGUMENT_BYTES):
+        return None  # Known without searching and copying megabytes.
     data = encode(context.mask(masked))
     return data.decode() if len(data) <= MAX_ARGUMENT_BYTES else None

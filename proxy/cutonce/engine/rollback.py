@@ -50,7 +50,7 @@ async def roll_back(context: CallContext, journal: Journal) -> None:
     """Undoes in reverse order, going on past an undo that fails. No rule is asked: a rollback must not be refused."""
 
     async def send(visit: Visit) -> Result:
-        call = context.bind(visit.tool_id, visit.arguments())
+        call = await context.bind(visit.tool_id, visit.arguments())
         await journal.hold()
         try:
             return visit.checked(await context.send(call))

@@ -41,11 +41,12 @@ async def run_reads(context: CallContext, plan: Plan) -> Answer:
 async def read_through(context: CallContext, plan: Plan, relay: Relay) -> Any:
     """Sends the calls of a plan that only reads, and returns what it concludes."""
     if plan.plain:
-        return plan.conclude([{"result": await context.read(plan.plain, relay)}])
+        scopes: list[Json] = [{"result": await context.read(plan.plain, relay)}]
+        return await offload(scopes, plan.conclude, scopes)
     scopes = [dict(block.scope) for block in plan.blocks]
     for block, scope in zip(plan.blocks, scopes, strict=True):
         await walk(block.steps, scope, Preparer(context).read)
-    return plan.conclude(scopes)
+    return await offload(scopes, plan.conclude, scopes)
 
 
 async def run_writes(context: CallContext, plan: Plan, record: PlanRecord, *, by_person: bool = False) -> Answer:
@@ -133,7 +134,7 @@ class _Run:
             if isinstance(error, Refusal) and error.status is Status.DENIED and answer.status is Status.FAILED:
                 return say(Status.DENIED, self._record.id, **shown(self._context, self._record), reason=answer.reason)
             return answer
-        return self._concluded(scopes)
+        return await offload(scopes, self._concluded, scopes)
 
     def _concluded(self, scopes: list[Json]) -> Answer:
         record, value, note = self._record, None, None
@@ -162,7 +163,7 @@ class _Run:
 
     async def _call(self, block: Block, visit: Visit) -> Result:
         context, origin = self._context, (id(block), id(visit.step))
-        call = context.bind(visit.tool_id, visit.arguments())
+        call = await context.bind(visit.tool_id, visit.arguments())
         prepared = await self._preparer.prepare(call)
         self._check_no_stricter(prepared, self._risks.get(origin, Risk.READ), origin not in self._without_undo)
         if prepared.writes:
@@ -196,15 +197,14 @@ class _Run:
             raise Refusal(Status.FAILED, f"{lost} Make that call by itself.")
         undo_calls = await calls_of(frozen, context.runtime.catalog)
         touches = [*block.touches, *(prepared.touches or ())]
+        snapshot = bool(undo and undo.reversal.after)
         entry = await journal.begin(
             tool=tool.id,
             args=args,
-            shown=context.mask.arguments(args, tool.spec.redact),
+            shown=await offload(args, context.mask.arguments, args, tool.spec.redact),
             undo=frozen,
             undo_calls=self._masked(undo_calls),
-            subject={}
-            if block.reverts
-            else subject(args, touches, undo_calls, snapshot=bool(undo and undo.reversal.after)),
+            subject={} if block.reverts else await offload(args, subject, args, touches, undo_calls, snapshot=snapshot),
             leaves=undo and context.mask(leaves(visit, prepared)),
         )
         try:

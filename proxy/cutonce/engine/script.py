@@ -72,7 +72,7 @@ class _Recorder:
         """Raises `ToolFailed`, which the script can catch, only for a read that failed."""
         context, via = self._context, self._context.via
         try:
-            call = await enter(context, made.name, checked(made.kwargs, context.policy.limits), nested=True)
+            call = await enter(context, made.name, await checked(made.kwargs, context.policy.limits), nested=True)
             if call.consent.dry_run:
                 raise Refusal(Status.INVALID, "Leave `dryRun` out. A script's writes are always shown before they run.")
             if isinstance(call.route, DeclaredRoute):

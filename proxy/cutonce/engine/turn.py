@@ -10,6 +10,7 @@ from cutonce.catalog.controls import Consent
 from cutonce.digests import digest
 from cutonce.engine.context import CallContext
 from cutonce.engine.resolve import ResolvedCall
+from cutonce.offload import offload
 from cutonce.policy.fields import Risk
 
 _OFFERS = (Status.PLANNED, Status.NEEDS_CONFIRMATION, Status.NEEDS_APPROVAL, Status.STALE)
@@ -31,7 +32,7 @@ class Turn:
         call: ResolvedCall,
         answer_call: Callable[[CallContext, ResolvedCall], Awaitable[Answer]],
     ) -> Answer:
-        key = digest([call.route.name, call.tool and call.tool.id, call.args])
+        key = await offload(call.args, digest, [call.route.name, call.tool and call.tool.id, call.args])
         async with self._locks[key]:
             if call.rewritten and key in self._rewritten:
                 first, answer = self._rewritten[key]

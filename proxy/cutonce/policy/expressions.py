@@ -27,8 +27,6 @@ UNKNOWN = "(known after apply)"
 
 MAX_BUILT_LIST = 2000
 """`map` and `filter` take memory quadratic in the list's length."""
-MAX_VALUES = 300_000
-"""The library takes values in and hands them back without letting any other thread run."""
 _MAX_DEPTH = 128
 # The library cuts a string at NUL, which would hide the rest from a rule. A noncharacter stands in for it, and
 # one of four bytes, as a binary file that is read as text often has a given three.
@@ -153,7 +151,7 @@ class Expression:
 
     def _run(self, scope: Scope) -> Any:
         try:
-            value = self._program.eval(data=prune(scope, self.paths, _Converter()))
+            value = self._program.eval(data=prune(scope, self.paths, _to_cel))
             if value.type() == cel.Type.ERROR:
                 raise ValueError(value.value())
             return _from_cel(value.plain_value())
@@ -230,35 +228,20 @@ def _without_map_macros(source: str) -> str:
     return _without_map_macros(source[: found.start()] + call + source[end + 1 :])
 
 
-class _Converter:
-    """Makes values fit for the library, up to `MAX_VALUES` in all."""
-
-    _room = MAX_VALUES
-
-    def __call__(self, value: Any) -> Any:
-        return self._convert(value, 0)
-
-    def _convert(self, value: Any, depth: int) -> Any:
-        if isinstance(value, str):
-            return _escaped(value)
-        if depth > _MAX_DEPTH:
-            raise ValueError(f"a value nests more than {_MAX_DEPTH} deep")
-        if not isinstance(value, (dict, list)):
-            return value
-        self._room -= len(value)
-        if self._room < 0:
-            raise ValueError(f"it reads more than {MAX_VALUES:,} values; use `forEach`")
-        if isinstance(value, list):
-            return [self._convert(each, depth + 1) for each in value]
-        return {self._convert(key, 0): self._convert(each, depth + 1) for key, each in value.items()}
-
-
-def _escaped(text: str) -> str:
-    if text is UNKNOWN:
-        raise NotYetKnown
-    if _NUL in text:
-        raise ValueError("the text holds U+10FFFE, which is reserved")
-    return text.replace("\0", _NUL)
+def _to_cel(value: Any, depth: int = 0) -> Any:
+    if isinstance(value, str):
+        if value is UNKNOWN:
+            raise NotYetKnown
+        if _NUL in value:
+            raise ValueError("the text holds U+10FFFE, which is reserved")
+        return value.replace("\0", _NUL)
+    if depth > _MAX_DEPTH:
+        raise ValueError(f"a value nests more than {_MAX_DEPTH} deep")
+    if isinstance(value, dict):
+        return {_to_cel(key): _to_cel(each, depth + 1) for key, each in value.items()}
+    if isinstance(value, list):
+        return [_to_cel(each, depth + 1) for each in value]
+    return value
 
 
 def _from_cel(value: Any) -> Any:
@@ -305,7 +288,7 @@ def _shell_risk(command: str) -> str:
 
 
 def _on_text(function: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda *texts: _Converter()(function(*map(_from_cel, texts)))
+    return lambda *texts: _to_cel(function(*map(_from_cel, texts)))
 
 
 @functools.cache

@@ -136,7 +136,7 @@ class Server(Model):
 class Limits(Model):
     message_bytes: Size = 16 << 20
     nesting: Annotated[int, Field(gt=0, le=100)] = 64
-    argument_values: Count = 100_000
+    argument_values: Count | None = Field(None, description="How many items and fields a call's arguments may hold.")
     writes_per_plan: Count = 1000
     pending_per_caller: Count = 100
     result_bytes: Size | None = Field(None, description="Cuts longer results, and says what was cut.")
