@@ -202,3 +202,10 @@ approvals: {{wait: 0}}
                 await force(direct, caller, name, args)
             assert [call for call in store.calls if call not in twin.calls] == [], (policy, code)
     assert outcomes >= {"applied", "denied", "invalid", "needs_approval"}
+
+
+async def test_a_write_with_no_undo_keeps_the_others_from_the_undoable_gate(store, guard):
+    policy = STORE.replace("rules:", "rules:\n  - {tools: s.create, risk: reversible, gate: allow}")
+    proxy = await guard(policy, PUT, LEAN, "gates: {reversible: approve, undoable: allow}")
+    assert (await proxy.call("script", code='put(key="a", value=5)'))["status"] == "planned"
+    assert (await proxy.call("script", code='put(key="a", value=5)\ncreate(value=1)'))["status"] == "needs_approval"

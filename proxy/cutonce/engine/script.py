@@ -139,10 +139,13 @@ def _joined(parts: list[Plan], value: Any) -> Plan:
         ends = iter(scopes)
         return brief([_plain(part.conclude([next(ends) for _ in part.blocks])) for part in parts])
 
+    calls = [call for part in parts for call in part.calls]
+    # One write with no undo keeps the whole run from being undone, so `gates.undoable` then eases none of them.
+    undoable = all(call.undo or call.risk is Risk.READ for call in calls)
     return Plan(
-        calls=[call for part in parts for call in part.calls],
+        calls=calls,
         risk=max(part.risk for part in parts),
-        gate=max(Gate.PREVIEW, *(part.gate for part in parts)),
+        gate=max(Gate.PREVIEW, *(part.gate for part in parts), *(call.gate for call in calls if not undoable)),
         conclude=conclude,
         blocks=[block for part in parts for block in part.blocks],
         impact=[part.impact for part in parts if part.impact is not None] or None,
