@@ -40,6 +40,7 @@ def named(policy, args, touches=()):
         {"uri": "file://@/project/conf/cutonce%2Eyaml"},
         {"path": "conf/CUTONCE.LOCK"},
         {"edits": [{"paths": ["a", "conf/cutonce.yaml"]}]},
+        {"files": {"conf/cutonce.yaml": None}},
         {"cwd": "@/project/conf", "file": "cutonce.yaml"},
         {"command": "sed -i s/a/b/ conf/cutonce.yaml; ls"},
         {"query": "VACUUM INTO '@/project/conf/cutonce.lock'"},

@@ -70,7 +70,9 @@ class ProtectedFiles:
                 candidates |= {
                     word: False for found in _WORD.findall(value) if (word := "".join(found)) not in candidates
                 }
-        return self._first_named(candidates, list(bases))
+        # A map from paths to contents names its files by its keys.
+        keys = {key: False for at, _ in json_paths.leaves(args) for key in at if isinstance(key, str)}
+        return self._first_named(keys | candidates, list(bases))
 
     def _first_named(self, candidates: dict[str, bool], bases: list[str]) -> Path | None:
         """`candidates` says for each text whether a parent folder counts."""
