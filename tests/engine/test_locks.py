@@ -201,3 +201,14 @@ async def test_any_interleaving_ends_as_some_order_of_the_applied_runs(
         histories = following
     assert store.data in [state for state, _ in histories]
     assert len(applied) > 10 and set(applied) <= {run.id for run in runs if run.state is State.APPLIED}
+
+
+async def test_a_run_whose_names_differ_at_each_planning_still_starts(store, guard):
+    def get(key: str):
+        return {"value": len(store.calls)}
+
+    store.tool(get)
+    tools = "tools: {s.put: {plan: [{id: next, call: s.get, with: {key: a}}], touches: next.data.value}}"
+    proxy = await guard(PARALLEL, tools, FREE)
+    await asyncio.wait_for(proxy.call("put", key="a", value=9), 10)
+    assert store.data["a"] == 9

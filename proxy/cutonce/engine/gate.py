@@ -245,7 +245,7 @@ class Gatekeeper:
 
     async def _plan_under_locks(self, expected: Iterable[str], passes: Callable[[Plan], bool]) -> Passed | Plan:
         """Makes the plan while no other run can change what it reads. The locks are kept only if it `passes`."""
-        names, limits = frozenset(expected), self._context.policy.limits
+        names, limits, missed = frozenset(expected), self._context.policy.limits, False
         while True:
             async with AsyncExitStack() as stack:
                 try:
@@ -259,9 +259,10 @@ class Gatekeeper:
                 self._context.backend_calls = 0  # An agent by itself would have made each read once.
                 if not passes(plan := await self._make_plan()):
                     return plan
-                if plan.locks <= names:
+                if all(name in names or name.partition("/")[0] in names for name in plan.locks):
                     return Passed(plan, hold=hold, release=stack.pop_all())
-            names |= plan.locks
+            # Names that differ each time, such as fresh ids, would never be caught up with. Whole backends cover them.
+            names, missed = names | {name.partition("/")[0] if missed else name for name in plan.locks}, True
 
     def _while_locked_out(self) -> None:
         self._runtime.check_open()
