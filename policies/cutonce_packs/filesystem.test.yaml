@@ -8,7 +8,6 @@ catalogs:
   fs:
     tools:
       - {name: read_text_file, inputSchema: &path {properties: {path: &text {type: string}}, required: [path]}}
-      - {name: read_media_file, inputSchema: *path}
       - {name: get_file_info, inputSchema: *path}
       - {name: list_directory, inputSchema: *path}
       - {name: directory_tree, inputSchema: *path}
@@ -21,8 +20,6 @@ catalogs:
 mocks:
   - {tool: fs.get_file_info, args: {path: /srv/new}, error: "ENOENT: no such file"}
   - {tool: fs.get_file_info, text: "size: 4\nisFile: true"}
-  - {tool: fs.list_directory, error: "ENOTDIR: not a directory"}
-  - {tool: fs.read_media_file, data: {content: [{resource: {blob: b2xk6Q==}}]}}
   - {tool: fs.read_text_file, args: {path: /srv/latin}, text: "old\uFFFD"}
   - {tool: fs.read_text_file, text: "old\n"}
   - {tool: fs.write_file, args: {path: /srv/locked}, error: "EACCES: permission denied"}

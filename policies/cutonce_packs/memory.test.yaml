@@ -34,7 +34,6 @@ tests:
         data:
           entities: [&cache {name: cache, entityType: service, observations: []}]
         then: [{tool: memory.open_nodes, data: {entities: [*cache], relations: []}}]
-      - {tool: memory.read_graph, data: {entities: [*api, *cache], relations: [*calls]}}
     steps:
       - call: create_entities
         args: {entities: [*api, *cache]}

@@ -30,8 +30,8 @@ tools:
         with: {names: "${{ asked }}"}
       - id: skipped
         value: ${{ pluck(existing.data.entities, 'name') }}
-      - {id: touched, forEach: asked, value: "entity:${{ item }}"}
-    touches: touched
+      - {id: subjects, forEach: asked, value: "entity:${{ item }}"}
+    touches: subjects
     impact: "${{ skipped == [] ? null : {'skippedAsExisting': skipped} }}"
     undo:
       - id: names
@@ -69,8 +69,8 @@ tools:
     plan:
       - id: names
         value: ${{ unique(pluck(args.relations, 'from') + pluck(args.relations, 'to')) }}
-      - &touched {id: touched, forEach: names, value: "entity:${{ item }}"}
-    touches: touched
+      - &touched {id: subjects, forEach: names, value: "entity:${{ item }}"}
+    touches: subjects
     undo:
       when: result.data.relations != []
       call: self.delete_relations
@@ -81,7 +81,7 @@ tools:
       - id: names
         value: ${{ unique(pluck(args.observations, 'entityName')) }}
       - *touched
-    touches: touched
+    touches: subjects
     undo:
       - id: added
         forEach: result.data.results
@@ -98,8 +98,10 @@ tools:
       - *whole
       - *attached
       - *touched
-    touches: touched
-    impact: {entities: "${{ near.data.entities }}", relations: "${{ attached }}"}
+      - id: lost
+        value: {entities: "${{ near.data.entities }}", relations: "${{ attached }}"}
+    touches: subjects
+    impact: ${{ lost }}
     undo:
       - id: now
         call: self.open_nodes
@@ -126,7 +128,7 @@ tools:
       - id: lost
         value: "${{ intersect(whole == null ? near.data.relations : whole.data.relations, asked) }}"
       - *touched
-    touches: touched
+    touches: subjects
     impact: {relations: "${{ lost }}"}
     undo:
       call: self.create_relations
@@ -137,15 +139,15 @@ tools:
     plan:
       - id: names
         value: ${{ unique(pluck(args.deletions, 'entityName')) }}
-      - *near
+      - {<<: *near, id: owners}
       # Of two entities with one name, the server changes only the first.
       - id: lost
-        forEach: leftJoin(unique(near.data.entities, 'name'), 'name', args.deletions, 'entityName')
+        forEach: leftJoin(unique(owners.data.entities, 'name'), 'name', args.deletions, 'entityName')
         value:
           entityName: ${{ item.left.name }}
           contents: ${{ intersect(item.left.observations, pluck(item.right, 'observations').flatten()) }}
       - *touched
-    touches: touched
+    touches: subjects
     impact: {observations: "${{ lost }}"}
     undo:
       call: self.add_observations

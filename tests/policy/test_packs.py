@@ -128,3 +128,13 @@ async def test_two_real_servers_share_a_bundled_pack(guard, tmp_path):
     assert (await proxy.call("code_replace_text", **replace))["status"] == "denied"
     await proxy.apply("docs_replace_text", **replace)
     assert [(tmp_path / name / "a").read_text() for name in backends] == ["new", "old"]
+
+
+@pytest.mark.parametrize(
+    "override", ["{undo: null}", "{plan: null}", "{after: null}", "{plan: [{id: length, value: 0}]}"]
+)
+@pytest.mark.parametrize("tool", ["write_file", "edit_file"])
+def test_an_override_keeps_the_steps_that_the_rest_of_the_pack_needs(write_policy, tool, override):
+    file = load(write_policy(policy(s={"pack": "filesystem"}), f"tools: {{s.{tool}: {override}}}"))
+    ids = [step.id for step in file.policy.tools[f"s.{tool}"].plan]
+    assert (ids.count("settings"), ids.count("length")) == (1, 1)

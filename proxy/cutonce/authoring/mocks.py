@@ -17,7 +17,9 @@ Answering = Callable[[str, Json], Awaitable[Json]]
 
 
 class Mocks:
-    def __init__(self, mocks: Sequence[Mock]) -> None:
+    def __init__(self, mocks: Sequence[Mock], packs: Mapping[str, str | None]) -> None:
+        """`packs` names the pack of each backend."""
+        self._packs = packs
         self.unmocked: list[tuple[str, Json]] = []
         self._mocks = list(mocks)
 
@@ -26,7 +28,7 @@ class Mocks:
 
     def answer(self, tool: str, args: Json) -> Json:
         mock = next((mock for mock in self._mocks if mock.tool == tool and matches(mock.args, args)), None)
-        if mock is None:
+        if (mock := mock or self._stand_in(tool, args)) is None:
             self.unmocked.append((tool, args))
             raise NotSent("it has no mock")
         self.prefer(mock.then)
@@ -37,6 +39,16 @@ class Mocks:
         if "data" not in mock.model_fields_set:
             return of_value(mock.text)
         return of_value(mock.data if isinstance(mock.data, dict) else encode(mock.data).decode())
+
+    def _stand_in(self, tool: str, args: Json) -> Mock | None:
+        """For the reads with which a bundled pack looks for rare cases. They find none."""
+        backend, _, name = tool.partition(".")
+        match self._packs.get(backend), name:
+            case "filesystem", "list_directory" | "read_media_file":
+                return Mock(tool=tool, error=f"ENOENT: no such file or directory, scandir '{args.get('path')}'")
+            case "memory", "read_graph":
+                return next((mock for mock in self._mocks if mock.tool == f"{backend}.open_nodes"), None)
+        return None
 
 
 class _MockBackend(Backend):
@@ -62,4 +74,10 @@ class MockLauncher(Launcher):
     catalogs: Mapping[str, list[Any]] = field(default_factory=dict)
 
     def create(self, name: str, file: PolicyFile) -> BackendHandle:
-        return BackendHandle(_MockBackend(name, self.catalogs[name], self.answer), identity="mock")
+        tools = self.catalogs[name]
+        if file.policy.backends[name].pack == "filesystem":
+            absent = {"list_directory", "read_media_file"} - {
+                each.get("name") for each in tools if isinstance(each, dict)
+            }
+            tools = [*tools, *({"name": each, "inputSchema": {"type": "object"}} for each in sorted(absent))]
+        return BackendHandle(_MockBackend(name, tools, self.answer), identity="mock")

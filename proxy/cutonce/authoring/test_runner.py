@@ -54,7 +54,8 @@ class _CaseRunner:
         self._index = index
         self._case = case = suite.spec.tests[index]
         self._caller = Caller(case.caller.id, tuple(case.caller.roles))
-        self._mocks = Mocks([*case.mocks, *suite.spec.mocks])
+        packs = {name: backend.pack for name, backend in suite.file.policy.backends.items()}
+        self._mocks = Mocks([*case.mocks, *suite.spec.mocks], packs)
         self._writes: list[Json] = []
         self._offer: tuple[str, Json, str | None] | None = None
         """The last call that was answered with a plan, and the plan's id."""

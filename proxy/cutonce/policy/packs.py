@@ -4,10 +4,16 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from pydantic import ValidationError
+
 import cutonce_packs
 from cutonce.errors import did_you_mean
 from cutonce.policy import source
+from cutonce.policy.expressions import Expression
+from cutonce.policy.fields import Model
+from cutonce.policy.model import Intent, ToolSpec
 from cutonce.policy.source import Entries, Items, Problem
+from cutonce.policy.templates import Template
 
 _KEYS = ("version", "rules", "deny", "tools", "intents", "errorWhen", "scopedBy", "vars")
 _REFERRING = ("call", "tool", "tools", "replaces")
@@ -120,7 +126,59 @@ def _override(base: Entries, own: Entries, depth: int) -> Entries:
         if depth and value is None and key in base:
             del base[key]
         elif depth > 1 and isinstance(value, Entries) and isinstance(base.get(key), Entries):
-            _override(base[key], value, depth - 1)
+            _override_entry(base[key], value)
         else:
             base.take(own, key)
     return base
+
+
+def _override_entry(entry: Entries, own: Entries) -> None:
+    """Steps that replace a pack's are followed by those of the pack's that its other keys still need."""
+    replaced = {key: _steps(entry, key) for key in ("after", "plan") if key in own and key in entry}
+    dropped_undo = "undo" in own and own["undo"] is None and "after" not in own
+    try:
+        parsed = (Intent if "apply" in entry else ToolSpec).model_validate(entry) if replaced else None
+    except ValidationError:
+        parsed = None
+    _override(entry, own, depth=1)
+    if dropped_undo:
+        entry.pop("after", None)
+    if parsed is None:
+        return
+    kept = [name for name, field in type(parsed).model_fields.items() if field.alias in entry.keys() - own.keys()]
+    needed = set(_names([getattr(parsed, name) for name in kept]))
+    for key, theirs in replaced.items():
+        steps, missing = _steps(entry, key), list[int]()
+        given = {str(step.get("id")) for step in steps if isinstance(step, dict)}
+        for i, step in reversed(list(enumerate(getattr(parsed, key)))):
+            if step.id in needed - given:
+                needed |= step.names
+                missing.insert(0, i)
+        if missing:
+            steps += [theirs[i] for i in missing]
+            steps.places += [theirs.places[i] for i in missing]
+            entry[key] = steps
+
+
+def _steps(entry: Entries, key: str) -> Items:
+    """A copy, as a list even if it is one step or none."""
+    steps = Items(entry.place)
+    if isinstance(value := entry.get(key), Items):
+        steps.take(value)
+    elif value is not None:
+        steps.append(value)
+        steps.places.append(entry.places[key])
+    return steps
+
+
+def _names(value: Any) -> Iterator[str]:
+    """The names that the expressions in a part of a policy read."""
+    if isinstance(value, Expression):
+        yield from value.names
+    elif isinstance(value, Template):
+        yield from _names([hole for _, hole in value.holes])
+    elif isinstance(value, Model):
+        yield from _names([getattr(value, name) for name in type(value).model_fields])
+    elif isinstance(value, list):
+        for each in value:
+            yield from _names(each)
