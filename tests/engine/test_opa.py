@@ -122,3 +122,22 @@ async def test_a_slow_server_denies(store, guard, stack):
     url = await stack.enter_async_context(hosting(app, "127.0.0.1:0"))
     answer = await (await guard(STORE, f"opa: {{url: '{url}', timeout: 50ms}}")).call("get", key="a")
     assert (answer["status"], "within 0.05 s" in answer["reason"], store.calls) == ("denied", True, [])
+
+
+async def test_neither_a_script_nor_the_undoable_gate_gets_round_it(opa, store, guard):
+    await opa(
+        'decision := {"gate": "approve"} if { input.args.value == 7 } '
+        'else := {"gate": "preview"} if { input.args.value == 6 } '
+        'else := {"gate": "deny"} if { input.args.key == "c" } else := {}'
+    )
+    undo = "tools: {s.put: {undo: {call: s.put, with: {key: a, value: 1}}}}"
+    proxy = await guard(STORE, OPA, undo, "builtins: [script]\ngates: {undoable: allow}")
+    assert [(await proxy.call("put", key="a", value=n))["status"] for n in (6, 7)] == ["planned", "needs_approval"]
+    for code, status in [
+        ('put(key="a", value=5)\nput(key="b", value=7)', "needs_approval"),
+        ('put(key="c", value=5)', "denied"),
+        ('try:\n    get(key="c")\nexcept Exception:\n    pass', "denied"),
+    ]:
+        assert (await proxy.call("script", code=code))["status"] == status
+    assert store.calls == []
+    assert (await proxy.call("put", key="a", value=5), store.data["a"]) == ({"key": "a"}, 5)

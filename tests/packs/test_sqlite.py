@@ -1,5 +1,6 @@
 """The sqlite pack in front of the real server."""
 
+import asyncio
 import contextlib
 import sqlite3
 
@@ -102,3 +103,16 @@ async def test_a_command_to_a_full_text_index_needs_a_person(sql, db):
     await sql.write("write_query", query="INSERT INTO f(rowid, body) VALUES (2, 'cat')")
     assert (await sql.call("write_query", query="INSERT INTO f(body) VALUES ('delete')"))["status"] == "planned"
     assert db.execute("SELECT rowid FROM f('cat')").fetchall() == [(1,), (2,)]
+
+
+async def test_an_approved_delete_beside_an_insert_takes_only_the_rows_that_it_showed(sql, db):
+    insert = {"query": "INSERT INTO orders VALUES " + ", ".join(f"({id})" for id in range(100, 600))}
+    delete = {"query": "DELETE FROM orders"}
+    await sql.call("write_query", **insert)
+    held = await sql.call("write_query", **delete)
+    await sql.guarded.approve(token := held["confirmToken"])
+    _, deleted = await asyncio.gather(
+        sql.result("write_query", **insert, dryRun=False), sql.result("write_query", **delete, confirmToken=token)
+    )
+    stale = deleted.get("structuredContent", {}).get("status") == "stale"
+    assert (held["impact"], len(ids(db))) == ({"rows": 3}, 503 if stale else 500)

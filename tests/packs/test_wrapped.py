@@ -67,3 +67,17 @@ async def test_servers_that_differ_only_in_their_environment_share_no_token_and_
     assert "other backends" in (await cutonce(*undo, env=using(staging))).stderr
     await cutonce(*undo, env=using(production) | {"ONLY_IN_THE_SHELL": "1"}, check=True)
     assert (staging.read_text(), json.loads(production.read_text())["name"]) == ("", "api")
+
+
+async def test_a_token_outlives_its_terminal(tmp_path):
+    (graph := tmp_path / "graph.jsonl").write_text('{"type":"entity","name":"api","entityType":"t","observations":[]}')
+
+    async def call(terminal, **consent):
+        env = os.environ | {"MEMORY_FILE_PATH": str(graph), "TERM_SESSION_ID": terminal}
+        proxy = StdioServerParameters(command=CUTONCE, args=["wrap", "--", need("mcp-server-memory")], env=env)
+        async with Client(proxy) as client:
+            return await client.call_tool("delete_entities", {"entityNames": ["api"], **consent})
+
+    token = (await call("first")).structured_content["confirmToken"]
+    await cutonce("approve", token, "--yes", check=True)
+    assert ((await call("second", confirmToken=token)).is_error, graph.read_text()) == (False, "")

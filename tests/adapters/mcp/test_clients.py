@@ -164,3 +164,10 @@ async def test_the_real_everything_server_asks_the_only_client(write_policy, mod
         resource = (await client.list_resources()).resources[0]
         assert (await client.read_resource(resource.uri)).contents[0].uri == resource.uri
         assert (await client.get_prompt("simple-prompt")).messages
+
+
+async def test_the_typescript_client_takes_the_plan_of_an_allowed_write(guard, store):
+    store.tools["put"]["outputSchema"] = {"type": "object", "required": ["key"]}
+    guarded = await guard(STORE, "gates: {reversible: allow}", http=True)
+    async with typescript("sdk", "legacy", url=f"{guarded.url}/mcp") as (_, call):
+        assert ((await call("put", key="a", value=9, dryRun=True))["status"], store.data["a"]) == ("planned", 1)

@@ -50,3 +50,21 @@ async def test_redacted_arguments_stay_masked(store, guard, stack):
     for path in ("history", f"plans/{run.id}", f"plans/{run.id}/json"):
         text = (await visitor.get(path)).text
         assert ("[redacted]" in text, "hunter2" in text) == (True, False)
+
+
+async def test_a_partly_undone_run_shows_its_old_values_and_can_be_finished(ads, guard, stack):
+    proxy = await guard(ADS, AUTH, http=True)
+    visitor = Visitor(stack, proxy.url)
+    await visitor.sign_in(KEY)
+    run = (await proxy.apply("align_ecpm_floors", adUnitId="home", targetFloor=5))["planId"]
+
+    async def undo():
+        shown = await visitor.get(f"plans/{run}/undo")
+        await visitor.submit(f"plans/{run}/undo", fingerprint=shown.field("fingerprint"))
+
+    ads.fail("set_ecpm_floor", at=2)
+    await undo()
+    page = (await visitor.get(f"plans/{run}")).text
+    assert ("Partly undone" in page, "0.5" in page.lower().partition("put it back")[2]) == (True, True)
+    await undo()
+    assert ads.floors["home"] == {"a": 1.5, "b": 0.5, "c": 3.0}
