@@ -264,6 +264,19 @@ async def test_a_full_disk_refuses_a_write_and_lets_a_read_pass(agent, monkeypat
     assert await agent.ask("ls") is None
 
 
+async def test_explain_rates_a_call_and_suggest_leaves_the_clients_tools_alone(agent, project):
+    done = await cutonce(
+        "explain", "client.shell", '{"command": "git push -f"}', "-c", agent.proxy.file.path, cwd=project
+    )
+    assert "approve" in done.stdout and "drop commits" in done.stdout
+    for i in range(6):
+        await agent.ask({"file_path": f"{i}.txt"}, "Read")
+        await agent.ask({"file_path": f"{i}.txt"}, "Write")
+    await agent.log()
+    assert "client." not in (await cutonce("suggest")).stdout
+    assert "client.write" in (await cutonce("usage")).stdout
+
+
 async def test_check_knows_the_clients_tools(write_policy):
     rules = "rules: [{tools: client.shell, when: \"args.comand == ''\", gate: deny}, {tools: client.bash, gate: deny}]"
     done = await cutonce("check", "-c", write_policy("version: 1", rules))

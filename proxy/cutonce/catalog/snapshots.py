@@ -59,15 +59,17 @@ def definition_bytes(definitions: Iterable[Json]) -> int:
 
 def snapshot(catalog: Catalog, mask: Mask) -> tuple[str, Json]:
     """Its id depends on the tools' names alone, so an edit to the policy replaces the stored snapshot."""
-    tools = catalog.tools.values()
+    # A client lists its own tools, so no policy could shorten or hide them.
+    tools = [tool for tool in catalog.tools.values() if not tool.is_clients]
+    routes = [each for each in catalog.routes.values() if not (isinstance(each, ToolRoute) and each.tool.is_clients)]
     taken = Snapshot(
         backends={
             name: mask([tool.definition for tool in tools if tool.backend == name]) for name in catalog.policy.backends
         },
-        listed={name: _listed(route) for name, route in catalog.routes.items() if route.definition},
+        listed={route.name: _listed(route) for route in routes if route.definition},
         gates=catalog.policy.gates.model_dump(mode="json"),
         bytes_before=definition_bytes(tool.definition for tool in tools),
-        bytes_after=definition_bytes(catalog.definitions),
+        bytes_after=definition_bytes(route.definition for route in routes if route.definition),
     )
     return digest([sorted(catalog.policy.backends), sorted(catalog.tools)])[:10], asdict(taken)
 

@@ -84,6 +84,9 @@ async def explain(
     from cutonce.authoring.sandbox import sandboxed
     from cutonce.backends.launcher import Launcher
     from cutonce.caller import Caller
+    from cutonce.checkpoints.project import Project
+    from cutonce.policy.client import hooks_policy
+    from cutonce.policy.model import CLIENT, backend_of
     from cutonce_adapters.wire import decode, deeper_than
 
     file = load_policy(path)
@@ -96,6 +99,9 @@ async def explain(
         raise UserError(f"The arguments must be a JSON object. {example}")
     if deeper_than(limit := file.policy.limits.nesting, args):
         raise UserError(f"The arguments nest more than {limit} deep (limits.nesting). Flatten them.")
+    if backend_of(tool) == CLIENT and CLIENT not in file.policy.backends:
+        file = hooks_policy(file.path)
+        args = {"cwd": str(Path.cwd()), "project": str(Project.at(Path.cwd()).root)} | args
     async with sandboxed(file, Launcher()) as proxy:
         explanation = await explain_call(file, proxy.runtime, tool, args, Caller(caller, roles))
     if as_json:

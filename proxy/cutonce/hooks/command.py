@@ -160,7 +160,7 @@ def _out_of_time(*_: object) -> None:
 
 
 def _fail(client: str, event: bytes, cause: str) -> int:
-    cause = f"Cutonce's hook failed. {cause}"
+    cause = f"Cutonce's hook failed. {cause.removesuffix('.')}."
     mend = f"`cutonce hook check` tests the hook, and `cutonce hook uninstall {client}` removes it."
     reason = f"{cause} The call was refused and has not run. Tell the user: {mend}"
     try:

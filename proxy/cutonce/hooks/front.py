@@ -91,6 +91,8 @@ class HookFront:
         answer = await proxy.call(name, args, caller)
         if answer.status in _HELD:
             answer = await proxy.call(name, args | {TOKEN: answer.plan_id}, caller)
+        if answer.status is Status.FAILED:
+            await proxy.ledger.locks.probe()  # An answer does not say why a ledger failed, and this error does.
         if answer.status not in (Status.PASSED, Status.APPLIED):
             return _Verdict(event.call_id, time.monotonic(), self._refusal(answer), writes=False)
         if writes := answer.plan_id is not None:

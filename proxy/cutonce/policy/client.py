@@ -13,6 +13,7 @@ from cutonce.policy.steps import Reversal
 from cutonce_adapters.base import Json
 
 _TEXT = {"type": "string"}
+_TEXTS = {"type": "array", "items": _TEXT}
 _SPANS = {"type": "array", "items": {"type": "array", "items": _TEXT, "minItems": 2, "maxItems": 2}}
 _LONGEST_WAIT = 240.0
 """Two of these, for an event and its duplicate, fit in the timeout that a hook is installed with."""
@@ -30,8 +31,8 @@ AGENT_TOOLS = [
     _tool("write", {"path": _TEXT} | _PLACE, {"content": _TEXT}),
     _tool(
         "edit",
-        {"path": _TEXT, "paths": {"type": "array", "items": _TEXT}} | _PLACE,
-        {"deletes": {"type": "array", "items": _TEXT}, "change": {}},
+        {"path": _TEXT} | _PLACE,
+        {"paths": _TEXTS, "deletes": _TEXTS, "change": {}},
     ),
 ]
 """The client runs these. Cutonce decides and records."""
