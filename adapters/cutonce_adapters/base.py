@@ -9,11 +9,35 @@ from typing import Any, Protocol
 Json = dict[str, Any]
 
 
-class NotSent(Exception):
+HEADERS = "cutonce/headers"
+"""In the `_meta` of a block of content: it repeats some headers for the agent, and is no part of the body."""
+BUSY = (429, 503)
+"""The HTTP statuses after which a read is worth trying again."""
+
+
+class HttpResult(Json):
+    """A tool's result that came as an HTTP answer. The names of its headers are in lower case."""
+
+    def __init__(self, result: Json, status: int, headers: dict[str, str]) -> None:
+        super().__init__(result)
+        self.status = status
+        self.headers = headers
+
+
+class Failure(Exception):
+    """`status` and `retry_after` are those of an HTTP answer, if there was one."""
+
+    def __init__(self, *args: object, status: int | None = None, retry_after: str | None = None) -> None:
+        super().__init__(*args)
+        self.status = status
+        self.retry_after = retry_after
+
+
+class NotSent(Failure):
     """The request never reached the tool, so nothing happened."""
 
 
-class Unanswered(Exception):
+class Unanswered(Failure):
     """The request left and no usable answer came back. The tool may have run, or may yet."""
 
 

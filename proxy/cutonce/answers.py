@@ -6,8 +6,8 @@ from enum import StrEnum
 from functools import cached_property
 from typing import Any, Self
 
-from cutonce_adapters.base import Json, RpcError
-from cutonce_adapters.wire import decode_leniently, deeper_than, encode, to_text
+from cutonce_adapters.base import HEADERS, HttpResult, Json, RpcError
+from cutonce_adapters.wire import decode_leniently, deeper_than, encode, member, to_text
 
 PLAN_ID = "cutonce/planId"
 """The key in `_meta` that names the run, where the result is a tool's own."""
@@ -112,13 +112,18 @@ class Result(Mapping[str, Any]):
             self.raw, self.rpc_error = {**_text(str(outcome)), "isError": True}, outcome.to_json()
         else:
             self.raw, self.rpc_error = outcome, None  # type: ignore[assignment]
+        self.extra: Json = {"status": outcome.status} if isinstance(outcome, HttpResult) else {}
+        """More that expressions see: an HTTP answer's `status`, and the `item` of a `forEach`."""
+        self.headers = outcome.headers if isinstance(outcome, HttpResult) else None
+        """They differ from call to call, so a result that is passed on whole leaves them out."""
         # A result that asks for input is not the tool's result, and the tool has not run.
         self.ok = not self.raw.get("isError") and self.raw.get("resultType") != "input_required"
 
     @cached_property
     def text(self) -> str:
         blocks = self.raw.get("content")
-        texts = [block.get("text") for block in blocks if isinstance(block, dict)] if isinstance(blocks, list) else []
+        own = [each for each in blocks if isinstance(each, dict)] if isinstance(blocks, list) else []
+        texts = [block.get("text") for block in own if HEADERS not in member(block, "_meta")]
         return "\n".join(text for text in texts if isinstance(text, str))
 
     @cached_property
@@ -136,18 +141,18 @@ class Result(Mapping[str, Any]):
         return self.text if self.data is None else self.data
 
     def __contains__(self, key: object) -> bool:
-        return key in ("text", "data", "ok")
+        return key in ("text", "data", "ok") or key in self.extra or (key == "headers" and self.headers is not None)
 
     def __getitem__(self, key: str) -> Any:
         if key not in self:
             raise KeyError(key)
-        return getattr(self, key)
+        return self.extra[key] if key in self.extra else getattr(self, key)
 
     def __iter__(self) -> Iterator[str]:
-        return iter(("text", "data", "ok"))
+        return iter(("text", "data", "ok", *self.extra))
 
     def __len__(self) -> int:
-        return 3
+        return 3 + len(self.extra)
 
 
 def shortened(value: Any, limit: int | None) -> Any:

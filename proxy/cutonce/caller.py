@@ -1,11 +1,14 @@
 """Who makes a call."""
 
+import time
 from dataclasses import dataclass, field
 
 from cutonce_adapters.base import Json
 
 CALLED = "_called"
 """The name under which a scope holds `Caller.called`, for the function `called()`."""
+NOW = "_now"
+"""The name under which a scope holds the time in seconds, from which `now` is made."""
 
 
 @dataclass(frozen=True)
@@ -18,17 +21,25 @@ class Caller:
     """A digest of the key, or of the JWT settings, that vouched for it."""
     called: list[str] | None = field(default=None, compare=False)
     """The backend tools that have answered in its session. None unless the policy asks."""
+    at: float | None = field(default=None, compare=False)
+    """Stands in for the clock, in a policy test."""
     json: Json = field(init=False, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "json", {"id": self.id, "roles": list(self.roles)})
 
     def in_session(self, session: str) -> "Caller":
-        return Caller(self.id, self.roles, session, self.credential)
+        return Caller(self.id, self.roles, session, self.credential, at=self.at)
 
     def scope(self, args: Json, variables: Json) -> Json:
         """What every expression about one of its calls can see."""
-        scope = {"args": args, "vars": variables, "caller": self.json, "session": self.session}
+        scope = {
+            "args": args,
+            "vars": variables,
+            "caller": self.json,
+            "session": self.session,
+            NOW: self.at or time.time(),
+        }
         return scope if self.called is None else scope | {CALLED: list(self.called)}
 
 

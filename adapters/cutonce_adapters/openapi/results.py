@@ -7,16 +7,26 @@ from collections.abc import Callable
 import aiohttp
 
 from cutonce_adapters import http
-from cutonce_adapters.base import Json, Unanswered
+from cutonce_adapters.base import HEADERS, HttpResult, Json, Unanswered
 from cutonce_adapters.openapi.media_types import is_json
 from cutonce_adapters.wire import whole_characters
 
 _LONGEST_EXCERPT = 2000
 _TELLING_HEADERS = ("Location", "ETag", "Last-Modified")
+_FOR_THE_AGENT = ("Link", "Retry-After")
 
 
-async def result_of(reply: aiohttp.ClientResponse, limit: int, scrub: Callable[[str], str]) -> Json:
+async def result_of(reply: aiohttp.ClientResponse, limit: int, scrub: Callable[[str], str]) -> HttpResult:
     """Raises `Unanswered` unless the status says whether the request was acted on."""
+    result = await _content(reply, limit, scrub)
+    names = {name.lower() for name in reply.headers} - {"set-cookie"}
+    headers = {_printable(name): scrub(_printable(", ".join(reply.headers.getall(name)))) for name in sorted(names)}
+    if lines := [f"{name}: {headers[name.lower()]}" for name in _FOR_THE_AGENT if name.lower() in headers]:
+        result["content"].append(_text("\n".join(lines)) | {"_meta": {HEADERS: True}})
+    return HttpResult(result, reply.status, headers)
+
+
+async def _content(reply: aiohttp.ClientResponse, limit: int, scrub: Callable[[str], str]) -> Json:
     status = f"HTTP {reply.status} {_printable(reply.reason or '')}".strip()
     if 200 <= reply.status < 300:
         body = await http.read(reply, limit)
@@ -38,7 +48,8 @@ async def result_of(reply: aiohttp.ClientResponse, limit: int, scrub: Callable[[
     message = scrub(f"{status}: {said}" if said else status)
     if _was_refused(reply):
         return {"content": [_text(message)], "isError": True}
-    raise Unanswered(f"it answered {message[:_LONGEST_EXCERPT]}")
+    said = f"it answered {message[:_LONGEST_EXCERPT]}"
+    raise Unanswered(said, status=reply.status, retry_after=reply.headers.get("Retry-After"))
 
 
 def _points_elsewhere(reply: aiohttp.ClientResponse) -> bool:

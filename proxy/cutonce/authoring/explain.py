@@ -97,7 +97,10 @@ class _Tracer(CallContext):
         return plan
 
     def accept(self, found: Resolution) -> ResolvedCall:
-        self._pending = found.tool or found.hops[-1].route
+        if self._pending is None:
+            self._pending = found.tool or found.hops[-1].route
+        elif found.call:
+            self._note("intent", found.call.route.name, ("intents", found.call.route.name))
         for hop, following in itertools.zip_longest(found.hops, found.hops[1:]):
             self._note_hop(hop, following)
         return super().accept(found)
@@ -118,7 +121,9 @@ class _Tracer(CallContext):
         """For a call that ended early, lists the entries that could decide on the calls that it leads to."""
         target, tools = self._pending, self.runtime.catalog.tools
         if isinstance(target, IntentRoute):
-            names = [step.call for step in (*target.intent.plan, *target.intent.apply)]
+            names = [
+                step.call for step in self.policy.flatten([*target.intent.plan, *target.intent.apply], "plan", "apply")
+            ]
         elif isinstance(target, MergedRoute):
             names = [route.call for route in target.merge.routes]
         else:

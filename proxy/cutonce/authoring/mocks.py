@@ -9,7 +9,7 @@ from cutonce.authoring.diff import matches
 from cutonce.authoring.test_file import Mock
 from cutonce.backends.launcher import BackendHandle, Launcher
 from cutonce.policy.loading import PolicyFile
-from cutonce_adapters.base import Backend, Json, NotSent, Peer, Relay, Unanswered
+from cutonce_adapters.base import Backend, HttpResult, Json, NotSent, Peer, Relay, Unanswered
 from cutonce_adapters.wire import encode
 
 Answering = Callable[[str, Json], Awaitable[Json]]
@@ -34,11 +34,11 @@ class Mocks:
         self.prefer(mock.then)
         if mock.unanswered:
             raise Unanswered("the mock does not answer")
-        if mock.error is not None:
-            return {**of_value(mock.error), "isError": True}
-        if "data" not in mock.model_fields_set:
-            return of_value(mock.text)
-        return of_value(mock.data if isinstance(mock.data, dict) else encode(mock.data).decode())
+        if mock.status is None and not mock.headers:
+            return _result(mock)
+        return HttpResult(
+            _result(mock), mock.status or 200, {name.lower(): each for name, each in mock.headers.items()}
+        )
 
     def _stand_in(self, tool: str, args: Json) -> Mock | None:
         """For the reads with which a bundled pack looks for rare cases. They find none."""
@@ -49,6 +49,14 @@ class Mocks:
             case "memory", "read_graph":
                 return next((mock for mock in self._mocks if mock.tool == f"{backend}.open_nodes"), None)
         return None
+
+
+def _result(mock: Mock) -> Json:
+    if mock.error is not None:
+        return {**of_value(mock.error), "isError": True}
+    if "data" not in mock.model_fields_set:
+        return of_value(mock.text)
+    return of_value(mock.data if isinstance(mock.data, dict) else encode(mock.data).decode())
 
 
 class _MockBackend(Backend):

@@ -28,6 +28,7 @@ def schema_of(model: type[Model]) -> Json:
     if model is Policy:
         _allow_nulls(schema)
         _allow_packs(schema)
+        schema["$defs"]["ApplyStep"]["properties"]["undo"]["anyOf"].append({"const": "covered"})
     return {"$schema": _ForEditors.schema_dialect, **schema}
 
 

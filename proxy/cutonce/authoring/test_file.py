@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, AwareDatetime, Field, model_validator
 
 from cutonce.errors import did_you_mean
 from cutonce.policy import source
@@ -30,6 +30,8 @@ class Mock(Model):
     text: Text = ""
     data: Anything = None
     error: Text | None = None
+    status: int | None = Field(None, ge=200, le=599, description="The HTTP status that expressions see.")
+    headers: dict[str, Text] = Field({}, description="The HTTP headers that expressions see.")
     unanswered: bool = Field(False, description="The call is sent and no answer comes.")
     then: list["Mock"] = Field([], description="Mocks that come first once this one has answered.")
 
@@ -71,6 +73,9 @@ class CaseCaller(Model):
 class Case(Model):
     name: Text
     caller: CaseCaller = Field(default_factory=CaseCaller)
+    now: Annotated[AwareDatetime | None, Field(strict=False)] = Field(
+        None, description="The time that expressions see."
+    )
     mocks: list[Mock] = []
     steps: list[CaseStep] = Field(min_length=1)
 

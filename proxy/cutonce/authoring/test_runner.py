@@ -53,7 +53,7 @@ class _CaseRunner:
         self._suite = suite
         self._index = index
         self._case = case = suite.spec.tests[index]
-        self._caller = Caller(case.caller.id, tuple(case.caller.roles))
+        self._caller = Caller(case.caller.id, tuple(case.caller.roles), at=case.now.timestamp() if case.now else None)
         packs = {name: backend.pack for name, backend in suite.file.policy.backends.items()}
         self._mocks = Mocks([*case.mocks, *suite.spec.mocks], packs)
         self._writes: list[Json] = []

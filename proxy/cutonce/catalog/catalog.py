@@ -224,7 +224,7 @@ class Catalog:
     def _intent_route(self, name: str, intent: Intent) -> Route:
         policy = self.policy
         reach = policy.reach(intent.steps())
-        applied = [self.tools.get(step.call) for step in intent.apply if step.call]
+        applied = [self.tools.get(step.call) for step in policy.flatten(intent.apply, "apply") if step.call]
         redact = secret_inputs(policy, intent.steps())
         if self.read_only and any(tool is None or Risk.READ not in tool.risks for tool in applied):
             return ClosedRoute(reason=READ_ONLY, redact=redact, **self._listing(name, intent, set()))
@@ -241,6 +241,9 @@ class Catalog:
         """An intent meets the strictest gate among the calls that it turns out to make."""
 
         def of(step: Step, unlisted: set[Gate]) -> set[Gate]:
+            if inner := self.policy.intents.get(str(step.call)):
+                # A call that turns out to have nothing to do meets no gate of its own.
+                return self._intent_gates(inner) | {Gate.ALLOW}
             if (tool := self.tools.get(str(step.call))) is None:
                 return unlisted
             by_risk = {self.policy.gates.of(risk, undoable=each) for risk in tool.risks for each in (False, True)}

@@ -136,16 +136,24 @@ class _Calls:
             here = (*at, i)
             if step.call is None:
                 continue
-            yield from self._exists(step.call, (*here, "call"))
+            if step.calls_intent:
+                yield from _arguments(step.call, self._catalog.routes[step.call].parameters, step.with_, here)
+                continue
+            yield from self._exists(step.call, (*here, "call"), reads_only=reads_only)
             yield from misused(step, here, self._least_risk(step.call), reads_only=reads_only)
             if tool := self._catalog.tools.get(step.call):
                 yield from _arguments(tool.id, tool.parameters, step.with_, here, tool.spec.fixed)
                 if reads_only and not tool.gates and not self._catalog.read_only:
                     yield (*here, "call"), f"`{tool.id}` is always denied. Give it a rule with `risk: read`."
 
-    def _exists(self, name: str, at: Location) -> Findings:
+    def _exists(self, name: str, at: Location, *, reads_only: bool = False) -> Findings:
         if backend_of(name) in self._listed and name not in self._catalog.tools and name not in self._withheld:
-            yield at, f"There is no tool `{name}`.{did_you_mean(name, self._catalog.tools)}"
+            tools, intents = self._catalog.tools, self._catalog.policy.intents
+            usable = [each.id for each in tools.values() if not reads_only or Risk.READ in each.risks]
+            # An intent is called by its bare name, and only from the steps of another.
+            bare = name.partition(".")[2]
+            nests = at[0] == "intents" and len(at) == 5 and bare in intents and not (reads_only and intents[bare].apply)
+            yield at, f"There is no tool `{name}`.{did_you_mean(bare, [bare]) if nests else did_you_mean(name, usable)}"
 
     def _least_risk(self, name: str) -> Risk | None:
         tool = self._catalog.tools.get(name)

@@ -12,14 +12,14 @@ from cutonce.policy.steps import Step
 
 def secret_inputs(policy: Policy, calls: Iterable[Step | MergeRoute]) -> tuple[str, ...]:
     """Dotted names, as in `redact`."""
-    found = [
-        source
-        for call in calls
-        if call.call in policy.tools
-        for name in policy.tools[call.call].redact
-        for source in _sources(call, name)
-    ]
+    found = [source for call in calls for name in _secret(policy, str(call.call)) for source in _sources(call, name)]
     return tuple(dict.fromkeys(found))
+
+
+def _secret(policy: Policy, called: str) -> Iterable[str]:
+    if called in policy.intents:
+        return secret_inputs(policy, policy.intents[called].steps())
+    return policy.tools[called].redact if called in policy.tools else ()
 
 
 def _sources(call: Step | MergeRoute, name: str) -> Iterator[str]:

@@ -3,7 +3,7 @@
 import click
 
 from cutonce import __version__
-from cutonce.cli import compare, console, hook, init, insight, plans, policy, serve, standing
+from cutonce.cli import call, compare, console, hook, init, insight, plans, policy, serve, standing
 from cutonce.cli.common import Cutonce
 
 
@@ -13,7 +13,7 @@ def main() -> None:
     """Measure as often as you like, cut once: a proxy between an agent and its tools."""
 
 
-main.add_section("Running", serve.demo, serve.wrap, serve.serve, hook.hook)
+main.add_section("Running", serve.demo, serve.wrap, serve.serve, hook.hook, call.call)
 main.add_section(
     "Deciding",
     *(plans.pending, plans.show, plans.approve, plans.reject, plans.resolve, serve.undo, console.console, plans.log),

@@ -113,6 +113,21 @@ def open_ledger(path: Path | None, *, policy: bool = True, create: bool = False)
     )
 
 
+def parse_arguments(arguments: str, file: "PolicyFile") -> dict[str, Any]:
+    from cutonce_adapters.wire import decode, deeper_than
+
+    example = """Give one object in single quotes, like '{"path": "a.txt"}'."""
+    try:
+        args = decode(arguments)
+    except ValueError as error:
+        raise UserError(f"The arguments are not JSON: {error}. {example}") from None
+    if not isinstance(args, dict):
+        raise UserError(f"The arguments must be a JSON object. {example}")
+    if deeper_than(limit := file.policy.limits.nesting, args):
+        raise UserError(f"The arguments nest more than {limit} deep (limits.nesting). Flatten them.")
+    return args
+
+
 def person() -> str:
     """Whoever runs a command. They can open the ledger, which is their credential."""
     import getpass

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from cutonce.cli.common import asynchronous, json_option, load_policy, policy_option
-from cutonce.errors import NotPossible, UserError
+from cutonce.cli.common import asynchronous, json_option, load_policy, parse_arguments, policy_option
+from cutonce.errors import NotPossible
 
 if TYPE_CHECKING:
     from cutonce.backends.launcher import BackendHandle
@@ -87,18 +87,9 @@ async def explain(
     from cutonce.checkpoints.project import Project
     from cutonce.policy.client import hooks_policy
     from cutonce.policy.model import CLIENT, backend_of
-    from cutonce_adapters.wire import decode, deeper_than
 
     file = load_policy(path)
-    example = """Give one object in single quotes, like '{"path": "a.txt"}'."""
-    try:
-        args = decode(arguments)
-    except ValueError as error:
-        raise UserError(f"The arguments are not JSON: {error}. {example}") from None
-    if not isinstance(args, dict):
-        raise UserError(f"The arguments must be a JSON object. {example}")
-    if deeper_than(limit := file.policy.limits.nesting, args):
-        raise UserError(f"The arguments nest more than {limit} deep (limits.nesting). Flatten them.")
+    args = parse_arguments(arguments, file)
     if backend_of(tool) == CLIENT and CLIENT not in file.policy.backends:
         file = hooks_policy(file.path)
         args = {"cwd": str(Path.cwd()), "project": str(Project.at(Path.cwd()).root)} | args

@@ -5,15 +5,18 @@ teaches the mask their secrets. Only the first two make something that can be se
 """
 
 import asyncio
+import contextlib
 import logging
+import math
 import time
-from collections.abc import Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import replace
+from email.utils import parsedate_to_datetime
 from typing import NamedTuple
 
 from cutonce.answers import Refusal, Result, Status
 from cutonce.backends.rating import Rating
-from cutonce.caller import Caller
+from cutonce.caller import NOW, Caller
 from cutonce.catalog import opa
 from cutonce.catalog.routes import DeclaredRoute, Route
 from cutonce.catalog.rules import Decision, undecidable
@@ -26,9 +29,14 @@ from cutonce.masking import Mask, literals_named
 from cutonce.offload import offload
 from cutonce.policy.expressions import ExpressionError
 from cutonce.policy.fields import Gate, Risk
-from cutonce_adapters.base import Json, NotSent, Peer, Relay, RpcError, Unanswered
+from cutonce_adapters.base import BUSY, Failure, Json, NotSent, Peer, Relay, RpcError, Unanswered
+from cutonce_adapters.mcp.protocol import PROGRESS
 
 log = logging.getLogger(__name__)
+
+_PROGRESS_EVERY = 1.0
+_RETRY_PAUSES = (0.1, 0.4, 1.6)
+"""Before each further try of a read, where the backend does not say how long to wait."""
 
 
 def ledger_failure(error: LedgerError) -> str:
@@ -46,6 +54,7 @@ class BackendCall(NamedTuple):
 
 class CallContext:
     __slots__ = (
+        "_progress",
         "_protected",
         "_rated",
         "backend_calls",
@@ -73,9 +82,11 @@ class CallContext:
         self.target: str | None = None
         self.risk: Risk | None = None
         self.gate: Gate | None = None
-        self.now = runtime.ledger.clock()
+        self.now = caller.at or runtime.ledger.clock()
         """When the call's plan was first made, so that making it again gives the same plan."""
         self._protected: ProtectedFiles | None = None
+        self._progress = 0, time.monotonic()
+        """How many reports have been sent, and when the last was."""
         self.backend_calls = 0
         self.may_have_run = False
         """The call names a plan that is not known to be unused."""
@@ -186,6 +197,19 @@ class CallContext:
         if self.policy.asks_called and self.caller.called is None:
             self.caller = replace(self.caller, called=await self.runtime.ledger.answered.tools(self.caller))
 
+    def at_plan_time(self, scope: Json) -> Json:
+        """Sets `now` to when the plan was first made. Until then it is the time of the decision."""
+        scope[NOW] = self.now
+        return scope
+
+    def report_progress(self, message: str) -> None:
+        """A client that hears nothing may give up, and tell its model that the call failed."""
+        count, at = self._progress
+        if self.peer and time.monotonic() > at + _PROGRESS_EVERY:
+            self._progress = count + 1, time.monotonic()
+            # Progress must rise, and a backend's own may follow.
+            self.peer.notify(PROGRESS, {"progress": (count + 1) / 1e6, "message": message})
+
     def enforce(self, decision: Decision | None, subject: str) -> None:
         if decision and decision.least is Gate.DENY:
             self.risk, self.gate = decision.risk, decision.gate
@@ -206,7 +230,7 @@ class CallContext:
                 try:
                     scope = {"result": result, "args": args, "vars": tool.vars}
                     if await offload(scope, error_when.holds, scope):
-                        result = Result({**result.raw, "isError": True})
+                        result.raw, result.ok = {**result.raw, "isError": True}, False
                 except ExpressionError as error:
                     raise Unanswered(f"`errorWhen` could not tell whether it worked: {error}") from None
             outcome = "ok" if result.ok else "error"
@@ -222,13 +246,43 @@ class CallContext:
             metrics.backend_seconds(tool.backend).observe(time.perf_counter() - started)
 
     async def read(self, call: BackendCall, relay: Relay = Relay.META) -> Result:
-        """Sends a call that changes nothing, so one with no answer has simply failed."""
-        try:
-            return await self.send(call, relay, reads=True)
-        except (NotSent, Unanswered) as error:
-            tool = call.tool
-            raise Refusal(Status.FAILED, f"`{tool.id}` failed in the backend `{tool.backend}`: {error}") from None
+        """Sends a call that changes nothing, so one with no answer has simply failed, and can be tried again."""
+        tool, started = call.tool, time.monotonic()
+        for usual in (*_RETRY_PAUSES, math.inf):
+            outcome: Result | Failure
+            try:
+                outcome = await self.send(call, relay, reads=True)
+                status, asked = outcome.extra.get("status"), (outcome.headers or {}).get("retry-after")
+            except Failure as error:
+                outcome, status, asked = error, error.status, error.retry_after
+            if status not in BUSY:
+                break
+            pause = max(usual, _seconds(asked, self.runtime.ledger.clock()))
+            too_late = time.monotonic() - started + pause > self.policy.backends[tool.backend].timeout
+            if too_late or not await self.pause(pause, "The backend is busy"):
+                break
+        if isinstance(outcome, Failure):
+            raise Refusal(Status.FAILED, f"`{tool.id}` failed in the backend `{tool.backend}`: {outcome}")
+        return outcome
+
+    async def pause(self, seconds: float, why: str, heed: Callable[[], Awaitable[None]] | None = None) -> bool:
+        """Returns False at once if the proxy closes. `heed` is called meanwhile, and may raise."""
+        end = time.monotonic() + seconds
+        while (left := end - time.monotonic()) > 0 and not self.runtime.closing.is_set():
+            await asyncio.sleep(min(left, 0.5))
+            self.report_progress(why)
+            if heed:
+                await heed()
+        return left <= 0
 
     def redacted(self, tool_id: str) -> Iterable[str]:
         """The tool's `redact`. It comes from the policy, as the tool's backend may be down."""
         return self.policy.tools[tool_id].redact if tool_id in self.policy.tools else ()
+
+
+def _seconds(retry_after: str | None, now: float) -> float:
+    """The header gives seconds or a date."""
+    with contextlib.suppress(ValueError, OverflowError):
+        if retry_after:
+            return int(retry_after) if retry_after.isdecimal() else parsedate_to_datetime(retry_after).timestamp() - now
+    return 0

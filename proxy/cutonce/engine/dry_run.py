@@ -8,14 +8,15 @@ from cutonce import json_paths
 from cutonce.answers import Refusal, Status
 from cutonce.backends.identity import digest_of
 from cutonce.engine.context import BackendCall, CallContext
+from cutonce.engine.nested import enter_intent
 from cutonce.engine.plan import Block, PlannedCall
 from cutonce.engine.prepare import Prepared, Preparer
 from cutonce.engine.steps import Visit, walk
-from cutonce.engine.subjects import agreed
-from cutonce.engine.undo import backends_of, calls_of, is_sure_to_refuse
+from cutonce.engine.subjects import agreed, touched
+from cutonce.engine.undo import backends_of, calls_of, is_covered, is_sure_to_refuse
 from cutonce.ledger.records import StepRecord
 from cutonce.offload import offload
-from cutonce.policy.checks import NEEDS_UNDO, SPLIT_IT_OFF
+from cutonce.policy.checks import NEEDS_UNDO, NOTHING_COVERS, SPLIT_IT_OFF
 from cutonce.policy.expressions import UNKNOWN
 from cutonce.policy.fields import Gate, Risk
 from cutonce.policy.model import backend_of
@@ -75,7 +76,10 @@ class DryRun:
 
     def check_atomic(self) -> None:
         writes = [call for call in self.calls if call.risk > Risk.READ]
-        several_steps = len({call.origin for call in writes}) > 1
+        several_steps = len({call.origin and call.origin[1] for call in writes}) > 1
+        first = next((call for call in writes if call.undo), None)
+        if first and is_covered(first.undo):
+            raise Refusal(Status.DENIED, f"`{first.tool}` could not be rolled back. {NOTHING_COVERS}")
         for call in writes:
             if call.risk is Risk.DESTRUCTIVE and several_steps:
                 raise Refusal(Status.DENIED, f"`{call.tool}` is destructive here. {SPLIT_IT_OFF}")
@@ -90,6 +94,10 @@ class DryRun:
     async def _visit(self, block: Block, visit: Visit) -> Any:
         context, source = self._context, visit.step.with_.source
         partial = visit.step.with_.needs(visit.unresolved)
+        if visit.step.calls_intent:
+            return await self._inner(block, visit, partial)
+        if visit.step.repeat:
+            visit = visit.attempt(1, None)
         if partial and not isinstance(source, dict):
             args = dict.fromkeys(context.runtime.tool(visit.tool_id).parameters.properties, UNKNOWN)
         else:
@@ -106,6 +114,33 @@ class DryRun:
             self._named.add(to_text([planned.args[name] for name in planned.agreed]))
         return UNKNOWN
 
+    async def _inner(self, outer: Block, visit: Visit, partial: bool) -> Any:
+        """Lists the calls of an inner intent as if they were the outer one's."""
+        nested, scope = enter_intent(self._context, visit, partial=partial)
+        intent, covered = nested.intent, outer.covered or (isinstance(visit.step, ApplyStep) and visit.step.covered)
+        self.preparer.nested.append(nested)
+        touches = list(outer.touches)
+        if deferred := partial or visit.repeats or visit.uncertain or not intent.apply:
+            nested.destructive = intent.destructive_when is not None
+        else:
+            await self.preparer.perform(intent.plan, scope)
+            source = ("intents", visit.tool_id, "destructiveWhen")
+            nested.destructive = await self.preparer.holds(intent.destructive_when, scope, source)
+            nested.impact = intent.impact.render(scope) if intent.impact else None
+            nested.pin = intent.pin.render(scope) if intent.pin else nested.impact
+            touches += touched(intent.touches, scope) or ()
+        steps = [*intent.plan, *intent.apply] if deferred else intent.apply
+        block = Block(steps, scope, touches, via=outer.via, covered=covered, deferred=deferred)
+        outer.inner.setdefault(id(visit.step), []).append(block)
+        first = len(self.calls)
+        await self.walk(block)
+        for call in self.calls[first:]:
+            call.repeats |= visit.repeats
+            call.uncertain |= deferred
+            if deferred and intent.touches and not outer.touches and call.risk > Risk.READ:
+                call.touches = None
+        return UNKNOWN
+
     def _first_look(self, read: BackendCall) -> bool:
         """Whether one of an undo's checks can run now, so that the undo refuses before it writes.
 
@@ -119,8 +154,9 @@ class DryRun:
         if len(self.calls) >= limit:
             raise too_many_writes(limit)
         step, (tool, args), decision = visit.step, prepared.call, prepared.decision
-        if prepared.writes and step.allow_error:
-            raise Refusal(Status.DENIED, f"`allowError` is for reads, and `{tool.id}` is {decision.risk} here.")
+        if prepared.writes and (step.allow_error or step.repeat or not (self._undoing or isinstance(step, ApplyStep))):
+            what = "`allowError`" if step.allow_error else "`repeat`" if step.repeat else "`plan`"
+            raise Refusal(Status.DENIED, f"{what} is for reads, and `{tool.id}` is {decision.risk} here.")
         spec, origin = tool.spec, (id(block), id(step))
         planned = PlannedCall(tool.id, args, decision.risk, decision.gate, spec.redact, origin, repeats=visit.repeats)
         planned.undoable_gate, planned.rule, planned.firm = decision.undoable, decision.rule, decision.firm
@@ -139,10 +175,10 @@ class DryRun:
         in_tool = {"args", "preview"} | ids(spec.plan) if partial else set()
         planned.show = step.show.render(visit.scope, visit.unresolved) if step.show else None
         if prepared.writes:
-            undo = prepared.undo(step, visit.scope)
+            undo = prepared.undo(step, visit.scope, covered=block.covered)
             unresolved = visit.unresolved if undo.reversal is step else in_tool
             planned.undo = undo.freeze(unresolved | undo.after_write | {"planId"})
-            planned.leaves = leaves(visit, prepared, in_tool)
+            planned.leaves = None if block.covered else leaves(visit, prepared, in_tool)
             if planned.undo and is_sure_to_refuse(planned.undo):
                 planned.undo = planned.leaves = None  # Nobody may be told that it can be taken back.
         if spec.impact:

@@ -1,6 +1,5 @@
 """Holds a call's plan until its gate is passed, and lets it be claimed once. Nothing here sends a write."""
 
-import itertools
 import time
 from collections.abc import Callable, Iterable
 from contextlib import AsyncExitStack
@@ -29,10 +28,8 @@ from cutonce.policy.expressions import ExpressionError
 from cutonce.policy.fields import Gate, Risk
 from cutonce.policy.model import Approvers
 from cutonce_adapters.base import Json
-from cutonce_adapters.mcp.protocol import PROGRESS
 
 _STATUS = {Gate.CONFIRM: Status.NEEDS_CONFIRMATION, Gate.APPROVE: Status.NEEDS_APPROVAL}
-_PROGRESS_EVERY = 1.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,8 +64,6 @@ class Gatekeeper:
         self._by_person = False
         self._approved = False
         """The stored plan that this call would use has been approved."""
-        self._reported = time.monotonic()
-        self._waits = itertools.count(1)
         self._keys: dict[tuple[tuple[str, str], ...], str] = {}
         self._key = self._key_for(context.runtime.identities(call.route.backends))
 
@@ -219,7 +214,7 @@ class Gatekeeper:
         deadline = time.monotonic() + self._context.policy.approvals.wait
 
         def over() -> bool:
-            self._report_progress("Waiting for a person to approve")
+            self._context.report_progress("Waiting for a person to approve")
             return time.monotonic() >= deadline or self._clock() >= record.expires_at or self._runtime.closing.is_set()
 
         if (await self._plans.wait(record, State.PENDING, over)).state_at(self._clock()) is not State.PENDING:
@@ -266,14 +261,7 @@ class Gatekeeper:
 
     def _while_locked_out(self) -> None:
         self._runtime.check_open()
-        self._report_progress("Waiting for another run to end")
-
-    def _report_progress(self, message: str) -> None:
-        """A client that hears nothing may give up, and tell its model that the call failed."""
-        if (peer := self._context.peer) and time.monotonic() > self._reported + _PROGRESS_EVERY:
-            self._reported = time.monotonic()
-            # Progress must rise, and a backend's own may follow.
-            peer.notify(PROGRESS, {"progress": next(self._waits) / 1e6, "message": message})
+        self._context.report_progress("Waiting for another run to end")
 
     async def _outcome_if_used(self, record: PlanRecord) -> Answer | Race:
         self._context.may_have_run = self._call.consent.token is not None

@@ -44,6 +44,12 @@ class Block:
     """The write that it takes back, if it is an undo."""
     via: str | None = None
     """The intent, merge or builtin that its calls came through when it was planned."""
+    covered: bool = False
+    """An earlier write's undo takes all of its writes back."""
+    inner: dict[int, list["Block"]] = field(default_factory=dict)
+    """By the identity of a step that calls an intent, a block for each time that it does."""
+    deferred: bool = False
+    """It is an inner intent whose reads wait for the run, as it follows writes that it depends on."""
 
     @classmethod
     def calling(cls, call: BackendCall, via: str | None) -> "Block":

@@ -8,10 +8,10 @@ from cutonce.catalog.rules import READ_ONLY
 from cutonce.catalog.tools import Tool
 from cutonce.engine.context import BackendCall, CallContext
 from cutonce.engine.dry_run import DryRun, too_many_writes
+from cutonce.engine.nested import intent_scope
 from cutonce.engine.plan import Block, Plan, PlannedCall
 from cutonce.engine.resolve import ResolvedCall, batched
 from cutonce.engine.script import plan_script
-from cutonce.engine.steps import walk
 from cutonce.engine.subjects import touched
 from cutonce.engine.undo_plan import plan_undo
 from cutonce.offload import offload
@@ -58,9 +58,8 @@ def shape(tool: Tool, scope: Scope, result: Result) -> Answer:
 
 async def _plan_intent(context: CallContext, route: IntentRoute, call: ResolvedCall) -> Plan:
     intent, dry_run = route.intent, DryRun(context, refuses_gated_reads=call.refuses_gated_reads)
-    scope = route.scope(call.args, context.caller)
-    context.enforce(route.denials.check({**scope, "tool": route.name}), route.name)
-    await walk(intent.plan, scope, dry_run.preparer.read)
+    scope = intent_scope(context, route, call.args)
+    await dry_run.preparer.perform(intent.plan, scope)
     source = ("intents", route.name, "destructiveWhen")
     destructive = await dry_run.preparer.holds(intent.destructive_when, scope, source)
     block = Block(intent.apply, scope, touched(intent.touches, scope) or (), via=context.via)
@@ -70,9 +69,18 @@ async def _plan_intent(context: CallContext, route: IntentRoute, call: ResolvedC
     def returned(scopes: list[Json]) -> Any:
         return intent.returns.render(scopes[0]) if intent.returns else None
 
+    nested = dry_run.preparer.nested
+    destructive = destructive or any(each.destructive for each in nested)
     plan = _bundle(context, dry_run, [block], returned, Risk.DESTRUCTIVE if destructive else Risk.READ)
-    plan.gate = max(plan.gate, intent.own_gate or Gate.ALLOW)
-    plan.require([intent])
+    if nested:
+        plan.impact = [*(each.impact for each in nested if each.impact is not None), *(plan.impact or ())] or None
+        plan.pin = [plan.pin, *(each.pin for each in nested)]
+    for each in nested:
+        if each.call:
+            context.enforce_named(each.call, plan.risk)
+    intents = [intent, *(each.intent for each in nested)]
+    plan.gate = max(plan.gate, *(each.own_gate or Gate.ALLOW for each in intents))
+    plan.require(intents)
     if plan.grantable is not None:
         plan.grantable = [route.name] if plan.gate is Gate.APPROVE else []
     if intent.impact:

@@ -1,6 +1,7 @@
 """Takes one backend call up to the point of sending: arguments, decision, and the tool's own plan."""
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,15 +11,19 @@ from cutonce.backends.rating import Rating
 from cutonce.catalog.rules import Decision, undecidable
 from cutonce.catalog.tools import Tool
 from cutonce.engine.context import BackendCall, CallContext
-from cutonce.engine.steps import Visit, failure, walk
+from cutonce.engine.nested import Nested, enter_intent, result_of
+from cutonce.engine.repeat import repeated
+from cutonce.engine.steps import Visit, failure, side_by_side, walk
 from cutonce.engine.subjects import touched
 from cutonce.engine.undo import Undo
 from cutonce.offload import offload
 from cutonce.policy.expressions import Expression, ExpressionError, Scope
 from cutonce.policy.fields import Gate, Risk
-from cutonce.policy.steps import ApplyStep, Step, ids
+from cutonce.policy.steps import ApplyStep, Reversal, Step, ids
 from cutonce.policy.templates import Location
 from cutonce_adapters.base import Json
+
+_COVERED = Reversal.model_validate({"undo": "covered"})
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,8 +45,10 @@ class Prepared:
     def writes(self) -> bool:
         return self.decision.risk > Risk.READ
 
-    def undo(self, step: Step, scope: Scope) -> Undo:
+    def undo(self, step: Step, scope: Scope, *, covered: bool = False) -> Undo:
         """The step's own undo, or else the tool's."""
+        if covered:
+            return Undo(_COVERED, scope)
         if isinstance(step, ApplyStep) and step.undo:
             return Undo(step, scope)
         return Undo(self.tool.spec, self.scope)
@@ -51,6 +58,7 @@ class Preparer:
     def __init__(self, context: CallContext, *, undoing: Gate | None = None, refuses_gated_reads: bool = False) -> None:
         """`undoing` is the gate that a run passed, which its undo passes in place of its calls' own."""
         self.reads: list[Prepared] = []
+        self.nested: list[Nested] = []
         self._context = context
         self._undoing = undoing
         self._refuses_gated_reads = refuses_gated_reads
@@ -69,8 +77,35 @@ class Preparer:
             prepared = dataclasses.replace(prepared, touches=touches)
         return await self._protect(prepared)
 
-    async def read(self, visit: Visit) -> Result:
-        """The `call` of a step that may only read."""
+    async def perform(self, steps: Sequence[Step], scope: Json) -> None:
+        """Runs steps that may only read."""
+        await walk(steps, scope, self._step, together=self._together)
+
+    async def _together(self, visits: list[Visit]) -> list[Any]:
+        # Each has a preparer of its own, so that the reads are listed in order, whichever is answered first.
+        own = [
+            Preparer(self._context, undoing=self._undoing, refuses_gated_reads=self._refuses_gated_reads)
+            for _ in visits
+        ]
+        results = await side_by_side(
+            [functools.partial(each._step, visit) for each, visit in zip(own, visits, strict=True)]
+        )
+        for each in own:
+            self.reads += each.reads
+            self.nested += each.nested
+        return results
+
+    async def _step(self, visit: Visit) -> Result | list[Result]:
+        if not visit.step.calls_intent:
+            return await repeated(self._context, visit, self._read)
+        nested, scope = enter_intent(self._context, visit)
+        if self._refuses_gated_reads and (gate := nested.intent.own_gate or Gate.ALLOW) is not Gate.ALLOW:
+            raise gated_read(visit.tool_id, gate)
+        self.nested.append(nested)
+        await self.perform([*nested.intent.plan, *nested.intent.apply], scope)
+        return result_of(nested.intent, scope)
+
+    async def _read(self, visit: Visit) -> Result:
         read = await self._decide(await self._context.bind(visit.tool_id, visit.arguments()))
         if not read.writes:
             read = await self._run_tool_reads(read)
@@ -95,20 +130,24 @@ class Preparer:
         decision = await offload(call.args, call.tool.rulebook.decide, scope, rating)
         if self._undoing and decision.least is not Gate.DENY:
             decision = dataclasses.replace(decision, gate=self._undoing, undoable=None)
-        return Prepared(call, await self._context.apply_opa(call, decision), scope, rating=rating)
+        return Prepared(
+            call, await self._context.apply_opa(call, decision), self._context.at_plan_time(scope), rating=rating
+        )
 
     async def _run_tool_reads(self, prepared: Prepared) -> Prepared:
         """Runs the tool's own `plan` and preview, which may show the call to be destructive."""
         call, scope = prepared.call, prepared.scope
         tool, spec = call.tool, call.tool.spec
-        await walk(spec.plan, scope, self.read)
+        await self.perform(spec.plan, scope)
         if native := spec.native_dry_run:
             scope["preview"] = None
             if native.when is None or native.when.holds(scope):
                 scope["preview"] = await self._preview(call, native.with_.render(scope))
         source = ("tools", tool.id, "destructiveWhen")
         if prepared.decision.risk < Risk.DESTRUCTIVE and await self.holds(spec.destructive_when, scope, source):
-            raised = await self._context.apply_opa(call, tool.rulebook.raised(prepared.decision, scope, source))
+            raised = await self._context.apply_opa(
+                call, tool.rulebook.raised(prepared.decision, tool.scope(call.args, self._context.caller), source)
+            )
             return dataclasses.replace(prepared, decision=raised)
         return prepared
 

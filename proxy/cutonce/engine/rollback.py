@@ -11,7 +11,7 @@ from cutonce.engine.context import CallContext
 from cutonce.engine.offers import attention_advice, shown
 from cutonce.engine.runtime import Runtime
 from cutonce.engine.steps import Visit, walk
-from cutonce.engine.undo import is_idempotent, is_safe_if_unknown, may_write, remainder, thaw
+from cutonce.engine.undo import is_covered, is_idempotent, is_safe_if_unknown, may_write, remainder, thaw
 from cutonce.ledger.journal import Journal, LeaseLost
 from cutonce.ledger.records import LedgerError, PlanRecord, State, StepRecord, StepState
 from cutonce.policy.expressions import ExpressionError
@@ -62,7 +62,9 @@ async def roll_back(context: CallContext, journal: Journal) -> None:
             raise Refusal(status, f"The undo may or may not have run: {error}" if unknown else str(error)) from None
 
     catalog = context.runtime.catalog
-    for step in reversed(journal.steps):
+    for step in undo_order(journal.steps):
+        if is_covered(step.undo) and step.state is StepState.DONE and not _is_gone(step, journal.steps):
+            continue
         if step.state is StepState.SENDING:
             await journal.mark(step, StepState.UNKNOWN, error="The proxy stopped before it had the answer.")
         if step.state is StepState.UNDOING and not is_idempotent(step, catalog):
@@ -76,6 +78,16 @@ async def roll_back(context: CallContext, journal: Journal) -> None:
         ):
             with contextlib.suppress(Refusal, ExpressionError):
                 await take_back(context, journal, step, *thaw(step.undo), send)
+
+
+def undo_order(steps: Sequence[StepRecord]) -> list[StepRecord]:
+    """From last to first. A covered write comes after all others, as it goes only with an earlier one."""
+    return sorted(steps, key=lambda step: (is_covered(step.undo), -step.number))
+
+
+def _is_gone(covered: StepRecord, steps: Sequence[StepRecord]) -> bool:
+    earlier = [step for step in steps[: covered.number] if step.undo and not is_covered(step.undo)]
+    return bool(earlier) and all(step.state is StepState.UNDONE for step in earlier)
 
 
 async def take_back(

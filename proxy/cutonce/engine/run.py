@@ -4,16 +4,20 @@ import contextlib
 import dataclasses
 import functools
 import logging
+from collections import Counter
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 from cutonce.answers import PLAN_ID, Answer, Refusal, Result, Status, say, shortened, with_plan_id
 from cutonce.engine.context import CallContext, ledger_failure
 from cutonce.engine.dry_run import leaves, too_many_writes
+from cutonce.engine.nested import enter_intent, result_of
 from cutonce.engine.offers import shown, stored_answer
 from cutonce.engine.plan import Block, Plan
 from cutonce.engine.prepare import Prepared, Preparer
+from cutonce.engine.repeat import repeated
 from cutonce.engine.rollback import finish, report, roll_back, take_back
-from cutonce.engine.steps import Visit, failure, walk
+from cutonce.engine.steps import Visit, failure, side_by_side, walk
 from cutonce.engine.subjects import subject
 from cutonce.engine.undo import calls_of, is_sure_to_refuse
 from cutonce.ledger.freezes import Frozen
@@ -44,8 +48,8 @@ async def read_through(context: CallContext, plan: Plan, relay: Relay) -> Any:
         scopes: list[Json] = [{"result": await context.read(plan.plain, relay)}]
         return await offload(scopes, plan.conclude, scopes)
     scopes = [dict(block.scope) for block in plan.blocks]
-    for block, scope in zip(plan.blocks, scopes, strict=True):
-        await walk(block.steps, scope, Preparer(context).read)
+    reads = zip(plan.blocks, scopes, strict=True)
+    await side_by_side([functools.partial(Preparer(context).perform, block.steps, scope) for block, scope in reads])
     return await offload(scopes, plan.conclude, scopes)
 
 
@@ -118,7 +122,7 @@ class _Run:
         scopes = [dict(block.scope) for block in self._plan.blocks]
         try:
             for block, scope in zip(self._plan.blocks, scopes, strict=True):
-                call = functools.partial(self._call, block)
+                call = self._caller_for(block)
                 self._context.via = block.via or self._context.via
                 if block.reverts:
                     await take_back(self._context, self._journal, block.reverts, block.steps, scope, call)
@@ -161,6 +165,32 @@ class _Run:
             answer.result = with_plan_id(answer.result, self._record.id)
         return answer
 
+    def _caller_for(self, block: Block) -> Callable[[Visit], Awaitable[Any]]:
+        visits: Counter[int] = Counter()
+
+        async def call(visit: Visit) -> Result | list[Result]:
+            if not visit.step.calls_intent:
+                return await repeated(self._context, visit, functools.partial(self._call, block), self._heed)
+            # Where the dry run could not tell how often the step runs, one block stands for all the times.
+            planned = block.inner[id(visit.step)]
+            inner = planned[min(visits[id(visit.step)], len(planned) - 1)]
+            visits[id(visit.step)] += 1
+            scope = dict(inner.scope)
+            if inner.deferred:
+                nested, scope = enter_intent(self._context, visit)
+                assert nested.call
+                self._context.enforce_named(nested.call, self._plan.risk)
+            await walk(inner.steps, scope, self._caller_for(inner))
+            return result_of(self._context.policy.intents[visit.tool_id], scope)
+
+        return call
+
+    async def _heed(self) -> None:
+        try:
+            await self._context.runtime.ledger.freezes.check(*self._journal.subject_to, self._record.id)
+        except Frozen as frozen:
+            raise Refusal(Status.DENIED, str(frozen)) from None
+
     async def _call(self, block: Block, visit: Visit) -> Result:
         context, origin = self._context, (id(block), id(visit.step))
         call = await context.bind(visit.tool_id, visit.arguments())
@@ -188,7 +218,9 @@ class _Run:
         context, journal, (tool, args) = self._context, self._journal, prepared.call
         if len(journal.steps) >= (limit := context.policy.limits.writes_per_plan):
             raise too_many_writes(limit)
-        undo = prepared.undo(visit.step, visit.scope) if isinstance(visit.step, ApplyStep) else None
+        undo = (
+            prepared.undo(visit.step, visit.scope, covered=block.covered) if isinstance(visit.step, ApplyStep) else None
+        )
         undo_scope = {**undo.scope, "planId": journal.plan_id} if undo else {}
         undo = undo and dataclasses.replace(undo, scope=undo_scope)
         frozen = await offload(prepared.scope, undo.freeze, undo.after_write) if undo else None
@@ -205,7 +237,7 @@ class _Run:
             undo=frozen,
             undo_calls=self._masked(undo_calls),
             subject={} if block.reverts else await offload(args, subject, args, touches, undo_calls, snapshot=snapshot),
-            leaves=undo and context.mask(leaves(visit, prepared)),
+            leaves=context.mask(leaves(visit, prepared)) if undo and not block.covered else None,
         )
         try:
             await journal.hold()
@@ -226,7 +258,7 @@ class _Run:
             return result
         undo_scope["result"], problem = result, None
         try:
-            await walk(undo.reversal.after, undo_scope, self._preparer.read)
+            await self._preparer.perform(undo.reversal.after, undo_scope)
         except (Refusal, ExpressionError) as error:
             # The write stands. Should its undo ever be needed, that will fail and say so.
             problem = context.mask(f"The reads after it failed: {error}")

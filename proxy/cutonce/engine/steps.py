@@ -3,18 +3,19 @@
 import asyncio
 import itertools
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from cutonce.answers import Refusal, Result, Status
 from cutonce.offload import offload
-from cutonce.policy.expressions import UNKNOWN, Expression, ExpressionError, NotYetKnown, Scope
+from cutonce.policy.expressions import UNKNOWN, Expression, ExpressionError, NotYetKnown, Scope, excerpt
 from cutonce.policy.steps import Step
 from cutonce_adapters.base import Json
 
 T = TypeVar("T")
 Errors = tuple[type[Exception], ...]
 
+_AT_ONCE = 8
 _LONGEST_ERROR = 2000
 _BATCH = 20
 """How many items of a `forEach` are worked out before other calls get a turn."""
@@ -43,8 +44,14 @@ class Visit:
         if isinstance(self.given, Exception):
             raise self.given
         if not isinstance(self.given, dict):
-            raise ExpressionError(f"The `with` of `{self.step.call}` must give a map of arguments.")
+            problem = f"must give a map of arguments, and gives {excerpt(self.given)}"
+            raise ExpressionError(f"The `with` of `{self.step.call}` {problem}.")
         return self.given
+
+    def attempt(self, number: int, last: Result | None) -> "Visit":
+        """This visit as one attempt of its `repeat`. An earlier step that has taken either name keeps it."""
+        scope = {"attempt": number, "last": last} | self.scope
+        return replace(self, scope=scope, given=_given(self.step, scope, self.unresolved))
 
     def checked(self, result: Result) -> Result:
         """The call's result, unless it is an error that the step does not allow."""
@@ -54,12 +61,17 @@ class Visit:
 
 
 async def walk(
-    steps: Sequence[Step], scope: Json, call: Callable[[Visit], Awaitable[Any]], excused: Errors = ()
+    steps: Sequence[Step],
+    scope: Json,
+    call: Callable[[Visit], Awaitable[Any]],
+    excused: Errors = (),
+    *,
+    together: Callable[[list[Visit]], Awaitable[list[Any]]] | None = None,
 ) -> None:
     """Adds the outcome of each step that has an `id` to `scope`.
 
     `call` returns `UNKNOWN` for a call that it does not make. All that depends on it is then unknown too, and so is an
-    expression that raises one of the `excused` errors.
+    expression that raises one of the `excused` errors. `together` takes the calls of a `forEach` all at once.
     """
     unresolved = frozenset(name for name, value in scope.items() if value is UNKNOWN)
     for step in steps:
@@ -67,8 +79,12 @@ async def walk(
         if step.call or not step.names & unresolved:
             visits = _visits(step, scope, unresolved, excused)
             used = [scope.get(name) for name in step.names]
-            if step.call:
-                outcomes = [visit and await call(visit) async for visit in _paced(visits, used)]
+            if step.call and step.for_each and together:
+                every = [visit async for visit in _paced(visits, used)]
+                results = iter(await together([visit for visit in every if visit]))
+                outcomes = [visit and _with_item(visit, next(results)) for visit in every]
+            elif step.call:
+                outcomes = [visit and _with_item(visit, await call(visit)) async for visit in _paced(visits, used)]
             else:
                 values = (visit and _evaluate(visit, excused) for visit in visits)
                 outcomes = [value async for value in _paced(values, used)]
@@ -76,6 +92,34 @@ async def walk(
             scope[step.id], unresolved = UNKNOWN, unresolved | {step.id}
         elif step.id:
             scope[step.id] = outcomes if step.for_each else outcomes[0]
+
+
+async def side_by_side(work: Sequence[Callable[[], Awaitable[T]]]) -> list[T]:
+    """Runs reads a few at a time, and keeps their order. After a failure no more start, and the first one is raised."""
+    results: dict[int, T] = {}
+    errors: dict[int, Exception] = {}
+    waiting = enumerate(work)
+
+    async def worker() -> None:
+        for i, each in waiting:
+            try:
+                results[i] = await each()
+            except Exception as error:
+                errors[i] = error
+            if errors:
+                return
+
+    await (asyncio.gather(*(worker() for _ in work[:_AT_ONCE])) if len(work) > 1 else worker())
+    if errors:
+        raise errors[min(errors)]
+    return [results[i] for i in range(len(work))]
+
+
+def _with_item(visit: Visit, outcome: Any) -> Any:
+    for result in (outcome if isinstance(outcome, list) else [outcome]) if visit.step.for_each else ():
+        if isinstance(result, Result):
+            result.extra["item"] = visit.scope["item"]
+    return outcome
 
 
 def failure(tool: str, result: Result) -> Refusal:
@@ -115,7 +159,7 @@ def _visits(step: Step, scope: Json, unresolved: Set[str], excused: Errors) -> I
         if repeats := items is UNKNOWN:
             items, unresolved = [UNKNOWN], unresolved | {"item"}
         elif not isinstance(items, list):
-            raise ExpressionError(f"`forEach` needs a list, and `{step.for_each.source}` is not one.")
+            raise ExpressionError(f"`forEach` needs a list, and `{step.for_each.source}` is {excerpt(items)}.")
         scopes = ({**scope, "item": item} for item in items)
     for local in scopes:
         wanted = known(step.when, step.when.holds, local) if step.when else True
@@ -142,5 +186,6 @@ def _evaluate(visit: Visit, excused: Errors) -> Any:
     except excused:
         return UNKNOWN
     raise Refusal(
-        Status.FAILED, step.message.text(scope) if step.message else f"`{step.require.source}` does not hold."
+        Status.DENIED if step.deny else Status.FAILED,
+        step.message.text(scope) if step.message else f"`{step.require.source}` does not hold.",
     )

@@ -6,7 +6,7 @@ from typing import Any
 from cutonce.digests import digest
 from cutonce.ledger.locks import overlap
 from cutonce.ledger.records import StepRecord
-from cutonce.policy.expressions import UNKNOWN, ExpressionError, Scope
+from cutonce.policy.expressions import UNKNOWN, ExpressionError, Scope, excerpt
 from cutonce.policy.templates import Template
 from cutonce_adapters.base import Json
 
@@ -22,7 +22,7 @@ def touched(touches: Template | None, scope: Scope, unresolved: Set[str] = froze
         return None
     names = value if isinstance(value := touches.render(scope), list) else [value]
     if not all(type(name) in (str, int) for name in names):
-        raise ExpressionError(f"`touches` must give a text or a list of texts, and `{touches.source}` does not.")
+        raise ExpressionError(f"`touches` must give a text or a list of texts, and gives {excerpt(value)}.")
     return [cut for name in names if (cut := str(name)[:_LONGEST].rstrip("/"))]
 
 

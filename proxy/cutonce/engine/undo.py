@@ -11,7 +11,7 @@ from cutonce.ledger.records import StepRecord, StepState
 from cutonce.policy.expressions import UNKNOWN, ExpressionError, NotYetKnown, Scope, merge_paths, prune
 from cutonce.policy.fields import Risk
 from cutonce.policy.model import backend_of
-from cutonce.policy.steps import Reversal, Step, UndoStep, ids
+from cutonce.policy.steps import COVERED, Reversal, Step, UndoStep, ids
 from cutonce.policy.templates import Template
 from cutonce_adapters.base import Json
 from cutonce_adapters.wire import decode, encode
@@ -73,6 +73,10 @@ def is_sure_to_refuse(frozen: Json) -> bool:
     return any(
         step.require and not (step.when or step.for_each) and known.get(step.require.key) is False for step in steps
     )
+
+
+def is_covered(frozen: Json | None) -> bool:
+    return bool(frozen and frozen["steps"] == [COVERED])
 
 
 def is_guarded(steps: Sequence[Step]) -> bool:

@@ -8,7 +8,8 @@ from cutonce.engine import subjects
 from cutonce.engine.context import CallContext
 from cutonce.engine.dry_run import DryRun
 from cutonce.engine.plan import Block, Plan
-from cutonce.engine.undo import backends_of, calls_of, is_guarded, is_repeatable, is_safe_if_unknown, thaw
+from cutonce.engine.rollback import undo_order
+from cutonce.engine.undo import backends_of, calls_of, is_covered, is_guarded, is_repeatable, is_safe_if_unknown, thaw
 from cutonce.ledger.records import STANDING, PlanRecord, State, StepRecord, StepState
 from cutonce.policy.model import Approvers, backend_of
 from cutonce_adapters.base import Json
@@ -26,7 +27,7 @@ async def plan_undo(context: CallContext, plan_id: str, *, force: bool = False) 
     if run is None or steps is None or not runtime.holds(backend_ids := backends_used(run, steps)):
         raise Refusal(Status.INVALID, "You have no run with this `planId`. Pass the one that came with its result.")
     await _check_undoable(context, run)
-    standing = [step for step in reversed(steps) if step.state in STANDING]
+    standing = [step for step in undo_order(steps) if step.state in STANDING]
     lost = [step for step in standing if not (step.undo or step.leaves)]
     if lost and run.state is State.APPLIED:
         raise Refusal(Status.INVALID, f"This run cannot be undone: `{lost[0].tool}` has no undo.")
@@ -58,7 +59,9 @@ async def plan_undo(context: CallContext, plan_id: str, *, force: bool = False) 
         backends=frozenset(backend_ids),
         locks=dry_run.locks() | {f"run/{run.id}"},
         subject=run.subject or [],
-        warning=None if all(is_guarded(block.steps) for block in blocks) else _UNGUARDED,
+        warning=None
+        if all(is_covered(step.undo) or is_guarded(block.steps) for step, block in zip(writes, blocks, strict=True))
+        else _UNGUARDED,
         approvers=frozenset(Approvers(**each) for each in (run.terms or {}).get("approvers", ())),
         grantable=None,
         undoes=run.id,

@@ -89,7 +89,8 @@ class _Redecider:
     def __init__(self, runtime: Runtime, caller: Caller, logged: Json | None) -> None:
         self.runtime = runtime
         self.policy = runtime.catalog.policy
-        self.caller = replace(caller, called=[UNKNOWN])
+        unknown: Any = UNKNOWN
+        self.caller = replace(caller, called=[UNKNOWN], at=unknown)
         self.target: str | None = None
         self.undoable = False
         masked = "an argument is masked" if MASKED in str(logged) else ""
@@ -115,8 +116,12 @@ class _Redecider:
         """Whether the policy gives every write an undo. Takes it that none is sure to refuse."""
         if not isinstance(call.route, IntentRoute):
             return call.tool is None or bool(call.tool.spec.undo)
-        steps = [(step, self.runtime.tool(step.call)) for step in call.route.intent.apply if step.call]
-        return all(step.undo or tool.spec.undo or tool.risks <= {Risk.READ} for step, tool in steps)
+        steps = [
+            (step, self.runtime.tool(step.call))
+            for step in self.policy.flatten(call.route.intent.apply, "apply")
+            if step.call
+        ]
+        return all(getattr(step, "undo", None) or tool.spec.undo or tool.risks <= {Risk.READ} for step, tool in steps)
 
     def _resolve(self, route: Route, args: Json | None, verdict: Verdict) -> ResolvedCall:
         """Adds to the verdict the `deny` entries on the way that cannot be told."""
@@ -185,6 +190,13 @@ class _Redecider:
         found = []
 
         async def decide(visit: Visit) -> str:
+            if (
+                isinstance(inner := self.runtime.catalog.routes.get(visit.tool_id), IntentRoute)
+                and visit.step.calls_intent
+            ):
+                given = visit.given if isinstance(visit.given, dict) else UNKNOWN
+                found.append((await self._intent(inner, given), False))
+                return UNKNOWN
             tool, args = self.runtime.tool(visit.tool_id), None
             with contextlib.suppress(NotYetKnown, ExpressionError):
                 args = tool.complete(visit.arguments(), self.caller, partial=True)

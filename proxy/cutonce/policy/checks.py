@@ -8,7 +8,7 @@ from cutonce.errors import did_you_mean
 from cutonce.policy.expressions import RESERVED, Expression
 from cutonce.policy.fields import Model, Risk
 from cutonce.policy.model import CLIENT, Intent, Matcher, Merge, Policy, ToolSpec, backend_of
-from cutonce.policy.steps import ApplyStep, Reversal, Step, expressions_of
+from cutonce.policy.steps import ApplyStep, Reversal, Step, UndoStep, expressions_of
 from cutonce.policy.templates import Location
 
 Findings = Iterator[tuple[Location, str]]
@@ -16,13 +16,15 @@ Findings = Iterator[tuple[Location, str]]
 Names = dict[str, tuple[str, ...] | None]
 """What is in scope, each with its fields where those are fixed."""
 
-_RESULT = ("text", "data", "ok")
+_RESULT = ("text", "data", "ok", "status", "headers")
 _BASE: Names = {"args": None, "vars": None, "caller": ("id", "roles"), "session": None}
+_TIMED: Names = _BASE | {"now": None}
 _GIVEN = {*_BASE, "tool", "item", "result", "planId", "preview"}
-_SHADOWED = {"session"}
+_SHADOWED = {"session", "now"}
 """Names that a step may take for itself."""
 
 SPLIT_IT_OFF = "A destructive call must be the only write of its intent. Split it off into a tool of its own."
+NOTHING_COVERS = "`undo: covered` needs an earlier write that has an undo of its own."
 NEEDS_UNDO = "Every write but the very last needs `undo`, or `leaves` to say what stays behind."
 
 
@@ -47,7 +49,7 @@ class _Checker:
                 yield from self._matcher(matcher, (section, i))
         for name, budget in policy.budgets.items():
             yield from self._matcher(budget, ("budgets", name))
-            yield from _names(budget, ("budgets", name), _BASE | {"tool": None}, "amount")
+            yield from _names(budget, ("budgets", name), _TIMED | {"tool": None}, "amount")
         for name, tool in policy.tools.items():
             yield from self._tool(name, tool, ("tools", name))
         for name, intent in policy.intents.items():
@@ -57,7 +59,9 @@ class _Checker:
         yield from self._clashes()
 
     def _matcher(self, matcher: Matcher, at: Location) -> Findings:
-        yield from _names(matcher, at, _BASE | dict.fromkeys(["tool", "risk"] if at[0] == "deny" else ["tool"]), "when")
+        yield from _names(
+            matcher, at, _TIMED | dict.fromkeys(["tool", "risk"] if at[0] == "deny" else ["tool"]), "when"
+        )
         if not matcher.tools and "tools" in matcher.model_fields_set:
             yield (*at, "tools"), '`tools` is empty, so this matches nothing. For every tool, write `"*"`.'
         backends = [*self._backends, CLIENT]
@@ -81,7 +85,13 @@ class _Checker:
     def _reference(self, tool: str, at: Location) -> Findings:
         backend, _, name = tool.partition(".")
         if not name:
-            yield at, f"A tool is written `backend.tool`, like `{next(iter(self._backends), 'backend')}.{tool}`."
+            hint = did_you_mean(tool, self._policy.intents) if at[0] == "intents" and at[-1] == "call" else ""
+            yield (
+                at,
+                f"There is no intent `{tool}`.{hint}"
+                if hint
+                else f"`{tool}` lacks its backend. A tool is written `backend.tool`.",
+            )
         elif backend not in self._backends:
             yield at, f"There is no backend `{backend}`.{did_you_mean(backend, self._backends)}"
         elif "*" in name:
@@ -94,14 +104,16 @@ class _Checker:
         for key, value in tool.fixed.items():
             for below, hole in value.holes:
                 yield from (((*at, "fixed", key, *below), problem) for problem in _problems(hole, _BASE))
-        yield from self._steps(tool.plan, (*at, "plan"), _BASE, reads_only=True)
-        scope = _BASE | _outcomes(tool.plan)
+        yield from self._steps(tool.plan, (*at, "plan"), _TIMED, reads_only=True)
+        scope = _TIMED | _outcomes(tool.plan)
         if tool.native_dry_run:
             yield from _names(tool.native_dry_run, (*at, "nativeDryRun"), scope, "with_", "when")
             scope = scope | {"preview": _RESULT}
         yield from _names(tool, at, scope, "impact", "pin", "destructive_when", "touches")
         yield from _names(tool, at, scope | {"result": _RESULT}, "returns")
         yield from self._reversal(tool, at, scope)
+        if tool.covered:
+            yield (*at, "undo"), "`covered` is for a step of an intent, where an earlier write's undo covers it."
 
     def _planning_reach(self, tool: ToolSpec) -> set[str]:
         found: set[str] = set()
@@ -116,10 +128,10 @@ class _Checker:
         for i, replaced in enumerate(intent.replaces):
             yield from self._reference(replaced.tool, (*at, "replaces", i))
             yield from _names(replaced, (*at, "replaces", i), _BASE, "when", "with_")
-        yield from self._steps(intent.plan, (*at, "plan"), _BASE, reads_only=True)
-        scope = _BASE | _outcomes(intent.plan)
+        yield from self._steps(intent.plan, (*at, "plan"), _TIMED, reads_only=True, nests=True)
+        scope = _TIMED | _outcomes(intent.plan)
         yield from _names(intent, at, scope, "impact", "pin", "destructive_when", "touches")
-        yield from self._steps(intent.apply, (*at, "apply"), scope, reads_only=False)
+        yield from self._steps(intent.apply, (*at, "apply"), scope, reads_only=False, nests=True)
         yield from _names(intent, at, scope | _outcomes(intent.apply), "returns")
         yield from atomicity(self._policy, intent.apply, (*at, "apply"), self._certain_risk)
 
@@ -129,13 +141,23 @@ class _Checker:
             if route.call:
                 yield from self._reference(route.call, (*at, "routes", i, "call"))
 
-    def _steps(self, steps: Sequence[Step], at: Location, scope: Names, *, reads_only: bool) -> Findings:
+    def _steps(
+        self, steps: Sequence[Step], at: Location, scope: Names, *, reads_only: bool, nests: bool = False
+    ) -> Findings:
         for i, step in enumerate(steps):
             here = (*at, i)
             local = scope | {"item": None} if step.for_each else scope
             yield from _names(step, here, scope, "for_each")
-            yield from _names(step, here, local, "when", "with_", "value", "require", "message")
-            if step.call:
+            yield from _names(step, here, local, "when", "value", "require", "message")
+            attempts: Names = {"attempt": None, "last": _RESULT} | local if step.repeat else local
+            yield from _names(step, here, attempts, "with_")
+            if step.repeat:
+                yield from _names(step.repeat, (*here, "repeat"), attempts | {"result": _RESULT}, "until")
+                if isinstance(step, UndoStep):
+                    yield (*here, "repeat"), "An undo cannot `repeat`. Read what it needs in `after`."
+            if step.call in self._policy.intents:
+                yield from self._inner(step, here, reads_only=reads_only, nests=nests)
+            elif step.call:
                 yield from self._reference(step.call, (*here, "call"))
                 yield from misused(step, here, self._certain_risk(step.call), reads_only=reads_only)
             if isinstance(step, ApplyStep):
@@ -144,6 +166,19 @@ class _Checker:
             if step.id in {*scope, *_GIVEN, *RESERVED} - (_SHADOWED - {each.id for each in steps[:i]}):
                 yield (*here, "id"), f"The name `{step.id}` is already taken. Give this step another `id`."
             scope = scope | _outcomes([step])
+
+    def _inner(self, step: Step, at: Location, *, reads_only: bool, nests: bool) -> Findings:
+        name = str(step.call)
+        if not nests:
+            yield (*at, "call"), f"`{name}` is an intent, which only another intent's `plan` or `apply` can call."
+        elif name in self._policy.inner_intents(name):
+            yield (*at, "call"), f"`{name}` leads back to itself. Intents cannot call each other in a circle."
+        elif reads_only and self._policy.intents[name].apply:
+            yield (*at, "call"), f"`{name}` has `apply`, and only reads can be called here. Move this step to `apply`."
+        own = step.model_fields_set & {"repeat", "allow_error", "show", "undo", "after", "leaves"}
+        for key in sorted(own - {"undo"} if isinstance(step, ApplyStep) and step.covered else own):
+            alias = str(type(step).model_fields[key].alias)
+            yield (*at, alias), f"A call to an intent cannot have `{alias}`. Put it on the steps of `{name}`."
 
     def _reversal(self, write: Reversal, at: Location, scope: Names) -> Findings:
         yield from _names(write, at, scope, "leaves")
@@ -188,11 +223,16 @@ def misused(step: Step, at: Location, risk: Risk | None, *, reads_only: bool) ->
         yield (*at, "call"), f"`{step.call}` is {risk}, and only reads can be called here. {advice}"
     if risk and risk > Risk.READ and step.allow_error:
         yield (*at, "allowError"), f"`allowError` is for reads, and `{step.call}` is {risk}."
+    if risk and risk > Risk.READ and step.repeat:
+        yield (*at, "repeat"), f"`repeat` is for reads, and `{step.call}` is {risk}."
 
 
 def atomicity(policy: Policy, steps: list[ApplyStep], at: Location, risk_of: Callable[[str], Risk | None]) -> Findings:
     """Reports mistakes that hold for any arguments. Planning checks again with the real ones."""
-    risks = [risk_of(step.call) if step.call else None for step in steps]
+    for i, step in enumerate(steps):
+        if step.covered and not any(each.call and not each.covered for each in steps[:i]):
+            yield (*at, i, "undo"), NOTHING_COVERS
+    risks = [risk_of(step.call) if step.call and not step.calls_intent else None for step in steps]
     writes = [(i, risk) for i, risk in enumerate(risks) if risk and risk > Risk.READ]
     for i, risk in writes:
         step = steps[i]
@@ -205,7 +245,7 @@ def atomicity(policy: Policy, steps: list[ApplyStep], at: Location, risk_of: Cal
 
 
 def _outcomes(steps: Sequence[Step]) -> Names:
-    return {step.id: _RESULT if step.call and not step.for_each else None for step in steps if step.id}
+    return {step.id: _RESULT if step.call and not (step.for_each or step.repeat) else None for step in steps if step.id}
 
 
 def _names(model: Model, at: Location, scope: Names, *fields: str) -> Findings:

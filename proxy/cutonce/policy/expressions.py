@@ -5,6 +5,7 @@ import datetime
 import fnmatch
 import functools
 import hashlib
+import itertools
 import math
 import operator
 import re
@@ -14,9 +15,10 @@ from typing import Any
 from cel_expr_python import cel
 
 from cutonce import sql
-from cutonce.caller import CALLED
+from cutonce.answers import Result
+from cutonce.caller import CALLED, NOW
 from cutonce.policy import advice, file_paths, functions, git_status, lists
-from cutonce_adapters.wire import decode_leniently
+from cutonce_adapters.wire import decode_leniently, to_text
 
 Scope = Mapping[str, Any]
 Paths = dict[str, "Paths | None"]
@@ -93,6 +95,8 @@ class Expression:
         self._quoted = f"`{source if len(source) < 300 else source[:300] + '…'}`"
         reached = [_reached(*found.groups()) for found in _REFERENCE.finditer(code)]
         reached += [{CALLED: None}] if _CALLED.search(code) else []
+        reached += [{NOW: None}] if any("now" in each for each in reached) else []
+        self._wants_headers = "headers" in source
         self._fields: dict[str, list[str]] = {}
         for name, below in (pair for each in reached for pair in each.items()):
             self._fields.setdefault(name, []).extend(below or ())
@@ -106,6 +110,8 @@ class Expression:
             self._program = environment.compile(self._code, disable_check=True)
             if (guarded := _without_map_macros(_guard(self._code))) != self._code:
                 self._program = environment.compile(guarded, disable_check=True)
+            if NOW in self.names:  # The library takes no timestamp as input.
+                self._timed = environment.compile(f"cel.bind(now, timestamp({NOW}), {guarded}\n)", disable_check=True)
         except RuntimeError as error:
             found = re.search(r"<input>:[-\d]+:[-\d]+: (.*)", str(error))
             said = _bare(found[1] if found else error)
@@ -146,12 +152,15 @@ class Expression:
     def holds(self, scope: Scope) -> bool:
         value = scope[self.key] if self.key in scope else self._run(scope)
         if not isinstance(value, bool):
-            raise ExpressionError(f"{self._quoted} must be true or false, and is neither.")
+            raise ExpressionError(f"{self._quoted} must be true or false, and is {excerpt(value)}.")
         return value
 
     def _run(self, scope: Scope) -> Any:
         try:
-            value = self._program.eval(data=prune(scope, self.paths, _to_cel))
+            data = prune(scope, self.paths, _to_cel, headers=self._wants_headers)
+            if timed := NOW in data and "now" not in data:  # A step may have taken the name.
+                data[NOW] = datetime.datetime.fromtimestamp(data[NOW], datetime.UTC).isoformat()
+            value = (self._timed if timed else self._program).eval(data=data)
             if value.type() == cel.Type.ERROR:
                 raise ValueError(value.value())
             return _from_cel(value.plain_value())
@@ -171,11 +180,28 @@ def merge_paths(all_paths: Iterable[Paths]) -> Paths:
     return merged
 
 
-def prune(value: Any, paths: Paths | None, convert: Callable[[Any], Any] = lambda leaf: leaf) -> Any:
+def prune(
+    value: Any, paths: Paths | None, convert: Callable[[Any], Any] = lambda leaf: leaf, *, headers: bool = False
+) -> Any:
     """A copy with only the given paths. Converting a value for CEL costs far more than evaluating."""
     if paths is None or not isinstance(value, (dict, Mapping)):
-        return convert(_plain(value))
-    return {key: prune(value[key], below, convert) for key, below in paths.items() if key in value}
+        return convert(_plain(value, headers))
+    return {key: prune(value[key], below, convert, headers=headers) for key, below in paths.items() if key in value}
+
+
+def excerpt(value: Any, depth: int = 2) -> str:
+    """The start of a value, for an error. No text is cut through, as half a secret could not be masked."""
+    if isinstance(value, str):
+        return to_text([value])[1:-1] if len(value) <= 100 else f"a text of {len(value):,} characters"
+    if not isinstance(value, dict | list):
+        return to_text(value)
+    entries = value.items() if isinstance(value, dict) else enumerate(value)
+    parts = [
+        (f"{excerpt(key)}: " if isinstance(value, dict) else "") + excerpt(each, depth - 1)
+        for key, each in itertools.islice(entries, 4 if depth else 0)
+    ]
+    inside = ", ".join(parts if len(parts) == len(value) else [*parts, "…"])
+    return f"{{{inside}}}" if isinstance(value, dict) else f"[{inside}]"
 
 
 def _bare(error: object) -> str:
@@ -190,11 +216,15 @@ def _reached(reference: str, call: str | None) -> Paths:
     return paths or {}
 
 
-def _plain(value: Any) -> Any:
-    """Turns a call's result, or a list of results, into JSON values."""
+def _plain(value: Any, headers: bool = False) -> Any:
+    """Turns a call's result, or lists of results, into JSON values."""
     if isinstance(value, list):
-        return [each if isinstance(each, dict) or not isinstance(each, Mapping) else dict(each) for each in value]
-    return value if isinstance(value, (dict, str)) or not isinstance(value, Mapping) else dict(value)
+        # A step with `repeat` gives a list of results, which a `forEach` puts in another.
+        nests = any(type(each) is list and each and isinstance(each[0], Result) for each in value)
+        return [_plain(each, headers) if nests or isinstance(each, Result) else each for each in value]
+    if not isinstance(value, Result):
+        return value
+    return dict(value) | ({"headers": value.headers} if headers and "headers" in value else {})
 
 
 def _guard(source: str) -> str:

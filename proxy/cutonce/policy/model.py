@@ -2,9 +2,9 @@
 
 import fnmatch
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import BeforeValidator, ConfigDict, Field, model_validator
 
@@ -34,6 +34,9 @@ from cutonce.policy.templates import Template
 Builtin = Literal["apply", "batch", "find", "script", "undo"]
 CLIENT = "client"
 """The backend that stands for a coding agent's own tools, in a policy that declares none of that name."""
+
+
+S = TypeVar("S", bound=Step)
 
 
 def backend_of(tool: str) -> str:
@@ -268,7 +271,26 @@ class Policy(Model):
         while waiting:
             if (tool := waiting.pop().call) and tool not in found:
                 found.add(tool)
-                waiting += self.tools[tool].steps() if tool in self.tools else ()
+                part = self.tools.get(tool) or self.intents.get(tool)
+                waiting += part.steps() if part else ()
+        return found - self.intents.keys()
+
+    def flatten(self, steps: Iterable[S], *parts: Literal["plan", "apply"]) -> Iterator[Step | S]:
+        """The steps, with these parts of each inner intent in place of the step that calls it."""
+        for step in steps:
+            inner = self.intents.get(str(step.call))
+            yield from (
+                self.flatten([each for part in parts for each in getattr(inner, part)], *parts) if inner else [step]
+            )
+
+    def inner_intents(self, name: str) -> set[str]:
+        """The intents that this one calls, directly or through others."""
+        found, waiting = set[str](), [name]
+        while waiting:
+            intent = self.intents[waiting.pop()]
+            called = {str(step.call) for step in (*intent.plan, *intent.apply)} & self.intents.keys() - found
+            found |= called
+            waiting += called
         return found
 
     def vars_for(self, tools: set[str]) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """Folds each backend's pack into the policy's document, keeping the places that its values came from."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -55,6 +55,7 @@ def _fold(
     inherited: dict[str, Entries],
     problems: list[Problem],
 ) -> None:
+    intents = {each: f"{backend.get('prefix', '')}{each}" for each, _ in _entries(pack.get("intents"))}
     for key, value in pack.items():
         place = pack.places[key][0]
         kind = {"rules": Items, "deny": Items, "tools": Entries, "intents": Entries, "vars": Entries}.get(key, object)
@@ -63,13 +64,13 @@ def _fold(
         elif not isinstance(value, kind):
             problems.append(Problem(place, f"`{key}` must be {'a list' if kind is Items else 'a mapping'}."))
         elif isinstance(value, Items) and kind is Items:
-            _bind(value, name, problems)
+            _bind(value, name, problems, intents)
             document.places.setdefault(key, pack.places[key])
             if isinstance(own := document.setdefault(key, Items(place)), Items):
                 own.take(value)
         elif key in inherited and isinstance(value, Entries):
             for entry in value:
-                _bind(value[entry], name, problems)
+                _bind(value[entry], name, problems, intents)
                 at = value.places[entry][0]
                 exposed = _bound(entry, name, at, problems) if key == "tools" else f"{backend.get('prefix', '')}{entry}"
                 if exposed in inherited[key]:
@@ -102,16 +103,24 @@ def _entries(section: Any) -> Iterator[tuple[str, Entries]]:
         yield from ((key, value) for key, value in section.items() if isinstance(value, Entries))
 
 
-def _bind(node: Any, backend: str, problems: list[Problem], referring: bool = False) -> None:
-    """Replaces `self` by the backend's name wherever a tool is referred to, and nowhere in data."""
+def _bind(
+    node: Any, backend: str, problems: list[Problem], intents: Mapping[str, str], referring: bool = False
+) -> None:
+    """Replaces `self` by the backend's name wherever a tool is referred to, and nowhere in data.
+
+    `intents` gives the name that each of the pack's own intents is listed under.
+    """
     if not isinstance(node, Entries | Items):
         return
     for key, value in list(node.items() if isinstance(node, Entries) else enumerate(node)):
         refers = key in _REFERRING if isinstance(node, Entries) else referring
         if isinstance(value, str) and refers:
+            if isinstance(node, Entries) and key == "call" and value in intents:
+                node["call"] = intents[value]
+                continue
             node[key] = _bound(value, backend, node.places[key][1], problems)  # type: ignore[index,call-overload]
         elif refers or isinstance(node, Items) or key in _CONTAINING:
-            _bind(value, backend, problems, refers)
+            _bind(value, backend, problems, intents, refers)
 
 
 def _bound(reference: str, backend: str, place: source.Place, problems: list[Problem]) -> str:

@@ -2,19 +2,28 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from cutonce.policy.expressions import Expression
-from cutonce.policy.fields import Arguments, Expr, Identifier, Model, OneOrMany, Pattern, Value
+from cutonce.policy.fields import Arguments, Count, Expr, Identifier, Model, OneOrMany, Pattern, Value, Wait
 from cutonce.policy.templates import Location, Template
 
 _KINDS = ("call", "value", "require")
 _BELONGS_TO = {
     "message": "require",
-    **dict.fromkeys(("with_", "allow_error", "idempotent", "show", "undo", "after", "leaves"), "call"),
+    "deny": "require",
+    **dict.fromkeys(("with_", "allow_error", "idempotent", "show", "undo", "after", "leaves", "repeat"), "call"),
 }
+
+
+class Repeat(Model):
+    """Makes a read again, for pages or to wait. Its `with` sees `attempt`, from 1, and `last`, the previous result."""
+
+    until: Expr = Field(description="Ends the repeats when it holds for a `result`.")
+    max: Count = Field(description="The step fails if `until` has not held after this many calls.")
+    every: Wait = Field(0.0, description="The pause between calls.")
 
 
 class Step(Model):
@@ -23,12 +32,14 @@ class Step(Model):
     id: Identifier | None = Field(None, description="The name of this step's outcome in later expressions.")
     when: Expr | None = Field(None, description="Skips the step, or with `forEach` the item, unless true.")
     for_each: Expr | None = Field(None, description="Runs the step once for each `item` of this list.")
-    call: str | None = Field(None, description="The tool to call, as `backend.tool`.")
+    call: str | None = Field(None, description="The tool to call, as `backend.tool`, or an intent.")
     with_: Arguments = Field(default_factory=lambda: Template({}), description="The call's arguments.")
     allow_error: Pattern | None = Field(None, description="Lets a read's error through if its text matches.")
     value: Value | None = Field(None, description="A value to work out and name.")
     require: Expr | None = Field(None, description="Stops with `message` unless true.")
     message: Value | None = None
+    deny: bool = Field(False, description="A `require` that does not hold is a refusal, and not a failure.")
+    repeat: Repeat | None = None
 
     @model_validator(mode="after")
     def _is_one_kind(self) -> Self:
@@ -40,6 +51,10 @@ class Step(Model):
                 key = type(self).model_fields[name].alias
                 raise ValueError(f"`{key}` belongs to a `{_BELONGS_TO[name]}` step, and this is a `{kinds[0]}` step.")
         return self
+
+    @property
+    def calls_intent(self) -> bool:
+        return self.call is not None and "." not in self.call
 
     @cached_property
     def expressions(self) -> list[tuple[Location, Expression]]:
@@ -60,12 +75,26 @@ class UndoStep(Step):
         return self.model_dump(by_alias=True, exclude_unset=True)
 
 
+COVERED = {"value": "covered"}
+"""`undo: covered` as a step, which does nothing."""
+
+
+def _covered(undo: Any) -> Any:
+    return [COVERED] if undo == "covered" else undo
+
+
 class Reversal(Model):
     """How a write is taken back."""
 
     after: OneOrMany[Step] = Field([], description="Reads made right after the write, kept for its undo.")
-    undo: OneOrMany[UndoStep] = Field([], description="The steps that take the write back.")
+    undo: Annotated[OneOrMany[UndoStep], BeforeValidator(_covered)] = Field(
+        [], description="The steps that take the write back, or `covered` if an earlier write's undo does."
+    )
     leaves: Value | None = Field(None, description="What stays behind after a rollback.")
+
+    @property
+    def covered(self) -> bool:
+        return [step.source for step in self.undo] == [COVERED]
 
 
 class ApplyStep(Reversal, Step):

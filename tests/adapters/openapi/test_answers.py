@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import json
 
 import pytest
 from aiohttp import web
@@ -116,3 +117,28 @@ async def test_a_get_that_is_sent_to_another_host_gives_the_location(api, servic
             f"HTTP {code} {reason}\nLocation: {elsewhere.url}/log?sig=1"
         )["content"]
     assert elsewhere.lines == []
+
+
+async def test_expressions_see_the_status_and_headers_and_an_agent_the_link(api, service):
+    plan = [{"id": "one", "call": "api.op"}, {"id": "all", "forEach": "[1]", "call": "api.op"}]
+    returns = ["${{ one.status }}", "${{ one.headers['x-total-count'] }}", "${{ all[0].headers.link }}", "${{ one }}"]
+    intents = json.dumps({"look": {"plan": plan, "returns": returns}})
+    g = await api({"/": {"get": operation()}}, f"intents: {intents}\nbuiltins: [script]")
+    service.answer(text="[1]", headers={"X-Total-Count": "120", "Link": "</?page=2>", "Set-Cookie": "a=b"})
+    assert await g.call("look") == [200, "120", "</?page=2>", {"text": "[1]", "data": [1], "ok": True, "status": 200}]
+    assert [block["text"] for block in (await g.result("op"))["content"]] == ["[1]", "Link: </?page=2>"]
+    assert await g.call("script", code="op()") == {"result": [1]}
+
+
+@pytest.mark.parametrize("status", [429, 503])
+async def test_a_read_is_tried_again_within_its_timeout_and_a_write_never(api, service, status):
+    async def busy_once(request):
+        return web.Response(status=status, headers=after) if len(service.requests) % 2 else web.json_response([1])
+
+    g = await api({"/": {"get": operation(), "put": operation(name="write")}}, timeout="20s")
+    service.script, after = busy_once, {"Retry-After": "0"}
+    assert (await g.call("op"), len(service.requests)) == ([1], 2)
+    assert ((await g.result("write"))["isError"], len(service.requests)) == (True, 3)
+    service.requests.clear()
+    after = {"Retry-After": "21"}
+    assert ((await g.result("op"))["isError"], len(service.requests)) == (True, 1)

@@ -24,9 +24,9 @@ _TURNED_AWAY = {307, 308, 400, 401, 402, 403, 404, 405, 406, 407, 410, 411, 413,
 """The statuses that say a request was not acted on. A 303 follows success, and gateways send 408 on giving up."""
 
 
-def _failure(status: int, said: str = "") -> Exception:
+def _failure(status: int, said: str = "", retry_after: str | None = None) -> Exception:
     kind = WrongTransport if status in (400, 404, 405) else NotSent if status in _TURNED_AWAY else Unanswered
-    return kind(f"it answered HTTP {status} {said[:2000]}".rstrip())
+    return kind(f"it answered HTTP {status} {said[:2000]}".rstrip(), status=status, retry_after=retry_after)
 
 
 class _Remote(Transport):
@@ -111,7 +111,7 @@ class StreamableTransport(_Remote):
 
     async def _refused(self, reply: aiohttp.ClientResponse, awaited: int | None, sent: dict[str, str]) -> None:
         if reply.status >= 500:
-            raise _failure(reply.status)
+            raise _failure(reply.status, "", reply.headers.get("Retry-After"))
         body = parse_from_backend(await http.read(reply, self._limit))
         answered = isinstance(body, dict) and "error" in body and body.get("id") == awaited
         if headers.SESSION in sent and reply.status in (400, 404) and (not answered or await self._forgot(sent)):
@@ -120,7 +120,7 @@ class StreamableTransport(_Remote):
             self._deliver(body, awaited)
             return
         said = str(member(body, "error").get("message", ""))
-        raise _failure(reply.status, said)
+        raise _failure(reply.status, said, reply.headers.get("Retry-After"))
 
     async def _forgot(self, session: dict[str, str]) -> bool:
         """An error under the request's own id may come from a tool that ran. Then a ping still gets through."""

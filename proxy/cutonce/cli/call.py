@@ -1,0 +1,35 @@
+"""The command that makes one call."""
+
+from pathlib import Path
+
+import click
+
+from cutonce.cli.common import asynchronous, json_option, load_policy, parse_arguments, policy_option
+
+
+@click.command()
+@click.argument("tool")
+@click.argument("arguments", metavar="[JSON]", default="{}")
+@policy_option
+@json_option
+@asynchronous
+async def call(tool: str, arguments: str, path: Path | None, as_json: bool) -> None:
+    """Make one call through the policy, as an agent would, and print the answer."""
+    from cutonce.answers import Result
+    from cutonce.backends.launcher import Launcher
+    from cutonce.caller import LOCAL
+    from cutonce.cli import terminal
+    from cutonce.server.serve import running
+    from cutonce.text import visible
+
+    args = parse_arguments(arguments, file := load_policy(path))
+    async with running(file, Launcher()) as proxy:
+        await proxy.settled(file.policy.backends)
+        await proxy.verify_start()
+        result = Result((await proxy.call(tool, args, LOCAL)).result)
+    if as_json or result.data is not None:
+        terminal.print_json(result.raw if as_json else result.data)
+    else:
+        click.echo("\n".join("\t".join(map(visible, line.split("\t"))) for line in result.text.split("\n")))
+    if not result.ok:
+        raise click.exceptions.Exit(1)
