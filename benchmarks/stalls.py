@@ -28,7 +28,7 @@ version: 1
 backends: BACKENDS
 rules:
   - {tools: b.other0, when: "sqlRisk(args.text) != 'read'", risk: destructive}
-  - {tools: [b.echo, b.blob, b.other0, b.other2], risk: read}
+  - {tools: [b.echo, b.blob, b.other0], risk: read}
   - {tools: [b.add, b.remove, b.other1], risk: reversible}
 deny:
   - {tools: b.echo, when: "has(args.list) && size(args.list) == 1"}
@@ -105,7 +105,13 @@ CASES = [
     Case("`sqlRisk` of {} columns", 2400, "other0", query, "SELECT"),
     Case("A rule on an argument of {} objects", 33_000, "echo", rows, "rows"),
     Case("An argument of {} objects, with a rule", 400_000, "echo", rows, "rows"),
-    Case("An argument of {} empty lists", 5_000_000, "other2", lambda n, _: {"text": "x", "list": [[]] * n}, "x"),
+    Case(
+        "An argument of {} empty lists",
+        5_000_000,
+        "blob",
+        lambda n, _: {"size": 0, "rows": 2, "list": [[]] * n},
+        "row 1",
+    ),
     Case("A result of {} objects, passed on", 400_000, "blob", lambda n, _: {"size": 0, "rows": n}, "row 1"),
     Case("`forEach` over a result of {} objects", 100_000, "names", lambda n, _: {"rows": n}, "0000"),
 ]
