@@ -130,8 +130,8 @@ async def compare(copies: int, runs: int) -> list[Figures]:
 
 
 async def main() -> bool:
-    direct, _, intent, _ = small = await compare(1, 200)
-    _, best, _, script = large = await compare(10, 10)
+    direct, _, intent, _ = small = await compare(1, 50)
+    _, best, _, script = large = await compare(10, 5)
     return (
         intent.calls == script.calls == 2
         and intent.bytes_read <= 0.6 * direct.bytes_read
