@@ -13,6 +13,7 @@ from cutonce.ledger.journal import Journal
 from cutonce.ledger.plans import Plans
 
 TRAP = Path("trap")
+WRITES = ("set_", "write_", "move_", "revert")
 passed = []
 
 
@@ -36,5 +37,5 @@ if __name__ == "__main__":
     after(Plans, "move", lambda plans, plan_id, state: state)
     after(Journal, "begin", lambda journal: "journalled")
     after(Journal, "mark", lambda journal, step, state: state)
-    after(CallContext, "send", lambda context, call, *rest: call.tool.name.startswith("set_") and "sent")
+    after(CallContext, "send", lambda context, call, *rest: call.tool.name.startswith(WRITES) and "sent")
     main()

@@ -147,6 +147,7 @@ def as_json(
         "subject": record.subject or None,
         "notice": sentence(record.notice),
         "caller": record.caller,
+        "session": record.session,
         "backends": backends(record),
         "risk": record.risk.value,
         "gate": record.gate.value,

@@ -4,7 +4,7 @@ import contextlib
 import shlex
 import time
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from cutonce.answers import Answer, Refusal
 from cutonce.approvals.display import backends, sentence
@@ -13,7 +13,8 @@ from cutonce.engine.context import CallContext
 from cutonce.engine.dispatch import apply
 from cutonce.engine.gate import Gatekeeper
 from cutonce.engine.offers import notice
-from cutonce.engine.planner import make_plan
+from cutonce.engine.plan import Plan
+from cutonce.engine.planner import Planner, make_plan
 from cutonce.engine.record import record_call
 from cutonce.engine.resolve import ResolvedCall
 from cutonce.engine.runtime import Runtime, Superseded
@@ -29,6 +30,8 @@ class Preview(NamedTuple):
     impact: Any
     fingerprint: str
     notice: str | None
+    empty: Literal[True] | None
+    """For a rewind that has nothing to do."""
 
 
 def out_of_reach(run: PlanRecord) -> NotPossible:
@@ -48,41 +51,43 @@ def out_of_reach(run: PlanRecord) -> NotPossible:
     )
 
 
-class ManualUndo:
-    """Raises `NotPossible` wherever the run cannot be undone, with the reason."""
+class Reversal:
+    """An undo or a rewind. It raises `NotPossible` wherever that cannot be done, with the reason."""
 
-    def __init__(
-        self, runtime: Runtime, run: PlanRecord, steps: Sequence[StepRecord] = (), *, force: bool = False
-    ) -> None:
-        """With the run's `steps`, only the backends that they used need be there."""
-        if not runtime.holds(backends_used(run, steps)):
-            raise out_of_reach(run)
-        # Rules and fixed arguments must see the caller that they saw in the run.
-        self._context = CallContext(runtime, Caller(run.caller, tuple(run.roles), run.session or ""))
-        self._context.via = self._context.target = "undo"
-        self._call = ResolvedCall(
-            runtime.catalog.builtin("undo"), {"planId": run.id} | ({"force": True} if force else {})
-        )
+    def __init__(self, context: CallContext, call: ResolvedCall, planner: Planner = make_plan) -> None:
+        context.via = context.target = "undo"
+        self._context = context
+        self._call = call
+        self._planner = planner
 
     async def preview(self) -> Preview:
         with self._explained():
-            plan = await make_plan(self._context, self._call)
+            plan = await self._planner(self._context, self._call)
         return Preview(
             plan.listed(self._context.mask),
             self._context.mask(plan.impact),
             plan.fingerprint,
             sentence(notice(plan, 0)),
+            None if plan.blocks or (plan.rewind and plan.rewind.finishes) else True,
         )
 
     async def apply(self, person: str, fingerprint: str) -> Answer:
         context, call, started = self._context, self._call, time.perf_counter()
-        gate = Gatekeeper(context, call)
+        gate = Gatekeeper(context, call, self._admissible)
         with self._explained():
             passed = await gate.admit_for(person, fingerprint)
             if passed is None or (answer := await apply(context, gate, passed)) is None:
                 raise NotPossible("Something changed since the undo was shown. Nothing ran. Look at it again.")
-        record_call(context, "undo", call.route, call.args, answer, time.perf_counter() - started)
+        record_call(
+            context, call.route.name, call.route, call.args, answer, time.perf_counter() - started, by_person=True
+        )
         return answer
+
+    async def _admissible(self, context: CallContext, call: ResolvedCall) -> Plan:
+        plan = await self._planner(context, call)
+        if plan.rewind and plan.impact["changed"] and not plan.rewind.skips_changed:
+            raise NotPossible(f"Nothing was written. {' '.join(plan.impact['changed'][:10])}")
+        return plan
 
     @contextlib.contextmanager
     def _explained(self) -> Iterator[None]:
@@ -92,3 +97,16 @@ class ManualUndo:
             raise NotPossible(self._context.mask(str(error))) from None
         except Superseded:
             raise NotPossible("The policy was reloaded. Nothing ran. Look at the undo again.") from None
+
+
+class ManualUndo(Reversal):
+    def __init__(
+        self, runtime: Runtime, run: PlanRecord, steps: Sequence[StepRecord] = (), *, force: bool = False
+    ) -> None:
+        """With the run's `steps`, only the backends that they used need be there."""
+        if not runtime.holds(backends_used(run, steps)):
+            raise out_of_reach(run)
+        # Rules and fixed arguments must see the caller that they saw in the run.
+        context = CallContext(runtime, Caller(run.caller, tuple(run.roles), run.session or ""))
+        args = {"planId": run.id} | ({"force": True} if force else {})
+        super().__init__(context, ResolvedCall(runtime.catalog.builtin("undo"), args))

@@ -52,6 +52,7 @@ class Launcher:
     sole_peer: Awaitable[Peer] | None = None
     inherit_environment: bool = False
     """For `wrap`, whose environment the client set up for the server."""
+    environ: Mapping[str, str] = field(default_factory=lambda: os.environ)
 
     def settings(self, spec: BackendSpec, file: PolicyFile) -> object:
         own = spec.model_dump(exclude={"pack", "vars", "error_when", "parallel_writes"})
@@ -109,7 +110,7 @@ class Launcher:
         return handle
 
     def _command(self, program: str, spec: BackendSpec, folder: Path) -> Command:
-        base = {key: value for key, value in os.environ.items() if self.inherit_environment or key in _SAFE_BASE}
+        base = {key: value for key, value in self.environ.items() if self.inherit_environment or key in _SAFE_BASE}
         env = base | spec.env
         if "/" in program:
             program = os.path.normpath(folder / os.path.expanduser(program))

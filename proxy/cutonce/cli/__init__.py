@@ -3,7 +3,7 @@
 import click
 
 from cutonce import __version__
-from cutonce.cli import call, compare, console, hook, init, insight, plans, policy, serve, standing
+from cutonce.cli import call, compare, console, hook, init, insight, plans, policy, serve, sessions, standing
 from cutonce.cli.common import Cutonce
 
 
@@ -21,6 +21,7 @@ main.add_section(
 main.add_section(
     "Standing decisions", standing.grants, standing.revoke, standing.freeze, standing.unfreeze, standing.abort
 )
+main.add_section("Taking back", sessions.sessions, sessions.diff, sessions.rewind)
 main.add_section(
     "Writing a policy", init.init, init.classify, policy.check, policy.explain, policy.test, policy.schema, policy.lock
 )

@@ -1,5 +1,6 @@
 """What every command shares: how it finds the policy and the ledger, and how it fails."""
 
+import contextlib
 import functools
 import gc
 import os
@@ -64,6 +65,25 @@ policy_option = click.option(
     help="The policy. Default: $CUTONCE_POLICY, then ./cutonce.yaml.",
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+def _moment(context: click.Context, option: click.Parameter, text: str | None) -> float | None:
+    import time
+    from datetime import UTC, datetime
+
+    from cutonce.policy.fields import duration
+
+    if text is None:
+        return None
+    with contextlib.suppress(ValueError):
+        return time.time() - duration(text)
+    with contextlib.suppress(ValueError):
+        moment = datetime.fromisoformat(text)
+        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    raise click.BadParameter("Write a duration like `30m`, `12h` or `7d`, or a time like `2026-01-31T09:00`.")
+
+
+since_option = click.option("--since", metavar="WHEN", callback=_moment, help="Like 7d, or 2026-01-31 (UTC).")
 
 
 def asynchronous(command: Callable[..., Coroutine[Any, Any, None]]) -> Callable[..., None]:

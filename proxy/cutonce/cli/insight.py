@@ -7,32 +7,13 @@ from typing import TYPE_CHECKING
 
 import click
 
-from cutonce.cli.common import asynchronous, json_option, load_policy, open_ledger, policy_option
+from cutonce.cli.common import asynchronous, json_option, load_policy, open_ledger, policy_option, since_option
 
 if TYPE_CHECKING:
     from cutonce.insight.history import History
 
 _QUICK = 20_000
 """With fewer calls than this, no progress bar is shown."""
-
-
-def _moment(context: click.Context, option: click.Parameter, text: str | None) -> float | None:
-    import time
-    from datetime import UTC, datetime
-
-    from cutonce.policy.fields import duration
-
-    if text is None:
-        return None
-    with contextlib.suppress(ValueError):
-        return time.time() - duration(text)
-    with contextlib.suppress(ValueError):
-        moment = datetime.fromisoformat(text)
-        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-    raise click.BadParameter("Write a duration like `30m`, `12h` or `7d`, or a time like `2026-01-31T09:00`.")
-
-
-since_option = click.option("--since", metavar="WHEN", callback=_moment, help="Like 7d, or 2026-01-31 (UTC).")
 
 
 @contextlib.asynccontextmanager

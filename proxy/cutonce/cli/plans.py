@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from cutonce.cli.common import asynchronous, json_option, open_ledger, person, policy_option
+from cutonce.cli.common import asynchronous, json_option, open_ledger, person, policy_option, since_option
 from cutonce.errors import NotPossible, UserError, did_you_mean
 
 if TYPE_CHECKING:
@@ -229,13 +229,16 @@ async def resolve(plan_id: str, path: Path | None, note: str | None) -> None:
 @click.option("--tool", help="Only calls to this name.")
 @click.option("--status", help="Only calls with this status.")
 @click.option("--caller", help="Only this caller's calls.")
+@click.option("--session", help="Only this session's calls.")
+@since_option
 @asynchronous
-async def log(path: Path | None, as_json: bool, limit: int, **filters: str | None) -> None:
+async def log(path: Path | None, as_json: bool, limit: int, since: float | None, **filters: str | None) -> None:
     """List the latest calls, oldest first."""
     from pydantic.alias_generators import to_camel
 
     from cutonce.answers import Status
     from cutonce.approvals.display import timestamp
+    from cutonce.approvals.timeline import session_id
     from cutonce.cli import terminal
     from cutonce.ledger.audit import CANCELLED
     from cutonce_adapters.wire import to_text
@@ -245,7 +248,9 @@ async def log(path: Path | None, as_json: bool, limit: int, **filters: str | Non
         hint = did_you_mean(status, statuses) or f" The statuses are: {', '.join(statuses)}."
         raise UserError(f"There is no status `{status}`.{hint}")
     async with open_ledger(path) as ledger:
-        calls = await ledger.audit.latest(limit, **{key: value for key, value in filters.items() if value})
+        if (name := filters["session"]) is not None:
+            filters["session"] = await session_id(ledger, name)
+        calls = await ledger.audit.latest(limit, since, **{key: value for key, value in filters.items() if value})
     if as_json:
         dated = [call | {"at": timestamp(call["at"])} for call in calls]
         terminal.print_json([{to_camel(k): v for k, v in call.items() if v is not None} for call in dated])
@@ -256,6 +261,7 @@ async def log(path: Path | None, as_json: bool, limit: int, **filters: str | Non
             (
                 timestamp(c["at"]),
                 c["caller"],
+                _short(c["session"] or ""),
                 c["tool"],
                 c["status"],
                 (c["plan_id"] or "")[:8],
@@ -263,7 +269,7 @@ async def log(path: Path | None, as_json: bool, limit: int, **filters: str | Non
             )
             for c in calls
         ]
-        terminal.print_table(["TIME", "CALLER", "TOOL", "STATUS", "PLAN", "ARGUMENTS"], rows)
+        terminal.print_table(["TIME", "CALLER", "SESSION", "TOOL", "STATUS", "PLAN", "ARGUMENTS"], rows)
 
 
 def _short(text: str) -> str:

@@ -134,10 +134,12 @@ async def undo(plan_id: str, path: Path | None, yes: bool, force: bool, command:
     import asyncio
 
     from cutonce.answers import Status
+    from cutonce.approvals.timeline import Rewound
     from cutonce.approvals.undo import ManualUndo, out_of_reach
     from cutonce.backends.identity import is_clients
     from cutonce.backends.launcher import Launcher
     from cutonce.cli import terminal
+    from cutonce.cli.sessions import take_back
     from cutonce.policy.client import default_policy, with_client
     from cutonce.policy.model import CLIENT
     from cutonce.proxy.proxy import Proxy
@@ -147,6 +149,9 @@ async def undo(plan_id: str, path: Path | None, yes: bool, force: bool, command:
     async with ledger_of(file, path) as ledger:
         run = await ledger.plans.find(plan_id)
         steps = await ledger.steps(run.id)
+        if run.rewind:
+            await take_back(ledger, Rewound(run), path, file, yes=yes, skip_changed=force)
+            return
     reopened = ledger_of(file, path)
     if is_clients(run.backend_ids):
         file = with_client(default_policy(keeps_all=True))

@@ -97,6 +97,7 @@ def print_plan(
         "tool": record.tool,
         "subject": ", ".join(record.subject or ()),
         "caller": record.caller,
+        "session": record.session,
         "backends": ", ".join(f"{name} ({where})" for name, where in display.backends(record).items()),
         "risk": f"{record.risk}, gate {record.gate}",
         "made": f"{display.span(now - record.created_at)} ago",

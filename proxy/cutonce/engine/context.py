@@ -147,8 +147,11 @@ class CallContext:
         """The journal of a run."""
         steps = await self.runtime.ledger.steps(plan_id)
         for step in steps:
-            self.mask.learn(step.args, self.redacted(step.tool))
+            self.remember(step)
         return steps
+
+    def remember(self, step: StepRecord) -> None:
+        self.mask.learn(step.args, self.redacted(step.tool))
 
     async def decide(self, call: BackendCall) -> Decision:
         """Returns the decision on a backend call, unless that is to deny it."""

@@ -43,15 +43,25 @@ class DryRun:
         self._touching: list[_Subject] = []
         self._named: set[str] = set()
         """The subjects worked out so far. A plan's name has room for only a few."""
+        self._run = ""
+        self._of_run: list[_Subject] = []
+        """What the independent undos of the current run are about. Only an earlier run's checks wait for them."""
+        self._waits = False
 
     async def walk(self, block: Block) -> None:
         await walk(block.steps, dict(block.scope), functools.partial(self._visit, block))
 
-    async def walk_undo(self, block: Block, write: StepRecord, *, independent: bool) -> None:
-        """Takes a run's writes from last to first. If they are `independent`, no check need wait for another undo."""
+    async def walk_undo(self, block: Block, write: StepRecord, *, independent: bool, waits: bool = False) -> None:
+        """Takes a run's writes from last to first. If they are `independent`, no check need wait for another undo.
+
+        With `waits`, every check must.
+        """
+        if write.plan_id != self._run:
+            self._touched, self._of_run, self._run = self._touched + self._of_run, [], write.plan_id
+        self._waits = waits
         self._touching = [_subject(write.tool, write.args)]
         await self.walk(block)
-        self._touched += [] if independent else self._touching
+        (self._of_run if independent else self._touched).extend(self._touching)
 
     def gate(self, risk: Risk | None = None, *, undoable: bool) -> Gate:
         """The strictest gate of the calls, of the reads that planned them, and of `risk`."""
@@ -147,7 +157,7 @@ class DryRun:
         A check of something that a later write changed must wait until that write has been undone.
         """
         self._touching.append(subject := _subject(read.tool.id, read.args))
-        return not any(map(subject.issubset, self._touched))
+        return not (self._waits or any(map(subject.issubset, self._touched)))
 
     def _list(self, block: Block, visit: Visit, prepared: Prepared, partial: bool) -> PlannedCall:
         limit = self._context.policy.limits.writes_per_plan

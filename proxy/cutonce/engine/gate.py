@@ -55,7 +55,8 @@ Outcome = Answer | Passed | Race
 
 
 class Gatekeeper:
-    def __init__(self, context: CallContext, call: ResolvedCall) -> None:
+    def __init__(self, context: CallContext, call: ResolvedCall, plan: planner.Planner | None = None) -> None:
+        self._planner = plan or planner.make_plan
         self._context = context
         self._call = call
         self._runtime = context.runtime
@@ -323,7 +324,7 @@ class Gatekeeper:
 
     async def _make_plan(self) -> Plan:
         await self._context.recall_session()
-        plan = await planner.make_plan(self._context, self._call)
+        plan = await self._planner(self._context, self._call)
         self._context.risk, self._context.gate = plan.risk, plan.gate
         if plan.gate is Gate.DENY:
             raise Refusal(Status.DENIED, f"The policy denies this call, which is {plan.risk}.")
@@ -354,7 +355,9 @@ class Gatekeeper:
             tool=call.route.name,
             args=context.mask.arguments(call.args, call.redact),
             call_key=self._key_for(backend_ids),
-            backend_ids=backend_ids,
+            backend_ids=plan.rewind.backend_ids if plan.rewind else backend_ids,
+            rewind=plan.rewind.as_json() if plan.rewind else None,
+            origin=self._runtime.origin,
             risk=plan.risk,
             gate=plan.gate,
             fingerprint=plan.fingerprint,

@@ -63,6 +63,8 @@ def notice(plan: Plan, now: float) -> str | None:
 
 def attention_advice(policy: Policy, record: PlanRecord) -> str:
     link = console_link(policy, record.id)
+    if record.rewind:
+        return "Only a part was taken back. Run the same command again to finish."
     if record.undoes:
         where = console_link(policy, record.undoes) or f"`cutonce undo {record.undoes}`"
         return f"The run is only partly undone. Tell the user: they can finish the undo with {where}."

@@ -8,7 +8,7 @@ from typing import Any
 
 from cutonce.answers import Answer
 from cutonce.digests import digest
-from cutonce.engine.context import BackendCall
+from cutonce.engine.context import BackendCall, CallContext
 from cutonce.ledger.budgets import Charge
 from cutonce.ledger.plans import LastRun
 from cutonce.ledger.records import StepRecord
@@ -20,6 +20,8 @@ from cutonce.policy.steps import ApplyStep, Step
 from cutonce.policy.templates import Template
 from cutonce_adapters.base import Json
 
+SKIPPED = "(skipped)"
+"""In the scope of a block that a rewind left alone: why it did."""
 _AS_GIVEN = Template("${{ args }}")
 
 
@@ -50,6 +52,19 @@ class Block:
     """By the identity of a step that calls an intent, a block for each time that it does."""
     deferred: bool = False
     """It is an inner intent whose reads wait for the run, as it follows writes that it depends on."""
+    context: CallContext | None = None
+    """In a rewind, the policy and the caller that it runs under."""
+    run: str | None = None
+    """In a rewind, the run whose backends it goes to."""
+    covers: Sequence[StepRecord] = ()
+    """Writes that count as undone once it has run, newest first. It is safe to run it again."""
+    needs: frozenset[int] = frozenset()
+    """The earlier blocks without which it must not run."""
+
+    def reverted(self) -> Json:
+        """What the journal keeps of this with each write of an undo."""
+        steps = [self.reverts] if self.reverts else self.covers
+        return {"run": self.run or steps[0].plan_id, "steps": [[step.plan_id, step.number] for step in steps]}
 
     @classmethod
     def calling(cls, call: BackendCall, via: str | None) -> "Block":
@@ -92,6 +107,19 @@ class PlannedCall:
 
 
 @dataclass
+class Rewinding:
+    runs: Sequence[str]
+    finishes: Sequence[str]
+    """Earlier attempts that stopped short."""
+    backend_ids: dict[str, str]
+    skips_changed: bool
+    process: str = ""
+
+    def as_json(self) -> Json:
+        return {"runs": self.runs, "finishes": self.finishes, "process": self.process}
+
+
+@dataclass
 class Plan:
     calls: list[PlannedCall]
     risk: Risk
@@ -126,6 +154,7 @@ class Plan:
     undoes: str | None = None
     settles: Sequence[str] = ()
     """Runs that no longer need attention once this plan has been applied."""
+    rewind: Rewinding | None = None
 
     @property
     def written(self) -> set[str]:

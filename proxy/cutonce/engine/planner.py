@@ -1,5 +1,6 @@
 """Makes the plan for each kind of call. Only reads reach a backend from here."""
 
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 from cutonce.answers import Answer, Refusal, Result, Status, of_value
@@ -19,6 +20,8 @@ from cutonce.policy.expressions import Scope
 from cutonce.policy.fields import Gate, Risk
 from cutonce.policy.model import backend_of
 from cutonce_adapters.base import Json
+
+Planner = Callable[[CallContext, ResolvedCall], Awaitable[Plan]]
 
 
 async def make_plan(context: CallContext, call: ResolvedCall) -> Plan:

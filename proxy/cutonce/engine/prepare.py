@@ -116,6 +116,14 @@ class Preparer:
         self.reads.append(read)
         return visit.checked(await self._context.read(read.call))
 
+    async def own_undo(self, write: Prepared) -> Undo | None:
+        """The tool's own undo, for a write that is itself an undo. None if the tool's `plan` refuses."""
+        try:
+            await self.perform(write.tool.spec.plan if write.tool.spec.undo else (), write.scope)
+        except (Refusal, ExpressionError):
+            return None
+        return Undo(write.tool.spec, write.scope) if write.tool.spec.undo else None
+
     async def holds(self, condition: Expression | None, scope: Scope, source: Location) -> bool:
         """Evaluates a condition that is part of a decision, where an error denies."""
         try:

@@ -16,7 +16,14 @@ MAX_ARGUMENT_BYTES = 16 << 10
 
 
 def record_call(
-    context: CallContext, name: str, route: Route | None, args: Json | None, answer: Answer | None, seconds: float
+    context: CallContext,
+    name: str,
+    route: Route | None,
+    args: Json | None,
+    answer: Answer | None,
+    seconds: float,
+    *,
+    by_person: bool = False,
 ) -> None:
     """`answer` is None for a call that ended without one, as when the client left."""
     runtime, risk = context.runtime, context.risk or "unknown"
@@ -47,7 +54,7 @@ def record_call(
         ),
         session=context.caller.session or None,
     )
-    audit.add(record, context.peer.client_name if context.peer else None, runtime.file.folder)
+    audit.add(record, context.peer.client_name if context.peer else None, None if by_person else runtime.file.folder)
 
 
 def _outline(context: CallContext, route: Route | None, answer: Answer) -> str | None:

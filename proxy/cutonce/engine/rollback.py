@@ -29,7 +29,8 @@ async def recover(runtime: Runtime) -> None:
     for record in await plans.abandoned():
         # A backend that is still starting could not undo anything yet.
         backends = record.backend_ids
-        if runtime.holds(backends) and all(runtime.handles[name].backend.settled.is_set() for name in backends):
+        ready = runtime.holds(backends) and all(runtime.handles[name].backend.settled.is_set() for name in backends)
+        if ready or record.rewind:
             owner = secrets.token_hex(8)
             if await plans.take_over(record.id, owner, lease):
                 log.warning("recovering run %s, whose owner has stopped", record.id)
@@ -41,13 +42,23 @@ async def _recover(context: CallContext, record: PlanRecord, journal: Journal) -
     with contextlib.suppress(LeaseLost, LedgerError):  # Either way, the run falls to whoever comes next.
         async with journal.heartbeat():
             journal.steps = await context.recall(record.id)
-            await roll_back(context, journal)
+            # A rewind is finished by running it again, so its recovery sends nothing and needs no backend.
+            await (_mark_unanswered(journal) if record.rewind else roll_back(context, journal))
             answer = report(context, record, journal.steps, "The process that was applying this plan stopped.")
             await finish(context, record, journal, answer)
 
 
-async def roll_back(context: CallContext, journal: Journal) -> None:
-    """Undoes in reverse order, going on past an undo that fails. No rule is asked: a rollback must not be refused."""
+async def _mark_unanswered(journal: Journal) -> None:
+    for step in journal.steps:
+        if step.state is StepState.SENDING:
+            await journal.mark(step, StepState.UNKNOWN, error="The proxy stopped before it had the answer.")
+
+
+async def roll_back(context: CallContext, journal: Journal, contexts: Sequence[CallContext] = ()) -> None:
+    """Undoes in reverse order, going on past an undo that fails. No rule is asked: a rollback must not be refused.
+
+    `contexts` has one for each step, if they were not all sent in the same.
+    """
 
     async def send(visit: Visit) -> Result:
         call = await context.bind(visit.tool_id, visit.arguments())
@@ -61,12 +72,12 @@ async def roll_back(context: CallContext, journal: Journal) -> None:
             status = Status.NEEDS_ATTENTION if unknown else Status.FAILED
             raise Refusal(status, f"The undo may or may not have run: {error}" if unknown else str(error)) from None
 
-    catalog = context.runtime.catalog
+    await _mark_unanswered(journal)
     for step in undo_order(journal.steps):
+        context = contexts[step.number] if contexts else context
+        catalog = context.runtime.catalog
         if is_covered(step.undo) and step.state is StepState.DONE and not _is_gone(step, journal.steps):
             continue
-        if step.state is StepState.SENDING:
-            await journal.mark(step, StepState.UNKNOWN, error="The proxy stopped before it had the answer.")
         if step.state is StepState.UNDOING and not is_idempotent(step, catalog):
             error = "The proxy stopped during the undo, which may have run."
             await journal.mark(step, StepState.UNDO_FAILED, error=error)
@@ -111,6 +122,7 @@ async def take_back(
     unknown = write.state is StepState.UNKNOWN
     if not unknown:
         await journal.mark(write, StepState.UNDOING, undone_by=journal.plan_id)
+        await journal.mark_reverted(write, StepState.UNDOING)
     try:
         await walk(steps, scope, call)
     except (Refusal, ExpressionError) as error:
@@ -122,11 +134,14 @@ async def take_back(
             in_doubt = isinstance(error, Refusal) and error.status is Status.NEEDS_ATTENTION
             rest = remainder(write.undo, steps, scope, sent, resumable=not in_doubt)
             await journal.mark(write, StepState.UNDO_FAILED, error=reason, undo=rest)
+            if not (sent or in_doubt):
+                await journal.mark_reverted(write, StepState.UNDONE)
         raise
     if unknown:
         await journal.mark(write, write.state, error=f"{write.error} Its undo ran.")
     else:
         await journal.mark(write, StepState.UNDONE, error=None)
+        await journal.mark_reverted(write, StepState.DONE)
 
 
 def report(context: CallContext, record: PlanRecord, steps: list[StepRecord], reason: str) -> Answer:

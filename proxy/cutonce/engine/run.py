@@ -13,11 +13,11 @@ from cutonce.engine.context import CallContext, ledger_failure
 from cutonce.engine.dry_run import leaves, too_many_writes
 from cutonce.engine.nested import enter_intent, result_of
 from cutonce.engine.offers import shown, stored_answer
-from cutonce.engine.plan import Block, Plan
+from cutonce.engine.plan import SKIPPED, Block, Plan
 from cutonce.engine.prepare import Prepared, Preparer
 from cutonce.engine.repeat import repeated
 from cutonce.engine.rollback import finish, report, roll_back, take_back
-from cutonce.engine.steps import Visit, failure, side_by_side, walk
+from cutonce.engine.steps import Unmet, Visit, failure, side_by_side, walk
 from cutonce.engine.subjects import subject
 from cutonce.engine.undo import calls_of, is_sure_to_refuse
 from cutonce.ledger.freezes import Frozen
@@ -99,7 +99,10 @@ class _Run:
         self._plan = plan
         self._record = record
         self._journal = journal
-        self._preparer = Preparer(context, undoing=record.gate if plan.undoes else None)
+        self._undoing = record.gate if plan.undoes or plan.rewind else None
+        self._senders: list[Block] = []
+        """For each step of the journal, its block."""
+        self._skipped: set[int] = set()
         self._risks: dict[tuple[int, int] | None, Risk] = {}
         """For each step, the highest risk that was shown."""
         self._without_undo = {call.origin for call in plan.calls if call.undo is None}
@@ -121,15 +124,11 @@ class _Run:
     async def _attempt(self) -> Answer:
         scopes = [dict(block.scope) for block in self._plan.blocks]
         try:
-            for block, scope in zip(self._plan.blocks, scopes, strict=True):
-                call = self._caller_for(block)
-                self._context.via = block.via or self._context.via
-                if block.reverts:
-                    await take_back(self._context, self._journal, block.reverts, block.steps, scope, call)
-                else:
-                    await walk(block.steps, scope, call)
+            for number, (block, scope) in enumerate(zip(self._plan.blocks, scopes, strict=True)):
+                await self._walk(number, block, scope)
         except (Refusal, ExpressionError) as error:
-            await roll_back(self._context, self._journal)
+            if not self._plan.rewind or (isinstance(error, Unmet) and self._can_go_back(block)):
+                await roll_back(self._context, self._journal, [each.context or self._context for each in self._senders])
             answer = report(self._context, self._record, self._journal.steps, self._context.mask(str(error)))
             if self._plan.plain and self._refused is not None:
                 return self._tagged(
@@ -139,6 +138,32 @@ class _Run:
                 return say(Status.DENIED, self._record.id, **shown(self._context, self._record), reason=answer.reason)
             return answer
         return await offload(scopes, self._concluded, scopes)
+
+    async def _walk(self, number: int, block: Block, scope: Json) -> None:
+        context, journal, call = block.context or self._context, self._journal, self._caller_for(block)
+        context.via = block.via or context.via
+        if block.needs & self._skipped:
+            self._skipped.add(number)
+            return
+        try:
+            if block.reverts:
+                await take_back(context, journal, block.reverts, block.steps, scope, call)
+            else:
+                await walk(block.steps, scope, call)
+        except Unmet as unmet:
+            if not (self._plan.rewind and self._plan.rewind.skips_changed):
+                raise
+            scope[SKIPPED] = str(unmet)
+            self._skipped.add(number)
+            return
+        for step in block.covers:
+            await journal.mark(step, StepState.UNDONE, undone_by=journal.plan_id, error=None)
+            await journal.mark_reverted(step, StepState.DONE)
+
+    def _can_go_back(self, failed: Block) -> bool:
+        """Whether a rewind that has met someone else's change can be as if it had written nothing."""
+        undoable = all(step.undo and not is_sure_to_refuse(step.undo) for step in self._journal.steps)
+        return undoable and all(each is not failed for each in self._senders)
 
     def _concluded(self, scopes: list[Json]) -> Answer:
         record, value, note = self._record, None, None
@@ -170,7 +195,9 @@ class _Run:
 
         async def call(visit: Visit) -> Result | list[Result]:
             if not visit.step.calls_intent:
-                return await repeated(self._context, visit, functools.partial(self._call, block), self._heed)
+                return await repeated(
+                    block.context or self._context, visit, functools.partial(self._call, block), self._heed
+                )
             # Where the dry run could not tell how often the step runs, one block stands for all the times.
             planned = block.inner[id(visit.step)]
             inner = planned[min(visits[id(visit.step)], len(planned) - 1)]
@@ -192,9 +219,9 @@ class _Run:
             raise Refusal(Status.DENIED, str(frozen)) from None
 
     async def _call(self, block: Block, visit: Visit) -> Result:
-        context, origin = self._context, (id(block), id(visit.step))
+        context, origin = block.context or self._context, (id(block), id(visit.step))
         call = await context.bind(visit.tool_id, visit.arguments())
-        prepared = await self._preparer.prepare(call)
+        prepared = await Preparer(context, undoing=self._undoing).prepare(call)
         self._check_no_stricter(prepared, self._risks.get(origin, Risk.READ), origin not in self._without_undo)
         if prepared.writes:
             try:
@@ -209,21 +236,24 @@ class _Run:
         risk, gate = call.decision.risk, call.decision.least if has_undo else call.decision.gate
         granted = self._plan.grants and gate is Gate.APPROVE and not call.decision.firm
         # With its final arguments, a call may meet a rule that names approvers who were never asked.
-        asked = not (rule := call.decision.rule) or rule.approvers in (None, *self._plan.approvers) or self._plan.undoes
-        if (gate > self._record.gate and not granted) or not asked or (risk > planned and not self._plan.undoes):
+        asked = not (rule := call.decision.rule) or rule.approvers in (None, *self._plan.approvers) or self._undoing
+        if (gate > self._record.gate and not granted) or not asked or (risk > planned and not self._undoing):
             changed = f"With its final arguments, `{call.tool.id}` is {risk} and needs the gate `{gate}`"
             raise Refusal(Status.FAILED, f"{changed}, which is more than this plan passed.")
 
     async def _write(self, block: Block, visit: Visit, prepared: Prepared, *, needs_undo: bool) -> Result:
-        context, journal, (tool, args) = self._context, self._journal, prepared.call
-        if len(journal.steps) >= (limit := context.policy.limits.writes_per_plan):
+        context, journal, (tool, args) = block.context or self._context, self._journal, prepared.call
+        preparer, rewind = Preparer(context, undoing=self._undoing), self._plan.rewind
+        if len(journal.steps) >= (limit := context.policy.limits.writes_per_plan) and not rewind:
             raise too_many_writes(limit)
         undo = (
             prepared.undo(visit.step, visit.scope, covered=block.covered) if isinstance(visit.step, ApplyStep) else None
         )
+        if rewind and not self._plan.undoes:
+            undo = await preparer.own_undo(prepared)
         undo_scope = {**undo.scope, "planId": journal.plan_id} if undo else {}
         undo = undo and dataclasses.replace(undo, scope=undo_scope)
-        frozen = await offload(prepared.scope, undo.freeze, undo.after_write) if undo else None
+        frozen = await offload(prepared.scope, undo.freeze, undo.after_write, strict=not rewind) if undo else None
         if needs_undo and frozen and is_sure_to_refuse(frozen):
             lost = f"`{tool.id}` was shown with an undo, and would have none after what has been written since."
             raise Refusal(Status.FAILED, f"{lost} Make that call by itself.")
@@ -235,10 +265,14 @@ class _Run:
             args=args,
             shown=await offload(args, context.mask.arguments, args, tool.spec.redact),
             undo=frozen,
-            undo_calls=self._masked(undo_calls),
-            subject={} if block.reverts else await offload(args, subject, args, touches, undo_calls, snapshot=snapshot),
+            undo_calls=_masked(context, undo_calls),
+            subject={}
+            if self._plan.undoes
+            else await offload(args, subject, args, touches, undo_calls, snapshot=snapshot),
             leaves=context.mask(leaves(visit, prepared)) if undo and not block.covered else None,
+            reverts=block.reverted() if self._undoing else None,
         )
+        self._senders.append(block)
         try:
             await journal.hold()
             result = await context.send(prepared.call, self._relay)
@@ -258,21 +292,22 @@ class _Run:
             return result
         undo_scope["result"], problem = result, None
         try:
-            await self._preparer.perform(undo.reversal.after, undo_scope)
+            await preparer.perform(undo.reversal.after, undo_scope)
         except (Refusal, ExpressionError) as error:
             # The write stands. Should its undo ever be needed, that will fail and say so.
             problem = context.mask(f"The reads after it failed: {error}")
         frozen = await offload([prepared.scope, result], undo.freeze, set(), strict=False)
         undo_calls = await calls_of(frozen, context.runtime.catalog)
-        await journal.mark(entry, StepState.DONE, undo=frozen, undo_calls=self._masked(undo_calls), error=problem)
+        await journal.mark(entry, StepState.DONE, undo=frozen, undo_calls=_masked(context, undo_calls), error=problem)
         return result
-
-    def _masked(self, calls: list[Json]) -> list[Json] | None:
-        mask, redacted = self._context.mask, self._context.redacted
-        return [call | {"args": mask.arguments(call["args"], redacted(call["tool"]))} for call in calls] or None
 
     def _stranded(self, error: LedgerError) -> Answer:
         """With no ledger nothing more may be sent, not even an undo. Recovery takes the run from here."""
         log.error("run %s stopped, as the ledger failed", self._record.id)
         reason = f"{ledger_failure(error)} Nothing more was sent. The run is recovered once the ledger is back."
         return report(self._context, self._record, self._journal.steps, reason)
+
+
+def _masked(context: CallContext, calls: list[Json]) -> list[Json] | None:
+    mask, redacted = context.mask, context.redacted
+    return [call | {"args": mask.arguments(call["args"], redacted(call["tool"]))} for call in calls] or None

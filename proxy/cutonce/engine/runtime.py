@@ -47,6 +47,8 @@ class Runtime:
     opa: "OpaRule | None" = None
     superseded: asyncio.Event = field(default_factory=asyncio.Event)
     """Set once a reload has replaced the policy."""
+    origin: Json | None = None
+    """How to start its backends again."""
 
     def holds(self, backend_ids: Mapping[str, str]) -> bool:
         """Whether a plan was made for this runtime's backends."""

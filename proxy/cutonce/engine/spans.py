@@ -19,6 +19,7 @@ from cutonce.policy.model import CLIENT
 
 if TYPE_CHECKING:
     from cutonce.backends.client import ClientBackend
+    from cutonce.checkpoints.store import Store
 
 NEVER_ENDED = "The client has not reported this call's end, so its changes count as someone else's."
 _MOST_NAMES = 20
@@ -53,7 +54,7 @@ async def close_span(runtime: Runtime, key: str) -> None:
 
     if (call := await runtime.ledger.open_calls.get(key)) is None:
         return
-    store, opening, mask = _backend(runtime).store, call.opening, Mask(runtime.file.credentials)
+    store, opening, mask = store_of(runtime), call.opening, Mask(runtime.file.credentials)
     after = await asyncio.to_thread(store.take, project_of(opening), opening["paths"], before=opening["before"])
     span = [opening["before"], after]
     changes = await asyncio.to_thread(store.changes, [span]) if span[0] != after else []
@@ -71,8 +72,8 @@ async def close_span(runtime: Runtime, key: str) -> None:
 
 
 async def prune_checkpoints(runtime: Runtime) -> None:
-    await asyncio.to_thread(_backend(runtime).store.prune, timedelta(seconds=runtime.catalog.policy.audit.retention))
+    await asyncio.to_thread(store_of(runtime).prune, timedelta(seconds=runtime.catalog.policy.audit.retention))
 
 
-def _backend(runtime: Runtime) -> "ClientBackend":
-    return cast("ClientBackend", runtime.handles[CLIENT].backend)
+def store_of(runtime: Runtime) -> "Store":
+    return cast("ClientBackend", runtime.handles[CLIENT].backend).store

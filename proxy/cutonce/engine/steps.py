@@ -21,6 +21,10 @@ _BATCH = 20
 """How many items of a `forEach` are worked out before other calls get a turn."""
 
 
+class Unmet(Refusal):
+    """A `require` does not hold."""
+
+
 @dataclass(frozen=True, slots=True)
 class Visit:
     """One time that a step runs."""
@@ -185,7 +189,7 @@ def _evaluate(visit: Visit, excused: Errors) -> Any:
             return True
     except excused:
         return UNKNOWN
-    raise Refusal(
+    raise Unmet(
         Status.DENIED if step.deny else Status.FAILED,
         step.message.text(scope) if step.message else f"`{step.require.source}` does not hold.",
     )

@@ -90,6 +90,12 @@ def is_guarded(steps: Sequence[Step]) -> bool:
     return False
 
 
+def looks_first(steps: Sequence[Step]) -> bool:
+    """Whether an undo is guarded, or makes its last call only on what it finds in the backend."""
+    found = {step.id for step in steps if step.call}
+    return is_guarded(steps) or any(step.when and step.when.names & found for step in steps[-1:])
+
+
 def is_idempotent(write: StepRecord, catalog: Catalog) -> bool:
     """Whether each call of a write's undo is marked so, or can only read."""
     steps = thaw(write.undo)[0] if write.undo else []

@@ -14,7 +14,7 @@ from cutonce.ledger.records import STANDING, PlanRecord, State, StepRecord, Step
 from cutonce.policy.model import Approvers, backend_of
 from cutonce_adapters.base import Json
 
-_UNGUARDED = (
+UNGUARDED = (
     "nothing checks whether someone else has changed these things since the run, and such a change would be lost"
 )
 
@@ -61,7 +61,7 @@ async def plan_undo(context: CallContext, plan_id: str, *, force: bool = False) 
         subject=run.subject or [],
         warning=None
         if all(is_covered(step.undo) or is_guarded(block.steps) for step, block in zip(writes, blocks, strict=True))
-        else _UNGUARDED,
+        else UNGUARDED,
         approvers=frozenset(Approvers(**each) for each in (run.terms or {}).get("approvers", ())),
         grantable=None,
         undoes=run.id,
@@ -77,6 +77,8 @@ def backends_used(run: PlanRecord, steps: Collection[StepRecord]) -> dict[str, s
 
 async def _check_undoable(context: CallContext, run: PlanRecord) -> None:
     ledger = context.runtime.ledger
+    if run.rewind:
+        raise Refusal(Status.INVALID, f"This run is a rewind. A person can undo it with `cutonce undo {run.id}`.")
     if earlier := await ledger.plans.undoing(run.id):
         states = {State.APPLIED: "has already been undone", State.RUNNING: "is being undone"}
         raise Refusal(

@@ -100,17 +100,18 @@ class AuditLog:
         self._catalog_due = 0.0
 
     def add(self, record: CallRecord, client: str | None = None, folder: object = None) -> None:
-        """`client` and `folder` describe the call's session, unless it has been described before."""
+        """`client` and `folder` describe the call's session, unless it has been described before.
+
+        With no `folder`, the call is a person's, and does not count as a use of the session.
+        """
         if len(self._waiting) >= _MAX_WAITING:
             self.dropped += 1
             return
         if "\0" in f"{record.caller}{record.tool}{record.target}{record.reason}":
             record = CallRecord(*(storable(each) if isinstance(each, str) else each for each in record))  # type: ignore[arg-type]
-        if record.session:
+        if record.session and folder:
             if (seen := self._sessions.get(key := (record.caller, record.session))) is None:
-                seen = self._sessions[key] = dict(
-                    zip(_SEEN, (*key, client, folder and str(folder), record.at), strict=False)
-                )
+                seen = self._sessions[key] = dict(zip(_SEEN, (*key, client, str(folder), record.at), strict=False))
             seen["last_at"] = record.at + record.seconds
         self._waiting.append(record)
         self._wake.set()
@@ -161,10 +162,16 @@ class AuditLog:
             for record in later:
                 self.add(record)
 
-    async def latest(self, limit: int, **equal: Any) -> list[Json]:
+    async def latest(self, limit: int, since: float | None = None, **equal: Any) -> list[Json]:
         """Oldest first."""
         shown = [column for column in calls.c if column.name not in ("outline", "catalog")]
-        query = sa.select(*shown).filter_by(**equal).order_by(calls.c.at.desc(), calls.c.id.desc()).limit(limit)
+        query = (
+            sa.select(*shown)
+            .filter_by(**equal)
+            .where(calls.c.at >= (since or 0))
+            .order_by(calls.c.at.desc(), calls.c.id.desc())
+            .limit(limit)
+        )
         rows = await self._database.rows(query)
         return [{**row, **{key: decode(row[key] or "null") for key in ("args", "roles")}} for row in reversed(rows)]
 

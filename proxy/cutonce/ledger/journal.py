@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import dataclasses
-from collections.abc import AsyncIterator, Callable, Collection
+from collections.abc import AsyncIterator, Callable, Collection, Sequence
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -19,6 +19,7 @@ _RENEW = plans.update().where(
     plans.c.owner == sa.bindparam("holder"),
     plans.c.state == State.RUNNING,
 )
+_MOST_IDS = 500
 _ADD = steps.insert()
 _MARK = steps.update().where(steps.c.plan_id == sa.bindparam("plan"), steps.c.number == sa.bindparam("step"))
 
@@ -32,12 +33,22 @@ async def read_steps(database: Database, plan_id: str) -> list[StepRecord]:
     return [StepRecord(**row) for row in rows]
 
 
+async def read_steps_of(database: Database, plan_ids: Sequence[str]) -> dict[str, list[StepRecord]]:
+    found: dict[str, list[StepRecord]] = {each: [] for each in plan_ids}
+    for start in range(0, len(plan_ids), _MOST_IDS):
+        query = steps.select().where(steps.c.plan_id.in_(plan_ids[start : start + _MOST_IDS]))
+        for row in await database.rows(query.order_by(steps.c.number)):
+            found[row["plan_id"]].append(StepRecord(**row))
+    return found
+
+
 class LaterWrite(NamedTuple):
     plan_id: str
     number: int
     tool: str
     subject: Json | None
     backend_ids: dict[str, str]
+    finished_at: float | None
 
 
 async def writes_since(database: Database, run: PlanRecord) -> list[LaterWrite]:
@@ -48,9 +59,11 @@ async def writes_since(database: Database, run: PlanRecord) -> list[LaterWrite]:
     wrote_later = (plans.c.state != State.RESOLVED) | (plans.c.lease_until > run.lease_until)
     later = ((plans.c.finished_at > run.finished_at) & wrote_later) | (plans.c.state == State.RUNNING)
     query = (
-        sa.select(steps.c.plan_id, steps.c.number, steps.c.tool, steps.c.subject, plans.c.backend_ids)
+        sa.select(
+            steps.c.plan_id, steps.c.number, steps.c.tool, steps.c.subject, plans.c.backend_ids, plans.c.finished_at
+        )
         .join_from(steps, plans)
-        .where(later, plans.c.undoes.is_(None), ~undone, steps.c.state.in_(STANDING))
+        .where(later, plans.c.undoes.is_(None), ~undone, steps.c.reverts.is_(None), steps.c.state.in_(STANDING))
         .order_by(plans.c.finished_at.desc())
     )
     return [LaterWrite(*row.values()) for row in await database.rows(query)]
@@ -84,6 +97,11 @@ class Journal:
         # Losing `done` in a power cut leaves the step's outcome unknown, which recovery reports.
         values = {"plan": step.plan_id, "step": step.number, "state": state, **fields}
         await self._write(_MARK, values, durable=state is not StepState.DONE)
+
+    async def mark_reverted(self, step: StepRecord, state: StepState) -> None:
+        """Marks the writes that a rewind's step took back, as that step is taken back in turn."""
+        for plan_id, number in step.reverts["steps"] if step.reverts else ():
+            await self._write(_MARK, {"plan": plan_id, "step": number, "state": state, "undone_by": None})
 
     async def hold(self) -> None:
         """Checks that the lease is still held. Call it just before a send, as the process may have been paused."""

@@ -1,7 +1,7 @@
 """The parts of a ledger, opened and closed together."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Self
 
 from cutonce.ledger.answered import Answered
@@ -11,7 +11,7 @@ from cutonce.ledger.database import Database
 from cutonce.ledger.events import Events
 from cutonce.ledger.freezes import Freezes
 from cutonce.ledger.grants import Grants
-from cutonce.ledger.journal import Journal, LaterWrite, read_steps, writes_since
+from cutonce.ledger.journal import Journal, LaterWrite, read_steps, read_steps_of, writes_since
 from cutonce.ledger.locks import Locks
 from cutonce.ledger.open_calls import OpenCalls
 from cutonce.ledger.plans import Plans
@@ -54,6 +54,9 @@ class Ledger:
 
     async def steps(self, plan_id: str) -> list[StepRecord]:
         return await read_steps(self.database, plan_id)
+
+    async def steps_of(self, plan_ids: Sequence[str]) -> dict[str, list[StepRecord]]:
+        return await read_steps_of(self.database, plan_ids)
 
     async def writes_since(self, run: PlanRecord) -> list[LaterWrite]:
         return await writes_since(self.database, run)

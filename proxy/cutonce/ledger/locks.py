@@ -193,8 +193,8 @@ def release_run(connection: sa.Connection, plan_id: str) -> None:
 
 def overlap(these: Collection[str], those: Collection[str]) -> bool:
     """Whether one of these paths is one of those, or lies above or below one."""
-    return not (_with_parents(these).isdisjoint(those) and _with_parents(those).isdisjoint(these))
+    return not (with_parents(these).isdisjoint(those) and with_parents(those).isdisjoint(these))
 
 
-def _with_parents(paths: Iterable[str]) -> set[str]:
+def with_parents(paths: Iterable[str]) -> set[str]:
     return {parent for path in paths for parent in accumulate(path.split("/"), "{}/{}".format)}

@@ -13,8 +13,8 @@ from cutonce.ledger import budgets, events, freezes
 from cutonce.ledger.database import Conflict, Database
 from cutonce.ledger.events import Event
 from cutonce.ledger.locks import release_run
-from cutonce.ledger.records import OPEN, TRANSITIONS, PlanRecord, State
-from cutonce.ledger.tables import contents, plans
+from cutonce.ledger.records import OPEN, STANDING, TRANSITIONS, PlanRecord, State
+from cutonce.ledger.tables import contents, plans, steps
 from cutonce.policy.fields import Gate
 
 _FIELDS = [column.label(column.key) for column in (*plans.c, *contents.c) if column.key != "plan_id"]
@@ -33,6 +33,10 @@ _OPEN = (
     .order_by(plans.c.created_at)
 )
 _UNDOS = plans.alias("undos")
+_OWN_STEPS = sa.exists().where(steps.c.plan_id == plans.c.id)
+_REWOUND = _OWN_STEPS.where(steps.c.undone_by != plans.c.id) & ~_OWN_STEPS.where(
+    sa.or_(*(steps.c.state == state for state in STANDING)), steps.c.undo.is_not(None)
+)
 _LAST_RUN = (
     sa.select(plans.c.id, plans.c.state, plans.c.finished_at)
     .where(
@@ -43,6 +47,7 @@ _LAST_RUN = (
             & (plans.c.finished_at > sa.bindparam("since"))
         ),
         ~sa.exists().where(_UNDOS.c.undoes == plans.c.id, plans.c.state != State.NEEDS_ATTENTION),
+        ~_REWOUND | (plans.c.state == State.NEEDS_ATTENTION),
     )
     .order_by((plans.c.state == State.NEEDS_ATTENTION).desc(), plans.c.finished_at.desc())
     .limit(1)
@@ -101,7 +106,33 @@ class Plans:
         return await self._select(_WHOLE.where(plans.c.state == State.RUNNING, ~self._abandoned()))
 
     async def undoing(self, plan_id: str) -> PlanRecord | None:
-        return next(iter(await self._select(_WHOLE.where(plans.c.undoes == plan_id))), None)
+        """The run's undo, or the rewind that has taken all of it back."""
+        rewound = sa.select(plans.c.id).where(plans.c.id == plan_id, _REWOUND).correlate(None)
+        by = sa.select(steps.c.undone_by).where(steps.c.plan_id.in_(rewound)).correlate(None)
+        found = await self._select(_WHOLE.where(plans.c.undoes == plan_id))
+        found = found or await self._select(_WHOLE.where(plans.c.id.in_(by), contents.c.rewind.is_not(None)))
+        return max(found, key=lambda record: record.created_at, default=None)
+
+    async def in_state(self, state: State) -> list[PlanRecord]:
+        return await self._select(_WHOLE.where(plans.c.state == state).order_by(plans.c.created_at))
+
+    async def of_sessions(self, sessions: Sequence[tuple[str, str]]) -> list[PlanRecord]:
+        """The runs that sent a write, for pairs of a caller and a session."""
+        named = plans.c.session.in_({session for _, session in sessions})
+        return [
+            each
+            for each in await self._select(_WHOLE.where(named, _OWN_STEPS))
+            if (each.caller, each.session) in sessions
+        ]
+
+    async def sessions_under(self, policy: str) -> set[tuple[str, str]]:
+        """The callers and sessions that made a plan under the policy at this path."""
+        query = sa.select(plans.c.caller, plans.c.session).join(contents).where(contents.c.policy == policy)
+        return {(row["caller"], row["session"]) for row in await self._database.rows(query.distinct())}
+
+    async def abandon(self, run: PlanRecord) -> None:
+        """Ends the lease of an owner that is known to be dead."""
+        await self._database.change(plans.update().filter_by(id=run.id, owner=run.owner).values(lease_until=0))
 
     async def wait(self, record: PlanRecord, state: State, over: Callable[[], bool] = lambda: False) -> PlanRecord:
         """The plan once it has left `state`, or the wait is `over`. Any process may be the one to move it."""

@@ -105,6 +105,10 @@ class PlanRecord:
     """Who may approve it, and what an approval may bring about. Commands often have no policy to ask."""
     planned_at: float | None = None
     """The time that the plan's script and expressions saw."""
+    origin: Json | None = None
+    """How to start its backends again."""
+    rewind: Json | None = None
+    """For a rewind or its undo: the `runs` that it takes back, the attempts that it `finishes`, and its `process`."""
 
     def state_at(self, now: float) -> State:
         """Expiry is worked out from the time, so a plan expires even while no proxy runs."""
@@ -137,6 +141,8 @@ class StepRecord:
     """The writes of its undo, masked, for a person who must put the old values back."""
     undone_by: str | None = None
     """The run that last worked on its undo: its own, in a rollback."""
+    reverts: Json | None = None
+    """For a write of an undo: the `run` whose backends it goes to, and the `steps` that it takes back."""
 
     def summary(self) -> Json:
         summary = {"tool": self.tool, "args": self.shown, "state": self.state.value}

@@ -53,6 +53,19 @@ class Sessions:
         query = sa.select(sessions.c.id).filter_by(caller=caller, alias=alias).order_by(sessions.c.started_at.desc())
         return next((row["id"] for row in await self._database.rows(query)), None)
 
+    async def latest(self, limit: int | None = None) -> list[SessionRecord]:
+        """Those that have had a call, the most recently used first."""
+        return await self._select(sa.true(), limit)
+
+    async def named(self, start: str) -> list[SessionRecord]:
+        """Those whose id or alias starts so."""
+        columns = (sessions.c.id, sessions.c.alias)
+        return await self._select(sa.or_(*(sa.func.substr(each, 1, len(start)) == start for each in columns)))
+
+    async def _select(self, condition: sa.ColumnElement[bool], limit: int | None = None) -> list[SessionRecord]:
+        query = sessions.select().where(condition, sessions.c.last_at.is_not(None)).order_by(sessions.c.last_at.desc())
+        return [SessionRecord(**row) for row in await self._database.rows(query.limit(limit))]
+
     async def link(self, caller: str, link: str, choose: Choice) -> str:
         """Returns the chosen id. Of processes that race to begin a session, one does and the others join it."""
 

@@ -92,6 +92,8 @@ contents = sa.Table(
     sa.Column("request", Document),
     sa.Column("terms", Document),
     sa.Column("planned_at", sa.Double),
+    sa.Column("origin", Document),
+    sa.Column("rewind", Document),
 )
 
 steps = sa.Table(
@@ -109,6 +111,7 @@ steps = sa.Table(
     sa.Column("subject", Document),
     sa.Column("undo_calls", Document),
     sa.Column("undone_by", sa.Text),
+    sa.Column("reverts", Document),
 )
 
 locks = sa.Table(

@@ -26,6 +26,7 @@ class Substitution:
     ) -> None:
         """The `unused` sections need none of their variables."""
         self.credentials: set[str] = set()
+        self.variables: dict[str, str | None] = {}
         self.unset: set[Place] = set()
         self._environ = environ
         self._problems = problems
@@ -68,6 +69,7 @@ class Substitution:
             return found[0]
         if escaped:
             return found[0][1:]
+        self.variables[name] = self._environ.get(name)
         value = self._environ.get(name) if default is None else self._environ.get(name) or default
         if value is None:
             advice = f"Set it, or give a default as `${{{name}:-value}}`."

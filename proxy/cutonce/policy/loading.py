@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +35,10 @@ class PolicyFile:
     pins: Pins | None = None
     path: Path | None = None
     """None for a policy that was not read from a file of its own."""
+    text: str | None = None
+    """For such a policy, what it was made from."""
+    variables: Mapping[str, str | None] = field(default_factory=dict)
+    """Those that it names, with their values."""
 
     def place(self, *path: str | int) -> Place:
         return locate(self.document, path)
@@ -68,7 +72,8 @@ def load_inline(document: Entries, folder: Path, environ: Mapping[str, str]) -> 
 def load_text(text: bytes, name: str, folder: Path, environ: Mapping[str, str] | None = os.environ) -> PolicyFile:
     """With no `environ`, `${NAME}` is left as it is."""
     problems: list[Problem] = []
-    return _build(source.parse(text, name, problems), folder, [], environ, problems)
+    file = _build(source.parse(text, name, problems), folder, [], environ, problems)
+    return replace(file, text=text.decode(errors="replace"))
 
 
 def _build(
@@ -92,7 +97,9 @@ def _build(
     problems += [Problem(locate(document, at), message) for at, message in findings]
     if problems or policy is None:
         raise PolicyError(problems)
-    return PolicyFile(policy, document, folder, files, frozenset(substitution.credentials))
+    return PolicyFile(
+        policy, document, folder, files, frozenset(substitution.credentials), variables=substitution.variables
+    )
 
 
 def _misnamed_scopes(document: Entries) -> Iterator[Problem]:

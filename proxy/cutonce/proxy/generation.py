@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable
 from typing import TYPE_CHECKING
 
 from cutonce.backends.launcher import BackendHandle, Launcher
+from cutonce.backends.origin import origin_of
 from cutonce.policy.loading import PolicyFile
 from cutonce_adapters.mcp.client.backend import McpBackend
 from cutonce_adapters.tasks import Tasks
@@ -18,6 +19,7 @@ class Generation:
     def __init__(self, file: PolicyFile, launcher: Launcher, previous: "Generation | None" = None) -> None:
         """A backend whose settings have not changed is shared with `previous`."""
         self.file = file
+        self.origin = origin_of(file, launcher)
         self.runs = Tasks()
         self.calls = 0
         self.superseded = asyncio.Event()

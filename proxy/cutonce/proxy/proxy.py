@@ -259,6 +259,8 @@ class Proxy:
             self._interpreter,
             generation.opa,
             generation.superseded,
+            # A rewind runs what this names, so it is never kept in a ledger that other machines write to.
+            generation.origin if self.ledger.database.files else None,
         )
 
     async def _keep_applying(self) -> None:

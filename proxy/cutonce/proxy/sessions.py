@@ -2,19 +2,15 @@
 
 import asyncio
 import os
-import socket
 from collections import OrderedDict
-
-import psutil
 
 from cutonce.caller import LOCAL, Caller
 from cutonce.ledger.ledger import Ledger
 from cutonce.ledger.records import LedgerError
 from cutonce.ledger.sessions import PAUSE, SessionRecord, new_id
+from cutonce.proxy import processes
 from cutonce_adapters.base import Json
 
-_LAUNCHERS = {"sh", "bash", "dash", "zsh", "fish", "env", "nice", "timeout", "uv", "uvx", "pipx", "poetry", "mise"}
-"""Programs that stand between a client and the command that it was set up to run."""
 _MOST_CALLERS = 10_000
 _PATIENCE = 1.0
 
@@ -44,14 +40,14 @@ class UnnamedSessions:
 
 async def stdio_caller(ledger: Ledger) -> Caller:
     """For this process, as a stdio proxy. It joins its client's hooks, and its client's proxies that still run."""
-    own = _name(psutil.Process())
+    own = processes.own_name()
 
     def choose(last: SessionRecord | None) -> Json:
         if last and ((running := _running(last)) or not last.proxies):
             return {"id": last.id, "proxies": [*running, own]}
         return {"id": new_id(), "proxies": [own], "folder": os.getcwd()}
 
-    link = client_process(os.getpid()) or own
+    link = processes.client_of(os.getpid()) or own
     return LOCAL.in_session(await ledger.sessions.link(LOCAL.id, link, choose))
 
 
@@ -67,33 +63,9 @@ async def hook_caller(ledger: Ledger, session_id: str, pid: int, client: str, fo
         return {"id": chosen, "alias": session_id, "client": client, "folder": folder}
 
     known = await ledger.sessions.by_alias(LOCAL.id, session_id)
-    link = client_process(pid) or f"hook/{session_id}"
+    link = processes.client_of(pid) or f"hook/{session_id}"
     return LOCAL.in_session(await ledger.sessions.link(LOCAL.id, link, choose))
 
 
-def client_process(pid: int) -> str | None:
-    """Names the program that started a process. None if that cannot be seen, as in a container."""
-    try:
-        parent = psutil.Process(pid).parent()
-        while parent and parent.name() in _LAUNCHERS and len(parent.cmdline()) > 1:
-            parent = parent.parent()
-        return _name(parent) if parent and parent.pid > 1 else None
-    except psutil.Error:
-        return None
-
-
-def _name(process: psutil.Process) -> str:
-    """A pid alone is used again."""
-    return f"{socket.gethostname()}/{process.create_time():.2f}/{process.pid}"
-
-
 def _running(session: SessionRecord) -> list[str]:
-    return [name for name in session.proxies or () if _runs(name)]
-
-
-def _runs(name: str) -> bool:
-    try:
-        process = psutil.Process(int(name.rpartition("/")[2]))
-        return _name(process) == name and process.status() != psutil.STATUS_ZOMBIE
-    except psutil.Error:
-        return False
+    return [name for name in session.proxies or () if not processes.has_ended(name)]

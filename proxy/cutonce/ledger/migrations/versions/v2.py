@@ -15,6 +15,8 @@ def upgrade() -> None:
     op.add_column("plan_contents", sa.Column("planned_at", sa.Double))
     for name in ("subject", "undo_calls", "undone_by"):
         op.add_column("steps", sa.Column(name, sa.Text))
+    for table, name in (("plan_contents", "origin"), ("plan_contents", "rewind"), ("steps", "reverts")):
+        op.add_column(table, sa.Column(name, sa.Text))
     for table in ("plans", "calls"):
         op.add_column(table, sa.Column("session", sa.Text))
     op.create_index("ix_plans_session", "plans", ["session"])

@@ -1,0 +1,105 @@
+"""What a session changed, as one diff and then the writes that are not files."""
+
+import asyncio
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from cutonce.approvals.display import timestamp
+from cutonce.approvals.timeline import Period, is_reversal
+from cutonce.engine.rewind_spans import by_project, is_span
+from cutonce.engine.writes import Edit, Write
+from cutonce.errors import UserError
+from cutonce.ledger.ledger import Ledger
+from cutonce.ledger.records import STANDING, StepState
+from cutonce.ledger.sessions import SessionRecord
+from cutonce.places import checkpoints_folder
+from cutonce.policy.functions import diff
+from cutonce.text import visible
+from cutonce_adapters.base import Json
+
+_MOST_NAMED = 3
+_LONGEST_DIFF = 20_000_000
+
+
+class Changes(NamedTuple):
+    diff: str
+    others: list[Write]
+    """Oldest first."""
+
+
+class Summary(NamedTuple):
+    session: SessionRecord
+    changed: list[str]
+    """What the runs that stand were about, newest first."""
+    runs: int
+    taken_back: int
+    backend_ids: list[dict[str, str]]
+
+    def words(self) -> str:
+        more = [f"and {len(self.changed) - _MOST_NAMED:,} more"] if len(self.changed) > _MOST_NAMED else []
+        names = ", ".join(each[:60] for each in [*self.changed[:_MOST_NAMED], *more])
+        back = f"{self.taken_back:,} of {self.runs:,} runs taken back" if self.taken_back else ""
+        return "; ".join(filter(None, [names, back])) or "nothing"
+
+    def as_json(self) -> Json:
+        session = self.session
+        fields = {name: getattr(session, name) for name in ("id", "caller", "client", "folder")}
+        times = {"startedAt": timestamp(session.started_at), "lastAt": timestamp(session.last_at)}
+        return fields | times | {"runs": self.runs, "takenBack": self.taken_back, "changed": self.changed}
+
+
+async def summary(ledger: Ledger, session: SessionRecord) -> Summary:
+    every = await Period([session]).runs(ledger)
+    runs = [(run, steps) for run, steps in every if not is_reversal(run, steps)]
+    runs = [(run, steps) for run, steps in runs if not all(Write(run, step).is_void for step in steps)]
+    standing = [run for run, steps in runs if any(step.state in STANDING for step in steps)]
+    names = [_from(session.folder, name) for run in reversed(standing) for name in run.subject or [run.tool]]
+    undone = sum(
+        any(step.state is StepState.UNDONE and step.undone_by != run.id for step in steps) for run, steps in runs
+    )
+    return Summary(session, list(dict.fromkeys(names)), len(runs), undone, [run.backend_ids for run, _ in runs])
+
+
+async def changes(writes: Sequence[Write], folder: str | None) -> Changes:
+    """Takes the writes newest first. Paths are given from `folder`, if they are in it."""
+    text = await asyncio.to_thread(lambda: _of_edits(writes[::-1], folder) + _of_spans(writes))
+    return Changes(text, [each for each in reversed(writes) if not (each.edit or (is_span(each) and not each.leaves))])
+
+
+def _of_spans(writes: Sequence[Write]) -> str:
+    from cutonce.checkpoints.store import Store
+
+    text, projects = "", by_project(writes)
+    for project, spans in projects.items():
+        text += f"# In {visible(project)}:\n" * (len(projects) > 1)
+        try:
+            text += Store(checkpoints_folder()).diff(spans.pairs, _LONGEST_DIFF)
+        except UserError as error:
+            text += f"# The changes in {visible(project)} cannot be shown. {visible(str(error))}\n"
+    return text
+
+
+def _of_edits(writes: Sequence[Write], folder: str | None) -> str:
+    edits: list[Edit] = []
+    latest: dict[str, int] = {}
+    for edit in filter(None, (write.edit for write in writes)):
+        # What someone else changed between two edits is not the session's, so those two stay apart.
+        if (at := latest.get(edit.path)) is not None and edits[at].after == edit.before:
+            edits[at] = edits[at]._replace(after=edit.after)
+        else:
+            latest[edit.path] = len(edits)
+            edits.append(edit)
+    return "".join(_unified(edit, folder) for edit in sorted(edits, key=lambda edit: edit.path))
+
+
+def _unified(edit: Edit, folder: str | None) -> str:
+    if edit.before == edit.after:
+        return ""
+    name = _from(folder, edit.path).lstrip("/")
+    name = visible(name)
+    hunks = diff(edit.before or "", edit.after).removeprefix("--- before\n+++ after\n")
+    return f"--- {'/dev/null' if edit.before is None else f'a/{name}'}\n+++ b/{name}\n{hunks}"
+
+
+def _from(folder: str | None, path: str) -> str:
+    return path.removeprefix(f"{folder}/") if folder else path

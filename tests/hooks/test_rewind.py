@@ -1,0 +1,154 @@
+"""A rewind of a client's own shell, alone and in turn with the filesystem server."""
+
+import asyncio
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+from cutonce.answers import Status
+from cutonce.approvals.changes import changes
+from cutonce.approvals.timeline import Period, Rewound
+from cutonce.backends.launcher import Launcher
+from cutonce.caller import LOCAL
+from cutonce.engine.spans import close_span, open_span
+from cutonce.errors import NotPossible
+from cutonce.policy.client import hooks_policy
+from cutonce.proxy.proxy import Proxy
+from cutonce.proxy.rewind import rewinding
+from tests.support.processes import cutonce, run
+from tests.support.programs import ROOT, need
+
+CALLER = LOCAL.in_session("chat")
+
+
+def state(root):
+    files = {each: each.read_bytes() for each in root.rglob("*") if each.is_file() and ".git" not in each.parts}
+    git = subprocess.run("git show-ref --head; git ls-files -s", shell=True, cwd=root, capture_output=True)
+    return files, git.stdout
+
+
+class Agent:
+    def __init__(self, project, client):
+        self.project, self.client, self.ledger, self.files = project, client, client.ledger, None
+
+    async def shell(self, command, *, ends=True):
+        args = {"command": command, "cwd": str(self.project), "project": str(self.project)}
+        answer = await self.client.call("client.shell", args, CALLER)
+        assert answer.status is Status.PASSED, answer
+        await open_span(self.client.runtime, command, answer)
+        await asyncio.to_thread(subprocess.run, command, shell=True, cwd=self.project, check=True)
+        if ends:
+            await close_span(self.client.runtime, command)
+
+    async def write(self, name, content):
+        result = await self.files.result("write_file", CALLER, path=str(self.project / name), content=content)
+        assert not result.get("isError"), result
+
+    async def period(self):
+        return Period(await self.ledger.sessions.latest())
+
+    async def rewind(self, what=None, *, skip_changed=False):
+        options = {"skip_changed": skip_changed, "named": lambda: None, "proxy": self.files and self.files.proxy}
+        async with rewinding(self.ledger, what or await self.period(), **options) as rewind:
+            self.preview = await rewind.preview()
+            return await rewind.apply("person", self.preview.fingerprint)
+
+    async def undo(self, answer):
+        return await self.rewind(Rewound(await self.ledger.plans.get(answer.plan_id)))
+
+
+@pytest.fixture
+async def agent(project, ledger, stack):
+    return Agent(project, await stack.enter_async_context(Proxy(hooks_policy(None), ledger, Launcher())))
+
+
+@pytest.fixture
+async def mixed(agent, guard):
+    backend = {"pack": "filesystem", "command": need("mcp-server-filesystem"), "args": [str(agent.project)]}
+    agent.files = await guard(f"version: 1\ngates: {{reversible: allow}}\nbackends: {json.dumps({'s': backend})}")
+    return agent
+
+
+async def test_real_hook_events_go_back_with_a_bare_command(project, hook):
+    before = state(project)
+    for number, command in enumerate(["rm old.txt", "echo two >> main.py && git commit -qam second", "make -v"]):
+        event = {"session_id": "abc", "cwd": str(project), "tool_name": "Bash", "tool_use_id": str(number)}
+        event["tool_input"] = {"command": command}
+        assert (await hook(event | {"hook_event_name": "PreToolUse"})).stdout == ""
+        subprocess.run(command, shell=True, cwd=project, capture_output=True)
+        await hook(event | {"hook_event_name": "PostToolUse"})
+    diff = (await cutonce("diff", cwd=project)).stdout
+    assert ("+two\n" in diff, "--- a/old.txt\n+++ /dev/null" in diff, "make" in diff) == (True, True, False)
+    done = await cutonce("rewind", "--yes", cwd=project)
+    assert f"bring back {project}/old.txt" in done.stdout, done.stderr
+    assert state(project) == before
+
+
+async def test_a_shell_and_a_server_that_change_one_file_in_turn(mixed, project):
+    before = state(project)
+    await mixed.shell("echo shell >> main.py; echo a > other.txt")
+    await mixed.write("main.py", "server\n")
+    await mixed.shell("echo again >> main.py; echo b >> other.txt; git commit -qam second")
+    await mixed.write("main.py", "last\n")
+    await mixed.write("old.txt", "only the server\n")
+    await mixed.shell("git branch side; mv old.txt older.txt")
+    after = state(project)
+    diff = (await changes((await (await mixed.period()).work(mixed.ledger)).writes, str(project))).diff
+    assert all(f"+{line}\n" in diff for line in ("shell", "server", "again", "last"))
+    for _ in range(2):
+        answer = await mixed.rewind()
+        assert (answer.status, state(project)) == (Status.APPLIED, before), answer
+        assert ((await mixed.undo(answer)).status, state(project)) == (Status.APPLIED, after)
+
+
+@pytest.mark.parametrize("name", ["main.py", "other.txt"], ids=["shared with the server", "the shell's alone"])
+async def test_a_person_s_edit_between_calls_is_never_lost(mixed, project, name):
+    await mixed.shell("echo shell >> main.py; echo a > other.txt; rm old.txt")
+    with open(project / name, "a") as file:
+        file.write("person\n")
+    await mixed.write("main.py", (project / "main.py").read_text() + "server\n")
+    await mixed.shell("echo again >> main.py; echo b >> other.txt")
+    after = state(project)
+    try:
+        reason = (await mixed.rewind()).reason
+    except NotPossible as refusal:
+        reason = str(refusal)
+    assert (name in reason, state(project)) == (True, after)
+    await mixed.rewind(skip_changed=True)
+    assert ("person\n" in (project / name).read_text(), (project / "old.txt").read_bytes()) == (True, b"old\r\n")
+
+
+async def test_what_was_left_alone_goes_back_once_it_can(agent, project):
+    before = state(project)
+    await agent.shell("echo agent > main.py; rm old.txt")
+    (project / "main.py").write_text("person\n")
+    await agent.rewind(skip_changed=True)
+    assert ((project / "main.py").read_text(), (project / "old.txt").exists()) == ("person\n", True)
+    (project / "main.py").write_text("agent\n")
+    await agent.rewind()
+    assert state(project) == before
+
+
+async def test_a_call_that_never_ended_is_someone_else_s(agent, project):
+    await agent.shell("rm old.txt")
+    await agent.shell("echo unseen > main.py", ends=False)
+    await agent.rewind()
+    assert "echo unseen" in agent.preview.impact["leaves"][0]
+    assert ((project / "main.py").read_text(), (project / "old.txt").exists()) == ("unseen\n", True)
+
+
+@pytest.mark.parametrize("boundary", ["journalled sent", "journalled sent done undone"])
+async def test_a_killed_rewind_is_finished_and_then_undone_whole(agent, project, boundary):
+    before = state(project)
+    await agent.shell("echo 1 > main.py; rm old.txt")
+    await agent.shell("echo 2 > main.py; git commit -qam second")
+    after = state(project)
+    (project.parent / "trap").write_text(f"SIGKILL {boundary}")
+    command = (sys.executable, "-P", ROOT / "tests/support/crashing.py", "rewind", "chat", "--yes")
+    assert (await run(*command, cwd=project.parent, env=os.environ)).returncode == -9
+    answer = await agent.rewind()
+    assert (state(project), await agent.ledger.plans.waiting()) == (before, [])
+    assert ((await agent.undo(answer)).status, state(project)) == (Status.APPLIED, after)
