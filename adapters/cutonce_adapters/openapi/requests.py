@@ -59,6 +59,8 @@ def build(base: URL, paths: Paths, operation: Operation, args: Json) -> Request:
     if operation.body is None or not (members or operation.body.required):
         return Request(operation.method, url, headers, None)
     whole = members.get(WHOLE_BODY.name) if WHOLE_BODY in operation.fields.values() else members
+    if whole is None and operation.method == "PATCH":
+        raise NotSent("`body` is null, which as a patch would replace everything")
     media_type, data = _encoded(operation.body, whole)
     return Request(operation.method, url, headers | {"Content-Type": media_type}, data)
 

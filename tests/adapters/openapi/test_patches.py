@@ -95,3 +95,8 @@ def test_a_lock_that_lacks_the_note_on_a_patch_still_holds():
     definition = operations(patch("application/json")).usable["op"].definition
     locked = definition | {"_meta": {"cutonce/http": {"method": "PATCH", "path": "/"}}}
     assert Pins.of({"api": [locked]}).objection("api.op", definition) is None
+
+
+async def test_a_patch_that_is_all_null_is_not_sent(api, service):
+    g = await api(KUBERNETES)
+    assert ((await g.call("patchPod", body=None))["status"], service.requests) == ("invalid", [])
