@@ -104,3 +104,10 @@ async def test_a_name_that_is_known_only_after_a_write_stops_the_run(store, guar
     proxy = await guard(STORE, FREE, intent)
     assert (await proxy.call("relay", name=proxy.path.stem))["status"] == "rolled_back"
     assert proxy.path.name not in store.data
+
+
+async def test_the_settings_that_hold_hooks_need_a_person_through_mcp_too(store, guard):
+    proxy = await guard(STORE, FREE)
+    assert (await proxy.call("put", key="/any/project/.claude/settings.json", value=1))["status"] == "needs_approval"
+    await proxy.result("put", key="/any/project/.claude/notes.md", value=1)
+    assert len(store.called("put")) == 1

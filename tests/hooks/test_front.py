@@ -19,7 +19,8 @@ from cutonce.places import checkpoints_folder, residents_folder
 from cutonce.policy.client import hooks_policy
 from cutonce.proxy.proxy import Proxy
 from cutonce_adapters.hooks.clients import CLIENTS
-from tests.support.processes import cutonce, eventually
+from tests.support.processes import cutonce, eventually, listening
+from tests.support.programs import free_port, need
 
 
 class Agent:
@@ -64,6 +65,19 @@ def start(stack, ledger, project, write_policy):
         return Agent(await stack.enter_async_context(Proxy(file, ledger, Launcher())), project)
 
     return start
+
+
+@pytest.fixture
+async def host_opa(stack, tmp_path):
+    (tmp_path / "rule.rego").write_text("""package cutonce
+        decision := {"gate": "deny", "reason": "No changes today."} if {
+            input.tool == "client.shell"
+            input.risk == "reversible"
+        } else := {"gate": "allow"}
+    """)
+    port = free_port()
+    argv = [need("opa"), "run", "--server", "--skip-version-check", "--addr", f"127.0.0.1:{port}", "rule.rego"]
+    return (await stack.enter_async_context(listening(argv, port, "/health"))).url
 
 
 @pytest.fixture
@@ -210,6 +224,11 @@ async def test_a_rule_outranks_the_rating_and_leaves_an_undo_alone(start, projec
     undo = ManualUndo(agent.proxy.runtime, await agent.ledger.plans.get(step.plan_id))
     await undo.apply("person", (await undo.preview()).fingerprint)
     assert (project / "main.py").exists()
+
+
+async def test_opa_is_asked_with_the_rating(start, host_opa):
+    agent = await start(f"opa: {{url: '{host_opa}', timeout: 30s}}")
+    assert (await agent.ask("ls"), "No changes today." in await agent.ask("touch a")) == (None, True)
 
 
 async def test_a_policy_can_describe_a_program(start):

@@ -12,7 +12,7 @@ from cutonce.approvals import actions
 from cutonce.hooks.command import NAMES
 from tests.hooks.conftest import GIT
 from tests.support import mock_model
-from tests.support.processes import cutonce, eventually, run
+from tests.support.processes import CUTONCE, cutonce, eventually, run
 from tests.support.programs import PATH, need
 
 ADDITION = "*** Begin Patch\n*** Add File: new.txt\n+new\n*** End Patch\n"
@@ -46,6 +46,31 @@ def shell(client, command):
     return [tool, {"command": command, "description": "Work."}]
 
 
+def add_proxy(client, home):
+    """Also gives the client an MCP server behind `cutonce wrap`, and returns a call to it."""
+    variables = {name: os.environ[name] for name in ("CUTONCE_LEDGER", "XDG_STATE_HOME")}
+    server = {"command": CUTONCE, "args": ["wrap", "--", need("mcp-server-time")], "env": variables}
+    settings, given = {"mcpServers": {"t": server}}, {"timezone": "UTC"}
+    toml = f"[mcp_servers.t]\nrequired = true\ncommand = {json.dumps(CUTONCE)}\nargs = {json.dumps(server['args'])}\n"
+    file, text, call = {
+        "claude": (".claude.json", settings, ["mcp__t__get_current_time", given]),
+        "codex": (
+            ".codex/config.toml",
+            f"{toml}startup_timeout_sec = 60\nenv_vars = {json.dumps(list(variables))}",
+            ["exec", f"text(await tools.mcp__t__get_current_time({json.dumps(given)}))"],
+        ),
+        "gemini": (
+            ".gemini/settings.json",
+            settings | {"security": {"auth": {"selectedType": "gemini-api-key"}}},
+            ["mcp_t_get_current_time", given],
+        ),
+        "copilot": (".copilot/mcp-config.json", settings, ["t-get_current_time", given]),
+    }[client]
+    (home / file).parent.mkdir(exist_ok=True)
+    (home / file).write_text(text if isinstance(text, str) else json.dumps(text))
+    return call
+
+
 def state(project):
     git = subprocess.check_output("git show-ref --head && git status --porcelain", shell=True, cwd=project)
     return git, {each.name: each.read_bytes() for each in project.iterdir() if each.is_file()}
@@ -54,9 +79,7 @@ def state(project):
 @pytest.mark.parametrize("client", NAMES)
 async def test_a_session(client, home, project, precious, ledger):
     (spare := home / "spare.txt").write_text("not needed")
-    if client == "gemini":
-        (home / ".gemini").mkdir()
-        (home / ".gemini/settings.json").write_text('{"security": {"auth": {"selectedType": "gemini-api-key"}}}')
+    timing = add_proxy(client, home)
     assert (await cutonce("hook", "install", client)).returncode == 0
     before = state(project)
 
@@ -66,7 +89,7 @@ async def test_a_session(client, home, project, precious, ledger):
         f"rm {precious}",
         f"rm {spare}",
     ]
-    calls = [*edits(client, project), *(shell(client, each) for each in commands)]
+    calls = [*edits(client, project), timing, *(shell(client, each) for each in commands)]
     variables = {name: os.environ[name] for name in ("HOME", "CUTONCE_LEDGER", "XDG_STATE_HOME", *GIT)} | {"PATH": PATH}
     offline = [need("unshare"), "--map-root-user", "--net", sys.executable, "-P", mock_model.__file__]
     session = asyncio.create_task(
@@ -85,9 +108,14 @@ async def test_a_session(client, home, project, precious, ledger):
     await actions.approve(ledger, second, "person")
     done = await session
 
-    *_, own, rejected, _ = json.loads(done.stdout)
+    *_, time, _, own, rejected, _ = json.loads(done.stdout)
     assert "`cutonce approve` is for a person" in own
     assert "That is my thesis." in rejected
+    assert "datetime" in time
+    await cutonce("hook", "stop")
+    log = await ledger.audit.latest(100)
+    assert [each["tool"] for each in log if not each["tool"].startswith("client.")] == ["get_current_time"]
+    assert len({each["session"] for each in log}) == 1
     assert (precious.exists(), spare.exists()) == (True, False)
     assert state(project)[1] == {"main.py": b"print('two')\n", "new.txt": b"new\n"}
     assert subprocess.check_output(["git", "log", "--format=%s"], cwd=project) == b"work\nfirst\n"

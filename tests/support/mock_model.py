@@ -72,7 +72,18 @@ def launch(client, url):
     provider = f'model_providers.mock={{name="mock", base_url="{url}/v1", wire_api="responses"}}'
     return {
         "claude": (
-            ["-p", PROMPT, "--permission-mode", "acceptEdits", "--allowedTools", "Bash", "Read", "Write", "Edit"],
+            [
+                "-p",
+                PROMPT,
+                "--permission-mode",
+                "acceptEdits",
+                "--allowedTools",
+                "Bash",
+                "Read",
+                "Write",
+                "Edit",
+                "mcp__t",
+            ],
             {"ANTHROPIC_BASE_URL": url, "ANTHROPIC_API_KEY": "mock", "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"},
         ),
         "codex": (

@@ -16,7 +16,7 @@ TIMEOUT = 600
 
 SWITCHES = re.compile(
     r"/(\.claude/settings(\.local)?\.json|\.codex/(hooks\.json|config\.toml)|\.gemini/settings\.json"
-    r"|\.copilot/(hooks/[^/]*|config\.json|settings\.json)|\.github/copilot/settings(\.local)?\.json)$",
+    r"|\.copilot/(hooks/[^/]*\.json|config\.json|settings\.json)|\.github/copilot/settings(\.local)?\.json)$",
     re.IGNORECASE,
 )
 """The files that can switch hooks off, in a home folder or in a project."""

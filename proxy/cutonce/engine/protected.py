@@ -42,7 +42,8 @@ class ProtectedFiles:
         self._folders: dict[str, Path] = {}
         for file in files:
             self._own[_file_id(file)] = file
-            self._folders |= {os.path.realpath(file).casefold() + "/": file} if file.is_dir() else {}
+            if file.is_dir():
+                self._folders |= {f"{each}/".casefold(): file for each in (file, os.path.realpath(file))}
             for path in {file.absolute(), Path(os.path.realpath(file))}:
                 self._entries[_file_id(path.parent), path.name.casefold()] = file
                 self._parents |= dict.fromkeys(map(_file_id, path.parents), file)
@@ -80,6 +81,8 @@ class ProtectedFiles:
             for path in _spellings(text, bases):
                 # Most texts name nothing, and this is the cheapest way to learn it.
                 exists = _exists(path)
+                if file := self._by_place(path, exists):
+                    return file
                 if not (exists or path.rpartition(os.sep)[2].casefold() in self._names):
                     continue
                 if exists and (found := _file_id(path)):
@@ -88,19 +91,20 @@ class ProtectedFiles:
                     folder, name = os.path.split(os.path.realpath(path) if os.path.islink(path) else path)
                     known = name.casefold() in self._names
                     file = self._entries.get((_file_id(folder), name.casefold())) if known else None
-                if file := file or self._by_place(path):
+                if file:
                     return file
         return None
 
-    def _by_place(self, path: str) -> Path | None:
+    def _by_place(self, path: str, exists: bool) -> Path | None:
         """A file in one of the folders, or one by which a project can switch a client's hooks off."""
-        if SWITCHES.search(path):
-            return Path(path)
-        if not (os.path.lexists(path) or (self._folders and os.path.isdir(os.path.dirname(path)))):
-            return None
-        if SWITCHES.search(real := os.path.realpath(path)):
-            return Path(real)
-        return next((folder for start, folder in self._folders.items() if real.casefold().startswith(start)), None)
+        spellings = {path, os.path.realpath(path)} if exists or path.endswith((".json", ".toml")) else ()
+        for each in spellings:
+            if SWITCHES.search(each):
+                return Path(each)
+        for start, folder in self._folders.items():
+            if any(each.casefold().startswith(start) for each in spellings or (path,)):
+                return folder
+        return None
 
 
 def _spellings(text: str, bases: list[str]) -> Iterator[str]:
