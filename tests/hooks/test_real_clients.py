@@ -120,8 +120,7 @@ async def test_a_session(client, home, project, precious, ledger):
     assert state(project)[1] == {"main.py": b"print('two')\n", "new.txt": b"new\n"}
     assert subprocess.check_output(["git", "log", "--format=%s"], cwd=project) == b"work\nfirst\n"
 
-    for run_ in await ledger.plans.history(100):
-        if run_.calls[0]["undoable"]:
-            undone = await cutonce("undo", run_.id, "--yes")
-            assert undone.returncode == 0, undone.stderr
-    assert state(project) == before
+    rewound = await cutonce("rewind", "--yes", cwd=project)
+    assert state(project) == before, rewound
+    assert "spare.txt" in rewound.stdout  # It cannot be taken back, and is listed.
+    assert "not reported" not in rewound.stdout
