@@ -46,7 +46,7 @@ async def test_undo_takes_a_call_back_with_no_policy(proxy, project):
     assert (await proxy.ledger.plans.get(run)).subject == ["kept.txt", "moved.txt"]
 
     done = await cutonce("undo", run, "--yes")
-    assert done.returncode == 0, done.stderr
+    assert (done.returncode, "moved.txt" in done.stdout) == (0, True), done.stderr
     assert {each.name: each.read_bytes() for each in project.iterdir()} == {"kept.txt": b"one\r\n"}
 
 
@@ -65,3 +65,4 @@ async def test_a_call_that_changed_nothing_has_nothing_to_take_back(proxy, proje
     await close_span(proxy.runtime, "make test")
     [step] = await proxy.ledger.steps(run)
     assert (step.undo, step.leaves) == (None, None)
+    assert "changed nothing" in (await cutonce("undo", run, "--yes")).stderr

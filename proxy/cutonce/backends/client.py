@@ -128,7 +128,7 @@ def _reason(conflicts: Sequence[Change]) -> str:
     if not conflicts:
         return ""
     names = _some([each["name"] for each in conflicts])
-    return f"It would overwrite later changes to {names}. Take those back first, or see `cutonce rewind --help`."
+    return f"It would overwrite later changes to {names}. Take those back first, or rewind with `--skip-changed`."
 
 
 def _some(names: Sequence[Any]) -> str:

@@ -176,5 +176,6 @@ async def undo(plan_id: str, path: Path | None, yes: bool, force: bool, command:
     if answer.status is not Status.APPLIED:
         see = f" See `cutonce show {answer.plan_id}`." if answer.plan_id else ""
         raise NotPossible(f"The undo ended as {answer.status}: {answer.reason}{see}")
-    stays = f" This stays: {visible(' '.join(preview.impact['leaves']))}" if preview.impact else ""
+    left = (preview.impact or {}).get("leaves")
+    stays = f" This stays: {visible(' '.join(left))}" if left else ""
     click.echo(f"\nUndone, by plan {answer.plan_id}.{stays}")

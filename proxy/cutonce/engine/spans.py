@@ -58,7 +58,8 @@ async def close_span(runtime: Runtime, key: str) -> None:
     after = await asyncio.to_thread(store.take, project_of(opening), opening["paths"], before=opening["before"])
     span = [opening["before"], after]
     changes = await asyncio.to_thread(store.changes, [span]) if span[0] != after else []
-    held = [each["name"] for each in changes if not each["problem"]]
+    held = list(dict.fromkeys(each["name"] for each in changes if not each["problem"]))
+    more = len(held) - _MOST_NAMES
     unheld = [f"`{each['name']}` stays, as {each['problem']}." for each in changes if each["problem"]]
     outcome = {"result": {"data": {"project": opening["project"], "span": span}}}
     undo = Undo(reversal(), outcome).freeze(set()) if held else None
@@ -67,7 +68,7 @@ async def close_span(runtime: Runtime, key: str) -> None:
         undo=undo,
         undo_calls=mask(await calls_of(undo, runtime.catalog)) or None,
         leaves=mask(" ".join([opening["leaves"], *unheld[:_MOST_NAMES]]).strip()) or None,
-        subject=mask(list(dict.fromkeys(held))[:_MOST_NAMES]),
+        subject=mask([*held[:_MOST_NAMES], *([f"{more:,} more"] if more > 0 else [])]),
     )
 
 

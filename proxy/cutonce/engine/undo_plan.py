@@ -29,6 +29,9 @@ async def plan_undo(context: CallContext, plan_id: str, *, force: bool = False) 
     await _check_undoable(context, run)
     standing = [step for step in undo_order(steps) if step.state in STANDING]
     lost = [step for step in standing if not (step.undo or step.leaves)]
+    by_client = identity.is_clients(backend_ids)
+    if lost and by_client and run.state is State.APPLIED:
+        raise Refusal(Status.INVALID, "This call changed nothing in its project, so there is nothing to undo.")
     if lost and run.state is State.APPLIED:
         raise Refusal(Status.INVALID, f"This run cannot be undone: `{lost[0].tool}` has no undo.")
     unknown = [step for step in standing if step.state is StepState.UNKNOWN]
@@ -47,7 +50,8 @@ async def plan_undo(context: CallContext, plan_id: str, *, force: bool = False) 
         assert step.undo
         blocks.append(block := Block(*thaw(step.undo), touches=(step.subject or {}).get("touches", []), reverts=step))
         await dry_run.walk_undo(block, step, independent=independent)
-    impact = {"leaves": left} if left else None
+    # The ids of two checkpoints tell a person nothing.
+    impact = ({"takesBack": run.subject} if by_client else {}) | ({"leaves": left} if left else {}) or None
     attempts = {step.undone_by for step in steps if step.undone_by}
     return Plan(
         calls=dry_run.calls,
