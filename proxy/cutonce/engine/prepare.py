@@ -61,6 +61,8 @@ class Preparer:
         self.nested: list[Nested] = []
         self._context = context
         self._undoing = undoing
+        self._planning: tuple[str, ...] = ()
+        """The tools whose own plans are running."""
         self._refuses_gated_reads = refuses_gated_reads
 
     async def prepare(self, call: BackendCall, *, partial: bool = False) -> Prepared:
@@ -87,6 +89,8 @@ class Preparer:
             Preparer(self._context, undoing=self._undoing, refuses_gated_reads=self._refuses_gated_reads)
             for _ in visits
         ]
+        for each in own:
+            each._planning = self._planning
         results = await side_by_side(
             [functools.partial(each._step, visit) for each, visit in zip(own, visits, strict=True)]
         )
@@ -146,7 +150,14 @@ class Preparer:
         """Runs the tool's own `plan` and preview, which may show the call to be destructive."""
         call, scope = prepared.call, prepared.scope
         tool, spec = call.tool, call.tool.spec
-        await self.perform(spec.plan, scope)
+        outer = self._planning
+        if outer.count(tool.id) > 1:
+            raise ExpressionError(f"The plan of `{tool.id}` keeps calling it. Skip that step for a read.")
+        self._planning = (*outer, tool.id)
+        try:
+            await self.perform(spec.plan, scope)
+        finally:
+            self._planning = outer
         if native := spec.native_dry_run:
             scope["preview"] = None
             if native.when is None or native.when.holds(scope):

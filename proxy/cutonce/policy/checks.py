@@ -99,7 +99,7 @@ class _Checker:
 
     def _tool(self, name: str, tool: ToolSpec, at: Location) -> Findings:
         yield from self._reference(name, at)
-        if name in self._planning_reach(tool):
+        if name in self._planning_reach(name, tool):
             yield (*at, "plan"), f"The plan of `{name}` leads back to `{name}` itself."
         for key, value in tool.fixed.items():
             for below, hole in value.holes:
@@ -115,9 +115,10 @@ class _Checker:
         if tool.covered:
             yield (*at, "undo"), "`covered` is for a step of an intent, where an earlier write's undo covers it."
 
-    def _planning_reach(self, tool: ToolSpec) -> set[str]:
+    def _planning_reach(self, own: str, tool: ToolSpec) -> set[str]:
         found: set[str] = set()
-        waiting = list(tool.plan)
+        # A server with one tool for all SQL plans a write by reading through that same tool.
+        waiting = [step for step in tool.plan if not (step.call == own and step.when)]
         while waiting:
             if (name := waiting.pop().call) and name not in found:
                 found.add(name)
