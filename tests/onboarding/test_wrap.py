@@ -74,3 +74,21 @@ def test_a_variable_is_read_in_a_setting_and_not_in_the_command(monkeypatch):
 def test_a_bad_setting_is_named(setting, said):
     with pytest.raises(UserError, match=said):
         policy(setting)
+
+
+@pytest.mark.parametrize(
+    ("command", "pack"),
+    [
+        ("npx -y @playwright/mcp@latest --headless", "playwright"),
+        ("docker run -i mcr.microsoft.com/playwright/mcp", "playwright"),
+        ("npx chrome-devtools-mcp@1.13.0", "chrome-devtools"),
+        ("npx @modelcontextprotocol/server-postgres postgresql://localhost/shop", "postgres"),
+        ("uvx postgres-mcp --access-mode=unrestricted", "postgres-pro"),
+        ("npx @modelcontextprotocol/server-github", "github"),
+        ("npx mcp-server-kubernetes", "kubernetes"),
+        ("npx @someone/playwright-mcp", None),
+        ("docker run -i ghcr.io/github/github-mcp-server", None),
+    ],
+)
+def test_lean_knows_a_server_by_its_package_or_image(command, pack):
+    assert policy(command=command.split(), lean=True).backends["server"].pack == pack

@@ -46,7 +46,7 @@ def problems(path):
 
 
 def test_the_bundled_packs(write_policy):
-    assert list(bundled()) == ["filesystem", "git", "memory", "sqlite"]
+    assert {"filesystem", "git", "memory", "sqlite"} <= bundled().keys()
     assert "Did you mean `sqlite`?" in problems(write_policy(policy(s={"pack": "sqllite"})))
     assert "neither a pack nor a file" in problems(write_policy(policy(s={"pack": "git.test"})))
 

@@ -11,10 +11,21 @@ BUILTINS = ("apply", "script", "undo")
 _OFFICIAL = re.compile(
     r"(?:.*@modelcontextprotocol/server-|(?:.*bin/)?mcp[-_]server[-_]|(?:docker\.io/)?mcp/)([a-z]+)(?:[@:=<>~/].*)?"
 )
+# The servers whose packages, programs and images are named otherwise.
+_OTHERS = {
+    "playwright": r"@playwright/mcp|playwright-mcp|playwright/mcp",
+    "chrome-devtools": r"chrome-devtools-mcp",
+    "postgres-pro": r"postgres-mcp",
+}
 
 
 def pack_for(program: str, args: Sequence[str]) -> str | None:
     """The bundled pack for the official server that a command starts."""
     words = [os.path.basename(program), *args]
+    for pack, names in _OTHERS.items():
+        if any(
+            re.fullmatch(rf"(.*bin/|crystaldba/|mcr\.microsoft\.com/)?({names})([@:=<>~].*)?", word) for word in words
+        ):
+            return pack
     name = next((found[1] for word in words if (found := _OFFICIAL.fullmatch(word))), None)
     return name if name in packs.bundled() else None
