@@ -59,7 +59,7 @@ async def done(proxy, tool, /, **args):
 
 
 async def test_playwright(packed, site, tmp_path):
-    flags = ["--headless", "--isolated", "--no-sandbox", "--executable-path", need("chromium")]
+    flags = ["--headless", "--isolated", "--no-sandbox", "--timeout-settle=50", "--executable-path", need("chromium")]
     env = {"PATH": PATH, "HOME": str(tmp_path)}
     web = await packed("playwright", "playwright-mcp", *flags, vars=LOCAL, env=env, cwd=str(tmp_path))
 

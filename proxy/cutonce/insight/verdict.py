@@ -93,6 +93,7 @@ class _Redecider:
         self.caller = replace(caller, called=[UNKNOWN], at=unknown)
         self.target: str | None = None
         self.undoable = False
+        self._planning: set[str] = set()
         masked = "an argument is masked" if MASKED in str(logged) else ""
         self.lacks = "the arguments were not recorded" if logged is None else masked
 
@@ -153,9 +154,13 @@ class _Redecider:
             when = self.policy.rules[int(rival.source[1])].when
             verdict.doubt([rival.gate, decision.gate], self._why(when))
         self._deny(verdict, rulebook.denials, scope)
-        if verdict.least is not Gate.DENY:
-            for read, surely in await self._walk(tool.spec.plan, scope):
-                verdict.take(read, surely=surely)
+        if verdict.least is not Gate.DENY and tool.id not in self._planning:  # A plan may read through its own tool.
+            self._planning.add(tool.id)
+            try:
+                for read, surely in await self._walk(tool.spec.plan, scope):
+                    verdict.take(read, surely=surely)
+            finally:
+                self._planning.remove(tool.id)
             raised = rulebook.raised(decision, scope, ("tools", tool.id, "destructiveWhen"))
             self._raise(verdict, tool.spec.destructive_when, scope | {"preview": UNKNOWN}, raised)
         return verdict
