@@ -8,4 +8,18 @@ or nothing. A *plan* is the writes that a call would make. The *ledger* holds pl
 gate, and `proxy` keeps all that going behind the fronts that `server` opens.
 """
 
+from importlib import import_module
+
 __version__ = "0.1.0"
+__all__ = ["ToolError", "connect"]
+
+TYPE_CHECKING = False  # Every command and hook loads this file, so it imports nothing that they may not need.
+if TYPE_CHECKING:
+    from cutonce.api.connect import connect
+    from cutonce_adapters.python import ToolError
+else:
+
+    def __getattr__(name):
+        if name not in __all__:
+            raise AttributeError(f"module 'cutonce' has no attribute {name!r}")
+        return getattr(import_module("cutonce.api.connect" if name == "connect" else "cutonce_adapters.python"), name)

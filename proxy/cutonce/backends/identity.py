@@ -6,6 +6,7 @@ A plan records the *identity* of each of its backends: a digest and then words f
 import json
 import re
 from collections.abc import Mapping
+from pathlib import Path
 from urllib.parse import urlsplit
 
 from cutonce.digests import digest
@@ -47,6 +48,10 @@ def of_command(command: Command, spec: BackendSpec, *, inherits: bool, volatile:
 def of_address(url: str, spec: BackendSpec) -> str:
     settings = _lasting(spec.headers) | {name: spec.headers.get(name) for name in spec.scoped_by}
     return _identity([_without_password(url), settings], urlsplit(url).netloc.rpartition("@")[2])
+
+
+def of_module(module: str, folder: Path) -> str:
+    return _identity([module, str(folder)], f"{module} in {folder}")
 
 
 def of_client() -> str:

@@ -10,7 +10,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from cutonce import __version__
-from cutonce.backends.identity import digest_of, of_address, of_client, of_command
+from cutonce.backends.identity import digest_of, of_address, of_client, of_command, of_module
 from cutonce.backends.rating import Rater
 from cutonce.masking import Mask
 from cutonce.policy.environment import credentials_in
@@ -20,6 +20,7 @@ from cutonce_adapters.base import Backend, Peer
 from cutonce_adapters.mcp.client.backend import McpBackend
 from cutonce_adapters.mcp.client.connect import Address, Connector, HttpConnector, ProcessConnector
 from cutonce_adapters.mcp.client.process import Command
+from cutonce_adapters.python import PythonBackend
 
 IDENTITY = {"name": "cutonce", "version": __version__}
 
@@ -68,6 +69,10 @@ class Launcher:
             return BackendHandle(client, of_client(), self.settings(spec, file), raters=client.raters)
         if spec.openapi:
             return self._service(name, _source(spec.openapi, file), spec, file)
+        if spec.python:
+            functions = PythonBackend(name, spec.python, file.folder, spec.timeout)
+            folders = [os.getcwd(), str(file.folder)]
+            return BackendHandle(functions, of_module(spec.python, file.folder), self.settings(spec, file), folders)
         connector: Connector
         if spec.command:
             command = self._command(spec.command, spec, file.folder)

@@ -26,6 +26,7 @@ from cutonce.policy.fields import (
 Revision = Literal["2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25", "2026-07-28"]
 
 _FOREIGN_KEYS = {
+    "python": {"command", "args", "env", "cwd", "url", "openapi", "headers", "media_types", "revision"},
     "command": {"url", "openapi", "headers", "media_types"},
     "openapi": {"args", "env", "cwd", "revision", "resources", "prompts"},
     "url": {"args", "env", "cwd", "media_types"},
@@ -33,8 +34,14 @@ _FOREIGN_KEYS = {
 """For each kind of backend, by the key that selects it."""
 
 
+def _module(name: str) -> str:
+    if name.endswith(".py") or not all(part.isidentifier() for part in name.split(".")):
+        raise ValueError("Name the module as `import` would, such as `myapp.tools`, and not its file.")
+    return name
+
+
 class BackendSpec(Model):
-    """Where tools really run: an MCP server's `command` or `url`, or a service's `openapi` description."""
+    """Where tools really run: an MCP server's `command` or `url`, an `openapi` description or a `python` module."""
 
     command: str | None = Field(None, description="The program that serves MCP on stdio.", min_length=1)
     args: list[Text] = []
@@ -42,6 +49,7 @@ class BackendSpec(Model):
     cwd: str | None = None
     url: Url | None = Field(None, description="An MCP endpoint. With `openapi`, what goes before each path.")
     openapi: FileOrUrl | None = Field(None, description="An OpenAPI or Swagger description: a file or a URL.")
+    python: Annotated[str, AfterValidator(_module)] | None = Field(None, description="A module of functions.")
     headers: dict[HeaderName, HeaderValue] = {}
     media_types: dict[str, str] = Field({}, description="With `openapi`, the kind of body to send, by operation.")
     scoped_by: OneOrMany[str] = Field([], description="Variables or headers that tell its data from another's.")
@@ -59,7 +67,7 @@ class BackendSpec(Model):
     def _is_one_kind(self) -> Self:
         kind = next((kind for kind in _FOREIGN_KEYS if getattr(self, kind)), None)
         if kind is None:
-            raise ValueError("A backend needs `command`, `url` or `openapi`.")
+            raise ValueError("A backend needs `command`, `url`, `openapi` or `python`.")
         if misplaced := [key for key in _FOREIGN_KEYS[kind] & self.model_fields_set if getattr(self, key) is not None]:
             raise ValueError(f"`{type(self).model_fields[min(misplaced)].alias}` does not go with `{kind}`.")
         return self

@@ -1,21 +1,55 @@
-"""`approvals.apply`: runs a plan once it has its last approval, whether or not its agent is still there."""
+"""Runs a plan once it has its last approval: for a program that waits for it, or under `approvals.apply` for none."""
 
 import asyncio
 import logging
 import time
 from collections.abc import Callable
+from typing import Any
 
+from cutonce.answers import Answer, Status, say
 from cutonce.caller import Caller
+from cutonce.engine.context import ledger_failure
 from cutonce.engine.dispatch import dispatch
+from cutonce.engine.offers import stored_answer
 from cutonce.engine.runtime import Runtime, Superseded
-from cutonce.ledger.records import LedgerError, PlanRecord
+from cutonce.ledger.records import LedgerError, PlanRecord, State
+from cutonce.policy.fields import Gate
 from cutonce_adapters.tasks import Tasks
 
 log = logging.getLogger(__name__)
 
+_PATIENCE = 25.0
 _POLL = 0.25
 _RETRY = 30.0
 """For a plan that is still approved after an attempt, as during a freeze or while its backend is down."""
+
+
+async def resume(current: Callable[[], Runtime], plan_id: str, arguments: Any, caller: Caller) -> Answer:
+    """Waits a while for the decision on a caller's plan, and then answers as its call would with the token.
+
+    Without `arguments`, those that the ledger has kept are used.
+    """
+    runtime, deadline = current(), time.monotonic() + _PATIENCE
+    plans, clock = runtime.ledger.plans, runtime.ledger.clock
+    try:
+        record = await plans.get(plan_id[:100])
+        if record is None or record.caller != caller.id or record.gate is not Gate.APPROVE:
+            return say(Status.INVALID, reason="You have no plan with this id that needs a person's approval.")
+        if (arguments := record.request if arguments is None else arguments) is None:
+            if record.answer:
+                return stored_answer(record)
+            return say(Status.INVALID, reason="The plan's arguments were not kept. Make its call again, then wait.")
+        expiry = record.expires_at
+        record = await plans.wait(
+            record, State.PENDING, lambda: time.monotonic() > deadline or clock() >= expiry or runtime.closing.is_set()
+        )
+    except LedgerError as error:
+        return say(Status.NEEDS_ATTENTION, reason=f"{ledger_failure(error)} The plan cannot be looked up. Wait again.")
+    if record.state_at(clock()) is not State.PENDING:
+        return await _apply(current, record, arguments, caller.in_session(caller.session or record.session or ""))
+    if runtime.closing.is_set():
+        return say(Status.FAILED, record.id, reason="The proxy is stopping. The plan still waits for a person.")
+    return say(Status.NEEDS_APPROVAL, record.id, planId=record.id)
 
 
 async def keep_applying(current: Callable[[], Runtime]) -> None:
@@ -28,7 +62,7 @@ async def keep_applying(current: Callable[[], Runtime]) -> None:
                 for record in await _approved(runtime, tried):
                     tried[record.id] = time.monotonic()
                     if caller := _caller(runtime, record):
-                        attempts.spawn(_apply(current, record, caller))
+                        attempts.spawn(_apply(current, record, record.request, caller))
             await asyncio.sleep(_POLL if runtime.catalog.policy.approvals.apply else 4 * _POLL)
     finally:
         await attempts.cancel()  # A run that has started goes on, as one does when its caller leaves.
@@ -53,11 +87,11 @@ def _caller(runtime: Runtime, record: PlanRecord) -> Caller | None:
     return Caller(record.caller, tuple(roles), session=record.session or "", credential=credential)
 
 
-async def _apply(current: Callable[[], Runtime], record: PlanRecord, caller: Caller) -> None:
+async def _apply(current: Callable[[], Runtime], record: PlanRecord, arguments: Any, caller: Caller) -> Answer:
     while True:
         try:
-            answer = await dispatch(current(), record.tool, record.request, caller, approved=record.id)
+            answer = await dispatch(current(), record.tool, arguments, caller, approved=record.id)
         except Superseded:
             continue
-        log.info("plan %s was approved, and applying it ended as %s", record.id, answer.status)
-        return
+        log.info("plan %s was decided, and its call ended as %s", record.id, answer.status)
+        return answer

@@ -4,15 +4,57 @@ import asyncio
 import logging
 from typing import Any
 
-from cutonce.answers import Answer, Status, say
+from cutonce.answers import PLAN_ID, Answer, Refusal, Status, plan_id_note, say
 from cutonce.caller import Caller
 from cutonce.catalog.catalog import Catalog
 from cutonce.catalog.routes import BuiltinRoute, IntentRoute, MergedRoute, ToolRoute
 from cutonce.engine.turn import Turn
 from cutonce.policy.fields import Risk
 from cutonce.proxy.proxy import Proxy
+from cutonce_adapters.base import Json
+from cutonce_adapters.functions.toolset import FORMATS, Toolset
+from cutonce_adapters.functions.vendor import ToolCall
+from cutonce_adapters.mcp.apps import for_model
+from cutonce_adapters.wire import member
 
 log = logging.getLogger(__name__)
+
+
+class FunctionCalling:
+    """A proxy's tools and answers in each vendor's format."""
+
+    def __init__(self, proxy: Proxy) -> None:
+        self._proxy = proxy
+        self._toolsets: dict[str, tuple[list[Json], Toolset]] = {}
+        """By format, each with the definitions that it was made from."""
+
+    async def toolset(self, name: str) -> Toolset:
+        await self._proxy.started()
+        definitions = self._proxy.tools()
+        if name not in self._toolsets or self._toolsets[name][0] is not definitions:
+            self._toolsets[name] = definitions, Toolset(FORMATS[name], for_model(definitions))
+        return self._toolsets[name][1]
+
+    async def answer(
+        self, toolset: Toolset, calls: list[ToolCall], caller: Caller, *, media: bool = True
+    ) -> list[Json]:
+        """Runs the calls, and returns the messages that answer them."""
+        wanted = []
+        for call in calls:
+            name, arguments = toolset.restore(call)
+            wanted.append((name, Refusal(Status.INVALID, call.problem) if call.problem else arguments))
+        answers = await run_turn(self._proxy, wanted, caller)
+        catalog = self._proxy.runtime.catalog  # With brief previews, the engine has added the id.
+        notes = map(_run_note, answers) if "undo" in catalog.builtin_names and not catalog.brief else ()
+        return toolset.messages(calls, [each.result for each in answers], media=media, notes=notes)
+
+
+def _run_note(answer: Answer) -> str:
+    """No vendor's format has a place for `_meta`, and `undo` needs the id in it."""
+    result = answer.result
+    if result.get("isError") or not answer.plan_id or member(result, "_meta").get(PLAN_ID) != answer.plan_id:
+        return ""
+    return plan_id_note(answer.plan_id)
 
 
 async def run_turn(proxy: Proxy, calls: list[tuple[str, Any]], caller: Caller) -> list[Answer]:

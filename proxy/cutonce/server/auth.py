@@ -12,6 +12,7 @@ from cutonce.digests import digest
 from cutonce.ledger.tables import storable
 from cutonce.policy.auth import Auth, Jwt
 from cutonce.policy.model import Policy
+from cutonce.server.openapi import SESSION_HEADER
 from cutonce_adapters.base import Json
 from cutonce_adapters.mcp.headers import SESSION as MCP_SESSION
 from cutonce_adapters.wire import to_text
@@ -20,7 +21,6 @@ if TYPE_CHECKING:
     from cutonce_adapters.jwks import Issuer
 
 METADATA = "/.well-known/oauth-protected-resource"
-SESSION_HEADER = "Cutonce-Session"
 _LONGEST_SESSION = 200
 
 
@@ -51,10 +51,13 @@ class Access:
     async def agent(self, request: web.Request) -> Caller:
         if not self._policy().auth.covers_agents:
             return _in_its_session(LOCAL, request)
-        principal = await self.identify(credential(request))
+        return _in_its_session(await self.agent_with(credential(request)), request)
+
+    async def agent_with(self, secret: str) -> Caller:
+        principal = await self.identify(secret)
         if principal.approves:
             raise HttpError(403, "This is an approver's credential, which cannot call tools. Use an agent's.")
-        return _in_its_session(principal.caller, request)
+        return principal.caller
 
     async def approver(self, secret: str) -> Principal:
         principal = await self.identify(secret)

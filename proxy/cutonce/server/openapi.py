@@ -8,6 +8,8 @@ from cutonce_adapters.base import Json
 from cutonce_adapters.functions.portable import portable
 
 STATUS_HEADER = "Cutonce-Status"
+PLAN_HEADER = "Cutonce-Plan"
+SESSION_HEADER = "Cutonce-Session"
 
 _ERRORS = {
     Status.INVALID: (HTTPStatus.BAD_REQUEST, "Bad arguments or a bad token."),

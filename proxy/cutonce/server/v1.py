@@ -8,14 +8,15 @@ from typing import Any
 
 from aiohttp import web
 
-from cutonce.answers import PLAN_ID, Answer, Refusal, Status, plan_id_note
+from cutonce.answers import Answer, Refusal, Status
 from cutonce.engine.context import ledger_failure
 from cutonce.errors import did_you_mean
 from cutonce.ledger.records import LedgerError
+from cutonce.proxy.approved import resume
 from cutonce.proxy.proxy import Proxy
-from cutonce.proxy.turns import run_turn
+from cutonce.proxy.turns import FunctionCalling
 from cutonce.server.auth import Access, HttpError
-from cutonce.server.openapi import STATUS_HEADER, describe, http_status
+from cutonce.server.openapi import PLAN_HEADER, STATUS_HEADER, describe, http_status
 from cutonce_adapters.base import Json, RpcError
 from cutonce_adapters.bodies import read_body
 from cutonce_adapters.functions.toolset import FORMATS, Toolset
@@ -23,7 +24,7 @@ from cutonce_adapters.functions.vendor import BadTurn
 from cutonce_adapters.mcp.apps import for_model
 from cutonce_adapters.mcp.framing import Unreadable, parse
 from cutonce_adapters.mcp.server.backpressure import Backpressure
-from cutonce_adapters.wire import encode, member
+from cutonce_adapters.wire import encode
 
 
 class V1:
@@ -33,8 +34,7 @@ class V1:
         self._access = access
         self._backpressure = backpressure
         self._limits = proxy.file.policy.limits
-        self._toolsets: dict[str, tuple[list[Json], Toolset]] = {}
-        """By format, each with the definitions that it was made from."""
+        self._functions = FunctionCalling(proxy)
 
     def routes(self) -> list[web.RouteDef]:
         return [
@@ -42,6 +42,7 @@ class V1:
             web.post("/v1/tool-calls", self._answer_turn),
             web.post("/v1/tools/{name}", self._call),
             web.get("/v1/plans/{id}", self._plan, allow_head=False),
+            web.post("/v1/plans/{id}", self._resume),
             web.get("/v1/openapi.json", self._describe, allow_head=False),
         ]
 
@@ -63,15 +64,8 @@ class V1:
         except BadTurn as bad:
             raise HttpError(400, str(bad)) from None
         with self._in_flight(len(calls)):
-            wanted = []
-            for call in calls:
-                name, arguments = toolset.restore(call)
-                wanted.append((name, Refusal(Status.INVALID, call.problem) if call.problem else arguments))
-            answers = await run_turn(self._proxy, wanted, caller)
-        results = [each.result for each in answers]
-        catalog = self._proxy.runtime.catalog  # With brief previews, the engine has added the id.
-        notes = map(_run_note, answers) if "undo" in catalog.builtin_names and not catalog.brief else ()
-        return await self._reply(request, toolset.messages(calls, results, media=media, notes=notes))
+            messages = await self._functions.answer(toolset, calls, caller, media=media)
+        return await self._reply(request, messages)
 
     async def _call(self, request: web.Request) -> web.StreamResponse:
         caller, name = await self._access.agent(request), request.match_info["name"]
@@ -82,8 +76,21 @@ class V1:
         with self._in_flight(1):
             answer = await self._proxy.call(name, arguments, caller)
         unknown = answer.status is Status.INVALID and name not in self._proxy.runtime.catalog.routes
-        status = HTTPStatus.NOT_FOUND if unknown else http_status(answer)
-        return await self._reply(request, answer.result, status, {STATUS_HEADER: answer.status.value})
+        return await self._answer(request, answer, HTTPStatus.NOT_FOUND if unknown else http_status(answer))
+
+    async def _resume(self, request: web.Request) -> web.StreamResponse:
+        caller = await self._access.agent(request)
+        arguments = await self._read(request) if request.can_read_body else None
+        if isinstance(arguments, Unreadable):
+            raise HttpError(400, f"The body cannot be read: {arguments.reason}. Send the call's arguments as JSON.")
+        with self._in_flight(1):
+            await self._proxy.started()
+            answer = await resume(lambda: self._proxy.runtime, request.match_info["id"], arguments, caller)
+        return await self._answer(request, answer, http_status(answer))
+
+    async def _answer(self, request: web.Request, answer: Answer, status: HTTPStatus) -> web.StreamResponse:
+        headers = {STATUS_HEADER: answer.status.value} | ({PLAN_HEADER: answer.plan_id} if answer.plan_id else {})
+        return await self._reply(request, answer.result, status, headers)
 
     async def _plan(self, request: web.Request) -> web.StreamResponse:
         caller, runtime = await self._access.agent(request), self._proxy.runtime
@@ -108,12 +115,7 @@ class V1:
         )
 
     async def _toolset(self, request: web.Request) -> Toolset:
-        name = _choice(request, "format", list(FORMATS))
-        await self._proxy.started()
-        definitions = self._proxy.tools()
-        if name not in self._toolsets or self._toolsets[name][0] is not definitions:
-            self._toolsets[name] = definitions, Toolset(FORMATS[name], for_model(definitions))
-        return self._toolsets[name][1]
+        return await self._functions.toolset(_choice(request, "format", list(FORMATS)))
 
     @contextlib.contextmanager
     def _in_flight(self, calls: int) -> Iterator[None]:
@@ -136,14 +138,6 @@ class V1:
     ) -> web.StreamResponse:
         response = web.StreamResponse(status=status, headers={"Content-Type": "application/json", **(headers or {})})
         return await self._backpressure.reply(request, response, encode(body))
-
-
-def _run_note(answer: Answer) -> str:
-    """No vendor's format has a place for `_meta`, and `undo` needs the id in it."""
-    result = answer.result
-    if result.get("isError") or not answer.plan_id or member(result, "_meta").get(PLAN_ID) != answer.plan_id:
-        return ""
-    return plan_id_note(answer.plan_id)
 
 
 def _choice(request: web.Request, name: str, choices: list[str], default: str = "") -> str:

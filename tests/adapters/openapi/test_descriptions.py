@@ -147,7 +147,7 @@ async def test_check_says_why_an_operation_is_withheld_and_fetches_nothing(servi
 @pytest.mark.parametrize(
     ("keys", "message"),
     [
-        ({}, "needs `command`, `url` or `openapi`"),
+        ({}, "needs `command`, `url`, `openapi` or `python`"),
         ({"openapi": "a.json", "command": "x"}, "`openapi` does not go with `command`"),
         ({"openapi": "a.json", "revision": "2025-06-18"}, "`revision` does not go with `openapi`"),
         ({"openapi": "ftp://127.0.0.1/a.json"}, "must be a URL"),

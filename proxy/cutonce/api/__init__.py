@@ -1,0 +1,1 @@
+"""`cutonce.connect`: a proxy as a Python program sees it, whether it runs in that program or elsewhere."""
