@@ -14,6 +14,8 @@ from cutonce_adapters.wire import decode
 TIMEOUT = 600
 """The seconds that a client gives a hook. Most then run the call, so the hook must give up first."""
 
+_LONGEST_ID = 128
+
 SWITCHES = re.compile(
     r"/(\.claude/settings(\.local)?\.json|\.codex/(hooks\.json|config\.toml)|\.gemini/settings\.json"
     r"|\.copilot/(hooks/[^/]*\.json|config\.json|settings\.json)|\.github/copilot/settings(\.local)?\.json)$",
@@ -57,7 +59,7 @@ class Client:
             given = self.arguments(text(event, arguments))
         call_id, parent = (str(event.get(name) or "") or None for name in ("tool_use_id", "parent_tool_use_id"))
         call = make(given, cwd)
-        return call and Event(text(event, session), cwd, call_id, call, closes, parent)
+        return call and Event(text(event, session)[:_LONGEST_ID], cwd, call_id, call, closes, parent)
 
     def closes(self, event: Json) -> bool | None:
         """None for an event that comes neither before nor after a call."""

@@ -143,6 +143,7 @@ async def undo(plan_id: str, path: Path | None, yes: bool, force: bool, command:
     from cutonce.policy.client import default_policy, with_client
     from cutonce.policy.model import CLIENT
     from cutonce.proxy.proxy import Proxy
+    from cutonce.proxy.rewind import visiting
     from cutonce.text import visible
 
     file = wrapped(command, **flags)
@@ -154,7 +155,7 @@ async def undo(plan_id: str, path: Path | None, yes: bool, force: bool, command:
             return
     reopened = ledger_of(file, path)
     if is_clients(run.backend_ids):
-        file = with_client(default_policy(keeps_all=True))
+        file = visiting(with_client(default_policy()))
     elif command or path or DEFAULT_POLICY.exists():
         file = file or load_policy(path)
         file = with_client(file) if CLIENT in run.backend_ids else file

@@ -95,7 +95,6 @@ def hooks_policy(path: Path | None) -> PolicyFile:
     )
 
 
-def default_policy(*, keeps_all: bool = False) -> PolicyFile:
-    """For a process that is given none. `keeps_all` is for one that only visits a ledger, and must not prune it."""
-    text = "version: 1\naudit: {retention: 999999d}" if keeps_all else "version: 1"
-    return load_text(text.encode(), "the built-in policy", Path.cwd())
+def default_policy() -> PolicyFile:
+    """For a process that is given none."""
+    return load_text(b"version: 1", "the built-in policy", Path.cwd())
