@@ -9,6 +9,7 @@ import pytest
 import yaml
 from mcp import Client, StdioServerParameters
 
+from cutonce.caller import LOCAL
 from cutonce.catalog.catalog import Catalog
 from cutonce.policy.fields import Risk
 from cutonce.policy.loading import load
@@ -174,3 +175,43 @@ async def test_a_dry_run_stays_the_default_until_lean_is_chosen(save, command, p
     assert written.gates.of(Risk.REVERSIBLE, undoable=True) == gate
     policy.write_text(policy.read_text().replace("# gates:", "gates:"))
     assert load(policy).policy.gates.undoable == "allow"
+
+
+def gates_of(policy, store):
+    tools = catalog_of(policy, s=store).tools.values()
+    return {tool.name: str(tool.rulebook.decide(tool.scope({}, LOCAL)).gate) for tool in tools}
+
+
+@pytest.mark.parametrize("is_up", [True, False])
+async def test_what_claude_code_denies_or_asks_about_stays_so(save, command, policy, store, is_up):
+    save("home/.claude/settings.json", {"permissions": {"deny": ["mcp__s__put", "mcp__other", "Bash(rm *)"]}})
+    hooks = {"PreToolUse": [{"matcher": "mcp__s__.*"}]}
+    save(".claude/settings.local.json", {"permissions": {"ask": ["mcp__s__ke*", "mcp__s__put"]}, "hooks": hooks})
+    done = await command("init", save(".mcp.json", {"mcpServers": {"s": {"url": store.url} if is_up else DOWN}}))
+    gates = gates_of(policy, store)
+    assert [gates[name] for name in ("put", "keys", "get")] == ["deny", "approve", "allow"]
+    assert "`hooks` setting names it" in done.stderr
+
+
+async def test_codex_approval_modes_and_start_up_time_carry_over(save, command, policy, store):
+    store.tools["keys"]["annotations"] = {"readOnlyHint": True}
+    config = f"""
+        [mcp_servers.s]
+        url = "{store.url}"
+        startup_timeout_sec = 45
+        default_tools_approval_mode = "writes"
+        tools.get.approval_mode = "prompt"
+        tools.create.approval_mode = "approve"
+    """
+    await command("init", save("config.toml", config))
+    gates = gates_of(policy, store)
+    assert [gates[name] for name in ("get", "put", "keys", "create")] == ["approve", "approve", "allow", "preview"]
+    assert load(policy).policy.server.startup_wait == 45
+    assert (await command("check", "--strict", "-c", policy)).exit_code == 0
+
+
+async def test_opencode_allows_one_tool_of_a_server_that_it_denies(save, command, policy, store):
+    config = {"mcp": {"s": {"type": "remote", "url": store.url}}, "tools": {"s_*": False, "s_get": True}}
+    await command("init", save("opencode.json", config))
+    store.tool(lambda: 1, "get_later")
+    assert {name for name, gate in gates_of(policy, store).items() if gate != "deny"} == {"get"}

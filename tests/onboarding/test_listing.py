@@ -1,5 +1,6 @@
 """Each client's file, as that client saves it."""
 
+import json
 import tomllib
 from pathlib import Path
 
@@ -200,3 +201,83 @@ async def test_a_bad_file_gets_a_clear_error_and_no_policy(save, command, tmp_pa
     done = await command("init", save(name, content))
     assert (done.exit_code, message in done.stderr) == (2, True), done.stderr
     assert not (tmp_path / "cutonce.yaml").exists()
+
+
+def test_copilot(save):
+    servers = {
+        "some": {"type": "local", "command": "x", "tools": ["get"], "env": {"A": "$ONE"}, "timeout": 90000},
+        "all": {"type": "http", "url": "http://127.0.0.1:1", "tools": ["*"]},
+        "none": {"command": "x", "tools": []},
+    }
+    save("home/.copilot/mcp-config.json", {"mcpServers": servers})
+    listing = lists.find()
+    assert [(each.only, each.notes) for each in listing.servers] == [(["get"], []), (None, []), ([], [])]
+    assert specs(listing)["some"] == {"command": "x", "env": {"A": "${ONE}"}, "timeout": "90s"}
+    entry = json.loads(entry_for(listing, Path("p.yaml")))["mcpServers"]["cutonce"]
+    assert (entry["tools"], entry["timeout"]) == (["*"], 90000)
+
+
+def test_gemini_ignores_the_arguments_after_a_name(save):
+    servers = {"a": {"command": "x", "includeTools": ["get_x(args)", "get_y"]}}
+    assert lists.read(save(".gemini/settings.json", {"mcpServers": servers})).servers[0].only == ["get_x", "get_y"]
+
+
+def test_zed(save):
+    servers = {
+        "new": {"source": "custom", "command": "x", "args": ["-y"], "env": {}, "timeout": 20},
+        "old": {"command": {"path": "y", "args": ["a"], "env": {"B": "c"}}, "settings": {}},
+        "web": {"url": "http://127.0.0.1:1"},
+        "extension": {"settings": {"key": "k"}},
+    }
+    agent = {"tool_permissions": {"tools": {"mcp:web:drop": {"default": "deny"}}}}
+    save("home/.config/zed/settings.json", "// Zed\n" + json.dumps({"context_servers": servers, "agent": agent}))
+    listing = lists.find()
+    assert specs(listing) == {
+        "new": {"command": "x", "args": ["-y"], "timeout": "20s"},
+        "old": {"command": "y", "args": ["a"], "env": {"B": "c"}},
+        "web": {"url": "http://127.0.0.1:1"},
+    }
+    assert [len(each.notes) for each in listing.servers] == [0, 0, 1]
+    assert json.loads(entry_for(listing, Path("p.yaml")))["context_servers"]["cutonce"].keys() == {"command", "args"}
+
+
+def test_opencode(save, tmp_path):
+    servers = {
+        "db": {"type": "local", "command": ["npx", "a b"], "environment": {"KEY": "{env:DB_KEY}"}, "enabled": True},
+        "web": {"type": "remote", "url": "http://127.0.0.1:1", "oauth": False},
+        "ours": {"type": "local", "command": ["cutonce", "serve", "--stdio"]},
+    }
+    rules = {"tools": {"db*": False, "db_get": True}, "permission": {"*_send": "ask", "bash": {"*": "deny"}}}
+    save("opencode.jsonc", {"mcp": servers, **rules})
+    listing = lists.find()
+    db, web = listing.servers
+    assert db.spec == {"command": "npx", "args": ["a b"], "env": {"KEY": "${DB_KEY}"}, "cwd": str(tmp_path)}
+    assert [db.mode("drop"), db.mode("get"), web.mode("send"), web.mode("drop")] == [
+        "deny",
+        "default",
+        "ask",
+        "default",
+    ]
+    entry = json.loads(entry_for(listing, Path("p.yaml")))["mcp"]["cutonce"]
+    assert (entry["type"], entry["command"][-1], entry["environment"]) == (
+        "local",
+        "p.yaml",
+        {"DB_KEY": "{env:DB_KEY}"},
+    )
+    assert (web.notes, listing.skipped) == ([], [("ours", "it is Cutonce already")])
+
+
+def test_every_key_that_is_not_carried_over_is_named(save):
+    config = """
+        [mcp_servers.a]
+        command = "x"
+        required = true
+        timeout = 5
+        startup_timeout_sec = 120
+        tools.get = {approval_mode = "approve", output_token_limit = 10}
+        tools.put = {approval_mode = "prompt"}
+    """
+    listing = lists.read(save("config.toml", config))
+    lost = "`required`, `tools.get.approval_mode`, `tools.get.output_token_limit`, `timeout`"
+    assert listing.servers[0].notes == [f"Not carried over: {lost}."]
+    assert tomllib.loads(entry_for(listing, Path("p.yaml")))["mcp_servers"]["cutonce"]["startup_timeout_sec"] == 120

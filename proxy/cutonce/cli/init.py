@@ -28,8 +28,9 @@ from cutonce.text import visible
 async def init(client_config: Path | None, path: Path, force: bool, lean: bool) -> None:
     """Write a commented policy from a client's server list.
 
-    CLIENT_CONFIG is a file of Claude Desktop, Claude Code, Cursor, VS Code, Gemini CLI or Codex. Without it, their
-    usual places are searched. The servers are started to list their tools, and the client's file is not changed.
+    CLIENT_CONFIG is a file of Claude Desktop, Claude Code, Cursor, VS Code, Gemini CLI, Codex, Copilot CLI, Zed or
+    OpenCode. Without it, their usual places are searched.
+    The servers are started to list their tools, and the client's file is not changed.
     """
     from cutonce.onboarding import listing as lists
     from cutonce.onboarding.draft import draft

@@ -15,7 +15,9 @@ _EDITOR = (
     r"\$\{(?:env:(?P<scoped>[A-Za-z_]\w*)|input:(?P<input>[^}]+)"
     r"|(?P<place>userHome|workspaceFolderBasename|workspaceFolder|workspaceRoot|pathSeparator|/))\}"
 )
-_PROJECT_FOLDERS = (".vscode", ".cursor", ".gemini", ".codex")
+_BARE = rf"{_SHELL}|\$(?P<bare>[A-Za-z_]\w*)"
+_PROJECT_FOLDERS = (".vscode", ".cursor", ".gemini", ".codex", ".zed", ".opencode", ".github")
+_PROJECT_FILES = (".mcp.json", "opencode.json", "opencode.jsonc")
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,8 @@ class Client:
     """The keys that lead to its servers."""
     references: re.Pattern[str] | None
     """What it replaces in a value. Anything else reaches the server as it is written."""
+    timeout_unit: float | None = None
+    """The seconds in one unit of an entry's `timeout`, if it has that key."""
 
 
 CLAUDE_DESKTOP = Client("Claude Desktop", ("mcpServers",), None)
@@ -32,8 +36,13 @@ CLAUDE_CODE = Client("Claude Code", ("mcpServers",), re.compile(_SHELL))
 CURSOR = Client("Cursor", ("mcpServers",), re.compile(_EDITOR))
 VS_CODE = Client("VS Code", ("servers",), re.compile(_EDITOR))
 VS_CODE_SETTINGS = Client("VS Code", ("mcp", "servers"), re.compile(_EDITOR))
-GEMINI = Client("Gemini CLI", ("mcpServers",), re.compile(rf"{_SHELL}|\$(?P<bare>[A-Za-z_]\w*)"))
+GEMINI = Client("Gemini CLI", ("mcpServers",), re.compile(_BARE), 0.001)
 CODEX = Client("Codex", ("mcp_servers",), None)
+COPILOT = Client("Copilot CLI", ("mcpServers",), re.compile(_BARE), 0.001)
+ZED = Client("Zed", ("context_servers",), None, 1)
+OPENCODE = Client(
+    "OpenCode", ("mcp",), re.compile(r"\{(?:env:(?P<scoped>[A-Za-z_]\w*)|file:(?P<input>[^}]+))\}"), 0.001
+)
 OTHER = Client("your client", ("mcpServers",), re.compile(f"{_SHELL}|{_EDITOR}"))
 
 
@@ -44,6 +53,12 @@ def recognise(path: Path, document: Json) -> Client:
         return VS_CODE
     if "mcpServers" not in document and "servers" in member(document, "mcp"):
         return VS_CODE_SETTINGS
+    if "mcpServers" not in document and "context_servers" in document:
+        return ZED
+    if "mcpServers" not in document and any(isinstance(each, dict) for each in member(document, "mcp").values()):
+        return OPENCODE
+    if path.name == "mcp-config.json" or path.parent.name == ".github":
+        return COPILOT
     if path.name == "claude_desktop_config.json":
         return CLAUDE_DESKTOP
     if path.name in (".mcp.json", ".claude.json") or "projects" in document:
@@ -56,7 +71,7 @@ def recognise(path: Path, document: Json) -> Client:
 
 def project_of(path: Path) -> Path | None:
     """The folder in which the client starts this file's servers, if the file belongs to one."""
-    if path.name == ".mcp.json":
+    if path.name in _PROJECT_FILES and path.parent.name not in ("opencode", ".opencode"):
         return path.parent
     return path.parents[1] if path.parent.name in _PROJECT_FOLDERS and path.parents[1] != Path.home() else None
 
@@ -65,8 +80,14 @@ def claude_state() -> Path:
     return Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home()) / ".claude.json"
 
 
+def claude_settings(project: Path) -> list[Path]:
+    own = Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude")
+    return [own / "settings.json", project / ".claude/settings.json", project / ".claude/settings.local.json"]
+
+
 def usual_places() -> list[Path]:
     here, home, settings = Path.cwd(), Path.home(), platformdirs.user_config_path(roaming=True)
+    xdg = Path(os.environ.get("XDG_CONFIG_HOME") or home / ".config")  # Zed and OpenCode use it on macOS too.
     places = [
         here / ".mcp.json",
         here / ".cursor/mcp.json",
@@ -74,6 +95,9 @@ def usual_places() -> list[Path]:
         here / ".vscode/settings.json",
         here / ".gemini/settings.json",
         here / ".codex/config.toml",
+        here / ".zed/settings.json",
+        here / "opencode.json",
+        here / "opencode.jsonc",
         settings / "Claude/claude_desktop_config.json",
         claude_state(),
         home / ".cursor/mcp.json",
@@ -81,5 +105,9 @@ def usual_places() -> list[Path]:
         settings / "Code/User/settings.json",
         home / ".gemini/settings.json",
         Path(os.environ.get("CODEX_HOME") or home / ".codex") / "config.toml",
+        Path(os.environ.get("COPILOT_HOME") or home / ".copilot") / "mcp-config.json",
+        xdg / "zed/settings.json",
+        xdg / "opencode/opencode.json",
+        xdg / "opencode/opencode.jsonc",
     ]
     return list(dict.fromkeys(places))

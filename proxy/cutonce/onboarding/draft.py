@@ -1,7 +1,9 @@
 """Writes the policy's text. Whatever came from a client's file or from a server stays a string or a comment."""
 
+import fnmatch
 import glob
 import json
+import math
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -13,6 +15,7 @@ from cutonce.onboarding.listing import Listing
 from cutonce.onboarding.servers import Server
 from cutonce.onboarding.survey import load_backends
 from cutonce.policy.writer import comment, scalar
+from cutonce_adapters.wire import member
 
 _PREFACE = """\
 # Each risk below is a guess from the tool's name, description, schema and hints. Read them, and correct them.
@@ -58,9 +61,12 @@ def draft(listing: Listing, folder: Path, *, lean: bool = False) -> str:
 
     lines = [comment(f"Written by `cutonce init` from {listing.path.name} ({listing.client.name})."), _PREFACE]
     lines += [_BUILTINS, _LEAN if lean else _NOT_LEAN]
+    if (wait := max(server.startup_seconds for server in servers)) > catalog.policy.server.startup_wait:
+        lines += [f"server: {{startupWait: {math.ceil(wait)}s}}", ""]
     lines += ["# A program gets PATH, HOME and a few more variables, and its own `env`. It inherits no others."]
     lines += ["backends:", *(line for server in servers for line in _backend(server, folder))]
     lines += ["", "# The first rule that matches decides. A pack's rules come after these.", "rules:"]
+    lines += [line for server in servers for line in _approvals(server, tools[server.name])]
     lines += [line for server in servers for line in _rules(server, tools[server.name])]
     if denials := [line for server in servers for line in _denials(server, tools[server.name])]:
         lines += ["", "deny:", *denials]
@@ -104,7 +110,23 @@ def _row(tool: Tool, pack: str | None) -> tuple[int, str, str]:
 
 
 def _is_off(server: Server, tool: str) -> bool:
-    return tool in server.without or (server.only is not None and tool not in server.only)
+    unchosen = server.only is not None and tool not in server.only
+    return unchosen or tool in server.without or server.mode(tool) == "deny"
+
+
+def _approvals(server: Server, tools: list[Tool]) -> Iterator[str]:
+    """What the client asked a person about still waits for one. The risk is left to the rules that follow."""
+    if server.tools is None:
+        asked = [scalar(f"{server.name}.{each}") for each, mode in dict(server.modes).items() if mode.startswith("ask")]
+    else:
+        asked = [_exactly(tool.id) for tool in tools if _was_asked(server, tool) and not _is_off(server, tool.name)]
+    if asked:
+        yield f"  - {{tools: [{', '.join(asked)}], gate: approve}}  # The client asked before these."
+
+
+def _was_asked(server: Server, tool: Tool) -> bool:
+    reads = member(tool.definition, "annotations").get("readOnlyHint") is True
+    return server.mode(tool.name) in (["ask"] if reads else ["ask", "ask for writes"])
 
 
 def _denials(server: Server, tools: list[Tool]) -> Iterator[str]:
@@ -113,11 +135,25 @@ def _denials(server: Server, tools: list[Tool]) -> Iterator[str]:
     if names:
         yield f"  - tools: [{', '.join(_exactly(f'{server.name}.{name}') for name in names)}]"
         yield "    reason: This tool is switched off."
+    for i, (pattern, mode) in enumerate(server.modes):
+        # A tool that the server has now is denied above. A glob also covers those that it gains.
+        if mode == "deny" and (server.tools is None or (pattern not in names and fnmatch.filter(names, pattern))):
+            yield f"  - tools: {scalar(f'{server.name}.{pattern}')}"
+            if spared := _spared(server, tools, i):
+                yield f"    when: {scalar(f'!(tool in {json.dumps(spared, ensure_ascii=False)})')}"
+            yield "    reason: This tool is switched off."
     if server.only is not None:
         chosen = json.dumps([f"{server.name}.{name}" for name in server.only], ensure_ascii=False)
         yield f"  - tools: {scalar(f'{server.name}.*')}"
         yield f"    when: {scalar(f'!(tool in {chosen})')}"
         yield "    reason: This tool is not among the chosen ones."
+
+
+def _spared(server: Server, tools: list[Tool], denial: int) -> list[str]:
+    """The tools that a later rule of the client takes out of a denial."""
+    known = [tool.name for tool in tools] or [pattern for pattern, _ in server.modes[denial + 1 :]]
+    matched = fnmatch.filter(known, server.modes[denial][0])
+    return [f"{server.name}.{name}" for name in matched if server.mode(name) != "deny"]
 
 
 def _exactly(tool: str) -> str:

@@ -29,7 +29,8 @@ def entry(listing: Listing, policy: Path) -> str:
     env = {key: each.spelling or f"<copy from {visible(str(each.origin))}>" for key, each in variables.items()}
 
     if listing.client is clients.CODEX:
-        body["startup_timeout_sec"] = 30  # Codex allows one server 10 s, and this entry starts them all.
+        # Codex allows one server 10 s, and this entry starts them all.
+        body["startup_timeout_sec"] = math.ceil(max(30, *(server.startup_seconds for server in listing.servers)))
         if (longest := max(server.seconds for server in listing.servers)) > 60:  # What it allows a call by default.
             body["tool_timeout_sec"] = math.ceil(longest)
         body["env_vars"] = [key for key, each in variables.items() if each.spelling]
@@ -39,7 +40,15 @@ def entry(listing: Listing, policy: Path) -> str:
 
     if listing.client.section[-1] == "servers":
         body = {"type": "stdio", **body}
-    document: dict[str, Any] = {name: body | ({"env": env} if env else {})}
+    if listing.client is clients.COPILOT:
+        body = {"type": "local", **body, "tools": ["*"]}
+    if listing.client is clients.OPENCODE:
+        body = {"type": "local", "command": [command, *body["args"]]}
+    longest = max(server.seconds for server in listing.servers)
+    if (unit := listing.client.timeout_unit) and longest > 60 and listing.client is not clients.GEMINI:
+        body["timeout"] = math.ceil(round(longest / unit, 3))
+    env_key = "environment" if listing.client is clients.OPENCODE else "env"
+    document: dict[str, Any] = {name: body | ({env_key: env} if env else {})}
     for key in reversed(listing.client.section):
         document = {key: document}
     return _json(document, indent=2)

@@ -46,6 +46,16 @@ def read(path: Path) -> Any:
     raise UserError(f"{path}: The file is nested too deeply.")
 
 
+def read_if_there(path: Path) -> Any:
+    """For another file of the same client, which need not exist."""
+    return read(path) if path.is_file() and path.stat().st_size else {}
+
+
+def names(settings: Any, key: str) -> list[str]:
+    found = settings.get(key) if isinstance(settings, dict) else None
+    return list(map(str, found)) if isinstance(found, list) else []
+
+
 def _json(text: str) -> Any:
     try:
         return json.loads(text)

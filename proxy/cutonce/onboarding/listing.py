@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from cutonce.errors import UserError
-from cutonce.onboarding import clients, files
-from cutonce.onboarding.servers import Server, Translator, Unusable
+from cutonce.onboarding import clients, files, permissions
+from cutonce.onboarding.files import names, read_if_there
+from cutonce.onboarding.servers import Server, Translator, Unusable, in_usual_shape
 from cutonce.onboarding.variables import Variables, free_name
 from cutonce_adapters.base import Json
 from cutonce_adapters.wire import member
@@ -33,7 +34,7 @@ class Listing:
 
     def nothing_to_guard(self) -> UserError:
         reasons = [f"\n  `{label}` is left out: {reason}." for label, reason in self.skipped]
-        advice = " Name a client's file that has `mcpServers`, `servers` or `mcp_servers`."
+        advice = " Name a client's file that has `mcpServers`, `servers`, `mcp_servers`, `context_servers` or `mcp`."
         return UserError(f"{self.path}: There is no server to guard.{''.join(reasons) or advice}")
 
 
@@ -52,10 +53,12 @@ def read(path: Path) -> Listing:
                 raise Unusable("it is not an object")
             if switched_off or entry.get("disabled") is True or entry.get("enabled") is False:
                 raise Unusable("it is disabled")
-            if _is_cutonce(label, entry):
+            if _is_cutonce(label, entry := in_usual_shape(entry)):
                 raise Unusable("it is Cutonce already")
             name = free_name(_backend_name(label), [server.name for server in listing.servers])
-            listing.servers.append(Translator(listing.client, listing.variables, project).server(name, label, entry))
+            server = Translator(listing.client, listing.variables, project).server(name, label, entry)
+            permissions.carry_over(server, listing.client, document, project or Path.cwd())
+            listing.servers.append(server)
         except Unusable as reason:
             listing.skipped.append((label, str(reason)))
     return listing
@@ -92,13 +95,13 @@ def _entries(listing: Listing, document: Json) -> Iterator[tuple[str, Any, Path 
     off = _switched_off(listing, document, shared, project)
     if len(projects) == 1:
         [settings] = projects.values()
-        off += _names(settings, "disabledMcpServers")
+        off += names(settings, "disabledMcpServers")
         shared = {label: entry for label, entry in shared.items() if label not in member(settings, "mcpServers")}
     for label, entry in shared.items():
         yield label, entry, project, label in off
     for folder, settings in projects.items():
         for label, entry in member(settings, "mcpServers").items():
-            yield label, entry, folder if folder.is_dir() else None, label in _names(settings, "disabledMcpServers")
+            yield label, entry, folder if folder.is_dir() else None, label in names(settings, "disabledMcpServers")
 
 
 def _projects(listing: Listing, document: Json) -> dict[Path, Json]:
@@ -119,38 +122,26 @@ def _projects(listing: Listing, document: Json) -> dict[Path, Json]:
 def _switched_off(listing: Listing, document: Json, entries: Json, project: Path | None) -> list[str]:
     if listing.client is clients.GEMINI:
         settings = member(document, "mcp")
-        allowed, toggles = _names(settings, "allowed"), _beside(Path.home() / ".gemini/mcp-server-enablement.json")
-        return _names(settings, "excluded") + [
+        allowed, toggles = names(settings, "allowed"), read_if_there(Path.home() / ".gemini/mcp-server-enablement.json")
+        return names(settings, "excluded") + [
             label
             for label in entries
             if (allowed and label not in allowed) or member(toggles, label.lower()).get("enabled") is False
         ]
     if listing.client is clients.CLAUDE_CODE and project:
         places = [
-            member(member(_beside(clients.claude_state()), "projects"), str(project)),
-            _beside(Path.home() / ".claude/settings.json"),
-            _beside(project / ".claude/settings.json"),
-            _beside(project / ".claude/settings.local.json"),
+            member(member(read_if_there(clients.claude_state()), "projects"), str(project)),
+            *map(read_if_there, clients.claude_settings(project)),
         ]
         keys = ("disabledMcpjsonServers", "disabledMcpServers")
-        return [label for settings in places for key in keys for label in _names(settings, key)]
+        return [label for settings in places for key in keys for label in names(settings, key)]
     return []
-
-
-def _beside(path: Path) -> Any:
-    """Another file of the same client, which need not exist."""
-    return files.read(path) if path.is_file() and path.stat().st_size else {}
-
-
-def _names(settings: Any, key: str) -> list[str]:
-    names = settings.get(key) if isinstance(settings, dict) else None
-    return list(names) if isinstance(names, list) else []
 
 
 def _is_cutonce(label: str, entry: Json) -> bool:
     if not entry.get("command"):
         return label.lower() == "cutonce"
-    return bool(_CUTONCE.search(" ".join(map(str, [entry["command"], *_names(entry, "args")]))[:2000]))
+    return bool(_CUTONCE.search(" ".join(map(str, [entry["command"], *names(entry, "args")]))[:2000]))
 
 
 def _backend_name(label: str) -> str:

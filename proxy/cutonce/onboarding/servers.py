@@ -1,11 +1,13 @@
 """One entry of a client's list, put in a policy's terms."""
 
+import glob
 import io
 import os
 import re
 import shlex
 import shutil
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -18,6 +20,9 @@ from cutonce.onboarding.variables import Variable, Variables, escaped
 from cutonce_adapters.base import Json
 
 _SIGN_IN = {"oauth", "auth", "authProviderType", "headersHelper"}
+_UNDERSTOOD = {"type", "transport", "source", "enabled", "disabled", "sandboxEnabled"}
+"""Keys that need no counterpart in a policy."""
+_CODEX_MODES = {"prompt": "ask", "writes": "ask for writes"}
 _EDITOR_ONLY = re.compile(r"\$\{(?:config|command|workspaceFolder):[^}]+\}")
 
 _Text = Annotated[str, BeforeValidator(lambda value: str(value).lower() if isinstance(value, int | float) else value)]
@@ -31,12 +36,16 @@ def _either(*keys: str) -> Any:
     return Field(None, validation_alias=AliasChoices(*keys))
 
 
-class _Entry(BaseModel):
+class _ToolEntry(BaseModel, extra="allow"):
+    approval_mode: str | None = None
+
+
+class _Entry(BaseModel, extra="allow"):
     """Every key that any client's format has."""
 
     command: str = ""
     args: list[_Text] = []
-    env: dict[str, _Text | None] = {}
+    env: dict[str, _Text | None] = Field({}, validation_alias=AliasChoices("env", "environment"))
     env_vars: list[str | dict[str, str]] = []
     env_file: str | None = _either("envFile")
     cwd: str = ""
@@ -48,6 +57,11 @@ class _Entry(BaseModel):
     without: list[str] | None = _either("excludeTools", "disabled_tools", "disabledTools")
     timeout: float | None = None
     tool_timeout_sec: float | None = None
+    startup_timeout_sec: float = Field(0, le=86400)
+    startup_timeout_ms: float = Field(0, le=86400_000)
+    tools: list[str] | dict[str, _ToolEntry] | str | None = None
+    """Copilot's list of the tools to offer, or Codex's settings for each."""
+    default_tools_approval_mode: str | None = None
 
 
 @dataclass
@@ -61,13 +75,32 @@ class Server:
     only: list[str] | None = None
     without: list[str] = field(default_factory=list)
     """With `only`, the client's choice among its tools."""
+    modes: list[tuple[str, str]] = field(default_factory=list)
+    """Globs over its tools, each with `deny`, `ask`, `ask for writes` or `default`. The last that matches counts."""
     from_file: dict[str, Path] = field(default_factory=dict)
     """The keys of `env` that came from a file of variables."""
     seconds: float = 0
     """How long the client lets one of its calls take, if that is set."""
+    startup_seconds: float = 0
     notes: list[str] = field(default_factory=list)
     tools: list[Any] | None = None
     """None until it has listed them."""
+
+    def mode(self, tool: str) -> str:
+        """Clients know a tool by a name in which every odd character is `_`."""
+        spellings = (tool, re.sub(r"[^A-Za-z0-9_-]", "_", tool))
+        found = (mode for tools, mode in reversed(self.modes) if any(fnmatchcase(each, tools) for each in spellings))
+        return next(found, "default")
+
+
+def in_usual_shape(written: Json) -> Json:
+    """OpenCode's `command` is a list of words, and in older files of Zed it is an object."""
+    command = written.get("command")
+    if isinstance(command, list) and command:
+        return written | {"command": command[0], "args": command[1:]}
+    if isinstance(command, dict):
+        return written | {"command" if key == "path" else key: value for key, value in command.items()}
+    return written
 
 
 @dataclass
@@ -84,15 +117,22 @@ class Translator:
             raise Unusable(f"its `{fault['loc'][0]}` is wrong: {fault['msg'].lower()}") from None
         if written.get("sandboxEnabled"):
             raise Unusable("it runs in the client's sandbox, which Cutonce cannot provide")
-        server = Server(name, label, {}, entry.only, entry.without or [])
+        server = Server(name, label, {}, _chosen(entry), entry.without or [])
+        server.startup_seconds = entry.startup_timeout_sec or entry.startup_timeout_ms / 1000
         spec = self._process(entry, server) if entry.command.strip() else self._remote(entry)
-        milliseconds = entry.timeout if self.client is clients.GEMINI else (entry.tool_timeout_sec or 0) * 1000
-        if milliseconds and milliseconds >= 1:
+        milliseconds = ((entry.timeout or 0) * (self.client.timeout_unit or 0) or entry.tool_timeout_sec or 0) * 1000
+        if 1 <= milliseconds < 1e12:
+            milliseconds = round(milliseconds)
             server.seconds = milliseconds / 1000
             spec["timeout"] = f"{milliseconds:.0f}ms" if milliseconds % 1000 else f"{milliseconds / 1000:.0f}s"
         server.spec = {key: value for key, value in spec.items() if value}
-        for key in sorted(_SIGN_IN & written.keys()):
+        for key in sorted(key for key in _SIGN_IN if written.get(key, False) is not False):
             server.notes.append(f"Its `{key}` is not carried over. Give it a credential under `headers`.")
+        lost = [key for key, value in (entry.model_extra or {}).items() if value not in ([], {})]
+        lost = [key for key in lost if key not in _UNDERSTOOD | _SIGN_IN] + _approval_modes(entry, server)
+        lost += ["timeout"] if entry.timeout and not self.client.timeout_unit else []
+        if lost:
+            server.notes.append(f"Not carried over: {', '.join(f'`{key}`' for key in lost)}.")
         if self.client in (clients.VS_CODE, clients.VS_CODE_SETTINGS):
             for variable in dict.fromkeys(_EDITOR_ONLY.findall(str(server.spec))):
                 server.notes.append(f"Only the editor knows `{variable}`. Put its value in the policy.")
@@ -160,6 +200,24 @@ class Translator:
         folder = self.project or Path.cwd()
         places = {"userHome": Path.home(), "workspaceFolderBasename": folder.name, "pathSeparator": os.sep, "/": os.sep}
         return escaped(str(places.get(parts["place"], folder)))
+
+
+def _chosen(entry: _Entry) -> list[str] | None:
+    """Gemini lets a name be followed by arguments, and ignores them."""
+    if entry.only is not None:
+        return [name.partition("(")[0] for name in entry.only]
+    names = [each.strip() for each in entry.tools.split(",")] if isinstance(entry.tools, str) else entry.tools
+    return names if isinstance(names, list) and "*" not in names else None
+
+
+def _approval_modes(entry: _Entry, server: Server) -> list[str]:
+    """Takes over those of Codex's modes that ask, and returns the keys that it leaves. `approve` means never to ask."""
+    tools = entry.tools if isinstance(entry.tools, dict) else {}
+    modes = [("default_tools_approval_mode", "*", entry.default_tools_approval_mode)]
+    modes += [(f"tools.{name}.approval_mode", glob.escape(name), each.approval_mode) for name, each in tools.items()]
+    server.modes += [(pattern, _CODEX_MODES.get(mode, "default")) for _, pattern, mode in modes if mode]
+    left = [key for key, _, mode in modes if mode not in (None, "auto", *_CODEX_MODES)]
+    return left + [f"tools.{name}.{key}" for name, each in tools.items() for key in each.model_extra or ()]
 
 
 def _words(entry: _Entry) -> list[str]:
