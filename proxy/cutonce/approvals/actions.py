@@ -69,6 +69,16 @@ def check_grantable(record: PlanRecord, seconds: float) -> None:
         raise NotPossible(f"A grant may last at most {span(terms['maxGrant'])} (approvals.maxGrant). Ask for less.")
 
 
+def approvals_missing(record: PlanRecord, decisions: Collection[Event]) -> list[Json]:
+    """Those of the plan's `approvers` that are not met yet, each with the `count` that it still lacks."""
+    given = [each for each in decisions if each.kind == "approved"]
+    return [
+        need | {"count": lacking}
+        for need in _needs(record)
+        if (lacking := need["count"] - len({each.who for each in given if _counts_for(need, _roles(each))})) > 0
+    ]
+
+
 async def approve(
     ledger: Ledger,
     record: PlanRecord,
@@ -91,10 +101,7 @@ async def approve(
         given = [each for each in earlier if each.kind == "approved"]
         if any(each.who == who and _roles(each) == _roles(event) for each in given):
             raise NotPossible(f"`{who}` has already approved this plan. It needs {approvers_needed(record)}.")
-        last = all(
-            len({each.who for each in (*given, event) if _counts_for(need, _roles(each))}) >= need["count"]
-            for need in _needs(record)
-        )
+        last = not approvals_missing(record, [*given, event])
         return last
 
     def make_grant(connection: Connection) -> None:

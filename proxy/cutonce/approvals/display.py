@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 from cutonce.backends import identity
 from cutonce.ledger.events import Event
+from cutonce.ledger.freezes import Freeze
 from cutonce.ledger.grants import Grant
 from cutonce.ledger.records import STANDING, PlanRecord, State, StepRecord, StepState
 from cutonce.policy.fields import Gate, Risk
@@ -80,11 +81,18 @@ def backends(record: PlanRecord) -> dict[str, str]:
     return identity.words(record.backend_ids)
 
 
-def approvers_needed(record: PlanRecord) -> str | None:
+def backend_titles(record: PlanRecord) -> dict[str, str]:
+    return identity.titles(record.backend_ids)
+
+
+def approvers_needed(record: PlanRecord, missing: Sequence[Json] | None = None) -> str | None:
+    """Whom the plan needs in all, or else those who are still `missing`."""
+    in_all = (record.terms or {}).get("approvers", ())
+    one = "an approver" if missing is None or missing == in_all else "one more approver"
     needs = [
-        ("an approver" if each["count"] == 1 else f"{each['count']} different signed-in approvers")
+        (one if each["count"] == 1 else f"{each['count']} different signed-in approvers")
         + (f" with the role `{each['role']}`" if each["role"] else "")
-        for each in (record.terms or {}).get("approvers", ())
+        for each in (in_all if missing is None else missing)
     ]
     return ", and ".join(needs) or None
 
@@ -109,8 +117,31 @@ def grant_as_json(grant: Grant) -> Json:
     return {key: value for key, value in fields.items() if value is not None}
 
 
+def freeze_as_json(freeze: Freeze) -> Json:
+    fields = {
+        "by": freeze.who,
+        "at": timestamp(freeze.at),
+        "reason": freeze.reason,
+        "caller": freeze.caller,
+        "backend": freeze.backend,
+        "wholeLedger": freeze.identity is None,
+    }
+    return {key: value for key, value in fields.items() if value is not None}
+
+
 def script_of(record: PlanRecord) -> str | None:
     return record.args.get("code") if record.tool in ("script", "cutonce_script") else None
+
+
+def run_undone_by(record: PlanRecord) -> str | None:
+    """The id of the run that this plan takes back, or would, or tried to."""
+    asked = record.args.get("planId") if record.tool in ("undo", "cutonce_undo") else None
+    return record.undoes or (asked if isinstance(asked, str) else None)
+
+
+def started_by_person(record: PlanRecord) -> str | None:
+    """The person whose own undo this is. They decided before the plan was stored, which no approver can."""
+    return record.decided_by if record.decided_at and record.decided_at <= record.created_at else None
 
 
 def sentence(clause: str | None) -> str | None:

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from cutonce.backends.server_name import server_name
 from cutonce.digests import digest
 from cutonce.places import checkpoints_folder
 from cutonce.policy.model import CLIENT
@@ -30,6 +31,7 @@ _VOLATILE = re.compile(
     r"|SHELL_SESSION|STARSHIP|ATUIN|WARP|P9K|_P9K)_\w+|LC_TERMINAL\w*|(CLAUDE_CODE|CODEX|GEMINI|COPILOT)_\w*(SESSION|THREAD)_ID"
 )
 _PASSWORD = re.compile(r"(://[^/@\s:]*):[^/@\s]+@")
+_STARTED = ", started by "
 
 
 def of_command(command: Command, spec: BackendSpec, *, inherits: bool, volatile: bool = False) -> str:
@@ -42,7 +44,8 @@ def of_command(command: Command, spec: BackendSpec, *, inherits: bool, volatile:
         named = [name for name in command.env if volatile or not _VOLATILE.fullmatch(name)]
     settings = _lasting(spec.env) | {name: command.env.get(name) for name in named}
     argv = [_without_password(each) for each in command.argv]
-    return _identity([argv, command.cwd, settings], f"{command.argv[0]} in {command.cwd}")
+    said = f"{server_name(command.argv, command.cwd or '.')}{_STARTED}{command.argv[0]} in {command.cwd}"
+    return _identity([argv, command.cwd, settings], said)
 
 
 def of_address(url: str, spec: BackendSpec) -> str:
@@ -73,6 +76,11 @@ def digests(backend_ids: Mapping[str, str]) -> dict[str, str]:
 
 def words(backend_ids: Mapping[str, str]) -> dict[str, str]:
     return {name: identity.partition(" ")[2] for name, identity in sorted(backend_ids.items())}
+
+
+def titles(backend_ids: Mapping[str, str]) -> dict[str, str]:
+    """The words, without how a server was started."""
+    return {name: said.partition(_STARTED)[0] for name, said in words(backend_ids).items()}
 
 
 def _identity(parts: object, said: str) -> str:

@@ -1,6 +1,5 @@
 """What every command shares: how it finds the policy and the ledger, and how it fails."""
 
-import contextlib
 import functools
 import gc
 import os
@@ -69,18 +68,13 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON."
 
 def _moment(context: click.Context, option: click.Parameter, text: str | None) -> float | None:
     import time
-    from datetime import UTC, datetime
 
-    from cutonce.policy.fields import duration
+    from cutonce.policy.fields import moment
 
-    if text is None:
-        return None
-    with contextlib.suppress(ValueError):
-        return time.time() - duration(text)
-    with contextlib.suppress(ValueError):
-        moment = datetime.fromisoformat(text)
-        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-    raise click.BadParameter("Write a duration like `30m`, `12h` or `7d`, or a time like `2026-01-31T09:00`.")
+    try:
+        return None if text is None else moment(text, time.time())
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from None
 
 
 since_option = click.option("--since", metavar="WHEN", callback=_moment, help="Like 7d, or 2026-01-31 (UTC).")

@@ -57,7 +57,7 @@ async def run_writes(context: CallContext, plan: Plan, record: PlanRecord, *, by
     """Runs a plan that has been claimed. A person's undo can be aborted, but no freeze stops it."""
     ledger = context.runtime.ledger
     journal = ledger.journal(record.id, str(record.owner), context.policy.limits.lease)
-    journal.subject_to = (None, ()) if by_person else (record.caller, plan.written)
+    journal.subject_to = (None, {}) if by_person else (record.caller, context.runtime.identities(plan.written))
     try:
         answer = await _Run(context, plan, record, journal).apply()
     except LeaseLost:

@@ -24,7 +24,7 @@ async def weigh(context: CallContext, plan: Plan, call_key: str, *, previews: bo
     ledger = context.runtime.ledger
     if plan.risk > Risk.READ:
         try:
-            await ledger.freezes.check(context.caller.id, plan.written)
+            await ledger.freezes.check(context.caller.id, context.runtime.identities(plan.written))
         except Frozen as frozen:
             context.runtime.metrics.frozen_calls.inc()
             context.gate = Gate.DENY

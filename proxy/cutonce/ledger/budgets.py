@@ -5,7 +5,9 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
+from cutonce.ledger import events
 from cutonce.ledger.database import Database
+from cutonce.ledger.events import Event
 from cutonce.ledger.records import STANDING, StepState
 from cutonce.ledger.tables import spends, steps
 
@@ -87,6 +89,20 @@ class Budgets:
         keys = spends.c.budget, spends.c.account, spends.c.backend
         query = sa.select(*keys, sa.func.sum(spends.c.amount)).where(spends.c.until > self._clock()).group_by(*keys)
         return [tuple(row.values()) for row in await self._database.rows(query.order_by(*keys))]
+
+    async def reset(self, budget: str, account: str, backends: Collection[str], who: str, route: str) -> None:
+        """Forgets what an account has spent on the backends with these digests."""
+        own = spends.delete().where(
+            spends.c.budget == budget, spends.c.account == account, spends.c.backend.in_(backends)
+        )
+
+        def work(connection: sa.Connection) -> None:
+            now, forgotten = self._clock(), connection.execute(own.returning(spends.c.amount, spends.c.until))
+            spent = sum(amount for amount, until in forgotten if until > now)
+            details = {"budget": budget, "account": account, "spent": spent}
+            events.append(connection, Event(now, "reset", None, who, route, None, details))
+
+        await self._database.transact(work)
 
     async def drop_before(self, moment: float) -> int:
         """What still counts in its window stays, however short the retention."""

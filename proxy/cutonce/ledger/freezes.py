@@ -1,10 +1,11 @@
 """A person's order to stop writing: for everyone, a caller, a backend or one run."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
+from cutonce.backends.identity import digest_of
 from cutonce.ledger import events
 from cutonce.ledger.database import Database
 from cutonce.ledger.events import Event
@@ -21,12 +22,19 @@ class Freeze(NamedTuple):
     backend: str | None = None
     plan_id: str | None = None
     """Set where one run is aborted."""
+    identity: str | None = None
+    """The digest of `backend`. An approver of staging must not freeze production's backend of the same name."""
 
-    def stops(self, caller: str | None, backends: Collection[str], plan_id: str | None = None) -> bool:
-        """With no `caller`, the writes are a person's."""
+    def stops(self, caller: str | None, backends: Mapping[str, str], plan_id: str | None = None) -> bool:
+        """`backends` are identities by name. With no `caller`, the writes are a person's."""
         if self.plan_id or caller is None:
             return plan_id is not None and self.plan_id == plan_id
-        return self.caller in (None, caller) and self.backend in (None, *backends)
+        return self.caller in (None, caller) and (self.backend is None or self.holds_for(backends))
+
+    def holds_for(self, backends: Mapping[str, str]) -> bool:
+        return any(
+            self.backend in (None, name) and self.identity in (None, digest_of(each)) for name, each in backends.items()
+        )
 
 
 class Frozen(Exception):
@@ -45,7 +53,9 @@ _ALL = sa.select(*(freezes.c[name] for name in Freeze._fields)).order_by(freezes
 _END = freezes.delete().where(freezes.c.plan_id == sa.bindparam("plan"))
 
 
-def check(connection: sa.Connection, caller: str | None, backends: Collection[str], plan_id: str | None = None) -> None:
+def check(
+    connection: sa.Connection, caller: str | None, backends: Mapping[str, str], plan_id: str | None = None
+) -> None:
     """Raises `Frozen` if such a write may not be sent."""
     for freeze in _all(connection):
         if freeze.stops(caller, backends, plan_id):
@@ -69,7 +79,7 @@ class Freezes:
     async def in_force(self) -> list[Freeze]:
         return [each for each in await self._database.transact(_all) if each.plan_id is None]
 
-    async def check(self, caller: str | None, backends: Collection[str], plan_id: str | None = None) -> None:
+    async def check(self, caller: str | None, backends: Mapping[str, str], plan_id: str | None = None) -> None:
         await self._database.transact(lambda connection: check(connection, caller, backends, plan_id))
 
     async def add(self, freeze: Freeze, route: str) -> None:
@@ -83,11 +93,25 @@ class Freezes:
 
         await self._database.transact(work)
 
-    async def lift(self, who: str, route: str, *, everything: bool, caller: str | None, backend: str | None) -> int:
-        """Lifts the freezes that name exactly this caller and backend, or else `everything`. Returns how many."""
+    async def lift(
+        self,
+        who: str,
+        route: str,
+        *,
+        everything: bool,
+        caller: str | None,
+        backend: str | None,
+        identities: Collection[str] | None = None,
+    ) -> int:
+        """Lifts the freezes that name exactly this caller and backend, or else `everything`. Returns how many.
+
+        With `identities`, only the freezes that are limited to one of those digests are lifted.
+        """
 
         def work(connection: sa.Connection) -> int:
             named = sa.true() if everything else (freezes.c.caller == caller) & (freezes.c.backend == backend)
+            if identities is not None:
+                named &= freezes.c.identity.in_(identities)
             if lifted := connection.execute(freezes.delete().where(freezes.c.plan_id.is_(None), named)).rowcount:
                 details = {"caller": caller, "backend": backend}
                 events.append(connection, Event(self._clock(), "unfrozen", None, who, route, None, details))

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import dataclasses
-from collections.abc import AsyncIterator, Callable, Collection, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -74,7 +74,7 @@ class Journal:
         self.plan_id = plan_id
         self.owner = owner
         self.steps: list[StepRecord] = []
-        self.subject_to: tuple[str | None, Collection[str]] = None, ()
+        self.subject_to: tuple[str | None, Mapping[str, str]] = None, {}
         """The caller and the backends whose freeze stops this run. `begin` then raises `Frozen`."""
         self._database = database
         self._clock = clock

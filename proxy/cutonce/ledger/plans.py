@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
+from cutonce.backends.identity import digests
 from cutonce.errors import NotPossible
 from cutonce.ledger import budgets, events, freezes
 from cutonce.ledger.database import Conflict, Database
@@ -23,12 +24,11 @@ _WHOLE = sa.select(*_FIELDS).join_from(plans, contents)
 _BY_ID = _WHOLE.where(plans.c.id == sa.bindparam("id"))
 _BY_LIVE_KEY = _WHOLE.where(plans.c.live_key == sa.bindparam("key"))
 _OPEN = (
-    sa.select(plans.c.id, plans.c.gate)
+    sa.select(plans.c.id, plans.c.gate, _BACKEND_IDS)
     .where(
         sa.or_(*(plans.c.state == state for state in OPEN)),
         plans.c.caller == sa.bindparam("caller"),
         plans.c.expires_at > sa.bindparam("now"),
-        plans.c.backend_ids == sa.bindparam("backends", type_=plans.c.backend_ids.type),
     )
     .order_by(plans.c.created_at)
 )
@@ -55,8 +55,7 @@ _LAST_RUN = (
 _STORE_ANSWER = contents.update().where(contents.c.plan_id == sa.bindparam("plan"))
 _STILL_LIVE = (State.APPROVED, State.RUNNING, State.REJECTED)
 
-BackendSets = Sequence[dict[str, str]] | None
-"""None means no filter."""
+Condition = sa.ColumnElement[bool]
 Also = Callable[[sa.Connection], None]
 """More work for the transaction that changes a plan. If it raises, the plan does not change."""
 
@@ -153,10 +152,10 @@ class Plans:
             raise NotPossible(f"More than one plan starts with `{prefix}`. Give more of its id.")
         return found[0]
 
-    async def waiting(self, limit: int = 1000, backend_sets: BackendSets = None) -> list[PlanRecord]:
+    async def waiting(self, limit: int = 1000, *where: Condition, runs_first: bool = False) -> list[PlanRecord]:
         """What waits for a person, oldest first: plans to approve, and runs that need attention."""
-        query = _WHOLE.where(self._waits(), _within(backend_sets))
-        return await self._select(query.order_by(plans.c.created_at).limit(limit))
+        query = _WHOLE.where(self._waits(), *where).order_by(plans.c.state == State.PENDING if runs_first else None)
+        return await self._select(query.order_by(plans.c.created_at, plans.c.id).limit(limit))
 
     async def summaries(self, also: str = "") -> list[PlanSummary]:
         """Summaries of all the plans that wait for a person, and of the plan `also`."""
@@ -165,16 +164,10 @@ class Plans:
         rows = await self._database.rows(query.where(waits | (plans.c.id == also)).order_by(plans.c.id))
         return [PlanSummary(**row) for row in rows]
 
-    async def history(
-        self, limit: int, backend_sets: BackendSets = None, before: PlanRecord | None = None, *, decided: bool = False
-    ) -> list[PlanRecord]:
+    async def history(self, limit: int, *where: Condition) -> list[PlanRecord]:
         """Newest first: what ran, was decided, or lapsed while it waited for a person. Unused previews are left out."""
         unused = plans.c.state.in_([State.PENDING, State.STALE, State.EXPIRED]) & (plans.c.gate != Gate.APPROVE)
-        query = _WHOLE.where(~unused, ~self._to_approve(), _within(backend_sets))
-        if decided:
-            query = query.where(plans.c.decided_by.is_not(None) | plans.c.resolved_by.is_not(None))
-        if before:
-            query = query.where(sa.tuple_(plans.c.created_at, plans.c.id) < (before.created_at, before.id))
+        query = _WHOLE.where(~unused, ~self._to_approve(), *where)
         return await self._select(query.order_by(plans.c.created_at.desc(), plans.c.id.desc()).limit(limit))
 
     async def backend_sets(self) -> list[dict[str, str]]:
@@ -303,7 +296,8 @@ class Plans:
     def _make_room(self, connection: sa.Connection, new: PlanRecord, limit: int) -> None:
         """Expires a caller's oldest previews. Only plans with a token can fill the limit."""
         now = self._clock()
-        held = connection.execute(_OPEN, {"caller": new.caller, "now": now, "backends": new.backend_ids}).all()
+        callers = connection.execute(_OPEN, {"caller": new.caller, "now": now})
+        held = [each for each in callers if digests(each.backend_ids) == digests(new.backend_ids)]
         previews = [each.id for each in held if each.gate <= Gate.PREVIEW]
         if new.gate > Gate.PREVIEW and len(held) - len(previews) > limit:
             raise TooManyPending
@@ -345,7 +339,3 @@ def _end_run(connection: sa.Connection, plan_id: str, state: State, now: float) 
     if state is not State.APPLIED:
         budgets.give_back(connection, plan_id)
     events.append(connection, Event(now, "finished", plan_id, details={"state": state.value}))
-
-
-def _within(backend_sets: BackendSets) -> sa.ColumnElement[bool]:
-    return sa.true() if backend_sets is None else plans.c.backend_ids.in_(backend_sets)

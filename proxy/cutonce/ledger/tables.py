@@ -240,6 +240,7 @@ freezes = sa.Table(
     sa.Column("caller", Words),
     sa.Column("backend", Words),
     sa.Column("plan_id", sa.Text),
+    sa.Column("identity", sa.Text),
 )
 
 answered = sa.Table(

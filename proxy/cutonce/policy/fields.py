@@ -3,6 +3,7 @@
 import contextlib
 import re
 from collections.abc import Callable
+from datetime import UTC, datetime
 from enum import StrEnum
 from typing import Annotated, Any, TypeVar
 from urllib.parse import urlsplit
@@ -78,6 +79,16 @@ def duration(text: Any) -> float:
     if not found and text != 0:
         raise ValueError(f"`{text}` is not a duration. Write a number and a unit, like `500ms`, `30s` or `15m`.")
     return float(found[1]) * units[found[2]] if found else 0.0
+
+
+def moment(text: str, now: float) -> float:
+    """A duration before `now`, or an ISO time, which is in UTC unless it names its zone."""
+    with contextlib.suppress(ValueError):
+        return now - duration(text)
+    with contextlib.suppress(ValueError):
+        parsed = datetime.fromisoformat(text)
+        return parsed.replace(tzinfo=parsed.tzinfo or UTC).timestamp()
+    raise ValueError("Write a duration like `30m`, `12h` or `7d`, or a time like `2026-01-31T09:00`.")
 
 
 def _positive_duration(text: Any) -> float:

@@ -1,8 +1,13 @@
 """The approvers' JSON API."""
 
+import asyncio
+import dataclasses
+
 import aiohttp
 
+from cutonce.ledger.freezes import Freeze
 from cutonce.ledger.records import LedgerError
+from cutonce.ledger.tables import events
 from cutonce.server.console.service import PAGE
 from tests.support.approving import (
     AGENT_KEY,
@@ -10,6 +15,7 @@ from tests.support.approving import (
     ALIGNED,
     AUTH,
     BEFORE,
+    BOT,
     BOTS_OWN_KEY,
     KEY,
     ask,
@@ -17,7 +23,10 @@ from tests.support.approving import (
     state,
 )
 from tests.support.fake import Ads
-from tests.support.harness import ADS
+from tests.support.harness import ADS, STORE
+from tests.support.processes import eventually
+
+BUDGET = "budgets: {groups: {tools: ads.disable_group, max: 1, window: 1h, then: deny}}"
 
 
 async def api(proxy, line, key=KEY, **options):
@@ -58,6 +67,111 @@ async def test_history_comes_in_pages(ads, guard):
     proxy.clock.ahead = 3600
     newer = await ids(proxy, "history")
     assert (len(newer), newer + await ids(proxy, f"history?before={newer[-1]}")) == (PAGE, made[::-1])
+
+
+async def test_search_and_filters(store, guard, either_ledger):
+    proxy = await guard(STORE, AUTH, "tools: {s.put: {redact: [value]}}", http=True)
+    keys = ["Notes/été.md", 'C:\\say "100%"', "a_b", "axb"]
+    for key in keys:
+        await proxy.apply("put", key=key, value="hunter2-secret")
+        proxy.clock.ahead += 60
+    fourth, third, second, first = await ids(proxy, "history")
+    lapsed = (await proxy.call("delete", BOT, key="a"))["confirmToken"]
+    assert (await ids(proxy, "plans?caller=bot"), await ids(proxy, "plans?tool=put")) == ([lapsed], [])
+    assert await ids(proxy, f"plans?after={lapsed}") == []
+    proxy.clock.ahead += 3600
+
+    for query, expected in (
+        ({"q": "notes/été PUT"}, [first]),
+        ({"q": keys[1]}, [second]),
+        ({"q": "%"}, [second]),
+        ({"q": "a_b"}, [third]),
+        ({"q": fourth[:8]}, [fourth]),
+        ({"q": "hunter2"}, []),
+        ({"q": "\0"}, []),
+        ({"caller": "bot"}, [lapsed]),
+        ({"state": "expired"}, [lapsed]),
+        ({"state": "undone"}, []),
+        ({"tool": "put", "state": "applied", "since": "62.5m"}, [fourth, third]),
+        ({"until": "62.5m", "since": "2001-01-01"}, [second, first]),
+    ):
+        assert [each["id"] for each in (await api(proxy, "GET history", params=query))[1]] == expected, query
+    for query, words in (("state=aplied", "`applied`"), ("since=soon", "`30m`"), (f"q={'x' * 201}", "200")):
+        status, answer = await api(proxy, f"GET history?{query}")
+        assert (status, words in answer["error"]) == (400, True)
+    assert (await api(proxy, f"GET plans/{first[:8]}"))[1]["id"] == first
+    assert (await api(proxy, f"GET plans/{first[:7]}"))[0] == 404
+
+
+async def test_plans_that_named_their_backend_in_other_words_are_still_listed_and_counted(ads, guard):
+    proxy = await guard(ADS, AUTH, "limits: {pendingPerCaller: 2}", http=True)
+    model = await proxy.ledger.plans.get(await ask(proxy))
+    older = {"ads": f"{model.backend_ids['ads'].split()[0]} /usr/bin/node in /srv"}
+    await proxy.ledger.plans.add(dataclasses.replace(model, id="older", live_key=None, backend_ids=older))
+    assert await ids(proxy, "plans") == [model.id, "older"]
+    assert (await proxy.call("disable_mediation_group", BOT, groupId="g2"))["status"] == "denied"
+    await api(proxy, "POST plans/older/reject")
+    assert await ids(proxy, "history") == ["older"]
+
+
+async def test_a_rejection_can_say_which_state_it_saw(ads, guard):
+    proxy = await guard(ADS, AUTH, http=True)
+    await proxy.approve(token := await ask(proxy))
+    status, answer = await api(proxy, f"POST plans/{token}/reject", json={"state": "pending"})
+    assert (status, "`approver`" in answer["error"], await state(proxy, token)) == (409, True, "approved")
+    decisions = (await api(proxy, f"POST plans/{token}/reject", json={"state": "approved"}))[1]["decisions"]
+    assert [(each["decision"], each["by"]) for each in decisions] == [("approved", "approver"), ("rejected", "oncall")]
+
+
+async def test_standing_decisions_reach_only_the_approvers_own_backends(ads, host, guard, either_ledger):
+    production = await guard(ADS, AUTH, BUDGET, http=True)
+    await host(Ads(), "ADS_URL")
+    staging = await guard(ADS, AUTH, BUDGET, http=True)
+    for proxy in (production, staging):
+        await api(proxy, f"POST plans/{(token := await ask(proxy))}/approve", json={"for": "1h", "times": 3})
+        await repeat(proxy, token)
+
+    async def next_calls():
+        calls = [each.call("disable_mediation_group", BOT, groupId="g2") for each in (production, staging)]
+        return [(await each)["status"] for each in calls]
+
+    async def change(kind, verb):
+        """Staging's approver tries it on production's, and then on their own."""
+        (theirs,), (own,) = [(await api(each, f"GET {kind}"))[1] for each in (production, staging)]
+        assert (await api(staging, f"POST {kind}/{theirs['id']}/{verb}"))[0] == 404
+        assert (await api(staging, f"POST {kind}/{own['id']}/{verb}"))[0] == 200
+        return own
+
+    (account,) = (await api(staging, "GET budgets"))[1]
+    assert (await api(staging, f"POST budgets/{account['id']}/reset", BOTS_OWN_KEY))[0] == 403
+    assert (await change("budgets", "reset")).items() >= {"account": "bot", "spent": 1, "left": 0, "max": 1}.items()
+    assert await next_calls() == ["denied", "needs_confirmation"]
+    (reset,) = await staging.ledger.database.rows(events.select().where(events.c.kind == "reset"))
+    assert (reset["who"], reset["details"]) == ("oncall", {"budget": "groups", "account": "bot", "spent": 1})
+
+    await api(production, f"POST budgets/{(await api(production, 'GET budgets'))[1][0]['id']}/reset")
+    assert (await change("grants", "revoke"))["timesLeft"] == 3
+    assert await next_calls() == ["needs_confirmation", "needs_approval"]
+
+    await api(staging, "POST freeze", json={"caller": "bot"})
+    assert (await next_calls(), await api(production, "POST unfreeze")) == (["needs_confirmation", "denied"], (200, []))
+    assert (await next_calls())[1] == "denied"
+    assert await api(staging, "POST unfreeze", json={"caller": "bot"}) == (200, [])
+    await staging.ledger.freezes.add(Freeze(staging.clock(), "root"), "command")
+    assert ((await api(staging, "POST unfreeze"))[0], await next_calls()) == (403, ["denied", "denied"])
+
+
+async def test_an_abort_and_a_freeze_stop_a_run(ads, guard):
+    proxy = await guard(ADS, AUTH, http=True)
+    for path in ("plans/{}/abort", "freeze"):
+        ads.calls.clear()
+        ads.fail("set_ecpm_floor", held := asyncio.Event())
+        run = asyncio.create_task(proxy.apply("align_ecpm_floors", **ALIGN))
+        await eventually(lambda: ads.called("set_ecpm_floor"))
+        (record,) = await proxy.ledger.plans.running()
+        await api(proxy, f"POST {path.format(record.id)}", json={"reason": "Incident 12"})
+        held.set()
+        assert ("Incident 12" in (await run)["reason"], ads.floors["home"]) == (True, BEFORE)
 
 
 async def test_only_another_approver_approves(ads, guard):
@@ -122,6 +236,18 @@ async def test_bad_requests_are_explained_and_change_nothing(ads, guard, monkeyp
     ):
         status, answer = await api(proxy, f"POST plans/{token}/reject", data=body)
         assert (status, words in answer["error"]) == (expected, True), answer
+    for path, body, expected in (
+        (f"plans/{token}/approve", {"for": "0s"}, 400),
+        (f"plans/{token}/approve", {"for": ["1h"]}, 400),
+        (f"plans/{token}/approve", {"times": 2}, 400),
+        (f"plans/{token}/approve", {"for": "1h", "times": True}, 400),
+        (f"plans/{token}/approve", {"for": "9h"}, 409),
+        (f"plans/{token}/reject", {"state": {}}, 400),
+        (f"plans/{token}/abort", {}, 409),
+        ("freeze", {"backend": "adz"}, 400),
+        ("freeze", {"caller": 5}, 400),
+    ):
+        assert (await api(proxy, f"POST {path}", json=body))[0] == expected, body
     garbled = {"data": b"not gzip", "headers": {"Content-Encoding": "gzip", "X-API-Key": KEY}}
     for path in (f"api/plans/{token}/reject", "sign-in"):
         async with aiohttp.request("POST", f"{proxy.url}/console/{path}", **garbled) as reply:

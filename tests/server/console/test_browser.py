@@ -1,13 +1,12 @@
 """The console in real Chromium, as a person uses it."""
 
 import pytest
-from playwright.async_api import async_playwright, expect
+from playwright.async_api import expect
 
 from cutonce.caller import Caller
 from cutonce.server.console.sign_in import new_link
 from tests.support.approving import ALIGN, ALIGNED, AUTH, BEFORE, KEY, ask, repeat
 from tests.support.harness import ADS, STORE
-from tests.support.programs import need
 
 DIFFING = """
 gates: {reversible: approve}
@@ -17,23 +16,6 @@ tools:
     impact: ${{ diff(old.data.value, args.value) }}
 """
 MARKUP = """"'></title></textarea><img src=x onerror=alert(1)><script>alert(2)</script>{{ 7 * 7 }}"""
-
-expect.set_options(timeout=30_000)
-
-
-@pytest.fixture
-async def page():
-    """Fails the test if a page opens a dialog, throws, breaks its CSP or asks another host for anything."""
-    async with async_playwright() as playwright:
-        browser = await playwright.chromium.launch(executable_path=need("chromium"))
-        page, faults = await browser.new_page(), []
-        page.on("dialog", lambda dialog: faults.append(dialog))
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("console", lambda message: "Content Security Policy" in message.text and faults.append(message.text))
-        page.on("request", lambda request: request.url.startswith("http://127.0.0.1:") or faults.append(request.url))
-        yield page
-        await browser.close()
-    assert faults == []
 
 
 async def tab_to(page, target):
@@ -87,7 +69,7 @@ async def test_a_shift_on_call(ads, guard, page):
     assert ads.floors["home"] == ALIGNED
     await page.get_by_role("button", name="Undo this run").click()
     await expect(page.get_by_text("The run has been taken back")).to_be_visible()
-    await expect(page.get_by_text("For a run by local")).to_be_visible()
+    await expect(page.get_by_text("By oncall, for a run by local")).to_be_visible()
     assert ads.floors["home"] == BEFORE
 
     proxy.clock.ahead = 86400

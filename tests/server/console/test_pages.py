@@ -3,7 +3,7 @@
 import dataclasses
 
 from cutonce.ledger.records import State
-from tests.support.approving import AUTH, KEY, Visitor, ask
+from tests.support.approving import AUTH, KEY, Visitor, ask, state
 from tests.support.harness import ADS, STORE
 
 
@@ -12,13 +12,13 @@ async def test_a_plan_in_every_state_has_a_page(ads, guard, stack):
     visitor, model = Visitor(stack, proxy.url), await proxy.ledger.plans.get(await ask(proxy))
     await visitor.sign_in(KEY)
     cases = [*((state, state, model.expires_at) for state in State), ("abandoned", State.RUNNING, 1)]
-    for n, (status, state, lease) in enumerate(cases):
-        record = dataclasses.replace(model, id=f"p{n}", state=state, live_key=None, lease_until=lease)
+    for n, (status, stored, lease) in enumerate(cases):
+        record = dataclasses.replace(model, id=f"p{n}", state=stored, live_key=None, lease_until=lease)
         await proxy.ledger.plans.add(record)
         page = await visitor.get(f"plans/p{n}")
         assert (page.status, f'class="chip {status}"' in page.text) == (200, True)
-        assert ('id="approve"' in page.text) == (state is State.PENDING)
-    assert (await visitor.get("history")).text.count("disable_mediation_group") == len(cases) - 1
+        assert ('id="approve"' in page.text) == (stored is State.PENDING)
+    assert (await visitor.get("history")).text.count("<strong>disable_mediation_group") == len(cases) - 1
 
 
 async def test_a_plan_that_does_not_fit_says_so_before_it_can_be_approved(store, guard, stack):
@@ -68,3 +68,31 @@ async def test_a_partly_undone_run_shows_its_old_values_and_can_be_finished(ads,
     assert ("Partly undone" in page, "0.5" in page.lower().partition("put it back")[2]) == (True, True)
     await undo()
     assert ads.floors["home"] == {"a": 1.5, "b": 0.5, "c": 3.0}
+
+
+async def test_a_plan_shows_its_script_who_is_still_needed_and_that_approval_runs_it(store, guard, stack):
+    policy = STORE.replace("risk: destructive", "risk: destructive, approvers: {count: 2}")
+    proxy = await guard(policy, AUTH, "builtins: [script]", "approvals: {apply: true}", http=True)
+    visitor = Visitor(stack, proxy.url)
+    await visitor.sign_in(KEY)
+    token = (await proxy.call("script", code="delete(key='a')  # <b>old</b>"))["confirmToken"]
+    page = (await visitor.get(f"plans/{token}")).text
+    for words in ("# &lt;b&gt;old", "2 different signed-in approvers", "It runs as soon as it has its last approval"):
+        assert words in page
+    assert 'id="grant"' not in page
+    page = (await visitor.submit(f"plans/{token}/approve")).text
+    assert ("Still needs one more approver" in page, 'id="approve"' in page, "a" in store.data) == (True, False, True)
+
+
+async def test_several_are_rejected_at_once_but_not_over_an_unseen_approval(ads, guard, stack):
+    proxy = await guard(ADS, AUTH, http=True)
+    visitor, first, second = Visitor(stack, proxy.url), await ask(proxy), await ask(proxy, "g2")
+    await visitor.sign_in(KEY)
+    await proxy.approve(second)
+    ads.shares["g3"] = 0
+    form = {"decision": "rejected", "reason": "No."}
+    assert (await visitor.submit("review", **form)).status == 400
+    page = await visitor.submit("review", **form, **{f"plan-{first}": "on", f"plan-{second}": "on"})
+    assert (page.status, await state(proxy, first), await state(proxy, second)) == (409, "rejected", "approved")
+    page = await visitor.submit("review?caller=bot", **form, **{f"plan-{await ask(proxy, 'g3')}": "on"})
+    assert ("Rejected 1 plan." in page.text, page.response.url.query["caller"]) == (True, "bot")

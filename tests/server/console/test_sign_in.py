@@ -8,7 +8,7 @@ import pytest
 from cutonce.ledger.tables import passes
 from cutonce.proxy.reload import Reloader
 from cutonce.server.auth import fingerprint
-from cutonce.server.console import api, pages
+from cutonce.server.console.app import ROUTES
 from cutonce.server.console.sign_in import COOKIE, LINK_LIFE, SESSION_LIFE, new_link
 from tests.support.approving import AGENT_KEY, AUTH, BOTS_OWN_KEY, KEY, Visitor, ask, state
 from tests.support.harness import ADS
@@ -20,7 +20,7 @@ BOSS = {"roles": ["boss"]}
 async def test_no_route_is_open_even_without_auth(ads, guard, stack):
     proxy = await guard(ADS, http=True)
     token, visitor = await ask(proxy), Visitor(stack, proxy.url)
-    for method, path, _ in pages.routes + api.routes:
+    for method, path, _ in ROUTES:
         for headers in ({}, {"Authorization": f"Bearer {token}"}, {"Cookie": f"{COOKIE}={token}"}):
             page = await visitor.send(method, f"/console{path.format(id=token)}", headers=headers)
             assert (page.status, "disable" in page.text) == (401, False), path
@@ -70,7 +70,7 @@ async def test_a_form_needs_its_own_sessions_token_and_origin(ads, guard, stack)
     ):
         assert (await visitor.send("POST", f"plans/{token}/approve", data=form, headers=headers)).status == 403
     await other.sign_in(BOTS_OWN_KEY)
-    assert "This plan is your own" in (await other.get(f"plans/{token}")).text
+    assert "Nobody approves their own plan" in (await other.get(f"plans/{token}")).text
     assert ((await other.submit(f"plans/{token}/approve")).status, await state(proxy, token)) == (403, "pending")
     assert ((await visitor.submit(f"plans/{token}/approve")).status, await state(proxy, token)) == (200, "approved")
 

@@ -9,8 +9,9 @@ from cutonce.approvals import display
 from cutonce.errors import did_you_mean
 from cutonce.ledger.records import PlanRecord, State
 from cutonce.server.auth import HttpError
+from cutonce.server.console.filters import read_filter
 from cutonce.server.console.routes import Routes, read_body
-from cutonce.server.console.service import ApproverService
+from cutonce.server.console.service import PAGE, ApproverService
 from cutonce_adapters.base import Json
 from cutonce_adapters.wire import decode
 
@@ -21,13 +22,15 @@ _MOST_WAITING = 1000
 
 @routes.get("/api/plans")
 async def waiting(request: web.Request, service: ApproverService) -> web.Response:
-    return _listed(service, await service.waiting(_MOST_WAITING))
+    wanted = read_filter(request, service.ledger.clock())
+    plans = await service.waiting(_MOST_WAITING, wanted, request.query.get("after"), runs_first=False)
+    return await _listed(service, plans)
 
 
 @routes.get("/api/history")
 async def history(request: web.Request, service: ApproverService) -> web.Response:
-    decided = request.query.get("decided") == "true"
-    return _listed(service, await service.history(request.query.get("before"), decided=decided))
+    wanted = read_filter(request, service.ledger.clock())
+    return await _listed(service, await service.history(PAGE, wanted, request.query.get("before")))
 
 
 @routes.get("/api/plans/{id}")
@@ -37,15 +40,22 @@ async def plan(request: web.Request, service: ApproverService) -> web.Response:
 
 @routes.post("/api/plans/{id}/approve")
 async def approve(request: web.Request, service: ApproverService) -> web.Response:
-    await _fields(request)
-    await service.approve(await service.plan(request.match_info["id"]))
+    fields = await _fields(request, "for", "times")
+    await service.approve(await service.plan(request.match_info["id"]), fields.get("for"), fields.get("times"))
     return await plan(request, service)
 
 
 @routes.post("/api/plans/{id}/reject")
 async def reject(request: web.Request, service: ApproverService) -> web.Response:
+    fields = await _fields(request, "reason", "state")
+    await service.reject(await service.plan(request.match_info["id"]), fields.get("reason"), fields.get("state"))
+    return await plan(request, service)
+
+
+@routes.post("/api/plans/{id}/abort")
+async def abort(request: web.Request, service: ApproverService) -> web.Response:
     reason = (await _fields(request, "reason")).get("reason")
-    await service.reject(await service.plan(request.match_info["id"]), reason)
+    await service.abort(await service.plan(request.match_info["id"]), reason)
     return await plan(request, service)
 
 
@@ -73,15 +83,58 @@ async def undo(request: web.Request, service: ApproverService) -> web.Response:
     )
 
 
-def _listed(service: ApproverService, records: list[PlanRecord]) -> web.Response:
-    return web.json_response([display.as_json(record, service.ledger.clock()) for record in records])
+@routes.get("/api/grants")
+async def grants(request: web.Request, service: ApproverService) -> web.Response:
+    return web.json_response([display.grant_as_json(each) for each in await service.standing.grants()])
+
+
+@routes.post("/api/grants/{id}/revoke")
+async def revoke(request: web.Request, service: ApproverService) -> web.Response:
+    await _fields(request)
+    await service.standing.revoke(request.match_info["id"])
+    return await grants(request, service)
+
+
+@routes.get("/api/budgets")
+async def budgets(request: web.Request, service: ApproverService) -> web.Response:
+    return web.json_response([each.as_json() for each in await service.standing.accounts()])
+
+
+@routes.post("/api/budgets/{id}/reset")
+async def reset(request: web.Request, service: ApproverService) -> web.Response:
+    await _fields(request)
+    await service.standing.reset(request.match_info["id"])
+    return await budgets(request, service)
+
+
+@routes.get("/api/freezes")
+async def freezes(request: web.Request, service: ApproverService) -> web.Response:
+    return web.json_response([display.freeze_as_json(each) for each in await service.standing.freezes()])
+
+
+@routes.post("/api/freeze")
+async def freeze(request: web.Request, service: ApproverService) -> web.Response:
+    await service.standing.freeze(**await _fields(request, "caller", "backend", "reason"))
+    return await freezes(request, service)
+
+
+@routes.post("/api/unfreeze")
+async def unfreeze(request: web.Request, service: ApproverService) -> web.Response:
+    fields = await _fields(request, "caller", "backend")
+    await service.standing.unfreeze(**fields, everything=not fields)
+    return await freezes(request, service)
+
+
+async def _listed(service: ApproverService, records: list[PlanRecord]) -> web.Response:
+    now = service.ledger.clock()
+    return web.json_response([display.as_json(each, now, undo=await service.undo_of(each)) for each in records])
 
 
 async def _whole(service: ApproverService, record: PlanRecord) -> Json:
     steps, undo = await service.ledger.steps(record.id), await service.ledger.plans.undoing(record.id)
-    return display.as_json(
-        record, service.ledger.clock(), steps, undo, await service.ledger.events.decisions(record.id)
-    )
+    decisions, successor = await service.ledger.events.decisions(record.id), await service.successor(record.id)
+    fields = display.as_json(record, service.ledger.clock(), steps, undo, decisions)
+    return fields | ({"successor": successor} if successor else {})
 
 
 async def _fields(request: web.Request, *known: str) -> Json:

@@ -16,7 +16,7 @@ from cutonce.ledger.records import LedgerError
 from cutonce.policy.model import Policy
 from cutonce.proxy.proxy import Proxy
 from cutonce.server.auth import Access, HttpError, credential
-from cutonce.server.console import api, pages
+from cutonce.server.console import api, list_pages, pages, standing_page
 from cutonce.server.console.render import render
 from cutonce.server.console.routes import View, read_form, redirect
 from cutonce.server.console.service import ApproverService
@@ -37,7 +37,8 @@ _HEADERS = {
     "Cross-Origin-Resource-Policy": "same-origin",
     "Cache-Control": "no-store",
 }
-_RETURN_TO = re.compile(r"history|plans/[0-9a-z]+")
+_RETURN_TO = re.compile(r"history|standing|plans/[0-9a-z]+")
+ROUTES = [*list_pages.routes, *pages.routes, *standing_page.routes, *api.routes]
 
 
 class Console:
@@ -51,7 +52,7 @@ class Console:
     def mount(self, parent: web.Application) -> None:
         app = web.Application(middlewares=[self._explain])
         app.on_response_prepare.append(_harden)
-        app.add_routes(web.route(method, path, self._seated(view)) for method, path, view in pages.routes + api.routes)
+        app.add_routes(web.route(method, path, self._seated(view)) for method, path, view in ROUTES)
         app.add_routes(
             [
                 web.get("/sign-in", self._follow_link, allow_head=False),

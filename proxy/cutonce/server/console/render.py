@@ -11,12 +11,15 @@ from markupsafe import Markup
 
 from cutonce.approvals import display
 from cutonce.approvals.display import Line
+from cutonce.ledger.records import PlanRecord
 from cutonce.policy.fields import Risk
+from cutonce.server.console.excerpts import excerpts, of_fields
+from cutonce.server.console.fields import LONGEST_WORDS
+from cutonce.server.console.filters import chosen, query_string
 from cutonce.server.console.routes import root
-from cutonce.server.console.service import LONGEST_WORDS
+from cutonce.server.console.service import ApproverService, PollState
 from cutonce.text import visible
 from cutonce_adapters.base import Json
-from cutonce_adapters.wire import to_text
 
 _ESCAPE = re.compile(r"(\\x[0-9a-f]{2}|\\u[0-9a-f]{4}|\\U00(?:0[0-9a-f]|10)[0-9a-f]{4})")
 _MOST_CHARACTERS = 2_000_000
@@ -46,6 +49,24 @@ async def render(request: web.Request, name: str, status: int = 200, **values: A
     return web.Response(text=text, status=status, content_type="text/html")
 
 
+async def render_for(
+    request: web.Request, service: ApproverService, name: str, pulse: PollState, status: int = 200, **values: Any
+) -> web.Response:
+    """A page for an approver who is signed in."""
+    values |= {"approver": service.approver, "now": service.ledger.clock(), "pulse": pulse}
+    return await render(request, name, status, chosen=chosen(request), query=query_string(request), **values)
+
+
+def outcome(record: PlanRecord, now: float) -> str:
+    """In a few words, why a plan no longer waits."""
+    status = display.status(record, now)
+    if record.resolved_by:
+        return visible(f"Resolved by {record.resolved_by}")
+    if record.decided_by and status not in ("stale", "expired"):
+        return visible(f"{'Rejected' if status == 'rejected' else 'Approved'} by {record.decided_by}")
+    return status.replace("_", " ").capitalize()
+
+
 def _marked(text: str) -> Markup:
     """Highlights the escapes that stand for unseen characters."""
     parts = _ESCAPE.split("\t".join(map(visible, text.split("\t"))))
@@ -61,9 +82,11 @@ def _prose(text: str) -> Markup:
     return Markup().join(Markup("<code>{}</code>").format(part) if i % 2 else part for i, part in enumerate(parts))
 
 
-def _glimpse(value: Any) -> str:
-    text = display.scalar(value[:60]) if isinstance(value, str) else to_text(value)
-    return text if len(text) < 48 else text[:47] + "…"
+def _short_first(value: Any) -> Any:
+    """A path must not be pushed out of sight by the content that goes there."""
+    if not isinstance(value, dict):
+        return value
+    return dict(sorted(value.items(), key=lambda pair: isinstance(pair[1], str) and "\n" in pair[1]))
 
 
 def _is_figures(value: Any, most: int = 6) -> bool:
@@ -99,6 +122,9 @@ _templates = jinja2.Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_templates.globals.update(display=display, longest_words=LONGEST_WORDS)
-_templates.filters.update(marked=_marked, prose=_prose, glimpse=_glimpse, way_back=_way_back, scalar=display.scalar)
+_templates.globals.update(display=display, excerpts=excerpts, of_fields=of_fields, longest_words=LONGEST_WORDS)
+_templates.filters.update(
+    marked=_marked, prose=_prose, short_first=_short_first, way_back=_way_back, scalar=display.scalar
+)
+_templates.filters["figure"] = "{:,.15g}".format
 _templates.tests.update(figures=_is_figures, table=_is_table)

@@ -1,0 +1,116 @@
+"""The pages that show many plans: what waits, several to decide together, and history."""
+
+from aiohttp import web
+
+from cutonce.errors import NotPossible
+from cutonce.ledger.records import LedgerError, State
+from cutonce.ledger.search import STATES
+from cutonce.server.auth import HttpError
+from cutonce.server.console.filters import query_string, read_filter
+from cutonce.server.console.render import outcome, render_for
+from cutonce.server.console.routes import Routes, read_form, redirect
+from cutonce.server.console.service import PAGE, ApproverService
+
+routes = Routes()
+
+_MOST_WAITING = 100
+"""On one page, and so also in one decision."""
+
+
+@routes.get("")
+@routes.get("/")
+async def waiting(request: web.Request, service: ApproverService) -> web.Response:
+    pulse, wanted = await service.poll(), read_filter(request, service.ledger.clock())
+    found = await service.waiting(_MOST_WAITING + 1, wanted, request.query.get("after"))
+    callers, tools = await service.callers_and_tools()
+    return await render_for(
+        request,
+        service,
+        "waiting",
+        pulse,
+        live=True,
+        plans=(plans := found[:_MOST_WAITING]),
+        runs={each.id: await service.run_undone_by(each) for each in plans},
+        more=query_string(request, after=plans[-1].id) if found[_MOST_WAITING:] else None,
+        is_first="after" not in request.query,
+        callers=callers,
+        tools=tools,
+        decided={
+            word: int(n) for word in ("approved", "rejected") if (n := request.query.get(word, "")[:3]).isdecimal()
+        },
+    )
+
+
+@routes.get("/pulse")
+async def pulse(request: web.Request, service: ApproverService) -> web.Response:
+    return web.json_response((await service.poll(request.query.get("plan", "")))._asdict())
+
+
+@routes.get("/outcomes")
+async def outcomes(request: web.Request, service: ApproverService) -> web.Response:
+    """What became of plans that an open page still lists. Those that still wait are left out."""
+    still = {each.id for each in await service.ledger.plans.summaries()}
+    gone = await service.plans(each for each in _named(request.query.getall("plan", [])) if each not in still)
+    return web.json_response({each.id: outcome(each, service.ledger.clock()) for each in gone})
+
+
+@routes.get("/review")
+async def review(request: web.Request, service: ApproverService) -> web.Response:
+    """Shows in full the plans that were ticked, as a list shows too little to approve from."""
+    pulse, plans = await service.poll(), await service.plans(_named(request.query.getall("plan", [])))
+    if not plans:
+        return redirect(request, query_string(request))
+    obstacles = {each.id: await service.obstacle(each) for each in plans}
+    runs = {each.id: await service.run_undone_by(each) for each in plans}
+    return await render_for(request, service, "review", pulse, plans=plans, obstacles=obstacles, runs=runs)
+
+
+@routes.post("/review")
+async def decide(request: web.Request, service: ApproverService) -> web.Response:
+    """Each plan is decided by itself, so one that a colleague has taken does not hold up the rest."""
+    form = await read_form(request)
+    plans = await service.plans(_named([name.removeprefix("plan-") for name in form if name.startswith("plan-")]))
+    if not plans or (decision := form.get("decision")) not in ("approved", "rejected"):
+        raise HttpError(400, "Tick at least one plan, and then approve or reject. Nothing changed.")
+    refused = []
+    for record in plans:
+        try:
+            if decision == "approved":
+                await service.approve(record)
+            else:
+                await service.reject(record, form.get("reason"), State.PENDING)
+        except LedgerError:
+            raise
+        except NotPossible as error:
+            refused.append((record, str(error)))
+    if not refused:
+        return redirect(request, query_string(request, **{decision: len(plans)}))
+    done = len(plans) - len(refused)
+    return await render_for(
+        request, service, "refused", await service.poll(), 409, refused=refused, decision=decision, done=done
+    )
+
+
+@routes.get("/history")
+async def history(request: web.Request, service: ApproverService) -> web.Response:
+    found = await service.history(PAGE + 1, read_filter(request, service.ledger.clock()), request.query.get("before"))
+    callers, tools = await service.callers_and_tools()
+    return await render_for(
+        request,
+        service,
+        "history",
+        await service.poll(),
+        plans=(plans := found[:PAGE]),
+        undos={each.id: await service.undo_of(each) for each in plans},
+        runs={each.id: await service.run_undone_by(each) for each in plans},
+        more=query_string(request, before=plans[-1].id) if found[PAGE:] else None,
+        callers=callers,
+        tools=tools,
+        states=[each for each in STATES if each != State.PENDING],
+    )
+
+
+def _named(ids: list[str]) -> list[str]:
+    if len(ids) > _MOST_WAITING:
+        raise HttpError(400, f"Choose at most {_MOST_WAITING} plans at a time.")
+    return ids

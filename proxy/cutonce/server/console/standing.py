@@ -1,0 +1,144 @@
+"""The grants, budgets and freezes that one approver may see and change."""
+
+from typing import Any, NamedTuple
+
+from cutonce.approvals.actions import NotAllowed
+from cutonce.backends import identity
+from cutonce.digests import digest
+from cutonce.errors import NotPossible, did_you_mean
+from cutonce.ledger.budgets import Charge
+from cutonce.ledger.freezes import Freeze
+from cutonce.ledger.grants import Grant
+from cutonce.ledger.ledger import Ledger
+from cutonce.policy.model import Budget
+from cutonce.proxy.proxy import Proxy
+from cutonce.server.auth import HttpError
+from cutonce.server.console.fields import words
+from cutonce.server.console.sign_in import Approver
+from cutonce_adapters.base import Json
+
+
+class Account(NamedTuple):
+    """One share of a budget: a caller's, a session's or everyone's."""
+
+    budget: str
+    name: str | None
+    """Empty for everyone's. None stands for all the shares of a budget of which nothing is spent."""
+    backends: list[str]
+    """The digests of those on which it is spent."""
+    spent: float
+    terms: Budget | None
+    """None if the budget is in another policy."""
+
+    @property
+    def id(self) -> str:
+        return digest([self.budget, self.name, self.backends])[:32]
+
+    @property
+    def left(self) -> float | None:
+        return round(max(self.terms.max - self.spent, 0), 9) if self.terms else None
+
+    def as_json(self) -> Json:
+        fields = {"id": self.id, "budget": self.budget, "account": self.name, "spent": self.spent, "left": self.left}
+        if self.terms:
+            fields |= {"max": self.terms.max, "windowSeconds": self.terms.window, "per": self.terms.per}
+        return {key: value for key, value in fields.items() if value is not None}
+
+
+class StandingService:
+    def __init__(self, approver: Approver, ledger: Ledger, proxy: Proxy | None) -> None:
+        self._approver = approver
+        self._ledger = ledger
+        self._runtime = proxy.runtime if proxy else None
+        handles = self._runtime.handles if self._runtime else {}
+        self._backends = {name: handle.identity for name, handle in handles.items()}
+        self._digests = sorted({each for handle in handles.values() for each in handle.digests})
+        self._by = approver.name, approver.via.route
+
+    async def grants(self) -> list[Grant]:
+        return [
+            each
+            for each in await self._ledger.grants.live()
+            if self._approver.owns_ledger or (self._runtime and self._runtime.holds(each.backend_ids))
+        ]
+
+    async def revoke(self, grant_id: str) -> None:
+        grant = next((each for each in await self.grants() if each.id == grant_id), None)
+        if grant is None:
+            raise HttpError(404, "No such grant is in force. It may have ended, or belong to other backends.")
+        await self._ledger.grants.revoke(grant, *self._by)
+
+    async def accounts(self) -> list[Account]:
+        budgets = self._runtime.catalog.policy.budgets if self._runtime else {}
+        own: dict[tuple[str, str], Budget] = {}
+        others = []
+        for budget, name, backend, spent in await self._ledger.budgets.accounts():
+            if budget in budgets and backend in self._digests:
+                own[budget, name] = budgets[budget]
+            elif self._approver.owns_ledger:
+                others.append(Account(budget, name, [backend], round(spent, 9), None))
+        # The gate's own sum, so that the page agrees with it after a reload has changed a window.
+        charges = [Charge(*key, terms.max, terms.window, self._digests, ()) for key, terms in own.items()]
+        used = [
+            Account(*key, self._digests, round(balance.spent, 9), terms)
+            for (key, terms), balance in zip(own.items(), await self._ledger.budgets.balances(charges), strict=True)
+        ]
+        unused = budgets.keys() - {each.budget for each in used}
+        return [*used, *(Account(name, None, self._digests, 0, budgets[name]) for name in sorted(unused)), *others]
+
+    async def reset(self, account_id: str) -> None:
+        account = next((each for each in await self.accounts() if each.id == account_id), None)
+        if account is None:
+            raise HttpError(404, "No such account has spent anything. It may have been reset already.")
+        if account.name is None:
+            return
+        person, agents = self._approver.name, self._runtime.catalog.policy.auth.agents if self._runtime else {}
+        callers = [person, *(name for name, agent in agents.items() if agent.owner == person)]
+        if any(account.name == each or account.name.startswith(f"{each} in ") for each in callers):
+            raise NotAllowed("Nobody resets their own budget, or that of an agent that they own. Ask another approver.")
+        await self._ledger.budgets.reset(account.budget, account.name, account.backends, *self._by)
+
+    async def backend_names(self) -> list[str]:
+        """Those that this approver can freeze."""
+        used = await self._ledger.plans.backend_sets() if self._approver.owns_ledger else []
+        return sorted({name for each in (self._backends, *used) for name in each})
+
+    async def freezes(self) -> list[Freeze]:
+        in_force = await self._ledger.freezes.in_force()
+        return [each for each in in_force if self._approver.owns_ledger or each.holds_for(self._backends)]
+
+    def may_lift(self, freeze: Freeze) -> bool:
+        return self._approver.owns_ledger or freeze.identity in self._digests
+
+    async def freeze(self, caller: Any = None, backend: Any = None, reason: Any = None) -> None:
+        """An approver of one policy freezes each of its backends by identity, and so no other policy's."""
+        caller, backend, reason = words("caller", caller), words("backend", backend), words("reason", reason)
+        if backend and backend not in (known := await self.backend_names()):
+            raise HttpError(400, f"There is no backend `{backend}`.{did_you_mean(backend, known)}")
+        order = Freeze(self._ledger.clock(), self._approver.name, reason or None, caller or None, backend or None)
+        limited = [
+            order._replace(backend=name, identity=each)
+            for name, each in identity.digests(self._backends).items()
+            if order.backend in (None, name)
+        ]
+        for each in [order] if self._approver.owns_ledger else limited:
+            await self._ledger.freezes.add(each, self._approver.via.route)
+
+    async def unfreeze(self, caller: Any = None, backend: Any = None, *, everything: bool = False) -> None:
+        """Lifts the freezes that were made with this caller and backend."""
+        caller, backend = words("caller", caller) or None, words("backend", backend) or None
+        identities = None if self._approver.owns_ledger else self._digests
+        backends = [backend] if backend or identities is None or everything else list(self._backends)
+        lifted = [
+            await self._ledger.freezes.lift(
+                *self._by, everything=everything, caller=caller, backend=each, identities=identities
+            )
+            for each in backends
+        ]
+        if not any(lifted) and (left := await self.freezes()):
+            if any(map(self.may_lift, left)):
+                raise NotPossible("No freeze that you can lift has exactly this caller and backend.")
+            raise NotAllowed(
+                "This freeze holds for every policy that shares the ledger. Lift it with `cutonce unfreeze`, or sign "
+                "in with a link from `cutonce console`."
+            )
