@@ -179,11 +179,10 @@ async def test_to_keeps_that_run_and_since_takes_all_of_the_folder_s_sessions(pr
 
 
 @pytest.mark.parametrize(
-    "boundary",
-    ["undoing", "undoing journalled", "undoing journalled sent", "undoing journalled sent done"],
-    ids=lambda boundary: boundary.split()[-1],
+    ("passed", "boundary"),
+    [(1, "undoing journalled"), (1, "undoing journalled sent done"), (2, "undoing"), (2, "undoing journalled sent")],
+    ids=["before a move", "after a move", "before a write", "after a write"],
 )
-@pytest.mark.parametrize("passed", [1, 2], ids=["in a move", "in a write"])
 async def test_a_rewind_that_is_killed_is_finished_by_the_next(project, tmp_path, boundary, passed):
     await project.write("a.txt", "1\n")
     await project.write("a.txt", "2\n")

@@ -71,7 +71,7 @@ def _of_spans(writes: Sequence[Write]) -> str:
 
     text, projects = "", by_project(writes)
     for project, spans in projects.items():
-        text += f"# In {visible(project)}:\n" * (len(projects) > 1)
+        text += f"# In {visible(project)}:\n" if len(projects) > 1 else ""
         try:
             text += Store(checkpoints_folder()).diff(spans.pairs, _LONGEST_DIFF)
         except UserError as error:

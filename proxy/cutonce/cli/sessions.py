@@ -87,7 +87,7 @@ async def diff(session: str | None, path: Path | None, since: float | None, to: 
     for line in found.diff.split("\n")[:-1]:
         click.secho("\t".join(map(visible, line.split("\t"))), fg={"+": "green", "-": "red"}.get(line[:1]))
     if found.others:
-        click.echo("\n" * bool(found.diff) + "# Other writes, oldest first:")
+        click.echo("\n# Other writes, oldest first:" if found.diff else "# Writes, oldest first:")
     for write in found.others:
         click.echo(f"# {write.step.plan_id[:8]} {visible(write.name)}")
     if not (found.diff or found.others):
@@ -148,7 +148,9 @@ async def take_back(
     def named() -> "tuple[PolicyFile, Launcher] | None":
         if server:
             return server, Launcher(inherit_environment=True)
-        return (load_policy(path), Launcher()) if path else None
+        # A ledger on a server does not say how to start a backend, so there the folder's policy is tried.
+        usable = path or (DEFAULT_POLICY.exists() and not ledger.database.files)
+        return (load_policy(path), Launcher()) if usable else None
 
     rewinds = isinstance(what, Period)
     name = _named(what) if isinstance(what, Period) else f"the rewind {what.rewind.id}"
@@ -163,7 +165,7 @@ async def take_back(
             raise NotPossible(f"Nothing was written, as these have changed or are out of reach:{listed}\n{advice}")
         _print_list("This is left alone:", changed)
         if preview.empty:
-            click.echo(f"There is nothing {'else ' * bool(leaves or changed)}to take back in {name}.")
+            click.echo(f"There is {'nothing else' if leaves or changed else 'nothing'} to take back in {name}.")
             return
         terminal.print_notice(preview.notice)
         if not yes:
@@ -179,7 +181,7 @@ async def take_back(
     found = member(Result(answer.result).data, "result")
     _print_list("This had changed too, and was left alone:", found.get("changed", ()))
     _print_list("This stays too:", found.get("leaves", ()))
-    redo = f" To put it all back, run `cutonce undo {answer.plan_id}`." * rewinds
+    redo = f" To put it all back, run `cutonce undo {answer.plan_id}`." if rewinds else ""
     click.echo(f"Taken back, by plan {answer.plan_id}.{redo}")
 
 
@@ -188,7 +190,7 @@ def _named(period: "Period") -> str:
 
     ids = visible(", ".join(each.id for each in period.sessions))
     after = f" after run {period.after.id[:8]}" if period.after else ""
-    return f"session{'s' * (len(period.sessions) > 1)} {ids}{after}"
+    return f"{'sessions' if period.sessions[1:] else 'session'} {ids}{after}"
 
 
 def _some(lines: Sequence[str]) -> list[str]:

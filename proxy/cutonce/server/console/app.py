@@ -16,7 +16,7 @@ from cutonce.ledger.records import LedgerError
 from cutonce.policy.model import Policy
 from cutonce.proxy.proxy import Proxy
 from cutonce.server.auth import Access, HttpError, credential
-from cutonce.server.console import api, list_pages, pages, standing_page
+from cutonce.server.console import api, list_pages, pages, session_pages, standing_page
 from cutonce.server.console.render import render
 from cutonce.server.console.routes import View, read_form, redirect
 from cutonce.server.console.service import ApproverService
@@ -37,8 +37,8 @@ _HEADERS = {
     "Cross-Origin-Resource-Policy": "same-origin",
     "Cache-Control": "no-store",
 }
-_RETURN_TO = re.compile(r"history|standing|plans/[0-9a-z]+")
-ROUTES = [*list_pages.routes, *pages.routes, *standing_page.routes, *api.routes]
+_RETURN_TO = re.compile(r"history|standing|sessions|plans/[0-9a-z]+")
+ROUTES = [*list_pages.routes, *pages.routes, *session_pages.routes, *standing_page.routes, *api.routes]
 
 
 class Console:

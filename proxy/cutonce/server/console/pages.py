@@ -123,7 +123,9 @@ async def _plan_page(
         partly_undone=display.is_partly_undone(record, steps, undone_by),
         has_undo=any(step.undo for step in done),
         undoable=any(step.undo for step in done) and all(step.undo or step.leaves for step in done),
-        out_of_reach=None if service.reaches(backends_used(record, steps)) else str(out_of_reach(record)),
+        out_of_reach=None
+        if record.rewind or service.reaches(backends_used(record, steps))
+        else str(out_of_reach(record)),
     )
 
 

@@ -2,11 +2,13 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Iterable
+from collections.abc import AsyncIterator, Iterable
+from contextlib import AbstractAsyncContextManager
 from typing import Any, NamedTuple
 
 from cutonce.approvals import actions, display
-from cutonce.approvals.undo import ManualUndo, Preview, out_of_reach
+from cutonce.approvals.timeline import Period, Rewound
+from cutonce.approvals.undo import ManualUndo, Preview, Reversal, out_of_reach
 from cutonce.digests import digest
 from cutonce.errors import NotPossible
 from cutonce.ledger import search
@@ -16,6 +18,7 @@ from cutonce.ledger.records import OPEN, PlanRecord, State
 from cutonce.ledger.search import Filter
 from cutonce.policy.fields import duration
 from cutonce.proxy.proxy import Proxy
+from cutonce.proxy.rewind import Rewind, rewinding
 from cutonce.server.auth import HttpError
 from cutonce.server.console.fields import words
 from cutonce.server.console.sign_in import Approver
@@ -138,22 +141,36 @@ class ApproverService:
         await actions.resolve(self.ledger, record, self.approver.name, words("note", note), self.approver.via)
 
     async def preview_undo(self, run: PlanRecord) -> Preview:
-        return await (await self._undoing(run)).preview()
+        async with self._undoing(run) as undo:
+            return await undo.preview()
 
     async def undo(self, run: PlanRecord, fingerprint: Any) -> PlanRecord:
-        """Returns the undo's own run, however that ended."""
+        return await self.carry_out(self._undoing(run), fingerprint)
+
+    async def carry_out(self, opening: AbstractAsyncContextManager[Reversal | Rewind], fingerprint: Any) -> PlanRecord:
+        """Returns the undo's or the rewind's own run, however that ended."""
         if not fingerprint or not isinstance(fingerprint, str):
             raise HttpError(400, "Look at the undo first, and send back the `fingerprint` that came with it.")
-        answer = await (await self._undoing(run)).apply(self.approver.name, fingerprint)
+        async with opening as reversal:
+            answer = await reversal.apply(self.approver.name, fingerprint)
         if answer.plan_id is None:
             raise NotPossible(answer.reason)
         return await self.plan(answer.plan_id)
 
-    async def _undoing(self, run: PlanRecord) -> ManualUndo:
-        if self._proxy is None:
+    def rewinding(self, what: Period | Rewound, *, skip_changed: bool = False) -> AbstractAsyncContextManager[Rewind]:
+        named = (lambda: None) if self.approver.owns_ledger else None
+        return rewinding(self.ledger, what, skip_changed=skip_changed, proxy=self._proxy, named=named)
+
+    @contextlib.asynccontextmanager
+    async def _undoing(self, run: PlanRecord) -> AsyncIterator[Reversal | Rewind]:
+        if run.rewind:
+            async with self.rewinding(Rewound(run)) as rewind:
+                yield rewind
+        elif self._proxy is None:
             raise out_of_reach(run)
-        await self._proxy.settled(run.backend_ids)
-        return ManualUndo(self._proxy.runtime, run, await self.ledger.steps(run.id))
+        else:
+            await self._proxy.settled(run.backend_ids)
+            yield ManualUndo(self._proxy.runtime, run, await self.ledger.steps(run.id))
 
     async def _own(self) -> list[Condition]:
         return [] if self.approver.owns_ledger else [self._among(await self.ledger.plans.backend_sets())]

@@ -1,0 +1,97 @@
+"""Sessions: their list, one's timeline and diff, and its rewind."""
+
+from typing import Any
+from urllib.parse import quote, urlencode
+
+from aiohttp import web
+
+from cutonce.approvals import display
+from cutonce.approvals.changes import changes, summary
+from cutonce.approvals.timeline import Period, is_reversal
+from cutonce.engine.writes import Write
+from cutonce.ledger.records import STANDING, PlanRecord, State, StepRecord, StepState
+from cutonce.ledger.sessions import SessionRecord
+from cutonce.server.auth import HttpError
+from cutonce.server.console.render import render_for
+from cutonce.server.console.routes import Routes, read_form, redirect
+from cutonce.server.console.service import PAGE, ApproverService
+
+routes = Routes()
+
+_SESSION = "/sessions/{id:[^/]+}"
+_MOST_RUNS = 500
+
+
+@routes.get("/sessions")
+async def sessions(request: web.Request, service: ApproverService) -> web.Response:
+    found = [await summary(service.ledger, each) for each in await service.ledger.sessions.latest(PAGE)]
+    seen = [each for each in found if _sees(service, each.backend_ids)]
+    return await render_for(request, service, "sessions", await service.poll(), sessions=seen, address=_address)
+
+
+@routes.get(_SESSION)
+async def session(request: web.Request, service: ApproverService) -> web.Response:
+    period = await _period(request, service)
+    [record], runs = period.sessions, await period.runs(service.ledger)
+    writes = (await period.work(service.ledger)).writes
+    standing = {write.step.plan_id for write in writes if write.step.undo}
+    timeline, later_stands = [], False
+    for run, steps in reversed(runs):
+        if is_reversal(run, steps) or not all(Write(run, step).is_void for step in steps):
+            timeline.append((run, _status(run, steps, service.ledger.clock()), later_stands))
+        later_stands |= run.id in standing
+    return await render_for(
+        request,
+        service,
+        "session",
+        await service.poll(),
+        session=record,
+        address=_address,
+        timeline=timeline[:_MOST_RUNS],
+        older=max(len(timeline) - _MOST_RUNS, 0),
+        changes=await changes(writes, record.folder),
+        rewindable=bool(standing),
+    )
+
+
+@routes.get(f"{_SESSION}/rewind")
+async def preview_rewind(request: web.Request, service: ApproverService) -> web.Response:
+    period, skips = await _period(request, service), "skip" in request.query
+    async with service.rewinding(period, skip_changed=skips) as rewind:
+        preview = await rewind.preview()
+    values: dict[str, Any] = {"session": period.sessions[0], "after": period.after, "rewind": preview, "skips": skips}
+    return await render_for(request, service, "rewind", await service.poll(), address=_address, **values)
+
+
+@routes.post(f"{_SESSION}/rewind")
+async def rewind(request: web.Request, service: ApproverService) -> web.Response:
+    rewinding = service.rewinding(await _period(request, service), skip_changed="skip" in request.query)
+    run = await service.carry_out(rewinding, (await read_form(request)).get("fingerprint"))
+    return redirect(request, f"plans/{run.id}")
+
+
+async def _period(request: web.Request, service: ApproverService) -> Period:
+    name, caller = request.match_info["id"], request.query.get("caller")
+    for record in await service.ledger.sessions.named(name):
+        if record.id == name and caller in (None, record.caller):
+            runs = await service.ledger.plans.of_sessions([(record.caller, record.id)])
+            after = next((run for run in runs if run.id == request.query.get("to")), None)
+            if _sees(service, [run.backend_ids for run in runs]) and (after or "to" not in request.query):
+                return Period([record], after=after)
+    raise HttpError(404, "There is no such session or run. It may be past retention, or have used other backends.")
+
+
+def _sees(service: ApproverService, backend_sets: list[dict[str, str]]) -> bool:
+    return service.approver.owns_ledger or (bool(backend_sets) and all(map(service.sees, backend_sets)))
+
+
+def _status(run: PlanRecord, steps: list[StepRecord], now: float) -> str:
+    if run.state is not State.APPLIED or not any(step.state is StepState.UNDONE for step in steps):
+        return display.status(run, now)
+    return "partly_undone" if any(step.state in STANDING for step in steps) else "undone"
+
+
+def _address(session: SessionRecord, page: str = "", **query: object) -> str:
+    """From the console's root."""
+    given = {name: value for name, value in query.items() if value}
+    return f"sessions/{quote(session.id, safe='')}{page}?{urlencode({'caller': session.caller} | given)}"
