@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import random
 import subprocess
 import sys
 
@@ -99,6 +100,28 @@ async def test_several_wrapped_servers_go_back_with_one_bare_command(folder):
     done = await cutonce("rewind", stdin="y\n", **bare)
     assert done.returncode == 0, done.stderr
     assert (folder.files, folder.git("status", "-sb")) == (START, "## main")
+
+
+async def test_any_mix_of_writes_to_a_few_files_goes_back(project):
+    chance, files, folders = random.Random(1), list(START), ["."]
+    for i in range(40):
+        kind, name, new = chance.randrange(5), chance.choice(files), f"{chance.choice(folders)}/{i}"
+        if kind == 0:
+            await project.write(name, f"{i}\n")
+        elif kind == 1:
+            await project.edit(name, "\n", f" {i}\n")
+        elif kind == 2:
+            await project.call("move_file", source=project[name], destination=project[new])
+            files[files.index(name)] = new
+        elif kind == 3:
+            await project.call("create_directory", path=project[new])
+            folders.append(new)
+        else:
+            await project.write(new, "new\n")
+            files.append(new)
+    done = await cutonce("rewind", "--yes")
+    assert done.returncode == 0, done.stderr
+    assert {each.name: each.read_text() for each in project.root.iterdir() if ".undone-" not in each.name} == START
 
 
 async def test_diff_is_the_net_change_and_then_the_other_writes(project):

@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
@@ -89,7 +90,8 @@ class _Planner:
         for each in interleaved(work.writes, await self._survey_projects()):
             await (self._add_spans(each) if isinstance(each, Spans) else self._add(each))
         runs = sorted({each.step.plan_id for each in work.writes})
-        lists = {"takesBack": self._takes, "leaves": self._leaves, "changed": self.changed}
+        takes = [line if count == 1 else f"{line} ({count} times)" for line, count in Counter(self._takes).items()]
+        lists = {"takesBack": takes, "leaves": self._leaves, "changed": self.changed}
         impact = {name: self.lead.mask(list(dict.fromkeys(each))) for name, each in lists.items()}
         unsettled = {each.step.plan_id for each in (*self.blocked, *self._staying) if not each.step.leaves}
         unsettled |= {each.step.plan_id for each in work.writes if each.step.state is StepState.UNKNOWN}

@@ -113,7 +113,7 @@ class Write:
                 or shown
             )
         else:
-            about = ", ".join(sorted(self.footprint.files))
+            about = ", ".join(each for each in (self.step.subject or {})["touches"] if each in self.footprint.files)
         text = to_text(about)
         return f"`{self.step.tool}` {text if len(text) <= 200 else text[:199] + '…'}"
 
