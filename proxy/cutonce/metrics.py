@@ -41,6 +41,10 @@ class Metrics:
         self.over_budget = counter("over_budget", "Plans that a budget held for a person or denied.", ["budget"])
         self.frozen_calls = counter("frozen_calls", "Calls that a freeze denied.")
         self.granted_runs = counter("granted_runs", "Runs for which a grant stood in for an approval.")
+        self.events_lost = counter(
+            "events_lost", "Events that a channel refused, or missed every retry of.", ["channel"]
+        )
+        self.failed_sign_ins = counter("failed_sign_ins", "Credentials and links that were refused.", ["route"])
         self.tripwire_calls = counter("tripwire_calls", "Calls to tripwires.", ["tool"])
         self.opa_errors = counter("opa_errors", "Questions that OPA left unanswered, each of which denied a call.")
         self.round_trips_saved = counter("round_trips_saved", "Backend calls that intents spared an agent.")

@@ -3,11 +3,11 @@
 import asyncio
 import contextlib
 
-from cutonce.approvals import actions, display
+from cutonce.approvals import actions
+from cutonce.approvals.plan_text import describe
 from cutonce.errors import NotPossible
 from cutonce.ledger.ledger import Ledger
 from cutonce.ledger.records import PlanRecord
-from cutonce.text import visible
 from cutonce_adapters.base import Json, Peer, RpcError
 from cutonce_adapters.wire import member
 
@@ -33,7 +33,7 @@ async def ask(ledger: Ledger, plan_id: str, peer: Peer, wait: float) -> bool:
     with contextlib.suppress(RpcError, TimeoutError, NotPossible):
         record = await ledger.plans.find(plan_id)
         actions.check_approvable(ledger, record, _person(record), _IN_CLIENT)
-        if len(message := _describe(record)) > _LONGEST:
+        if len(message := describe(record)) > _LONGEST:
             return False
         question = {"method": "elicitation/create", "params": {"message": message, "requestedSchema": _FORM}}
         key = f"approve-{record.id}"  # An answer that comes back with a repeated call is for this plan alone.
@@ -54,21 +54,3 @@ async def _decide(ledger: Ledger, record: PlanRecord, form: Json) -> bool:
 
 def _person(record: PlanRecord) -> str:
     return f"the person at {record.caller}'s client"
-
-
-def _describe(record: PlanRecord) -> str:
-    def indented(value: object) -> list[str]:
-        return [
-            "  " * (line.depth + 1)
-            + (f"{line.label} {line.text}".strip() if line.kind == "value" else f"| {line.text}")
-            for line in display.outline(value)
-        ]
-
-    lines = [f"The agent asks to run {visible(record.tool)}, which is {record.risk}.", ""]
-    if record.notice:
-        lines += [visible(str(display.sentence(record.notice))), ""]
-    if code := display.script_of(record):
-        lines += ["Script", *indented(code), ""]
-    for i, call in enumerate(record.calls, 1):
-        lines += [f"{i}. {visible(call['tool'])} ({display.reversibility(call)})", *indented(call["args"])]
-    return "\n".join(lines if record.impact is None else [*lines, "", "Impact", *indented(record.impact)])

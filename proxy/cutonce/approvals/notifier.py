@@ -1,88 +1,155 @@
-"""Tells people what needs them, in the log and by webhook. No call ever waits for that."""
+"""Tells people what needs them: in the log at once, and from the ledger on each channel. No call waits for that."""
 
 import asyncio
-import hashlib
-import hmac
-import html
+import contextlib
 import logging
-import secrets
-import time
+from collections.abc import Callable, Coroutine
+from typing import Any
 
+from cutonce.approvals.notice import Notice, Undelivered, sentence
+from cutonce.digests import digest
 from cutonce.engine.offers import console_link
-from cutonce.policy.model import Policy
-from cutonce.policy.settings import Webhook
-from cutonce.text import visible
-from cutonce_adapters.base import Json, NotSent, Unanswered
+from cutonce.engine.runtime import Runtime
+from cutonce.ledger.deliveries import Delivery
+from cutonce.ledger.events import Event
+from cutonce.ledger.records import LedgerError, State
+from cutonce.policy.settings import NEEDS_A_PERSON, Approvals, Slack
+from cutonce_adapters.base import Json
 from cutonce_adapters.tasks import Tasks
-from cutonce_adapters.wire import encode
 
 log = logging.getLogger(__name__)
 
 DELAYS = (1.0, 5.0, 25.0, 120.0)
 """Seconds to wait before each retry."""
-_MAX_WAITING = 1000
-_EVENTS = {
-    "pending": (
-        logging.INFO,
-        "`{caller}` asks to run `{tool}`. To see the plan and decide: `cutonce approve {planId}`",
-    ),
-    "tripwire": (logging.WARNING, "`{caller}` called the tripwire `{tool}`."),
-    "needs_attention": (logging.ERROR, "A run of `{tool}` by `{caller}` needs attention: `cutonce show {planId}`"),
-}
+POLL = 0.5
+"""For the events that other processes append."""
+_TIMEOUT = 10.0
+_LEASE = 2 * _TIMEOUT
+_AT_ONCE = 16
+"""For each channel, so that one which hangs holds up no other."""
+_LEVELS = {"pending": logging.INFO, "tripwire": logging.WARNING, "needs_attention": logging.ERROR}
+_PLACES = {"webhook": "the webhook", "slack": "Slack", "desktop": "the desktop"}
 
 
 class Notifier:
-    def __init__(self) -> None:
-        self._deliveries = Tasks()
-        self._waiting: set[str] = set()
+    def __init__(self, current: Callable[[], Runtime]) -> None:
+        self._current = current
+        self._wake = asyncio.Event()
+        self._sending = {channel: Tasks() for channel in _PLACES}
+        self._listener = Tasks()
+        self._slack: Slack | None = None
+        """The settings that the listener was started with."""
 
-    def notify(self, policy: Policy, event: str, details: Json) -> None:
-        level, sentence = _EVENTS[event]
-        text = sentence.format_map({key: visible(str(value)).replace("`", "'") for key, value in details.items()})
-        log.log(level, "%s", text)
-        # An agent that calls a tripwire in a loop causes only one message to be in flight at a time.
-        if (webhook := policy.approvals.webhook) is None or text in self._waiting:
-            return
-        if len(self._waiting) >= _MAX_WAITING:
-            log.error("a notification was dropped, as %d are still waiting for the webhook", _MAX_WAITING)
-            return
-        body = {"id": secrets.token_hex(16), "event": event, **details}
-        if "planId" in details and (link := console_link(policy, details["planId"])):
-            body["url"] = link
-        # Slack reads `<` and `&` as markup, by which a name could mention a channel or pose as a link.
-        body["text"] = html.escape(f"{text} {body.get('url', '')}".strip(), quote=False)
-        self._waiting.add(text)
-        self._deliveries.spawn(_deliver(webhook, encode(body))).add_done_callback(lambda _: self._waiting.discard(text))
+    def notify(self, kind: str, details: Json) -> None:
+        """For an event that this process has just had."""
+        log.log(_LEVELS[kind], "%s", sentence(kind, details))
+        self.wake()
+
+    def wake(self) -> None:
+        self._wake.set()
+
+    async def keep_delivering(self) -> None:
+        """With no channel, it sleeps until the policy changes."""
+        while True:
+            self._wake.clear()
+            approvals = self._current().catalog.policy.approvals
+            await self._listen(approvals.slack)
+            await self._start_what_is_due()
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(POLL if approvals.channels else None):
+                    await self._wake.wait()
 
     async def close(self) -> None:
-        await self._deliveries.drain(2)
-        await self._deliveries.cancel()
+        """What is not sent within moments stays in the ledger, for the next proxy."""
+        await self._listener.cancel()
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(2):
+                await self._start_what_is_due()
+                while any(self._sending.values()):
+                    await asyncio.gather(*(each.drain(None) for each in self._sending.values()))
+                    await self._start_what_is_due()
+        await asyncio.gather(*(each.cancel() for each in self._sending.values()))
+
+    async def _listen(self, settings: Slack | None) -> None:
+        if settings != self._slack:
+            await self._listener.cancel()
+            self._slack = settings
+            if settings:
+                from cutonce.approvals import slack
+
+                self._listener.spawn(slack.listen(settings, self._current, self.wake))
+
+    async def _start_what_is_due(self) -> None:
+        runtime = self._current()
+        ledger, channels = runtime.ledger, runtime.catalog.policy.approvals.channels
+        if not channels:
+            return
+        with contextlib.suppress(LedgerError):  # Recovery reports that the ledger is down.
+            backlog = await ledger.deliveries.backlog(channels)
+            if backlog.lapsed:
+                for plan_id in backlog.lapsed:
+                    await ledger.plans.move(plan_id, State.EXPIRED)
+                backlog = await ledger.deliveries.backlog(channels)
+            for each in backlog.deliveries:
+                sending = self._sending[each.channel]
+                if each.due_at <= ledger.clock() and len(sending) < _AT_ONCE and runtime.holds(each.backend_ids):
+                    sending.spawn(self._take(runtime, each))
+
+    async def _take(self, runtime: Runtime, delivery: Delivery) -> None:
+        with contextlib.suppress(LedgerError):  # It is due again when its lease ends.
+            if event := await runtime.ledger.deliveries.claim(delivery, _LEASE):
+                await _deliver(runtime, delivery, event)
+                self.wake()
 
 
-async def _deliver(webhook: Webhook, body: bytes) -> None:
-    from cutonce_adapters import http
-
-    async with http.client({"Content-Type": "application/json"}) as client:
-        for delay in (0, *DELAYS):
-            await asyncio.sleep(delay)
-            try:
-                async with asyncio.timeout(10):
-                    reply = await http.send(client, "POST", webhook.url, data=body, headers=_signed(webhook, body))
-            except (NotSent, Unanswered, TimeoutError) as error:
-                problem = str(error) or "it did not answer"
-                continue
-            reply.release()
-            if reply.status < 300:
-                return
-            problem = f"it answered HTTP {reply.status}"
-            if reply.status < 500 and reply.status not in (408, 429):
-                break
-    log.error("a notification did not reach the webhook: %s", problem)
+async def _deliver(runtime: Runtime, delivery: Delivery, event: Event) -> None:
+    deliveries, approvals, receipt = runtime.ledger.deliveries, runtime.catalog.policy.approvals, delivery.receipt
+    try:
+        if notice := await _notice(runtime, delivery, event):
+            receipt = await _in_time(_send(approvals, delivery, notice, event)) or receipt
+    except Undelivered as error:
+        if error.may_pass and delivery.failures < len(DELAYS):
+            await deliveries.postpone(delivery, DELAYS[delivery.failures])
+            return
+        log.error("a notification did not reach %s: %s", _PLACES[delivery.channel], error)
+        runtime.metrics.events_lost.labels(delivery.channel).inc()
+    await deliveries.settle(delivery, receipt)
 
 
-def _signed(webhook: Webhook, body: bytes) -> dict[str, str]:
-    if not webhook.secret:
-        return {}
-    now = int(time.time())
-    signature = hmac.new(webhook.secret.encode(), b"%d.%b" % (now, body), hashlib.sha256).hexdigest()
-    return {"Cutonce-Signature": f"t={now},v1={signature}"}
+async def _notice(runtime: Runtime, delivery: Delivery, event: Event) -> Notice | None:
+    """None if its plan is past retention."""
+    notice_id = digest([delivery.topic, delivery.event_id, event.at])[:32]
+    if event.plan_id is None:
+        return Notice(notice_id, event.kind, event.details or {}, None, None)
+    if (plan := await runtime.ledger.plans.get(event.plan_id)) is None:
+        return None
+    details = {"planId": plan.id, "tool": plan.tool, "caller": plan.caller, "by": event.who}
+    details["state"] = (event.details or {}).get("state")
+    link = console_link(runtime.catalog.policy, plan.id)
+    return Notice(notice_id, event.kind, {key: each for key, each in details.items() if each is not None}, link, plan)
+
+
+async def _send(approvals: Approvals, delivery: Delivery, notice: Notice, event: Event) -> Json | None:
+    """Each channel's code is loaded only if a policy uses it."""
+    if delivery.channel == "slack" and approvals.slack:
+        from cutonce.approvals import slack
+
+        return await slack.tell(approvals.slack, notice, delivery.receipt)
+    if delivery.channel == "webhook" and approvals.webhook:
+        from cutonce.approvals import webhook
+
+        # Where several must approve, the plan is approved by the last of them.
+        if notice.kind in approvals.webhook.events and (event.details or {}).get("final", True):
+            await webhook.post(approvals.webhook, notice)
+    elif notice.kind in NEEDS_A_PERSON and not notice.is_moot:
+        from cutonce.approvals import desktop
+
+        await desktop.show(notice)
+    return None
+
+
+async def _in_time(sending: Coroutine[Any, Any, Json | None]) -> Json | None:
+    try:
+        return await asyncio.wait_for(sending, _TIMEOUT)
+    except TimeoutError:
+        raise Undelivered("it did not answer", may_pass=True) from None

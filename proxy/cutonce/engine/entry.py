@@ -7,6 +7,7 @@ from cutonce.answers import Refusal, Status
 from cutonce.catalog.arguments import too_deep
 from cutonce.catalog.controls import Consent
 from cutonce.catalog.routes import ClosedRoute
+from cutonce.engine import notices
 from cutonce.engine.context import CallContext
 from cutonce.engine.resolve import ResolvedCall
 from cutonce.offload import exceeds, offload
@@ -34,8 +35,7 @@ async def checked(arguments: Any, limits: Limits) -> Json:
 async def enter(context: CallContext, name: str, args: Json, *, nested: bool = False) -> ResolvedCall:
     route = context.runtime.route(name)
     if isinstance(route, ClosedRoute) and route.tripwire:
-        context.runtime.metrics.tripwire_calls.labels(route.name).inc()
-        context.runtime.notify("tripwire", {"tool": route.name, "caller": context.caller.id})
+        await notices.tripped(context.runtime, route.name, context.caller.id)
     return await offload(args, context.resolve, route, args, nested=nested)
 
 

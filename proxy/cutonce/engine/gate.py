@@ -310,8 +310,13 @@ class Gatekeeper:
             self._call.request if self._runtime.catalog.brief or self._context.policy.approvals.apply else None
         )
         limit = self._context.policy.limits.pending_per_caller
+
+        def follow(connection: Connection) -> None:
+            channels = self._context.policy.approvals.channels if plan.gate is Gate.APPROVE else ()
+            self._runtime.ledger.deliveries.follow(connection, record.id, record.backend_ids, channels)
+
         try:
-            if not await self._plans.add(record, limit):
+            if not await self._plans.add(record, limit, also=follow):
                 return None
         except TooManyPending:
             advice = "Apply some, have them rejected, or let them expire."

@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable, Sequence
 
 from cutonce.answers import Answer, Refusal, Result, Status, say
 from cutonce.caller import Caller
+from cutonce.engine import notices
 from cutonce.engine.context import CallContext
 from cutonce.engine.offers import attention_advice, shown
 from cutonce.engine.runtime import Runtime
@@ -167,8 +168,9 @@ async def finish(context: CallContext, record: PlanRecord, journal: Journal, ans
     runtime = context.runtime
     state = State.FAILED if answer.status is Status.DENIED else State(answer.status.value)
     stored = {"status": answer.status.value, "result": answer.result, "rpcError": answer.rpc_error}
+    tell = notices.needing_attention(runtime, record) if state is State.NEEDS_ATTENTION else None
     if not await runtime.ledger.plans.move(
-        record.id, state, by_owner=journal.owner, answer=stored, reason=answer.reason
+        record.id, state, by_owner=journal.owner, answer=stored, reason=answer.reason, also=tell
     ):
         raise LeaseLost
     if state is State.NEEDS_ATTENTION:

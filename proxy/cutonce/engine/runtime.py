@@ -42,7 +42,7 @@ class Runtime:
     closing: asyncio.Event
     """Set once no more applies may start."""
     notify: Callable[[str, Json], None]
-    """Takes an event that people should hear of."""
+    """Logs an event that people should hear of, and has it delivered without delay."""
     interpreter: Interpreter
     opa: "OpaRule | None" = None
     superseded: asyncio.Event = field(default_factory=asyncio.Event)

@@ -31,8 +31,10 @@ class Event(NamedTuple):
 _FIELDS = sa.select(*(events.c[name] for name in Event._fields)).order_by(events.c.id)
 
 
-def append(connection: sa.Connection, event: Event) -> None:
-    connection.execute(_APPEND, event._asdict())
+def append(connection: sa.Connection, event: Event) -> int:
+    """Returns its id."""
+    key: Any = connection.execute(_APPEND, event._asdict()).inserted_primary_key
+    return int(key[0])
 
 
 def decisions(connection: sa.Connection, plan_id: str) -> list[Event]:

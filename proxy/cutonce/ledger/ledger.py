@@ -8,6 +8,7 @@ from cutonce.ledger.answered import Answered
 from cutonce.ledger.audit import AuditLog
 from cutonce.ledger.budgets import Budgets
 from cutonce.ledger.database import Database
+from cutonce.ledger.deliveries import Deliveries
 from cutonce.ledger.events import Events
 from cutonce.ledger.freezes import Freezes
 from cutonce.ledger.grants import Grants
@@ -28,6 +29,7 @@ class Ledger:
         self.plans = Plans(self.database, clock)
         self.locks = Locks(self.database, clock)
         self.events = Events(self.database, clock)
+        self.deliveries = Deliveries(self.database, clock)
         self.grants = Grants(self.database, clock)
         self.budgets = Budgets(self.database, clock)
         self.freezes = Freezes(self.database, clock)
@@ -66,7 +68,7 @@ class Ledger:
         await self.grants.drop_expired()
         moment = self.clock() - seconds
         await self.sessions.drop_before(moment)
-        for part in (self.events, self.budgets, self.answered):
+        for part in (self.deliveries, self.events, self.budgets, self.answered):
             while await part.drop_before(moment):
                 pass
         while await self.plans.drop_before(moment) + await self.audit.drop_before(moment):

@@ -22,6 +22,7 @@ _FIELDS = [column.label(column.key) for column in (*plans.c, *contents.c) if col
 _BACKEND_IDS = plans.c.backend_ids.label("backend_ids")
 _WHOLE = sa.select(*_FIELDS).join_from(plans, contents)
 _BY_ID = _WHOLE.where(plans.c.id == sa.bindparam("id"))
+_GATE = sa.select(plans.c.gate).where(plans.c.id == sa.bindparam("id"))
 _BY_LIVE_KEY = _WHOLE.where(plans.c.live_key == sa.bindparam("key"))
 _OPEN = (
     sa.select(plans.c.id, plans.c.gate, _BACKEND_IDS)
@@ -56,7 +57,7 @@ _STORE_ANSWER = contents.update().where(contents.c.plan_id == sa.bindparam("plan
 _STILL_LIVE = (State.APPROVED, State.RUNNING, State.REJECTED)
 
 Condition = sa.ColumnElement[bool]
-Also = Callable[[sa.Connection], None]
+Also = Callable[[sa.Connection], object]
 """More work for the transaction that changes a plan. If it raises, the plan does not change."""
 
 
@@ -227,6 +228,12 @@ class Plans:
                 also(connection)
             if moved and to in TRANSITIONS[State.RUNNING]:
                 _end_run(connection, plan_id, to, now)
+            if (
+                moved
+                and to in (State.EXPIRED, State.STALE)
+                and connection.scalar(_GATE, {"id": plan_id}) is Gate.APPROVE
+            ):
+                events.append(connection, Event(now, to.value, plan_id))
             if moved and answer:
                 connection.execute(_STORE_ANSWER, {"plan": plan_id, "answer": answer})
             return moved

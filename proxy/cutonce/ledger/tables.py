@@ -201,6 +201,19 @@ events = sa.Table(
     sqlite_autoincrement=True,  # An id is never used again, so a reader can resume after one.
 )
 
+deliveries = sa.Table(
+    "deliveries",
+    metadata,
+    sa.Column("topic", sa.Text, primary_key=True),
+    sa.Column("channel", sa.Text, primary_key=True),
+    sa.Column("backend_ids", Document, nullable=False),
+    sa.Column("heard", sa.BigInteger, nullable=False),
+    sa.Column("lone_event", sa.BigInteger),
+    sa.Column("failures", sa.Integer, nullable=False),
+    sa.Column("due_at", sa.Double, nullable=False),
+    sa.Column("receipt", Document),
+)
+
 grants = sa.Table(
     "grants",
     metadata,

@@ -56,6 +56,11 @@ class _Checker:
             yield from self._intent(intent, ("intents", name))
         for name, merge in policy.merges.items():
             yield from self._merge(merge, ("merges", name))
+        slack, approvers = policy.approvals.slack, policy.auth.approvers
+        for user, name in slack.users.items() if slack and approvers else ():
+            if name not in approvers:
+                hint = did_you_mean(name, approvers)
+                yield ("approvals", "slack", "users", user), f"`auth.approvers` has no `{name}`.{hint}"
         yield from self._clashes()
 
     def _matcher(self, matcher: Matcher, at: Location) -> Findings:

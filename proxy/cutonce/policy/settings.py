@@ -1,5 +1,6 @@
 """The parts of a policy that say how the proxy runs, rather than what a call may do."""
 
+import importlib.util
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
@@ -77,11 +78,32 @@ class ClientSpec(BackendSpec):
     """Marks the backend `client`, which no file can declare."""
 
 
+EventName = Literal["pending", "tripwire", "needs_attention", "approved", "rejected", "expired", "finished"]
+NEEDS_A_PERSON: list[EventName] = ["pending", "tripwire", "needs_attention"]
+
+
 class Webhook(Model):
     """Is told of plans to approve, calls to tripwires, and runs that need attention."""
 
     url: Url
     secret: str | None = Field(None, description="Signs each message.")
+    events: list[EventName] = Field(NEEDS_A_PERSON, description="Those that it is told of.")
+
+
+class Slack(Model):
+    """Posts each plan that needs approval in a channel, with buttons."""
+
+    bot_token: HeaderValue = Field(description="Starts with `xoxb-`. It needs the scope `chat:write`.", min_length=1)
+    app_token: HeaderValue = Field(description="Starts with `xapp-`. It needs `connections:write`.", min_length=1)
+    channel: str = Field(description="The channel's id.", min_length=1)
+    users: dict[str, Annotated[str, Field(min_length=1)]] = Field(description="Approvers' names, by Slack member id.")
+    url: Url = Field("https://slack.com/api/", description="Where Slack's Web API is.")
+
+    @model_validator(mode="after")
+    def _is_installed(self) -> Self:
+        if importlib.util.find_spec("slack_sdk") is None:
+            raise ValueError("Slack needs the `slack` extra: pip install '.[slack]'")
+        return self
 
 
 def _webhook(entry: Any) -> Any:
@@ -95,6 +117,12 @@ class Approvals(Model):
     apply: bool = Field(False, description="The last approval runs the plan, without waiting for the agent.")
     in_client: bool = Field(False, description="Also asks the person at the client, where it can show a form.")
     webhook: Annotated[Webhook | None, BeforeValidator(_webhook, Webhook | str | None)] = None
+    slack: Slack | None = None
+    desktop: bool = Field(False, description="Shows a notification on the desktop of the proxy's machine.")
+
+    @property
+    def channels(self) -> list[str]:
+        return [name for name in ("webhook", "slack", "desktop") if getattr(self, name)]
 
 
 class Opa(Model):

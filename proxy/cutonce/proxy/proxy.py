@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import functools
 import logging
 import time
 from collections.abc import Collection, Sequence
@@ -57,7 +56,7 @@ class Proxy:
         """Earlier ones stay until their calls and applies have ended."""
         self._chores = Tasks()
         self._unnamed = UnnamedSessions(ledger)
-        self._notifier = Notifier()
+        self._notifier = Notifier(lambda: self.runtime)
         self._interpreter = Interpreter()
         self._patient_until = 0.0
         self._warned: set[Problem] = set()
@@ -70,6 +69,7 @@ class Proxy:
         self._chores.spawn(self.ledger.audit.keep_flushing())
         self._chores.spawn(self._keep_recovering())
         self._chores.spawn(self._keep_applying())
+        self._chores.spawn(self._notifier.keep_delivering())
         self._chores.spawn(self._keep_within_retention())
         return self
 
@@ -113,6 +113,7 @@ class Proxy:
         finally:
             self._chores.spawn(self._retire(old if self._current is new else new))
         new.succeed(old)
+        self._notifier.wake()
         self._catalog_changed()
         if old.handles != new.handles:
             for method in LIST_CHANGES.values():
@@ -255,7 +256,7 @@ class Proxy:
             self.metrics,
             generation.runs,
             self.closing,
-            functools.partial(self._notifier.notify, file.policy),
+            self._notifier.notify,
             self._interpreter,
             generation.opa,
             generation.superseded,

@@ -53,6 +53,16 @@ def upgrade() -> None:
         sqlite_autoincrement=True,
     )
     op.create_table(
+        "deliveries",
+        *(sa.Column(name, sa.Text, primary_key=True) for name in ("topic", "channel")),
+        sa.Column("backend_ids", sa.Text, nullable=False),
+        sa.Column("heard", sa.BigInteger, nullable=False),
+        sa.Column("lone_event", sa.BigInteger),
+        sa.Column("failures", sa.Integer, nullable=False),
+        sa.Column("due_at", sa.Double, nullable=False),
+        sa.Column("receipt", sa.Text),
+    )
+    op.create_table(
         "grants",
         sa.Column("id", sa.Text, primary_key=True),
         *(

@@ -1,0 +1,33 @@
+"""`approvals.desktop`: shows a notice with the system's own program."""
+
+import asyncio
+import contextlib
+import sys
+from asyncio.subprocess import DEVNULL
+
+from cutonce.approvals.notice import Notice, Undelivered, sentence
+
+_APPLESCRIPT = 'on run argv\ndisplay notification (item 1 of argv) with title "Cutonce"\nend run'
+
+
+async def show(notice: Notice) -> None:
+    program, *args = _command(notice)
+    try:
+        # The proxy's own standard streams may be carrying MCP.
+        process = await asyncio.create_subprocess_exec(program, *args, stdin=DEVNULL, stdout=DEVNULL, stderr=DEVNULL)
+    except OSError as error:
+        raise Undelivered(f"cannot run `{program}`: {error.strerror}", may_pass=False) from None
+    try:
+        if code := await process.wait():
+            raise Undelivered(f"`{program}` exited with {code}. Is there a desktop session?", may_pass=False)
+    finally:
+        with contextlib.suppress(ProcessLookupError):
+            process.kill()
+
+
+def _command(notice: Notice) -> list[str]:
+    """The text is an argument of its own, and never part of a script."""
+    if sys.platform == "darwin":
+        return ["osascript", "-e", _APPLESCRIPT, sentence(notice.kind, notice.details)]
+    # It reads a backslash as the start of an escape, which could spell a `<`.
+    return ["notify-send", "--app-name=Cutonce", "--", "Cutonce", notice.markup.replace("\\", "\\\\")]
