@@ -48,8 +48,8 @@ tests:
     input_series:
       - {series: 'cutonce_runs_needing_attention{job="cutonce", instance="a"}', values: 0 1 0}
       - {series: 'cutonce_runs_needing_attention{job="cutonce", instance="b"}', values: 0 1 0}
-      - {series: 'cutonce_approvals_pending{job="cutonce", instance="a"}', values: 2x12}
-      - {series: 'cutonce_approvals_pending{job="cutonce", instance="b"}', values: 2x12}
+      - {series: 'cutonce_oldest_approval_age_seconds{job="cutonce", instance="a"}', values: 0+60x12}
+      - {series: 'cutonce_oldest_approval_age_seconds{job="cutonce", instance="b"}', values: 0+60x12}
     alert_rule_test:
       - eval_time: 1m
         alertname: CutonceRunNeedsAttention
@@ -62,7 +62,7 @@ tests:
         alertname: CutonceApprovalsWaiting
         exp_alerts:
           - exp_labels: {severity: warning, job: cutonce}
-            exp_annotations: {summary: "Plans that wait for a person: 2. See `cutonce pending`."}
+            exp_annotations: {summary: "A plan has waited 11m 0s for a person. See `cutonce pending`."}
 
   - name: a single call to a tripwire fires, and a restart does not
     interval: 1m
@@ -123,3 +123,38 @@ tests:
           - exp_labels: {severity: warning, instance: a}
             exp_annotations: {summary: "a keeps its old policy, and would not start with the new one."}
       - {eval_time: 6m, alertname: CutoncePolicyReloadFailed}
+
+  - name: a queue that is never empty, but moves, does not fire
+    interval: 1m
+    input_series:
+      - {series: 'cutonce_approvals_pending{job="cutonce"}', values: 40x30}
+      - {series: 'cutonce_oldest_approval_age_seconds{job="cutonce"}', values: 90x30}
+    alert_rule_test:
+      - {eval_time: 30m, alertname: CutonceApprovalsWaiting}
+
+  - name: a backend that answers 401 to every call fires, and one that does so now and then does not
+    interval: 1m
+    input_series:
+      - {series: 'cutonce_backend_calls_total{job="cutonce", backend="locked", outcome="error"}', values: 0+2x20}
+      - {series: 'cutonce_backend_unauthorized_total{job="cutonce", backend="locked"}', values: 0+2x20}
+      - {series: 'cutonce_backend_calls_total{job="cutonce", backend="fine", outcome="ok"}', values: 0+20x20}
+      - {series: 'cutonce_backend_unauthorized_total{job="cutonce", backend="fine"}', values: 0+1x20}
+    alert_rule_test:
+      - eval_time: 5m
+        alertname: CutonceBackendUnauthorized
+        exp_alerts:
+          - exp_labels: {severity: warning, job: cutonce, backend: locked}
+            exp_annotations: {summary: locked refuses the proxy's credential.}
+
+  - name: one lost notification fires
+    interval: 1m
+    input_series:
+      - {series: 'cutonce_events_lost_total{job="cutonce", channel="slack"}', values: 0x2 1x20}
+    alert_rule_test:
+      - {eval_time: 2m, alertname: CutonceNotificationsLost}
+      - eval_time: 3m
+        alertname: CutonceNotificationsLost
+        exp_alerts:
+          - exp_labels: {severity: warning, job: cutonce, channel: slack}
+            exp_annotations: {summary: A notification did not reach the channel slack.}
+      - {eval_time: 20m, alertname: CutonceNotificationsLost}

@@ -60,6 +60,15 @@ groups:
         annotations:
           summary: "{{ $value | humanizePercentage }} of calls to {{ $labels.backend }} get no answer."
 
+      - alert: CutonceBackendUnauthorized
+        expr: |
+          sum by (job, backend) (rate(cutonce_backend_unauthorized_total[10m]))
+            / sum by (job, backend) (rate(cutonce_backend_calls_total[10m])) > 0.5
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.backend }} refuses the proxy's credential."
+
       - alert: CutoncePolicyReloadFailed
         expr: cutonce_policy_reload_success == 0
         for: 2m
@@ -68,11 +77,16 @@ groups:
           summary: "{{ $labels.instance }} keeps its old policy, and would not start with the new one."
 
       - alert: CutonceApprovalsWaiting
-        expr: max by (job) (cutonce_approvals_pending) > 0
-        for: 10m
+        expr: max by (job) (cutonce_oldest_approval_age_seconds) > 600
         labels: {severity: warning}
         annotations:
-          summary: "Plans that wait for a person: {{ $value }}. See `cutonce pending`."
+          summary: "A plan has waited {{ $value | humanizeDuration }} for a person. See `cutonce pending`."
+
+      - alert: CutonceNotificationsLost
+        expr: sum by (job, channel) (increase(cutonce_events_lost_total[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "A notification did not reach the channel {{ $labels.channel }}."
 
       - alert: CutonceAuditRowsDropped
         expr: increase(cutonce_audit_rows_dropped[15m]) > 0

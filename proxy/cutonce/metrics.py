@@ -37,6 +37,15 @@ class Metrics:
             buckets=_WAIT_BUCKETS,
         )
         self.needing_attention = gauge("runs_needing_attention", "Runs in the ledger that a person must resolve.")
+        self.oldest_approval = gauge("oldest_approval_age_seconds", "How long the oldest plan has waited for a person.")
+        self.applies_running = gauge("applies_running", "Applies that this process has under way.")
+        self.grants = gauge("grants_in_force", "Grants in the ledger that are in force.")
+        self.freezes = gauge("freezes_in_force", "Freezes in the ledger.")
+        self.budget_used = gauge(
+            "budget_used_ratio", "The share of a budget that its fullest account has spent.", ["budget"]
+        )
+        self.events_undelivered = gauge("events_undelivered", "Events that are next in line for a channel.")
+        self.unauthorized = counter("backend_unauthorized", "Calls that a backend answered with HTTP 401.", ["backend"])
         self.waiting_for_locks = gauge("calls_waiting_for_locks", "Calls that wait for another run to end.")
         self.over_budget = counter("over_budget", "Plans that a budget held for a person or denied.", ["budget"])
         self.frozen_calls = counter("frozen_calls", "Calls that a freeze denied.")
@@ -44,7 +53,7 @@ class Metrics:
         self.events_lost = counter(
             "events_lost", "Events that a channel refused, or missed every retry of.", ["channel"]
         )
-        self.failed_sign_ins = counter("failed_sign_ins", "Credentials and links that were refused.", ["route"])
+        self.failed_sign_ins = counter("failed_sign_ins", "Credentials and links that were refused.", ["kind"])
         self.tripwire_calls = counter("tripwire_calls", "Calls to tripwires.", ["tool"])
         self.opa_errors = counter("opa_errors", "Questions that OPA left unanswered, each of which denied a call.")
         self.round_trips_saved = counter("round_trips_saved", "Backend calls that intents spared an agent.")
@@ -55,11 +64,16 @@ class Metrics:
         self.ledger_up = gauge("ledger_up", "Whether the ledger could be read and written when last tried.")
         self.audit_dropped = gauge("audit_rows_dropped", "Audit rows lost since the start, as the ledger was down.")
         self.reload_success.set(1)
+        for channel in ("webhook", "slack", "desktop"):
+            self.events_lost.labels(channel)
+        for kind in ("key", "token", "link", "slack"):
+            self.failed_sign_ins.labels(kind)
 
     def expect(self, backends: Iterable[str], tripwires: Iterable[str], budgets: Iterable[str]) -> None:
         """Starts these counters at zero. Prometheus sees no increase in a series whose first sample is 1."""
         for backend in backends:
             self.backend_seconds(backend)
+            self.unauthorized.labels(backend)
             for outcome in _OUTCOMES:
                 self.backend_calls(backend, outcome)
         for budget in budgets:

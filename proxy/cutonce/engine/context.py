@@ -12,6 +12,7 @@ import time
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import replace
 from email.utils import parsedate_to_datetime
+from http import HTTPStatus
 from typing import NamedTuple
 
 from cutonce.answers import Refusal, Result, Status
@@ -237,12 +238,15 @@ class CallContext:
                 except ExpressionError as error:
                     raise Unanswered(f"`errorWhen` could not tell whether it worked: {error}") from None
             outcome = "ok" if result.ok else "error"
+            if result.extra.get("status") == HTTPStatus.UNAUTHORIZED:
+                metrics.unauthorized.labels(tool.backend).inc()
             if (called := self.caller.called) is not None and tool.id not in called:
                 await self.runtime.ledger.answered.add(self.caller, tool.id)
                 called.append(tool.id)
             return result
-        except NotSent:
+        except NotSent as error:
             outcome = "not_sent"
+            metrics.unauthorized.labels(tool.backend).inc(error.status == HTTPStatus.UNAUTHORIZED)
             raise
         finally:
             metrics.backend_calls(tool.backend, outcome).inc()

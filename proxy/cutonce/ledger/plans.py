@@ -179,6 +179,12 @@ class Plans:
         rows = await self._database.rows(query.where(self._to_approve() | (plans.c.state == State.NEEDS_ATTENTION)))
         return {row["state"]: row["n"] for row in rows}
 
+    async def waiting_since(self) -> float | None:
+        """When the oldest plan that waits for approval was made."""
+        query = sa.select(sa.func.min(plans.c.created_at)).where(self._to_approve())
+        since: float | None = await self._database.transact(lambda connection: connection.scalar(query))
+        return since
+
     async def abandoned(self) -> list[PlanRecord]:
         return await self._select(_WHOLE.where(self._abandoned()))
 

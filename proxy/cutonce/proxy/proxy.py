@@ -21,11 +21,12 @@ from cutonce.engine.rollback import recover
 from cutonce.engine.runtime import Runtime, Superseded
 from cutonce.engine.turn import Turn
 from cutonce.ledger.ledger import Ledger
-from cutonce.ledger.records import LedgerError, State
+from cutonce.ledger.records import LedgerError
 from cutonce.metrics import Metrics
 from cutonce.policy.loading import PolicyFile
 from cutonce.policy.source import PolicyError, Problem
 from cutonce.proxy.approved import keep_applying
+from cutonce.proxy.gauges import measure_ledger
 from cutonce.proxy.generation import Generation
 from cutonce.proxy.sessions import UnnamedSessions
 from cutonce_adapters.base import Json, Peer, RpcError
@@ -176,17 +177,16 @@ class Proxy:
         for name, handle in self._current.handles.items():
             metrics.backend_up.labels(name).set(handle.backend.problem is None)
         metrics.waiting_for_locks.set(self.ledger.locks.waiting)
+        metrics.applies_running.set(sum(len(each.runs) for each in self._generations))
         metrics.audit_dropped.set(self.ledger.audit.dropped)
         try:
             async with asyncio.timeout(2):
-                waiting = await self.ledger.plans.count_waiting()
+                await measure_ledger(self.runtime)
                 await self.ledger.locks.probe()
         except (LedgerError, TimeoutError):
             metrics.ledger_up.set(0)
             return False
         metrics.ledger_up.set(1)
-        metrics.approvals_pending.set(waiting.get(State.PENDING, 0))
-        metrics.needing_attention.set(waiting.get(State.NEEDS_ATTENTION, 0))
         return True
 
     async def _ask_in_client(self, name: str, args: Json, caller: Caller, peer: Peer, plan_id: str) -> Answer | None:

@@ -26,7 +26,7 @@ _PROBES = ("/healthz", "/readyz")
 def build(proxy: Proxy) -> web.Application:
     limits = proxy.file.policy.limits
     front = StreamableFront(proxy.mcp, limits.message_bytes, limits.sessions)
-    access = Access(lambda: proxy.file.policy)
+    access = Access(lambda: proxy.file.policy, lambda kind: proxy.metrics.failed_sign_ins.labels(kind).inc())
     exposition = make_aiohttp_handler(proxy.metrics.registry)
 
     @web.middleware

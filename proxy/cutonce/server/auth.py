@@ -41,9 +41,10 @@ class HttpError(Exception):
 
 
 class Access:
-    def __init__(self, policy: Callable[[], Policy]) -> None:
+    def __init__(self, policy: Callable[[], Policy], count_failure: Callable[[str], None] = lambda kind: None) -> None:
         """`policy` is asked on each request, so that a reload withdraws a key at once."""
         self._policy = policy
+        self.count_failure = count_failure
         self._auth: Auth | None = None
         self._keys: dict[str, Principal] = {}
         self._issuers: dict[tuple[str, str], Issuer] = {}
@@ -71,7 +72,13 @@ class Access:
         if principal := self.keys.get(fingerprint(secret)):
             return principal
         if (jwt := self._policy().auth.jwt) and secret.count(".") == 2:
-            return await self._bearer_of(secret, jwt)
+            try:
+                return await self._bearer_of(secret, jwt)
+            except HttpError as refused:
+                if refused.status == 401:
+                    self.count_failure("token")
+                raise
+        self.count_failure("key")
         raise HttpError(401, "This credential is unknown.")
 
     @property

@@ -89,6 +89,8 @@ class Console:
         try:
             await self._sessions.from_cookie(request)  # A second click on a link finds its session open.
         except HttpError:
+            if "code" in request.query:
+                self._access.count_failure("link")
             spent = "This link has been used, has expired, or is for another ledger."
             raise HttpError(401, spent if "code" in request.query else "") from None
         return redirect(request, "")
