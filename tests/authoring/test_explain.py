@@ -132,3 +132,10 @@ async def test_bad_usage(command, store):
     }.items():
         done = await command("explain", *args)
         assert (done.exit_code, said in done.stderr) == (2, True), done.output
+
+
+async def test_a_guess_from_the_call(explain, store):
+    store.tool(lambda sql: [], "query")
+    assert "its `sql` only reads" in await explain(CONDITIONAL, "query", {"sql": "SELECT 1"})
+    trace = (await explain(CONDITIONAL, "query", None, "--json"))["trace"]
+    assert {event["gate"] for event in trace} == {"allow", "preview", "approve"}

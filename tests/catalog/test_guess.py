@@ -2,6 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from cutonce.catalog.guess.calls import by_call
 from cutonce.catalog.guess.guess import guess
 
 READ_ONLY = {"readOnlyHint": True}
@@ -20,7 +21,7 @@ def about(description):
 NAMES = {
     "read": """get_user getUser GetUser GET_USER get-user users.get acme:users/get listAPIKeys issueListIssues
         get_workflow_run repoGetRelease get_merge_request list_deleted_items get_settings search_posts
-        describe_deployment list_addresses get_checkout_session find_and_count find_duplicate""",
+        describe_deployment list_addresses get_checkout_session find_and_count find_duplicate think""",
     "reversible": "create_issue issueCreateComment addLabel append_note getOrCreateUser list_add fork_repo",
     "destructive": """repoDelete DELETE_USER delete_list list_delete search_replace find_and_delete read_write_file
         get_then_purge mark_as_read checkout check_in check_out_book create_or_update_file create_payment
@@ -45,6 +46,10 @@ def test_a_name_alone(name, expected):
         ("get_page", "Get a page before you edit or delete it.", "read"),
         ("get_alert", "Show an alert. Accepts an alert id.", "read"),
         ("list_rules", "List build and deploy rules.", "read"),
+        ("list_staff_leave", "Lists the days off.", "read"),
+        ("return_items", "Return some items of an order.", "destructive"),
+        ("flag_post", "Report a post.", "destructive"),
+        ("create_space", "Creates a space, which is billed by the hour.", "destructive"),
         ("next_job", "Return and remove the first job.", "destructive"),
         ("fetch_mail", "Fetches new mail and marks it as read.", "destructive"),
         ("get_secret", "Shows a secret. This also deletes it.", "destructive"),
@@ -67,6 +72,14 @@ def test_a_description_can_vouch_for_a_name_or_give_it_away(name, description, e
         ("frobnicate", READ_ONLY, "read"),
         ("merge_request_get", READ_ONLY, "read"),
         ("notifyGetList", READ_ONLY, "read"),
+        ("ci_download_logs_for_workflow_run", READ_ONLY, "read"),
+        ("generate_share_link", READ_ONLY, "read"),
+        ("download_stop", READ_ONLY, "destructive"),
+        ("request_refund", READ_ONLY, "destructive"),
+        ("generate_refund", {"destructiveHint": False}, "destructive"),
+        ("power_off_host", {"destructiveHint": False}, "destructive"),
+        ("resize_volume", {"destructiveHint": False}, "destructive"),
+        ("resize_window", {"destructiveHint": False}, "reversible"),
         ("repoDelete", READ_ONLY, "destructive"),
         ("logoutUser", READ_ONLY, "destructive"),
         ("run_job", READ_ONLY, "destructive"),
@@ -111,6 +124,22 @@ def test_an_open_ended_tool_is_never_a_read(name, arguments):
     assert risk(name, "", READ_ONLY, **arguments) == "destructive"
 
 
+@pytest.mark.parametrize(
+    ("name", "arguments", "expected"),
+    [
+        ("create_instances", [], "destructive"),
+        ("cluster_create", [], "destructive"),
+        ("create_store", ["name", "instanceType"], "destructive"),
+        ("create_store", ["name", "region"], "destructive"),
+        ("create_contact", ["street", "region"], "reversible"),
+        ("create_cluster_tag_note", [], "reversible"),
+        ("add_comment_to_job", [], "reversible"),
+    ],
+)
+def test_a_creation_that_costs_money(name, arguments, expected):
+    assert risk(name, **dict.fromkeys(arguments, TEXT)) == expected
+
+
 def test_choices_are_found_behind_a_reference():
     schema = {"properties": {"op": {"$ref": "#/$defs/Op"}}, "$defs": {"Op": {"enum": ["get", "purge"]}}}
     found = guess({"name": "cache", "inputSchema": schema, "annotations": READ_ONLY})
@@ -126,6 +155,7 @@ def test_choices_are_found_behind_a_reference():
         ("get_issue", {"method": {"enum": ["get", "get_comments", "get_workflow_run_usage"]}}),
         ("get_coupon", {"code": TEXT}),
         ("list_audit_events", {"action": about("Filter by action")}),
+        ("list_events", {"action": about("Returns events with this action")}),
         ("read_file", {"path": about("The file to read")}),
         ("list_rows", {"remove_duplicates": {"type": "boolean"}}),
     ],
@@ -146,4 +176,7 @@ JUNK = st.recursive(
 def test_any_definition_gets_a_guess_and_a_deletion_is_never_excused(name, description, argument, hints):
     definition = {"description": description, "annotations": hints, "inputSchema": {"properties": {name: argument}}}
     assert guess(definition | {"name": name}).reason
+    if each_call := by_call(definition | {"name": name}):
+        assert each_call({name: hints}).risk in each_call.risks
+    assert by_call(definition | {"name": f"delete_{name}"}) is None
     assert guess(definition | {"name": f"delete_{name}"}).risk == "destructive"

@@ -130,3 +130,23 @@ async def test_opa_and_other_proxies_calls_are_said_to_be_left_out(store, guard,
     assert "OPA" in report["undecided"][0]["reason"]
     _, report = await replay(proxy, store, "version: 1\nbackends: {other: {command: x}}")
     assert report["skipped"] == [{"calls": 1, "reason": "this policy has no backend named `s`"}]
+
+
+@pytest.mark.parametrize(
+    ("logging", "change"),
+    [
+        ("", ("loosened", "approve", "allow")),
+        ("audit: {arguments: false}", ("undecided", "approve", "allow to approve")),
+    ],
+)
+async def test_a_guess_from_the_call(logging, change, store, guard, replay):
+    store.tool(lambda sql: [], "query")
+    proxy = await guard(STORE, "unlisted: destructive", logging)
+    await proxy.call("query", sql="SELECT 1")
+    assert (await replay(proxy, store, STORE))[0] == [(change[0], "query", *change[1:], 1)]
+
+
+async def test_a_plan_that_reads_through_its_own_tool(store, guard, replay):
+    await (proxy := await guard(STORE, "audit: {arguments: false}")).call("get", key="a")
+    own = "tools: {s.get: {plan: [{when: args.key != '', call: s.get, with: {key: \"${{ args.key.substring(1) }}\"}}]}}"
+    assert (await replay(proxy, store, STORE, own))[1]["unchanged"] == 1

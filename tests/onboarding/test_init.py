@@ -215,3 +215,12 @@ async def test_opencode_allows_one_tool_of_a_server_that_it_denies(save, command
     await command("init", save("opencode.json", config))
     store.tool(lambda: 1, "get_later")
     assert {name for name, gate in gates_of(policy, store).items() if gate != "deny"} == {"get"}
+
+
+async def test_no_rule_is_drafted_for_a_tool_that_is_guessed_by_call(save, command, policy, store):
+    store.tool(lambda sql: [], "query")
+    await command("init", save("mcp.json", {"mcpServers": {"s": {"url": store.url}}}))
+    assert "s.query: read or reversible or destructive" in policy.read_text()
+    assert catalog_of(policy, s=store).tools["s.query"].risks == set(Risk)
+    listed = await command("classify", save("tools.json", [store.tools["query"]]))
+    assert listed.stdout == "query  destructive  at worst: each call is guessed from its `sql`\n"

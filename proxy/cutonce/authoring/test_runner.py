@@ -134,7 +134,7 @@ class _CaseRunner:
         ledger, raised = self._proxy.ledger, False
         for run in await ledger.plans.running() if tool.spec.destructive_when else ():
             raised = any(step.state is StepState.SENDING for step in await ledger.steps(run.id))
-        return raised or tool.rulebook.decide(scope).risk > Risk.READ
+        return raised or tool.rulebook.decide(scope, tool.rater(args) if tool.rater else None).risk > Risk.READ
 
     def _judge(self, step: CaseStep, answer: Answer) -> Findings:
         if self._mocks.unmocked:

@@ -1,11 +1,12 @@
 """Gives a call its risk and gate. Pure: the same arguments always get the same decision."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 from cutonce.backends.rating import Rating
-from cutonce.catalog.guess.guess import guess
+from cutonce.catalog.guess.calls import by_call, rating_of
+from cutonce.catalog.guess.guess import Guess, guess
 from cutonce.policy.expressions import UNKNOWN, ExpressionError, NotYetKnown, Scope
 from cutonce.policy.fields import Gate, Risk
 from cutonce.policy.model import Matcher, Policy, Rule
@@ -78,7 +79,10 @@ class Rulebook:
         self._definition = definition
         self._read_only = read_only
         self._rated = rated
-        certain = not rated and not any(rule.when for _, rule in self.rules)
+        guessed = policy.unlisted == "guess" and not any(rule.when is None and rule.risk for _, rule in self.rules)
+        self.call_guess = by_call(definition) if guessed and not rated else None
+        """What rates each call, if the guess depends on the arguments."""
+        certain = not (rated or self.call_guess) and not any(rule.when for _, rule in self.rules)
         self._constant = self._resolve(iter(self.rules)) if certain else None
 
     def decide(self, scope: Scope, rating: Rating | None = None) -> Decision:
@@ -105,7 +109,8 @@ class Rulebook:
         if self.denials.always:
             return [Decision(Risk.DESTRUCTIVE, Gate.DENY)]
         found = []
-        ratings = [Rating(risk, "") for risk in Risk] if self._rated else [None]
+        ratings: Sequence[Rating | None] = [Rating(risk, "") for risk in Risk] if self._rated else [None]
+        ratings = self.call_guess.possible if self.call_guess else ratings
         for first in range(len(self.rules) + 1):
             rest = self.rules[first + 1 :]
             # If the last rule always gives a risk, no call gets past it.
@@ -148,8 +153,8 @@ class Rulebook:
         policy = self._policy
         if policy.unlisted == "deny":
             return Decision(Risk.DESTRUCTIVE, Gate.DENY, "No rule allows this call.", ("unlisted",))
-        risk, why = guess(self._definition) if policy.unlisted == "guess" else (Risk.DESTRUCTIVE, "`unlisted` says so")
-        return self._by_risk(risk, f"No rule matches. It counts as {risk} because {why}.", ("unlisted",))
+        found = guess(self._definition) if policy.unlisted == "guess" else Guess(Risk.DESTRUCTIVE, "`unlisted` says so")
+        return self._by_risk(found.risk, rating_of(found).reason, ("unlisted",))
 
     def _limited(self, decision: Decision) -> Decision:
         if self._read_only and decision.risk > Risk.READ:

@@ -68,6 +68,7 @@ class Tool:
         self.rater = raters.get(self.name) if raters else None
         ruling = own_rules() if self.is_clients and self.spec.hidden else policy
         self.rulebook = Rulebook(ruling, self.id, definition, read_only=read_only, rated=self.rater is not None)
+        self.rater = self.rater or self.rulebook.call_guess
         self.exposed = self.spec.name or valid_name(policy.backends[backend].prefix + self.name)
         spec = self.spec
         self.unfixed = self.parameters.unknown(spec.fixed) if spec.fixed else []

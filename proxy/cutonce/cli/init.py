@@ -124,10 +124,15 @@ def classify(file: Path, shell: bool, path: Path | None, as_json: bool) -> None:
 
 
 def _guessed(file: Path) -> list[dict[str, str]]:
+    from cutonce.catalog.guess.calls import by_call
     from cutonce.catalog.guess.guess import guess
     from cutonce.onboarding.files import saved_tools
 
-    return [{"name": tool["name"], **guess(tool)._asdict()} for tool in saved_tools(file)]
+    rows = []
+    for tool in saved_tools(file):
+        (risk, reason), each = guess(tool), by_call(tool)
+        rows.append({"name": tool["name"], "risk": risk, "reason": f"at worst: {each.reason}" if each else reason})
+    return rows
 
 
 def _rated(file: Path, policy: Path | None) -> list[dict[str, str]]:

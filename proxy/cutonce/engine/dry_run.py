@@ -195,7 +195,7 @@ class DryRun:
             planned.impact = spec.impact.render(prepared.scope, in_tool)
         elif (preview := prepared.scope.get("preview")) is not None:
             planned.impact = preview.value
-        elif (rating := prepared.rating) and decision.gate is Gate.APPROVE:
+        elif tool.is_clients and (rating := prepared.rating) and decision.gate is Gate.APPROVE:
             reasons = [rating.reason if rating.risk is Risk.DESTRUCTIVE else "", decision.reason]
             # The losses are left out of the pin, as a folder that is in use never has the same size twice.
             planned.pin = " ".join(filter(None, dict.fromkeys(reasons))) or "The policy holds this call."

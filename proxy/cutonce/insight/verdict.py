@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from cutonce.answers import Refusal, Status
+from cutonce.backends.rating import Rating
 from cutonce.caller import Caller
 from cutonce.catalog.routes import ClosedRoute, IntentRoute, Route, ToolRoute
 from cutonce.catalog.rules import Decision, Denials, undecidable
@@ -141,7 +142,10 @@ class _Redecider:
 
     async def _call(self, tool: Tool, args: Any) -> Verdict:
         scope, rulebook, verdict = tool.scope(args, self.caller), tool.rulebook, Verdict()
-        decision = rulebook.decide(scope)
+        ratings: Sequence[Rating | None] = [None]
+        if guessed := rulebook.call_guess:
+            ratings = [guessed(args)] if guessed.is_known(args) else guessed.possible
+        decision, *worse = [rulebook.decide(scope, rating) for rating in ratings]
         if self.undoable and decision.undoable:
             decision = replace(decision, gate=decision.undoable)
         open_rules = [i for i, rule in rulebook.rules if self._holds(rule.when, scope) is None]
@@ -150,6 +154,10 @@ class _Redecider:
         rivals = [each for each in rulebook.possible if each.source[1:] and each.source[1] in open_rules]
         rivals = [each for each in rivals if int(each.source[1]) < certain and decision.source[:1] != ("deny",)]
         verdict.meet(min([decision, *rivals], key=lambda each: each.gate))
+        verdict.doubt(
+            [each.gate for each in worse] or [verdict.least],
+            f"The guess cannot be told: {self.lacks or 'it needs a read'}",
+        )
         for rival in rivals:
             when = self.policy.rules[int(rival.source[1])].when
             verdict.doubt([rival.gate, decision.gate], self._why(when))

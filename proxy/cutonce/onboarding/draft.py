@@ -14,6 +14,7 @@ from cutonce.onboarding.lean import BUILTINS
 from cutonce.onboarding.listing import Listing
 from cutonce.onboarding.servers import Server
 from cutonce.onboarding.survey import load_backends
+from cutonce.policy.fields import Risk
 from cutonce.policy.writer import comment, scalar
 from cutonce_adapters.wire import member
 
@@ -105,6 +106,12 @@ def _row(tool: Tool, pack: str | None) -> tuple[int, str, str]:
         risks = " or ".join(sorted(tool.risks)) or "denied"
         reason = next((rule.reason for rule in reversed(rules) if rule.reason), f"the {pack} pack says so")
         return max((risk.rank for risk in tool.risks), default=3), comment(f"  {tool.id}: {risks}"), reason
+    if guessed := tool.rulebook.call_guess:  # A rule would give all its calls one risk.
+        return (
+            Risk.DESTRUCTIVE.rank,
+            comment(f"  {tool.id}: {' or '.join(guessed.risks)}"),
+            f"under `unlisted`, {guessed.reason}",
+        )
     risk, reason = guess(tool.definition)
     return risk.rank, f"- {{tools: {_exactly(tool.id)}, risk: {risk}}}", reason
 

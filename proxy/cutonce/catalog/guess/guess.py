@@ -7,7 +7,7 @@ import re
 from typing import NamedTuple
 
 from cutonce.catalog.guess import loopholes, wording
-from cutonce.catalog.guess.verbs import FACTS, OUTWARD, Effect, effect, is_also_noun, words
+from cutonce.catalog.guess.verbs import BILLED, FACTS, GROWING, OUTWARD, Effect, effect, is_also_noun, words
 from cutonce.catalog.guess.wording import Verb
 from cutonce.policy.fields import Risk
 from cutonce_adapters.base import Json
@@ -19,6 +19,14 @@ _WARNING = re.compile(
     r"\b(irreversibl[ey]|permanently|can(not|'t) be (undone|reversed)|overwrit(e|es|ing|ten))\b", re.I
 )
 _CONSUMING = re.compile(r"(read|receive|poll|pull)s? .*\b(messages?|entries|events)\b.*\b(queue|subscription|consumer)")
+_COSTING = re.compile(
+    r"\b(billed|billable|incurs?|(be|is|are) charged|costs? (money|credits)|per (hour|month))\b", re.I
+)
+# Whatever is made in a region, in a size or on a plan is rented.
+_RENTING = re.compile(
+    r"region( id| slug)?|(instance|machine|server|node|vm) (type|size|class)|(billing )?plan|.*\bcost\b.*"
+)
+_POSTAL = re.compile(r"city|street|postal|country", re.I)
 # A search is also run, executed and sent.
 _MEANS = frozenset(["execute", "run", "send", "invoke", "evaluate"])
 
@@ -34,13 +42,17 @@ class _Signs:
         hints = member(definition, "annotations")
         self.name: str = definition["name"]
         self.words = words(self.name)
-        self.description = str(definition.get("description") or "")[:_LONGEST_DESCRIPTION]
+        self.description = description_of(definition)
         self.schema = member(definition, "inputSchema")
         self.read_only = hints.get("readOnlyHint")
         self.destructive = hints.get("destructiveHint")
         self.method = method_of(definition)
         self.named = wording.in_name(self.name)
         self.described = wording.in_description(self.description)
+
+
+def description_of(definition: Json) -> str:
+    return str(definition.get("description") or "")[:_LONGEST_DESCRIPTION]
 
 
 def guess(definition: Json) -> Guess:
@@ -88,7 +100,7 @@ def _why_it_reads(signs: _Signs) -> str | None:
         return None
     if described and _writes(described):
         excused = described.word in _MEANS or not described.sure
-        if not (excused and (_reads(named) or (hinted and not _writes(named)))):
+        if not (excused and (_reads(named) or (hinted and (not _writes(named) or named == described)))):
             return None
     if hinted:
         return "its server marks it read-only"
@@ -97,7 +109,8 @@ def _why_it_reads(signs: _Signs) -> str | None:
     strange = not described and signs.words[:1] in ([opening], [opening[:-1]], [opening[:-2]]) and signs.words[1:]
     if named and _reads(named) and not (strange and is_also_noun(named.word)):
         return f"its name says `{named.word}`"
-    if described and _reads(described):
+    # In `return_items`, described as "Return some items", the word is the deed and not the answer.
+    if described and _reads(described) and not (effect(described.word) is None and described.word in signs.words):
         return f"its description says `{described.word}`"
     if not named and not described and opening and not strange and FACTS.intersection(signs.words[-1:]):
         return f"its name asks for `{signs.words[-1]}`"
@@ -112,8 +125,11 @@ def _write(signs: _Signs) -> Guess:
         return Guess(Risk.DESTRUCTIVE, why)
     if warning := _WARNING.search(signs.description):
         return Guess(Risk.DESTRUCTIVE, f"its description says `{warning[0].lower()}`")
-    if verb.effect is Effect.ADDS and (made := OUTWARD.intersection(word.removesuffix("s") for word in signs.words)):
+    makes = verb.effect is Effect.ADDS or verb.word == "generate"
+    if makes and (made := OUTWARD.intersection(word.removesuffix("s") for word in signs.words)):
         return Guess(Risk.DESTRUCTIVE, f"a new `{min(made)}` cannot be taken back")
+    if (verb.effect is Effect.ADDS or verb.word in GROWING) and (cost := _why_it_costs(signs)):
+        return Guess(Risk.DESTRUCTIVE, cost)
     if verb.effect is Effect.ADDS:
         return Guess(Risk.REVERSIBLE, f"{why}, which only adds")
     if signs.destructive is False and signs.read_only is not True:
@@ -123,3 +139,14 @@ def _write(signs: _Signs) -> Guess:
     if signs.read_only is False:
         return Guess(Risk.DESTRUCTIVE, "its server says that it writes, and not what")
     return Guess(Risk.DESTRUCTIVE, "nothing shows that it is safe")
+
+
+def _why_it_costs(signs: _Signs) -> str | None:
+    if (made := wording.head(signs.name)) in BILLED:
+        return f"a `{made}` may cost money"
+    if said := _COSTING.search(signs.description):
+        return f"its description says `{said[0].lower()}`"
+    # An address has a region too.
+    keys = [] if _POSTAL.search(" ".join(member(signs.schema, "properties"))) else member(signs.schema, "properties")
+    key = next((key for key in keys if _RENTING.fullmatch(" ".join(words(key)))), None)
+    return key and f"its `{key[:64]}` argument suggests that it costs money"

@@ -20,7 +20,7 @@ _WORDS = {
     Effect.READS: (
         """get fetch retrieve describe show find lookup look inspect explain browse compare calculate compute
         analyze analyse summarize summarise enumerate discover detect identify predict suggest recommend
-        determine exists whoami grep ls cat geocode is has""",
+        determine exists whoami grep ls cat geocode is has think""",
         "list search read view query check count scan diff preview estimate validate peek ping forecast echo",
     ),
     Effect.UNCLEAR: (
@@ -35,21 +35,22 @@ _WORDS = {
     Effect.CHANGES: (
         """edit modify alter write rewrite upsert put rename move mv cp assign enable disable activate deactivate
         toggle mark save adjust increment incr decrement decr configure manage mutate apply connect disconnect
-        register join leave mute hide suspend pause resume accept acknowledge ack dismiss ensure initialize init
+        register join mute hide suspend pause resume accept acknowledge ack dismiss ensure initialize init
         allocate acquire reserve renew extend resize reorder shuffle fill submit attest associate
         dissociate provision authorize authenticate sign migrate optimize rebuild remember raise
         increase decrease decline snooze seed populate ingest amend bind logout logoff signout log-out log-off
         sign-out""",
         """update set change patch commit checkout switch close lock link tag label store upload import install
         sync refresh copy archive scale start launch schedule share fix repair upgrade downgrade complete login
-        setup stash pull grant claim record log index format vote rate backup""",
+        setup stash pull grant claim record log index format vote rate backup leave""",
     ),
     Effect.FINAL: (
         """delete del remove rm rmdir unlink destroy purge erase wipe truncate overwrite replace clear flush prune
         cleanup kill terminate revoke uninstall evict expire discard forget pop dequeue enqueue consume cancel
         abort revert restore rollback rebase squash rotate reboot shutdown kick drain nuke shred redact
         anonymize invalidate vacuum void execute exec eval evaluate invoke send publish broadcast
-        pay buy sell withdraw approve reject promote demote restart reset finalize retire spawn""",
+        pay buy sell withdraw approve reject promote demote restart reset finalize retire spawn
+        poweroff teardown power-off power-down power-cycle shut-down tear-down""",
         """drop run trigger dispatch deploy merge push post reply forward release transfer charge refund stop
         ban invite notify block clean trash empty trim place book swap burn mint redeem retry click press tweet
         receive""",
@@ -71,8 +72,20 @@ OUTWARD = frozenset(
 )
 """To create one of these is to send, spend or run something."""
 
+BILLED = frozenset(
+    """instance server vm machine droplet cluster node pool volume disk balancer lb gateway addon dyno warehouse
+    sandbox reservation booking seat license licence campaign ad shipment pipeline build job""".split()
+)
+"""One of these costs money, or starts work, from the moment that it is made."""
+
+GROWING = frozenset("provision allocate reserve renew extend resize scale upgrade launch start".split())
+"""Like a verb that adds, these can raise a bill."""
+
 _WORD = re.compile(r"[A-Z]{2,}s(?![a-z])|[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
-_PHRASAL = re.compile(r"\b(?:check (?:in|out|off)|(?:log|sign) (?:in|out|off|up)|turn (?:on|off)|opt (?:in|out))\b")
+_PHRASAL = re.compile(
+    r"\b(?:check (?:in|out|off)|(?:log|sign) (?:in|out|off|up)|turn (?:on|off)|opt (?:in|out)"
+    r"|power (?:on|off|down|cycle)|(?:shut|tear) down)\b"
+)
 
 
 def words(name: str) -> list[str]:

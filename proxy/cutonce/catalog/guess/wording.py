@@ -7,7 +7,10 @@ from typing import NamedTuple
 from cutonce.catalog.guess.verbs import Effect, effect, infinitive, is_also_noun, words
 
 _CONJUNCTIONS = ("and", "or", "then")
-_REPORTING = re.compile(r"(return|provide|display|give|report|answer|tell)s?")
+_PREPOSITIONS = frozenset("for of by in from with to into on at".split())
+# The object of one of these is a thing. That of `request` or `make` may be the deed: `request_refund`.
+_TAKING_A_THING = frozenset("download export render parse extract generate verify wait".split())
+_REPORTING = re.compile(r"(return|provide|display)s?|(give|report|answer|tell)s")
 _PREAMBLE = re.compile(
     r"\W*(\[[^]]*\]\W*|\([^)]*\)\W*)*"
     r"((use )?(this|it|a|the)( tool| endpoint| function| operation| method)? |tool )?(to |that |will |also )*"
@@ -33,6 +36,13 @@ def in_name(name: str) -> Verb | None:
     return max(found, key=lambda verb: (verb.effect, verb.sure), default=None)
 
 
+def head(name: str) -> str:
+    """The thing that a name is about, in the singular: `volume` in `create_block_volumes_for_server`."""
+    before = itertools.takewhile(lambda word: word not in _PREPOSITIONS, words(name))
+    things = [word for word in before if effect(word) in (None, Effect.UNCLEAR)]
+    return things[-1].removesuffix("s") if things else ""
+
+
 def _governing(part: list[str]) -> Verb | None:
     verbs = [Verb(word, does) for word in part if (does := effect(word)) is not None]
     if not verbs:
@@ -51,7 +61,9 @@ def _governing(part: list[str]) -> Verb | None:
     if plain and plain[0].effect is Effect.READS:
         return plain[0] if first.effect is Effect.UNCLEAR else first._replace(sure=False)
     if first.effect is Effect.UNCLEAR and first.word == part[0] and last.word != part[-1]:
-        return first  # `download_run_logs`
+        return first  # `load_run_logs`
+    if first.word in _TAKING_A_THING and (first in plain or len(part) - part.index(first.word) > 2):
+        return first  # `actions_download_logs_for_run`, but not `download_stop`
     worst = max(verbs, key=lambda verb: verb.effect)
     return worst._replace(sure=False) if is_also_noun(worst.word) else worst
 

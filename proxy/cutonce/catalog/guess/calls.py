@@ -1,0 +1,243 @@
+"""Guesses the risk of one call, for a tool whose arguments decide what it does.
+
+The tool's own guess is the worst that a call can do. A call gets a lower one only if every such argument shows why.
+"""
+
+import functools
+import json
+import re
+import shlex
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from cutonce import sql
+from cutonce.backends.rating import Rating
+from cutonce.catalog.guess import loopholes, wording
+from cutonce.catalog.guess.guess import Guess, description_of, guess
+from cutonce.catalog.guess.loopholes import Argument, Kind
+from cutonce.catalog.guess.verbs import FACTS, Effect, effect, words
+from cutonce.policy.expressions import UNKNOWN
+from cutonce.policy.fields import Risk
+from cutonce_adapters.base import Json
+from cutonce_adapters.openapi import method_of
+from cutonce_adapters.references import pointed_at
+from cutonce_adapters.wire import member
+
+# These verbs leave it to the argument what is done. `schedule_command` and `save_query` do something of their own.
+_CARRYING = frozenset("execute exec run invoke evaluate send manage call perform request use".split())
+_ALSO_CARRYING = {Kind.SQL: {"write"}, Kind.SHELL: {"start"}}
+_HARMLESS_BESIDE_A_COMMAND = frozenset(
+    "cwd dir directory workdir description explanation reason host container pod name namespace id".split()
+)
+_SELECTOR = re.compile(r"(http |api |sub ?)?(action|operation|op|method|verb|command|cmd)")
+_STATEMENTS = re.compile(r"INSERT|UPDATE|DELETE")
+_WRITING_STAGE = re.compile(r"\$(out|merge)\b|\\\\")  # In JSON within a text, an escape could spell either.
+_EITHER = frozenset([Risk.READ, Risk.DESTRUCTIVE])
+
+
+class _Judge(NamedTuple):
+    argument: Argument
+    risks: frozenset[Risk]
+    rate: Callable[[Any], Guess]
+    absent: Guess
+    """For a call that leaves the argument out."""
+
+
+@dataclass(frozen=True)
+class CallGuess:
+    """A `Rater`. Its reasons never quote a call, whose arguments may be secret."""
+
+    judges: list[_Judge]
+    harmless: frozenset[str] | None
+    """If not None, only these arguments may hold text: `env` or `args` changes what a command does."""
+    wrapper: str | None
+    """The tool's only argument, if that is an object which holds the real ones."""
+
+    @property
+    def risks(self) -> list[Risk]:
+        return sorted({risk for judge in self.judges for risk in judge.risks})
+
+    @property
+    def reason(self) -> str:
+        return f"each call is guessed from its {' and '.join(f'`{judge.argument.key}`' for judge in self.judges)}"
+
+    @property
+    def possible(self) -> list[Rating]:
+        return [rating_of(Guess(risk, self.reason)) for risk in self.risks]
+
+    def is_known(self, args: Any) -> bool:
+        args = self._unwrapped(args)
+        return isinstance(args, dict) and not any(_unknown(args.get(judge.argument.key)) for judge in self.judges)
+
+    def __call__(self, args: Json) -> Rating:
+        if not self.is_known(args):
+            return rating_of(Guess(Risk.DESTRUCTIVE, "its arguments are not known yet"))
+        args, found = self._unwrapped(args), []
+        for judge in self.judges:
+            value = args.get(judge.argument.key)
+            value = judge.argument.default if value is None else value
+            found.append(judge.absent if value is None else judge.rate(value))
+        if self.harmless is not None and any(
+            value and not isinstance(value, int | float) for key, value in args.items() if key not in self.harmless
+        ):
+            found.append(Guess(Risk.DESTRUCTIVE, "another argument may change what its command does"))
+        return rating_of(max(found, key=lambda each: each.risk))
+
+    def _unwrapped(self, args: Any) -> Any:
+        return args.get(self.wrapper, {}) if self.wrapper and isinstance(args, dict) else args
+
+
+def rating_of(found: Guess) -> Rating:
+    return Rating(found.risk, f"No rule matches. It counts as {found.risk} because {found.reason}.")
+
+
+def by_call(definition: Json) -> CallGuess | None:
+    """None if every call of the tool gets the same guess."""
+    if method_of(definition) not in (None, "POST"):
+        return None
+    name, description = definition["name"], description_of(definition)
+    wrapper, schema = _unwrap(member(definition, "inputSchema"))
+    deciding = loopholes.deciding(name, description, schema)
+    if not deciding or guess(definition).risk is not Risk.DESTRUCTIVE:
+        return None
+    keys = {each.key for each in deciding}
+    others = {key: value for key, value in member(schema, "properties").items() if key not in keys}
+    rest = {**definition, "inputSchema": {**schema, "properties": others}}
+    if loopholes.open_ended(name, description, rest["inputSchema"]) or loopholes.side_effect(rest["inputSchema"]):
+        return None  # It lies deeper in the arguments.
+    alone = guess(rest)
+    carriers = [each for each in deciding if each.kind is not Kind.OTHER]
+    if any(each.kind is Kind.OTHER and each.required for each in deciding):
+        return None
+    if alone.risk is not Risk.READ and not (carriers and all(_carries(definition, each) for each in carriers)):
+        return None
+    # The first says what the tool does, so a call needs it. The others can only add to that.
+    judges = [
+        _judge(rest, each, alone if alone.risk is Risk.READ else None, optional=each not in carriers[:1])
+        for each in [*carriers, *(each for each in deciding if each not in carriers)]
+    ]
+    if any(judge.risks == {Risk.DESTRUCTIVE} and judge.absent.risk is Risk.DESTRUCTIVE for judge in judges):
+        return None
+    harmless = None
+    if any(each.kind is Kind.SHELL for each in carriers):
+        harmless = frozenset([*keys, *(key for key in others if _HARMLESS_BESIDE_A_COMMAND & set(words(key)[-1:]))])
+    return CallGuess(judges, harmless, wrapper)
+
+
+def _unwrap(schema: Json) -> tuple[str | None, Json]:
+    """Many servers put all of a tool's arguments into one, named `params` or `request`."""
+    if len(properties := member(schema, "properties")) != 1:
+        return None, schema
+    [(key, inner)] = properties.items()
+    if isinstance(inner, dict) and "$ref" in inner:
+        inner = pointed_at(inner["$ref"], schema)
+    if not member(inner, "properties"):
+        return None, schema
+    definitions = {
+        section: {name: each for name, each in member(schema, section).items() if each is not inner}
+        for section in ("$defs", "definitions")
+    }
+    return key, {**inner, **definitions}
+
+
+def _carries(definition: Json, argument: Argument) -> bool:
+    """Whether the tool does nothing but what the argument says."""
+    allowed = {*_CARRYING, *_ALSO_CARRYING.get(argument.kind, ())}
+    if argument.kind is Kind.ACTION and not _SELECTOR.fullmatch(" ".join(words(argument.key))):
+        return False  # `mode` and `on_failure_action` only adjust what the tool does anyway.
+    description = description_of(definition)
+    # A description may list what the argument can say.
+    choices = _STATEMENTS.findall(description) if argument.kind is Kind.SQL else argument.choices
+    listed = {word for choice in choices for word in words(choice)}
+    named = wording.in_name(definition["name"])
+    described = wording.in_description(description)
+    return all(
+        verb is None or verb.effect is Effect.READS or verb.word in excused
+        for verb, excused in ((named, allowed), (described, allowed | listed))
+    )
+
+
+def _judge(rest: Json, argument: Argument, alone: Guess | None, *, optional: bool) -> _Judge:
+    """`alone` is the guess about the tool without such arguments, if that is a read."""
+    key = argument.key
+    # A server that calls its tool destructive is doubted only about a call that plainly reads.
+    most = Risk.DESTRUCTIVE if member(rest, "annotations").get("destructiveHint") is True else Risk.REVERSIBLE
+    risks, rate = _EITHER, functools.partial(_RATES[argument.kind], argument, rest, most)
+    if argument.kind is Kind.SQL:
+        risks |= {most}
+    elif argument.kind is Kind.ACTION:
+        risks = frozenset(rate(each).risk for each in argument.choices) or _EITHER | {most}
+    absent = Guess(Risk.DESTRUCTIVE, f"it has no `{key}` to show what it does")
+    if not argument.required and (alone or optional):
+        absent = Guess(Risk.READ, f"{alone.reason}, and it has no `{key}`" if alone else f"it has no `{key}`")
+    return _Judge(argument, risks | {absent.risk}, rate, absent)
+
+
+def _statement(argument: Argument, rest: Json, most: Risk, value: Any) -> Guess:
+    risk = max((Risk(sql.risk(each)) for each in _texts(value)), default=Risk.DESTRUCTIVE)
+    if risk is Risk.READ:
+        return Guess(risk, f"its `{argument.key}` only reads")
+    risk = max(risk, most)
+    return Guess(
+        risk, f"its `{argument.key}` {'only adds' if risk is Risk.REVERSIBLE else 'is not SQL that only reads'}"
+    )
+
+
+def _command(argument: Argument, rest: Json, most: Risk, value: Any) -> Guess:
+    from cutonce.shell.rating import risk  # Few servers need it, so the rest start without it.
+
+    commands = _texts(value)
+    if commands and isinstance(value, list) and not argument.key.endswith("s"):
+        commands = [shlex.join(commands)]
+    # No checkpoint stands behind a server's shell, so nothing that writes can be taken back.
+    if commands and all(risk(each) == "read" for each in commands):
+        return Guess(Risk.READ, f"its `{argument.key}` only reads")
+    return Guess(Risk.DESTRUCTIVE, f"its `{argument.key}` may do more than read")
+
+
+def _pipeline(argument: Argument, rest: Json, most: Risk, value: Any) -> Guess:
+    if _WRITING_STAGE.search(json.dumps(value, default=str)):
+        return Guess(Risk.DESTRUCTIVE, f"its `{argument.key}` may have a stage that writes")
+    return Guess(Risk.READ, f"its `{argument.key}` has no `$out` or `$merge`")
+
+
+def _action(argument: Argument, rest: Json, most: Risk, value: Any) -> Guess:
+    unclear = Guess(Risk.DESTRUCTIVE, f"its `{argument.key}` may change or remove something")
+    if not isinstance(value, str) or not re.fullmatch(r"[\w.-]{1,64}", value, re.ASCII):
+        return unclear
+    verb = wording.in_name(value)
+    reads = verb.effect is Effect.READS and verb.sure if verb else bool(FACTS.intersection(words(value)[-1:]))
+    subject = "_".join(word for word in words(rest["name"]) if effect(word) is None)
+    # The call is guessed as a tool of its own would be: `manage_payments` with `create` as `create_payments`.
+    risk = guess({"name": f"{value}_{subject}", "inputSchema": rest["inputSchema"]}).risk
+    if value == "HEAD" or (reads and (not verb or risk is Risk.READ)):
+        return Guess(Risk.READ, f"its `{argument.key}` only reads")
+    return Guess(most, f"its `{argument.key}` only adds") if risk is most is Risk.REVERSIBLE else unclear
+
+
+def _given(argument: Argument, rest: Json, most: Risk, value: Any) -> Guess:
+    if value is False:
+        return Guess(Risk.READ, f"its `{argument.key}` is off")
+    return Guess(Risk.DESTRUCTIVE, argument.why)
+
+
+_RATES = {
+    Kind.SQL: _statement,
+    Kind.SHELL: _command,
+    Kind.PIPELINE: _pipeline,
+    Kind.ACTION: _action,
+    Kind.OTHER: _given,
+}
+
+
+def _texts(value: Any) -> list[str]:
+    """Empty unless the value is a text or a list of them."""
+    texts = value if isinstance(value, list) else [value]
+    return texts if all(isinstance(each, str) for each in texts) else []
+
+
+def _unknown(value: Any) -> bool:
+    if isinstance(value, dict | list):
+        return any(map(_unknown, value.values() if isinstance(value, dict) else value))
+    return value is UNKNOWN
