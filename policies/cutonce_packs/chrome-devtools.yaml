@@ -33,10 +33,16 @@ vars:
     }
 
 rules:
-  - tools: self.*
+  - tools:
+      - self.take_*
+      - self.get_network_request
+      - self.evaluate_script
+      - self.lighthouse_audit
+      - self.performance_st*_trace
+      - self.screencast_start
     when: args.exists(name, name.matches('^(filePath|.*FilePath|outputDirPath)$'))
     risk: destructive
-    reason: It replaces the file that it names.
+    reason: Given a path, it replaces that file.
   - tools:
       - self.list_*
       - self.get_*

@@ -33,7 +33,13 @@ vars:
     }
 
 rules:
-  - tools: self.*
+  - tools:
+      - self.browser_snapshot
+      - self.browser_find
+      - self.browser_take_screenshot
+      - self.browser_console_messages
+      - self.browser_network_request*
+      - self.browser_evaluate
     when: has(args.filename)
     risk: destructive
     reason: With `filename`, it replaces that file.

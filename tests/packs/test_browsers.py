@@ -9,6 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from cutonce.caller import LOCAL
 from tests.support.programs import PATH, need
 
 PAGE = """<meta charset=utf-8><title>{title}</title>
@@ -17,7 +18,7 @@ PAGE = """<meta charset=utf-8><title>{title}</title>
 <button id=ask onclick="confirm('Sure?') && fetch('/sure', {{method: 'POST'}})">Ask</button>
 <form method=post action={away}/pay><button id=pay>Pay</button></form>
 <iframe name=sink hidden></iframe><iframe src={away}/frame></iframe>"""
-LOCAL = {"hosts": ["localhost"]}
+VARS = {"hosts": ["localhost"]}
 
 
 @pytest.fixture
@@ -52,6 +53,12 @@ async def held(proxy, tool, /, **args):
     return answer.get("impact")
 
 
+def every_output_path_is_gated(proxy):
+    for tool in proxy.guarded.proxy.runtime.catalog.tools.values():
+        for name in filter(re.compile(r"(?i).*(filename|filePath|dirPath)").fullmatch, tool.parameters.properties):
+            assert tool.rulebook.decide(tool.scope({name: "a"}, LOCAL)).gate == "approve", (tool.name, name)
+
+
 async def done(proxy, tool, /, **args):
     result = await proxy.result(tool, **args)
     assert not result.get("isError") and "status" not in result.get("structuredContent", {}), result
@@ -61,7 +68,8 @@ async def done(proxy, tool, /, **args):
 async def test_playwright(packed, site, tmp_path):
     flags = ["--headless", "--isolated", "--no-sandbox", "--timeout-settle=50", "--executable-path", need("chromium")]
     env = {"PATH": PATH, "HOME": str(tmp_path)}
-    web = await packed("playwright", "playwright-mcp", *flags, vars=LOCAL, env=env, cwd=str(tmp_path))
+    web = await packed("playwright", "playwright-mcp", *flags, vars=VARS, env=env, cwd=str(tmp_path))
+    every_output_path_is_gated(web)
 
     await done(web, "browser_navigate", url=site.local)
     ref = dict(re.findall(r'"(.+)" \[ref=(\w+)\]', await done(web, "browser_snapshot")))
@@ -102,7 +110,8 @@ async def test_chrome_devtools(packed, site, tmp_path):
     flags = ["--headless", "--isolated", "--chrome-arg=--no-sandbox", "--executablePath", need("chromium")]
     flags += ["--no-usage-statistics", "--no-performance-crux"]
     env = {"PATH": PATH, "HOME": str(tmp_path), "CHROME_DEVTOOLS_MCP_NO_UPDATE_CHECKS": "1"}
-    web = await packed("chrome-devtools", "chrome-devtools-mcp", *flags, vars=LOCAL, env=env)
+    web = await packed("chrome-devtools", "chrome-devtools-mcp", *flags, vars=VARS, env=env)
+    every_output_path_is_gated(web)
 
     async def visit(url, **consent):
         await done(web, "navigate_page", pageId=1, url=url, **consent)
