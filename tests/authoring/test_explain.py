@@ -139,3 +139,17 @@ async def test_a_guess_from_the_call(explain, store):
     assert "its `sql` only reads" in await explain(CONDITIONAL, "query", {"sql": "SELECT 1"})
     trace = (await explain(CONDITIONAL, "query", None, "--json"))["trace"]
     assert {event["gate"] for event in trace} == {"allow", "preview", "approve"}
+
+
+async def test_budgets_approvers_and_what_a_session_has_called(explain, store):
+    policy = STORE.replace("risk: destructive", "risk: destructive, approvers: {role: dba, count: 2}") + (
+        "budgets: {puts: {tools: s.put, amount: args.value, max: 5, window: 1h}}\n"
+        "deny: [{tools: s.delete, when: \"called('s.get')\"}]\n"
+    )
+    said = await explain(policy, "put", {"key": "a", "value": 6})
+    assert "the budget puts is charged 6, of 5 in 1 h for each caller. Past that, the gate is approve\n" in said
+    assert "put: risk reversible, gate approve." in said
+    assert "s.delete needs 2 different signed-in approvers with the role `dba`\n" in await explain(
+        policy, "delete", {"key": "a"}
+    )
+    assert (await explain(policy, "delete", {"key": "a"}, "--called", "s.get", "--json"))["status"] == "denied"

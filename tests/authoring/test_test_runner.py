@@ -190,3 +190,42 @@ async def test_the_builtins_can_be_tested(run):
         head=head,
     )
     assert done.exit_code == 0, done.output
+
+
+async def test_approvers_grants_budgets_and_a_freeze(run):
+    done = await run(
+        """
+        policy:
+          version: 1
+          backends: {s: {command: x}}
+          rules:
+            - {tools: s.get, risk: read}
+            - {tools: s.drop, risk: destructive, approvers: {role: dba, count: 2}}
+            - {tools: s.rm, risk: destructive, approvers: {role: ops}}
+          deny: [{tools: s.rm, when: "called('s.get')"}]
+          budgets: {drops: {tools: s.drop, max: 1, window: 1h, then: deny}}
+        catalogs: {s: [&any {name: get, inputSchema: {}}, {<<: *any, name: drop}, {<<: *any, name: rm}]}
+        mocks: [{tool: s.get}, {tool: s.drop}, {tool: s.rm}]
+        tests:
+          - name: two approvers, once
+            steps:
+              - {call: drop}
+              - {approve: true, writes: [{tool: s.drop}]}
+              - {call: drop, expect: {status: denied}}
+          - name: granted once, until something is read
+            steps:
+              - {call: rm, args: {k: 1}}
+              - {approve: true, grant: {for: 1h, times: 1}}
+              - {call: rm, args: {k: 2}, expect: {status: needs_confirmation}}
+              - {approve: true, writes: [{tool: s.rm}]}
+              - {call: rm, args: {k: 3}, expect: {status: needs_approval}}
+              - {call: get}
+              - {call: rm, args: {k: 4}, expect: {status: denied}}
+          - {name: frozen, frozen: true, steps: [{call: rm, expect: {status: denied}}]}
+          - {name: no grant for two, steps: [{call: drop}, {approve: true, grant: {for: 1h}}]}
+        """,
+        "--json",
+        head="",
+    )
+    assert [each["passed"] for each in json.loads(done.stdout)] == [True, True, True, False], done.output
+    assert "No grant can cover this plan" in done.stdout

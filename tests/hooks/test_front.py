@@ -130,6 +130,15 @@ async def test_an_approval_applies_nothing_by_itself(start, precious):
     assert "apply" not in (await agent.ledger.plans.waiting())[0].terms
 
 
+async def test_a_budget_counts_writes_and_holds_the_one_past_it(start):
+    agent = await start("budgets: {writes: {tools: client.*, max: 1, window: 1h}}")
+    assert [await agent.ask(each) for each in ("ls", "touch a", "ls -l")] == [None] * 3
+    assert "holds this call" in await agent.ask("touch b")
+    assert "of the budget `writes`" in (await agent.ledger.plans.waiting())[0].notice
+    await agent.approve()
+    assert await agent.ask("touch b") is None
+
+
 async def test_a_freeze_stops_writes_and_not_reads(agent):
     await cutonce("freeze", "--reason", "Incident.")
     assert "Incident." in await eventually(lambda: agent.ask("touch a"))

@@ -2,7 +2,9 @@
 
 import pytest
 
+from cutonce.approvals import actions
 from cutonce.caller import Caller
+from cutonce.ledger.freezes import Freeze
 from tests.support.harness import ADS, STORE
 
 
@@ -150,3 +152,43 @@ async def test_a_plan_that_reads_through_its_own_tool(store, guard, replay):
     await (proxy := await guard(STORE, "audit: {arguments: false}")).call("get", key="a")
     own = "tools: {s.get: {plan: [{when: args.key != '', call: s.get, with: {key: \"${{ args.key.substring(1) }}\"}}]}}"
     assert (await replay(proxy, store, STORE, own))[1]["unchanged"] == 1
+
+
+async def test_standing_decisions_are_no_change_of_policy(store, guard, replay):
+    budget = "budgets: {puts: {tools: s.put, amount: args.value, max: 5, window: 1h}}"
+    required = "tools: {s.create: {plan: [{require: args.value != 0, deny: true}]}}"
+    policy = (STORE, required, budget)
+    proxy = await guard(*policy)
+    assert (await proxy.apply("put", key="a", value=6)) and store.data["a"] == 6
+    assert (await proxy.call("create", value=0))["status"] == "denied"
+    token = (await proxy.call("delete", key="a"))["confirmToken"]
+    await actions.approve(proxy.ledger, await proxy.ledger.plans.find(token), "dana", grant_for=60)
+    assert (await proxy.call("delete", key="b"))["status"] == "needs_confirmation"
+    await proxy.ledger.freezes.add(Freeze(proxy.clock(), "dana"), "command")
+    assert (await proxy.call("delete", key="c"))["status"] == "denied"
+
+    changes, report = await replay(proxy, store, *policy)
+    assert (changes, report["unchanged"]) == ([("undecided", "put", "preview", "preview to approve", 2)], 4)
+    assert (report["undecided"][0]["reason"], report["undecided"][0]["mayLoosen"]) == (
+        "the budget `puts` may run out",
+        False,
+    )
+
+    _, report = await replay(proxy, store, STORE, required, budget.replace("max: 5", "max: 50"))
+    assert [each["mayLoosen"] for each in report["undecided"]] == [True]
+    changes, _ = await replay(proxy, store, STORE)
+    assert changes == [("loosened", "put", "approve", "preview", 2), ("loosened", "create", "deny", "preview", 1)]
+
+
+async def test_other_approvers_are_a_change(store, guard, replay):
+    def asking(approvers):
+        return with_rule(f"{{tools: s.delete, risk: destructive, approvers: {approvers}}}")
+
+    proxy = await guard(asking("{role: dba, count: 2}"))
+    await proxy.call("delete", key="a")
+    for approvers, kinds in (
+        ("{role: dba, count: 2}", []),
+        ("{count: 2}", ["loosened"]),
+        ("{role: dba, count: 3}", ["tightened"]),
+    ):
+        assert [each[0] for each in (await replay(proxy, store, asking(approvers)))[0]] == kinds

@@ -89,10 +89,14 @@ def approvers_needed(record: PlanRecord, missing: Sequence[Json] | None = None) 
     """Whom the plan needs in all, or else those who are still `missing`."""
     in_all = (record.terms or {}).get("approvers", ())
     one = "an approver" if missing is None or missing == in_all else "one more approver"
+    return in_words(in_all if missing is None else missing, one)
+
+
+def in_words(approvers: Sequence[Json], one: str = "an approver") -> str | None:
     needs = [
         (one if each["count"] == 1 else f"{each['count']} different signed-in approvers")
         + (f" with the role `{each['role']}`" if each["role"] else "")
-        for each in (in_all if missing is None else missing)
+        for each in approvers
     ]
     return ", and ".join(needs) or None
 

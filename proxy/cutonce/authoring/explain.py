@@ -9,6 +9,7 @@ from cutonce.caller import Caller
 from cutonce.catalog.routes import ClosedRoute, IntentRoute, MergedRoute, ReplacedRoute, Route, ToolRoute
 from cutonce.catalog.rules import Decision
 from cutonce.catalog.tools import Tool
+from cutonce.engine import standing
 from cutonce.engine.context import BackendCall, CallContext
 from cutonce.engine.plan import Plan
 from cutonce.engine.planner import make_plan, plan_tool
@@ -19,7 +20,7 @@ from cutonce.masking import redacted
 from cutonce.policy.expressions import ExpressionError, NotYetKnown, Scope
 from cutonce.policy.fields import Gate, Risk
 from cutonce.policy.loading import PolicyFile
-from cutonce.policy.model import Deny, MergeRoute, Rule
+from cutonce.policy.model import Budget, Deny, MergeRoute, Rule
 from cutonce.policy.templates import Location
 from cutonce_adapters.base import Json
 
@@ -38,6 +39,10 @@ class Explanation:
 
 async def explain_call(file: PolicyFile, runtime: Runtime, name: str, args: Json, caller: Caller) -> Explanation:
     """`name` is the one that an agent would call, or `backend.tool`."""
+    for earlier in caller.called or ():
+        if earlier not in runtime.catalog.tools:
+            hint = did_you_mean(earlier, runtime.catalog.tools) or " Write it as `backend.tool`."
+            raise UserError(f"There is no tool `{earlier}`.{hint}")
     tracer = _Tracer(file, runtime, caller)
     explanation = Explanation(name)
     target = _find(runtime, name)
@@ -47,6 +52,8 @@ async def explain_call(file: PolicyFile, runtime: Runtime, name: str, args: Json
         explanation.status = None if plan.calls or plan.reads_only else Status.UNCHANGED
         if plan.gate is Gate.DENY:
             raise Refusal(Status.DENIED, f"The gate for a call that is {plan.risk} is `deny`.")
+        await tracer.weigh(plan)
+        explanation.gate = plan.gate
     except (Refusal, ExpressionError) as error:
         explanation.status = error.status if isinstance(error, Refusal) else Status.FAILED
         explanation.reason = tracer.mask(str(error))
@@ -95,6 +102,20 @@ class _Tracer(CallContext):
         self._note("intent", call.route.name, ("intents", call.route.name))
         self._note_raises(call.route, plan := await make_plan(self, call))
         return plan
+
+    async def weigh(self, plan: Plan) -> None:
+        """The ledger is empty, so only a call that is past a budget's `max` by itself is held for that."""
+        for charge in standing.charges(self, plan):
+            budget = self.policy.budgets[charge.budget]
+            terms = {"amount": charge.amount, "max": budget.max, "window": budget.window, "per": budget.per}
+            at = ("budgets", charge.budget)
+            self._note("budget", charge.budget, at, **terms, gate=budget.then, when=_when(budget))
+        await standing.weigh(self, plan, "", previews=False, approved=False)
+        stored = standing.terms_of(self, plan)
+        if plan.gate is Gate.APPROVE and (
+            asked := {key: stored[key] for key in ("approvers", "owner") if key in stored}
+        ):
+            self._note("approvers", str(self.via or self.target), (), **asked)
 
     def accept(self, found: Resolution) -> ResolvedCall:
         if self._pending is None:
@@ -222,7 +243,7 @@ class _Tracer(CallContext):
             self.events.append(noted)
 
 
-def _when(entry: Rule | Deny | MergeRoute) -> str | None:
+def _when(entry: Rule | Deny | MergeRoute | Budget) -> str | None:
     return entry.when.source if entry.when else None
 
 

@@ -4,9 +4,11 @@ from collections import Counter
 from collections.abc import Iterator
 
 from cutonce.answers import Status
+from cutonce.approvals.display import in_words
 from cutonce.authoring.diff import shown
 from cutonce.authoring.explain import Explanation
 from cutonce.policy.fields import Gate, Risk
+from cutonce.text import span
 from cutonce_adapters.base import Json
 
 _MEANING = {
@@ -26,6 +28,8 @@ _HEADLINES = {
     "intent": "{tool} is an intent, and meets the strictest gate among its calls",
     "hidden": "{tool} is hidden",
     "tripwire": "{tool} is a tripwire",
+    "budget": "the budget {tool} is charged {verdict}",
+    "approvers": "{tool} needs {verdict}",
 }
 _ALIKE = 3
 """How many calls to show that one part of the policy decided alike."""
@@ -55,12 +59,22 @@ def _kind(event: Json) -> object:
     return tuple(event.get(key) for key in ("event", "tool", "source", "risk", "gate"))
 
 
-def _event(event: Json) -> Iterator[str]:
+def _verdict(event: Json) -> str:
+    if event["event"] == "budget":
+        whose = "all callers" if event["per"] == "all" else f"each {event['per']}"
+        limit = f"{event['max']:,.15g} in {span(event['window'])} for {whose}"
+        return f"{event['amount']:,.15g}, of {limit}. Past that, the gate is {event['gate']}"
+    if event["event"] == "approvers":
+        other = f", other than the agent's owner `{event['owner']}`" if "owner" in event else ""
+        return (in_words(event.get("approvers", ())) or "an approver") + other
     verdict = ", ".join(f"{key} {event[key]}" for key in ("risk", "gate") if key in event)
-    verdict += f" ({event['undoable']} if the plan is undoable)" if "undoable" in event else ""
+    return verdict + (f" ({event['undoable']} if the plan is undoable)" if "undoable" in event else "")
+
+
+def _event(event: Json) -> Iterator[str]:
     args = shown(event["args"]) if "args" in event else ""
     headline = _HEADLINES[event["event"]].replace(" {args}", " {args}" if args else "")
-    yield headline.format(tool=event["tool"], args=args, verdict=verdict, to=event.get("to", "an error"))
+    yield headline.format(tool=event["tool"], args=args, verdict=_verdict(event), to=event.get("to", "an error"))
     if "source" in event:
         yield f"    by    {event['source']}, " + (f"at {event['place']}" if "place" in event else "left at its default")
     if "when" in event:

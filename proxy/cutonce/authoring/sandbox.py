@@ -17,7 +17,8 @@ PATIENCE = 60.0
 @contextlib.asynccontextmanager
 async def sandboxed(file: PolicyFile, launcher: Launcher) -> AsyncIterator[Proxy]:
     """Its ledger is in memory, and it neither announces a pending plan nor waits for an approval."""
-    policy = file.policy.model_copy(update={"approvals": Approvals.model_validate({"wait": 0})})
+    approvals = Approvals.model_construct(wait=0, max_grant=file.policy.approvals.max_grant)
+    policy = file.policy.model_copy(update={"approvals": approvals})
     async with (
         Ledger("sqlite:///:memory:") as ledger,
         Proxy(dataclasses.replace(file, policy=policy), ledger, launcher) as proxy,

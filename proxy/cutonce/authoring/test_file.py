@@ -12,7 +12,7 @@ from pydantic import AfterValidator, AwareDatetime, Field, model_validator
 from cutonce.errors import did_you_mean
 from cutonce.policy import source
 from cutonce.policy.checks import Findings
-from cutonce.policy.fields import Data, Model, Text
+from cutonce.policy.fields import Count, Data, Duration, Model, Text
 from cutonce.policy.loading import PolicyFile, load, load_inline
 from cutonce.policy.source import Entries, Place, PolicyError, Problem, locate
 from cutonce.policy.templates import Location
@@ -47,12 +47,20 @@ class Write(Model):
     args: Data | None = Field(None, description="All of the arguments. Without it, any will do.")
 
 
+class CaseGrant(Model):
+    """As `cutonce approve --for` makes one."""
+
+    for_: Duration = Field(alias="for")
+    times: Count | None = None
+
+
 class CaseStep(Model):
     """One of `call`, `approve` or `undo`."""
 
     call: str | None = Field(None, description="The name that an agent would call.")
     args: Data = {}
     approve: Literal[True] | None = Field(None, description="Passes the last plan's gate, and repeats its call.")
+    grant: CaseGrant | None = Field(None, description="With `approve`, also makes a grant.")
     undo: Literal[True] | None = Field(None, description="Undoes the last applied run.")
     mocks: list[Mock] = Field([], description="Mocks that come first from this step on.")
     expect: Anything = Field(None, description="A subset of the answer.")
@@ -62,6 +70,8 @@ class CaseStep(Model):
     def _is_one_kind(self) -> Self:
         if [self.call, self.approve, self.undo].count(None) != 2 or (self.args and self.call is None):
             raise ValueError("A step is exactly one of `call` (with `args`), `approve: true` or `undo: true`.")
+        if self.grant and not self.approve:
+            raise ValueError("`grant` goes with `approve: true`.")
         return self
 
 
@@ -76,6 +86,7 @@ class Case(Model):
     now: Annotated[AwareDatetime | None, Field(strict=False)] = Field(
         None, description="The time that expressions see."
     )
+    frozen: bool = Field(False, description="Starts with a freeze of all writes.")
     mocks: list[Mock] = []
     steps: list[CaseStep] = Field(min_length=1)
 

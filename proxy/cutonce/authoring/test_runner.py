@@ -10,14 +10,15 @@ from cutonce.approvals.undo import ManualUndo
 from cutonce.authoring.diff import differences, dotted, matches, shown
 from cutonce.authoring.mocks import MockLauncher, Mocks
 from cutonce.authoring.sandbox import sandboxed
-from cutonce.authoring.test_file import CaseStep, Suite, Write
+from cutonce.authoring.test_file import CaseGrant, CaseStep, Suite, Write
 from cutonce.caller import Caller
 from cutonce.catalog.controls import DRY_RUN
 from cutonce.catalog.routes import ReplacedRoute
 from cutonce.catalog.tools import Tool
 from cutonce.engine.context import CallContext
 from cutonce.errors import NotPossible
-from cutonce.ledger.records import State, StepState
+from cutonce.ledger.freezes import Freeze
+from cutonce.ledger.records import PlanRecord, State, StepState
 from cutonce.policy.checks import Findings
 from cutonce.policy.expressions import ExpressionError
 from cutonce.policy.fields import Gate, Risk
@@ -64,12 +65,16 @@ class _CaseRunner:
     async def run(self) -> Outcome:
         launcher = MockLauncher(answer=self._answer, catalogs=self._suite.catalogs)
         async with sandboxed(self._suite.file, launcher) as self._proxy:
+            if self._case.frozen:
+                await self._proxy.ledger.freezes.add(Freeze(self._proxy.ledger.clock(), _APPROVER), "test")
             for i, step in enumerate(self._case.steps):
                 at = ("tests", self._index, "steps", i)
                 self._mocks.prefer(step.mocks)
                 self._writes.clear()
                 try:
-                    answer = await (self._undo() if step.undo else self._approve() if step.approve else self._ask(step))
+                    answer = await (
+                        self._undo() if step.undo else self._approve(step.grant) if step.approve else self._ask(step)
+                    )
                 except _Impossible as error:
                     return Outcome(self._case.name, [Problem(self._suite.place(at), str(error))])
                 failures = [
@@ -90,7 +95,7 @@ class _CaseRunner:
             self._applied = answer.plan_id
         return answer
 
-    async def _approve(self) -> Answer:
+    async def _approve(self, grant: CaseGrant | None) -> Answer:
         """Does what the answer's `next` says, for the person and for the agent."""
         if self._offer is None:
             raise _Impossible("There is nothing to approve: no earlier call was answered with a plan.")
@@ -102,11 +107,26 @@ class _CaseRunner:
             intent = CallContext(runtime, self._caller).resolve(route, args)
             route, args = intent.route, intent.args
         record = await runtime.ledger.plans.get(plan_id) if plan_id else None
+        if record and record.gate is Gate.APPROVE and record.state is State.PENDING:
+            await self._approve_by_all(record, grant)
+        elif grant:
+            raise _Impossible("No grant can be made: the last plan does not wait for an approval.")
         if record is None or record.gate <= Gate.PREVIEW:
             return await self._call(route.name, {**args, DRY_RUN: False})
-        if record.gate is Gate.APPROVE and record.state is State.PENDING:
-            await actions.approve(runtime.ledger, record, _APPROVER)
         return await self._call(route.name, {**args, route.controls.token_name: record.id})
+
+    async def _approve_by_all(self, record: PlanRecord, grant: CaseGrant | None) -> None:
+        """As many people as the plan needs, each with every role that it asks for."""
+        needs = (record.terms or {}).get("approvers", ())
+        via = actions.Via("test", [need["role"] for need in needs if need["role"]])
+        seconds, times = (grant.for_, grant.times) if grant else (None, None)
+        try:
+            for i in range(max((need["count"] for need in needs), default=1)):
+                await actions.approve(
+                    self._proxy.ledger, record, f"{_APPROVER} {i + 1}", via, grant_for=seconds, times=times
+                )
+        except NotPossible as error:
+            raise _Impossible(str(error)) from None
 
     async def _undo(self) -> Answer:
         if self._applied is None:

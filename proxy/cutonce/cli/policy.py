@@ -71,10 +71,17 @@ async def lock(path: Path | None) -> None:
 @policy_option
 @click.option("--caller", default="local", metavar="ID", help="Who calls. Default: local.")
 @click.option("--role", "roles", multiple=True, metavar="ROLE", help="A role of the caller. Can be repeated.")
+@click.option("--called", multiple=True, metavar="TOOL", help="A `backend.tool` that has answered in the session.")
 @json_option
 @asynchronous
 async def explain(
-    tool: str, arguments: str, path: Path | None, caller: str, roles: tuple[str, ...], as_json: bool
+    tool: str,
+    arguments: str,
+    path: Path | None,
+    caller: str,
+    roles: tuple[str, ...],
+    called: tuple[str, ...],
+    as_json: bool,
 ) -> None:
     """Show which rule decides a call, and why. Only a plan's reads are made."""
     import dataclasses
@@ -94,7 +101,7 @@ async def explain(
         file = hooks_policy(file.path)
         args = {"cwd": str(Path.cwd()), "project": str(Project.at(Path.cwd()).root)} | args
     async with sandboxed(file, Launcher()) as proxy:
-        explanation = await explain_call(file, proxy.runtime, tool, args, Caller(caller, roles))
+        explanation = await explain_call(file, proxy.runtime, tool, args, Caller(caller, roles, called=[*called]))
     if as_json:
         _say_json(dataclasses.asdict(explanation))
     else:

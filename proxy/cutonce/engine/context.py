@@ -68,6 +68,7 @@ class CallContext:
         "policy",
         "risk",
         "runtime",
+        "standing",
         "target",
         "via",
     )
@@ -83,6 +84,8 @@ class CallContext:
         self.target: str | None = None
         self.risk: Risk | None = None
         self.gate: Gate | None = None
+        self.standing: Json | None = None
+        """For a replay: the gate that the `rules` gave, the `budgets` that raised it, and the `approvers` asked for."""
         self.now = caller.at or runtime.ledger.clock()
         """When the call's plan was first made, so that making it again gives the same plan."""
         self._protected: ProtectedFiles | None = None

@@ -16,6 +16,7 @@ from cutonce.engine.record import record_call
 from cutonce.engine.resolve import ResolvedCall
 from cutonce.engine.run import run_reads, run_writes
 from cutonce.engine.runtime import Runtime, Superseded
+from cutonce.engine.steps import Unmet
 from cutonce.engine.turn import Turn
 from cutonce.ledger.records import LedgerError
 from cutonce.offload import offload
@@ -58,6 +59,8 @@ async def dispatch(
         if answer is None:
             answer = await (turn.share(context, call, gate_and_apply) if turn else gate_and_apply(context, call))
     except Refusal as refusal:
+        if isinstance(refusal, Unmet) and refusal.status is Status.DENIED:
+            context.gate = Gate.DENY
         answer = say(refusal.status, reason=context.mask(str(refusal)))
     except ExpressionError as error:
         answer = say(Status.FAILED, reason=context.mask(str(error)))

@@ -181,6 +181,7 @@ class Gatekeeper:
             raise Refusal(Status.INVALID, f"This token is void here, as {changed}. {used}")
         state = record.state_at(now := self._clock())
         self._context.risk, self._context.gate = record.risk, record.gate
+        self._context.standing = (record.terms or {}).get("standing")
         if state is State.EXPIRED or (state is State.REJECTED and record.expires_at <= now):
             raise Refusal(Status.INVALID, f"This token has expired. {again}")
         if state not in (*OPEN, State.STALE):
@@ -329,6 +330,7 @@ class Gatekeeper:
 
     async def _make_plan(self) -> Plan:
         await self._context.recall_session()
+        self._context.standing = None
         plan = await self._planner(self._context, self._call)
         self._context.risk, self._context.gate = plan.risk, plan.gate
         if plan.gate is Gate.DENY:

@@ -53,6 +53,7 @@ def record_call(
             runtime.catalog, now, lambda: snapshot(runtime.catalog, Mask(runtime.file.credentials))
         ),
         session=context.caller.session or None,
+        standing=encode(context.standing).decode() if context.standing else None,
     )
     audit.add(record, context.peer.client_name if context.peer else None, None if by_person else runtime.file.folder)
 

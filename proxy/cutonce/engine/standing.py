@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from cutonce.answers import Refusal, Status
 from cutonce.backends.identity import digest_of
+from cutonce.digests import digest
 from cutonce.engine.context import CallContext
 from cutonce.engine.plan import Plan, PlannedCall
 from cutonce.ledger.budgets import Balance, Charge, Spend
@@ -21,6 +22,26 @@ from cutonce_adapters.base import Json
 
 async def weigh(context: CallContext, plan: Plan, call_key: str, *, previews: bool, approved: bool) -> None:
     """Moves the plan's gate, or raises `denied`. `approved` says that a person has approved this very plan."""
+    by_rules, spent = plan.gate, list[str]()
+    try:
+        await _weigh(context, plan, call_key, spent, previews=previews, approved=approved)
+    finally:
+        moved = context.gate is Gate.DENY or plan.gate is not by_rules
+        approvers = [each.model_dump() for each in plan.approvers]
+        noted = {"rules": by_rules.value, "budgets": spent, "approvers": approvers}
+        context.standing = noted if moved or approvers else None
+
+
+def signature(name: str, budget: Budget) -> str:
+    """Tells whether another policy has the same budget."""
+    sources = [each and each.source for each in (budget.when, budget.amount)]
+    return digest([name, budget.tools, sources, budget.max, budget.window, budget.per, budget.then])[:16]
+
+
+async def _weigh(
+    context: CallContext, plan: Plan, call_key: str, spent: list[str], *, previews: bool, approved: bool
+) -> None:
+    """Adds to `spent` the signature of each budget that does not cover the plan, or that may be unable to count it."""
     ledger = context.runtime.ledger
     if plan.risk > Risk.READ:
         try:
@@ -34,11 +55,16 @@ async def weigh(context: CallContext, plan: Plan, call_key: str, *, previews: bo
             plan.repeats = await ledger.plans.last_run(call_key, context.policy.approvals.ttl)
             if plan.repeats and plan.repeats.state is State.NEEDS_ATTENTION and not allowed_outright:
                 plan.gate, plan.grantable = Gate.APPROVE, None
-        plan.charges = list(charges(context, plan))
+        try:
+            plan.charges = list(charges(context, plan))
+        except Refusal:
+            spent += [signature(*each) for each in context.policy.budgets.items()]
+            raise
         for charge, balance in zip(
             plan.charges, await ledger.budgets.balances(plan.charges) if plan.charges else (), strict=True
         ):
             if not balance.covers(charge):
+                spent.append(signature(charge.budget, context.policy.budgets[charge.budget]))
                 _over_budget(context, plan, charge, balance, approved=approved)
     if plan.gate is Gate.APPROVE and plan.grantable and not approved:
         _apply_grants(context, plan, await ledger.grants.live(context.caller.id))
@@ -141,6 +167,7 @@ def terms_of(context: CallContext, plan: Plan) -> Json:
         "grantable": list(dict.fromkeys(plan.grantable or ())),
         "maxGrant": policy.approvals.max_grant,
         "apply": policy.approvals.apply,
+        "standing": context.standing,
         "credential": caller.credential if policy.approvals.apply else None,
     }
     return {key: value for key, value in terms.items() if value}

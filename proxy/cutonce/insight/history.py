@@ -64,4 +64,5 @@ class History:
     def distinct(self) -> Pages:
         """Calls that are alike in all that a decision sees and in how it went, each kind with its number as `n`."""
         keys = (_c.catalog, _c.tool, _c.target, _c.caller, _c.roles, _c.args, _c.risk, _c.gate, _c.status, _c.session)
-        return self._database.pages(sa.select(*keys, sa.func.count().label("n")).where(*self._period).group_by(*keys))
+        query = sa.select(*keys, _c.standing, sa.func.count().label("n")).where(*self._period)
+        return self._database.pages(query.group_by(*keys, _c.standing))

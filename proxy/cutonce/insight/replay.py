@@ -8,16 +8,19 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from cutonce.answers import Status
+from cutonce.approvals.display import in_words
 from cutonce.authoring.mocks import MockLauncher
 from cutonce.authoring.sandbox import sandboxed
 from cutonce.caller import Caller
 from cutonce.catalog.routes import ReplacedRoute, Route, ToolRoute
 from cutonce.catalog.snapshots import Snapshot
 from cutonce.engine.runtime import Runtime
+from cutonce.engine.standing import signature
 from cutonce.insight.history import History
 from cutonce.insight.verdict import Verdict, redecide
 from cutonce.policy.fields import Gate
 from cutonce.policy.loading import PolicyFile
+from cutonce.policy.model import Approvers
 from cutonce_adapters.base import Json, NotSent
 from cutonce_adapters.wire import decode
 
@@ -110,7 +113,8 @@ def _left_out(row: Any, snapshot: Snapshot | None, file: PolicyFile) -> str | No
 
 
 async def _compare(row: Any, runtime: Runtime, file: PolicyFile) -> Change | None:
-    before = Gate(row.gate or Gate.DENY)
+    standing = decode(row.standing or "{}")
+    before = _before(row, standing, file)
     route = runtime.catalog.routes.get(row.tool) or _renamed(runtime, row.target)
     if route is None:
         verdict = Verdict(Gate.DENY, Gate.DENY, None, reason="This policy has no such tool.", invalid=True)
@@ -121,6 +125,8 @@ async def _compare(row: Any, runtime: Runtime, file: PolicyFile) -> Change | Non
         verdict.doubt([Gate.DENY], "OPA is not asked, and may be stricter")
     written = verdict.source and verdict.source[0] in file.document
     place = str(file.place(*verdict.source)) if written else None
+    if verdict.least is before is Gate.APPROVE and (change := _other_approvers(row, standing, verdict, place)):
+        return change
     if verdict.least < verdict.most:
         # Even if the new gate is uncertain, it has changed if every possibility is stricter, or every one looser.
         kind = "loosened" if verdict.most < before else "tightened" if verdict.least > before else "undecided"
@@ -137,6 +143,34 @@ async def _compare(row: Any, runtime: Runtime, file: PolicyFile) -> Change | Non
         return Change("changed", row.tool, before, after, " ".join(notes), place, False) if notes else None
     kind, note = "loosened" if verdict.least < before else "tightened", " ".join([*notes, verdict.reason]).strip()
     return Change(kind, row.tool, before, after, note, place, verdict.least < before)
+
+
+def _before(row: Any, standing: Json, file: PolicyFile) -> Gate:
+    """The gate to compare with. A freeze or a grant is no part of a policy, and a budget that stays is no change."""
+    kept = {signature(name, budget) for name, budget in file.policy.budgets.items()}
+    if standing and kept.issuperset(standing["budgets"]):
+        return Gate(standing["rules"])
+    return Gate(row.gate or Gate.DENY)
+
+
+def _other_approvers(row: Any, standing: Json, verdict: Verdict, place: str | None) -> Change | None:
+    old, new = {Approvers(**each) for each in standing.get("approvers", ())}, verdict.approvers
+    loosened = not _imply(new, old)
+    # Only a held call is known to have met all of its rules, and only a plain tool to meet them again.
+    certain = row.status == Status.NEEDS_APPROVAL and "." in (verdict.target or "") and not verdict.doubts
+    if not (loosened or (certain and not _imply(old, new))):
+        return None
+    was, now = (
+        in_words(sorted((each.model_dump() for each in needs), key=str)) or "any approver" for needs in (old, new)
+    )
+    note = f"It needed {was}, and would need {now}."
+    return Change("loosened" if loosened else "tightened", row.tool, Gate.APPROVE, Gate.APPROVE, note, place, loosened)
+
+
+def _imply(met: set[Approvers], needs: set[Approvers]) -> bool:
+    """Whether the people who meet the first terms always meet the second."""
+    met = met or {Approvers.model_validate({})}
+    return all(any(need.role in (None, each.role) and need.count <= each.count for each in met) for need in needs)
 
 
 def _renamed(runtime: Runtime, target: str | None) -> Route | None:

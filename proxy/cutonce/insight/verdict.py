@@ -7,7 +7,7 @@ from typing import Any
 
 from cutonce.answers import Refusal, Status
 from cutonce.backends.rating import Rating
-from cutonce.caller import Caller
+from cutonce.caller import CALLED, Caller
 from cutonce.catalog.routes import ClosedRoute, IntentRoute, Route, ToolRoute
 from cutonce.catalog.rules import Decision, Denials, undecidable
 from cutonce.catalog.tools import Tool
@@ -17,6 +17,7 @@ from cutonce.engine.steps import Visit, walk
 from cutonce.masking import MASKED
 from cutonce.policy.expressions import UNKNOWN, Expression, ExpressionError, NotYetKnown, Scope
 from cutonce.policy.fields import Gate, Risk
+from cutonce.policy.model import Approvable, Approvers
 from cutonce.policy.steps import Step
 from cutonce.policy.templates import Location
 from cutonce_adapters.base import Json
@@ -37,6 +38,8 @@ class Verdict:
     doubts: list[str] = field(default_factory=list)
     target: str | None = None
     invalid: bool = False
+    approvers: set[Approvers] = field(default_factory=set)
+    """All that it may need."""
 
     def meet(self, decision: Decision) -> None:
         if decision.gate > self.least or not self.source:
@@ -72,7 +75,9 @@ async def redecide(runtime: Runtime, route: Route, args: Json | None, caller: Ca
             verdict = Verdict(Gate.ALLOW, Gate.DENY, None, doubts=[redecider.lacks])
     except (NotYetKnown, ExpressionError) as error:
         verdict = Verdict(Gate.ALLOW, Gate.DENY, None, doubts=[redecider.lacks or str(error)])
-    verdict.target = redecider.target
+    verdict.target, verdict.approvers = redecider.target, redecider.approvers
+    for name, gate in redecider.budgets.items():
+        verdict.doubt([gate], f"the budget `{name}` may run out")
     return verdict
 
 
@@ -94,6 +99,9 @@ class _Redecider:
         self.caller = replace(caller, called=[UNKNOWN], at=unknown)
         self.target: str | None = None
         self.undoable = False
+        self.approvers: set[Approvers] = set()
+        self.budgets: dict[str, Gate] = {}
+        """Those that it may be charged to, each with its gate past `max`."""
         self._planning: set[str] = set()
         masked = "an argument is masked" if MASKED in str(logged) else ""
         self.lacks = "the arguments were not recorded" if logged is None else masked
@@ -162,6 +170,7 @@ class _Redecider:
             when = self.policy.rules[int(rival.source[1])].when
             verdict.doubt([rival.gate, decision.gate], self._why(when))
         self._deny(verdict, rulebook.denials, scope)
+        self._asks(decision.rule, *(self.policy.rules[int(each.source[1])] for each in rivals))
         if verdict.least is not Gate.DENY and tool.id not in self._planning:  # A plan may read through its own tool.
             self._planning.add(tool.id)
             try:
@@ -171,6 +180,10 @@ class _Redecider:
                 self._planning.remove(tool.id)
             raised = rulebook.raised(decision, scope, ("tools", tool.id, "destructiveWhen"))
             self._raise(verdict, tool.spec.destructive_when, scope | {"preview": UNKNOWN}, raised)
+            self._require(verdict, tool.spec.plan, scope, ("tools", tool.id, "plan"))
+            for name, budget in self.policy.budgets.items() if verdict.risk is not Risk.READ else ():
+                if budget.covers(tool.id) and self._holds(budget.when, scope) is not False:
+                    self.budgets[name] = Gate(budget.then)
         return verdict
 
     async def _intent(self, route: IntentRoute, args: Any) -> Verdict:
@@ -184,6 +197,9 @@ class _Redecider:
             verdict.take(each, surely=surely)
         self._by_risk(verdict, *(each.risk for each, _ in writes))
         at = ("intents", route.name)
+        self._asks(intent)
+        self._require(verdict, intent.plan, scope, (*at, "plan"))
+        self._require(verdict, intent.apply, scope, (*at, "apply"))
         raised = Decision(Risk.DESTRUCTIVE, self.policy.gates.destructive, source=(*at, "destructiveWhen"))
         self._raise(verdict, intent.destructive_when, scope, raised)
         verdict.meet(Decision(Risk.READ, intent.own_gate or Gate.ALLOW, source=(*at, "gate")))
@@ -220,6 +236,21 @@ class _Redecider:
         await walk([step for step in steps if not step.require], scope, decide, (NotYetKnown, ExpressionError))
         return found
 
+    def _asks(self, *parts: Approvable | None) -> None:
+        self.approvers |= {part.approvers for part in parts if part and part.approvers}
+
+    def _require(self, verdict: Verdict, steps: Sequence[Step], scope: Scope, at: Location) -> None:
+        """For steps that have been walked. A `require` with `deny: true` is a refusal, as a `deny` entry is."""
+        for i, step in enumerate(steps):
+            if not (step.require and step.deny):
+                continue
+            reached = None if step.for_each else self._holds(step.when, scope)
+            holds = None if step.for_each else self._holds(step.require, scope)
+            if reached and holds is False:
+                verdict.meet(Decision(Risk.READ, Gate.DENY, f"`{step.require.source}` does not hold.", (*at, i)))
+            elif reached is not False and not holds:
+                verdict.doubt([Gate.DENY], self._why(step.require))
+
     def _deny(self, verdict: Verdict, denials: Denials, scope: Scope) -> None:
         if decision := denials.check(scope):
             verdict.meet(decision)
@@ -248,4 +279,5 @@ class _Redecider:
     def _why(self, condition: Expression | None) -> str:
         assert condition
         lacking = self.lacks if self.lacks and "args" in condition.names else "it needs a read"
+        lacking = "it depends on the session's earlier calls" if CALLED in condition.names else lacking
         return f"`{' '.join(condition.source.split())}` cannot be told: {lacking}"

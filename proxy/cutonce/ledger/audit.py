@@ -50,6 +50,8 @@ class CallRecord(NamedTuple):
     catalog: str | None
     """The id of the catalog that was in use for the call."""
     session: str | None = None
+    standing: str | None = None
+    """What moved its gate from the one that the rules gave, and who had to approve, as JSON."""
 
 
 def _insert(connection: sa.Connection, records: list[CallRecord]) -> None:
@@ -164,7 +166,7 @@ class AuditLog:
 
     async def latest(self, limit: int, since: float | None = None, **equal: Any) -> list[Json]:
         """Oldest first."""
-        shown = [column for column in calls.c if column.name not in ("outline", "catalog")]
+        shown = [column for column in calls.c if column.name not in ("outline", "catalog", "standing")]
         query = (
             sa.select(*shown)
             .filter_by(**equal)

@@ -151,6 +151,7 @@ calls = sa.Table(
     sa.Column("roles", sa.Text),
     sa.Column("outline", sa.Text),
     sa.Column("catalog", sa.Text),
+    sa.Column("standing", sa.Text),
     sa.Column("session", Words),
 )
 

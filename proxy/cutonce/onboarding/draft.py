@@ -41,6 +41,9 @@ _NOT_LEAN = """\
 # gates: {undoable: allow}
 """
 _ENDING = """
+# Uncomment this to approve in the client's own window too, if it can show forms and a person sits at it.
+# approvals: {inClient: true}
+
 # For tools that no rule names, such as those that a server gains later: guess, destructive or deny.
 unlisted: guess
 """

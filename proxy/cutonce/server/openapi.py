@@ -4,6 +4,7 @@ from http import HTTPStatus
 
 from cutonce import __version__
 from cutonce.answers import Answer, Status
+from cutonce.ledger.records import State
 from cutonce_adapters.base import Json
 from cutonce_adapters.functions.portable import portable
 
@@ -61,6 +62,7 @@ def describe(definitions: list[Json], url: str, *, needs_credential: bool) -> Js
         "paths": {f"/v1/tools/{each['name']}": {"post": _operation(each, references)} for each in definitions},
         "components": {"schemas": {"Result": _RESULT, "Refusal": _REFUSAL}, "responses": responses},
     }
+    document["paths"]["/v1/plans/{id}"] = {"get": _plan_operation({each["name"] for each in definitions})}
     if needs_credential:
         document["components"]["securitySchemes"] = _SCHEMES
         document["security"] = [{name: []} for name in _SCHEMES]
@@ -73,6 +75,33 @@ def _operation(definition: Json, responses: Json) -> Json:
         "description": definition.get("description") or "",
         "requestBody": {"required": True, "content": _json(portable(definition["inputSchema"]))},
         "responses": responses,
+    }
+
+
+def _plan_operation(taken: set[str]) -> Json:
+    """Its id must differ from every tool's name."""
+    name = "cutonce_get_plan"
+    while name in taken:
+        name += "_"
+    fields = {
+        "id": {"type": "string"},
+        "state": {"type": "string", "enum": [state.value for state in State]},
+        "reason": {"type": "string"},
+        "answer": {"$ref": "#/components/schemas/Result"},
+    }
+    plan = {"type": "object", "properties": fields, "required": ["id", "state"]}
+    return {
+        "operationId": name,
+        "description": "Gives the state of one of your own plans, and its answer once it has run.",
+        "parameters": [{"name": "id", "in": "path", "required": True, "schema": {"type": "string"}}],
+        "responses": {
+            "200": {"description": "The plan.", "content": _json(plan)},
+            "404": {
+                "description": "You have no plan with this id.",
+                "content": _json({"$ref": "#/components/schemas/Refusal"}),
+            },
+            "default": {"$ref": "#/components/responses/default"},
+        },
     }
 
 

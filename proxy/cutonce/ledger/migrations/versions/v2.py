@@ -19,6 +19,7 @@ def upgrade() -> None:
         op.add_column(table, sa.Column(name, sa.Text))
     for table in ("plans", "calls"):
         op.add_column(table, sa.Column("session", sa.Text))
+    op.add_column("calls", sa.Column("standing", sa.Text))
     op.create_index("ix_plans_session", "plans", ["session"])
     op.create_table(
         "sessions",
