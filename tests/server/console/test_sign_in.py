@@ -22,7 +22,7 @@ async def test_no_route_is_open_even_without_auth(ads, guard, stack):
     token, visitor = await ask(proxy), Visitor(stack, proxy.url)
     for method, path, _ in ROUTES:
         for headers in ({}, {"Authorization": f"Bearer {token}"}, {"Cookie": f"{COOKIE}={token}"}):
-            page = await visitor.send(method, f"/console{path.format(id=token)}", headers=headers)
+            page = await visitor.send(method, f"/console{path.replace(':[^/]+', '').format(id=token)}", headers=headers)
             assert (page.status, "disable" in page.text) == (401, False), path
             assert "frame-ancestors 'none'" in page.response.headers["Content-Security-Policy"]
     assert (await visitor.get(f"sign-in?code={token}")).status == 401
