@@ -56,6 +56,8 @@ def test_a_name_alone(name, expected):
         ("get_slot", "Reserves a slot.", "destructive"),
         ("get_ready", "Runs the migration and drops the old tables.", "destructive"),
         ("read_next", "Read messages from a queue.", "destructive"),
+        ("get_next", "Get a message from a queue.", "destructive"),
+        ("get_depth", "Get the number of messages in a queue.", "read"),
         ("jumble_list", "Jumbles a list.", "destructive"),
         ("create_file", "Creates a file. An existing one is overwritten.", "destructive"),
         ("create_build", "Trigger a new build.", "destructive"),
