@@ -19,8 +19,8 @@ _WARNING = re.compile(
     r"\b(irreversibl[ey]|permanently|can(not|'t) be (undone|reversed)|overwrit(e|es|ing|ten))\b", re.I
 )
 _CONSUMING = re.compile(
-    r"((read|receive|poll|pull)s? .*\b(messages?|entries|events)\b|(get|fetch|retrieve)e?s? (\w+ ){0,2}messages? from\b)"
-    r".*\b(queue|subscription|consumer)"
+    r"((read|receive|poll|pull)s? .*\b(messages?|entries|events)\b"
+    r"|(get|fetch|retrieve)e?s? (\w+ ){0,2}messages? from\b).*\b(queue|subscription|consumer)"
 )
 _COSTING = re.compile(
     r"\b(billed|billable|incurs?|(be|is|are) charged|costs? (money|credits)|per (hour|month))\b", re.I
