@@ -105,13 +105,14 @@ class Freezes:
     ) -> int:
         """Lifts the freezes that name exactly this caller and backend, or else `everything`. Returns how many.
 
-        With `identities`, only the freezes that are limited to one of those digests are lifted.
+        With `identities`, only the freezes that are limited to one of those digests are lifted. An empty one
+        stands for those that are not limited.
         """
 
         def work(connection: sa.Connection) -> int:
             named = sa.true() if everything else (freezes.c.caller == caller) & (freezes.c.backend == backend)
             if identities is not None:
-                named &= freezes.c.identity.in_(identities)
+                named &= sa.func.coalesce(freezes.c.identity, "").in_(identities)
             if lifted := connection.execute(freezes.delete().where(freezes.c.plan_id.is_(None), named)).rowcount:
                 details = {"caller": caller, "backend": backend}
                 events.append(connection, Event(self._clock(), "unfrozen", None, who, route, None, details))

@@ -1,6 +1,6 @@
 """Finds plans: the conditions that narrow a list, and the small queries that lead from one plan to another."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Sequence
 from typing import NamedTuple
 
 import sqlalchemy as sa
@@ -13,6 +13,8 @@ from cutonce_adapters.wire import to_text
 
 UNDONE = "undone"
 STATES = (*(state.value for state in State), UNDONE)
+
+SLICE = 1000
 
 _UNDOS = plans.alias("undos")
 _STEPS = sa.exists().where(steps.c.plan_id == plans.c.id)
@@ -70,9 +72,27 @@ def waits_behind(record: PlanRecord, *, runs_first: bool) -> Condition:
     return later | (plans.c.state == State.PENDING) if needed_attention else later & (plans.c.state == State.PENDING)
 
 
+def among(ids: Sequence[str]) -> Condition:
+    return plans.c.id.in_(ids)
+
+
+async def slices(database: Database) -> AsyncIterator[Condition]:
+    """Cuts the plans into spans of time, newest first.
+
+    SQLite runs one query at a time, so reading a large ledger's text in one would hold up agents' writes.
+    """
+    older: Condition = sa.true()
+    newest_first = sa.select(plans.c.created_at).order_by(plans.c.created_at.desc()).offset(SLICE).limit(1)
+    while rows := await database.rows(newest_first.where(older)):
+        yield older & (plans.c.created_at >= rows[0]["created_at"])
+        older = plans.c.created_at < rows[0]["created_at"]
+    yield older
+
+
 async def ids_starting_with(database: Database, prefix: str, *where: Condition) -> list[str]:
     """At most two, which tells whether the prefix names one plan."""
-    query = sa.select(plans.c.id).where(plans.c.id.startswith(prefix, autoescape=True), *where)
+    indexed = plans.c.id.between(prefix, prefix.ljust(32, "f"))  # An id is 32 hex digits.
+    query = sa.select(plans.c.id).where(indexed, plans.c.id.startswith(prefix, autoescape=True), *where)
     return [row["id"] for row in await database.rows(query.limit(2))]
 
 

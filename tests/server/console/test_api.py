@@ -69,7 +69,8 @@ async def test_history_comes_in_pages(ads, guard):
     assert (len(newer), newer + await ids(proxy, f"history?before={newer[-1]}")) == (PAGE, made[::-1])
 
 
-async def test_search_and_filters(store, guard, either_ledger):
+async def test_search_and_filters(store, guard, either_ledger, monkeypatch):
+    monkeypatch.setattr("cutonce.ledger.search.SLICE", 1)
     proxy = await guard(STORE, AUTH, "tools: {s.put: {redact: [value]}}", http=True)
     keys = ["Notes/été.md", 'C:\\say "100%"', "a_b", "axb"]
     for key in keys:

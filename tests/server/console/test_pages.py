@@ -1,8 +1,11 @@
 """What the pages say of plans that are out of the ordinary."""
 
 import dataclasses
+import re
 
+from cutonce.ledger.freezes import Freeze
 from cutonce.ledger.records import State
+from cutonce.server.console.sign_in import new_link
 from tests.support.approving import AUTH, KEY, Visitor, ask, state
 from tests.support.harness import ADS, STORE
 
@@ -96,3 +99,14 @@ async def test_several_are_rejected_at_once_but_not_over_an_unseen_approval(ads,
     assert (page.status, await state(proxy, first), await state(proxy, second)) == (409, "rejected", "approved")
     page = await visitor.submit("review?caller=bot", **form, **{f"plan-{await ask(proxy, 'g3')}": "on"})
     assert ("Rejected 1 plan." in page.text, page.response.url.query["caller"]) == (True, "bot")
+
+
+async def test_lifting_one_freeze_leaves_those_on_backends_of_the_same_name(ads, guard, stack):
+    proxy = await guard(ADS, http=True)
+    for at, identity in enumerate([None, "staging", "production"]):
+        await proxy.ledger.freezes.add(Freeze(at, "oncall", backend="ads", identity=identity), "console")
+    visitor = Visitor(stack, proxy.url)
+    await visitor.get(await new_link(proxy.ledger, "me", proxy.url))
+    for form in re.findall(r"standing/freezes/\w+/lift", (await visitor.get("standing")).text)[:2]:
+        await visitor.submit(form)
+    assert [each.identity for each in await proxy.ledger.freezes.in_force()] == ["production"]

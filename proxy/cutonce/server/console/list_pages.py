@@ -22,7 +22,7 @@ _MOST_WAITING = 100
 async def waiting(request: web.Request, service: ApproverService) -> web.Response:
     pulse, wanted = await service.poll(), read_filter(request, service.ledger.clock())
     found = await service.waiting(_MOST_WAITING + 1, wanted, request.query.get("after"))
-    callers, tools = await service.callers_and_tools()
+    callers, tools = await service.waiting_callers_and_tools()
     return await render_for(
         request,
         service,

@@ -78,8 +78,13 @@ class ApproverService:
 
     async def history(self, limit: int, wanted: Filter, before: str | None = None) -> list[PlanRecord]:
         page = [search.older_than(await self.plan(before))] if before else []
-        conditions = wanted.conditions(self.ledger.clock())
-        return await self.ledger.plans.history(limit, *await self._own(), *page, *conditions)
+        conditions = [*await self._own(), *page, *wanted.conditions(self.ledger.clock())]
+        found: list[PlanRecord] = []
+        async for span in search.slices(self.ledger.database):
+            found += await self.ledger.plans.history(limit - len(found), span, *conditions)
+            if len(found) == limit:
+                break
+        return found
 
     async def next_after(self, record: PlanRecord, wanted: Filter) -> PlanRecord | None:
         """The request behind this one, or else the first, so that none that was skipped is forgotten."""
@@ -88,6 +93,10 @@ class ApproverService:
 
     async def callers_and_tools(self) -> tuple[list[str], list[str]]:
         return await search.callers_and_tools(self.ledger.database, *await self._own())
+
+    async def waiting_callers_and_tools(self) -> tuple[list[str], list[str]]:
+        ids = [each.id for each in await self.ledger.plans.summaries() if self.sees(each.backend_ids)]
+        return await search.callers_and_tools(self.ledger.database, search.among(ids[: search.SLICE]))
 
     async def undo_of(self, run: PlanRecord) -> PlanRecord | None:
         return await self.ledger.plans.undoing(run.id) if run.finished_at else None

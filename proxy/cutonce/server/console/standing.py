@@ -45,6 +45,10 @@ class Account(NamedTuple):
         return {key: value for key, value in fields.items() if value is not None}
 
 
+def id_of(freeze: Freeze) -> str:
+    return digest([freeze.caller, freeze.backend, freeze.identity])[:32]
+
+
 class StandingService:
     def __init__(self, approver: Approver, ledger: Ledger, proxy: Proxy | None) -> None:
         self._approver = approver
@@ -100,8 +104,18 @@ class StandingService:
 
     async def backend_names(self) -> list[str]:
         """Those that this approver can freeze."""
-        used = await self._ledger.plans.backend_sets() if self._approver.owns_ledger else []
-        return sorted({name for each in (self._backends, *used) for name in each})
+        return sorted({name for each in await self._backend_sets() for name in each})
+
+    async def backend_titles(self) -> dict[str, str]:
+        """By digest."""
+        return {
+            identity.digest_of(each[name]): title
+            for each in await self._backend_sets()
+            for name, title in identity.titles(each).items()
+        }
+
+    async def _backend_sets(self) -> list[dict[str, str]]:
+        return [*(await self._ledger.plans.backend_sets() if self._approver.owns_ledger else ()), self._backends]
 
     async def freezes(self) -> list[Freeze]:
         in_force = await self._ledger.freezes.in_force()
@@ -123,6 +137,18 @@ class StandingService:
         ]
         for each in [order] if self._approver.owns_ledger else limited:
             await self._ledger.freezes.add(each, self._approver.via.route)
+
+    async def lift(self, freeze_id: str) -> None:
+        """Lifts one freeze, and not another policy's that has the same caller and backend."""
+        for each in await self.freezes():
+            if id_of(each) == freeze_id and self.may_lift(each):
+                await self._ledger.freezes.lift(
+                    *self._by,
+                    everything=False,
+                    caller=each.caller,
+                    backend=each.backend,
+                    identities=[each.identity or ""],
+                )
 
     async def unfreeze(self, caller: Any = None, backend: Any = None, *, everything: bool = False) -> None:
         """Lifts the freezes that were made with this caller and backend."""

@@ -5,6 +5,7 @@ from aiohttp import web
 from cutonce.server.console.render import render_for
 from cutonce.server.console.routes import Routes, read_form, redirect
 from cutonce.server.console.service import ApproverService
+from cutonce.server.console.standing import id_of
 
 routes = Routes()
 
@@ -16,9 +17,10 @@ async def standing(request: web.Request, service: ApproverService) -> web.Respon
         service,
         "standing",
         await service.poll(),
-        freezes=[(each, service.standing.may_lift(each)) for each in await service.standing.freezes()],
+        freezes=[(each, service.standing.may_lift(each) and id_of(each)) for each in await service.standing.freezes()],
         callers=(await service.callers_and_tools())[0],
         backends=await service.standing.backend_names(),
+        titles=await service.standing.backend_titles(),
         running=[each for each in await service.ledger.plans.running() if service.sees(each.backend_ids)],
         grants=await service.standing.grants(),
         accounts=await service.standing.accounts(),
@@ -34,8 +36,13 @@ async def freeze(request: web.Request, service: ApproverService) -> web.Response
 
 @routes.post("/standing/unfreeze")
 async def unfreeze(request: web.Request, service: ApproverService) -> web.Response:
-    form = await read_form(request)
-    await service.standing.unfreeze(form.get("caller"), form.get("backend"), everything="everything" in form)
+    await service.standing.unfreeze(everything=True)
+    return redirect(request, "standing")
+
+
+@routes.post("/standing/freezes/{id}/lift")
+async def lift(request: web.Request, service: ApproverService) -> web.Response:
+    await service.standing.lift(request.match_info["id"])
     return redirect(request, "standing")
 
 
