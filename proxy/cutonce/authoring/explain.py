@@ -1,6 +1,7 @@
 """Follows one call as far as its plan, and notes each decision on the way. Only reads reach a backend."""
 
 import itertools
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, replace
 
 from cutonce.answers import Refusal, Status
@@ -87,6 +88,7 @@ class _Tracer(CallContext):
         super().__init__(runtime, caller)
         self.events: list[Json] = []
         self._file = file
+        self._intents: dict[str, IntentRoute] = {}
         self._deciding: BackendCall | None = None
         self._pending: Route | Tool | None = None
         """What the call has got as far as."""
@@ -100,7 +102,8 @@ class _Tracer(CallContext):
         if not isinstance(call.route, IntentRoute):
             return await make_plan(self, call)
         self._note("intent", call.route.name, ("intents", call.route.name))
-        self._note_raises(call.route, plan := await make_plan(self, call))
+        self._intents[call.route.name] = call.route
+        self._note_raises(plan := await make_plan(self, call))
         return plan
 
     async def weigh(self, plan: Plan) -> None:
@@ -122,6 +125,8 @@ class _Tracer(CallContext):
             self._pending = found.tool or found.hops[-1].route
         elif found.call:
             self._note("intent", found.call.route.name, ("intents", found.call.route.name))
+            if isinstance(route := found.call.route, IntentRoute):
+                self._intents[route.name] = route
         for hop, following in itertools.zip_longest(found.hops, found.hops[1:]):
             self._note_hop(hop, following)
         return super().accept(found)
@@ -137,6 +142,11 @@ class _Tracer(CallContext):
         if decision:
             self._note_decision(decision, subject or str(self.via or self.target))
         super().enforce(decision, subject)
+
+    async def pause(self, seconds: float, why: str, heed: Callable[[], Awaitable[None]] | None = None) -> bool:
+        if seconds:
+            raise Refusal(Status.FAILED, f"{why}. A real call would wait here, and `explain` does not.")
+        return True
 
     def note_candidates(self) -> None:
         """For a call that ended early, lists the entries that could decide on the calls that it leads to."""
@@ -184,13 +194,21 @@ class _Tracer(CallContext):
                     return "merges", name, "routes", i
         return ("tools", ids[0], "hidden") if ids else ()
 
-    def _note_raises(self, route: IntentRoute, plan: Plan) -> None:
-        intent, at = route.intent, ("intents", route.name)
-        if intent.destructive_when and plan.risk > max((call.risk for call in plan.calls), default=Risk.READ):
-            gate, when = self.policy.gates.destructive, intent.destructive_when.source
-            self._note("decision", route.name, (*at, "destructiveWhen"), risk=plan.risk, gate=gate, when=when)
-        if intent.own_gate:
-            self._note("decision", route.name, (*at, "gate" if intent.gate else "approvers"), gate=intent.own_gate)
+    def _note_raises(self, plan: Plan) -> None:
+        raised = plan.risk > max((call.risk for call in plan.calls), default=Risk.READ)
+        # Of several conditions, the plan does not say which held.
+        event = (
+            "candidate"
+            if sum(bool(each.intent.destructive_when) for each in self._intents.values()) > 1
+            else "decision"
+        )
+        for name, route in self._intents.items():
+            intent, at = route.intent, ("intents", name)
+            if intent.destructive_when and raised:
+                gate, when = self.policy.gates.destructive, intent.destructive_when.source
+                self._note(event, name, (*at, "destructiveWhen"), risk=plan.risk, gate=gate, when=when)
+            if intent.own_gate:
+                self._note("decision", name, (*at, "gate" if intent.gate else "approvers"), gate=intent.own_gate)
 
     def _note_decision(self, decision: Decision, subject: str) -> None:
         args = None

@@ -79,6 +79,7 @@ class _MockBackend(Backend):
 @dataclass(frozen=True, kw_only=True)
 class MockLauncher(Launcher):
     answer: Answering
+    mocked: bool = True
     catalogs: Mapping[str, list[Any]] = field(default_factory=dict)
 
     def create(self, name: str, file: PolicyFile) -> BackendHandle:

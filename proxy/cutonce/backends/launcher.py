@@ -54,6 +54,7 @@ class Launcher:
     inherit_environment: bool = False
     """For `wrap`, whose environment the client set up for the server."""
     environ: Mapping[str, str] = field(default_factory=lambda: os.environ)
+    mocked: bool = False
 
     def settings(self, spec: BackendSpec, file: PolicyFile) -> object:
         own = spec.model_dump(exclude={"pack", "vars", "error_when", "parallel_writes"})

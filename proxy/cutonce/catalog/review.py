@@ -9,7 +9,7 @@ from cutonce.catalog.controls import DRY_RUN
 from cutonce.catalog.coverage import Coverage, unknown_reads
 from cutonce.catalog.rules import Denials
 from cutonce.errors import did_you_mean
-from cutonce.policy.checks import Findings, atomicity, misused
+from cutonce.policy.checks import Findings, atomicity, callable_intents, misused
 from cutonce.policy.fields import Gate, Risk
 from cutonce.policy.loading import PolicyFile
 from cutonce.policy.model import Intent, Merge, Policy, ToolSpec, backend_of
@@ -148,12 +148,15 @@ class _Calls:
 
     def _exists(self, name: str, at: Location, *, reads_only: bool = False) -> Findings:
         if backend_of(name) in self._listed and name not in self._catalog.tools and name not in self._withheld:
-            tools, intents = self._catalog.tools, self._catalog.policy.intents
-            usable = [each.id for each in tools.values() if not reads_only or Risk.READ in each.risks]
-            # An intent is called by its bare name, and only from the steps of another.
-            bare = name.partition(".")[2]
-            nests = at[0] == "intents" and len(at) == 5 and bare in intents and not (reads_only and intents[bare].apply)
-            yield at, f"There is no tool `{name}`.{did_you_mean(bare, [bare]) if nests else did_you_mean(name, usable)}"
+            policy, (backend, _, bare) = self._catalog.policy, name.partition(".")
+            tools = [each for each in self._catalog.tools.values() if each.gates]
+            usable = [each.id for each in tools if not reads_only or Risk.READ in each.risks]
+            # An intent is called without a backend's name, and a pack's has its backend's prefix.
+            meant = {bare, policy.backends[backend].prefix + bare}.intersection(callable_intents(policy, at))
+            yield (
+                at,
+                f"There is no tool `{name}`.{did_you_mean(min(meant), meant) if meant else did_you_mean(name, usable)}",
+            )
 
     def _least_risk(self, name: str) -> Risk | None:
         tool = self._catalog.tools.get(name)

@@ -277,7 +277,7 @@ class CallContext:
 
     async def pause(self, seconds: float, why: str, heed: Callable[[], Awaitable[None]] | None = None) -> bool:
         """Returns False at once if the proxy closes. `heed` is called meanwhile, and may raise."""
-        end = time.monotonic() + seconds
+        end = time.monotonic() + (0 if self.runtime.mocked else seconds)
         while (left := end - time.monotonic()) > 0 and not self.runtime.closing.is_set():
             await asyncio.sleep(min(left, 0.5))
             self.report_progress(why)

@@ -49,6 +49,8 @@ class Runtime:
     """Set once a reload has replaced the policy."""
     origin: Json | None = None
     """How to start its backends again."""
+    mocked: bool = False
+    """Its backends are mocks, which no pause could change."""
 
     def holds(self, backend_ids: Mapping[str, str]) -> bool:
         """Whether a plan was made for this runtime's backends."""

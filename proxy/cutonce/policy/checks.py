@@ -17,6 +17,8 @@ Names = dict[str, tuple[str, ...] | None]
 """What is in scope, each with its fields where those are fixed."""
 
 _RESULT = ("text", "data", "ok", "status", "headers")
+_RESULTS = ("",)
+"""A list of results, which has no fields."""
 _BASE: Names = {"args": None, "vars": None, "caller": ("id", "roles"), "session": None}
 _TIMED: Names = _BASE | {"now": None}
 _GIVEN = {*_BASE, "tool", "item", "result", "planId", "preview"}
@@ -90,7 +92,7 @@ class _Checker:
     def _reference(self, tool: str, at: Location) -> Findings:
         backend, _, name = tool.partition(".")
         if not name:
-            hint = did_you_mean(tool, self._policy.intents) if at[0] == "intents" and at[-1] == "call" else ""
+            hint = did_you_mean(tool, callable_intents(self._policy, at))
             yield (
                 at,
                 f"There is no intent `{tool}`.{hint}"
@@ -222,6 +224,17 @@ class _Checker:
                 yield at, f"The name `{name}` is already used under `{first[name][0]}`. Rename one of them."
 
 
+def callable_intents(policy: Policy, at: Location) -> list[str]:
+    """Those that the `call` at this place could name."""
+    if at[0] != "intents" or len(at) != 5 or at[-1] != "call" or at[2] not in ("plan", "apply"):
+        return []
+    return [
+        name
+        for name, intent in policy.intents.items()
+        if at[1] not in (name, *policy.inner_intents(name)) and (at[2] == "apply" or not intent.apply)
+    ]
+
+
 def misused(step: Step, at: Location, risk: Risk | None, *, reads_only: bool) -> Findings:
     """A call that writes, where only a read will do."""
     if risk and risk > Risk.READ and reads_only:
@@ -251,7 +264,11 @@ def atomicity(policy: Policy, steps: list[ApplyStep], at: Location, risk_of: Cal
 
 
 def _outcomes(steps: Sequence[Step]) -> Names:
-    return {step.id: _RESULT if step.call and not (step.for_each or step.repeat) else None for step in steps if step.id}
+    return {
+        step.id: _RESULTS if step.repeat else _RESULT if step.call and not step.for_each else None
+        for step in steps
+        if step.id
+    }
 
 
 def _names(model: Model, at: Location, scope: Names, *fields: str) -> Findings:
@@ -265,6 +282,8 @@ def _problems(expression: Expression, scope: Names) -> Iterator[str]:
     yield from expression.problems(scope)
     for name, fields in scope.items():
         for used in expression.fields_of(name):
-            if fields and used not in fields:
+            if fields is _RESULTS:
+                yield f"`{name}` is a list, with a result for each repeat. Write `{name}.map(each, each.{used})`."
+            elif fields and used not in fields:
                 hint = did_you_mean(used, fields) or (f" Write `{name}.data.{used}`." if fields is _RESULT else "")
                 yield f"`{name}` has no `{used}`, only {', '.join(f'`{each}`' for each in fields)}.{hint}"

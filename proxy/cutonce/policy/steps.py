@@ -80,6 +80,8 @@ COVERED = {"value": "covered"}
 
 
 def _covered(undo: Any) -> Any:
+    if isinstance(undo, str) and undo != "covered":
+        raise ValueError("`undo` must be a step, a list of steps, or `covered`.")
     return [COVERED] if undo == "covered" else undo
 
 

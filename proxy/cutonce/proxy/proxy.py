@@ -262,6 +262,7 @@ class Proxy:
             generation.superseded,
             # A rewind runs what this names, so it is never kept in a ledger that other machines write to.
             generation.origin if self.ledger.database.files else None,
+            mocked=self._launcher.mocked,
         )
 
     async def _keep_applying(self) -> None:
