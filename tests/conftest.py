@@ -15,6 +15,7 @@ from cutonce.proxy.proxy import Proxy
 from cutonce.server.app import hosting, listening
 from tests.support import programs
 from tests.support.fake import Ads, Store
+from tests.support.gitea import gitea_server
 from tests.support.harness import Clock, Guarded, join
 from tests.support.issuer import Provider
 from tests.support.postgres import postgres_server
@@ -45,6 +46,12 @@ def isolated(tmp_path, monkeypatch):
 @pytest.fixture(scope="session")
 def postgres():
     with postgres_server() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def gitea():
+    with gitea_server() as server:
         yield server
 
 

@@ -25,6 +25,7 @@ DB_TYPE = sqlite3
 SQLITE_JOURNAL_MODE = MEMORY
 [security]
 INSTALL_LOCK = true
+DISABLE_GIT_HOOKS = false
 [indexer]
 ISSUE_INDEXER_TYPE = db
 [cron.update_checker]
@@ -47,7 +48,7 @@ class Gitea:
         if user:
             shutil.chown(f"{folder}/app.ini", user)
         self._run("migrate")
-        account = ["--username", self.owner, "--email", "ops@example.com", "--random-password"]
+        account = ["--username", self.owner, "--email", "ops@example.com", "--random-password", "--admin"]
         created = self._run("admin", "user", "create", *account, "--must-change-password=false", "--access-token")
         self.token = created.partition("Access token was successfully created...")[2].split()[0]
 
@@ -64,14 +65,14 @@ class Gitea:
             process.kill()
             process.wait()
 
-    def api(self, method, path, body=None):
-        """Goes around the proxy. Gives the answer's JSON, or None for a 404."""
-        headers = {"Authorization": f"token {self.token}", "Content-Type": "application/json"}
-        data = body and json.dumps(body).encode()
+    def api(self, method, path, body=None, kind="application/json"):
+        """Goes around the proxy. Gives the answer's JSON, or None for a 404 or no body."""
+        headers = {"Authorization": f"token {self.token}", "Content-Type": kind}
+        data = body if isinstance(body, bytes | None) else json.dumps(body).encode()
         request = urllib.request.Request(f"{self.url}/api/v1{path}", data, headers, method=method)
         try:
             with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, timeout=30) as reply:
-                return json.load(reply)
+                return json.loads(reply.read() or "null")
         except urllib.error.HTTPError as error:
             with error:
                 assert error.code == 404, error.read()

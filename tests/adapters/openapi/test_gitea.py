@@ -1,28 +1,23 @@
 """The shipped policy against a real Gitea, from the description that it publishes."""
 
+import asyncio
 import base64
 import itertools
 
 import pytest
 
 from cutonce.catalog.review import review
-from tests.support.gitea import gitea_server
 from tests.support.harness import EXAMPLES
+from tests.support.processes import eventually
 
 NUMBERS = itertools.count(1)
-
-
-@pytest.fixture(scope="module")
-def gitea():
-    with gitea_server() as server:
-        yield server
 
 
 @pytest.fixture
 async def g(guard, gitea, monkeypatch):
     monkeypatch.setenv("GITEA_URL", gitea.url)
     monkeypatch.setenv("GITEA_TOKEN", gitea.token)
-    return await guard((EXAMPLES / "gitea.yaml").read_text())
+    return await guard((EXAMPLES / "gitea.yaml").read_text(), "builtins: [undo]")
 
 
 @pytest.fixture
@@ -76,3 +71,53 @@ async def test_a_path_argument_may_hold_a_slash_and_cannot_climb(g, gitea, repo)
     assert (await g.call("repoGetContents", **repo, filepath="docs/a b.md"))["content"] == content
     assert (await g.call("repoDeleteBranch", **repo, branch=".."))["status"] == "invalid"
     assert state(gitea, repo) == ["main"]
+
+
+async def test_all_120_stale_issues_are_closed(g, gitea, repo):
+    for number in range(120):
+        gitea.api("POST", at(repo, "/issues"), {"title": f"Old {number}"})
+    assert (await g.call("close_stale_issues", **repo))["status"] == "unchanged"
+
+    g.clock.ahead = 91 * 24 * 3600
+    assert sorted((await g.apply("close_stale_issues", **repo))["result"]["closed"]) == list(range(1, 121))
+    assert gitea.api("GET", at(repo, "/issues?state=open")) == []
+
+
+async def test_a_merge_waits_for_the_checks_and_then_for_a_person(g, gitea, repo):
+    def check(state):
+        gitea.api("POST", at(repo, f"/statuses/{commit}"), {"context": "build", "state": state})
+
+    change = {"content": base64.b64encode(b"hello").decode(), "new_branch": "fix"}
+    commit = gitea.api("POST", at(repo, "/contents/fix.md"), change)["commit"]["sha"]
+    index = (await g.apply("open_pull_request", **repo, title="Fix", head="fix", base="main"))["number"]
+    check("failure")
+    refused = await g.call("merge_pull_request", **repo, index=index)
+    assert refused == {"status": "denied", "reason": 'These checks did not pass: ["build"]'}
+
+    check("pending")
+    merge = asyncio.create_task(g.call("merge_pull_request", **repo, index=index))
+    assert not (await asyncio.wait([merge], timeout=1))[0]
+    check("success")
+    asked = await merge
+    assert (asked["status"], asked["impact"]["checks"]) == ("needs_approval", {"commit": commit, "passed": ["build"]})
+    await eventually(lambda: gitea.api("GET", at(repo, f"/pulls/{index}"))["mergeable"])
+    assert gitea.api("GET", at(repo, "/contents/fix.md")) is None
+
+    await g.approve(asked["confirmToken"])
+    await g.call("merge_pull_request", **repo, index=index, confirmToken=asked["confirmToken"])
+    assert gitea.api("GET", at(repo, "/contents/fix.md"))["content"] == change["content"]
+
+
+async def test_an_onboarding_that_fails_or_is_undone_leaves_nothing(g, gitea):
+    repo = {"owner": gitea.owner, "repo": "onboarded"}
+    failed = await g.apply("onboard_repository", name="onboarded", reviewers=["nobody"])
+    assert (failed["status"], "leaves" in failed, gitea.api("GET", at(repo))) == ("rolled_back", False, None)
+
+    run = (await g.apply("onboard_repository", name="onboarded", reviewers=[gitea.owner]))["planId"]
+    assert state(gitea, repo) == ["First release", "bug", "feature", "main", "question"]
+    assert gitea.api("GET", at(repo, "/branches/main"))["protected"]
+
+    gitea.api("POST", at(repo, "/branches"), {"new_branch_name": "work"})
+    assert "the repository stays" in (await g.call("undo", planId=run))["reason"]
+    gitea.api("DELETE", at(repo, "/branches/work"))
+    assert ((await g.apply("undo", planId=run))["status"], gitea.api("GET", at(repo))) == ("applied", None)
