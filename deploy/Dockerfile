@@ -8,7 +8,7 @@ COPY pyproject.toml README.md ./
 COPY adapters adapters
 COPY policies policies
 COPY proxy proxy
-RUN python -m venv /opt/cutonce && /opt/cutonce/bin/pip install --no-cache-dir '.[postgres,slack]'
+RUN python -m venv /opt/cutonce && /opt/cutonce/bin/pip install --no-cache-dir '.[otel,postgres,slack]'
 
 FROM ${BASE}
 RUN useradd --uid 10001 --user-group --home-dir /var/lib/cutonce --shell /usr/sbin/nologin cutonce \

@@ -3,6 +3,7 @@
 import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable
+from contextvars import ContextVar
 from enum import IntEnum
 from typing import Any, Protocol
 
@@ -11,6 +12,8 @@ Json = dict[str, Any]
 
 HEADERS = "cutonce/headers"
 """In the `_meta` of a block of content: it repeats some headers for the agent, and is no part of the body."""
+TRACE: ContextVar[Json] = ContextVar("trace")
+"""The `traceparent` and `tracestate` for the backend call that is being made, if it is traced."""
 BUSY = (429, 503)
 """The HTTP statuses after which a read is worth trying again."""
 

@@ -7,7 +7,7 @@ from typing import Any
 import aiohttp
 from yarl import URL
 
-from cutonce_adapters.base import NotSent, Unanswered
+from cutonce_adapters.base import TRACE, NotSent, Unanswered
 
 SAFE_METHODS = ("GET", "HEAD", "QUERY")
 
@@ -31,7 +31,7 @@ async def send(
     http: aiohttp.ClientSession, method: str, url: Any, jar: aiohttp.CookieJar | None = None, **options: Any
 ) -> aiohttp.ClientResponse:
     """Makes a request. Redirects are followed only where they keep the origin, the method and the body."""
-    headers = options.pop("headers", {})
+    headers = {**TRACE.get({}), **options.pop("headers", {})}
     try:
         for _ in range(5):
             cookies = _cookie_header(http, jar, URL(url)) if jar else {}

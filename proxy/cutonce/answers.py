@@ -112,6 +112,8 @@ class Result(Mapping[str, Any]):
             self.raw, self.rpc_error = {**_text(str(outcome)), "isError": True}, outcome.to_json()
         else:
             self.raw, self.rpc_error = outcome, None  # type: ignore[assignment]
+        self.redacted: Json | None = None
+        """What an agent may see of `raw`, if its tool has `redactResult`."""
         self.extra: Json = {"status": outcome.status} if isinstance(outcome, HttpResult) else {}
         """More that expressions see: an HTTP answer's `status`, and the `item` of a `forEach`."""
         self.headers = outcome.headers if isinstance(outcome, HttpResult) else None

@@ -1,11 +1,12 @@
 """Keeps secrets out of what is shown and logged."""
 
+import contextlib
 import re
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 from cutonce_adapters.base import Json
-from cutonce_adapters.wire import to_text
+from cutonce_adapters.wire import decode_leniently, member, to_text
 
 MASKED = "[redacted]"
 _SHORTEST = 4
@@ -50,6 +51,10 @@ class Mask:
     def would_change(self, text: str) -> bool:
         return any(map(text.__contains__, self._secrets) if len(self._secrets) <= _FEW else self._spans(text))
 
+    def found_in(self, value: Any) -> list[str]:
+        text = to_text([value])
+        return sorted(secret for secret in self._secrets if to_text([secret])[2:-2] in text)
+
     def __call__(self, value: Any) -> Any:
         if not self._secrets:
             return value
@@ -93,6 +98,36 @@ def redacted(args: Json, redact: Iterable[str]) -> Json:
     for name in redact:
         args = _hide(args, _path(name, args), [])
     return args
+
+
+def redacted_result(result: Json, paths: Iterable[str]) -> tuple[Json, list[Any]]:
+    """A tool's result with each dotted path masked in its data, and the values that were there.
+
+    No path can be followed in prose, so all of it is masked, unless it is an error or the result also has data.
+    """
+    hidden: list[Any] = []
+
+    def of_data(data: Any) -> Any:
+        for name in paths:
+            data = _hide(data, _path(name, data if isinstance(data, dict) else {}), hidden)
+            data = _hide(data, name.split(".")[1:], hidden) if name.startswith("data.") else data
+        return data
+
+    def parsed(block: Any) -> Any:
+        with contextlib.suppress(ValueError, TypeError, KeyError):
+            return data if isinstance(data := decode_leniently(block["text"]), dict | list) else None
+
+    blocks = result["content"] if isinstance(result.get("content"), list) else []
+    found = [(block, parsed(block)) for block in blocks]
+    shown = {**result, "content": [b if data is None else b | {"text": to_text(of_data(data))} for b, data in found]}
+    if (structured := result.get("structuredContent")) is not None:
+        shown["structuredContent"] = of_data(structured)
+    if not hidden and not result.get("isError") and all(data is None for _, data in found):
+        prose = [block["text"] for block in blocks if isinstance(block, dict) and "text" in block]
+        # Some servers repeat their prose as the one field of their structured content.
+        if structured is None or any(each in prose for each in member(result, "structuredContent").values()):
+            return {"content": [{"type": "text", "text": MASKED}]}, prose
+    return shown, hidden
 
 
 def literals_named(names: Collection[str], code: str) -> list[str]:

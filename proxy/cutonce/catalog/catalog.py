@@ -161,7 +161,7 @@ class Catalog:
         }
         if spec.description is not None:
             definition["description"] = spec.description
-        if controls.may_plan or spec.returns or self.policy.limits.result_bytes:
+        if controls.may_plan or spec.returns or spec.redact_result or self.policy.limits.result_bytes:
             definition.pop("outputSchema", None)  # Clients would reject a plan, or any result that we reshape.
         if tool.risks != {Risk.READ} and member(definition, "annotations").get("readOnlyHint"):
             definition["annotations"] = {**definition["annotations"], "readOnlyHint": False}

@@ -3,7 +3,7 @@
 import click
 
 from cutonce import __version__
-from cutonce.cli import call, compare, console, hook, init, insight, plans, policy, serve, sessions, standing
+from cutonce.cli import call, compare, console, hook, init, insight, log, plans, policy, serve, sessions, standing
 from cutonce.cli.common import Cutonce
 
 
@@ -16,7 +16,7 @@ def main() -> None:
 main.add_section("Running", serve.demo, serve.wrap, serve.serve, hook.hook, call.call)
 main.add_section(
     "Deciding",
-    *(plans.pending, plans.show, plans.approve, plans.reject, plans.resolve, serve.undo, console.console, plans.log),
+    *(plans.pending, plans.show, plans.approve, plans.reject, plans.resolve, serve.undo, console.console, log.log),
 )
 main.add_section(
     "Standing decisions", standing.grants, standing.revoke, standing.freeze, standing.unfreeze, standing.abort

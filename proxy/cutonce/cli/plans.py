@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from cutonce.cli.common import asynchronous, json_option, open_ledger, person, policy_option, since_option
-from cutonce.errors import NotPossible, UserError, did_you_mean
+from cutonce.cli.common import asynchronous, json_option, open_ledger, person, policy_option
+from cutonce.errors import NotPossible, UserError
 
 if TYPE_CHECKING:
     from cutonce.ledger.ledger import Ledger
@@ -73,8 +73,8 @@ def _print_waiting(records: "list[PlanRecord]", now: float) -> None:
             display.span(now - each.created_at),
             each.caller,
             each.tool,
-            _short(", ".join(each.subject or ())),
-            _short(to_text(each.args)),
+            terminal.short(", ".join(each.subject or ())),
+            terminal.short(to_text(each.args)),
         )
         for each in records
     ]
@@ -220,57 +220,3 @@ async def resolve(plan_id: str, path: Path | None, note: str | None) -> None:
     async with open_ledger(path) as ledger:
         await actions.resolve(ledger, await ledger.plans.find(plan_id), person(), note)
     click.echo("Resolved.")
-
-
-@click.command()
-@policy_option
-@json_option
-@click.option("-n", "--limit", type=click.IntRange(1, 10**9), default=50, show_default=True, help="How many.")
-@click.option("--tool", help="Only calls to this name.")
-@click.option("--status", help="Only calls with this status.")
-@click.option("--caller", help="Only this caller's calls.")
-@click.option("--session", help="Only this session's calls.")
-@since_option
-@asynchronous
-async def log(path: Path | None, as_json: bool, limit: int, since: float | None, **filters: str | None) -> None:
-    """List the latest calls, oldest first."""
-    from pydantic.alias_generators import to_camel
-
-    from cutonce.answers import Status
-    from cutonce.approvals.display import timestamp
-    from cutonce.approvals.timeline import session_id
-    from cutonce.cli import terminal
-    from cutonce.ledger.audit import CANCELLED
-    from cutonce_adapters.wire import to_text
-
-    statuses = [*Status, CANCELLED]
-    if (status := filters["status"]) and status not in statuses:
-        hint = did_you_mean(status, statuses) or f" The statuses are: {', '.join(statuses)}."
-        raise UserError(f"There is no status `{status}`.{hint}")
-    async with open_ledger(path) as ledger:
-        if (name := filters["session"]) is not None:
-            filters["session"] = await session_id(ledger, name)
-        calls = await ledger.audit.latest(limit, since, **{key: value for key, value in filters.items() if value})
-    if as_json:
-        dated = [call | {"at": timestamp(call["at"])} for call in calls]
-        terminal.print_json([{to_camel(k): v for k, v in call.items() if v is not None} for call in dated])
-    elif not calls:
-        click.echo(f"There are no such calls in {ledger.database.name}.")
-    else:
-        rows = [
-            (
-                timestamp(c["at"]),
-                c["caller"],
-                _short(c["session"] or ""),
-                c["tool"],
-                c["status"],
-                (c["plan_id"] or "")[:8],
-                _short(to_text(c["args"] or "")),
-            )
-            for c in calls
-        ]
-        terminal.print_table(["TIME", "CALLER", "SESSION", "TOOL", "STATUS", "PLAN", "ARGUMENTS"], rows)
-
-
-def _short(text: str) -> str:
-    return text if len(text) <= 60 else text[:59] + "…"

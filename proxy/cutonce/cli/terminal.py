@@ -31,6 +31,10 @@ def print_json(value: Any) -> None:
     click.echo(json.dumps(value, indent=2))
 
 
+def short(text: str) -> str:
+    return text if len(text) <= 60 else text[:59] + "…"
+
+
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[Any]], *, right: Sequence[str] = ()) -> None:
     table = Table(box=None, pad_edge=False, header_style="bold")
     for heading in headings:

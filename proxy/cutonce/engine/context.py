@@ -13,9 +13,9 @@ from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import replace
 from email.utils import parsedate_to_datetime
 from http import HTTPStatus
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
-from cutonce.answers import Refusal, Result, Status
+from cutonce.answers import Answer, Refusal, Result, Status
 from cutonce.backends.rating import Rating
 from cutonce.caller import NOW, Caller
 from cutonce.catalog import opa
@@ -25,9 +25,11 @@ from cutonce.catalog.tools import Tool
 from cutonce.engine.protected import ProtectedFiles, hooks_files
 from cutonce.engine.resolve import Resolution, ResolvedCall, in_call, resolve
 from cutonce.engine.runtime import Runtime
+from cutonce.ledger.audit import MAX_ARGUMENT_BYTES
+from cutonce.ledger.events import Event
 from cutonce.ledger.records import LedgerError, StepRecord
-from cutonce.masking import Mask, literals_named
-from cutonce.offload import offload
+from cutonce.masking import Mask, literals_named, redacted_result
+from cutonce.offload import exceeds, offload
 from cutonce.policy.expressions import ExpressionError
 from cutonce.policy.fields import Gate, Risk
 from cutonce_adapters.base import BUSY, Failure, Json, NotSent, Peer, Relay, RpcError, Unanswered
@@ -35,6 +37,9 @@ from cutonce_adapters.mcp.protocol import PROGRESS
 
 log = logging.getLogger(__name__)
 
+T = TypeVar("T")
+
+_NO_SECRETS = Mask(frozenset())
 _PROGRESS_EVERY = 1.0
 _RETRY_PAUSES = (0.1, 0.4, 1.6)
 """Before each further try of a read, where the backend does not say how long to wait."""
@@ -53,11 +58,20 @@ class BackendCall(NamedTuple):
     args: Json
 
 
+class Sent(NamedTuple):
+    call: BackendCall
+    via: str | None
+    outcome: str
+    at: float
+    seconds: float
+
+
 class CallContext:
     __slots__ = (
         "_progress",
         "_protected",
         "_rated",
+        "_results",
         "backend_calls",
         "caller",
         "gate",
@@ -70,6 +84,7 @@ class CallContext:
         "runtime",
         "standing",
         "target",
+        "unlogged",
         "via",
     )
 
@@ -94,6 +109,10 @@ class CallContext:
         self.backend_calls = 0
         self.may_have_run = False
         """The call names a plan that is not known to be unused."""
+        self.unlogged: list[Sent] | None = None
+        """Backend calls that wait for the call's end, when the mask knows all its secrets. None logs each at once."""
+        self._results = _NO_SECRETS
+        """Knows only what `redactResult` names."""
         self._rated: tuple[BackendCall, Rating] | None = None
 
     @property
@@ -156,6 +175,39 @@ class CallContext:
 
     def remember(self, step: StepRecord) -> None:
         self.mask.learn(step.args, self.redacted(step.tool))
+        self._learn_from_result((step.undo or {}).get("secrets"))
+
+    def hide(self, value: T) -> T:
+        """What a call concludes, without the values that `redactResult` names."""
+        if not self._results:
+            return value
+        if isinstance(value, Answer):
+            return replace(value, result=self._results(value.result))
+        return self._results(value)  # type: ignore[no-any-return]
+
+    def with_secrets(self, undo: Json | None) -> Json | None:
+        """Notes in a frozen undo which of its values came from such a result, for whoever shows it later."""
+        secrets = self._results.found_in(undo) if undo and self._results else None
+        return {**undo, "secrets": secrets} if undo and secrets else undo
+
+    def _learn_from_result(self, secrets: list[Any] | None) -> None:
+        if secrets:
+            self._results = self._results or Mask(frozenset())
+            for mask in (self.mask, self._results):
+                mask.learn({"": secrets}, [""])
+
+    def log_sent(self, plan_id: str | None = None, *, with_arguments: bool = False) -> None:
+        sent, self.unlogged = self.unlogged, None
+        for each in sent or ():
+            self._log(each, plan_id, with_arguments)
+
+    def _log(self, sent: Sent, plan_id: str | None, with_arguments: bool) -> None:
+        (tool, args), caller = sent.call, self.caller
+        details: Json = {"caller": caller.id, "session": caller.session or None, "tool": tool.id, "via": sent.via}
+        details = details | {"outcome": sent.outcome, "seconds": sent.seconds, "plan_id": plan_id}
+        if with_arguments and not exceeds(args, MAX_ARGUMENT_BYTES, MAX_ARGUMENT_BYTES):
+            details = details | {"args": self.mask.arguments(args, tool.spec.redact)}
+        self.runtime.ledger.audit.add_event(Event(sent.at, "backend_call", details=details))
 
     async def decide(self, call: BackendCall) -> Decision:
         """Returns the decision on a backend call, unless that is to deny it."""
@@ -230,7 +282,10 @@ class CallContext:
         self.backend_calls += 1
         try:
             try:
-                result = Result(await (backend.read if reads else backend.call)(tool.name, args, self.peer, relay))
+                with self.runtime.traces.span("backend", tool.id) as span:
+                    span["error"] = True
+                    result = Result(await (backend.read if reads else backend.call)(tool.name, args, self.peer, relay))
+                    span["error"] = not result.ok
             except RpcError as error:
                 result = Result(error)
             if result.ok and (error_when := self.policy.backends[tool.backend].error_when):
@@ -241,6 +296,9 @@ class CallContext:
                 except ExpressionError as error:
                     raise Unanswered(f"`errorWhen` could not tell whether it worked: {error}") from None
             outcome = "ok" if result.ok else "error"
+            if paths := tool.spec.redact_result:
+                result.redacted, secrets = await offload(result.raw, redacted_result, result.raw, paths)
+                self._learn_from_result(secrets)
             if result.extra.get("status") == HTTPStatus.UNAUTHORIZED:
                 metrics.unauthorized.labels(tool.backend).inc()
             if (called := self.caller.called) is not None and tool.id not in called:
@@ -253,7 +311,12 @@ class CallContext:
             raise
         finally:
             metrics.backend_calls(tool.backend, outcome).inc()
-            metrics.backend_seconds(tool.backend).observe(time.perf_counter() - started)
+            metrics.backend_seconds(tool.backend).observe(seconds := time.perf_counter() - started)
+            sent = Sent(call, self.via, outcome, self.runtime.ledger.clock() - seconds, seconds)
+            if self.unlogged is None:
+                self._log(sent, None, self.policy.audit.arguments)
+            else:
+                self.unlogged.append(sent)
 
     async def read(self, call: BackendCall, relay: Relay = Relay.META) -> Result:
         """Sends a call that changes nothing, so one with no answer has simply failed, and can be tried again."""

@@ -5,7 +5,7 @@ import time
 from dataclasses import replace
 from typing import Any
 
-from cutonce.answers import Answer, Refusal, Status, of_value, say
+from cutonce.answers import ERRORS, Answer, Refusal, Status, of_value, say
 from cutonce.caller import Caller
 from cutonce.catalog.controls import Consent
 from cutonce.engine import planner
@@ -40,7 +40,17 @@ async def dispatch(
     A front that cannot read a call passes a `Refusal` as its arguments. `approved` is a plan that the proxy applies by
     itself, as its caller would.
     """
-    context, started = CallContext(runtime, caller, peer), time.perf_counter()
+    context = CallContext(runtime, caller, peer)
+    with runtime.traces.span("call", name if name in runtime.catalog.routes else "unknown") as span:
+        answer = await _answer(context, name, arguments, turn, approved)
+        span.update(caller=caller.id, risk=context.risk, gate=context.gate, status=answer.status)
+        span.update(plan_id=answer.plan_id, error=answer.status in ERRORS)
+    return answer
+
+
+async def _answer(context: CallContext, name: str, arguments: Any, turn: Turn | None, approved: str | None) -> Answer:
+    runtime, started = context.runtime, time.perf_counter()
+    context.unlogged = []
     args: Json | None = None
     answer: Answer | None = None
     starts_over = False
@@ -70,7 +80,9 @@ async def dispatch(
         starts_over = True
         raise
     finally:
-        if not starts_over:
+        if starts_over:
+            context.log_sent()
+        else:
             record_call(context, name, runtime.catalog.routes.get(name), args, answer, time.perf_counter() - started)
     if answer.plan_id and answer.status not in (Status.PLANNED, Status.UNCHANGED):
         await runtime.ledger.audit.flush()
@@ -126,4 +138,4 @@ async def _read_if_allowed(context: CallContext, call: ResolvedCall) -> Answer |
     result = await context.read(read, Relay.ALL)
     scope = call.tool.scope(call.args, context.caller)
     answer = await offload(call.tool.spec.returns and [scope, result], planner.shape, call.tool, scope, result)
-    return answer.within(context.policy.limits.result_bytes)
+    return context.hide(answer).within(context.policy.limits.result_bytes)

@@ -331,7 +331,9 @@ class Gatekeeper:
     async def _make_plan(self) -> Plan:
         await self._context.recall_session()
         self._context.standing = None
-        plan = await self._planner(self._context, self._call)
+        with self._runtime.traces.span("plan", self._call.route.name) as span:
+            plan = await self._planner(self._context, self._call)
+            span.update(risk=plan.risk, gate=plan.gate, calls=len(plan.calls))
         self._context.risk, self._context.gate = plan.risk, plan.gate
         if plan.gate is Gate.DENY:
             raise Refusal(Status.DENIED, f"The policy denies this call, which is {plan.risk}.")

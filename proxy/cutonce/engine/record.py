@@ -4,15 +4,12 @@ from cutonce.answers import ERRORS, Answer, Result, Status
 from cutonce.catalog.routes import BuiltinRoute, Route, ToolRoute
 from cutonce.catalog.snapshots import snapshot
 from cutonce.engine.context import CallContext
-from cutonce.ledger.audit import CANCELLED, CallRecord
+from cutonce.ledger.audit import CANCELLED, MAX_ARGUMENT_BYTES, CallRecord
 from cutonce.ledger.outlines import outline
 from cutonce.masking import Mask, redacted
 from cutonce.offload import exceeds
 from cutonce_adapters.base import Json
 from cutonce_adapters.wire import encode
-
-MAX_ARGUMENT_BYTES = 16 << 10
-"""Longer arguments are left out of the audit row."""
 
 
 def record_call(
@@ -55,6 +52,11 @@ def record_call(
         session=context.caller.session or None,
         standing=encode(context.standing).decode() if context.standing else None,
     )
+    sent = context.unlogged
+    if sent and len(sent) == 1 and sent[0].call.tool.id == context.target and record.plan_id is None:
+        context.unlogged = None  # A read that was passed straight on. The call's own row tells all of it.
+    else:
+        context.log_sent(record.plan_id, with_arguments=kept is not None)
     audit.add(record, context.peer.client_name if context.peer else None, None if by_person else runtime.file.folder)
 
 

@@ -46,11 +46,11 @@ async def read_through(context: CallContext, plan: Plan, relay: Relay) -> Any:
     """Sends the calls of a plan that only reads, and returns what it concludes."""
     if plan.plain:
         scopes: list[Json] = [{"result": await context.read(plan.plain, relay)}]
-        return await offload(scopes, plan.conclude, scopes)
+        return context.hide(await offload(scopes, plan.conclude, scopes))
     scopes = [dict(block.scope) for block in plan.blocks]
     reads = zip(plan.blocks, scopes, strict=True)
     await side_by_side([functools.partial(Preparer(context).perform, block.steps, scope) for block, scope in reads])
-    return await offload(scopes, plan.conclude, scopes)
+    return context.hide(await offload(scopes, plan.conclude, scopes))
 
 
 async def run_writes(context: CallContext, plan: Plan, record: PlanRecord, *, by_person: bool = False) -> Answer:
@@ -131,9 +131,8 @@ class _Run:
                 await roll_back(self._context, self._journal, [each.context or self._context for each in self._senders])
             answer = report(self._context, self._record, self._journal.steps, self._context.mask(str(error)))
             if self._plan.plain and self._refused is not None:
-                return self._tagged(
-                    dataclasses.replace(answer, result=self._refused.raw, rpc_error=self._refused.rpc_error)
-                )
+                own = self._context.hide(self._refused.redacted or self._refused.raw)
+                return self._tagged(dataclasses.replace(answer, result=own, rpc_error=self._refused.rpc_error))
             if isinstance(error, Refusal) and error.status is Status.DENIED and answer.status is Status.FAILED:
                 return say(Status.DENIED, self._record.id, **shown(self._context, self._record), reason=answer.reason)
             return answer
@@ -168,7 +167,7 @@ class _Run:
     def _concluded(self, scopes: list[Json]) -> Answer:
         record, value, note = self._record, None, None
         try:
-            value = self._plan.conclude(scopes)
+            value = self._context.hide(self._plan.conclude(scopes))
         except ExpressionError as error:
             note = self._context.mask(f"Everything was applied, but `returns` could not be worked out: {error}")
         if isinstance(value, Answer):
@@ -264,7 +263,7 @@ class _Run:
             tool=tool.id,
             args=args,
             shown=await offload(args, context.mask.arguments, args, tool.spec.redact),
-            undo=frozen,
+            undo=context.with_secrets(frozen),
             undo_calls=_masked(context, undo_calls),
             subject={}
             if self._plan.undoes
@@ -297,8 +296,8 @@ class _Run:
             # The write stands. Should its undo ever be needed, that will fail and say so.
             problem = context.mask(f"The reads after it failed: {error}")
         frozen = await offload([prepared.scope, result], undo.freeze, set(), strict=False)
-        undo_calls = await calls_of(frozen, context.runtime.catalog)
-        await journal.mark(entry, StepState.DONE, undo=frozen, undo_calls=_masked(context, undo_calls), error=problem)
+        calls = _masked(context, await calls_of(frozen, context.runtime.catalog))
+        await journal.mark(entry, StepState.DONE, undo=context.with_secrets(frozen), undo_calls=calls, error=problem)
         return result
 
     def _stranded(self, error: LedgerError) -> Answer:

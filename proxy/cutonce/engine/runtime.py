@@ -16,6 +16,7 @@ from cutonce.ledger.ledger import Ledger
 from cutonce.metrics import Metrics
 from cutonce.policy.loading import PolicyFile
 from cutonce.policy.model import backend_of
+from cutonce.tracing import Traces
 from cutonce_adapters.base import Json
 from cutonce_adapters.interpreter import Interpreter
 from cutonce_adapters.tasks import Tasks
@@ -51,6 +52,7 @@ class Runtime:
     """How to start its backends again."""
     mocked: bool = False
     """Its backends are mocks, which no pause could change."""
+    traces: Traces = field(default_factory=Traces)
 
     def holds(self, backend_ids: Mapping[str, str]) -> bool:
         """Whether a plan was made for this runtime's backends."""

@@ -1,17 +1,21 @@
-"""A row for every call, written in batches off the request's path."""
+"""A row for every call, backend call and failed sign-in, written in batches off the request's path."""
 
 import asyncio
 import functools
 import logging
+import time
+from collections import Counter
 from collections.abc import Callable
 from itertools import chain, count, islice
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
+from cutonce.ledger import retention
 from cutonce.ledger.database import Database
+from cutonce.ledger.events import Event
 from cutonce.ledger.records import LedgerError
-from cutonce.ledger.tables import calls, catalogs, sessions, storable
+from cutonce.ledger.tables import calls, catalogs, events, sessions, storable
 from cutonce_adapters.base import Json
 from cutonce_adapters.wire import decode
 
@@ -19,6 +23,9 @@ log = logging.getLogger(__name__)
 
 CANCELLED = "cancelled"
 """The status of a call that ended with no answer."""
+
+MAX_ARGUMENT_BYTES = 16 << 10
+"""Longer arguments are left out of a row."""
 
 _INTERVAL = 0.2
 _MAX_WAITING = 20_000
@@ -73,6 +80,7 @@ def _statement(dialect: str, rows: int) -> str:
     return f"INSERT INTO calls ({', '.join(CallRecord._fields)}) VALUES {values}"
 
 
+_APPEND = events.insert()
 _STORE_CATALOG = sa.text(
     "INSERT INTO catalogs (id, at, snapshot) VALUES (:id, :at, :snapshot) "
     "ON CONFLICT (id) DO UPDATE SET at = excluded.at, snapshot = excluded.snapshot"
@@ -91,6 +99,11 @@ class AuditLog:
         self.dropped = 0
         self._database = database
         self._waiting: list[CallRecord] = []
+        self._events: list[Event] = []
+        self._failures: Counter[str] = Counter()
+        """Failed sign-ins by kind. They are only counted, so that a flood of them cannot crowd out a call."""
+        self._reported = 0
+        """How many of the dropped rows the ledger has been told of."""
         self._wake = asyncio.Event()
         self._failing = False
         self._catalogs: dict[str, Json] = {}
@@ -118,6 +131,17 @@ class AuditLog:
         self._waiting.append(record)
         self._wake.set()
 
+    def add_event(self, event: Event) -> None:
+        if len(self._events) >= _MAX_WAITING:
+            self.dropped += 1
+            return
+        self._events.append(event)
+        self._wake.set()
+
+    def add_failed_sign_in(self, kind: str) -> None:
+        self._failures[kind] += 1
+        self._wake.set()
+
     def catalog_id(self, catalog: object, now: float, describe: Callable[[], tuple[str, Json]]) -> str:
         """`describe` gives the id and the snapshot, and is called only if the catalog has changed or is due to be
         written again.
@@ -137,8 +161,14 @@ class AuditLog:
     async def flush(self) -> None:
         """Rows that the ledger refuses wait for the next attempt."""
         batch, self._waiting = self._waiting, []
+        told, self._events = self._events, []
+        failures, self._failures = self._failures, Counter()
+        lost, self._reported = self.dropped - self._reported, self.dropped
         self._wake.clear()
-        if not batch:
+        counts = [Event(time.time(), "sign_in_failed", details={"with": k, "count": n}) for k, n in failures.items()]
+        if lost:
+            counts.append(Event(time.time(), "dropped", reason="The ledger was down.", details={"count": lost}))
+        if not (batch or told or counts):
             return
         snapshots, self._catalogs = self._catalogs, {}
         seen, self._sessions = self._sessions, {}
@@ -149,6 +179,8 @@ class AuditLog:
             if seen:
                 connection.execute(_STORE_SESSION, [seen[key] for key in sorted(seen)])
             _insert(connection, batch)
+            if told or counts:
+                connection.execute(_APPEND, [each._asdict() for each in (*told, *counts)])
 
         try:
             await self._database.transact(write)
@@ -159,6 +191,11 @@ class AuditLog:
             self._failing = True
             self._catalogs = snapshots | self._catalogs
             self._sessions |= seen
+            self._failures += failures
+            self._reported -= lost
+            told += self._events
+            self._events = told[:_MAX_WAITING]
+            self.dropped += len(told) - len(self._events)
             later, self._waiting = self._waiting, batch
             self._wake.set()
             for record in later:
@@ -178,7 +215,5 @@ class AuditLog:
         return [{**row, **{key: decode(row[key] or "null") for key in ("args", "roles")}} for row in reversed(rows)]
 
     async def drop_before(self, moment: float) -> int:
-        """Drops some of the rows from before `moment`, few enough not to hold up a write."""
         await self._database.change(catalogs.delete().where(catalogs.c.at < moment - _RENEWAL))
-        old = sa.select(calls.c.id).where(calls.c.at < moment).limit(5000)
-        return await self._database.change(calls.delete().where(calls.c.id.in_(old)))
+        return await retention.drop_before(self._database, calls, moment)

@@ -1,6 +1,6 @@
-"""What people decided, and what they should hear of.
+"""What people decided, what they should hear of, and what else the audit log keeps beside calls.
 
-An event is written in the same transaction as the change that it tells of, and is never changed.
+An event that tells of a change in the ledger is written in the same transaction. None is ever changed.
 """
 
 from collections.abc import Callable
@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
+from cutonce.ledger import retention
 from cutonce.ledger.database import Database
 from cutonce.ledger.tables import events
 from cutonce_adapters.base import Json
@@ -52,5 +53,4 @@ class Events:
         return await self._database.transact(lambda connection: decisions(connection, plan_id))
 
     async def drop_before(self, moment: float) -> int:
-        old = sa.select(events.c.id).where(events.c.at < moment).limit(5000)
-        return await self._database.change(events.delete().where(events.c.id.in_(old)))
+        return await retention.drop_before(self._database, events, moment)

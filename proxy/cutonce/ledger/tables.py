@@ -153,6 +153,7 @@ calls = sa.Table(
     sa.Column("catalog", sa.Text),
     sa.Column("standing", sa.Text),
     sa.Column("session", Words),
+    sqlite_autoincrement=True,
 )
 
 sessions = sa.Table(
@@ -201,6 +202,14 @@ events = sa.Table(
     sa.Column("details", Document),
     sqlite_autoincrement=True,  # An id is never used again, so a reader can resume after one.
 )
+
+horizons = sa.Table(
+    "horizons",
+    metadata,
+    sa.Column("source", sa.Text, primary_key=True),
+    sa.Column("last_id", sa.BigInteger, nullable=False),
+)
+"""For `calls` and for `events`, the highest id that retention has deleted."""
 
 deliveries = sa.Table(
     "deliveries",

@@ -157,6 +157,7 @@ class ToolSpec(Reversal, Planned):
     listed: bool = Field(False, description="It stays in the list of tools although `find` is there.")
     fixed: dict[str, Value] = Field({}, description="Arguments that are set here and removed from the schema.")
     redact: OneOrMany[str] = Field([], description="Arguments to mask in what is shown and logged.")
+    redact_result: OneOrMany[str] = Field([], description="Paths of its result to mask, from the agent too.")
     native_dry_run: NativeDryRun | None = None
 
     def steps(self) -> Iterator[Step]:

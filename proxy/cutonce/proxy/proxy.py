@@ -7,6 +7,7 @@ import time
 from collections.abc import Collection, Sequence
 from typing import Any, Self
 
+from cutonce import tracing
 from cutonce.answers import Answer, Status
 from cutonce.approvals import elicitation
 from cutonce.approvals.notifier import Notifier
@@ -35,6 +36,7 @@ from cutonce_adapters.mcp.client.backend import McpBackend
 from cutonce_adapters.mcp.protocol import LIST_CHANGES
 from cutonce_adapters.mcp.server.core import McpServer
 from cutonce_adapters.tasks import Tasks
+from cutonce_adapters.wire import member
 
 log = logging.getLogger(__name__)
 
@@ -59,6 +61,7 @@ class Proxy:
         self._unnamed = UnnamedSessions(ledger)
         self._notifier = Notifier(lambda: self.runtime)
         self._interpreter = Interpreter()
+        self.traces = tracing.from_environment()
         self._patient_until = 0.0
         self._warned: set[Problem] = set()
         self.runtime = self._build_runtime(self._current, None)
@@ -81,6 +84,7 @@ class Proxy:
         await self._notifier.close()
         while self._generations:
             await self._generations.pop().close(self._generations)
+        await self.traces.close()
 
     @property
     def file(self) -> PolicyFile:
@@ -153,12 +157,17 @@ class Proxy:
                 generation.calls -= 1
 
     async def call_tool(self, name: str, arguments: Any, caller: Caller, peer: Peer | None) -> Json:
-        answer = await self.call(name, arguments, caller, peer)
+        with self.traces.continuing(member(peer.params, "_meta") if peer else {}):
+            answer = await self.call(name, arguments, caller, peer)
         if answer.status is Status.NEEDS_APPROVAL and peer and self.file.policy.approvals.in_client:
             answer = await self._ask_in_client(name, arguments or {}, caller, peer, str(answer.plan_id)) or answer
         if answer.rpc_error:
             raise RpcError.parse(answer.rpc_error)
         return answer.result
+
+    def count_failed_sign_in(self, kind: str) -> None:
+        self.metrics.failed_sign_ins.labels(kind).inc()
+        self.ledger.audit.add_failed_sign_in(kind)
 
     def tools(self) -> list[Json]:
         return self.runtime.catalog.definitions
@@ -263,6 +272,7 @@ class Proxy:
             # A rewind runs what this names, so it is never kept in a ledger that other machines write to.
             generation.origin if self.ledger.database.files else None,
             mocked=self._launcher.mocked,
+            traces=self.traces,
         )
 
     async def _keep_applying(self) -> None:

@@ -26,7 +26,7 @@ _PROBES = ("/healthz", "/readyz")
 def build(proxy: Proxy) -> web.Application:
     limits = proxy.file.policy.limits
     front = StreamableFront(proxy.mcp, limits.message_bytes, limits.sessions)
-    access = Access(lambda: proxy.file.policy, lambda kind: proxy.metrics.failed_sign_ins.labels(kind).inc())
+    access = Access(lambda: proxy.file.policy, proxy.count_failed_sign_in)
     exposition = make_aiohttp_handler(proxy.metrics.registry)
 
     @web.middleware
@@ -35,7 +35,8 @@ def build(proxy: Proxy) -> web.Application:
         if reason and request.path not in _PROBES:
             return web.json_response({"error": reason}, status=403)
         try:
-            return await handler(request)
+            with proxy.traces.continuing(request.headers):
+                return await handler(request)
         except HttpError as refused:
             return access.refusal(request, refused)
         except BadBody as bad:

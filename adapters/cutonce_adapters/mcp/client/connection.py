@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from cutonce_adapters.base import Json, NotSent, Peer, Relay, RpcError, Unanswered
+from cutonce_adapters.base import TRACE, Json, NotSent, Peer, Relay, RpcError, Unanswered
 from cutonce_adapters.mcp import apps, protocol
 from cutonce_adapters.mcp.client.pending import PendingRequests
 from cutonce_adapters.mcp.client.transport import SessionLost, Transport
@@ -61,11 +61,9 @@ class Connection(ABC):
 
 
 def _carried_meta(peer: Peer | None, relay: Relay) -> Json:
-    meta = peer.params.get("_meta") if peer else None
-    if not isinstance(meta, dict):
-        return {}
+    meta = member(peer.params, "_meta") if peer else {}
     dropped = _ENVELOPE if relay else (*_ENVELOPE, "progressToken")
-    return {key: value for key, value in meta.items() if key not in dropped}
+    return {key: value for key, value in meta.items() if key not in dropped} | TRACE.get({})
 
 
 class LegacyConnection(Connection):

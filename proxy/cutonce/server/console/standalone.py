@@ -26,12 +26,15 @@ def hosted(ledger: Ledger, proxy: Proxy | None, address: str) -> contextlib.Abst
     async def admit(request: web.Request, handler: Handler) -> web.StreamResponse:
         if reason := origins.refusal(policy().server, request.host, request.headers.get("Origin")):
             return web.json_response({"error": reason}, status=403)
-        return await handler(request)
+        try:
+            return await handler(request)
+        finally:
+            await ledger.audit.flush()  # There may be no proxy to do it.
 
     async def home(request: web.Request) -> web.Response:
         raise web.HTTPSeeOther("console/")
 
     app = web.Application(middlewares=[admit])
     app.router.add_get("/", home)
-    Console(ledger, policy, Access(policy), proxy).mount(app)
+    Console(ledger, policy, Access(policy, ledger.audit.add_failed_sign_in), proxy).mount(app)
     return hosting(app, address)

@@ -20,6 +20,12 @@ def upgrade() -> None:
     for table in ("plans", "calls"):
         op.add_column(table, sa.Column("session", sa.Text))
     op.add_column("calls", sa.Column("standing", sa.Text))
+    if op.get_bind().dialect.name == "sqlite":  # Or it would use the ids of deleted calls again.
+        with op.batch_alter_table("calls", recreate="always", table_kwargs={"sqlite_autoincrement": True}):
+            pass
+    op.create_table(
+        "horizons", sa.Column("source", sa.Text, primary_key=True), sa.Column("last_id", sa.BigInteger, nullable=False)
+    )
     op.create_index("ix_plans_session", "plans", ["session"])
     op.create_table(
         "sessions",

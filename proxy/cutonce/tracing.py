@@ -1,0 +1,90 @@
+"""OpenTelemetry spans for a call, its plan and its backend calls. They hold no arguments, results or reasons."""
+
+import asyncio
+import contextlib
+import logging
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager
+from typing import Any
+
+from cutonce import __version__
+from cutonce_adapters.base import TRACE, Json
+
+log = logging.getLogger(__name__)
+
+_ENDPOINTS = ("OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
+_CARRIED = ("traceparent", "tracestate")
+
+
+class Traces:
+    """Records nothing, and costs next to nothing."""
+
+    def span(self, kind: str, name: str) -> AbstractContextManager[Json]:
+        """`kind` is `call`, `plan` or `backend`. What is put in the dictionary becomes the span's attributes."""
+        return contextlib.nullcontext({})
+
+    def continuing(self, carrier: Mapping[str, Any]) -> AbstractContextManager[None]:
+        """Within it, spans belong to the trace that a request's headers or `_meta` name, if they name one."""
+        return contextlib.nullcontext()
+
+    async def close(self) -> None:
+        pass
+
+
+def from_environment() -> Traces:
+    exporter = os.environ.get("OTEL_TRACES_EXPORTER")
+    if "otlp" in exporter if exporter else any(map(os.environ.get, _ENDPOINTS)):
+        try:
+            return _Exported()
+        except ImportError:
+            log.warning("OTEL_* asks for traces, which need the `otel` extra: pip install '.[otel]'")
+    return Traces()
+
+
+class _Exported(Traces):
+    def __init__(self) -> None:
+        from opentelemetry import context, trace
+        from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+        from opentelemetry.sdk.resources import OTELResourceDetector, Resource
+        from opentelemetry.sdk.trace import TracerProvider
+        from opentelemetry.sdk.trace.export import BatchSpanProcessor
+        from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
+
+        self._context, self._trace, self._propagator = context, trace, TraceContextTextMapPropagator()
+        resource = Resource.create({"service.name": "cutonce"}).merge(OTELResourceDetector().detect())
+        # The provider is not made the global one, which belongs to the program that the proxy may run in.
+        self._provider = TracerProvider(resource=resource, shutdown_on_exit=False)
+        self._provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
+        self._tracer = self._provider.get_tracer("cutonce", __version__)
+        self._kinds = {"call": trace.SpanKind.SERVER, "plan": trace.SpanKind.INTERNAL, "backend": trace.SpanKind.CLIENT}
+
+    @contextlib.contextmanager
+    def span(self, kind: str, name: str) -> Iterator[Json]:
+        attributes: Json = {}
+        carrier: dict[str, str] = {}
+        with self._tracer.start_as_current_span(
+            f"{kind} {name}", kind=self._kinds[kind], record_exception=False, set_status_on_exception=False
+        ) as span:
+            if kind == "backend":
+                self._propagator.inject(carrier)
+            token = TRACE.set(carrier)
+            try:
+                yield attributes
+            finally:
+                TRACE.reset(token)
+                if attributes.pop("error", False):
+                    span.set_status(self._trace.StatusCode.ERROR)
+                span.set_attributes({f"cutonce.{key}": str(value) for key, value in attributes.items() if value})
+
+    @contextlib.contextmanager
+    def continuing(self, carrier: Mapping[str, Any]) -> Iterator[None]:
+        given = {name: carrier[name] for name in _CARRIED if isinstance(carrier.get(name), str)}
+        token = self._context.attach(self._propagator.extract(given, self._context.get_current()))
+        try:
+            yield
+        finally:
+            self._context.detach(token)
+
+    async def close(self) -> None:
+        await asyncio.to_thread(self._provider.shutdown)
