@@ -28,6 +28,28 @@ async def test_with_no_writes_only_the_last_value_reaches_the_model(store, guard
     assert await proxy.call("script", code=code) == {"result": 6}
 
 
+@pytest.mark.parametrize(
+    ("code", "result"),
+    [
+        ("found = get(key='a')", {"value": 1}),
+        ("n = 1\r\nn += get(\r\n    key='b',\r\n)['value']\r\n# done\r\n", 3),
+        ("found = get(key='a')\nprint('seen')\nother = 2", "seen"),
+        ("found = get(key='a').items()", None),
+        ("found = 1\nif found:\n    found = get(key='a')", None),
+    ],
+)
+async def test_with_no_last_expression_the_answer_is_never_a_bare_null(store, guard, code, result):
+    answer = await (await guard(STORE, LEAN)).call("script", code=code)
+    assert (answer["result"], "gave no value" in answer.get("next", "")) == (result, result is None)
+
+
+async def test_it_is_unchanged_if_its_intents_have_nothing_to_do(ads, guard):
+    proxy = await guard(ADS, LEAN)
+    assert (await proxy.call("script", code="align_ecpm_floors(adUnitId='feed', targetFloor=1)"))[
+        "status"
+    ] == "unchanged"
+
+
 async def test_writes_become_one_plan_that_is_applied_once_and_undone_in_one_step(store, guard):
     proxy = await guard(STORE, PUT, LEAN, "gates: {reversible: allow}")
     preview = await proxy.call("script", code=DOUBLE)
@@ -122,6 +144,10 @@ async def test_a_failed_read_raises(store, guard):
     ("code", "says"),
     [
         ("x = create(value=1)\nput(key=x['key'], value=2)", "take two scripts"),
+        ("x = 1\nput('a', 2)", "It is: put(key: str, value: Any)"),
+        ("for each in keys():\n    each['name']", "`keys` returned {'keys': [str, ...]}. A loop over a dict"),
+        ("for each in keys():\n    get(key=each)", "`keys` returned {'keys': [str, ...]}. A loop over a dict"),
+        ("x = get(key='a')\nx[0]", "`get` returned {'value': int}."),
         ("x = 1\nput(value=2)", "`key` is required"),
         ("x = 1\nputt(key='a')", "Did you mean `put`"),
         ("x = 1\nput(key='a', value=1, dryRun=True)", "Leave `dryRun` out"),

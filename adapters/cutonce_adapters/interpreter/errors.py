@@ -38,13 +38,17 @@ class ToolFailed(Exception):
 class ScriptError(Exception):
     """The script did not run to its end."""
 
-    def __init__(self, message: str, line: int | None = None, *, used_none: bool = False) -> None:
+    def __init__(
+        self, message: str, line: int | None = None, *, used_none: bool = False, misused: str | None = None
+    ) -> None:
         super().__init__(_cut(message, LONGEST_MESSAGE))
         self.message = str(self)
         self.line = line
         """Counted from 1. None where no one line is at fault, or the interpreter does not say which."""
         self.used_none = used_none
         """Whether it came of using None as a value."""
+        self.misused = misused
+        """The function that was given positional arguments."""
 
 
 def uncaught(text: str, line: int | None) -> ScriptError:

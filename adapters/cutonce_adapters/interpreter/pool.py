@@ -43,11 +43,11 @@ class Interpreter:
         now: float,
         seed: int,
     ) -> Any:
-        """Returns the last expression's value as JSON, or else what was printed. Raises `ScriptError`.
+        """Returns the last expression's value as JSON, or else what was printed or last assigned.
 
-        `call` answers the script's calls of `functions`, one at a time. If it raises anything but `ToolFailed`, the
-        script ends there and `run` raises the same. `seconds` counts computing only, and `memory` is in bytes. The same
-        `now`, `seed` and answers give the same calls.
+        Raises `ScriptError`. `call` answers the script's calls of `functions`, one at a time. If it raises anything but
+        `ToolFailed`, the script ends there and `run` raises the same. `seconds` counts computing only, and `memory` is
+        in bytes. The same `now`, `seed` and answers give the same calls.
         """
         if self._closed:
             raise ScriptError(_STOPPING)

@@ -4,7 +4,7 @@ import asyncio
 import re
 from bisect import bisect_right
 from collections.abc import Awaitable, Callable, Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import accumulate
 from string import ascii_letters, digits
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -22,6 +22,8 @@ MAX_PRINTED = 20_000
 BY_NAME = "call"
 """The function that calls a tool whose name is given as text."""
 
+_STATEMENT = re.compile(r"^\w.*", re.MULTILINE)
+_ASSIGNMENT = re.compile(r"(\w+) *(?:[-+*/|]|:[^=]+)?=[^=;][^;]*")
 _EVAL = re.compile(rb"\b(?:eval|exec)\b")
 
 
@@ -60,19 +62,22 @@ class Script:
     async def run(self, session: "monty.AsyncMontySession") -> Any:
         try:
             async with self._flood:
-                value = await self._drive(session)
+                value = await self._drive(session, self._code)
         except TimeoutError:
             if not self._flood.expired():
                 raise
             raise ScriptError("The script prints too much. Print less, or end with a value.") from None
         if value is None and (text := self._printed.removesuffix("\n")):
             return text if self._printed_size <= MAX_PRINTED else text + "\n[cut: print less]"
+        if value is None and (assigned := _ASSIGNMENT.fullmatch(["", *_STATEMENT.findall(self._code)][-1])):
+            with suppress(ScriptError):  # Nobody asked for this value, so it is no error if it is not JSON.
+                return await self._export(await self._drive(session, assigned[1]), "The result", None)
         return await self._export(value, "The result", None)
 
-    async def _drive(self, session: "monty.AsyncMontySession") -> Any:
+    async def _drive(self, session: "monty.AsyncMontySession", code: str) -> Any:
         import pydantic_monty as monty
 
-        stop = await _step(session.feed_start(self._code, print_callback=self._print))
+        stop = await _step(session.feed_start(code, print_callback=self._print))
         while not isinstance(stop, monty.MontyComplete):
             if isinstance(stop, monty.AsyncFunctionSnapshot):
                 stop = await _step(stop.resume(await self._called(stop)))
@@ -127,7 +132,7 @@ class Script:
             raise errors.unknown_name(name, self._functions, line)
         if args:
             fix = "put `**` before the dict" if isinstance(args[0], dict) else "write each as `name=value`"
-            raise ScriptError(f"`{name}` takes keyword arguments only: {fix}.", line)
+            raise ScriptError(f"`{name}` takes keyword arguments only: {fix}.", line, misused=name)
         return Call(name, await self._export(kwargs, f"An argument of `{name}`", line), line)
 
     def _function(self, name: str, line: int) -> Callable[[], None]:

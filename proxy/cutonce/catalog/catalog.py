@@ -92,7 +92,7 @@ class Catalog:
 
     def find(self, query: str) -> list[str]:
         """The signatures of the tools that match best."""
-        return [self._signature(self.routes[name]) for name in self._index.search(query, _FOUND)]
+        return [self.signature(self.routes[name]) for name in self._index.search(query, _FOUND)]
 
     @cached_property
     def _index(self) -> "ToolIndex":
@@ -103,7 +103,7 @@ class Catalog:
             each.definition for each in routes if each.definition and not isinstance(each, BuiltinRoute | ClosedRoute)
         )
 
-    def _signature(self, route: Route) -> str:
+    def signature(self, route: Route) -> str:
         from cutonce.catalog.signatures import signature
 
         assert route.definition

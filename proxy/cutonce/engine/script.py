@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any
 
 from cutonce.answers import Answer, Refusal, Result, Status, of_value
@@ -22,6 +23,12 @@ from cutonce_adapters.interpreter import Call, ScriptError, ToolFailed
 Planner = Callable[[CallContext, ResolvedCall], Awaitable[Plan]]
 
 _NO_RESULT = "A write returns None, as it has not run yet. To use its result, take two scripts, or an intent."
+_NO_VALUE = (
+    "The script wrote nothing, and its last line gave no value. To see a value, end with it on a line of its own."
+)
+_WRONG_SHAPE = ("TypeError", "KeyError", "IndexError", "AttributeError", "ValueError")
+_MOST_SHAPES = 3
+_MOST_KEYS = 15
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,11 +53,13 @@ async def plan_script(context: CallContext, code: str, plan_call: Planner) -> Pl
             seed=int(context.now * 1000),
         )
     except ScriptError as error:
-        advice = f" {_NO_RESULT}" if error.used_none and recorder.wrote else ""
-        raise Refusal(Status.INVALID, _at(error.line, f"{error.message}{advice}")) from None
+        advice = recorder.advice(error)
+        message = f"{error.message.removesuffix('.')}. {advice}" if advice else error.message
+        raise Refusal(Status.INVALID, _at(error.line, message)) from None
     if not recorder.writes:
-        answer = Answer(Status.PASSED, of_value({"result": value}))
-        return Plan([], Risk.READ, Gate.ALLOW, lambda scopes: answer, reads_only=True)
+        answer = Answer(Status.PASSED, of_value({"result": value} | ({"next": _NO_VALUE} if value is None else {})))
+        unchanged = recorder.wrote and value is None
+        return Plan([], Risk.READ, Gate.ALLOW, lambda scopes: answer, reads_only=not unchanged)
     _check_not_mixed(recorder.writes)
     plan = _joined([write.plan for write in recorder.writes], value)
     plan.backends |= recorder.read_from
@@ -67,10 +76,29 @@ class _Recorder:
         self._context = context
         self._plan_call = plan_call
         self._planned = 0
+        self._shapes: dict[str, str] = {}
+        """What each read last returned, the latest last."""
+        self._lists: set[str] = set()
+        """The keys that hold a list in some result."""
+        self._passed_key = False
+        """The last call was given one of those keys, as in a loop over the dict in place of its list."""
+
+    def advice(self, error: ScriptError) -> str:
+        """What the interpreter cannot know about how to mend an error."""
+        catalog = self._context.runtime.catalog
+        if error.used_none and self.wrote:
+            return _NO_RESULT
+        if error.misused and (route := catalog.routes[error.misused]).definition:
+            return f"It is: {catalog.signature(route)}"
+        if self._shapes and (self._passed_key or error.message.startswith(_WRONG_SHAPE)):
+            shapes = [f"`{name}` returned {shape}" for name, shape in self._shapes.items()][-_MOST_SHAPES:]
+            return f"{'; '.join(shapes)}.{' A loop over a dict gives its keys, not its list.' if self._lists else ''}"
+        return ""
 
     async def answer(self, made: Call) -> Any:
         """Raises `ToolFailed`, which the script can catch, only for a read that failed."""
         context, via = self._context, self._context.via
+        self._passed_key = any(isinstance(each, str) and each in self._lists for each in made.kwargs.values())
         try:
             call = await enter(context, made.name, await checked(made.kwargs, context.policy.limits), nested=True)
             if call.consent.dry_run:
@@ -110,7 +138,12 @@ class _Recorder:
             raise
         if isinstance(value, Answer) and not (result := Result(value.result)).ok:
             raise ToolFailed(f"`{made.name}` failed: {result.text}")
-        return _plain(value)
+        value = _plain(value)
+        self._shapes.pop(made.name, None)
+        self._shapes[made.name] = _shape(value)[:300]
+        if isinstance(value, dict):
+            self._lists.update(key for key, each in islice(value.items(), _MOST_KEYS) if isinstance(each, list))
+        return value
 
     def _record(self, made: Call, plan: Plan) -> None:
         self.wrote, self._planned = True, self._planned + len(plan.calls)
@@ -156,13 +189,28 @@ def _joined(parts: list[Plan], value: Any) -> Plan:
         ttl=min((part.ttl for part in parts if part.ttl), default=None),
         grantable=None
         if any(part.grantable is None for part in parts)
-        else [each for part in parts for each in part.grantable or ()],
+        else [each for part in parts for each in _to_grant(part, undoable=undoable)],
         warning=next((part.warning for part in parts if part.warning), None),
     )
 
 
+def _to_grant(part: Plan, *, undoable: bool) -> list[str]:
+    uneased = [] if undoable else [call.tool for call in part.calls if call.gate is Gate.APPROVE]
+    return part.grantable or uneased
+
+
 def _plain(value: Any) -> Any:
     return Result(value.result).value if isinstance(value, Answer) else value
+
+
+def _shape(value: Any, depth: int = 3) -> str:
+    """Its keys and types, without its data."""
+    if depth and value and isinstance(value, list):
+        return f"[{_shape(value[0], depth - 1)}, ...]"
+    if depth and value and isinstance(value, dict):
+        members = [f"{key[:40]!r}: {_shape(each, depth - 1)}" for key, each in islice(value.items(), _MOST_KEYS)]
+        return f"{{{', '.join(members)}{', ...' if len(value) > _MOST_KEYS else ''}}}"
+    return "None" if value is None else type(value).__name__
 
 
 def _at(line: int | None, message: str) -> str:
