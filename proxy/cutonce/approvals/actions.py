@@ -91,7 +91,7 @@ async def approve(
     """Records an approval, and says whether it was the last that the plan needs. It runs nothing."""
     check_approvable(ledger, record, who, via)
     now, last = ledger.clock(), False
-    grant = _grant(record, who, now, grant_for, times) if grant_for else None
+    grant = _grant(record, who, via, now, grant_for, times) if grant_for else None
     event = Event(
         now, "approved", record.id, who, via.route, None, {"roles": None if via.roles is None else [*via.roles]}
     )
@@ -155,8 +155,10 @@ def _counts_for(need: Json, roles: Collection[str] | None) -> bool:
     return need["count"] == 1 if roles is None else need["role"] in (None, *roles)
 
 
-def _grant(record: PlanRecord, who: str, now: float, seconds: float, times: int | None) -> Grant:
+def _grant(record: PlanRecord, who: str, via: Via, now: float, seconds: float, times: int | None) -> Grant:
     check_grantable(record, seconds)
+    if lacking := [need["role"] for need in _needs(record) if not _counts_for(need, via.roles)]:
+        raise NotAllowed(f"A grant would stand in for the role `{lacking[0]}` too. Approve this plan by itself.")
     assert record.terms
     return Grant(
         plan_id=record.id,

@@ -75,6 +75,7 @@ class CallContext:
         "backend_calls",
         "caller",
         "gate",
+        "heed",
         "mask",
         "may_have_run",
         "now",
@@ -106,6 +107,8 @@ class CallContext:
         self._protected: ProtectedFiles | None = None
         self._progress = 0, time.monotonic()
         """How many reports have been sent, and when the last was."""
+        self.heed: Callable[[], Awaitable[None]] | None = None
+        """Raises if a poll must stop. It is set while the call holds locks."""
         self.backend_calls = 0
         self.may_have_run = False
         """The call names a plan that is not known to be unused."""

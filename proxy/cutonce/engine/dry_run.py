@@ -20,7 +20,7 @@ from cutonce.policy.checks import NEEDS_UNDO, NOTHING_COVERS, SPLIT_IT_OFF
 from cutonce.policy.expressions import UNKNOWN
 from cutonce.policy.fields import Gate, Risk
 from cutonce.policy.model import backend_of
-from cutonce.policy.steps import ApplyStep, ids
+from cutonce.policy.steps import ApplyStep, Step, ids
 from cutonce_adapters.base import Json
 from cutonce_adapters.wire import to_text
 
@@ -129,10 +129,11 @@ class DryRun:
         nested, scope = enter_intent(self._context, visit, partial=partial)
         intent, covered = nested.intent, outer.covered or (isinstance(visit.step, ApplyStep) and visit.step.covered)
         self.preparer.nested.append(nested)
-        touches = list(outer.touches)
+        touches, ahead = list(outer.touches), None
         if deferred := partial or visit.repeats or visit.uncertain or not intent.apply:
             nested.destructive = intent.destructive_when is not None
         else:
+            ahead = intent, dict(scope)
             await self.preparer.perform(intent.plan, scope)
             source = ("intents", visit.tool_id, "destructiveWhen")
             nested.destructive = await self.preparer.holds(intent.destructive_when, scope, source)
@@ -140,7 +141,7 @@ class DryRun:
             nested.pin = intent.pin.render(scope) if intent.pin else nested.impact
             touches += touched(intent.touches, scope) or ()
         steps = [*intent.plan, *intent.apply] if deferred else intent.apply
-        block = Block(steps, scope, touches, via=outer.via, covered=covered, deferred=deferred)
+        block = Block(steps, scope, touches, via=outer.via, covered=covered, intent=ahead, deferred=deferred)
         outer.inner.setdefault(id(visit.step), []).append(block)
         first = len(self.calls)
         await self.walk(block)
@@ -203,6 +204,35 @@ class DryRun:
             return planned
         planned.pin = spec.pin.render(prepared.scope, in_tool) if spec.pin else planned.impact
         return planned
+
+
+async def plan_afresh(context: CallContext, block: Block, risk: Risk) -> Json:
+    """A block's scope after the writes before it, which an intent's `plan` did not see when the plan was made.
+
+    Raises unless the intent still passes its checks, and still makes the calls that were shown.
+    """
+    if not (block.intent and block.intent[0].plan):
+        return dict(block.scope)
+    intent, scope, preparer = block.intent[0], dict(block.intent[1]), Preparer(context)
+    await preparer.perform(intent.plan, scope)
+    worse = risk < Risk.DESTRUCTIVE and await preparer.holds(intent.destructive_when, scope, ("intents",))
+    if worse or await _outline(block.steps, scope) != await _outline(block.steps, block.scope):
+        change = "be destructive" if worse else "make other calls than were shown"
+        raise Refusal(Status.FAILED, f"After the writes before it, an intent would {change}. Call it by itself.")
+    return scope
+
+
+async def _outline(steps: Sequence[Step], scope: Json) -> list[Any]:
+    """The calls of these steps, as far as they can be told without making one."""
+    calls: list[Any] = []
+
+    async def note(visit: Visit) -> Any:
+        given = (visit.attempt(1, None) if visit.step.repeat else visit).given
+        calls.append((visit.tool_id, None if isinstance(given, Exception) else given))
+        return UNKNOWN
+
+    await walk(steps, dict(scope), note)
+    return calls
 
 
 def lock_names(context: CallContext, uses: Iterable[tuple[str, Sequence[str] | None]]) -> frozenset[str]:

@@ -1,7 +1,8 @@
 """Holds a call's plan until its gate is passed, and lets it be claimed once. Nothing here sends a write."""
 
+import functools
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field, replace
 from enum import Enum
@@ -17,7 +18,6 @@ from cutonce.engine.context import CallContext
 from cutonce.engine.offers import lock_refusal, notice, offer, rejection, stored_answer
 from cutonce.engine.plan import Plan
 from cutonce.engine.resolve import ResolvedCall
-from cutonce.engine.standing import terms_of
 from cutonce.ledger.budgets import Overspent
 from cutonce.ledger.grants import GrantGone
 from cutonce.ledger.locks import Hold, LockLost, LockTimeout, give_to_run
@@ -26,10 +26,11 @@ from cutonce.ledger.records import OPEN, PlanRecord, State
 from cutonce.offload import offload
 from cutonce.policy.expressions import ExpressionError
 from cutonce.policy.fields import Gate, Risk
-from cutonce.policy.model import Approvers
+from cutonce.policy.model import backend_of
 from cutonce_adapters.base import Json
 
 _STATUS = {Gate.CONFIRM: Status.NEEDS_CONFIRMATION, Gate.APPROVE: Status.NEEDS_APPROVAL}
+_STILL_APPROVED = "The plan stays approved, and runs by itself once it can, unless it expires or a person rejects it."
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,7 +81,7 @@ class Gatekeeper:
     async def admit_for(self, approver: str, fingerprint: str) -> Passed | None:
         """For a person who has been shown a plan and agreed to it. None if the plan has changed since."""
         self._by_person = True
-        outcome = await self._plan_under_locks((), lambda plan: plan.fingerprint == fingerprint)
+        outcome = await self._plan_under_locks((), (), lambda plan: plan.fingerprint == fingerprint)
         return replace(outcome, approver=approver) if isinstance(outcome, Passed) else None
 
     async def claim(self, passed: Passed) -> PlanRecord | None:
@@ -100,6 +101,8 @@ class Gatekeeper:
 
         def start(connection: Connection) -> None:
             give_to_run(connection, hold, started.id)
+            if passed.record is None:
+                self._plans.supersede(connection, self._key)
             ledger.grants.use(connection, plan.grants)
             ledger.budgets.spend(connection, started.id, plan.charges, excused)
 
@@ -139,7 +142,9 @@ class Gatekeeper:
         if self._is_allowed(plan) and plan.risk is Risk.READ:
             return Passed(plan)
         if self._is_allowed(plan):
-            if isinstance(outcome := await self._plan_under_locks(plan.locks, self._is_allowed), Passed):
+            if active and active.state is State.APPROVED:  # Some proxy may be applying it already.
+                return await self._use(active)
+            if isinstance(outcome := await self._plan_under_locks(plan.locks, plan.written, self._is_allowed), Passed):
                 return outcome
             plan = outcome
         if plan.is_empty:
@@ -226,13 +231,19 @@ class Gatekeeper:
     async def _use(self, record: PlanRecord) -> Outcome:
         """Plans again, and passes if nothing has changed."""
         self._plan_as_of(record)
+        written = {backend_of(call["tool"]) for call in record.calls if call["risk"] != Risk.READ}
         try:
-            plan = await self._plan_under_locks(record.locks or (), lambda plan: _is_covered(plan, record))
-        except (Refusal, ExpressionError):
+            plan = await self._plan_under_locks(
+                record.locks or (), written, lambda plan: standing.is_covered(self._context, plan, record)
+            )
+        except (Refusal, ExpressionError) as error:
             # Planning may have run into the writes of a call that is using the same plan.
-            if (outcome := await self._outcome_if_used(record)) is Race.LOST:
-                raise
-            return outcome
+            if (outcome := await self._outcome_if_used(record)) is not Race.LOST:
+                return outcome
+            if self._approved and (record.terms or {}).get("apply") and self._context.policy.approvals.apply:
+                status = error.status if isinstance(error, Refusal) else Status.FAILED
+                raise Refusal(status, f"{error} {_STILL_APPROVED}") from None
+            raise
         if isinstance(plan, Passed):
             return replace(plan, record=record)
         if not await self._plans.move(record.id, State.STALE):
@@ -240,7 +251,9 @@ class Gatekeeper:
         outcome = await self._offer(plan, None, Status.STALE)
         return await self._successor() if outcome is Race.LOST else outcome
 
-    async def _plan_under_locks(self, expected: Iterable[str], passes: Callable[[Plan], bool]) -> Passed | Plan:
+    async def _plan_under_locks(
+        self, expected: Iterable[str], written: Collection[str], passes: Callable[[Plan], bool]
+    ) -> Passed | Plan:
         """Makes the plan while no other run can change what it reads. The locks are kept only if it `passes`."""
         names, limits, missed = frozenset(expected), self._context.policy.limits, False
         while True:
@@ -254,7 +267,7 @@ class Gatekeeper:
                     raise lock_refusal(timeout) from None
                 self._runtime.check_current()
                 self._context.backend_calls = 0  # An agent by itself would have made each read once.
-                if not passes(plan := await self._make_plan()):
+                if not passes(plan := await self._make_plan(written)):
                     return plan
                 if all(name in names or name.partition("/")[0] in names for name in plan.locks):
                     return Passed(plan, hold=hold, release=stack.pop_all())
@@ -281,14 +294,16 @@ class Gatekeeper:
             if active and active.state not in OPEN:
                 return self._ended(active)
             self._plan_as_of(active)
-            if (outcome := await self._offer(await self._make_plan(), active, Status.STALE)) is not Race.LOST:
+            if (
+                outcome := await self._offer(await self._make_plan(previews=True), active, Status.STALE)
+            ) is not Race.LOST:
                 return outcome
 
     async def _offer(self, plan: Plan, active: PlanRecord | None, status: Status | None) -> Answer | Race:
         """Shows a plan, and stores it for the call that will apply it."""
         if not self._is_kept(plan):
             return self._present(status or Status.PLANNED, plan, None)
-        if active and not (_is_covered(plan, active) and plan.gate is active.gate):
+        if active and not (standing.is_covered(self._context, plan, active) and plan.gate is active.gate):
             if not await self._plans.move(active.id, State.STALE):
                 return Race.LOST
             active = None
@@ -328,21 +343,27 @@ class Gatekeeper:
             self._runtime.notify("pending", {"planId": record.id, "tool": record.tool, "caller": record.caller})
         return record
 
-    async def _make_plan(self) -> Plan:
-        await self._context.recall_session()
-        self._context.standing = None
+    async def _make_plan(self, locked: Collection[str] = (), *, previews: bool = False) -> Plan:
+        """`locked` are the backends that it is expected to write to, if it holds their locks."""
+        context = self._context
+        if locked and context.caller.called is not None:  # The session may have gone on while this call waited.
+            context.caller = replace(context.caller, called=None)
+        context.heed = functools.partial(standing.check_not_frozen, context, locked) if locked else None
+        await context.recall_session()
+        context.standing = None
         with self._runtime.traces.span("plan", self._call.route.name) as span:
-            plan = await self._planner(self._context, self._call)
+            plan = await self._planner(context, self._call)
             span.update(risk=plan.risk, gate=plan.gate, calls=len(plan.calls))
-        self._context.risk, self._context.gate = plan.risk, plan.gate
+        context.risk, context.gate = plan.risk, plan.gate
         if plan.gate is Gate.DENY:
             raise Refusal(Status.DENIED, f"The policy denies this call, which is {plan.risk}.")
         if plan.risk > Risk.READ:  # It is worked out once, and here that need not hold up other calls.
             await offload([self._call.args, plan.pin], getattr, plan, "fingerprint")
         if not self._by_person:
-            key, previews = self._key_for(self._runtime.identities(plan.backends)), bool(self._call.consent.dry_run)
-            await standing.weigh(self._context, plan, key, previews=previews, approved=self._approved)
-            self._context.gate = plan.gate
+            key = self._key_for(self._runtime.identities(plan.backends))
+            previews = previews or bool(self._call.consent.dry_run)
+            await standing.weigh(context, plan, key, previews=previews, approved=self._approved)
+            context.gate = plan.gate
         return plan
 
     def _key_for(self, backend_ids: dict[str, str]) -> str:
@@ -379,7 +400,7 @@ class Gatekeeper:
             policy=str(path) if path else None,
             planned_at=context.now,
             created_at=now,
-            terms=terms_of(context, plan),
+            terms=standing.terms_of(context, plan),
             expires_at=now + (plan.ttl or context.policy.approvals.ttl),
             session=context.caller.session or None,
             **fields,
@@ -389,13 +410,8 @@ class Gatekeeper:
         shown = self._record(plan, State.PENDING)
         if record:  # Its impact may have been worked out afresh, where a `pin` allows that.
             shown.id, shown.state, shown.gate = record.id, record.state, record.gate
+            shown.terms, shown.request = record.terms, record.request
         return offer(self._context, self._call, status, shown, stored=record is not None)
 
     def _ended(self, record: PlanRecord) -> Answer:
         return rejection(self._context, record) if record.state is State.REJECTED else stored_answer(record)
-
-
-def _is_covered(plan: Plan, shown: PlanRecord) -> bool:
-    """Whether passing the gate of the plan that was shown is enough for this one."""
-    asked = {Approvers(**each) for each in (shown.terms or {}).get("approvers", ())}
-    return plan.fingerprint == shown.fingerprint and plan.gate <= shown.gate and plan.approvers <= asked

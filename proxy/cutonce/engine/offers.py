@@ -23,7 +23,7 @@ def offer(context: CallContext, call: ResolvedCall, status: Status, record: Plan
     token = record.id if stored and record.gate > Gate.PREVIEW else None
     stale = status is Status.STALE
     catalog = context.runtime.catalog
-    by_id = catalog.brief and stored
+    by_id = catalog.brief and stored and record.request is not None
     action = (
         f"call `{catalog.builtin_names['apply']}` with its planId"
         if by_id

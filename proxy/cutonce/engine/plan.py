@@ -15,7 +15,7 @@ from cutonce.ledger.records import StepRecord
 from cutonce.masking import Mask
 from cutonce.policy.expressions import UNKNOWN
 from cutonce.policy.fields import Gate, Risk
-from cutonce.policy.model import Approvable, Approvers, Rule, backend_of
+from cutonce.policy.model import Approvable, Approvers, Intent, Rule, backend_of
 from cutonce.policy.steps import ApplyStep, Step
 from cutonce.policy.templates import Template
 from cutonce_adapters.base import Json
@@ -48,6 +48,8 @@ class Block:
     """The intent, merge or builtin that its calls came through when it was planned."""
     covered: bool = False
     """An earlier write's undo takes all of its writes back."""
+    intent: tuple[Intent, Json] | None = None
+    """The intent whose `plan` made its scope, and the scope that this began with."""
     inner: dict[int, list["Block"]] = field(default_factory=dict)
     """By the identity of a step that calls an intent, a block for each time that it does."""
     deferred: bool = False

@@ -61,11 +61,11 @@ def shape(tool: Tool, scope: Scope, result: Result) -> Answer:
 
 async def _plan_intent(context: CallContext, route: IntentRoute, call: ResolvedCall) -> Plan:
     intent, dry_run = route.intent, DryRun(context, refuses_gated_reads=call.refuses_gated_reads)
-    scope = intent_scope(context, route, call.args)
+    scope = dict(start := intent_scope(context, route, call.args))
     await dry_run.preparer.perform(intent.plan, scope)
     source = ("intents", route.name, "destructiveWhen")
     destructive = await dry_run.preparer.holds(intent.destructive_when, scope, source)
-    block = Block(intent.apply, scope, touched(intent.touches, scope) or (), via=context.via)
+    block = Block(intent.apply, scope, touched(intent.touches, scope) or (), via=context.via, intent=(intent, start))
     await dry_run.walk(block)
     dry_run.check_atomic()
 

@@ -9,18 +9,15 @@ from cutonce.offload import offload
 
 
 async def repeated(
-    context: CallContext,
-    visit: Visit,
-    read: Callable[[Visit], Awaitable[Result]],
-    heed: Callable[[], Awaitable[None]] | None = None,
+    context: CallContext, visit: Visit, read: Callable[[Visit], Awaitable[Result]]
 ) -> Result | list[Result]:
-    """Makes a step's call once, or as its `repeat` says. `heed` raises if the run must stop."""
+    """Makes a step's call once, or as its `repeat` says."""
     if (repeat := visit.step.repeat) is None:
         return await read(visit)
     results: list[Result] = []
     while True:
-        if heed:
-            await heed()
+        if context.heed:
+            await context.heed()
         attempt = visit.attempt(len(results) + 1, results[-1] if results else None)
         results.append(result := await read(attempt))
         if await offload(result, repeat.until.holds, {**attempt.scope, "result": result}):
@@ -29,5 +26,5 @@ async def repeated(
             until = " ".join(repeat.until.source.split())
             reason = f"`{visit.tool_id}` was called {repeat.max:,} times (repeat.max), and `{until}` never held."
             raise Refusal(Status.FAILED, reason)
-        if not await context.pause(repeat.every, f"Waiting on {visit.tool_id}", heed):
+        if not await context.pause(repeat.every, f"Waiting on {visit.tool_id}", context.heed):
             raise Refusal(Status.FAILED, "The proxy is shutting down, so it stopped waiting. Repeat the call shortly.")

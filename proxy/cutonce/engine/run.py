@@ -10,7 +10,7 @@ from typing import Any
 
 from cutonce.answers import PLAN_ID, Answer, Refusal, Result, Status, say, shortened, with_plan_id
 from cutonce.engine.context import CallContext, ledger_failure
-from cutonce.engine.dry_run import leaves, too_many_writes
+from cutonce.engine.dry_run import leaves, plan_afresh, too_many_writes
 from cutonce.engine.nested import enter_intent, result_of
 from cutonce.engine.offers import shown, stored_answer
 from cutonce.engine.plan import SKIPPED, Block, Plan
@@ -19,7 +19,7 @@ from cutonce.engine.repeat import repeated
 from cutonce.engine.rollback import finish, report, roll_back, take_back
 from cutonce.engine.steps import Unmet, Visit, failure, side_by_side, walk
 from cutonce.engine.subjects import subject
-from cutonce.engine.undo import calls_of, is_sure_to_refuse
+from cutonce.engine.undo import calls_of, is_covered, is_sure_to_refuse
 from cutonce.ledger.freezes import Frozen
 from cutonce.ledger.journal import Journal, LeaseLost
 from cutonce.ledger.records import LedgerError, PlanRecord, State, StepState
@@ -103,6 +103,8 @@ class _Run:
         self._senders: list[Block] = []
         """For each step of the journal, its block."""
         self._skipped: set[int] = set()
+        self._first = 0
+        """The number in the journal of the current outermost block's first write."""
         self._risks: dict[tuple[int, int] | None, Risk] = {}
         """For each step, the highest risk that was shown."""
         self._without_undo = {call.origin for call in plan.calls if call.undo is None}
@@ -140,7 +142,7 @@ class _Run:
 
     async def _walk(self, number: int, block: Block, scope: Json) -> None:
         context, journal, call = block.context or self._context, self._journal, self._caller_for(block)
-        context.via = block.via or context.via
+        context.via, context.heed, self._first = block.via or context.via, self._heed, len(journal.steps)
         if block.needs & self._skipped:
             self._skipped.add(number)
             return
@@ -148,6 +150,7 @@ class _Run:
             if block.reverts:
                 await take_back(context, journal, block.reverts, block.steps, scope, call)
             else:
+                scope |= await self._scope_of(block)
                 await walk(block.steps, scope, call)
         except Unmet as unmet:
             if not (self._plan.rewind and self._plan.rewind.skips_changed):
@@ -158,6 +161,9 @@ class _Run:
         for step in block.covers:
             await journal.mark(step, StepState.UNDONE, undone_by=journal.plan_id, error=None)
             await journal.mark_reverted(step, StepState.DONE)
+
+    async def _scope_of(self, block: Block) -> Json:
+        return await plan_afresh(self._context, block, self._plan.risk) if self._journal.steps else dict(block.scope)
 
     def _can_go_back(self, failed: Block) -> bool:
         """Whether a rewind that has met someone else's change can be as if it had written nothing."""
@@ -194,14 +200,12 @@ class _Run:
 
         async def call(visit: Visit) -> Result | list[Result]:
             if not visit.step.calls_intent:
-                return await repeated(
-                    block.context or self._context, visit, functools.partial(self._call, block), self._heed
-                )
+                return await repeated(block.context or self._context, visit, functools.partial(self._call, block))
             # Where the dry run could not tell how often the step runs, one block stands for all the times.
             planned = block.inner[id(visit.step)]
             inner = planned[min(visits[id(visit.step)], len(planned) - 1)]
             visits[id(visit.step)] += 1
-            scope = dict(inner.scope)
+            scope = await self._scope_of(inner)
             if inner.deferred:
                 nested, scope = enter_intent(self._context, visit)
                 assert nested.call
@@ -221,7 +225,7 @@ class _Run:
         context, origin = block.context or self._context, (id(block), id(visit.step))
         call = await context.bind(visit.tool_id, visit.arguments())
         prepared = await Preparer(context, undoing=self._undoing).prepare(call)
-        self._check_no_stricter(prepared, self._risks.get(origin, Risk.READ), origin not in self._without_undo)
+        self._check_no_stricter(block, prepared, self._risks.get(origin, Risk.READ), origin not in self._without_undo)
         if prepared.writes:
             try:
                 return await self._write(block, visit, prepared, needs_undo=origin not in self._without_undo)
@@ -231,9 +235,11 @@ class _Run:
         self._refused = None if result.ok else result
         return visit.checked(result)
 
-    def _check_no_stricter(self, call: Prepared, planned: Risk, has_undo: bool) -> None:
+    def _check_no_stricter(self, block: Block, call: Prepared, planned: Risk, has_undo: bool) -> None:
         risk, gate = call.decision.risk, call.decision.least if has_undo else call.decision.gate
-        granted = self._plan.grants and gate is Gate.APPROVE and not call.decision.firm
+        name = block.via if block.via in self._context.policy.intents else call.tool.id
+        covered = self._plan.grants and any(kind.partition(" ")[0] == name for kind in self._plan.grantable or ())
+        granted = covered and gate is Gate.APPROVE and not call.decision.firm
         # With its final arguments, a call may meet a rule that names approvers who were never asked.
         asked = not (rule := call.decision.rule) or rule.approvers in (None, *self._plan.approvers) or self._undoing
         if (gate > self._record.gate and not granted) or not asked or (risk > planned and not self._undoing):
@@ -256,6 +262,8 @@ class _Run:
         if needs_undo and frozen and is_sure_to_refuse(frozen):
             lost = f"`{tool.id}` was shown with an undo, and would have none after what has been written since."
             raise Refusal(Status.FAILED, f"{lost} Make that call by itself.")
+        if is_covered(frozen) and not any(step.undo for step in journal.steps[self._first :]):
+            raise Refusal(Status.FAILED, f"`{tool.id}` would have no undo, as the write that covers it was skipped.")
         undo_calls = await calls_of(frozen, context.runtime.catalog)
         touches = [*block.touches, *(prepared.touches or ())]
         snapshot = bool(undo and undo.reversal.after)
@@ -290,11 +298,13 @@ class _Run:
             await journal.mark(entry, StepState.DONE)
             return result
         undo_scope["result"], problem = result, None
+        context.heed = None  # The rollback that a freeze brings needs what these reads find.
         try:
             await preparer.perform(undo.reversal.after, undo_scope)
         except (Refusal, ExpressionError) as error:
             # The write stands. Should its undo ever be needed, that will fail and say so.
             problem = context.mask(f"The reads after it failed: {error}")
+        context.heed = self._heed
         frozen = await offload([prepared.scope, result], undo.freeze, set(), strict=False)
         calls = _masked(context, await calls_of(frozen, context.runtime.catalog))
         await journal.mark(entry, StepState.DONE, undo=context.with_secrets(frozen), undo_calls=calls, error=problem)

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from cutonce.answers import Refusal, Status
 from cutonce.backends.identity import digest_of
@@ -12,10 +12,10 @@ from cutonce.engine.plan import Plan, PlannedCall
 from cutonce.ledger.budgets import Balance, Charge, Spend
 from cutonce.ledger.freezes import Frozen
 from cutonce.ledger.grants import Grant
-from cutonce.ledger.records import State
+from cutonce.ledger.records import PlanRecord, State
 from cutonce.policy.expressions import UNKNOWN, ExpressionError, NotYetKnown, Scope
 from cutonce.policy.fields import Gate, Risk
-from cutonce.policy.model import Budget, backend_of
+from cutonce.policy.model import Approvers, Budget, backend_of
 from cutonce.text import span
 from cutonce_adapters.base import Json
 
@@ -44,12 +44,7 @@ async def _weigh(
     """Adds to `spent` the signature of each budget that does not cover the plan, or that may be unable to count it."""
     ledger = context.runtime.ledger
     if plan.risk > Risk.READ:
-        try:
-            await ledger.freezes.check(context.caller.id, context.runtime.identities(plan.written))
-        except Frozen as frozen:
-            context.runtime.metrics.frozen_calls.inc()
-            context.gate = Gate.DENY
-            raise Refusal(Status.DENIED, str(frozen)) from None
+        await check_not_frozen(context, plan.written)
         allowed_outright = plan.gate is Gate.ALLOW and not plan.eased
         if previews or not allowed_outright:
             plan.repeats = await ledger.plans.last_run(call_key, context.policy.approvals.ttl)
@@ -68,6 +63,15 @@ async def _weigh(
                 _over_budget(context, plan, charge, balance, approved=approved)
     if plan.gate is Gate.APPROVE and plan.grantable and not approved:
         _apply_grants(context, plan, await ledger.grants.live(context.caller.id))
+
+
+async def check_not_frozen(context: CallContext, written: Iterable[str]) -> None:
+    try:
+        await context.runtime.ledger.freezes.check(context.caller.id, context.runtime.identities(written))
+    except Frozen as frozen:
+        context.runtime.metrics.frozen_calls.inc()
+        context.gate = Gate.DENY
+        raise Refusal(Status.DENIED, str(frozen)) from None
 
 
 def charges(context: CallContext, plan: Plan) -> Iterator[Charge]:
@@ -165,9 +169,19 @@ def terms_of(context: CallContext, plan: Plan) -> Json:
         "approvers": sorted((each.model_dump() for each in plan.approvers), key=str),
         "owner": agent and agent.owner,
         "grantable": list(dict.fromkeys(plan.grantable or ())),
+        "grants": list(plan.grants),
         "maxGrant": policy.approvals.max_grant,
         "apply": policy.approvals.apply,
         "standing": context.standing,
         "credential": caller.credential if policy.approvals.apply else None,
     }
     return {key: value for key, value in terms.items() if value}
+
+
+def is_covered(context: CallContext, plan: Plan, shown: PlanRecord) -> bool:
+    """Whether passing the gate of the plan that was shown is enough for this one."""
+    terms = shown.terms or {}
+    if plan.gate is Gate.APPROVE and terms_of(context, plan).get("owner") not in (None, terms.get("owner")):
+        return False
+    asked = {Approvers(**each) for each in terms.get("approvers", ())}
+    return plan.fingerprint == shown.fingerprint and plan.gate <= shown.gate and plan.approvers <= asked

@@ -11,6 +11,7 @@ from cutonce.engine.plan import Block, Plan
 from cutonce.engine.rollback import undo_order
 from cutonce.engine.undo import backends_of, calls_of, is_covered, is_guarded, is_repeatable, is_safe_if_unknown, thaw
 from cutonce.ledger.records import STANDING, PlanRecord, State, StepRecord, StepState
+from cutonce.policy.fields import Gate
 from cutonce.policy.model import Approvers, backend_of
 from cutonce_adapters.base import Json
 
@@ -44,7 +45,9 @@ async def plan_undo(context: CallContext, plan_id: str, *, force: bool = False) 
         _check_not_in_doubt(context, run, writes)
         await _check_no_later_run(context, run, writes)
 
-    dry_run, blocks = DryRun(context, undoing=run.gate), []
+    terms = run.terms or {}
+    gate = Gate.APPROVE if terms.get("grants") else run.gate  # A grant was for the run, and not for its undo.
+    dry_run, blocks = DryRun(context, undoing=gate), []
     independent = not force and subjects.are_independent(writes)
     for step in writes:
         assert step.undo
@@ -56,7 +59,7 @@ async def plan_undo(context: CallContext, plan_id: str, *, force: bool = False) 
     return Plan(
         calls=dry_run.calls,
         risk=run.risk,
-        gate=max([run.gate, *(call.gate for call in dry_run.calls)]),
+        gate=max([gate, *(call.gate for call in dry_run.calls)]),
         conclude=lambda scopes: impact,
         blocks=blocks,
         impact=impact,
@@ -66,7 +69,7 @@ async def plan_undo(context: CallContext, plan_id: str, *, force: bool = False) 
         warning=None
         if all(is_covered(step.undo) or is_guarded(block.steps) for step, block in zip(writes, blocks, strict=True))
         else UNGUARDED,
-        approvers=frozenset(Approvers(**each) for each in (run.terms or {}).get("approvers", ())),
+        approvers=frozenset(Approvers(**each) for each in terms.get("approvers", ())),
         grantable=None,
         undoes=run.id,
         settles=sorted(attempts - {run.id} | (set() if lost or unknown else {run.id})),

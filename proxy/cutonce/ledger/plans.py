@@ -54,6 +54,12 @@ _LAST_RUN = (
     .limit(1)
 )
 _STORE_ANSWER = contents.update().where(contents.c.plan_id == sa.bindparam("plan"))
+_SUPERSEDE = (
+    plans.update()
+    .where(plans.c.live_key == sa.bindparam("key"), sa.or_(*(plans.c.state == state for state in OPEN)))
+    .values(state=State.STALE, live_key=None)
+    .returning(plans.c.id, plans.c.gate)
+)
 _STILL_LIVE = (State.APPROVED, State.RUNNING, State.REJECTED)
 
 Condition = sa.ColumnElement[bool]
@@ -284,6 +290,13 @@ class Plans:
             return True
 
         return await self._database.transact(work)
+
+    def supersede(self, connection: sa.Connection, call_key: str) -> None:
+        """For the transaction that starts a call's run without its open plan, which must not then run it again."""
+        now = self._clock()
+        for plan_id, gate in connection.execute(_SUPERSEDE, {"key": call_key, "finished_at": now}).all():
+            if gate is Gate.APPROVE:
+                events.append(connection, Event(now, "stale", plan_id))
 
     async def release(self, record: PlanRecord) -> None:
         """Lets a call have a new active plan, once its last plan or that plan's rejection has expired."""
