@@ -25,7 +25,7 @@ async def test_check_says_once_that_a_backend_is_down(write_policy):
     [
         (["wrap", "--pack", "filesytem", "--", "cat"], "`filesytem` is neither a pack nor a file. Did you mean"),
         (["wrap", "--", "no-such-program"], "There is no program 'no-such-program'."),
-        (["undo", "abc"], "An undo needs the run's backends."),
+        (["undo", "abc"], "There is no ledger at"),
         (["log", "--status", "aplied"], "There is no status `aplied`. Did you mean `applied`?"),
     ],
 )

@@ -20,7 +20,7 @@ _QUICK = 20_000
 async def _history(path: Path | None, since: float | None) -> AsyncIterator["History"]:
     from cutonce.insight.history import History
 
-    async with open_ledger(path) as ledger:
+    async with open_ledger(path, create=True) as ledger:
         history = History(ledger.database, since)
         if await history.is_empty():
             click.echo(
