@@ -5,7 +5,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable
 from contextvars import ContextVar
 from enum import IntEnum
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
+
+if TYPE_CHECKING:
+    from cutonce_adapters.credentials import Credentials, Signer
 
 Json = dict[str, Any]
 
@@ -107,6 +110,9 @@ class Peer(Protocol):
 class Backend(ABC):
     """A source of tools that keeps itself connected between `start` and `close`."""
 
+    signer: "Signer | None" = None
+    """Set if its credentials are more than fixed headers. Calls then go through `call_as`."""
+
     def __init__(self, name: str) -> None:
         self.name = name
         self.tools: list[Any] = []
@@ -136,3 +142,11 @@ class Backend(ABC):
     async def read(self, tool: str, args: Json, peer: Peer | None, relay: Relay) -> Json:
         """As `call`, for a call that is known to change nothing."""
         return await self.call(tool, args, peer, relay)
+
+    async def call_as(self, credentials: "Credentials", tool: str, args: Json, peer: Peer | None, relay: Relay) -> Json:
+        """As `call`, with what its `signer` gave for the caller."""
+        return await self.call(tool, args, peer, relay)
+
+    async def meet(self, caller: Any) -> None:
+        """Hears that a caller is looking for tools."""
+        return

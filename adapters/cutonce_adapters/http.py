@@ -8,6 +8,7 @@ import aiohttp
 from yarl import URL
 
 from cutonce_adapters.base import TRACE, NotSent, Unanswered
+from cutonce_adapters.credentials import Credentials, TokenRenewed
 
 SAFE_METHODS = ("GET", "HEAD", "QUERY")
 
@@ -34,7 +35,7 @@ async def send(
     headers = {**TRACE.get({}), **options.pop("headers", {})}
     try:
         for _ in range(5):
-            cookies = _cookie_header(http, jar, URL(url)) if jar else {}
+            cookies = _cookie_header({**http.headers, **headers}, jar, URL(url)) if jar else {}
             reply = await http.request(method, url, allow_redirects=False, headers={**headers, **cookies}, **options)
             if jar is not None and "Set-Cookie" in reply.headers:
                 jar.update_cookies(reply.cookies, reply.url)
@@ -51,6 +52,30 @@ async def send(
     return reply
 
 
+async def send_as(
+    credentials: Credentials, http: aiohttp.ClientSession, method: str, url: Any, *, repeatable: bool, **options: Any
+) -> aiohttp.ClientResponse:
+    """As `send`. A server may say 401 after it has acted, so only a `repeatable` request gets a second token."""
+    headers = {**options.pop("headers", {}), **credentials.headers}
+    if (bearer := credentials.bearer) is None:
+        return await send(http, method, url, headers=headers, **options)
+    token = await bearer.token()
+    reply = await send(http, method, url, headers=headers | {"Authorization": f"Bearer {token}"}, **options)
+    if reply.status in (401, 403):
+        try:
+            await bearer.refused(token, reply.status, challenge(reply))
+        except BaseException as error:
+            reply.release()
+            if not (repeatable and isinstance(error, TokenRenewed)):
+                raise
+            return await send_as(credentials, http, method, url, repeatable=False, headers=headers, **options)
+    return reply
+
+
+def challenge(reply: aiohttp.ClientResponse) -> str:
+    return ", ".join(reply.headers.getall("WWW-Authenticate", ())).encode(errors="replace").decode()
+
+
 def redirect(reply: aiohttp.ClientResponse) -> URL | None:
     if reply.status in (301, 302, 303, 307, 308) and "Location" in reply.headers:
         with contextlib.suppress(ValueError):
@@ -62,9 +87,10 @@ def same_origin(one: URL, other: URL) -> bool:
     return (one.scheme, one.host, one.port) == (other.scheme, other.host, other.port)
 
 
-def _cookie_header(http: aiohttp.ClientSession, jar: aiohttp.CookieJar, url: URL) -> dict[str, str]:
+def _cookie_header(headers: Mapping[str, str], jar: aiohttp.CookieJar, url: URL) -> dict[str, str]:
     """The configured cookies stay as they were written, and the server cannot replace them."""
-    pairs = [each.strip() for each in http.headers.get("Cookie", "").split(";") if each.strip()]
+    configured = next((value for name, value in headers.items() if name.lower() == "cookie"), "")
+    pairs = [each.strip() for each in configured.split(";") if each.strip()]
     taken = {each.partition("=")[0] for each in pairs}
     pairs += [f"{name}={each.coded_value}" for name, each in jar.filter_cookies(url).items() if name not in taken]
     return {"Cookie": "; ".join(pairs)} if pairs else {}

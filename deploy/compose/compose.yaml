@@ -22,6 +22,7 @@ services:
       CUTONCE_LEDGER: postgresql://cutonce@postgres/cutonce
       # Apart from the URL, where some characters would need escaping.
       PGPASSWORD: ${POSTGRES_PASSWORD:?make one with openssl rand -hex 24}
+      CUTONCE_KEY: ${CUTONCE_KEY:-} # Needed once a backend has `oauth`.
       AGENT_KEY: ${AGENT_KEY:?make one with openssl rand -hex 24}
       APPROVER_KEY: ${APPROVER_KEY:?make one with openssl rand -hex 24}
     # The folder, as a mounted file would not follow an editor that replaces it.

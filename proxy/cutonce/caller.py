@@ -23,13 +23,23 @@ class Caller:
     """The backend tools that have answered in its session. None unless the policy asks."""
     at: float | None = field(default=None, compare=False)
     """Stands in for the clock, in a policy test."""
+    claims: Json | None = field(default=None, compare=False, repr=False)
+    """Those of its JWT."""
+    jwt: str | None = field(default=None, compare=False, repr=False)
+    """For a token exchange. It is never stored."""
+    kept: Json | None = field(default=None, compare=False, repr=False)
+    """Stands in for the claims once the caller has gone: by backend, the values that headers took from them."""
     json: Json = field(init=False, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "json", {"id": self.id, "roles": list(self.roles)})
 
+    @property
+    def had_jwt(self) -> bool:
+        return self.jwt is not None or self.kept is not None
+
     def in_session(self, session: str) -> "Caller":
-        return Caller(self.id, self.roles, session, self.credential, at=self.at)
+        return Caller(self.id, self.roles, session, self.credential, None, self.at, self.claims, self.jwt, self.kept)
 
     def scope(self, args: Json, variables: Json) -> Json:
         """What every expression about one of its calls can see."""

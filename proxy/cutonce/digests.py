@@ -1,6 +1,7 @@
 """Digests of JSON values that do not depend on how the values were written."""
 
 import hashlib
+from collections.abc import Mapping
 from typing import Any, overload
 
 import msgspec
@@ -23,3 +24,12 @@ def whole_numbers(value: Any) -> Any:
 
 def digest(value: Any) -> str:
     return hashlib.sha256(_encode(whole_numbers(value))).hexdigest()
+
+
+def digest_of(identity: str) -> str:
+    """A backend's identity is a digest, and then words for people."""
+    return identity.partition(" ")[0]
+
+
+def digests(backend_ids: Mapping[str, str]) -> dict[str, str]:
+    return {name: digest_of(identity) for name, identity in backend_ids.items()}

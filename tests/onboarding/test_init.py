@@ -4,15 +4,18 @@ import json
 import os
 import subprocess
 import tomllib
+from pathlib import Path
 
 import pytest
 import yaml
 from mcp import Client, StdioServerParameters
 
+from cutonce.authoring.sandbox import inspected
 from cutonce.caller import LOCAL
 from cutonce.catalog.catalog import Catalog
 from cutonce.policy.fields import Risk
 from cutonce.policy.loading import load
+from tests.support.authority import Protected, sign_in
 from tests.support.fake import Fake, Store
 from tests.support.processes import cutonce
 from tests.support.programs import need
@@ -224,3 +227,19 @@ async def test_no_rule_is_drafted_for_a_tool_that_is_guessed_by_call(save, comma
     assert catalog_of(policy, s=store).tools["s.query"].risks == set(Risk)
     listed = await command("classify", save("tools.json", [store.tools["query"]]))
     assert listed.stdout == "query  destructive  at worst: each call is guessed from its `sql`\n"
+
+
+async def test_a_server_that_needs_a_sign_in_is_carried_over(command, save, host):
+    plain, named = await host(Protected(), "PLAIN_URL"), await host(Protected(), "NAMED_URL")
+    oauth = {"clientId": "proxy", "clientSecret": "proxy-secret", "scopes": ["read", "write"], "callbackPort": 8080}
+    listing = save("mcp.json", {"mcpServers": {"a": {"url": plain.url}, "b": {"url": named.url, "oauth": oauth}}})
+    done = await command("init", listing)
+    assert ("Sign in with `cutonce login a`" in done.stderr, "not carried over" in done.stderr) == (True, False)
+    assert "proxy-secret" not in done.output + Path("cutonce.yaml").read_text()
+
+    file = load(Path("cutonce.yaml"), {"B_CLIENT_SECRET": "proxy-secret"})
+    carried = file.policy.backends["b"].oauth
+    assert (carried.client_secret, carried.scopes, carried.redirect_port) == ("proxy-secret", ["read", "write"], 8080)
+    await sign_in(file, "a")
+    async with inspected(file) as handles:
+        assert (len(handles["a"].backend.tools), "login b" in handles["b"].backend.problem) == (5, True)

@@ -11,6 +11,7 @@ from yarl import URL
 
 from cutonce_adapters import http
 from cutonce_adapters.base import Backend, Json, NotSent, Peer, Relay, Unanswered
+from cutonce_adapters.credentials import ANONYMOUS, Credentials, Signer, Unauthorized
 from cutonce_adapters.openapi import requests
 from cutonce_adapters.openapi.description import Description
 from cutonce_adapters.openapi.fields import Configured
@@ -35,6 +36,12 @@ class Service:
     headers: Mapping[str, str] = field(default_factory=dict)
     media_types: Mapping[str, str] = field(default_factory=dict)
     """The media type to send, by a pattern of operations' names."""
+    signer: Signer | None = None
+
+    @property
+    def header_names(self) -> list[str]:
+        """Those that no argument may set."""
+        return [*self.headers, *(self.signer.names if self.signer else ())]
 
 
 class OpenApiBackend(Backend):
@@ -43,6 +50,9 @@ class OpenApiBackend(Backend):
         super().__init__(name)
         self.on_address: Callable[[str], None] = lambda address: None
         """Hears where calls will go, before any tool is listed."""
+        self.signer = service.signer
+        self._shared = service.signer.shared if service.signer else ANONYMOUS
+        self._wanted = asyncio.Event()
         self._service = service
         self._timeout = timeout
         self._limit = limit
@@ -52,12 +62,16 @@ class OpenApiBackend(Backend):
         self._tasks = Tasks()
 
     def start(self) -> None:
+        if self.signer:
+            self.signer.start(self._wanted.set)
         self._tasks.spawn(self._keep_trying())
 
     async def close(self) -> None:
         await self._tasks.cancel()
         self._loaded, self.problem = None, "it was shut down"
         await self._http.close()
+        if self.signer:
+            await self.signer.close()
 
     def objection(self, tool: str, args: Json) -> str | None:
         try:
@@ -68,17 +82,20 @@ class OpenApiBackend(Backend):
         return None
 
     async def call(self, tool: str, args: Json, peer: Peer | None, relay: Relay) -> Json:
+        return await self.call_as(ANONYMOUS, tool, args, peer, relay)
+
+    async def call_as(self, credentials: Credentials, tool: str, args: Json, peer: Peer | None, relay: Relay) -> Json:
         method, url, own, data = self._request(tool, args)
         # Of two names that differ only in case, aiohttp would send both.
-        configured = {name.lower() for name in self._service.headers}
+        configured = {name.lower() for name in self._service.header_names}
         headers = {k: v for k, v in (_ACCEPT | own).items() if k.lower() not in configured} | {**self._service.headers}
         options: Json = {"headers": headers, "data": data, "skip_auto_headers": ["Content-Type"]}
         try:
             async with (
                 asyncio.timeout(self._timeout),
-                await http.send(self._http, method, url, **options) as reply,
+                await http.send_as(credentials, self._http, method, url, repeatable=False, **options) as reply,
             ):
-                return await result_of(reply, self._limit, self._scrub)
+                return await result_of(reply, self._limit, lambda text: credentials.scrub(self._scrub(text)))
         except TimeoutError:
             raise Unanswered(f"it did not answer within {self._timeout:g} s") from None
 
@@ -97,7 +114,9 @@ class OpenApiBackend(Backend):
                 log.warning("backend `%s` is down: %s", self.name, problem)
             self.problem = problem
             self.settled.set()
-            await asyncio.sleep(delay)
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._wanted.wait(), delay)
+            self._wanted.clear()
             delay = min(2 * delay, _LONGEST_DELAY)
         if self.settled.is_set():
             log.info("backend `%s` is up", self.name)
@@ -109,9 +128,13 @@ class OpenApiBackend(Backend):
         """Returns what went wrong, if anything did."""
         source = self._service.description
         try:
+            if self._shared.bearer:
+                await self._shared.bearer.token()
             data = await (asyncio.to_thread(_read, source) if isinstance(source, Path) else self._fetch(URL(source)))
             # A large description takes seconds, in which other backends must go on serving.
             base, operations = self._loaded = await asyncio.to_thread(_understand, self._service, data)
+        except Unauthorized as error:
+            return self._scrub(str(error))
         except (NotSent, Unanswered) as error:
             return self._scrub(f"its description cannot be read: {error}")
         except ValueError as error:
@@ -126,9 +149,10 @@ class OpenApiBackend(Backend):
 
     async def _fetch(self, source: URL) -> bytes:
         is_own = self._service.url is not None and http.same_origin(source, URL(self._service.url))
-        headers = self._service.headers if is_own else {}
+        headers, credentials = (self._service.headers, self._shared) if is_own else ({}, ANONYMOUS)
+        fetching = http.send_as(credentials, self._http, "GET", source, repeatable=True, headers=headers)
         with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(_FETCHING), await http.send(self._http, "GET", source, headers=headers) as reply:
+            async with asyncio.timeout(_FETCHING), await fetching as reply:
                 if reply.status == 200:
                     return await http.read(reply, MAX_BYTES, "for a description")
                 advice = ""
@@ -151,9 +175,9 @@ def _read(path: Path) -> bytes:
 def _understand(service: Service, data: bytes) -> tuple[URL, Operations]:
     description = Description(parse(data))
     base = URL(service.url) if service.url else _own_server(description, service.description)
-    if base.raw_user is not None and "authorization" in map(str.lower, service.headers):
+    if base.raw_user is not None and "authorization" in map(str.lower, service.header_names):
         raise ValueError("the address has a password and `headers` has `Authorization`. Keep one of them")
-    return base, Operations(description, Configured(list(service.headers), list(base.query), service.media_types))
+    return base, Operations(description, Configured(service.header_names, list(base.query), service.media_types))
 
 
 def _own_server(description: Description, source: Path | str) -> URL:

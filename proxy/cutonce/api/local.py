@@ -64,7 +64,7 @@ class _Local(Connection):
     async def _toolset(self, format: Format) -> Toolset:
         if format not in FORMATS:
             raise ValueError(f"Pass `format` as one of: {', '.join(FORMATS)}.")
-        return await self._functions.toolset(format)
+        return await self._functions.toolset(format, self._caller)
 
 
 def _reply(answer: Answer) -> Reply:

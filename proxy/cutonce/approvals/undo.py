@@ -8,7 +8,6 @@ from typing import Any, Literal, NamedTuple
 
 from cutonce.answers import Answer, Refusal
 from cutonce.approvals.display import backends, sentence
-from cutonce.caller import Caller
 from cutonce.engine.context import CallContext
 from cutonce.engine.dispatch import apply
 from cutonce.engine.gate import Gatekeeper
@@ -107,6 +106,6 @@ class ManualUndo(Reversal):
         if not runtime.holds(backends_used(run, steps)):
             raise out_of_reach(run)
         # Rules and fixed arguments must see the caller that they saw in the run.
-        context = CallContext(runtime, Caller(run.caller, tuple(run.roles), run.session or ""))
+        context = CallContext(runtime, run.as_caller())
         args = {"planId": run.id} | ({"force": True} if force else {})
         super().__init__(context, ResolvedCall(runtime.catalog.builtin("undo"), args))

@@ -11,6 +11,8 @@ from urllib.parse import urlsplit
 
 from cutonce.backends.server_name import server_name
 from cutonce.digests import digest
+from cutonce.digests import digest_of as digest_of
+from cutonce.digests import digests as digests
 from cutonce.places import checkpoints_folder
 from cutonce.policy.model import CLIENT
 from cutonce.policy.settings import BackendSpec
@@ -48,9 +50,14 @@ def of_command(command: Command, spec: BackendSpec, *, inherits: bool, volatile:
     return _identity([argv, command.cwd, settings], said)
 
 
-def of_address(url: str, spec: BackendSpec) -> str:
-    settings = _lasting(spec.headers) | {name: spec.headers.get(name) for name in spec.scoped_by}
-    return _identity([_without_password(url), settings], urlsplit(url).netloc.rpartition("@")[2])
+def of_address(url: str, spec: BackendSpec, account: str = "") -> str:
+    """`account` is the one that is signed in."""
+    holes = {name: [hole.source for _, hole in each.holes] for name, each in spec.header_templates.items()}
+    settings = holes | _lasting(spec.headers) | {name: spec.headers.get(name) for name in spec.scoped_by}
+    parts: list[object] = [_without_password(url), settings]
+    if oauth := spec.oauth:
+        parts += [oauth.flow, oauth.client_id if oauth.flow == "clientCredentials" else account]
+    return _identity(parts, urlsplit(url).netloc.rpartition("@")[2])
 
 
 def of_module(module: str, folder: Path) -> str:
@@ -66,12 +73,8 @@ def is_clients(backend_ids: Mapping[str, str]) -> bool:
     return backend_ids == {CLIENT: of_client()}
 
 
-def digest_of(identity: str) -> str:
-    return identity.partition(" ")[0]
-
-
-def digests(backend_ids: Mapping[str, str]) -> dict[str, str]:
-    return {name: digest_of(identity) for name, identity in backend_ids.items()}
+def is_credential(name: str) -> bool:
+    return bool(_ROTATES.search(name))
 
 
 def words(backend_ids: Mapping[str, str]) -> dict[str, str]:
@@ -90,7 +93,7 @@ def _identity(parts: object, said: str) -> str:
 
 def _lasting(settings: Mapping[str, str]) -> dict[str, str | None]:
     """Leaves out credentials, so that plans and recovery still work after one is rotated."""
-    return {name: _without_password(value) for name, value in settings.items() if not _ROTATES.search(name)}
+    return {name: _without_password(value) for name, value in settings.items() if not is_credential(name)}
 
 
 def _without_password(text: str) -> str:

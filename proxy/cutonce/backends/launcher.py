@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 from cutonce import __version__
 from cutonce.backends.identity import digest_of, of_address, of_client, of_command, of_module
 from cutonce.backends.rating import Rater
+from cutonce.backends.signer import PolicySigner
 from cutonce.masking import Mask
 from cutonce.policy.environment import credentials_in
 from cutonce.policy.loading import PolicyFile
@@ -19,6 +20,7 @@ from cutonce.policy.settings import BackendSpec, ClientSpec
 from cutonce_adapters.base import Backend, Peer
 from cutonce_adapters.mcp.client.backend import McpBackend
 from cutonce_adapters.mcp.client.connect import Address, Connector, HttpConnector, ProcessConnector
+from cutonce_adapters.mcp.client.per_caller import PerCallerBackend
 from cutonce_adapters.mcp.client.process import Command
 from cutonce_adapters.python import PythonBackend
 
@@ -58,6 +60,7 @@ class Launcher:
 
     def settings(self, spec: BackendSpec, file: PolicyFile) -> object:
         own = spec.model_dump(exclude={"pack", "vars", "error_when", "parallel_writes"})
+        own |= {"vars": spec.vars} if spec.header_templates else {}
         return own, file.policy.limits.message_bytes, spec.openapi and _last_change(_source(spec.openapi, file))
 
     def create(self, name: str, file: PolicyFile) -> BackendHandle:
@@ -68,8 +71,9 @@ class Launcher:
 
             client = ClientBackend(file.policy.shell.known)
             return BackendHandle(client, of_client(), self.settings(spec, file), raters=client.raters)
+        signer = PolicySigner(name, file) if spec.oauth or spec.is_personal else None
         if spec.openapi:
-            return self._service(name, _source(spec.openapi, file), spec, file)
+            return self._service(name, _source(spec.openapi, file), spec, file, signer)
         if spec.python:
             functions = PythonBackend(name, spec.python, file.folder, spec.timeout)
             folders = [os.getcwd(), str(file.folder)]
@@ -83,27 +87,31 @@ class Launcher:
             former = of_command(command, spec, inherits=self.inherit_environment, volatile=True)
             folders = _folders(command)
         else:
-            connector = HttpConnector(Address(str(spec.url), spec.headers), limit, Mask(file.credentials))
-            identity = former = of_address(str(spec.url), spec)
+            connector = HttpConnector(Address(str(spec.url), spec.fixed_headers), limit, Mask(file.credentials))
+            identity, former = of_address(str(spec.url), spec), None
             folders = _folders_at(spec.url, file)
-        backend = McpBackend(
+        backend = (PerCallerBackend if spec.is_personal else McpBackend)(
             name,
             connector,
             identity=IDENTITY,
             timeout=spec.timeout,
             revision=spec.revision,
             sole_peer=self.sole_peer,
+            signer=signer,
         )
         backend.prefix = spec.prefix
         backend.hides = [kind for kind in ("resources", "prompts") if not getattr(spec, kind)]
-        return BackendHandle(backend, identity, self.settings(spec, file), folders, former)
+        handle = BackendHandle(backend, identity, self.settings(spec, file), folders, former)
+        return _following_account(handle, spec, signer)
 
-    def _service(self, name: str, source: Path | str, spec: BackendSpec, file: PolicyFile) -> BackendHandle:
+    def _service(
+        self, name: str, source: Path | str, spec: BackendSpec, file: PolicyFile, signer: PolicySigner | None
+    ) -> BackendHandle:
         from cutonce_adapters.openapi.backend import OpenApiBackend, Service  # aiohttp is slow to load.
 
         backend = OpenApiBackend(
             name,
-            Service(source, spec.url, spec.headers, spec.media_types),
+            Service(source, spec.url, spec.fixed_headers, spec.media_types, signer),
             timeout=spec.timeout,
             limit=file.policy.limits.message_bytes,
             scrub=Mask(file.credentials),
@@ -111,9 +119,9 @@ class Launcher:
         handle = BackendHandle(
             backend, of_address(spec.url or "", spec), self.settings(spec, file), _folders_at(spec.url, file)
         )
-        # With no `url`, only the description tells where the service is.
-        backend.on_address = lambda address: setattr(handle, "identity", of_address(address, spec))
-        return handle
+        if not spec.url:  # Only the description tells where the service is.
+            backend.on_address = lambda address: setattr(handle, "identity", of_address(address, spec))
+        return _following_account(handle, spec, signer)
 
     def _command(self, program: str, spec: BackendSpec, folder: Path) -> Command:
         base = {key: value for key, value in self.environ.items() if self.inherit_environment or key in _SAFE_BASE}
@@ -123,6 +131,12 @@ class Launcher:
         else:
             program = shutil.which(program, path=env.get("PATH")) or program
         return Command([program, *spec.args], env, os.path.normpath(folder / os.path.expanduser(spec.cwd or ".")))
+
+
+def _following_account(handle: BackendHandle, spec: BackendSpec, signer: PolicySigner | None) -> BackendHandle:
+    if signer:
+        signer.on_account = lambda account: setattr(handle, "identity", of_address(str(spec.url), spec, account))
+    return handle
 
 
 def _folders(command: Command) -> list[str]:

@@ -3,11 +3,13 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any
 
 from cutonce.backends.rating import Rater
+from cutonce.caller import Caller
 from cutonce.catalog.arguments import Parameters
+from cutonce.catalog.audience import denied_names
 from cutonce.catalog.controls import DRY_RUN, Controls, without
 from cutonce.catalog.routes import (
     BUILTINS,
@@ -35,6 +37,7 @@ if TYPE_CHECKING:
     from cutonce.catalog.search import ToolIndex
 
 _FOUND = 8
+_MOST_CALLERS, _MOST_LISTS = 1000, 64
 _PASSABLE = {Gate.ALLOW, Gate.PREVIEW, Gate.CONFIRM, Gate.APPROVE}
 
 
@@ -79,6 +82,20 @@ class Catalog:
         self.definitions = [
             route.definition for route in self.routes.values() if route.definition and self._lists(route)
         ]
+        self._denied = lru_cache(_MOST_CALLERS)(self._denied_to)
+        self._without = lru_cache(_MOST_LISTS)(lambda names: [d for d in self.definitions if d["name"] not in names])
+
+    def denied_to(self, caller: Caller) -> frozenset[str]:
+        """The names that are kept out of this caller's list."""
+        return self._denied(caller.id, caller.roles) if self.policy.auth.list_by_caller else frozenset()
+
+    def definitions_for(self, caller: Caller) -> list[Json]:
+        """Callers who see the same tools get the same list."""
+        return self._without(denied) if (denied := self.denied_to(caller)) else self.definitions
+
+    def _denied_to(self, caller_id: str, roles: tuple[str, ...]) -> frozenset[str]:
+        shown = [route for route in self.routes.values() if route.definition]
+        return denied_names(self.policy, self.tools, shown, Caller(caller_id, roles))
 
     @cached_property
     def functions(self) -> frozenset[str]:
@@ -90,9 +107,10 @@ class Catalog:
             if is_for_model(route.definition or {})
         )
 
-    def find(self, query: str) -> list[str]:
+    def find(self, query: str, denied: frozenset[str] = frozenset()) -> list[str]:
         """The signatures of the tools that match best."""
-        return [self.signature(self.routes[name]) for name in self._index.search(query, _FOUND)]
+        found = [name for name in self._index.search(query, _FOUND + len(denied)) if name not in denied]
+        return [self.signature(self.routes[name]) for name in found[:_FOUND]]
 
     @cached_property
     def _index(self) -> "ToolIndex":

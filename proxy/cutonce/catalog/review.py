@@ -45,11 +45,20 @@ def review(
         *Coverage(file, catalog, listed, withheld).everything(),
         *unknown_reads(catalog),
         *_too_many(catalog),
+        *_about_callers(file.policy),
     ]
     return (
         sorted({*clashes(file, catalog), *(Problem(locate(file.document, at), text) for at, text in errors)}),
         sorted({Problem(file.place(*at), text) for at, text in warnings}),
     )
+
+
+def _about_callers(policy: Policy) -> Findings:
+    for name, spec in policy.backends.items():
+        for header in (each for each, value in spec.fixed_headers.items() if "${{" in value):
+            yield ("backends", name, "headers", header), "This header does not use `caller`, so it is sent as written."
+        if spec.exchanges and policy.auth.jwt is None:
+            yield ("backends", name, "oauth"), "`flow: exchange` needs callers with a JWT. Set `auth.jwt`."
 
 
 def _too_many(catalog: Catalog) -> Findings:

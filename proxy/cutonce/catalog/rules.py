@@ -62,6 +62,10 @@ class Denials:
                 return undecidable(error, ("deny", i))
         return None
 
+    def surely(self, scope: Scope) -> bool:
+        """Whether one holds, whatever the names that are missing from the scope turn out to be."""
+        return any(_known(deny, scope) for _, deny in self.entries)
+
 
 class Rulebook:
     """The part of a policy that bears on one tool, so that a call costs the same however long the policy is."""
@@ -108,19 +112,32 @@ class Rulebook:
         """Every decision that some arguments could get, `deny` entries with a condition aside."""
         if self.denials.always:
             return [Decision(Risk.DESTRUCTIVE, Gate.DENY)]
+        return self._possible(self.rules)
+
+    def always_denies(self, scope: Scope) -> bool:
+        """Whether every call is denied, whatever the names that are missing from the scope turn out to be."""
+        rules = [
+            (i, rule.model_copy(update={"when": None}) if known and rule.when else rule)
+            for i, rule in self.rules
+            if (known := _known(rule, scope)) is not False
+        ]
+        risks = {each.risk for each in self._possible(rules) if each.gate is not Gate.DENY}
+        return all(self.denials.surely({**scope, "risk": risk.value}) for risk in risks)
+
+    def _possible(self, rules: list[tuple[int, Rule]]) -> list[Decision]:
         found = []
         ratings: Sequence[Rating | None] = [Rating(risk, "") for risk in Risk] if self._rated else [None]
         ratings = self.call_guess.possible if self.call_guess else ratings
-        for first in range(len(self.rules) + 1):
-            rest = self.rules[first + 1 :]
+        for first in range(len(rules) + 1):
+            rest = rules[first + 1 :]
             # If the last rule always gives a risk, no call gets past it.
             skips = range(len(rest) + (not (rest and rest[-1][1].when is None and rest[-1][1].risk)))
             found += [
-                self._resolve(iter(self.rules[first : first + 1] + rest[skip:]), rating)
+                self._resolve(iter(rules[first : first + 1] + rest[skip:]), rating)
                 for skip in skips
                 for rating in ratings
             ]
-            if first < len(self.rules) and self.rules[first][1].when is None:
+            if first < len(rules) and rules[first][1].when is None:
                 break
         found += [replace(each, gate=each.undoable, undoable=None) for each in found if each.undoable]
         raised = self._policy.opa.gates if self._policy.opa else ()
@@ -166,6 +183,14 @@ def undecidable(error: Exception | str, source: Location) -> Decision:
     return Decision(
         Risk.DESTRUCTIVE, Gate.DENY, f"The policy could not decide, so the call is refused: {error}", source
     )
+
+
+def _known(matcher: Matcher, scope: Scope) -> bool | None:
+    """None if it depends on a name that the scope lacks. In CEL, `true || missing` is still true."""
+    try:
+        return _holds(matcher, scope)
+    except ExpressionError:
+        return None
 
 
 def _holds(matcher: Matcher, scope: Scope) -> bool:

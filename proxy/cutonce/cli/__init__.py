@@ -3,7 +3,21 @@
 import click
 
 from cutonce import __version__
-from cutonce.cli import call, compare, console, hook, init, insight, log, plans, policy, serve, sessions, standing
+from cutonce.cli import (
+    call,
+    compare,
+    console,
+    hook,
+    init,
+    insight,
+    log,
+    login,
+    plans,
+    policy,
+    serve,
+    sessions,
+    standing,
+)
 from cutonce.cli.common import Cutonce
 
 
@@ -13,7 +27,7 @@ def main() -> None:
     """Measure as often as you like, cut once: a proxy between an agent and its tools."""
 
 
-main.add_section("Running", serve.demo, serve.wrap, serve.serve, hook.hook, call.call)
+main.add_section("Running", serve.demo, serve.wrap, serve.serve, hook.hook, call.call, login.login, login.logout)
 main.add_section(
     "Deciding",
     *(plans.pending, plans.show, plans.approve, plans.reject, plans.resolve, serve.undo, console.console, log.log),

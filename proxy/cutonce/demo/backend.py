@@ -91,6 +91,9 @@ class _Host:
                 "isError": True,
             }
 
+    async def tools_for(self, caller: Any) -> list[Json]:
+        return self.tools()
+
     def mcp_backends(self) -> Sequence[McpBackend]:
         return []
 

@@ -17,6 +17,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from cutonce.answers import Answer, Refusal, Result, Status
 from cutonce.backends.rating import Rating
+from cutonce.backends.signer import values_to_keep
 from cutonce.caller import NOW, Caller
 from cutonce.catalog import opa
 from cutonce.catalog.routes import DeclaredRoute, Route
@@ -32,7 +33,8 @@ from cutonce.masking import Mask, literals_named, redacted_result
 from cutonce.offload import exceeds, offload
 from cutonce.policy.expressions import ExpressionError
 from cutonce.policy.fields import Gate, Risk
-from cutonce_adapters.base import BUSY, Failure, Json, NotSent, Peer, Relay, RpcError, Unanswered
+from cutonce_adapters.base import BUSY, Backend, Failure, Json, NotSent, Peer, Relay, RpcError, Unanswered
+from cutonce_adapters.credentials import TokenRenewed
 from cutonce_adapters.mcp.protocol import PROGRESS
 
 log = logging.getLogger(__name__)
@@ -68,6 +70,7 @@ class Sent(NamedTuple):
 
 class CallContext:
     __slots__ = (
+        "_began",
         "_progress",
         "_protected",
         "_rated",
@@ -105,7 +108,8 @@ class CallContext:
         self.now = caller.at or runtime.ledger.clock()
         """When the call's plan was first made, so that making it again gives the same plan."""
         self._protected: ProtectedFiles | None = None
-        self._progress = 0, time.monotonic()
+        self._began = time.monotonic()
+        self._progress = 0, self._began
         """How many reports have been sent, and when the last was."""
         self.heed: Callable[[], Awaitable[None]] | None = None
         """Raises if a poll must stop. It is set while the call holds locks."""
@@ -287,7 +291,11 @@ class CallContext:
             try:
                 with self.runtime.traces.span("backend", tool.id) as span:
                     span["error"] = True
-                    result = Result(await (backend.read if reads else backend.call)(tool.name, args, self.peer, relay))
+                    if backend.signer:
+                        sending = self._send_signed(backend, call, relay, reads)
+                    else:
+                        sending = (backend.read if reads else backend.call)(tool.name, args, self.peer, relay)
+                    result = Result(await sending)
                     span["error"] = not result.ok
             except RpcError as error:
                 result = Result(error)
@@ -320,6 +328,37 @@ class CallContext:
                 self._log(sent, None, self.policy.audit.arguments)
             else:
                 self.unlogged.append(sent)
+
+    async def _send_signed(self, backend: Backend, call: BackendCall, relay: Relay, repeatable: bool) -> Json:
+        assert backend.signer
+        credentials = backend.signer.of(self.caller, self._began)
+        try:
+            return await backend.call_as(credentials, call.tool.name, call.args, self.peer, relay)
+        except TokenRenewed:
+            if not repeatable:
+                raise
+            return await self._send_signed(backend, call, relay, False)
+        finally:
+            self.mask.learn({"": credentials.secrets}, [""])
+
+    async def check_can_act(self, backends: Iterable[str]) -> None:
+        """Raises unless there are credentials for each, so that a plan is not used up for want of one."""
+        for name in backends:
+            try:
+                signer = self.runtime.handles[name].backend.signer
+                if signer and (bearer := signer.of(self.caller, self._began).bearer):
+                    await bearer.token()
+            except NotSent as error:
+                reason = f"Nothing was written. The backend `{name}` cannot be called: {error}"
+                raise Refusal(Status.FAILED, reason) from None
+
+    def kept_for(self, backends: Iterable[str], caller: Caller | None = None) -> Json | None:
+        """What a plan keeps of its caller's JWT, to act as them on these backends later."""
+        caller, specs = caller or self.caller, self.policy.backends
+        if not caller.had_jwt:
+            return None
+        personal = [name for name in backends if name in specs and specs[name].is_personal]
+        return {name: values_to_keep(name, specs[name], caller) for name in personal} or None
 
     async def read(self, call: BackendCall, relay: Relay = Relay.META) -> Result:
         """Sends a call that changes nothing, so one with no answer has simply failed, and can be tried again."""

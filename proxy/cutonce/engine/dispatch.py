@@ -105,6 +105,8 @@ async def apply(context: CallContext, gate: Gatekeeper, passed: Passed) -> Answe
 
     async def claim_and_run() -> Answer | None:
         async with passed.release:
+            if not passed.plan.rewind:  # Its runs have callers of their own.
+                await context.check_can_act(passed.plan.backends)
             record = await gate.claim(passed)
             return await run_writes(context, passed.plan, record, by_person=bool(passed.approver)) if record else None
 
@@ -122,7 +124,9 @@ def _without_ledger(context: CallContext, error: LedgerError) -> Answer:
 
 async def _find(context: CallContext, query: str) -> Answer:
     context.risk, context.gate = Risk.READ, Gate.ALLOW
-    found = await asyncio.to_thread(context.runtime.catalog.find, query)  # The first search builds the index.
+    catalog = context.runtime.catalog
+    # The first search builds the index.
+    found = await asyncio.to_thread(lambda: catalog.find(query, catalog.denied_to(context.caller)))
     return Answer(Status.PASSED, of_value("\n".join(found) or "No tool matches. Try other words."))
 
 

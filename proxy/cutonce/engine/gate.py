@@ -369,7 +369,9 @@ class Gatekeeper:
     def _key_for(self, backend_ids: dict[str, str]) -> str:
         """Binds a plan to its backends, its caller, its tool and its arguments, and a hook's to its session too."""
         call, who = self._call, self._context.caller
-        caller = [who.id, who.session] if call.tool and call.tool.is_clients else who.id
+        caller: Any = [who.id, who.session] if call.tool and call.tool.is_clients else who.id
+        if kept := self._context.kept_for(backend_ids):  # With other claims, it would act as someone else.
+            caller = [caller, kept]
         digests = identity.digests(backend_ids)
         if (known := tuple(digests.items())) not in self._keys:
             self._keys[known] = digest([digests, caller, call.route.name, call.tool and call.tool.id, call.args])

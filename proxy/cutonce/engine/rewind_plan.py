@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from cutonce.answers import Refusal, Status
 from cutonce.caller import Caller
+from cutonce.digests import digest
 from cutonce.engine import subjects
 from cutonce.engine.context import CallContext
 from cutonce.engine.dry_run import DryRun
@@ -73,7 +74,7 @@ class _Planner:
         self._takes: list[str] = []
         self._leaves: list[str] = []
         self._outside: list[tuple[float | None, str, Footprint]] = []
-        self._dry_runs: dict[tuple[int, Caller], tuple[CallContext, DryRun]] = {}
+        self._dry_runs: dict[tuple[int, Caller, str], tuple[CallContext, DryRun]] = {}
         self._backend_ids: dict[str, str] = {}
         self._surveys: dict[str, tuple[Spans, Findings]] = {}
         self._unguarded = False
@@ -306,8 +307,8 @@ class _Planner:
 
     def _dry_run(self, runtime: Runtime, run: PlanRecord) -> tuple[CallContext, DryRun]:
         """Rules and fixed arguments must see the caller that they saw in the run."""
-        caller = Caller(run.caller, tuple(run.roles), run.session or "")
-        if (key := (id(runtime), caller)) not in self._dry_runs:
+        caller = run.as_caller()
+        if (key := (id(runtime), caller, digest(caller.kept))) not in self._dry_runs:
             context = CallContext(runtime, caller)
             context.via, context.mask = "undo", self.lead.mask
             self._dry_runs[key] = context, DryRun(context, undoing=Gate.APPROVE)

@@ -6,7 +6,6 @@ import secrets
 from collections.abc import Awaitable, Callable, Sequence
 
 from cutonce.answers import Answer, Refusal, Result, Status, say
-from cutonce.caller import Caller
 from cutonce.engine import notices
 from cutonce.engine.context import CallContext
 from cutonce.engine.offers import attention_advice, shown
@@ -35,7 +34,7 @@ async def recover(runtime: Runtime) -> None:
             owner = secrets.token_hex(8)
             if await plans.take_over(record.id, owner, lease):
                 log.warning("recovering run %s, whose owner has stopped", record.id)
-                context = CallContext(runtime, Caller(record.caller, tuple(record.roles), record.session or ""))
+                context = CallContext(runtime, record.as_caller())
                 runtime.runs.spawn(_recover(context, record, runtime.ledger.journal(record.id, owner, lease)))
 
 

@@ -174,6 +174,7 @@ def terms_of(context: CallContext, plan: Plan) -> Json:
         "apply": policy.approvals.apply,
         "standing": context.standing,
         "credential": caller.credential if policy.approvals.apply else None,
+        "jwt": context.kept_for(plan.backends),
     }
     return {key: value for key, value in terms.items() if value}
 

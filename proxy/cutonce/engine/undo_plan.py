@@ -27,6 +27,8 @@ async def plan_undo(context: CallContext, plan_id: str, *, force: bool = False) 
     steps = await context.recall(run.id) if run and run.caller == context.caller.id else None
     if run is None or steps is None or not runtime.holds(backend_ids := backends_used(run, steps)):
         raise Refusal(Status.INVALID, "You have no run with this `planId`. Pass the one that came with its result.")
+    if context.kept_for(backend_ids) != context.kept_for(backend_ids, run.as_caller()):
+        raise Refusal(Status.INVALID, "This run was made with other claims than yours, so you cannot undo it.")
     await _check_undoable(context, run)
     standing = [step for step in undo_order(steps) if step.state in STANDING]
     lost = [step for step in standing if not (step.undo or step.leaves)]

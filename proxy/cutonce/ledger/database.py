@@ -45,6 +45,9 @@ class Database:
         on_disk = parsed.get_backend_name() == "sqlite" and parsed.database not in (None, "", ":memory:")
         self.files = [Path(f"{parsed.database}{suffix}") for suffix in ("", "-wal", "-shm", "-journal") if on_disk]
         """Those that a SQLite ledger may keep."""
+        self.key_file = Path(f"{parsed.database}.key") if on_disk else None
+        """Where the key to its tokens is, unless CUTONCE_KEY gives one."""
+        self.files += [self.key_file] if self.key_file else []
 
     async def open(self) -> None:
         if not (self._create or await self._exists()):

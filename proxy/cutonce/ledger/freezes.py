@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from cutonce.backends.identity import digest_of
+from cutonce.digests import digest_of
 from cutonce.ledger import events
 from cutonce.ledger.database import Database
 from cutonce.ledger.events import Event

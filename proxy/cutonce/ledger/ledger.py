@@ -19,6 +19,7 @@ from cutonce.ledger.plans import Plans
 from cutonce.ledger.records import PlanRecord, StepRecord
 from cutonce.ledger.sessions import Sessions
 from cutonce.ledger.sign_ins import SignIns
+from cutonce.ledger.vault import Vault
 
 
 class Ledger:
@@ -66,6 +67,7 @@ class Ledger:
     async def drop_older_than(self, seconds: float) -> None:
         await self.sign_ins.drop_expired()
         await self.grants.drop_expired()
+        await Vault(self.database, self.clock).drop_expired()
         moment = self.clock() - seconds
         await self.sessions.drop_before(moment)
         for part in (self.deliveries, self.events, self.budgets, self.answered):

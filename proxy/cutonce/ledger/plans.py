@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from cutonce.backends.identity import digests
+from cutonce.digests import digests
 from cutonce.errors import NotPossible
 from cutonce.ledger import budgets, events, freezes
 from cutonce.ledger.database import Conflict, Database

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
+from cutonce.caller import Caller
 from cutonce.errors import NotPossible
 from cutonce.policy.fields import Gate, Risk
 from cutonce_adapters.base import Json
@@ -109,6 +110,10 @@ class PlanRecord:
     """How to start its backends again."""
     rewind: Json | None = None
     """For a rewind or its undo: the `runs` that it takes back, the attempts that it `finishes`, and its `process`."""
+
+    def as_caller(self) -> Caller:
+        """Its caller, as far as the ledger knows them."""
+        return Caller(self.caller, tuple(self.roles), self.session or "", kept=(self.terms or {}).get("jwt"))
 
     def state_at(self, now: float) -> State:
         """Expiry is worked out from the time, so a plan expires even while no proxy runs."""

@@ -273,3 +273,13 @@ answered = sa.Table(
     sa.Column("tool", sa.Text, primary_key=True),
     sa.Column("at", sa.Double, nullable=False),
 )
+
+tokens = sa.Table(
+    "tokens",
+    metadata,
+    sa.Column("name", sa.Text, primary_key=True),
+    sa.Column("sealed", sa.Text, nullable=False),
+    sa.Column("wanted", Words),
+    sa.Column("lease_until", sa.Double),
+    sa.Column("expires_at", sa.Double),
+)

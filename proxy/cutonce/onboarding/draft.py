@@ -47,7 +47,7 @@ _ENDING = """
 # For tools that no rule names, such as those that a server gains later: guess, destructive or deny.
 unlisted: guess
 """
-_KEYS = ("command", "args", "env", "cwd", "url", "headers", "timeout", "pack", "prefix")
+_KEYS = ("command", "args", "env", "cwd", "url", "headers", "oauth", "timeout", "pack", "prefix")
 _REMARKS = {"pack": "Ready-made rules for this server.", "prefix": "Another backend has tools of the same names."}
 _WIDEST_COLUMN = 80
 
@@ -84,11 +84,17 @@ def _backend(server: Server, folder: Path) -> Iterator[str]:
         value = server.spec[key]
         if isinstance(value, dict):
             yield f"    {key}:"
-            yield from (f"      {scalar(name)}: {scalar(each)}" for name, each in value.items())
+            yield from (f"      {scalar(name)}: {_inline(each)}" for name, each in value.items())
         elif isinstance(value, list):
-            yield f"    {key}: [{', '.join(map(scalar, value))}]"
+            yield f"    {key}: {_inline(value)}"
         elif (key, value) != ("cwd", str(folder)):
             yield f"    {key}: {scalar(value)}" + (f"  # {_REMARKS[key]}" if key in _REMARKS else "")
+
+
+def _inline(value: str | int | list[str]) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(map(scalar, value))}]"
+    return scalar(value) if isinstance(value, str) else str(value)
 
 
 def _rules(server: Server, tools: list[Tool]) -> Iterator[str]:

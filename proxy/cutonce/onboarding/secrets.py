@@ -32,6 +32,9 @@ class SecretExtractor:
             if self._is_secret(key, rest) or (rest and rest == written(rest) and not _PLAIN_HEADER.fullmatch(key)):
                 wish = f"{name}_{'token' if scheme else key.lower().removeprefix('x-')}"
                 spec["headers"][key] = scheme + self._move(rest, _origin(server, f"header {key}", scheme), wish)
+        if self._is_secret("secret", secret := spec.get("oauth", {}).get("clientSecret", "")):
+            origin = f"{server.label}: OAuth client secret"
+            spec["oauth"]["clientSecret"] = self._move(secret, origin, f"{name}_client_secret")
         for key in ("url", "command"):
             if self._is_secret("", spec.get(key, "")):
                 spec[key] = self._move(spec[key], f"{server.label}: {key}", f"{name}_{key}")

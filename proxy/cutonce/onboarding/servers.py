@@ -40,6 +40,22 @@ class _ToolEntry(BaseModel, extra="allow"):
     approval_mode: str | None = None
 
 
+def _an_object(value: Any) -> Any:
+    return value if isinstance(value, dict) else None
+
+
+class _OAuth(BaseModel):
+    """A client's `oauth`, or Cursor's `auth`."""
+
+    enabled: bool = True
+    client_id: _Text | None = _either("clientId", "CLIENT_ID", "client_id")
+    client_secret: _Text | None = _either("clientSecret", "CLIENT_SECRET", "client_secret")
+    scopes: list[str] | str = []
+    token_url: str | None = _either("tokenUrl")
+    authorization_url: str | None = _either("authorizationUrl")
+    port: int | None = _either("callbackPort")
+
+
 class _Entry(BaseModel, extra="allow"):
     """Every key that any client's format has."""
 
@@ -53,6 +69,7 @@ class _Entry(BaseModel, extra="allow"):
     headers: dict[str, _Text] | None = _either("headers", "http_headers")
     env_http_headers: dict[str, str] = {}
     bearer_token_env_var: str = ""
+    oauth: Annotated[_OAuth | None, BeforeValidator(_an_object)] = _either("oauth", "auth")
     only: list[str] | None = _either("includeTools", "enabled_tools")
     without: list[str] | None = _either("excludeTools", "disabled_tools", "disabledTools")
     timeout: float | None = None
@@ -126,7 +143,8 @@ class Translator:
             server.seconds = milliseconds / 1000
             spec["timeout"] = f"{milliseconds:.0f}ms" if milliseconds % 1000 else f"{milliseconds / 1000:.0f}s"
         server.spec = {key: value for key, value in spec.items() if value}
-        for key in sorted(key for key in _SIGN_IN if written.get(key, False) is not False):
+        carried = {"oauth", "auth"} if entry.oauth and entry.url else set()
+        for key in sorted(key for key in _SIGN_IN - carried if written.get(key, False) is not False):
             server.notes.append(f"Its `{key}` is not carried over. Give it a credential under `headers`.")
         lost = [key for key, value in (entry.model_extra or {}).items() if value not in ([], {})]
         lost = [key for key in lost if key not in _UNDERSTOOD | _SIGN_IN] + _approval_modes(entry, server)
@@ -172,7 +190,18 @@ class Translator:
             headers[key] = self._inherit(name, optional=name not in os.environ)
         if entry.bearer_token_env_var:
             headers["Authorization"] = f"Bearer {self._inherit(entry.bearer_token_env_var)}"
-        return {"url": url, "headers": headers}
+        has_token = "authorization" in map(str.lower, headers)
+        signs_in = entry.oauth and entry.oauth.enabled and not has_token
+        return {"url": url, "headers": headers, "oauth": self._oauth(entry.oauth) if entry.oauth and signs_in else None}
+
+    def _oauth(self, given: _OAuth) -> Json:
+        texts = {"clientId": given.client_id, "clientSecret": given.client_id and given.client_secret}
+        if given.client_id and given.token_url and given.authorization_url:
+            texts |= {"tokenUrl": given.token_url, "authorizationUrl": given.authorization_url}
+        scopes = given.scopes if isinstance(given.scopes, str) else " ".join(given.scopes)
+        others = {"scopes": self._text(scopes).split(), "redirectPort": given.port}
+        spec = {key: self._text(value) for key, value in texts.items() if value} | others
+        return {"flow": "code"} | {key: value for key, value in spec.items() if value}
 
     def _inherit(self, name: str, *, optional: bool = False) -> str:
         if not re.fullmatch(r"[A-Za-z_]\w*", name):

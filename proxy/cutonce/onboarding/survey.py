@@ -13,6 +13,7 @@ from cutonce.policy import packs, source
 from cutonce.policy.loading import PolicyFile, load_text
 from cutonce.policy.source import PolicyError
 from cutonce_adapters.base import Json
+from cutonce_adapters.credentials import OAuthWanted, Unauthorized
 from cutonce_adapters.wire import encode, member
 
 
@@ -42,7 +43,11 @@ async def survey(listing: Listing, folder: Path, mask: Mask) -> dict[str, str]:
     async with inspected(load_backends(startable, folder, environ)) as handles:
         for server in listing.servers:
             if handle := handles.get(server.name):
-                if handle.backend.problem:
+                if isinstance(getattr(handle.backend, "failure", None), OAuthWanted | Unauthorized):
+                    server.spec.setdefault("oauth", {"flow": "code"})
+                    server.notes.append(f"Sign in with `cutonce login {server.name}`.")
+                    problems[server.name] = "it needs a sign-in"
+                elif handle.backend.problem:
                     problems[server.name] = mask(handle.backend.problem)
                 else:
                     server.tools = handle.backend.tools

@@ -66,6 +66,7 @@ class Auth(Model):
     agents: dict[str, Agent] = Field({}, description="By `caller.id`.")
     approvers: dict[str, Approver] = Field({}, description="By the name that is recorded with their decisions.")
     jwt: Jwt | None = None
+    list_by_caller: bool = Field(False, description="Leaves out of a caller's list what is always denied to it.")
 
     @model_validator(mode="after")
     def _keys_differ(self) -> Self:

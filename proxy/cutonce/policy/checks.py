@@ -8,6 +8,7 @@ from cutonce.errors import did_you_mean
 from cutonce.policy.expressions import RESERVED, Expression
 from cutonce.policy.fields import Model, Risk
 from cutonce.policy.model import CLIENT, Intent, Matcher, Merge, Policy, ToolSpec, backend_of
+from cutonce.policy.settings import BackendSpec
 from cutonce.policy.steps import ApplyStep, Reversal, Step, UndoStep, expressions_of
 from cutonce.policy.templates import Location
 
@@ -21,6 +22,7 @@ _RESULTS = ("",)
 """A list of results, which has no fields."""
 _BASE: Names = {"args": None, "vars": None, "caller": ("id", "roles"), "session": None}
 _TIMED: Names = _BASE | {"now": None}
+_IN_HEADERS: Names = {"caller": ("id", "roles", "claims"), "vars": None}
 _GIVEN = {*_BASE, "tool", "item", "result", "planId", "preview"}
 _SHADOWED = {"session", "now"}
 """Names that a step may take for itself."""
@@ -46,6 +48,7 @@ class _Checker:
             yield from _names(
                 backend, ("backends", name), {"result": _RESULT, "args": None, "vars": None}, "error_when"
             )
+            yield from self._identity(backend, ("backends", name))
         for section, matchers in (("rules", policy.rules), ("deny", policy.deny)):
             for i, matcher in enumerate(matchers):
                 yield from self._matcher(matcher, (section, i))
@@ -64,6 +67,11 @@ class _Checker:
                 hint = did_you_mean(name, approvers)
                 yield ("approvals", "slack", "users", user), f"`auth.approvers` has no `{name}`.{hint}"
         yield from self._clashes()
+
+    def _identity(self, backend: BackendSpec, at: Location) -> Findings:
+        for name, template in backend.header_templates.items():
+            for _, hole in template.holes:
+                yield from (((*at, "headers", name), problem) for problem in _problems(hole, _IN_HEADERS))
 
     def _matcher(self, matcher: Matcher, at: Location) -> Findings:
         yield from _names(

@@ -17,7 +17,11 @@ CREDENTIAL_NAME = re.compile(
 _REFERENCE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
 _IN_TEXT = re.compile(r"://[^/@\s:]*:([^/@\s]+)@|([\w-]+)=([^&\s]+)")
 _SHORTEST_CREDENTIAL = 6
-_STAND_INS = {"url": "http://unset.invalid", "openapi": "unset.yaml", "timeout": "30s"}
+_STAND_INS = {
+    **dict.fromkeys(["url", "tokenUrl", "authorizationUrl"], "http://unset.invalid"),
+    "openapi": "unset.yaml",
+    "timeout": "30s",
+}
 
 
 class Substitution:

@@ -1,7 +1,9 @@
 """The parts of a policy that say how the proxy runs, rather than what a call may do."""
 
 import importlib.util
+from functools import cached_property
 from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
@@ -23,12 +25,14 @@ from cutonce.policy.fields import (
     Url,
     Wait,
 )
+from cutonce.policy.identity import CallerHeader, OAuthEntry, header_template
+from cutonce.policy.templates import Template
 
 Revision = Literal["2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25", "2026-07-28"]
 
 _FOREIGN_KEYS = {
-    "python": {"command", "args", "env", "cwd", "url", "openapi", "headers", "media_types", "revision"},
-    "command": {"url", "openapi", "headers", "media_types"},
+    "python": {"command", "args", "env", "cwd", "url", "openapi", "headers", "media_types", "revision", "oauth"},
+    "command": {"url", "openapi", "headers", "media_types", "oauth"},
     "openapi": {"args", "env", "cwd", "revision", "resources", "prompts"},
     "url": {"args", "env", "cwd", "media_types"},
 }
@@ -51,7 +55,8 @@ class BackendSpec(Model):
     url: Url | None = Field(None, description="An MCP endpoint. With `openapi`, what goes before each path.")
     openapi: FileOrUrl | None = Field(None, description="An OpenAPI or Swagger description: a file or a URL.")
     python: Annotated[str, AfterValidator(_module)] | None = Field(None, description="A module of functions.")
-    headers: dict[HeaderName, HeaderValue] = {}
+    headers: dict[HeaderName, CallerHeader] = Field({}, description="A value may use `${{ caller.id }}`.")
+    oauth: OAuthEntry = None
     media_types: dict[str, str] = Field({}, description="With `openapi`, the kind of body to send, by operation.")
     scoped_by: OneOrMany[str] = Field([], description="Variables or headers that tell its data from another's.")
     revision: Revision | None = Field(None, description="Holds the backend to one revision of MCP.")
@@ -71,7 +76,29 @@ class BackendSpec(Model):
             raise ValueError("A backend needs `command`, `url`, `openapi` or `python`.")
         if misplaced := [key for key in _FOREIGN_KEYS[kind] & self.model_fields_set if getattr(self, key) is not None]:
             raise ValueError(f"`{type(self).model_fields[min(misplaced)].alias}` does not go with `{kind}`.")
+        if self.oauth and not self.url:
+            raise ValueError("`oauth` needs `url`, so that no description can choose where a token goes.")
+        if self.oauth and ("authorization" in map(str.lower, self.headers) or "@" in urlsplit(str(self.url)).netloc):
+            raise ValueError("`oauth` sets `Authorization` itself. Remove that header, or the password in `url`.")
         return self
+
+    @cached_property
+    def header_templates(self) -> dict[str, Template]:
+        """The headers that name the caller."""
+        return {name: found for name, value in self.headers.items() if (found := header_template(value))}
+
+    @property
+    def fixed_headers(self) -> dict[str, str]:
+        return {name: value for name, value in self.headers.items() if name not in self.header_templates}
+
+    @property
+    def exchanges(self) -> bool:
+        return self.oauth is not None and self.oauth.flow == "exchange"
+
+    @cached_property
+    def is_personal(self) -> bool:
+        """Whether callers reach it as themselves."""
+        return bool(self.header_templates) or self.exchanges
 
 
 class ClientSpec(BackendSpec):

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from cutonce.answers import Answer, Status, say
@@ -84,7 +85,7 @@ def _caller(runtime: Runtime, record: PlanRecord) -> Caller | None:
         log.warning("plan %s is approved, and is not applied, as its caller's key was withdrawn", record.id)
         return None
     roles = auth.agents[record.caller].roles if record.caller in auth.agents else record.roles
-    return Caller(record.caller, tuple(roles), session=record.session or "", credential=credential)
+    return replace(record.as_caller(), roles=tuple(roles), credential=credential)
 
 
 async def _apply(current: Callable[[], Runtime], record: PlanRecord, arguments: Any, caller: Caller) -> Answer:
@@ -93,5 +94,6 @@ async def _apply(current: Callable[[], Runtime], record: PlanRecord, arguments: 
             answer = await dispatch(current(), record.tool, arguments, caller, approved=record.id)
         except Superseded:
             continue
-        log.info("plan %s was decided, and its call ended as %s", record.id, answer.status)
+        why = answer.reason if answer.status is Status.FAILED and not answer.plan_id else ""
+        log.info("plan %s was decided, and its call ended as %s. %s", record.id, answer.status, why)
         return answer

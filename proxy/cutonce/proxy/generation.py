@@ -31,6 +31,8 @@ class Generation:
             if handle is None or handle.settings != launcher.settings(spec, file):
                 self.fresh.append(handle := launcher.create(name, file))
             self.handles[name] = handle
+        self.personal = [self.handles[name].backend for name, spec in file.policy.backends.items() if spec.is_personal]
+        """Those that callers reach as themselves."""
         self.opa = _opa(file)
 
     async def start(self) -> None:

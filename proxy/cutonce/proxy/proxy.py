@@ -146,6 +146,9 @@ class Proxy:
         if self.starting:
             route = self.runtime.catalog.routes.get(name)
             await self.started(backends=route.backends if route else None)
+        if self._current.personal:
+            route = self.runtime.catalog.routes.get(name)
+            await self._introduce(caller, route.backends if route else None)
         while True:
             generation = self._current
             generation.calls += 1
@@ -172,6 +175,13 @@ class Proxy:
     def tools(self) -> list[Json]:
         return self.runtime.catalog.definitions
 
+    async def tools_for(self, caller: Caller) -> list[Json]:
+        await self.started()
+        await self._introduce(caller)
+        if (catalog := self.runtime.catalog).policy.auth.list_by_caller:
+            return await asyncio.to_thread(catalog.definitions_for, caller)
+        return catalog.definitions
+
     def input_schema(self, tool: str) -> Json | None:
         route = self.runtime.catalog.routes.get(tool)
         return route.definition["inputSchema"] if route and route.definition else None
@@ -197,6 +207,11 @@ class Proxy:
             return False
         metrics.ledger_up.set(1)
         return True
+
+    async def _introduce(self, caller: Caller, backends: Collection[str] | None = None) -> None:
+        """Some backends list their tools only to a caller."""
+        down = [each for each in self._current.personal if each.problem and (backends is None or each.name in backends)]
+        await asyncio.gather(*(each.meet(caller) for each in down))
 
     async def _ask_in_client(self, name: str, args: Json, caller: Caller, peer: Peer, plan_id: str) -> Answer | None:
         """Once the person has decided, makes the call that the agent would have made next."""

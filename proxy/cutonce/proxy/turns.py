@@ -19,21 +19,24 @@ from cutonce_adapters.wire import member
 
 log = logging.getLogger(__name__)
 
+_MOST_TOOLSETS = 32
+
 
 class FunctionCalling:
     """A proxy's tools and answers in each vendor's format."""
 
     def __init__(self, proxy: Proxy) -> None:
         self._proxy = proxy
-        self._toolsets: dict[str, tuple[list[Json], Toolset]] = {}
-        """By format, each with the definitions that it was made from."""
+        self._toolsets: dict[tuple[str, int], tuple[list[Json], Toolset]] = {}
+        """By format and list of definitions. Each keeps its list alive, so that no other gets the same `id`."""
 
-    async def toolset(self, name: str) -> Toolset:
-        await self._proxy.started()
-        definitions = self._proxy.tools()
-        if name not in self._toolsets or self._toolsets[name][0] is not definitions:
-            self._toolsets[name] = definitions, Toolset(FORMATS[name], for_model(definitions))
-        return self._toolsets[name][1]
+    async def toolset(self, name: str, caller: Caller) -> Toolset:
+        definitions = await self._proxy.tools_for(caller)
+        found = self._toolsets.pop(key := (name, id(definitions)), None)
+        self._toolsets[key] = found = found or (definitions, Toolset(FORMATS[name], for_model(definitions)))
+        if len(self._toolsets) > _MOST_TOOLSETS:
+            del self._toolsets[next(iter(self._toolsets))]
+        return found[1]
 
     async def answer(
         self, toolset: Toolset, calls: list[ToolCall], caller: Caller, *, media: bool = True

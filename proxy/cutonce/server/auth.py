@@ -151,7 +151,8 @@ class Access:
         if not approves and jwt.audience not in audiences:
             raise HttpError(403, "This token is meant for approving, and its holder lacks the approver's role.")
         vouched = jwt.digest
-        return Principal(replace(caller, credential=vouched), approves, vouched, float(claims["exp"]))
+        caller = replace(caller, credential=vouched, claims=claims, jwt=token)
+        return Principal(caller, approves, vouched, float(claims["exp"]))
 
 
 def credential(request: web.Request) -> str:

@@ -9,6 +9,7 @@ from typing import Any
 from aiohttp import web
 
 from cutonce.answers import Answer, Refusal, Status
+from cutonce.caller import Caller
 from cutonce.engine.context import ledger_failure
 from cutonce.errors import did_you_mean
 from cutonce.ledger.records import LedgerError
@@ -47,16 +48,16 @@ class V1:
         ]
 
     async def _list(self, request: web.Request) -> web.StreamResponse:
-        await self._access.agent(request)
+        caller = await self._access.agent(request)
         with self._in_flight(1):
-            toolset = await self._toolset(request)
+            toolset = await self._toolset(request, caller)
         return await self._reply(request, toolset.declarations)
 
     async def _answer_turn(self, request: web.Request) -> web.StreamResponse:
         caller = await self._access.agent(request)
         media = _choice(request, "media", ["true", "false"], "true") == "true"
         with self._in_flight(1):
-            toolset = await self._toolset(request)
+            toolset = await self._toolset(request, caller)
         if isinstance(turn := await self._read(request), Unreadable):
             raise HttpError(400, f"The body cannot be read: {turn.reason}. Send the model's turn as JSON.")
         try:
@@ -105,17 +106,15 @@ class V1:
         return await self._reply(request, plan | ({"answer": record.answer["result"]} if record.answer else {}))
 
     async def _describe(self, request: web.Request) -> web.StreamResponse:
-        await self._access.agent(request)
+        caller = await self._access.agent(request)
         with self._in_flight(1):
-            await self._proxy.started()
+            tools = await self._proxy.tools_for(caller)
         policy = self._proxy.file.policy
         url = (policy.server.url or str(request.url.origin())).rstrip("/")
-        return await self._reply(
-            request, describe(for_model(self._proxy.tools()), url, needs_credential=policy.auth.covers_agents)
-        )
+        return await self._reply(request, describe(for_model(tools), url, needs_credential=policy.auth.covers_agents))
 
-    async def _toolset(self, request: web.Request) -> Toolset:
-        return await self._functions.toolset(_choice(request, "format", list(FORMATS)))
+    async def _toolset(self, request: web.Request, caller: Caller) -> Toolset:
+        return await self._functions.toolset(_choice(request, "format", list(FORMATS)), caller)
 
     @contextlib.contextmanager
     def _in_flight(self, calls: int) -> Iterator[None]:

@@ -3,10 +3,14 @@
 import asyncio
 import base64
 import itertools
+import re
 
 import pytest
 
+from cutonce.approvals.undo import ManualUndo
+from cutonce.caller import Caller
 from cutonce.catalog.review import review
+from cutonce.errors import NotPossible
 from tests.support.harness import EXAMPLES
 from tests.support.processes import eventually
 
@@ -121,3 +125,48 @@ async def test_an_onboarding_that_fails_or_is_undone_leaves_nothing(g, gitea):
     assert "the repository stays" in (await g.call("undo", planId=run))["reason"]
     gitea.api("DELETE", at(repo, "/branches/work"))
     assert ((await g.apply("undo", planId=run))["status"], gitea.api("GET", at(repo))) == ("applied", None)
+
+
+async def test_one_user_cannot_reach_anothers_private_repository(guard, gitea, monkeypatch):
+    for name in ("ann", "bob"):
+        account = {"username": name, "email": f"{name}@example.com", "password": "a-long-password"}
+        gitea.api("POST", "/admin/users", account | {"must_change_password": False})
+    secret = {"name": "diary", "private": True, "auto_init": True, "description": "for ann alone"}
+    gitea.api("POST", "/admin/users/ann/repos", secret)
+    monkeypatch.setenv("GITEA_URL", gitea.url)
+    monkeypatch.setenv("GITEA_TOKEN", gitea.token)
+    as_caller = (EXAMPLES / "gitea.yaml").read_text().replace("headers:", "headers:\n      Sudo: ${{ caller.id }}")
+    peek = """intents:
+  peek:
+    description: Reads a repository's description.
+    plan: [{id: found, call: gitea.repoGet, with: {owner: ann, repo: diary}}]
+    returns: ${{ found.data.description }}
+"""
+    g = await guard(re.sub(r"(?m)^builtins:.*", "", as_caller).replace("intents:\n", peek), "builtins: [script, undo]")
+    ann, bob, diary = Caller("ann"), Caller("bob"), {"owner": "ann", "repo": "diary"}
+
+    reads = {"repoGet": diary, "repoSearch": {}, "peek": {}, "script": {"code": "repoGet(owner='ann', repo='diary')"}}
+    for tool, args in reads.items():
+        assert ["for ann alone" in str(await g.result(tool, each, **args)) for each in (ann, bob)] == [True, False]
+    for posing in ({"sudo": "ann"}, {"Sudo": "ann"}, {"repo": "diary?sudo=ann"}):
+        assert "for ann alone" not in str(await g.result("repoGet", bob, **diary | posing))
+
+    async def release(caller):
+        await g.call("start_release", caller, **diary, version="1")
+        return await g.proxy.call("start_release", {**diary, "version": "1", "dryRun": False}, caller)
+
+    assert ((await release(bob)).status, state(gitea, diary)) == ("failed", ["main"])
+    anns = await g.ledger.plans.get((await release(ann)).plan_id)
+    assert (await g.call("undo", bob, planId=anns.id))["status"] == "invalid"
+    undo = ManualUndo(g.proxy.runtime, anns)
+    await undo.apply("person", (await undo.preview()).fingerprint)
+    assert state(gitea, diary) == ["main"]
+
+    # An undo has the rights that the run's caller has now, and not those of the proxy's token.
+    gitea.api("PUT", at(diary, "/collaborators/bob"), {"permission": "write"})
+    bobs = await g.ledger.plans.get((await release(bob)).plan_id)
+    gitea.api("DELETE", at(diary, "/collaborators/bob"))
+    assert "HTTP 404" in (await g.call("undo", bob, planId=bobs.id))["reason"]
+    with pytest.raises(NotPossible, match="HTTP 404"):
+        await ManualUndo(g.proxy.runtime, bobs).preview()
+    assert state(gitea, diary) == ["backport/1", "main", "release/1", "v1"]

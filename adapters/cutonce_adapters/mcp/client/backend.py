@@ -5,9 +5,11 @@ import contextlib
 import logging
 import time
 from collections.abc import Awaitable, Callable, Collection
+from dataclasses import replace
 from typing import Any, Protocol
 
 from cutonce_adapters.base import Backend, Json, NotSent, Peer, Relay, RpcError
+from cutonce_adapters.credentials import ANONYMOUS, Credentials, Signer
 from cutonce_adapters.mcp import protocol
 from cutonce_adapters.mcp.client.connect import FAILURES, Connector, Era, hang_up
 from cutonce_adapters.mcp.client.connection import (
@@ -25,7 +27,7 @@ log = logging.getLogger(__name__)
 _FIRST_DELAY, _LONGEST_DELAY = 0.1, 30.0
 _STABLE = 10.0
 """A connection that lasted this long resets the backoff."""
-_PATIENCE = 10.0
+PATIENCE = 10.0
 """How long a call waits for an attempt to connect."""
 _MAX_PAGES = 1000
 
@@ -48,9 +50,14 @@ class McpBackend(Backend):
         timeout: float,
         revision: str | None = None,
         sole_peer: Awaitable[Peer] | None = None,
+        signer: Signer | None = None,
     ) -> None:
         """`sole_peer` is for a proxy with one client. The server then sees that client's capabilities."""
         super().__init__(name)
+        self.signer = signer
+        self.failure: Exception | None = None
+        """What ended the last attempt to connect, if it failed."""
+        self._credentials = signer.shared if signer else ANONYMOUS
         self.prefix = ""
         self.hides: Collection[str] = ()
         self.on_list_change: Callable[[str], None] = lambda method: None
@@ -80,6 +87,8 @@ class McpBackend(Backend):
         return self._connections[0].instructions if self._connections else ""
 
     def start(self) -> None:
+        if self.signer:
+            self.signer.start(self._reconnect)
         self._tasks.spawn(self._supervise())
         self._tasks.spawn(self._follow_tools())
 
@@ -87,6 +96,8 @@ class McpBackend(Backend):
         await self._tasks.cancel()
         await self._disconnect("it was shut down")
         await self._connector.close()
+        if self.signer:
+            await self.signer.close()
 
     async def call(self, tool: str, args: Json, peer: Peer | None, relay: Relay) -> Json:
         connection = await self._connection(peer)
@@ -97,7 +108,7 @@ class McpBackend(Backend):
         return await (await self._connection(peer)).request(method, params, peer, Relay.ALL)
 
     async def list_all(self, method: str, key: str, peer: Peer) -> list[Any]:
-        return await _all_pages(await self._connection(peer), method, key, peer)
+        return await all_pages(await self._connection(peer), method, key, peer)
 
     async def subscribe(self, uri: str, watcher: Watcher) -> None:
         self._watchers.setdefault(uri, set()).add(watcher)
@@ -146,12 +157,19 @@ class McpBackend(Backend):
         if self._next_attempt < time.monotonic() + 1:
             self._wanted.set()
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._attempted.wait(), _PATIENCE)
+                await asyncio.wait_for(self._attempted.wait(), PATIENCE)
         if not self._connections:
             raise NotSent(self.problem)
         return self._pick(modern)
 
-    async def _supervise(self) -> None:
+    def _reconnect(self) -> None:
+        """A session belongs to the account that opened it."""
+        if self.problem is None:
+            for connection in self._connections:
+                connection.pending.lose("its sign-in has changed")
+        self._wanted.set()
+
+    async def _opening_terms(self) -> tuple[list[Era], Terms]:
         sole = await asyncio.shield(self._sole_peer) if self._sole_peer else None
         legacy = self._revision if self._revision in protocol.LEGACY else protocol.LEGACY[0]
         terms = Terms(self._identity, self._timeout, legacy, sole, self._notified)
@@ -160,12 +178,17 @@ class McpBackend(Backend):
             eras = [eras[self._revision == protocol.MODERN]]
         elif sole and sole.modern:
             eras.reverse()
+        return eras, terms
+
+    async def _supervise(self) -> None:
+        eras, terms = await self._opening_terms()
         delay = _FIRST_DELAY
         while True:
             began = time.monotonic()
             self._wanted.clear()
             try:
-                reason = self._connector.scrub(await self._stay_connected(eras, terms))
+                terms = replace(terms, credentials=self._credentials)
+                reason = self._scrubbed(await self._stay_connected(eras, terms), terms.credentials)
             except Exception:  # Supervision must go on, whatever error a server causes.
                 log.exception("connecting to the backend `%s` failed", self.name)
                 reason = "connecting to it failed; the proxy's log has the details"
@@ -187,9 +210,10 @@ class McpBackend(Backend):
             await self._list_tools()
             if self.settled.is_set():
                 log.info("backend `%s` is up", self.name)
-            self.problem = None
+            self.problem = self.failure = None
             self.on_tools()
         except FAILURES as error:
+            self.failure = error
             return str(error)
         finally:
             # Those who wait look again on a later turn of the loop, when `problem` is up to date.
@@ -202,6 +226,9 @@ class McpBackend(Backend):
         done, _ = await asyncio.wait(lost, return_when=asyncio.FIRST_COMPLETED)
         return done.pop().result()
 
+    def _scrubbed(self, text: str, credentials: Credentials) -> str:
+        return credentials.scrub(self._connector.scrub(text))
+
     async def _disconnect(self, reason: str) -> None:
         connections, self._connections, self.problem = self._connections, [], reason
         closing = asyncio.gather(*map(hang_up, connections))
@@ -213,7 +240,7 @@ class McpBackend(Backend):
     async def _list_tools(self) -> None:
         connection = self._connections[0]
         try:
-            self.tools = await _all_pages(connection, "tools/list", "tools", None)
+            self.tools = await all_pages(connection, "tools/list", "tools", None)
         except RpcError:
             if "tools" in connection.capabilities:
                 raise
@@ -233,7 +260,7 @@ class McpBackend(Backend):
                     self.on_tools()
                 pause = _FIRST_DELAY
             except Exception as error:
-                reason = self._connector.scrub(str(error))
+                reason = self._scrubbed(str(error), self._credentials)
                 log.warning("backend `%s` changed its tools, and did not list them: %s", self.name, reason)
                 self._outdated.set()
                 pause = min(2 * pause, _LONGEST_DELAY)
@@ -278,7 +305,7 @@ class McpBackend(Backend):
                 watcher.notify(method, params)
 
 
-async def _all_pages(connection: Connection, method: str, key: str, peer: Peer | None) -> list[Any]:
+async def all_pages(connection: Connection, method: str, key: str, peer: Peer | None) -> list[Any]:
     items: list[Any] = []
     params: Json = {}
     for _ in range(_MAX_PAGES):

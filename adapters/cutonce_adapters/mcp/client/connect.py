@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from cutonce_adapters.base import NotSent, RpcError, Unanswered
+from cutonce_adapters.credentials import OAuthWanted, Unauthorized
 from cutonce_adapters.mcp import protocol
 from cutonce_adapters.mcp.client.connection import Connection, LegacyConnection, ModernConnection, Terms
 from cutonce_adapters.mcp.client.pending import PendingRequests
@@ -85,7 +86,8 @@ class HttpConnector(Connector):
         try:
             for era in eras:
                 try:
-                    opened.append(await _connect(self._streamable(), [era], terms, _PROBE if opened else 30))
+                    transport = self._streamable(terms.credentials)
+                    opened.append(await _connect(transport, [era], terms, _PROBE if opened else 30))
                 except FAILURES as error:
                     errors.append(error)
         except asyncio.CancelledError:
@@ -96,10 +98,11 @@ class HttpConnector(Connector):
         if LegacyConnection in eras and isinstance(errors[0], WrongTransport):
             try:
                 async with asyncio.timeout(30):
-                    return [await _connect(self._sse(), [LegacyConnection], terms)]
+                    return [await _connect(self._sse(terms.credentials), [LegacyConnection], terms)]
             except (WrongTransport, TimeoutError):
                 pass
-        raise errors[0]
+        # A server of one era may turn the other's greeting away before it looks for a token.
+        raise next((error for error in errors if isinstance(error, Unauthorized | OAuthWanted)), errors[0])
 
     async def close(self) -> None:
         await self._http.close()

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from cutonce_adapters.base import TRACE, Json, NotSent, Peer, Relay, RpcError, Unanswered
+from cutonce_adapters.credentials import ANONYMOUS, Credentials
 from cutonce_adapters.mcp import apps, protocol
 from cutonce_adapters.mcp.client.pending import PendingRequests
 from cutonce_adapters.mcp.client.transport import SessionLost, Transport
@@ -29,6 +30,9 @@ class Terms:
     legacy_version: str
     sole_peer: Peer | None
     on_notification: Callable[["Connection", str, Json], None]
+    credentials: Credentials = ANONYMOUS
+    listens: bool = True
+    """Whether it keeps a stream open, for what the server sends outside any request."""
 
 
 class Connection(ABC):
@@ -94,7 +98,8 @@ class LegacyConnection(Connection):
         self._log_level = None
         if self._listener:
             self._listener.cancel()
-        self._listener = self.pending.tasks.spawn(self._listen())
+        if self._terms.listens:
+            self._listener = self.pending.tasks.spawn(self._listen())
 
     async def request(
         self, method: str, params: Json, peer: Peer | None, relay: Relay, schema: Json | None = None
@@ -191,7 +196,8 @@ class ModernConnection(Connection):
         if not isinstance(versions, list) or protocol.MODERN not in versions:
             raise NotSent(f"it does not speak MCP revision {protocol.MODERN}")
         self._learn(greeting)
-        await self._relisten()
+        if self._terms.listens:
+            await self._relisten()
 
     async def request(
         self, method: str, params: Json, peer: Peer | None, relay: Relay, schema: Json | None = None

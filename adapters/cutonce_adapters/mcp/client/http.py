@@ -11,6 +11,7 @@ from yarl import URL
 
 from cutonce_adapters import http
 from cutonce_adapters.base import Json, NotSent, Unanswered
+from cutonce_adapters.credentials import ANONYMOUS, Credentials, OAuthWanted, Unauthorized
 from cutonce_adapters.mcp import headers
 from cutonce_adapters.mcp.client.transport import SessionLost, Transport, WrongTransport
 from cutonce_adapters.mcp.framing import Events, Unreadable, parse_from_backend
@@ -30,17 +31,24 @@ def _failure(status: int, said: str = "", retry_after: str | None = None) -> Exc
 
 
 class _Remote(Transport):
-    def __init__(self, session: aiohttp.ClientSession, url: str, limit: int) -> None:
+    def __init__(self, session: aiohttp.ClientSession, url: str, limit: int, credentials: Credentials) -> None:
         super().__init__()
+        self._credentials = credentials
         self._http = session
         self._url = URL(url)
         self._limit = limit
         # A balancer finds the session's server by a cookie. `unsafe` lets a bare IP address set one.
         self._jar = aiohttp.CookieJar(unsafe=True, quote_cookie=False)
 
-    async def _request(self, method: str, url: URL, **options: Any) -> aiohttp.ClientResponse:
+    async def _request(self, method: str, url: URL, repeatable: bool = True, **options: Any) -> aiohttp.ClientResponse:
         try:
-            return await http.send(self._http, method, url, self._jar, **options)
+            if self._credentials is ANONYMOUS:
+                return await http.send(self._http, method, url, self._jar, **options)
+            return await http.send_as(
+                self._credentials, self._http, method, url, repeatable=repeatable, jar=self._jar, **options
+            )
+        except Unauthorized:
+            raise
         except NotSent as error:
             self.on_lost(str(error))
             raise
@@ -60,7 +68,8 @@ class StreamableTransport(_Remote):
         else:
             extra = {} if method == "initialize" else self._session_headers()
         awaited = message.get("id") if method else None
-        async with await self._request("POST", self._url, data=encode(message), headers=_POST | extra) as reply:
+        posting = self._request("POST", self._url, method != "tools/call", data=encode(message), headers=_POST | extra)
+        async with await posting as reply:
             if method == "initialize":
                 self._session = reply.headers.get(headers.SESSION)
             if reply.status >= 300:
@@ -98,8 +107,7 @@ class StreamableTransport(_Remote):
         if self._session:
             with contextlib.suppress(NotSent, Unanswered, TimeoutError):
                 async with asyncio.timeout(1):
-                    session = self._session_headers()
-                    (await http.send(self._http, "DELETE", self._url, self._jar, headers=session)).release()
+                    (await self._request("DELETE", self._url, False, headers=self._session_headers())).release()
 
     def _session_headers(self) -> dict[str, str]:
         pairs = ((headers.SESSION, self._session), (headers.PROTOCOL, self.version))
@@ -120,6 +128,10 @@ class StreamableTransport(_Remote):
             self._deliver(body, awaited)
             return
         said = str(member(body, "error").get("message", ""))
+        bare = not self._credentials.headers and "Authorization" not in reply.request_info.headers
+        if reply.status == 401 and bare and "bearer" in http.challenge(reply).lower():
+            advice = "If it needs a sign-in, give it `oauth: {}` in the policy, and run `cutonce login`"
+            raise OAuthWanted(f"{str(_failure(401, said)).rstrip('.')}. {advice}", status=401)
         raise _failure(reply.status, said, reply.headers.get("Retry-After"))
 
     async def _forgot(self, session: dict[str, str]) -> bool:
@@ -175,8 +187,8 @@ async def _let_finish(reply: aiohttp.ClientResponse) -> None:
 class SseTransport(_Remote):
     """One long GET carries everything from the server. Its first event names the address to post to."""
 
-    def __init__(self, session: aiohttp.ClientSession, url: str, limit: int) -> None:
-        super().__init__(session, url, limit)
+    def __init__(self, session: aiohttp.ClientSession, url: str, limit: int, credentials: Credentials) -> None:
+        super().__init__(session, url, limit, credentials)
         self._endpoint = self._url
         self._reader = Tasks()
         self._posts: set[asyncio.Timeout] = set()
@@ -198,7 +210,8 @@ class SseTransport(_Remote):
         try:
             async with asyncio.timeout(None) as post:
                 self._posts.add(post)
-                async with await self._request("POST", self._endpoint, data=encode(message), headers=_POST) as reply:
+                repeatable, data = message.get("method") != "tools/call", encode(message)
+                async with await self._request("POST", self._endpoint, repeatable, data=data, headers=_POST) as reply:
                     status = reply.status
         except TimeoutError:
             return  # The stream has ended, which settles the request.

@@ -28,7 +28,7 @@ _MAX_SUBSCRIPTIONS = 1000
 class Host(Protocol):
     """What stands behind the server."""
 
-    def tools(self) -> list[Json]: ...
+    async def tools_for(self, caller: Any) -> list[Json]: ...
 
     def input_schema(self, tool: str) -> Json | None: ...
 
@@ -251,8 +251,7 @@ class McpServer:
         return {}
 
     async def _list_tools(self, request: Request) -> Json:
-        await self.host.started()
-        tools = self.host.tools()
+        tools = await self.host.tools_for(request.caller)
         return {"tools": tools if apps.shows_apps(request.capabilities) else apps.for_model(tools)}
 
     def _call_tool(self, request: Request) -> Coroutine[Any, Any, Json]:

@@ -99,3 +99,10 @@ def upgrade() -> None:
         *(sa.Column(name, sa.Text, primary_key=True) for name in ("session", "tool")),
         sa.Column("at", sa.Double, nullable=False),
     )
+    op.create_table(
+        "tokens",
+        sa.Column("name", sa.Text, primary_key=True),
+        sa.Column("sealed", sa.Text, nullable=False),
+        sa.Column("wanted", sa.Text),
+        *(sa.Column(name, sa.Double) for name in ("lease_until", "expires_at")),
+    )
