@@ -92,3 +92,37 @@ def test_a_locked_index_is_left_alone(repo):
     with pytest.raises(NotPossible, match="Git is at work"):
         repo.revert()
     assert not (repo.root / "a").exists()
+
+
+@pytest.mark.parametrize(
+    ("command", "finder"),
+    [
+        ("mv .env settings", "cat settings"),
+        ("mkdir kept && tar czf kept/all.tgz .env && rm .env", "tar xOf kept/all.tgz"),
+        ("mv big moved && head -c 6 moved > a && gzip moved", "zcat moved.gz"),
+        ("git stash -qa", "git show stash^3:.env"),
+    ],
+)
+def test_the_last_copy_of_what_is_not_held_stays(repo, command, finder):
+    repo.sh("echo KEY=1 > big; truncate -s 5M big; echo big >> .git/info/exclude")
+    repo.call("echo new > new; git add new; git commit -qm new")
+    repo.call(f"{command}; rm b")
+    done = repo.revert()
+    repo.sh(f"{finder} | grep -qa KEY=1 && test -e b && ! test -e new")
+    assert any("all that is left of" in each["problem"] for each in done["left"])
+
+
+def test_a_call_that_deletes_the_session_s_own_ignored_file_goes_back_whole(repo):
+    repo.sh("echo '*.log' >> .git/info/exclude")
+    before = repo.state()
+    repo.call("echo 1 > run.log")
+    repo.call("mv run.log report")
+    repo.revert()
+    assert repo.state() == before
+
+
+def test_the_branch_of_a_worktree_that_a_call_made_is_no_conflict(repo):
+    repo.call("git worktree add -q ../other -b side; rm a")
+    repo.sh("git -C ../other commit -qm more --allow-empty")
+    assert [each["name"] for each in repo.revert()["left"]] == ["refs/heads/side"]
+    repo.sh("test -e a && git -C ../other log --format=%s | grep -q more")

@@ -9,10 +9,12 @@ import sys
 import pytest
 
 from cutonce.answers import Status
+from cutonce.approvals import actions
 from cutonce.approvals.changes import changes
 from cutonce.approvals.timeline import Period, Rewound
 from cutonce.backends.launcher import Launcher
 from cutonce.caller import LOCAL
+from cutonce.catalog.controls import TOKEN
 from cutonce.engine.spans import close_span, open_span
 from cutonce.errors import NotPossible
 from cutonce.policy.client import hooks_policy
@@ -34,10 +36,13 @@ class Agent:
     def __init__(self, project, client):
         self.project, self.client, self.ledger, self.files = project, client, client.ledger, None
 
-    async def shell(self, command, *, ends=True):
+    async def shell(self, command, *, ends=True, approved=False):
         args = {"command": command, "cwd": str(self.project), "project": str(self.project)}
         answer = await self.client.call("client.shell", args, CALLER)
-        assert answer.status is Status.PASSED, answer
+        if approved:
+            await actions.approve(self.ledger, await self.ledger.plans.get(answer.plan_id), "person")
+            answer = await self.client.call("client.shell", args | {TOKEN: answer.plan_id}, CALLER)
+        assert answer.status in (Status.PASSED, Status.APPLIED), answer
         await open_span(self.client.runtime, command, answer)
         await asyncio.to_thread(subprocess.run, command, shell=True, cwd=self.project, check=True)
         if ends:
@@ -152,3 +157,12 @@ async def test_a_killed_rewind_is_finished_and_then_undone_whole(agent, project,
     answer = await agent.rewind()
     assert (state(project), await agent.ledger.plans.waiting()) == (before, [])
     assert ((await agent.undo(answer)).status, state(project)) == (Status.APPLIED, after)
+
+
+@pytest.mark.parametrize("target", ["thesis.txt", "main.py"])
+async def test_a_file_that_was_moved_in_from_outside_is_not_deleted(agent, project, precious, target):
+    await agent.shell("echo shell >> main.py; rm old.txt")
+    await agent.shell(f"mv {precious} {target}; git branch side", approved=True)
+    await agent.rewind()
+    assert ((project / target).read_text(), (project / "old.txt").exists()) == ("years of work", True)
+    assert f"all that is left of `{precious}`" in agent.preview.impact["leaves"][0]

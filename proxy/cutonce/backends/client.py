@@ -65,10 +65,12 @@ class ClientBackend(Backend):
         """The checkpoint before a call, and what is needed to take the one after it."""
         rating, project = self.raters[tool](args), project_of(args)
         paths = list(rating.paths or ())
-        outside = [each for each in paths if not Path(each).is_relative_to(project.root)]
         if rating.risk is Risk.DESTRUCTIVE:
             leaves = rating.reason
         else:
+            outside = [each for each in paths if not project.contains(each)]
+            # What such a call takes away out there is scratch, and nothing need stay in its place.
+            paths = [each for each in paths if Path(each).is_relative_to(project.root) or project.contains(each)]
             leaves = f"It wrote outside the project: {_some(outside)}." if outside else ""
         before = self.store.take(project, paths)
         return {"project": args["project"], "before": before, "paths": list(map(_printable, paths)), "leaves": leaves}

@@ -35,6 +35,10 @@ def oversize(size: int) -> Entry:
     return Entry(Kind.UNHELD, "it is over the cap for one file", size=size)
 
 
+def outside(size: int) -> Entry:
+    return Entry(Kind.UNHELD, "it is outside the project", size=size)
+
+
 def is_unheld(entry: Entry | None) -> bool:
     return entry is not None and entry.kind == Kind.UNHELD
 

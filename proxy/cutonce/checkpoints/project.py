@@ -39,6 +39,10 @@ class Project:
         """The project with this very root, as `at` once gave it, whatever repositories have come or gone since."""
         return Project(root, limits)
 
+    def contains(self, path: Path | str) -> bool:
+        """Whether an absolute path leads into the project."""
+        return self._inside(_spellings(path, follow=True)[-1]) is not None
+
     def uncovered(self, path: Path | str, *, named: bool = True, follow: bool = True) -> str | None:
         """Why a checkpoint would not hold all that is at or under an absolute path, or None if it needs no more.
 

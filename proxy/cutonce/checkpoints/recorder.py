@@ -4,16 +4,17 @@ import errno
 import os
 import stat
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from typing import NamedTuple
 
 from cutonce.checkpoints.contents import PART_BYTES, Contents
-from cutonce.checkpoints.entries import SPECIAL, UNREADABLE, Entry, Kind, oversize
+from cutonce.checkpoints.entries import SPECIAL, UNREADABLE, Entry, Kind, outside, oversize
 from cutonce.checkpoints.git import GitFailed
 from cutonce.checkpoints.history import History
 from cutonce.checkpoints.project import Project
 from cutonce.checkpoints.repository import Index, Repository
-from cutonce.checkpoints.stamps import MODE, SIZE, Stamp, settled
+from cutonce.checkpoints.stamps import MODE, SIZE, Stamp, settled, stamp
 from cutonce.checkpoints.survey import Folder
 from cutonce.checkpoints.things import LINKED, OWN, Area
 
@@ -37,9 +38,16 @@ class Recorder:
         self._known: dict[str, _Known] = {}
         self._index: tuple[Index, str] | None = None
 
-    def record(self, project: Project, found: Folder | None, contents: Contents) -> str:
+    def record(self, project: Project, found: Folder | None, contents: Contents, beyond: Iterable[str]) -> str:
+        """Of the paths `beyond` the project, it notes only which exist."""
         self._project, self._contents, self._now = project, contents, time.time_ns()
         root = {Area.FILE: self._folder(found)} if found else {}
+        existing = {}
+        for path in beyond:
+            with suppress(OSError, ValueError):
+                existing |= {path: outside(seen[SIZE])} if (seen := stamp(path)) else {}
+        if existing:
+            root[Area.OUTSIDE] = Entry(Kind.FOLDER, contents.put_node(existing))
         if repository := Repository.of(project.root):
             refs = _node(lambda: contents.put_node(repository.refs()))
             root |= {

@@ -165,7 +165,7 @@ class Store:
             plan = Plan(contents, trails, pairs, now, Repository.of(project.root), self._history(key))
             yield contents, timeline, trails, plan
 
-    def _record(self, project: Project, contents: Contents, named: Iterable[Path | str], exact: Collection[str]) -> str:
+    def _record(self, project: Project, contents: Contents, named: Sequence[Path | str], exact: Collection[str]) -> str:
         key = _key(project)
         recorder = self._recorders.pop(key, None)
         if recorder is None or recorder.generation != contents.generation:
@@ -173,7 +173,8 @@ class Store:
         for stale in list(self._recorders)[:-_REMEMBERED_PROJECTS]:
             self._recorders.pop(stale, None)
         self._recorders[key] = recorder
-        return recorder.record(project, project.survey(named, exact, self._folder), contents)
+        beyond = [str(each) for each in named if not project.contains(each)]
+        return recorder.record(project, project.survey(named, exact, self._folder), contents, beyond)
 
     def _history(self, key: str) -> History:
         return History(self._folder / key / "objects")

@@ -15,6 +15,7 @@ class Area(StrEnum):
     INDEX = "index"
     GIT = "git"  # One of git's own files, such as `HEAD` or `config`.
     REPOSITORY = "repository"  # That there is one.
+    OUTSIDE = "outside"  # That a path which the call names outside the project exists.
 
 
 class Thing(NamedTuple):

@@ -5,15 +5,15 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, TypedDict
 
 from cutonce.checkpoints.contents import Contents
-from cutonce.checkpoints.entries import PASSED_OVER, REBUILT, Entry, is_unheld
-from cutonce.checkpoints.repository import ELSEWHERE
+from cutonce.checkpoints.entries import PASSED_OVER, REBUILT, Entry, is_folder, is_unheld
+from cutonce.checkpoints.repository import ELSEWHERE, STASH, STASH_LOG
 from cutonce.checkpoints.things import LINKED, Area, Difference, Thing, differences, lookup, same
 from cutonce.checkpoints.timeline import Pair, Timeline
 
 
 class Change(TypedDict):
     kind: str
-    """`file` (a folder or a symlink too), `ref`, `index`, `git` (one of git's own files) or `repository`."""
+    """`file` (a folder or a symlink too), `ref`, `index`, `git` (one of git's own files), `repository` or `outside`."""
     name: str
     """For people to read: whatever is not printable is escaped."""
     action: str
@@ -44,12 +44,39 @@ class Trails:
     def changes(self) -> list[Change]:
         return [*map(self.change, sorted(self.stretches)), *self.unheld.values()]
 
+    def _add_all(self, origin: str, found: list[Difference]) -> None:
+        """What goes from where no checkpoint holds it may have been moved, packed or stashed. Its new form stays."""
+        gone = [
+            (thing, before)
+            for thing, before, after in found
+            if before and is_unheld(before) and before != REBUILT and after is None and not self._made(thing)
+        ]
+        sizes = {entry.size for _, entry in gone if entry.size}
+        for thing, before, after in found:
+            if (
+                gone
+                and after
+                and not (is_unheld(before) or is_unheld(after))
+                and _takes_in(thing, before, after, sizes)
+            ):
+                self.stretches.pop(thing, None)
+                problem = f"it may be all that is left of `{gone[0][0].label}`, which a checkpoint does not hold"
+                self.unheld[thing] = _change(thing, before, after, problem)
+            elif thing.area != Area.OUTSIDE or after is None:
+                self._add(origin, thing, before, after)
+
+    def _made(self, thing: Thing) -> bool:
+        """Whether an earlier span made it, or had it held."""
+        return thing in self.stretches or (thing in self.unheld and self.unheld[thing]["action"] == "created")
+
     def _add(self, origin: str, thing: Thing, before: Entry | None, after: Entry | None) -> None:
         earlier = self.stretches.get(thing, [])
         if is_unheld(before) and after is None and earlier:
             earlier[-1] = Stretch(earlier[-1].before, None)
         elif is_unheld(before) or is_unheld(after) or LINKED in (before, after):
             self._add_unheld(thing, before, after)
+        elif thing.area == Area.REF and after and after.mode == ELSEWHERE and before is None:
+            self.unheld[thing] = _change(thing, before, after, "it is the branch of another worktree")
         elif thing.area == Area.REF and before and after and before.mode == after.mode == ELSEWHERE:
             pass  # Whoever works in that worktree moved it.
         elif earlier and same(earlier[-1].after, before):
@@ -71,8 +98,7 @@ class Trails:
 def follow(contents: Contents, timeline: Timeline, spans: Sequence[Pair]) -> Trails:
     trails = Trails()
     for group, ends in timeline.overlaps(spans):
-        for difference in _together(contents, group, ends):
-            trails._add(group[0][0], *difference)
+        trails._add_all(group[0][0], list(_together(contents, group, ends)))
     trails.stretches = {thing: each for thing, each in trails.stretches.items() if len(each) > 1 or not same(*each[0])}
     return trails
 
@@ -92,6 +118,12 @@ def _together(contents: Contents, group: list[Pair], ends: list[str]) -> Iterato
         before, after = first_held(starts, thing), first_held(ends, thing)
         if not same(before, after):
             yield thing, before, after
+
+
+def _takes_in(thing: Thing, before: Entry | None, after: Entry, sizes: set[int]) -> bool:
+    if thing.area != Area.FILE:
+        return thing.area != Area.INDEX and thing.name in (STASH, STASH_LOG)
+    return not is_folder(after) and (before is None or after.size in sizes)
 
 
 def _change(thing: Thing, before: Entry | None, after: Entry | None, problem: str | None) -> Change:

@@ -102,7 +102,7 @@ class _Planner:
             """What only the run itself found."""
             changed = [scope[SKIPPED] for scope in scopes if SKIPPED in scope]
             changed += [each for scope in scopes for each in problems_in(scope, "conflicts")]
-            leaves = [each for scope in scopes for each in problems_in(scope, "left") if "does not hold it" not in each]
+            leaves = [each for scope in scopes for each in problems_in(scope, "left") if "does not hold" not in each]
             return dict(
                 self.lead.mask({"leaves": leaves, "changed": [each for each in changed if each not in self.changed]})
             )

@@ -60,7 +60,7 @@ async def close_span(runtime: Runtime, key: str) -> None:
     changes = await asyncio.to_thread(store.changes, [span]) if span[0] != after else []
     held = list(dict.fromkeys(each["name"] for each in changes if not each["problem"]))
     more = len(held) - _MOST_NAMES
-    unheld = [f"`{each['name']}` stays, as {each['problem']}." for each in changes if each["problem"]]
+    unheld = [f"`{each['name']}` was {each['action']}, and {each['problem']}." for each in changes if each["problem"]]
     outcome = {"result": {"data": {"project": opening["project"], "span": span}}}
     undo = Undo(reversal(), outcome).freeze(set()) if held else None
     await runtime.ledger.open_calls.close(
