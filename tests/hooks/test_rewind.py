@@ -7,6 +7,7 @@ import subprocess
 import sys
 
 import pytest
+from mcp import Client, StdioServerParameters
 
 from cutonce.answers import Status
 from cutonce.approvals import actions
@@ -20,7 +21,9 @@ from cutonce.errors import NotPossible
 from cutonce.policy.client import hooks_policy
 from cutonce.proxy.proxy import Proxy
 from cutonce.proxy.rewind import rewinding
-from tests.support.processes import cutonce, run
+from cutonce.server.console.service import ApproverService
+from cutonce.server.console.sign_in import Approver
+from tests.support.processes import CUTONCE, cutonce, eventually, run
 from tests.support.programs import ROOT, need
 
 CALLER = LOCAL.in_session("chat")
@@ -166,3 +169,61 @@ async def test_a_file_that_was_moved_in_from_outside_is_not_deleted(agent, proje
     await agent.rewind()
     assert ((project / target).read_text(), (project / "old.txt").exists()) == ("years of work", True)
     assert f"all that is left of `{precious}`" in agent.preview.impact["leaves"][0]
+
+
+async def test_one_call_is_undone_in_the_console_by_the_ledger_s_owner_alone(agent, project):
+    before = state(project)
+    await agent.shell("rm old.txt")
+    [run] = await agent.ledger.plans.history(1)
+    owner, other = (
+        ApproverService(Approver("ada", owns, "", actions.Via()), agent.ledger, None) for owns in (True, False)
+    )
+    assert (owner.can_undo(run.backend_ids), other.can_undo(run.backend_ids)) == (True, False)
+    with pytest.raises(NotPossible, match="cannot reach"):
+        await other.preview_undo(run)
+    await owner.undo(run, (await owner.preview_undo(run)).fingerprint)
+    assert state(project) == before
+
+
+@pytest.mark.parametrize("edit", ["an intent", "the backend's folders"])
+async def test_one_policy_for_hooks_and_a_server_is_edited_in_the_session(project, home, hook, edit):
+    def save(folders=(project,), intents=""):
+        backend = {"pack": "filesystem", "command": need("mcp-server-filesystem"), "args": [*map(str, folders)]}
+        rest = f"gates: {{reversible: allow}}\nintents: {{{intents}}}"
+        policy.write_text(f"version: 1\nbackends: {json.dumps({'s': backend})}\n{rest}")
+
+    async def shell(command, meanwhile=lambda: None):
+        event = {"session_id": "abc", "cwd": str(project), "tool_name": "Bash", "tool_input": {"command": command}}
+        assert (await hook(event | {"hook_event_name": "PreToolUse"}, policy=policy)).stdout == ""
+        subprocess.run(command, shell=True, cwd=project, check=True)
+        meanwhile()
+        assert (await hook(event | {"hook_event_name": "PostToolUse"}, policy=policy)).stderr == ""
+
+    async def write(text):
+        assert not (await files.call_tool("write_file", {"path": str(project / "main.py"), "content": text})).is_error
+
+    async def reloaded():
+        return "added" in [each.name for each in (await files.list_tools()).tools]
+
+    policy, before = home / "policy.yaml", state(project)
+    (other := home / "other").mkdir()
+    folders = [project, other] if "folders" in edit else [project]
+    save()
+    (earlier := home / "earlier.yaml").write_text(policy.read_text())
+    server = StdioServerParameters(command=CUTONCE, args=["serve", "--stdio", "-c", str(policy)], env=dict(os.environ))
+    async with Client(server) as files:
+        await write("first\n")
+        added = "added: {description: d, returns: [1]}"
+        await shell("echo shell >> main.py; rm old.txt", lambda: save(folders, added))
+        await eventually(reloaded, 20)
+        await write("second\n")
+        await shell("git commit -qam second")
+    after = state(project)
+    done = await cutonce("rewind", "--yes", cwd=project)
+    named = ["-c", earlier] if "folders" in edit else []
+    if named:
+        assert ("as it was then with `-c FILE`" in done.stdout + done.stderr, state(project)) == (True, after)
+        done = await cutonce("rewind", "--yes", *named, cwd=project)
+    assert state(project) == before, done
+    done = await cutonce("undo", "--yes", *named, done.stdout.split("cutonce undo ")[-1][:32], cwd=project)
+    assert state(project) == after, done

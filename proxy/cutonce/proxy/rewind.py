@@ -30,6 +30,10 @@ from cutonce.proxy import processes
 from cutonce.proxy.proxy import Proxy
 from cutonce_adapters.wire import encode
 
+_CHANGED = (
+    "Its command, address, folder or variables have changed since. Give its policy as it was then with `-c FILE`."
+)
+
 Named = Callable[[], tuple[PolicyFile, Launcher] | None]
 """The policy that the person named. It is loaded only if some run needs it."""
 
@@ -64,7 +68,7 @@ class Rewind:
                 and not (write.is_clients or self._holder(write))
                 and (key := encode(origin)) not in self._problems
             ):
-                self._problems[key] = "Its command, address, folder or variables have changed since."
+                self._problems[key] = _CHANGED
                 try:
                     await self._open(stack, *reopen(origin))
                 except UserError as error:
@@ -144,11 +148,15 @@ async def rewinding(
     async with contextlib.AsyncExitStack() as stack:
         proxies = [proxy] if proxy else []
         if named:
-            own = Proxy(visiting(with_client(default_policy())), ledger, Launcher())
-            proxies.insert(0, await stack.enter_async_context(own))
+            proxies.insert(0, await stack.enter_async_context(for_checkpoints(ledger)))
         rewind = Rewind(proxies, what, skip_changed=skip_changed)
         await rewind.start(stack, named)
         yield rewind
+
+
+def for_checkpoints(ledger: Ledger) -> Proxy:
+    """One that can take back the calls of a client's own tools, whichever policy let them pass."""
+    return Proxy(visiting(with_client(default_policy())), ledger, Launcher())
 
 
 def visiting(file: PolicyFile) -> PolicyFile:

@@ -124,7 +124,7 @@ async def _plan_page(
         has_undo=any(step.undo for step in done),
         undoable=any(step.undo for step in done) and all(step.undo or step.leaves for step in done),
         out_of_reach=None
-        if record.rewind or service.reaches(backends_used(record, steps))
+        if record.rewind or service.can_undo(backends_used(record, steps))
         else str(out_of_reach(record)),
     )
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from cutonce.approvals import actions, display
 from cutonce.approvals.timeline import Period, Rewound
 from cutonce.approvals.undo import ManualUndo, Preview, Reversal, out_of_reach
+from cutonce.backends.identity import is_clients
 from cutonce.digests import digest
 from cutonce.errors import NotPossible
 from cutonce.ledger import search
@@ -18,7 +19,7 @@ from cutonce.ledger.records import OPEN, PlanRecord, State
 from cutonce.ledger.search import Filter
 from cutonce.policy.fields import duration
 from cutonce.proxy.proxy import Proxy
-from cutonce.proxy.rewind import Rewind, rewinding
+from cutonce.proxy.rewind import Rewind, for_checkpoints, rewinding
 from cutonce.server.auth import HttpError
 from cutonce.server.console.fields import words
 from cutonce.server.console.sign_in import Approver
@@ -46,6 +47,9 @@ class ApproverService:
 
     def reaches(self, backend_ids: dict[str, str]) -> bool:
         return self._proxy is not None and self._proxy.runtime.holds(backend_ids)
+
+    def can_undo(self, backend_ids: dict[str, str]) -> bool:
+        return self.reaches(backend_ids) or (self.approver.owns_ledger and is_clients(backend_ids))
 
     def sees(self, backend_ids: dict[str, str]) -> bool:
         """Staging and production may share a ledger, and the approvers of one are not those of the other."""
@@ -175,6 +179,9 @@ class ApproverService:
         if run.rewind:
             async with self.rewinding(Rewound(run)) as rewind:
                 yield rewind
+        elif self.approver.owns_ledger and is_clients(run.backend_ids):
+            async with for_checkpoints(self.ledger) as own:
+                yield ManualUndo(own.runtime, run, await self.ledger.steps(run.id))
         elif self._proxy is None:
             raise out_of_reach(run)
         else:
