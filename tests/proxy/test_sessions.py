@@ -114,3 +114,11 @@ async def test_all_that_serves_one_client_process_shares_a_session(store, write_
         assert [(each["client"], each["folder"]) for each in listed] == [
             (name, str(tmp_path)) for name in ("ide", "claude")
         ]
+
+
+async def test_the_last_call_is_logged_before_the_backends_are_ended(store, guard, monkeypatch):
+    monkeypatch.setattr("cutonce.ledger.audit._INTERVAL", 3600)
+    proxy = await guard(STORE)
+    await proxy.call("get", key="a")
+    await proxy.proxy.drain()
+    assert [row["tool"] for row in await proxy.ledger.audit.latest(10)] == ["get"]

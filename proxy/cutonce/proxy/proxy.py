@@ -94,7 +94,8 @@ class Proxy:
         """Starts no more applies, and gives the running ones their time. Recovery takes any that need more."""
         self.closing.set()
         patience = self.file.policy.server.shutdown_wait
-        await asyncio.gather(*(each.runs.drain(patience) for each in self._generations))
+        # The log goes now, as a client that has left may kill this process before its backends have ended.
+        await asyncio.gather(self.ledger.audit.flush(), *(each.runs.drain(patience) for each in self._generations))
         await asyncio.gather(*(each.runs.cancel() for each in self._generations))
         self.mcp.close()
 
