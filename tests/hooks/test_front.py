@@ -310,3 +310,24 @@ async def test_check_knows_the_clients_tools(write_policy):
     done = await cutonce("check", "-c", write_policy("version: 1", rules))
     assert "Did you mean `command`?" in done.stdout + done.stderr
     assert "`client.bash` matches no tool" in done.stdout + done.stderr
+
+
+@pytest.mark.parametrize(("tool", "field"), [("Write", "content"), ("Edit", "new_string")])
+async def test_a_long_text_reaches_the_policy_and_not_the_ledger(start, project, tool, field):
+    agent = await start("deny: [{tools: client.write, when: \"args.content.endsWith('secret')\"}]")
+    text, path = "x" * 2_000_000, project / "large.txt"
+    assert "denies" in await agent.ask({"file_path": str(path), "content": f"{text}secret"}, "Write")
+    assert await agent.open(event := agent.event({"file_path": str(path), field: text}, tool)) is None
+    path.write_text(text)
+    await agent.front.close(event)
+    await agent.log()
+    assert sum(each.stat().st_size for each in agent.ledger.database.files if each.exists()) < len(text)
+    undo = ManualUndo(agent.proxy.runtime, (await agent.ledger.plans.history(1))[0])
+    await undo.apply("person", (await undo.preview()).fingerprint)
+    assert not path.exists()
+
+
+async def test_whoever_decides_on_a_long_text_sees_it_all(agent, precious):
+    assert "holds this call" in await agent.ask({"file_path": str(precious), "content": "x" * 5000}, "Write")
+    [plan] = await agent.ledger.plans.waiting()
+    assert plan.calls[0]["args"]["content"] == "x" * 5000

@@ -24,6 +24,7 @@ from cutonce.ledger.locks import Hold, LockLost, LockTimeout, give_to_run
 from cutonce.ledger.plans import TooManyPending
 from cutonce.ledger.records import OPEN, PlanRecord, State
 from cutonce.offload import offload
+from cutonce.policy.client import abridged
 from cutonce.policy.expressions import ExpressionError
 from cutonce.policy.fields import Gate, Risk
 from cutonce.policy.model import backend_of
@@ -380,19 +381,23 @@ class Gatekeeper:
     def _record(self, plan: Plan, state: State, **fields: Any) -> PlanRecord:
         context, call, now = self._context, self._call, self._clock()
         backend_ids, path = self._runtime.identities(plan.backends), self._runtime.file.path
+        args, fingerprint = call.args, plan.fingerprint
+        if call.tool and call.tool.is_clients and plan.gate is Gate.ALLOW:
+            args = abridged(args)
+            plan = replace(plan, calls=[replace(each, args=abridged(each.args)) for each in plan.calls])
         return PlanRecord(
             state=state,
             caller=context.caller.id,
             roles=list(context.caller.roles),
             tool=call.route.name,
-            args=context.mask.arguments(call.args, call.redact),
+            args=context.mask.arguments(args, call.redact),
             call_key=self._key_for(backend_ids),
             backend_ids=plan.rewind.backend_ids if plan.rewind else backend_ids,
             rewind=plan.rewind.as_json() if plan.rewind else None,
             origin=self._runtime.origin,
             risk=plan.risk,
             gate=plan.gate,
-            fingerprint=plan.fingerprint,
+            fingerprint=fingerprint,
             shown=plan.shown(context.mask),
             calls=plan.listed(context.mask),
             impact=context.mask(plan.impact),

@@ -24,6 +24,7 @@ from cutonce.ledger.freezes import Frozen
 from cutonce.ledger.journal import Journal, LeaseLost
 from cutonce.ledger.records import LedgerError, PlanRecord, State, StepState
 from cutonce.offload import offload
+from cutonce.policy.client import abridged
 from cutonce.policy.expressions import ExpressionError
 from cutonce.policy.fields import Gate, Risk
 from cutonce.policy.steps import ApplyStep
@@ -267,6 +268,7 @@ class _Run:
         undo_calls = await calls_of(frozen, context.runtime.catalog)
         touches = [*block.touches, *(prepared.touches or ())]
         snapshot = bool(undo and undo.reversal.after)
+        args = abridged(args) if tool.is_clients else args
         entry = await journal.begin(
             tool=tool.id,
             args=args,

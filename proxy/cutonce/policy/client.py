@@ -11,10 +11,12 @@ from cutonce.policy.model import CLIENT, Policy, ToolSpec
 from cutonce.policy.settings import ClientSpec
 from cutonce.policy.steps import Reversal
 from cutonce_adapters.base import Json
+from cutonce_adapters.wire import to_text
 
 _TEXT = {"type": "string"}
 _TEXTS = {"type": "array", "items": _TEXT}
 _SPANS = {"type": "array", "items": {"type": "array", "items": _TEXT, "minItems": 2, "maxItems": 2}}
+_LONGEST_KEPT = 1000
 _LONGEST_WAIT = 240.0
 """Two of these, for an event and its duplicate, fit in the timeout that a hook is installed with."""
 
@@ -63,6 +65,12 @@ def reversal() -> Reversal:
         {"call": f"{CLIENT}.revert", "with": span, "idempotent": True},
     ]
     return Reversal.model_validate({"undo": steps})
+
+
+def abridged(args: Json) -> Json:
+    """A file tool's arguments without a long text, for the record of a call that nobody is asked about."""
+    sizes = {name: len(to_text(args[name])) for name in ("content", "change") if name in args}
+    return args | {name: f"[{size:,} characters]" for name, size in sizes.items() if size > _LONGEST_KEPT}
 
 
 def with_client(file: PolicyFile) -> PolicyFile:
