@@ -317,7 +317,8 @@ async def test_a_long_text_reaches_the_policy_and_not_the_ledger(start, project,
     agent = await start("deny: [{tools: client.write, when: \"args.content.endsWith('secret')\"}]")
     text, path = "x" * 2_000_000, project / "large.txt"
     assert "denies" in await agent.ask({"file_path": str(path), "content": f"{text}secret"}, "Write")
-    assert await agent.open(event := agent.event({"file_path": str(path), field: text}, tool)) is None
+    event = agent.event({"file_path": str(path), field: text}, tool)
+    assert await agent.open(event) is None
     path.write_text(text)
     await agent.front.close(event)
     await agent.log()
@@ -331,3 +332,21 @@ async def test_whoever_decides_on_a_long_text_sees_it_all(agent, precious):
     assert "holds this call" in await agent.ask({"file_path": str(precious), "content": "x" * 5000}, "Write")
     [plan] = await agent.ledger.plans.waiting()
     assert plan.calls[0]["args"]["content"] == "x" * 5000
+
+
+async def test_a_file_tool_answers_only_for_its_own_files(agent, project):
+    """The client asks the person about two writes at once, and the person goes on working."""
+    (project / "link").symlink_to("main.py")
+    paths = [project / "new/deep.txt", project / "link"]
+    events = [agent.event({"file_path": str(each), "content": "agent"}, "Write") for each in paths]
+    assert [await agent.open(each) for each in events] == [None, None]
+    subprocess.run("echo person > old.txt && git commit -qam mine", shell=True, cwd=project, check=True)
+    for path, event in zip(paths, events, strict=True):
+        path.parent.mkdir(exist_ok=True)
+        path.write_text("agent")
+        await agent.front.close(event)
+    assert (await cutonce("rewind", "--yes", cwd=project)).returncode == 0
+    assert ((project / "old.txt").read_text(), (project / "new").exists()) == ("person\n", False)
+    assert (
+        subprocess.check_output("git status -s; git log -1 --format=%s", shell=True, cwd=project) == b"?? link\nmine\n"
+    )

@@ -73,7 +73,8 @@ class ClientBackend(Backend):
             paths = [each for each in paths if Path(each).is_relative_to(project.root) or project.contains(each)]
             leaves = f"It wrote outside the project: {_some(outside)}." if outside else ""
         before = self.store.take(project, paths)
-        return {"project": args["project"], "before": before, "paths": list(map(_printable, paths)), "leaves": leaves}
+        named = {"paths": list(map(_printable, paths)), "only": tool in ("write", "edit")}
+        return {"project": args["project"], "before": before, "leaves": leaves, **named}
 
     def _conflicts(self, args: Json) -> Json:
         conflicts = self.store.conflicts(project_of(args), args["spans"])

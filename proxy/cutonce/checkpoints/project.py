@@ -43,6 +43,10 @@ class Project:
         """Whether an absolute path leads into the project."""
         return self._inside(_spellings(path, follow=True)[-1]) is not None
 
+    def names(self, paths: Iterable[Path | str]) -> set[str]:
+        """What a checkpoint calls the paths that are in the project, and those that they lead to."""
+        return {name for path in paths for each in _spellings(path, follow=True) if (name := self._inside(each))}
+
     def uncovered(self, path: Path | str, *, named: bool = True, follow: bool = True) -> str | None:
         """Why a checkpoint would not hold all that is at or under an absolute path, or None if it needs no more.
 
@@ -64,8 +68,8 @@ class Project:
     def survey(self, named: Iterable[Path | str], exact: Collection[str], store: Path) -> Folder | None:
         """All that a checkpoint holds. Of a project that is too large, that is only what is named."""
         fitting = set()
-        for path in {self._inside(each) for given in named for each in _spellings(given, follow=True)}:
-            if path and ".git" not in path.split("/"):
+        for path in self.names(named):
+            if ".git" not in path.split("/"):
                 with suppress(TooLarge):
                     self._survey(path)
                     fitting.add(path)

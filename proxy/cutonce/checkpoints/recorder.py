@@ -42,7 +42,7 @@ class Recorder:
         """Of the paths `beyond` the project, it notes only which exist."""
         self._project, self._contents, self._now = project, contents, time.time_ns()
         root = {Area.FILE: self._folder(found)} if found else {}
-        existing = {}
+        existing: dict[str, Entry] = {}
         for path in beyond:
             with suppress(OSError, ValueError):
                 existing |= {path: outside(seen[SIZE])} if (seen := stamp(path)) else {}

@@ -23,7 +23,7 @@ from cutonce.checkpoints.project import Project
 from cutonce.checkpoints.recorder import Recorder
 from cutonce.checkpoints.repository import Repository
 from cutonce.checkpoints.restore import restore
-from cutonce.checkpoints.things import Area, below, derive, differences, lookup, same
+from cutonce.checkpoints.things import Area, below, derive, differences, lookup, narrow, same
 from cutonce.checkpoints.timeline import Pair, Timeline
 from cutonce.checkpoints.trails import Change, Trails, follow
 from cutonce.errors import NotPossible
@@ -53,11 +53,14 @@ class Store:
         self._folder = Path(os.path.realpath(folder))
         self._recorders: dict[str, Recorder] = {}
 
-    def take(self, project: Project, named: Iterable[Path | str] = (), *, before: str | None = None) -> str:
+    def take(
+        self, project: Project, named: Iterable[Path | str] = (), *, before: str | None = None, only: bool = False
+    ) -> str:
         """Takes a checkpoint, which also holds the ignored paths at or under those named. Equal states have equal ids.
 
         After a call, pass the same paths, and `before`. Then a file that the call made git ignore is still followed,
-        and the store learns which calls ran at the same time.
+        and the store learns which calls ran at the same time. With `only`, the call is known to have changed nothing
+        but the named files, so any other change is left out as someone else's.
         """
         key, named = _key(project), list(named)
         with self._shelf(key, project) as (contents, timeline):
@@ -71,6 +74,8 @@ class Store:
             ]
             if dropped:
                 taken = self._record(project, contents, named, set(dropped))
+            if start and only and not any(".git" in name.split("/") for name in project.names(named)):
+                taken = narrow(contents, start, taken, project.names(named))
             contents.database.commit()
             timeline.note(taken, start)
         return f"{key}-{taken}"

@@ -1,7 +1,8 @@
 """The things in a checkpoint: how to look one up, compare two checkpoints, and derive one from another."""
 
+import unicodedata
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -102,6 +103,22 @@ def derive(contents: Contents, checkpoint: str, edits: Mapping[Thing, Entry | No
     if REPOSITORY in edits and edits[REPOSITORY] is None:
         steps |= {(area,): None for area in (Area.REF, Area.INDEX, Area.GIT)}
     return _derive(contents, checkpoint, steps)
+
+
+def narrow(contents: Contents, before: str, after: str, names: Iterable[str]) -> str:
+    """`after`, with no changes but those to these files and the folders above them."""
+
+    def folded(name: str) -> str:  # A disk may take several spellings for one name.
+        return unicodedata.normalize("NFD", name).casefold() + "/"
+
+    wanted = [folded(each) for each in names]
+    edits = {
+        thing: entry
+        for thing, _, entry in differences(contents, before, after)
+        if thing.area == Area.OUTSIDE
+        or (thing.area == Area.FILE and any(each.startswith(folded(thing.name)) for each in wanted))
+    }
+    return derive(contents, before, edits)
 
 
 def _derive(contents: Contents, node: str | None, edits: Mapping[tuple[str, ...], Entry | None]) -> str:

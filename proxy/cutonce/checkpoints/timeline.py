@@ -25,8 +25,8 @@ class Timeline:
         if before:
             self._append(before, f"{now} {checkpoint}\n")
 
-    def overlaps(self, spans: Sequence[Pair]) -> Iterator[tuple[list[Pair], list[str]]]:
-        """Groups spans that ran at the same time. With each group come its last checkpoints, the latest first."""
+    def overlaps(self, spans: Sequence[Pair]) -> Iterator[tuple[list[Pair], list[Pair]]]:
+        """Groups spans that ran at the same time. Each comes in the given order, and with the last to end first."""
         group: list[tuple[int, Pair]] = []
         began = 0
         for span in spans:
@@ -64,5 +64,5 @@ class Timeline:
                 yield start, int(when)
 
 
-def _ordered(group: list[tuple[int, Pair]]) -> tuple[list[Pair], list[str]]:
-    return [span for _, span in group], [span[1] for _, span in sorted(group, reverse=True)]
+def _ordered(group: list[tuple[int, Pair]]) -> tuple[list[Pair], list[Pair]]:
+    return [span for _, span in group], [span for _, span in sorted(group, reverse=True)]

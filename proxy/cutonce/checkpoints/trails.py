@@ -97,13 +97,13 @@ class Trails:
 
 def follow(contents: Contents, timeline: Timeline, spans: Sequence[Pair]) -> Trails:
     trails = Trails()
-    for group, ends in timeline.overlaps(spans):
-        trails._add_all(group[0][0], list(_together(contents, group, ends)))
+    for group, by_end in timeline.overlaps(spans):
+        trails._add_all(group[0][0], list(_together(contents, group, by_end)))
     trails.stretches = {thing: each for thing, each in trails.stretches.items() if len(each) > 1 or not same(*each[0])}
     return trails
 
 
-def _together(contents: Contents, group: list[Pair], ends: list[str]) -> Iterator[Difference]:
+def _together(contents: Contents, group: list[Pair], by_end: list[Pair]) -> Iterator[Difference]:
     """Calls that overlap see each other's changes, so they count as one, from the first start to the last end."""
     if len(group) == 1:
         yield from differences(contents, *group[0])
@@ -114,8 +114,11 @@ def _together(contents: Contents, group: list[Pair], ends: list[str]) -> Iterato
         return next((each for each in entries if each not in PASSED_OVER), entries[0])
 
     starts = [span[0] for span in group]
-    for thing in sorted({thing for span in group for thing, _, _ in differences(contents, *span)}):
-        before, after = first_held(starts, thing), first_held(ends, thing)
+    changed = {span: {thing for thing, _, _ in differences(contents, *span)} for span in group}
+    for thing in sorted(set().union(*changed.values())):
+        # A narrowed span's end says nothing of what that span did not change.
+        telling = [span[1] for span in by_end if thing in changed[span]]
+        before, after = first_held(starts, thing), first_held(telling, thing)
         if not same(before, after):
             yield thing, before, after
 

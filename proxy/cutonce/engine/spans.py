@@ -55,7 +55,9 @@ async def close_span(runtime: Runtime, key: str) -> None:
     if (call := await runtime.ledger.open_calls.get(key)) is None:
         return
     store, opening, mask = store_of(runtime), call.opening, Mask(runtime.file.credentials)
-    after = await asyncio.to_thread(store.take, project_of(opening), opening["paths"], before=opening["before"])
+    after = await asyncio.to_thread(
+        store.take, project_of(opening), opening["paths"], before=opening["before"], only=opening.get("only", False)
+    )
     span = [opening["before"], after]
     changes = await asyncio.to_thread(store.changes, [span]) if span[0] != after else []
     held = list(dict.fromkeys(each["name"] for each in changes if not each["problem"]))
