@@ -1,4 +1,4 @@
-"""`under` and `diff`, as expressions see them."""
+"""`under`, `diff` and `differences`, as expressions see them."""
 
 import subprocess
 from unittest import mock
@@ -96,3 +96,9 @@ def test_only_the_changed_part_of_a_huge_file_is_split_into_lines():
         shown = diff(f"{half}old\n{half}", f"{half}new\n{half}")
     assert shown.splitlines()[2:] == ["@@ -499998,7 +499998,7 @@", *[" a"] * 3, "-old", "+new", *[" a"] * 3]
     assert sum(len(call.args[0]) for call in split.call_args_list) < 100
+
+
+def test_differences_names_nested_fields_and_ignores_order_and_nulls():
+    one = {"same": [1, 2], "gone": None, "tags": ["a", "a"], "owner": {"id": 1, "name": "x"}, "on": True}
+    other = {"same": [2, 1.0], "tags": ["a"], "owner": {"id": 2, "name": "x"}, "on": 1, "new": 0}
+    assert functions.differences(one, other) == ["new", "on", "owner.id", "tags"]

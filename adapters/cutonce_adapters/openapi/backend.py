@@ -107,6 +107,10 @@ class OpenApiBackend(Backend):
             raise NotSent(f"it has no operation `{tool}`")
         return requests.build(base, operations.paths, operation, args)
 
+    async def read_description(self) -> bytes:
+        source = self._service.description
+        return await (asyncio.to_thread(_read, source) if isinstance(source, Path) else self._fetch(URL(source)))
+
     async def _keep_trying(self) -> None:
         delay = _FIRST_DELAY
         while problem := await self._load():
@@ -126,11 +130,10 @@ class OpenApiBackend(Backend):
 
     async def _load(self) -> str | None:
         """Returns what went wrong, if anything did."""
-        source = self._service.description
         try:
             if self._shared.bearer:
                 await self._shared.bearer.token()
-            data = await (asyncio.to_thread(_read, source) if isinstance(source, Path) else self._fetch(URL(source)))
+            data = await self.read_description()
             # A large description takes seconds, in which other backends must go on serving.
             base, operations = self._loaded = await asyncio.to_thread(_understand, self._service, data)
         except Unauthorized as error:
@@ -174,13 +177,13 @@ def _read(path: Path) -> bytes:
 
 def _understand(service: Service, data: bytes) -> tuple[URL, Operations]:
     description = Description(parse(data))
-    base = URL(service.url) if service.url else _own_server(description, service.description)
+    base = URL(service.url) if service.url else own_server(description, service.description)
     if base.raw_user is not None and "authorization" in map(str.lower, service.header_names):
         raise ValueError("the address has a password and `headers` has `Authorization`. Keep one of them")
     return base, Operations(description, Configured(service.header_names, list(base.query), service.media_types))
 
 
-def _own_server(description: Description, source: Path | str) -> URL:
+def own_server(description: Description, source: Path | str) -> URL:
     origin = URL() if isinstance(source, Path) else URL(source)
     written = next(iter(description.servers(origin.scheme or "https")), "/")
     advice = "Set `url` to the service's address"

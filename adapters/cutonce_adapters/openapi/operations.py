@@ -43,6 +43,8 @@ class Operation:
     """By the name of the argument."""
     body: Body | None
     definition: Json
+    written: Json
+    """As the description has it."""
 
 
 class _Entry(NamedTuple):
@@ -136,7 +138,8 @@ class Operations:
             "annotations": _HINTS.get(entry.method, {}),
             "_meta": meta,
         }
-        return Operation(entry.method, entry.path, {k: v.field for k, v in arguments.items()}, body, definition)
+        by_name = {name: each.field for name, each in arguments.items()}
+        return Operation(entry.method, entry.path, by_name, body, definition, entry.written)
 
     def _check_address(self, entry: _Entry) -> None:
         if entry.method == "TRACE":

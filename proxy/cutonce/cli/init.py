@@ -24,14 +24,28 @@ from cutonce.text import visible
 )
 @click.option("--force", is_flag=True, help="Replace that file if it exists.")
 @click.option("--lean", is_flag=True, help="Preview no write that can be undone.")
+@click.option("--openapi", metavar="SOURCE", help="Draft it from this OpenAPI description, a URL or a file.")
+@click.option(
+    "--only", multiple=True, metavar="GLOB", help="With --openapi, the operations to offer, by name or by path."
+)
 @asynchronous
-async def init(client_config: Path | None, path: Path, force: bool, lean: bool) -> None:
-    """Write a commented policy from a client's server list.
+async def init(
+    client_config: Path | None, path: Path, force: bool, lean: bool, openapi: str | None, only: tuple[str, ...]
+) -> None:
+    """Write a commented policy from a client's server list, or from an OpenAPI description.
 
     CLIENT_CONFIG is a file of Claude Desktop, Claude Code, Cursor, VS Code, Gemini CLI, Codex, Copilot CLI, Zed or
     OpenCode. Without it, their usual places are searched.
     The servers are started to list their tools, and the client's file is not changed.
     """
+    if openapi is not None:
+        if client_config:
+            raise UserError("Give a client's file or --openapi, and not both. Put a glob for --only in quotes.")
+        await _from_description(openapi, only, path, force, lean)
+        return
+    if only:
+        raise UserError("--only chooses among a description's operations, so it needs --openapi.")
+
     from cutonce.onboarding import listing as lists
     from cutonce.onboarding.draft import draft
     from cutonce.onboarding.entry import entry, needed
@@ -69,18 +83,33 @@ async def init(client_config: Path | None, path: Path, force: bool, lean: bool) 
     click.echo(entry(listing, policy))
 
 
+async def _from_description(source: str, only: tuple[str, ...], path: Path, force: bool, lean: bool) -> None:
+    from cutonce.onboarding.openapi.draft import Draft
+    from cutonce.onboarding.openapi.service import read_service
+
+    service = await read_service(source, path.resolve().parent)
+    replacing = _may_replace(path, service.file, force)
+    draft = Draft(service, only)
+    _write(path, draft.text(lean=lean), replacing)
+    for line in draft.summary():
+        _say(line)
+    _say(f"Wrote {path}. Read it, then run `cutonce check`.")
+    if service.variables:
+        _say(f"It needs these environment variables: {', '.join(service.variables)}.")
+
+
 def _say(line: str) -> None:
     """On stderr, so that stdout holds the entry alone."""
     click.echo(visible(line), err=True)
 
 
-def _may_replace(path: Path, source: Path, force: bool) -> bool:
+def _may_replace(path: Path, source: Path | None, force: bool) -> bool:
     if not path.parent.is_dir():
         raise UserError(f"There is no folder {path.parent}. Create it, or name another file with -c.")
     if not path.exists():
         return False
-    if path.samefile(source):
-        raise UserError(f"{path} is the client's own file. -c names the policy to write.")
+    if source and path.samefile(source):
+        raise UserError(f"{path} is the file to read from. -c names the policy to write.")
     if force or (sys.stdin.isatty() and click.confirm(visible(f"{path} exists. Replace it?"), err=True)):
         return True
     raise UserError(f"{path} already exists. Name another file with -c, or replace it with --force.")

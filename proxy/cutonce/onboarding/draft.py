@@ -28,10 +28,6 @@ _PREFACE = """\
 # After an edit, run `cutonce check`. To see what decides a call, run `cutonce explain TOOL`.
 version: 1
 """
-_BUILTINS = f"""\
-# With these, an agent applies a plan by its id, bundles calls in a script, and takes a write back.
-builtins: [{", ".join(BUILTINS)}]
-"""
 _LEAN = """\
 # A write that Cutonce can undo runs at once. Remove this to preview those too.
 gates: {undoable: allow}
@@ -64,7 +60,7 @@ def draft(listing: Listing, folder: Path, *, lean: bool = False) -> str:
     }
 
     lines = [comment(f"Written by `cutonce init` from {listing.path.name} ({listing.client.name})."), _PREFACE]
-    lines += [_BUILTINS, _LEAN if lean else _NOT_LEAN]
+    lines += builtins(lean=lean)
     if (wait := max(server.startup_seconds for server in servers)) > catalog.policy.server.startup_wait:
         lines += [f"server: {{startupWait: {math.ceil(wait)}s}}", ""]
     lines += ["# A program gets PATH, HOME and a few more variables, and its own `env`. It inherits no others."]
@@ -75,6 +71,15 @@ def draft(listing: Listing, folder: Path, *, lean: bool = False) -> str:
     if denials := [line for server in servers for line in _denials(server, tools[server.name])]:
         lines += ["", "deny:", *denials]
     return "\n".join([*lines, _ENDING])
+
+
+def builtins(*, lean: bool, find: bool = False) -> list[str]:
+    return [
+        "# With these, an agent applies a plan by its id, bundles calls in a script, and takes a write back.",
+        *(["# There are too many tools to list, so it looks them up with `find`."] if find else []),
+        f"builtins: [{', '.join([*BUILTINS, 'find'] if find else BUILTINS)}]\n",
+        _LEAN if lean else _NOT_LEAN,
+    ]
 
 
 def _backend(server: Server, folder: Path) -> Iterator[str]:
@@ -122,7 +127,7 @@ def _row(tool: Tool, pack: str | None) -> tuple[int, str, str]:
             f"under `unlisted`, {guessed.reason}",
         )
     risk, reason = guess(tool.definition)
-    return risk.rank, f"- {{tools: {_exactly(tool.id)}, risk: {risk}}}", reason
+    return risk.rank, f"- {{tools: {exactly(tool.id)}, risk: {risk}}}", reason
 
 
 def _is_off(server: Server, tool: str) -> bool:
@@ -135,7 +140,7 @@ def _approvals(server: Server, tools: list[Tool]) -> Iterator[str]:
     if server.tools is None:
         asked = [scalar(f"{server.name}.{each}") for each, mode in dict(server.modes).items() if mode.startswith("ask")]
     else:
-        asked = [_exactly(tool.id) for tool in tools if _was_asked(server, tool) and not _is_off(server, tool.name)]
+        asked = [exactly(tool.id) for tool in tools if _was_asked(server, tool) and not _is_off(server, tool.name)]
     if asked:
         yield f"  - {{tools: [{', '.join(asked)}], gate: approve}}  # The client asked before these."
 
@@ -149,7 +154,7 @@ def _denials(server: Server, tools: list[Tool]) -> Iterator[str]:
     """What the client kept from the agent stays out of reach."""
     names = server.without if server.tools is None else [tool.name for tool in tools if _is_off(server, tool.name)]
     if names:
-        yield f"  - tools: [{', '.join(_exactly(f'{server.name}.{name}') for name in names)}]"
+        yield f"  - tools: [{', '.join(exactly(f'{server.name}.{name}') for name in names)}]"
         yield "    reason: This tool is switched off."
     for i, (pattern, mode) in enumerate(server.modes):
         # A tool that the server has now is denied above. A glob also covers those that it gains.
@@ -172,6 +177,6 @@ def _spared(server: Server, tools: list[Tool], denial: int) -> list[str]:
     return [f"{server.name}.{name}" for name in matched if server.mode(name) != "deny"]
 
 
-def _exactly(tool: str) -> str:
+def exactly(tool: str) -> str:
     """A glob for this tool alone. A bare comma would be taken for a list that lacks its brackets."""
     return scalar(glob.escape(tool).replace(",", "[,]"))

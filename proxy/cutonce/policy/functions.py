@@ -5,6 +5,9 @@ import posixpath
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator
+from typing import Any
+
+from cutonce.digests import digest
 
 MAX_MATCHED_LINES = 200_000
 """Matching takes some 300 bytes a line. Past this, all from the first change to the last is shown as replaced."""
@@ -124,6 +127,20 @@ def _common(a: list[str], b: list[str]) -> int:
 def _span(start: int, end: int) -> str:
     length = end - start
     return str(start + 1) if length == 1 else f"{start + bool(length)},{length}"
+
+
+def differences(one: dict[str, Any], other: dict[str, Any]) -> list[str]:
+    """The dotted names of the fields that differ. Services often list a set in any order, so order does not count."""
+    found = []
+    for name in sorted(one.keys() | other.keys()):
+        a, b = one.get(name), other.get(name)
+        if isinstance(a, dict) and isinstance(b, dict):
+            found += [f"{name}.{below}" for below in differences(a, b)]
+        elif isinstance(a, list) and isinstance(b, list):
+            found += [name] if Counter(map(digest, a)) != Counter(map(digest, b)) else []
+        elif digest(a) != digest(b):
+            found.append(name)
+    return found
 
 
 def under(path: str, folder: str) -> bool:

@@ -1,0 +1,143 @@
+"""Writes the policy's text. Whatever came from the description stays a string or a comment."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
+
+from cutonce.catalog.guess.guess import Guess, guess
+from cutonce.catalog.guess.verbs import Effect
+from cutonce.catalog.guess.wording import in_name
+from cutonce.errors import UserError, did_you_mean
+from cutonce.onboarding.draft import builtins, exactly
+from cutonce.onboarding.openapi.endpoint import Endpoint
+from cutonce.onboarding.openapi.entries import entry
+from cutonce.onboarding.openapi.inverses import Creation, Doubt, Edit, Inverses
+from cutonce.onboarding.openapi.service import Service
+from cutonce.policy.fields import Risk
+from cutonce.policy.writer import comment, scalar
+
+_MOST_LISTED = 40
+"""With more tools than this, agents look them up."""
+
+_PREFACE = """\
+# Each risk below is a guess, and each undo follows from the description alone. Read them, and correct them.
+#
+#   read         runs at once
+#   reversible   shows a preview first
+#   destructive  waits for `cutonce approve`
+#
+# After an edit, run `cutonce check`. To see what decides a call, run `cutonce explain TOOL`.
+version: 1
+"""
+_TOOLS = """
+# An edit is undone by writing the old values back, unless someone has changed the same fields since. A call whose old
+# values could not be written back needs approval. A creation is undone by deleting it, unless it has changed since.
+# An undo knows only what the GET shows. If a write does more, such as sending mail, say so in its `leaves`.
+tools:"""
+
+
+class Draft:
+    def __init__(self, service: Service, only: Sequence[str] = ()) -> None:
+        """`only` has globs for the operations to offer. One that starts with a slash is for their paths."""
+        self._service, self._only = service, only
+        self._offered = {each.name: each for each in _chosen(service.endpoints, only)}
+        self._guesses = {each.name: guess(each.operation.definition) for each in service.endpoints}
+        self.inverses: dict[str, Edit | Creation] = {}
+        self.doubts: dict[str, str] = {}
+        inverses = Inverses([each for each in service.endpoints if each.method != "GET" or self._reads(each)])
+        for each in self._offered.values():
+            try:
+                if not self._reads(each):
+                    self.inverses[each.name] = inverses.of(each)
+            except Doubt as doubt:
+                self.doubts[each.name] = str(doubt)
+        used = (each for inverse in self.inverses.values() for each in inverse.calls)
+        self._hidden = {each.name: each for each in used if each.name not in self._offered}
+
+    def summary(self) -> Iterator[str]:
+        writes = len(self.inverses) + len(self.doubts)
+        yield f"Tools: {len(self._offered):,}. Writes: {writes:,}. Writes with an undo: {len(self.inverses):,}."
+        for doubt, count in Counter(self.doubts.values()).most_common():
+            yield f"  {count:,} with no undo, as {doubt}."
+        if not self._only:
+            yield from (f"  {name} is left out. {reason}" for name, reason in self._service.withheld.items())
+
+    def text(self, *, lean: bool = False) -> str:
+        service = self._service
+        lines = [
+            comment(f"Written by `cutonce init` from the description of {service.title or 'a service'}."),
+            _PREFACE,
+        ]
+        lines += builtins(lean=lean, find=len(self._offered) > _MOST_LISTED)
+        lines += ["backends:", f"  {scalar(service.name)}:", *(f"    {line}" for line in self._backend())]
+        lines += [
+            "",
+            "# For operations that no rule names, such as those that the service gains later.",
+            "unlisted: deny",
+        ]
+        lines += ["", "rules:", *(f"  {line}" for line in self._rules())]
+        if self.inverses:
+            lines += [_TOOLS, *(line and f"  {line}" for line in self._tools())]
+        return "\n".join([*lines, ""])
+
+    def _reads(self, endpoint: Endpoint) -> bool:
+        return self._guesses[endpoint.name].risk is Risk.READ
+
+    def _backend(self) -> Iterator[str]:
+        service = self._service
+        yield f"openapi: {scalar(service.source)}"
+        yield f"url: {scalar(service.url)}"
+        for name, value in service.header.items():
+            yield "headers:"
+            yield f"  {scalar(name)}: {scalar(value)}  {comment(service.header_note)}".removesuffix("  # ")
+        if not service.header:
+            yield "# The description names no header for credentials. If the service needs one:"
+            yield f'# headers: {{Authorization: "Bearer ${{{service.name.upper()}_TOKEN}}"}}'
+
+    def _rules(self) -> Iterator[str]:
+        endpoints = sorted((self._offered | self._hidden).values(), key=lambda each: each.path)
+        for risk in Risk:
+            if not (group := [each for each in endpoints if self._risk(each).risk is risk]):
+                continue
+            yield f"- risk: {risk}"
+            yield "  tools:"
+            for each in group:
+                said = f"{each.method} {each.path}"
+                said += "" if (each.method, risk) == ("GET", Risk.READ) else f": {self._risk(each).reason}."
+                if each.name in self.doubts and each.method != "DELETE":
+                    said += f" No undo, as {self.doubts[each.name]}."
+                yield f"    - {exactly(f'{self._service.name}.{each.name}')}  {comment(said)}"
+
+    def _risk(self, endpoint: Endpoint) -> Guess:
+        if isinstance(self.inverses.get(endpoint.name), Edit):
+            # That it overwrites is no longer a danger. That it is named `revoke` or `send` still is.
+            verb = in_name(endpoint.name)
+            if verb is None or verb.effect is not Effect.FINAL:
+                return Guess(Risk.REVERSIBLE, "its undo puts the old values back")
+        return self._guesses[endpoint.name]
+
+    def _tools(self) -> Iterator[str]:
+        backend = self._service.name
+        for name, inverse in self.inverses.items():
+            yield f"{scalar(f'{backend}.{name}')}:  {comment(f'{inverse.write.method} {inverse.write.path}')}"
+            yield from (f"  {line}" for line in entry(backend, inverse))
+            yield ""
+        if self._hidden:
+            yield "# Only the entries above call these."
+        yield from (f"{scalar(f'{backend}.{name}')}: {{hidden: true}}" for name in self._hidden)
+
+
+def _chosen(endpoints: list[Endpoint], only: Sequence[str]) -> list[Endpoint]:
+    def matches(endpoint: Endpoint, glob: str) -> bool:
+        return fnmatchcase(endpoint.path if glob.startswith("/") else endpoint.name, glob)
+
+    if not endpoints:
+        raise UserError(
+            "None of the description's operations can be a tool. Name it in a policy, and `check` says why."
+        )
+    for glob in only:
+        if not any(matches(each, glob) for each in endpoints):
+            example = f" Give a name such as `{endpoints[0].name}`, or a path such as `{endpoints[0].path}`."
+            hint = did_you_mean(glob, [each.name for each in endpoints]) or example
+            raise UserError(f"No operation matches `{glob}`.{hint}")
+    return [each for each in endpoints if not only or any(matches(each, glob) for glob in only)]
