@@ -296,7 +296,7 @@ class _Run:
             reason = f"`{tool.id}` was sent, and whether it ran is unknown: {error}."
             await journal.mark(entry, StepState.UNKNOWN, error=context.mask(reason))
             raise Refusal(Status.NEEDS_ATTENTION, reason) from None
-        if undo is None or entry.undo is None:
+        if undo is None or entry.undo is None or not undo.needs_result:
             await journal.mark(entry, StepState.DONE)
             return result
         undo_scope["result"], problem = result, None

@@ -61,6 +61,11 @@ class Undo:
         """The names that exist only once the write has been answered."""
         return {"result"} | ids(self.reversal.after)
 
+    @property
+    def needs_result(self) -> bool:
+        """Whether anything is left to read or to work out once the write has been answered."""
+        return bool(self.reversal.after) or any("result" in step.names for step in self.reversal.undo)
+
     def _is_safe_if_unknown(self) -> bool:
         """Whether it may run without knowing if the write happened."""
         steps = self.reversal.undo
