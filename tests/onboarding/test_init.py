@@ -111,7 +111,8 @@ async def test_what_a_server_says_stays_text(save, command, policy, host):
     done = await command("init", save("list.json", {"mcpServers": {"no": {"url": fake.url}, "\x1b[2J": 0}}))
     assert all(line.isprintable() for line in (policy.read_text() + done.output).split("\n"))
     risks = {tool.name: tool.risks for tool in catalog_of(policy, no=fake).tools.values()}
-    assert risks.pop("get_and_delete") == risks.pop("find") == {Risk.DESTRUCTIVE}
+    assert risks.pop("get_and_delete") == {Risk.DESTRUCTIVE}
+    assert risks.pop("find") == set(Risk), "each call is rated by its SQL"
     assert risks == {name: {Risk.READ} for name in names}
 
 
