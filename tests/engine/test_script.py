@@ -162,6 +162,11 @@ async def test_an_error_names_its_line_and_the_fix(store, guard, code, says):
     assert store.data == START
 
 
+async def test_a_write_that_is_given_the_key_of_a_list_is_told_what_the_result_holds(store, guard):
+    answer = await (await guard(STORE, PUT, LEAN)).call("script", code="for key in keys(): put(key=key, value=1)")
+    assert "`keys` returned {'keys': [str, ...]}" in answer["reason"]
+
+
 async def test_a_runaway_script_ends_alone(store, guard):
     proxy = await guard(STORE, LEAN, "limits: {scriptTime: 300ms, scriptMemory: 8MiB}")
     codes = ["while True: pass", "x = 'a' * 10**10", "get(key='a')"]

@@ -5,11 +5,13 @@ import asyncio
 import pytest
 
 from cutonce.approvals import actions
+from cutonce.caller import LOCAL
 from cutonce.errors import NotPossible
 from cutonce.ledger.freezes import Freeze
 from cutonce.policy.loading import load
+from cutonce.proxy.approved import resume
 from tests.engine.test_script import LEAN, PUT, START
-from tests.engine.test_standing import BOT, FREE, budget, grant, paid, status
+from tests.engine.test_standing import BOT, FREE, PARALLEL, budget, grant, paid, status
 from tests.support.harness import STORE
 from tests.support.processes import eventually
 
@@ -129,6 +131,17 @@ async def test_a_plan_from_before_a_reload_is_offered_on_the_terms_that_it_has(s
     assert await proxy.call("delete", key="a", confirmToken=offer["confirmToken"]) == {"deleted": "a"}
 
 
+async def test_a_plan_that_has_run_says_so_although_its_tool_has_gone(store, guard, write_policy):
+    proxy = await guard(STORE, LEAN)
+    ran, unused = [(await proxy.call("delete", key=key))["planId"] for key in "ab"]
+    await asyncio.gather(*map(proxy.approve, (ran, unused)))
+    await proxy.call("apply", planId=ran)
+    await proxy.proxy.adopt(load(write_policy(STORE, LEAN, "tools: {s.delete: {hidden: true}}")))
+    assert [await status(proxy, "apply", planId=each) for each in (ran, unused)] == ["applied", "denied"]
+    assert (await resume(lambda: proxy.proxy.runtime, ran, None, LOCAL)).status == "applied"
+    assert store.called("delete") == [{"key": "a"}]
+
+
 async def test_an_owner_who_is_named_later_has_not_approved(store, guard, write_policy):
     auth = "auth: {agents: {bot: {key: agent-key-0123456789%s}}, approvers: {approver: {key: other-key-0123456789}}}"
     proxy = await guard(STORE, auth % "")
@@ -195,3 +208,35 @@ async def test_a_covered_write_is_not_sent_if_the_write_that_covers_it_was_skipp
     proxy = await guard(STORE, UNDOABLE, skips, LEAN)
     answer = await applied(proxy, "script", code="put(key='c', value=0)\nskips()")
     assert (answer["status"], store.data) == ("rolled_back", START)
+
+
+async def test_a_script_reads_no_further_under_a_policy_that_has_been_replaced(store, guard, write_policy):
+    proxy = await guard(STORE, LEAN)
+    store.fail("keys", release := asyncio.Event())
+    call = asyncio.create_task(proxy.call("script", code="keys()\nget(key='a')"))
+    await eventually(lambda: store.calls)
+    await proxy.proxy.adopt(load(write_policy(STORE, LEAN, "deny: [{tools: s.get}]")))
+    release.set()
+    assert ((await call).get("status"), store.called("get")) == ("denied", [])
+
+
+async def test_racing_scripts_and_batches_on_two_replicas_pass_neither_a_grant_nor_a_budget(
+    store, guard, either_ledger
+):
+    policy = PARALLEL, UNDOABLE, "builtins: [apply, batch, script]\ngates: {reversible: approve}", budget(max=10)
+    one, other = await guard(*policy), await guard(*policy)
+
+    async def race(first, second):
+        calls = [{"tool": "create", "args": {"value": value}} for value in (first, second, 0)]
+        offers = [await one.call("batch", BOT, calls=calls)]
+        offers += [
+            await one.call("script", BOT, code=f"for v in {first, second, 0}: create(value=v) #{n}") for n in "ab"
+        ]
+        await asyncio.gather(*(each.call("apply", BOT, planId=o["planId"]) for o in offers for each in (one, other)))
+
+    await grant(one, (await one.call("create", BOT, value=0))["planId"], times=7)
+    await race(1, 1)
+    assert (len(store.called("create")), paid(store)) == (6, 4)
+    await grant(one, (await one.call("script", BOT, code="create(value=0)\ncreate(value=0)"))["planId"])
+    await race(2, 2)
+    assert paid(store) == 8

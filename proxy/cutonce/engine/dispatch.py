@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-from dataclasses import replace
 from typing import Any
 
 from cutonce.answers import ERRORS, Answer, Refusal, Status, of_value, say
@@ -10,7 +9,7 @@ from cutonce.caller import Caller
 from cutonce.catalog.controls import Consent
 from cutonce.engine import planner
 from cutonce.engine.context import CallContext, ledger_failure
-from cutonce.engine.entry import checked, enter, stored_call
+from cutonce.engine.entry import checked, enter, reenter, stored_call
 from cutonce.engine.gate import Gatekeeper, Passed
 from cutonce.engine.record import record_call
 from cutonce.engine.resolve import ResolvedCall
@@ -57,16 +56,14 @@ async def _answer(context: CallContext, name: str, arguments: Any, turn: Turn | 
     try:
         args = await checked(arguments, context.policy.limits)
         await context.recall_session()
-        call = await enter(context, name, args)
-        if approved:
-            call = replace(call, consent=Consent(token=approved), by_id=True)
-        if call.builtin == "apply":
+        call = await (reenter(context, name, args, Consent(token=approved)) if approved else enter(context, name, args))
+        if isinstance(call, ResolvedCall) and call.builtin == "apply":
             call = await stored_call(context, call)
-        if call.builtin == "find":
+        if isinstance(call, Answer):
+            answer = call
+        elif call.builtin == "find":
             answer = await _find(context, call.args["query"])
-        else:
-            answer = await _read_if_allowed(context, call)
-        if answer is None:
+        elif (answer := await _read_if_allowed(context, call)) is None:
             answer = await (turn.share(context, call, gate_and_apply) if turn else gate_and_apply(context, call))
     except Refusal as refusal:
         if isinstance(refusal, Unmet) and refusal.status is Status.DENIED:

@@ -3,14 +3,17 @@
 from dataclasses import replace
 from typing import Any
 
-from cutonce.answers import Refusal, Status
+from cutonce.answers import Answer, Refusal, Status
 from cutonce.catalog.arguments import too_deep
 from cutonce.catalog.controls import Consent
 from cutonce.catalog.routes import ClosedRoute
 from cutonce.engine import notices
 from cutonce.engine.context import CallContext
+from cutonce.engine.offers import stored_answer
 from cutonce.engine.resolve import ResolvedCall
+from cutonce.ledger.records import State
 from cutonce.offload import exceeds, offload
+from cutonce.policy.expressions import ExpressionError
 from cutonce.policy.settings import Limits
 from cutonce_adapters.base import Json
 from cutonce_adapters.wire import deeper_than
@@ -39,11 +42,21 @@ async def enter(context: CallContext, name: str, args: Json, *, nested: bool = F
     return await offload(args, context.resolve, route, args, nested=nested)
 
 
-async def stored_call(context: CallContext, apply: ResolvedCall) -> ResolvedCall:
+async def stored_call(context: CallContext, apply: ResolvedCall) -> ResolvedCall | Answer:
     """The call that a call of `apply` stands for: the one that made the plan, repeated with the plan's id."""
     context.may_have_run = True
     record = await context.runtime.ledger.plans.get(apply.args["planId"][:100].strip())
     if record is None or record.caller != context.caller.id or record.request is None:
         raise Refusal(Status.INVALID, "You have no plan with this `planId`. Make the call again to get one.")
-    call = await enter(context, record.tool, record.request)
-    return replace(call, consent=Consent(apply.consent.dry_run, record.id), by_id=True)
+    return await reenter(context, record.tool, record.request, Consent(apply.consent.dry_run, record.id))
+
+
+async def reenter(context: CallContext, name: str, args: Json, consent: Consent) -> ResolvedCall | Answer:
+    """The call of the caller's plan that `consent` names. If that has run, it is told so even if its tool has gone."""
+    try:
+        return replace(await enter(context, name, args), consent=consent, by_id=True)
+    except (Refusal, ExpressionError):
+        plans, context.may_have_run = context.runtime.ledger.plans, True
+        if (record := await plans.get(str(consent.token))) and (ran := await plans.wait(record, State.RUNNING)).answer:
+            return stored_answer(ran)
+        raise

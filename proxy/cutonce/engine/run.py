@@ -239,7 +239,7 @@ class _Run:
     def _check_no_stricter(self, block: Block, call: Prepared, planned: Risk, has_undo: bool) -> None:
         risk, gate = call.decision.risk, call.decision.least if has_undo else call.decision.gate
         name = block.via if block.via in self._context.policy.intents else call.tool.id
-        covered = self._plan.grants and any(kind.partition(" ")[0] == name for kind in self._plan.grantable or ())
+        covered = self._plan.grants and any(f"{kind} ".startswith(f"{name} ") for kind in self._plan.grantable or ())
         granted = covered and gate is Gate.APPROVE and not call.decision.firm
         # With its final arguments, a call may meet a rule that names approvers who were never asked.
         asked = not (rule := call.decision.rule) or rule.approvers in (None, *self._plan.approvers) or self._undoing

@@ -90,14 +90,16 @@ class _Recorder:
             return _NO_RESULT
         if error.misused and (route := catalog.routes[error.misused]).definition:
             return f"It is: {catalog.signature(route)}"
-        if self._shapes and (self._passed_key or error.message.startswith(_WRONG_SHAPE)):
-            shapes = [f"`{name}` returned {shape}" for name, shape in self._shapes.items()][-_MOST_SHAPES:]
-            return f"{'; '.join(shapes)}.{' A loop over a dict gives its keys, not its list.' if self._lists else ''}"
-        return ""
+        return self._results() if self._shapes and (self._passed_key or error.message.startswith(_WRONG_SHAPE)) else ""
+
+    def _results(self) -> str:
+        shapes = [f"`{name}` returned {shape}" for name, shape in self._shapes.items()][-_MOST_SHAPES:]
+        return f"{'; '.join(shapes)}.{' A loop over a dict gives its keys, not its list.' if self._lists else ''}"
 
     async def answer(self, made: Call) -> Any:
         """Raises `ToolFailed`, which the script can catch, only for a read that failed."""
         context, via = self._context, self._context.via
+        context.runtime.check_current()
         self._passed_key = any(isinstance(each, str) and each in self._lists for each in made.kwargs.values())
         try:
             call = await enter(context, made.name, await checked(made.kwargs, context.policy.limits), nested=True)
@@ -107,7 +109,8 @@ class _Recorder:
                 context.via = call.route.name
             return await self._answer(made, call)
         except Refusal as refusal:
-            raise Refusal(refusal.status, _at(made.line, str(refusal))) from None
+            advice = f" {self._results()}" if self._passed_key and refusal.status is not Status.DENIED else ""
+            raise Refusal(refusal.status, _at(made.line, f"{refusal}{advice}")) from None
         except ExpressionError as error:
             raise Refusal(Status.FAILED, _at(made.line, str(error))) from None
         finally:
