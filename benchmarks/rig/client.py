@@ -37,8 +37,9 @@ class Client:
 
 
 @contextlib.asynccontextmanager
-async def connected(url: str) -> AsyncIterator[Client]:
+async def connected(url: str, session: str = "") -> AsyncIterator[Client]:
     headers = {"Content-Type": "application/json", "Accept": "application/json, text/event-stream"}
+    headers |= {"Cutonce-Session": session} if session else {}
     connector = aiohttp.TCPConnector(keepalive_timeout=2)  # The peers drop an idle connection after 5 s.
     async with aiohttp.ClientSession(connector=connector, headers=headers, timeout=aiohttp.ClientTimeout(120)) as http:
         client = Client(http, url)
