@@ -13,11 +13,13 @@ import pytest
 
 from cutonce.approvals.undo import ManualUndo
 from cutonce.backends import signer
+from cutonce.backends.oauth import OAuthClient
 from cutonce.errors import NotPossible, UserError
 from cutonce.ledger.tables import tokens
 from cutonce.policy.loading import load
 from cutonce.policy.source import PolicyError
 from cutonce.server.auth import Access
+from cutonce_adapters.credentials import TokenRenewed
 from tests.support.authority import Protected, browse, sign_in
 from tests.support.issuer import JWT
 from tests.support.processes import CUTONCE, cutonce, eventually
@@ -291,3 +293,45 @@ async def test_exchanged_tokens_are_bounded_in_memory_and_leave_the_ledger(guard
 def test_mistakes_are_named(write_policy, backend, said):
     with pytest.raises(PolicyError, match=said):
         load(write_policy(f"version: 1\nbackends: {{s: {backend}}}"))
+
+
+async def test_a_logout_during_a_refresh_stands(signed_in, s):
+    g = await signed_in()
+    s.tokens.clear()
+    s.delay = 1.5
+    calling = asyncio.create_task(g.call("keys"))
+    await eventually(lambda: s.grants["refresh_token"])
+    async with OAuthClient("s", g.proxy.file) as client:
+        await client.logout()
+    assert "it needs a sign-in" in (await calling)["reason"]
+    assert (s.seen, await g.ledger.database.rows(tokens.select())) == ([], [])
+
+
+async def test_a_real_authorization_server_signs_in_and_refreshes(guard, write_policy, gitea):
+    account = {"username": "eve", "email": "eve@example.com", "password": "a-long-password"}
+    gitea.api("POST", "/admin/users", account | {"must_change_password": False})
+    about = {"name": "Cutonce", "redirect_uris": ["http://127.0.0.1/callback"], "confidential_client": False}
+    client_id = gitea.api("POST", "/user/applications/oauth2", about)["client_id"]
+    Path("api.json").write_text(json.dumps(described({"/user": {"get": operation(name="who")}})))
+    text = policy(f"clientId: {client_id}", ", openapi: api.json").replace("${S_URL}", f"{gitea.url}/api/v1")
+
+    async def agree(address):
+        async with aiohttp.ClientSession(cookie_jar=aiohttp.CookieJar(unsafe=True)) as browser:
+
+            async def submit(page, action, **fields):
+                hidden = re.findall(
+                    r'type="hidden" name="(\w+)" value="([^"]*)"', await (await browser.get(page)).text()
+                )
+                await browser.post(gitea.url + action, data=dict(hidden) | fields)
+
+            await submit(f"{gitea.url}/user/login", "/user/login", user_name="eve", password=account["password"])
+            await submit(address, "/login/oauth/grant", granted="true")
+
+    await sign_in(load(write_policy(text)), "s", agree)
+    g = await guard(text)
+    assert (await g.call("who"))["login"] == "eve"
+    bearer = g.proxy.runtime.handles["s"].backend.signer.shared.bearer
+    await asyncio.sleep(1)  # Within one second, it would give the same token again.
+    with pytest.raises(TokenRenewed):
+        await bearer.refused(first := await bearer.token(), 401, "")
+    assert ((await g.call("who"))["login"], await bearer.token() != first) == ("eve", True)

@@ -1,4 +1,4 @@
-"""An authorization server, and a store behind it that takes only its tokens. It shares no code with the product."""
+"""An authorization server, and a store behind it that takes only its tokens."""
 
 import asyncio
 import base64
@@ -11,6 +11,7 @@ import jwt
 from aiohttp import web
 from yarl import URL
 
+from cutonce.backends.oauth import OAuthClient
 from tests.support.fake import Store
 
 
@@ -107,13 +108,11 @@ async def browse(address):
         return page.status
 
 
-async def sign_in(file, backend):
+async def sign_in(file, backend, person=browse):
     """`cutonce login`, with a person who agrees at once."""
-    from cutonce.backends.oauth import OAuthClient
-
     visits = []
     try:
         async with OAuthClient(backend, file) as client:
-            await client.login(lambda address, arrive: visits.append(asyncio.ensure_future(browse(address))))
+            await client.login(lambda address, arrive: visits.append(asyncio.ensure_future(person(address))))
     finally:
         await asyncio.gather(*visits, return_exceptions=True)

@@ -120,7 +120,9 @@ class StoredBearer(ABC):
                 continue
             sealed = seen
             try:
-                self._adopt(tokens := await self._obtain())
+                tokens = await self._obtain()
+                if self._sealed == seen:  # Otherwise someone has signed in or out meanwhile.
+                    self._adopt(tokens)
                 self._refused, sealed = "", self._client.seal(name, tokens)
             finally:
                 # A sign-in stays until `logout`. Any other token is of no use once it has expired.
@@ -231,4 +233,7 @@ class SignedInBearer(StoredBearer):
 
     async def _obtain(self) -> Tokens:
         assert self._tokens
-        return await self._client.refresh(self._tokens)
+        try:
+            return await self._client.refresh(self._tokens)
+        except OAuthError as error:
+            raise Unauthorized(f"{error}. If that lasts, it needs a sign-in. {self._login}") from None
