@@ -149,3 +149,10 @@ async def test_the_command_imports_next_to_nothing(project):
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "cutonce.hooks.command" in imported
     assert imported.isdisjoint({"asyncio", "click", "json", "socket", "subprocess", "cutonce_adapters"})
+
+
+async def test_a_deleted_ledger_refuses_one_call_and_not_the_rest(hook, project):
+    assert refusal(await hook(event(project, "touch a"))) is None
+    Path(os.environ["CUTONCE_LEDGER"].removeprefix("sqlite:///")).unlink()
+    assert "deleted or replaced" in refusal(await hook(event(project, "touch b")))
+    assert refusal(await hook(event(project, "touch c"))) is None

@@ -17,6 +17,7 @@ from cutonce.hooks.command import BUSY, END, ERROR, PRINT, REPLACED
 from cutonce.hooks.front import HookFront, Origin
 from cutonce.ledger.ledger import Ledger
 from cutonce.ledger.location import ledger_url
+from cutonce.ledger.records import LedgerError
 from cutonce.policy.client import hooks_policy
 from cutonce.proxy.proxy import Proxy
 from cutonce.proxy.reload import contents
@@ -137,6 +138,8 @@ class Resident:
         except BadEvent as error:
             cause = f"The event cannot be read, as {error}."
         except UserError as error:
+            if isinstance(error, LedgerError):
+                self._make_way()  # The next event opens the ledger anew, in case it was deleted or replaced.
             cause = str(error)
         except Exception as error:
             log.exception("an event could not be answered")
