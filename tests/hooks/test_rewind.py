@@ -227,3 +227,15 @@ async def test_one_policy_for_hooks_and_a_server_is_edited_in_the_session(projec
     assert state(project) == before, done
     done = await cutonce("undo", "--yes", *named, done.stdout.split("cutonce undo ")[-1][:32], cwd=project)
     assert state(project) == after, done
+
+
+@pytest.mark.parametrize("command", ["git reset -q --hard && git clean -qfd", "git stash -qa && git stash drop -q"])
+async def test_ignored_files_that_git_takes_away_come_back(agent, project, command):
+    subprocess.run("touch .gitignore; git add .; git commit -qm rules", shell=True, cwd=project, check=True)
+    (project / ".gitignore").write_text(".env\n")
+    (project / ".env").write_text("KEY=1\n")
+    before = state(project)
+    await agent.shell(command)
+    assert not (project / ".env").exists()
+    await agent.rewind()
+    assert state(project) == before

@@ -64,7 +64,7 @@ class ClientBackend(Backend):
     def _open(self, tool: str, args: Json) -> Json:
         """The checkpoint before a call, and what is needed to take the one after it."""
         rating, project = self.raters[tool](args), project_of(args)
-        paths = list(rating.paths or ())
+        paths = [*(rating.paths or ()), *rating.at_stake]
         if rating.risk is Risk.DESTRUCTIVE:
             leaves = rating.reason
         else:
@@ -107,9 +107,9 @@ def _rate_command(args: Json, programs: Programs | None = None) -> Rating:
     kinds = [
         f"`{each}` in {args['project']}" for each in (found.shape if all(found.shape) else ()) or [args["command"]]
     ]
-    return Rating(
-        Risk(found.risk), found.reason, paths, would_lose(found) if found.risk == "destructive" else {}, kinds
-    )
+    losses = would_lose(found) if found.risk == "destructive" else {}
+    at_stake = [str(project.root)] if found.takes_ignored else []
+    return Rating(Risk(found.risk), found.reason, paths, losses, kinds, at_stake=at_stake)
 
 
 def _rate_files(args: Json) -> Rating:

@@ -19,6 +19,8 @@ class Rating:
     """What a grant must cover, in words that follow the tool's name. With none, it covers the whole tool."""
     forbidden: bool = False
     """No rule can allow the call."""
+    at_stake: Sequence[str] = ()
+    """Folders that it does not name, and of which a checkpoint should hold everything."""
 
 
 Rater = Callable[[Json], Rating]

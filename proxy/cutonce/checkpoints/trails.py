@@ -13,7 +13,7 @@ from cutonce.checkpoints.timeline import Pair, Timeline
 
 class Change(TypedDict):
     kind: str
-    """`file` (a folder or a symlink too), `ref`, `index`, `git` (one of git's own files), `repository` or `outside`."""
+    """`file` (a folder or a symlink too), `ref`, `index`, `git` (one of git's own files) or `repository`."""
     name: str
     """For people to read: whatever is not printable is escaped."""
     action: str
@@ -62,7 +62,7 @@ class Trails:
                 self.stretches.pop(thing, None)
                 problem = f"it may be all that is left of `{gone[0][0].label}`, which a checkpoint does not hold"
                 self.unheld[thing] = _change(thing, before, after, problem)
-            elif thing.area != Area.OUTSIDE or after is None:
+            elif thing.area != Area.OUTSIDE:
                 self._add(origin, thing, before, after)
 
     def _made(self, thing: Thing) -> bool:

@@ -186,12 +186,17 @@ async def _walk_through(ledger: "Ledger") -> None:
 
 
 def _say_approved(record: "PlanRecord", last: bool) -> None:
+    from cutonce.backends.identity import is_clients
+
     if not last:
         click.echo("\nYour approval is recorded. The plan needs more.")
     elif (record.terms or {}).get("apply"):
         click.echo("\nApproved. A running proxy applies it now.")
     else:
-        click.echo("\nApproved. It runs when the agent repeats the call with its token.")
+        click.echo(
+            "\nApproved. It runs when the agent repeats the call"
+            + ("." if is_clients(record.backend_ids) else " with its token.")
+        )
 
 
 @click.command()

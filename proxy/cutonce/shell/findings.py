@@ -69,6 +69,7 @@ class Findings:
     paths: dict[str, None] = field(default_factory=dict)
     lost: dict[str, None] = field(default_factory=dict)
     pushes: list[Push] = field(default_factory=list)
+    takes_ignored: bool = False
     runs_cutonce: str | None = None
     shapes: dict[str, None] = field(default_factory=dict)
     readable: bool = True

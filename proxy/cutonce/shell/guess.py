@@ -72,6 +72,8 @@ def harm(program: str, subcommands: list[str], flags: list[str]) -> tuple[str, i
                 or (about_data and word in _REMOVES | _TIDIES)
             ):
                 return word, count
+    if "push" in subcommands[:2] and "--force" in flags:
+        return "--force", subcommands.index("push") + 1
     return _flagged(flags, 1)
 
 

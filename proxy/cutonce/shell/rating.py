@@ -24,6 +24,8 @@ class Rating:
     lost: tuple[Path, ...]
     """Those of `paths` whose loss no checkpoint takes back."""
     pushes: tuple[Push, ...]
+    takes_ignored: bool
+    """It may take away any of the files that git now ignores."""
 
 
 def rate(command: str, cwd: Path | None, project: Project | None, programs: Programs | None = None) -> Rating:
@@ -46,6 +48,7 @@ def rate(command: str, cwd: Path | None, project: Project | None, programs: Prog
         tuple(findings.shapes) if findings.readable else (),
         tuple(map(Path, findings.lost)),
         tuple(findings.pushes),
+        findings.takes_ignored,
     )
 
 
