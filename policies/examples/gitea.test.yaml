@@ -107,7 +107,7 @@ tests:
         expect: {status: denied}
 
   - name: stale issues are closed on every page, and reopened if one cannot be
-    now: 2030-04-01T00:00:00Z
+    now: "2030-04-01T00:00:00Z"
     mocks:
       - {tool: gitea.issueListIssues, data: []}
     steps:

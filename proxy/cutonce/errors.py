@@ -21,3 +21,8 @@ def did_you_mean(word: object, choices: Iterable[str]) -> str:
     by_lower = {choice.lower(): choice for choice in choices}
     close = difflib.get_close_matches(str(word)[:100].lower(), by_lower, n=1)
     return f" Did you mean `{by_lower[close[0]]}`?" if close else ""
+
+
+def without_hint(message: str) -> str:
+    """The same error can have another hint, as that depends on what else there is."""
+    return message.partition(" Did you mean `")[0]

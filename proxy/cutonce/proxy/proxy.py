@@ -21,6 +21,7 @@ from cutonce.engine.dispatch import dispatch
 from cutonce.engine.rollback import recover
 from cutonce.engine.runtime import Runtime, Superseded
 from cutonce.engine.turn import Turn
+from cutonce.errors import without_hint
 from cutonce.ledger.ledger import Ledger
 from cutonce.ledger.records import LedgerError
 from cutonce.metrics import Metrics
@@ -229,8 +230,10 @@ class Proxy:
     def _errors_added_by(self, new: Generation) -> list[Problem]:
         """An error that stands already, as when a backend has lost a tool, must not hold up an urgent edit."""
         catalog = self._build_runtime(new, self.runtime.catalog).catalog
-        standing = {error.message for error in review(self.file, self.runtime.catalog, self._current.handles)[0]}
-        added = [error for error in review(new.file, catalog, new.handles)[0] if error.message not in standing]
+        before = review(self.file, self.runtime.catalog, self._current.handles)[0]
+        standing = {without_hint(error.message) for error in before}
+        after = review(new.file, catalog, new.handles)[0]
+        added = [error for error in after if without_hint(error.message) not in standing]
         return sorted({*added, *clashes(new.file, catalog)})
 
     async def _start(self, generation: Generation) -> None:
