@@ -38,3 +38,5 @@ async def test_a_restored_ledger_neither_repeats_nor_takes_back_what_ran_after_t
     assert running in (await cutonce("pending")).stdout
     assert (await cutonce("resolve", running)).returncode == 0
     assert (ads.floors["home"], ads.called("disable_group")) == ({"a": 2, "b": 2, "c": 2}, [])
+    async with asyncio.timeout(20):  # The closed run holds no lock.
+        assert (await restored.apply("align_ecpm_floors", adUnitId="home", targetFloor=3))["status"] == "applied"
