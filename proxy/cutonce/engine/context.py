@@ -26,11 +26,10 @@ from cutonce.catalog.tools import Tool
 from cutonce.engine.protected import ProtectedFiles, hooks_files
 from cutonce.engine.resolve import Resolution, ResolvedCall, in_call, resolve
 from cutonce.engine.runtime import Runtime
-from cutonce.ledger.audit import MAX_ARGUMENT_BYTES
-from cutonce.ledger.events import Event
+from cutonce.engine.sent import Sent, SentLog
 from cutonce.ledger.records import LedgerError, StepRecord
 from cutonce.masking import Mask, literals_named, redacted_result
-from cutonce.offload import exceeds, offload
+from cutonce.offload import offload
 from cutonce.policy.expressions import ExpressionError
 from cutonce.policy.fields import Gate, Risk
 from cutonce_adapters.base import BUSY, Backend, Failure, Json, NotSent, Peer, Relay, RpcError, Unanswered
@@ -60,14 +59,6 @@ class BackendCall(NamedTuple):
     args: Json
 
 
-class Sent(NamedTuple):
-    call: BackendCall
-    via: str | None
-    outcome: str
-    at: float
-    seconds: float
-
-
 class CallContext:
     __slots__ = (
         "_began",
@@ -86,9 +77,9 @@ class CallContext:
         "policy",
         "risk",
         "runtime",
+        "sent",
         "standing",
         "target",
-        "unlogged",
         "via",
     )
 
@@ -116,8 +107,7 @@ class CallContext:
         self.backend_calls = 0
         self.may_have_run = False
         """The call names a plan that is not known to be unused."""
-        self.unlogged: list[Sent] | None = None
-        """Backend calls that wait for the call's end, when the mask knows all its secrets. None logs each at once."""
+        self.sent = SentLog(runtime)
         self._results = _NO_SECRETS
         """Knows only what `redactResult` names."""
         self._rated: tuple[BackendCall, Rating] | None = None
@@ -202,19 +192,6 @@ class CallContext:
             self._results = self._results or Mask(frozenset())
             for mask in (self.mask, self._results):
                 mask.learn({"": secrets}, [""])
-
-    def log_sent(self, plan_id: str | None = None, *, with_arguments: bool = False) -> None:
-        sent, self.unlogged = self.unlogged, None
-        for each in sent or ():
-            self._log(each, plan_id, with_arguments)
-
-    def _log(self, sent: Sent, plan_id: str | None, with_arguments: bool) -> None:
-        (tool, args), caller = sent.call, self.caller
-        details: Json = {"caller": caller.id, "session": caller.session or None, "tool": tool.id, "via": sent.via}
-        details = details | {"outcome": sent.outcome, "seconds": sent.seconds, "plan_id": plan_id}
-        if with_arguments and not exceeds(args, MAX_ARGUMENT_BYTES, MAX_ARGUMENT_BYTES):
-            details = details | {"args": self.mask.arguments(args, tool.spec.redact)}
-        self.runtime.ledger.audit.add_event(Event(sent.at, "backend_call", details=details))
 
     async def decide(self, call: BackendCall) -> Decision:
         """Returns the decision on a backend call, unless that is to deny it."""
@@ -323,11 +300,9 @@ class CallContext:
         finally:
             metrics.backend_calls(tool.backend, outcome).inc()
             metrics.backend_seconds(tool.backend).observe(seconds := time.perf_counter() - started)
-            sent = Sent(call, self.via, outcome, self.runtime.ledger.clock() - seconds, seconds)
-            if self.unlogged is None:
-                self._log(sent, None, self.policy.audit.arguments)
-            else:
-                self.unlogged.append(sent)
+            self.sent.add(
+                Sent(tool, args, self.mask, self.caller, self.via, outcome, self.runtime.ledger.clock(), seconds)
+            )
 
     async def _send_signed(self, backend: Backend, call: BackendCall, relay: Relay, repeatable: bool) -> Json:
         assert backend.signer

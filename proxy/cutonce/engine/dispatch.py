@@ -49,7 +49,7 @@ async def dispatch(
 
 async def _answer(context: CallContext, name: str, arguments: Any, turn: Turn | None, approved: str | None) -> Answer:
     runtime, started = context.runtime, time.perf_counter()
-    context.unlogged = []
+    context.sent.hold()
     args: Json | None = None
     answer: Answer | None = None
     starts_over = False
@@ -78,7 +78,7 @@ async def _answer(context: CallContext, name: str, arguments: Any, turn: Turn | 
         raise
     finally:
         if starts_over:
-            context.log_sent()
+            context.sent.release()
         else:
             record_call(context, name, runtime.catalog.routes.get(name), args, answer, time.perf_counter() - started)
     if answer.plan_id and answer.status not in (Status.PLANNED, Status.UNCHANGED):

@@ -6,16 +6,14 @@ from collections.abc import Callable, Collection, Iterable
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field, replace
 from enum import Enum
-from typing import Any
 
 from sqlalchemy import Connection
 
 from cutonce.answers import Answer, Refusal, Status
-from cutonce.backends import identity
-from cutonce.digests import digest
 from cutonce.engine import planner, standing
+from cutonce.engine.binding import Binding
 from cutonce.engine.context import CallContext
-from cutonce.engine.offers import lock_refusal, notice, offer, rejection, stored_answer
+from cutonce.engine.offers import lock_refusal, offer, rejection, stored_answer
 from cutonce.engine.plan import Plan
 from cutonce.engine.resolve import ResolvedCall
 from cutonce.ledger.budgets import Overspent
@@ -24,7 +22,6 @@ from cutonce.ledger.locks import Hold, LockLost, LockTimeout, give_to_run
 from cutonce.ledger.plans import TooManyPending
 from cutonce.ledger.records import OPEN, PlanRecord, State
 from cutonce.offload import offload
-from cutonce.policy.client import abridged
 from cutonce.policy.expressions import ExpressionError
 from cutonce.policy.fields import Gate, Risk
 from cutonce.policy.model import backend_of
@@ -67,8 +64,8 @@ class Gatekeeper:
         self._by_person = False
         self._approved = False
         """The stored plan that this call would use has been approved."""
-        self._keys: dict[tuple[tuple[str, str], ...], str] = {}
-        self._key = self._key_for(context.runtime.identities(call.route.backends))
+        self._binding = Binding(context, call)
+        self._key = self._binding.key_for(context.runtime.identities(call.route.backends))
 
     async def admit(self) -> Answer | Passed:
         """Returns the plan if it may run now, and else what to tell the agent."""
@@ -96,7 +93,9 @@ class Gatekeeper:
             "owner": hold.holder,
             "lease_until": now + self._context.policy.limits.lease,
         }
-        started = record or await offload([self._call.args, plan.impact], self._record, plan, State.RUNNING, **run)
+        started = record or await offload(
+            [self._call.args, plan.impact], self._binding.record, plan, State.RUNNING, **run
+        )
         ledger, budgets = self._runtime.ledger, self._context.policy.budgets
         excused = [name for name, each in budgets.items() if started.state is State.APPROVED and each.then == "approve"]
 
@@ -149,7 +148,7 @@ class Gatekeeper:
                 return outcome
             plan = outcome
         if plan.is_empty:
-            return self._present(Status.UNCHANGED, plan, None)
+            return self._binding.present(Status.UNCHANGED, plan, None)
         if not gated and self._is_kept(plan) and (active := await self._active_plan()) and active.state not in OPEN:
             return self._ended(active)
         return await self._offer(plan, active, None)
@@ -174,7 +173,7 @@ class Gatekeeper:
         record = await self._plans.get(token[:100].strip())
         without = "" if self._call.by_id else f" without `{self._call.route.controls.token_name}`"
         again = f"Repeat the call{without} to get a new plan."
-        if record is None or record.call_key != self._key_for(record.backend_ids):
+        if record is None or record.call_key != self._binding.key_for(record.backend_ids):
             # A tool that is only ever allowed seldom gives out a token, and ignores any other.
             if not (self._call.route.controls.gated or self._call.by_id):
                 self._context.may_have_run = False
@@ -303,7 +302,7 @@ class Gatekeeper:
     async def _offer(self, plan: Plan, active: PlanRecord | None, status: Status | None) -> Answer | Race:
         """Shows a plan, and stores it for the call that will apply it."""
         if not self._is_kept(plan):
-            return self._present(status or Status.PLANNED, plan, None)
+            return self._binding.present(status or Status.PLANNED, plan, None)
         if active and not (standing.is_covered(self._context, plan, active) and plan.gate is active.gate):
             if not await self._plans.move(active.id, State.STALE):
                 return Race.LOST
@@ -311,18 +310,20 @@ class Gatekeeper:
         if active is None and (active := await self._store(plan)) is None:
             return await self._offer_rival(plan, status)
         status = status or _STATUS.get(plan.gate, Status.PLANNED)
-        return await offload([self._call.args, plan.impact], self._present, status, plan, active)
+        return await offload([self._call.args, plan.impact], self._binding.present, status, plan, active)
 
     async def _offer_rival(self, plan: Plan, status: Status | None) -> Answer | Race:
         """Another call stored its plan first. This one must not start over, or it could apply that preview unseen."""
         rival = await self._plans.live(self._key)
         if plan.gate <= Gate.PREVIEW and not (rival and rival.state in OPEN):
-            return self._present(status or Status.PLANNED, plan, None)
+            return self._binding.present(status or Status.PLANNED, plan, None)
         return await self._offer(plan, rival, status) if rival and rival.state_at(self._clock()) in OPEN else Race.LOST
 
     async def _store(self, plan: Plan) -> PlanRecord | None:
         """None if the call already has an active plan."""
-        record = await offload([self._call.args, plan.impact], self._record, plan, State.PENDING, live_key=self._key)
+        record = await offload(
+            [self._call.args, plan.impact], self._binding.record, plan, State.PENDING, live_key=self._key
+        )
         record.request = (
             self._call.request if self._runtime.catalog.brief or self._context.policy.approvals.apply else None
         )
@@ -361,64 +362,11 @@ class Gatekeeper:
         if plan.risk > Risk.READ:  # It is worked out once, and here that need not hold up other calls.
             await offload([self._call.args, plan.pin], getattr, plan, "fingerprint")
         if not self._by_person:
-            key = self._key_for(self._runtime.identities(plan.backends))
+            key = self._binding.key_for(self._runtime.identities(plan.backends))
             previews = previews or bool(self._call.consent.dry_run)
             await standing.weigh(context, plan, key, previews=previews, approved=self._approved)
             context.gate = plan.gate
         return plan
-
-    def _key_for(self, backend_ids: dict[str, str]) -> str:
-        """Binds a plan to its backends, its caller, its tool and its arguments, and a hook's to its session too."""
-        call, who = self._call, self._context.caller
-        caller: Any = [who.id, who.session] if call.tool and call.tool.is_clients else who.id
-        if kept := self._context.kept_for(backend_ids):  # With other claims, it would act as someone else.
-            caller = [caller, kept]
-        digests = identity.digests(backend_ids)
-        if (known := tuple(digests.items())) not in self._keys:
-            self._keys[known] = digest([digests, caller, call.route.name, call.tool and call.tool.id, call.args])
-        return self._keys[known]
-
-    def _record(self, plan: Plan, state: State, **fields: Any) -> PlanRecord:
-        context, call, now = self._context, self._call, self._clock()
-        backend_ids, path = self._runtime.identities(plan.backends), self._runtime.file.path
-        args, fingerprint = call.args, plan.fingerprint
-        if call.tool and call.tool.is_clients and plan.gate is Gate.ALLOW:
-            args = abridged(args)
-            plan = replace(plan, calls=[replace(each, args=abridged(each.args)) for each in plan.calls])
-        return PlanRecord(
-            state=state,
-            caller=context.caller.id,
-            roles=list(context.caller.roles),
-            tool=call.route.name,
-            args=context.mask.arguments(args, call.redact),
-            call_key=self._key_for(backend_ids),
-            backend_ids=plan.rewind.backend_ids if plan.rewind else backend_ids,
-            rewind=plan.rewind.as_json() if plan.rewind else None,
-            origin=self._runtime.origin,
-            risk=plan.risk,
-            gate=plan.gate,
-            fingerprint=fingerprint,
-            shown=plan.shown(context.mask),
-            calls=plan.listed(context.mask),
-            impact=context.mask(plan.impact),
-            locks=sorted(plan.locks),
-            subject=plan.subject,
-            notice=notice(plan, now),
-            policy=str(path) if path else None,
-            planned_at=context.now,
-            created_at=now,
-            terms=standing.terms_of(context, plan),
-            expires_at=now + (plan.ttl or context.policy.approvals.ttl),
-            session=context.caller.session or None,
-            **fields,
-        )
-
-    def _present(self, status: Status, plan: Plan, record: PlanRecord | None) -> Answer:
-        shown = self._record(plan, State.PENDING)
-        if record:  # Its impact may have been worked out afresh, where a `pin` allows that.
-            shown.id, shown.state, shown.gate = record.id, record.state, record.gate
-            shown.terms, shown.request = record.terms, record.request
-        return offer(self._context, self._call, status, shown, stored=record is not None)
 
     def _ended(self, record: PlanRecord) -> Answer:
         return rejection(self._context, record) if record.state is State.REJECTED else stored_answer(record)

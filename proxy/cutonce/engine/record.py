@@ -52,11 +52,7 @@ def record_call(
         session=context.caller.session or None,
         standing=encode(context.standing).decode() if context.standing else None,
     )
-    sent = context.unlogged
-    if sent and len(sent) == 1 and sent[0].call.tool.id == context.target and record.plan_id is None:
-        context.unlogged = None  # A read that was passed straight on. The call's own row tells all of it.
-    else:
-        context.log_sent(record.plan_id, with_arguments=kept is not None)
+    context.sent.release(context.target, record.plan_id, with_arguments=kept is not None)
     audit.add(record, context.peer.client_name if context.peer else None, None if by_person else runtime.file.folder)
 
 
