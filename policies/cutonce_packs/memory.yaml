@@ -69,7 +69,7 @@ tools:
     plan:
       - id: names
         value: ${{ unique(pluck(args.relations, 'from') + pluck(args.relations, 'to')) }}
-      - &touched {id: subjects, forEach: names, value: "entity:${{ item }}"}
+      - &subjects {id: subjects, forEach: names, value: "entity:${{ item }}"}
     touches: subjects
     undo:
       when: result.data.relations != []
@@ -80,7 +80,7 @@ tools:
     plan:
       - id: names
         value: ${{ unique(pluck(args.observations, 'entityName')) }}
-      - *touched
+      - *subjects
     touches: subjects
     undo:
       - id: added
@@ -97,7 +97,8 @@ tools:
       - *found
       - *whole
       - *attached
-      - *touched
+      - *subjects
+      - {id: touched, value: "${{ [attached] }}"}  # For the overrides that use it.
       - id: lost
         value: {entities: "${{ near.data.entities }}", relations: "${{ attached }}"}
     touches: subjects
@@ -127,7 +128,7 @@ tools:
         call: self.read_graph
       - id: lost
         value: "${{ intersect(whole == null ? near.data.relations : whole.data.relations, asked) }}"
-      - *touched
+      - *subjects
     touches: subjects
     impact: {relations: "${{ lost }}"}
     undo:
@@ -141,12 +142,13 @@ tools:
         value: ${{ unique(pluck(args.deletions, 'entityName')) }}
       - {<<: *near, id: owners}
       # Of two entities with one name, the server changes only the first.
-      - id: lost
+      - id: named
         forEach: leftJoin(unique(owners.data.entities, 'name'), 'name', args.deletions, 'entityName')
-        value:
-          entityName: ${{ item.left.name }}
-          contents: ${{ intersect(item.left.observations, pluck(item.right, 'observations').flatten()) }}
-      - *touched
+        value: {entity: "${{ item.left }}", texts: "${{ pluck(item.right, 'observations').flatten() }}"}
+      - id: lost
+        forEach: named
+        value: {entityName: "${{ item.entity.name }}", contents: "${{ intersect(item.entity.observations, item.texts) }}"}
+      - *subjects
     touches: subjects
     impact: {observations: "${{ lost }}"}
     undo:

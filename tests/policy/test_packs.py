@@ -138,3 +138,16 @@ def test_an_override_keeps_the_steps_that_the_rest_of_the_pack_needs(write_polic
     file = load(write_policy(policy(s={"pack": "filesystem"}), f"tools: {{s.{tool}: {override}}}"))
     ids = [step.id for step in file.policy.tools[f"s.{tool}"].plan]
     assert (ids.count("settings"), ids.count("length")) == (1, 1)
+
+
+@pytest.mark.parametrize(
+    ("pack", "override"),
+    [
+        ("memory", 's.delete_entities: {impact: "${{ touched.flatten() }}"}'),
+        ("memory", 's.delete_observations: {impact: "${{ named.map(each, [each.entity.name, each.texts]) }}"}'),
+        ("filesystem", "s.edit_file: {nativeDryRun: null, impact: null}"),
+    ],
+)
+def test_an_override_written_for_the_first_release_loads(write_policy, pack, override):
+    tools = load(write_policy(policy(s={"pack": pack}), f"tools: {{{override}}}")).policy.tools
+    assert tools[override.partition(":")[0]].undo

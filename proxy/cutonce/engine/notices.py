@@ -16,9 +16,11 @@ async def tripped(runtime: Runtime, tool: str, caller: str) -> None:
     ledger, details = runtime.ledger, {"tool": tool, "caller": caller}
     runtime.metrics.tripwire_calls.labels(tool).inc()
     try:
+        event = Event(ledger.clock(), "tripwire", details=details)
         if channels := runtime.catalog.policy.approvals.channels:
-            event = Event(ledger.clock(), "tripwire", details=details)
             await ledger.deliveries.add_lone(event, runtime.identities(runtime.handles), channels)
+        else:
+            ledger.audit.add_event(event)
     except LedgerError as error:
         log.error("a notification was lost: %s", error)
     finally:

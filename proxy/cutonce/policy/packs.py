@@ -15,6 +15,8 @@ from cutonce.policy.model import Intent, ToolSpec
 from cutonce.policy.source import Entries, Items, Problem
 from cutonce.policy.templates import Template
 
+_NEEDS = {"after": "undo", "pin": "nativeDryRun"}
+"""A pack's key that goes when an override removes the other."""
 _KEYS = ("version", "rules", "deny", "tools", "intents", "errorWhen", "scopedBy", "vars")
 _REFERRING = ("call", "tool", "tools", "replaces")
 _CONTAINING = ("plan", "apply", "undo", "after", "replaces")
@@ -144,14 +146,14 @@ def _override(base: Entries, own: Entries, depth: int) -> Entries:
 def _override_entry(entry: Entries, own: Entries) -> None:
     """Steps that replace a pack's are followed by those of the pack's that its other keys still need."""
     replaced = {key: _steps(entry, key) for key in ("after", "plan") if key in own and key in entry}
-    dropped_undo = "undo" in own and own["undo"] is None and "after" not in own
+    orphans = [key for key, needs in _NEEDS.items() if own.get(needs, True) is None and key not in own]
     try:
         parsed = (Intent if "apply" in entry else ToolSpec).model_validate(entry) if replaced else None
     except ValidationError:
         parsed = None
     _override(entry, own, depth=1)
-    if dropped_undo:
-        entry.pop("after", None)
+    for key in orphans:
+        entry.pop(key, None)
     if parsed is None:
         return
     kept = [name for name, field in type(parsed).model_fields.items() if field.alias in entry.keys() - own.keys()]

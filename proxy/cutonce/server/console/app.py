@@ -79,7 +79,7 @@ class Console:
             token = (await read_form(request)).get("token", "")
             if not hmac.compare_digest(token.encode(), approver.form_token.encode()):
                 raise HttpError(
-                    403, "This form is not from your present session. Nothing changed. Load its page again."
+                    403, "This form is not from your present sign-in. Nothing changed. Load its page again."
                 )
         return approver
 
