@@ -12,7 +12,7 @@ demo: $(VENV)/.product
 	@$(BIN)/cutonce demo
 
 test: $(VENV)/.dev
-	$(BIN)/pytest -q -n auto $(ARGS)
+	$(BIN)/pytest -q -n auto --dist worksteal $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

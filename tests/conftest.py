@@ -1,5 +1,6 @@
 import compileall
 import contextlib
+import gc
 import itertools
 import os
 import py_compile
@@ -22,6 +23,11 @@ from tests.support.postgres import postgres_server
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+gc.set_threshold(10_000)  # As in the `cutonce` command.
+
+
+def pytest_collection_finish():
+    gc.freeze()  # The tests and all that they import stay to the end, so a full collection need not look at them.
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -5,14 +5,13 @@ import json
 import os
 import random
 import subprocess
-import sys
 
 import pytest
 from mcp import Client, StdioServerParameters
 
 from cutonce.caller import LOCAL, Caller
 from tests.support.harness import ADS
-from tests.support.processes import CUTONCE, cutonce, run
+from tests.support.processes import CUTONCE, cutonce, forked
 from tests.support.programs import ROOT, need
 
 START = {"a.txt": "one\n", "b.txt": "two\n", "c.txt": "three\n"}
@@ -213,7 +212,7 @@ async def test_a_rewind_that_is_killed_is_finished_by_the_next(project, tmp_path
     last = await project.write("b.txt", "3\n")
     changed = project.files
     (tmp_path / "trap").write_text(f"SIGKILL {'undoing journalled sent done undone ' * passed}{boundary}")
-    killed = await run(sys.executable, ROOT / "tests/support/crashing.py", "rewind", "--yes", env=_isolated())
+    killed = await forked(ROOT / "tests/support/crashing.py", "rewind", "--yes")
     assert killed.returncode == -9, killed.stderr
 
     done = await cutonce("rewind", "--yes")
@@ -223,10 +222,6 @@ async def test_a_rewind_that_is_killed_is_finished_by_the_next(project, tmp_path
     if boundary.endswith("sent"):
         redone = await cutonce("undo", done.stdout.split()[-1].strip("`."), "--yes")
         assert (redone.returncode, project.files) == (0, changed), redone.stderr
-
-
-def _isolated():
-    return os.environ | {"PYTHONSAFEPATH": "1"}
 
 
 async def test_a_credential_is_never_kept_and_is_asked_for(ads, guard, tmp_path, monkeypatch):

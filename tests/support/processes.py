@@ -1,11 +1,14 @@
 """Real processes: the `cutonce` command, and servers that tests start."""
 
 import asyncio
+import atexit
 import contextlib
+import functools
 import inspect
 import json
 import os
 import signal
+import socket
 import subprocess
 import sys
 import tempfile
@@ -15,9 +18,12 @@ from pathlib import Path
 
 import aiohttp
 
+from tests.support import fork_server
 from tests.support.programs import free_port
 
 CUTONCE = str(Path(sys.executable).with_name("cutonce"))
+_READ_AT_START = ("PYTHON", "LANG", "LC_", "TZ", "SSL_")
+"""Variables that a fork would get too late, so each set of their values has its own fork server."""
 
 
 async def eventually(condition, timeout=60):
@@ -37,8 +43,30 @@ async def run(*argv, stdin="", **options):
     return await asyncio.to_thread(subprocess.run, command, input=stdin, capture_output=True, text=True, **options)
 
 
+@functools.cache
+def _fork_server(settings):
+    """The words to put before a command to have it forked. The server lasts as long as this process."""
+    cleanup = contextlib.ExitStack()
+    atexit.register(cleanup.close)
+    address = f"{cleanup.enter_context(tempfile.TemporaryDirectory())}/socket"
+    with socket.create_server(address, family=socket.AF_UNIX) as listener:
+        command = [sys.executable, "-P", fork_server.__file__, "serve", str(listener.fileno())]
+        pipes = dict.fromkeys(["stdin", "stdout"], subprocess.PIPE)
+        server = subprocess.Popen(command, env=dict(settings), cwd="/", pass_fds=[listener.fileno()], **pipes)
+    cleanup.enter_context(server)
+    return sys.executable, "-IS", fork_server.__file__, "run", address
+
+
+async def forked(script, *args, **options):
+    """Runs a Python script to its end, in a process of its own that starts with the product imported."""
+    settings = frozenset(each for each in options.get("env", os.environ).items() if each[0].startswith(_READ_AT_START))
+    return await run(*_fork_server(settings), script, *args, **options)
+
+
 async def cutonce(*args, **options):
-    done = await run(CUTONCE, *args, **options)
+    """Servers and hooks start cold, as their parent process and their imports are part of what is tested."""
+    start = run if args and args[0] in ("serve", "wrap", "demo", "hook") else forked
+    done = await start(CUTONCE, *args, **options)
     assert "Traceback" not in done.stderr, done.stderr
     return done
 

@@ -5,13 +5,14 @@ and `s` is a fixed command that finds its program on `PATH`. The ledger's digest
 """
 
 import contextlib
+import functools
 import os
 import sys
 from pathlib import Path
 
 from cutonce.server.app import hosting
 from tests.support.fake import Ads, Store
-from tests.support.processes import run, serving
+from tests.support.processes import forked, run, serving
 
 HERE = Path(__file__).parent
 ADS_POLICY, TWO_BACKENDS = HERE / "ads.yaml", HERE / "two_backends.yaml"
@@ -39,7 +40,9 @@ class Deployment:
         return serving(policy, launcher=self._launcher, env=self.env)
 
     async def cutonce(self, *args):
-        done = await run(*self._launcher, *args, env=os.environ | self.env)
+        python, *flags, script = self._launcher
+        start = forked if python == sys.executable else functools.partial(run, python, *flags)
+        done = await start(script, *args, env=os.environ | self.env)
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout
 
