@@ -249,7 +249,7 @@ intents:
 
 @click.command(help=__doc__)
 @click.option("--seconds", default=300, type=click.IntRange(6, 3600))
-@click.option("--clients", default=100, type=click.IntRange(1, 500))
+@click.option("--clients", default=20, type=click.IntRange(1, 500))
 @click.option("--ledger", help="The URL of an empty database. Default: a new SQLite file.")
 def main(seconds: int, clients: int, ledger: str | None) -> None:
     with tempfile.TemporaryDirectory() as folder:
