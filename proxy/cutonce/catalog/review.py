@@ -153,7 +153,8 @@ class _Calls:
             if tool := self._catalog.tools.get(step.call):
                 yield from _arguments(tool.id, tool.parameters, step.with_, here, tool.spec.fixed)
                 if reads_only and not tool.gates and not self._catalog.read_only:
-                    yield (*here, "call"), f"`{tool.id}` is always denied. Give it a rule with `risk: read`."
+                    hide = "To keep it only from agents, make it `hidden` and do not deny it."
+                    yield (*here, "call"), f"`{tool.id}` is always denied. Give it a rule with `risk: read`. {hide}"
 
     def _exists(self, name: str, at: Location, *, reads_only: bool = False) -> Findings:
         if backend_of(name) in self._listed and name not in self._catalog.tools and name not in self._withheld:
