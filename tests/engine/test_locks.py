@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import itertools
 import random
 import signal
 
@@ -12,6 +13,7 @@ import sqlalchemy as sa
 from cutonce.ledger.ledger import Ledger
 from cutonce.ledger.locks import overlap
 from cutonce.ledger.records import State
+from cutonce.policy.loading import load
 from tests.support.fake import Store
 from tests.support.harness import STORE
 from tests.support.processes import cutonce, eventually, serving
@@ -66,6 +68,26 @@ async def test_a_plan_that_waited_for_another_run_is_stale(store, guard):
     await eventually(lambda: proxy.ledger.locks.waiting)
     release.set()
     assert ((await first)["status"], (await second)["status"], store.data["a"]) == ("applied", "stale", 2)
+
+
+async def test_calls_keep_their_places_in_line_through_a_reload(store, guard):
+    proxy = await guard(STORE, SCALE, FREE)
+    first, release = await held(store, proxy)
+    waiting = []
+    for i in range(1, 9):
+        waiting.append(add(proxy, "a", i))
+        await eventually(lambda: proxy.ledger.locks.waiting == len(waiting))
+    reads = len(store.called("get"))
+
+    await proxy.proxy.adopt(load(proxy.path))
+    await eventually(lambda: len(store.called("get")) == reads + 8 and proxy.ledger.locks.waiting == 8)
+    release.set()
+    await asyncio.gather(first, *waiting)
+
+    # Whichever asks again first is next. The others follow as they came.
+    values = [each["value"] for each in store.called("put")]
+    added, expected = [b - a for a, b in itertools.pairwise(values)], range(1, 9)
+    assert added[1:] == [each for each in expected if each != added[0]]
 
 
 async def test_runs_that_touch_other_things_do_not_wait(store, guard):

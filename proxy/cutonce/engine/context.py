@@ -66,6 +66,7 @@ class CallContext:
         "_protected",
         "_rated",
         "_results",
+        "arrived",
         "backend_calls",
         "caller",
         "gate",
@@ -88,6 +89,7 @@ class CallContext:
         self.policy = runtime.catalog.policy
         self.caller = caller
         self.peer = peer
+        self.arrived = time.monotonic()
         self.mask = Mask(runtime.file.credentials)
         self.via: str | None = None
         """The intent, merge or builtin that backend calls come through."""

@@ -32,14 +32,16 @@ async def dispatch(
     peer: Peer | None = None,
     turn: Turn | None = None,
     *,
+    arrived: float,
     approved: str | None = None,
 ) -> Answer:
     """Answers any call, however wrong, and records it. On `Superseded`, start it over in the new runtime.
 
     A front that cannot read a call passes a `Refusal` as its arguments. `approved` is a plan that the proxy applies by
-    itself, as its caller would.
+    itself, as its caller would. `arrived` is the monotonic time of the first attempt.
     """
     context = CallContext(runtime, caller, peer)
+    context.arrived = arrived
     with runtime.traces.span("call", name if name in runtime.catalog.routes else "unknown") as span:
         answer = await _answer(context, name, arguments, turn, approved)
         span.update(caller=caller.id, risk=context.risk, gate=context.gate, status=answer.status)

@@ -260,7 +260,7 @@ class Gatekeeper:
             async with AsyncExitStack() as stack:
                 try:
                     locking = self._runtime.ledger.locks.hold(
-                        names, limits.lease, limits.lock_wait, self._while_locked_out
+                        names, limits.lease, limits.lock_wait, self._while_locked_out, self._context.arrived
                     )
                     hold = await stack.enter_async_context(locking)
                 except LockTimeout as timeout:

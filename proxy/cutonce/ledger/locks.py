@@ -7,6 +7,7 @@ goes only when the run ends, which after a crash is when recovery has.
 
 import asyncio
 import contextlib
+import heapq
 import secrets
 import time
 import weakref
@@ -53,12 +54,28 @@ class Hold:
     claimed: bool = False
 
 
-class _Queue(asyncio.Lock):
-    """The calls of this process that want the same locks. Only the first asks the ledger."""
+class _Queue:
+    """The calls of this process that want the same locks, oldest first. Only the first asks the ledger."""
 
     def __init__(self) -> None:
-        super().__init__()
         self.busy_since = time.monotonic()
+        self._taken = False
+        self._turns: list[tuple[float, int, asyncio.Future[None]]] = []
+
+    def join(self, arrived: float) -> asyncio.Future[None]:
+        """Whoever gets its turn must `release`. Cancelling it before that leaves the queue."""
+        turn: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        heapq.heappush(self._turns, (arrived, id(turn), turn))
+        if not self._taken:
+            self.release()
+        return turn
+
+    def release(self) -> None:
+        while self._turns and self._turns[0][2].cancelled():
+            heapq.heappop(self._turns)
+        self._taken = bool(self._turns)
+        if self._taken:
+            heapq.heappop(self._turns)[2].set_result(None)
 
 
 class Locks:
@@ -71,9 +88,12 @@ class Locks:
 
     @contextlib.asynccontextmanager
     async def hold(
-        self, names: frozenset[str], lease: float, wait: float | None, check: Callable[[], None]
+        self, names: frozenset[str], lease: float, wait: float | None, check: Callable[[], None], arrived: float
     ) -> AsyncIterator[Hold]:
-        """Raises `LockTimeout` after `wait` seconds. `check` is called while waiting, and may raise to give up."""
+        """Raises `LockTimeout` after `wait` seconds. `check` is called while waiting, and may raise to give up.
+
+        `arrived` is the call's place in line, which it keeps when it has to ask again, as after a reload.
+        """
         hold = Hold(names, secrets.token_hex(8))
         if not names:
             yield hold
@@ -81,7 +101,7 @@ class Locks:
         queue = self._queues.setdefault(names, _Queue())
         deadline = None if wait is None else asyncio.get_running_loop().time() + wait
         async with contextlib.AsyncExitStack() as stack:
-            await self._queue_up(queue, deadline, check)
+            await self._queue_up(queue, arrived, deadline, check)
             stack.callback(queue.release)
             await self._acquire(hold, lease, deadline, check, stack)
             stack.callback(asyncio.create_task(self._keep(hold, lease)).cancel)
@@ -96,12 +116,10 @@ class Locks:
 
         await self._database.transact(work, durable=False)
 
-    async def _queue_up(self, queue: _Queue, deadline: float | None, check: Callable[[], None]) -> None:
+    async def _queue_up(self, queue: _Queue, arrived: float, deadline: float | None, check: Callable[[], None]) -> None:
         check()
-        if not (queue.locked() or self.waiting):
-            await queue.acquire()  # At once.
+        if (turn := queue.join(arrived)).done():
             return
-        turn = asyncio.ensure_future(queue.acquire())
         self.waiting += 1
         try:
             while not (await asyncio.wait([turn], timeout=_POLL))[0]:

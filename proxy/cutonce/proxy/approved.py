@@ -89,9 +89,10 @@ def _caller(runtime: Runtime, record: PlanRecord) -> Caller | None:
 
 
 async def _apply(current: Callable[[], Runtime], record: PlanRecord, arguments: Any, caller: Caller) -> Answer:
+    arrived = time.monotonic()
     while True:
         try:
-            answer = await dispatch(current(), record.tool, arguments, caller, approved=record.id)
+            answer = await dispatch(current(), record.tool, arguments, caller, arrived=arrived, approved=record.id)
         except Superseded:
             continue
         why = answer.reason if answer.status is Status.FAILED and not answer.plan_id else ""

@@ -151,11 +151,12 @@ class Proxy:
         if self._current.personal:
             route = self.runtime.catalog.routes.get(name)
             await self._introduce(caller, route.backends if route else None)
+        arrived = time.monotonic()
         while True:
             generation = self._current
             generation.calls += 1
             try:
-                return await dispatch(self.runtime, name, arguments, caller, peer, turn)
+                return await dispatch(self.runtime, name, arguments, caller, peer, turn, arrived=arrived)
             except Superseded:
                 continue
             finally:
