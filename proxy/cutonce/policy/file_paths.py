@@ -6,10 +6,10 @@ import re
 import unicodedata
 
 _SETTINGS = re.compile(
-    r"""/( \.git | \.gitconfig | \.config/git
-         | \.(claude|codex|copilot|cursor|gemini|vscode|vscode-server)
+    r"""/( \.git | \.gitconfig | \.config/(git|opencode|zed)
+         | \.(claude|codex|copilot|cursor|gemini|opencode|vscode|vscode-server|zed)
          | \.github/(hooks|copilot)
-         | \.mcp\.json | \.claude\.json | claude_desktop_config\.json | managed-(settings|mcp)\.json
+         | opencode\.jsonc? | \.mcp\.json | \.claude\.json | claude_desktop_config\.json | managed-(settings|mcp)\.json
          | (code|code\ -\ insiders|vscodium|cursor)/user/(profiles/[^/]+/)?(settings|mcp)\.json | [^/]*\.code-workspace
          | etc/(claude-code|codex|gemini-cli) | application\ support/(claudecode|geminicli)
          )/""",
