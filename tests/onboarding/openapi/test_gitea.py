@@ -224,7 +224,8 @@ async def test_every_drafted_undo_restores_what_the_get_shows(g, gitea, repo):
         write = await run(g, name, **args)
         assert (name, write.state, write.reason, shown(path) == before) == (name, "applied", None, False)
         undo = await run(g, "undo", planId=write.id)
-        left = [each for each in differences(before, shown(path)) if not each.endswith("updated_at")]
+        # Gitea works out `mergeable` in the background.
+        left = [each for each in differences(before, shown(path)) if not each.endswith(("updated_at", "mergeable"))]
         if left or undo.state != "applied":
             wrong[name] = left, undo.reason
     assert wrong == {}
