@@ -10,7 +10,7 @@ import pytest
 from mcp import Client, StdioServerParameters
 
 from cutonce.caller import LOCAL, Caller
-from tests.support.harness import ADS
+from tests.support.harness import ADS, STORE
 from tests.support.processes import CUTONCE, cutonce, forked
 from tests.support.programs import ROOT, need
 
@@ -222,6 +222,39 @@ async def test_a_rewind_that_is_killed_is_finished_by_the_next(project, tmp_path
     if boundary.endswith("sent"):
         redone = await cutonce("undo", done.stdout.split()[-1].strip("`."), "--yes")
         assert (redone.returncode, project.files) == (0, changed), redone.stderr
+
+
+ONBOARD = """
+gates: {undoable: allow}
+intents:
+  onboard:
+    apply:
+      - id: made
+        call: s.create
+        with: {value: 0}
+        undo:
+          - {id: found, call: s.get, with: {key: "${{ result.data.key }}"}}
+          - {require: found.data.value == 2, message: It is in use.}
+          - {call: s.delete, with: {key: "${{ result.data.key }}"}}
+      - {call: s.put, with: {key: "${{ made.data.key }}", value: 1}, undo: covered}
+      - {call: s.put, with: {key: "${{ made.data.key }}", value: 2}, undo: covered}
+"""
+
+
+async def test_a_covered_write_goes_back_with_the_earlier_one_and_only_then(store, guard):
+    proxy, before = await guard(STORE, ONBOARD), dict(store.data)
+    runs = [(await proxy.call("onboard"))["planId"] for _ in range(2)]
+
+    async def states():
+        return [{step.state for step in await proxy.ledger.steps(run)} for run in runs]
+
+    store.data["id1"] = "a person's"
+    assert "It is in use." in (await cutonce("rewind", "--yes")).stderr
+    await cutonce("rewind", "--yes", "--skip-changed", check=True)
+    assert (store.data, await states()) == (before | {"id1": "a person's"}, [{"done"}, {"undone"}])
+    store.data["id1"] = 2
+    await cutonce("rewind", "--yes", check=True)
+    assert (store.data, await states()) == (before, [{"undone"}, {"undone"}])
 
 
 async def test_a_credential_is_never_kept_and_is_asked_for(ads, guard, tmp_path, monkeypatch):

@@ -149,11 +149,17 @@ async def test_a_batch_and_its_undo_belong_to_the_backends_that_they_use(store, 
     assert ((await narrow.call("undo", planId=run, confirmToken=token))["status"], store.data["a"]) == ("applied", 1)
 
 
-async def test_from_another_folder_it_names_the_policy(ads, guard):
+async def test_from_another_folder_it_finds_the_policy_or_says_what_is_missing(ads, guard):
     proxy = await guard(ADS)
     run = await align(proxy, 5)
     Path("elsewhere").mkdir()
-    assert f"cutonce undo {run} -c {proxy.path}" in (await cutonce("undo", run, cwd="elsewhere")).stderr
+    (other := Path("other.yaml")).write_text("version: 1")
+    assert f"cutonce undo {run} -c {proxy.path}" in (await cutonce("undo", run, "-c", other)).stderr
+    moved = proxy.path.rename("moved.yaml")
+    assert proxy.path.name in (await cutonce("undo", run, cwd="elsewhere")).stderr
+    moved.rename(proxy.path)
+    await cutonce("undo", run, "--yes", cwd="elsewhere", check=True)
+    assert ads.floors["home"] == BEFORE
 
 
 async def test_it_waits_for_a_server_that_starts_late(guard, monkeypatch):

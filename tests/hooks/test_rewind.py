@@ -20,6 +20,7 @@ from cutonce.engine.spans import close_span, open_span
 from cutonce.errors import NotPossible
 from cutonce.policy.client import hooks_policy
 from cutonce.proxy.proxy import Proxy
+from cutonce.proxy.reach import Sources
 from cutonce.proxy.rewind import rewinding
 from cutonce.server.console.service import ApproverService
 from cutonce.server.console.sign_in import Approver
@@ -59,8 +60,8 @@ class Agent:
         return Period(await self.ledger.sessions.latest())
 
     async def rewind(self, what=None, *, skip_changed=False):
-        options = {"skip_changed": skip_changed, "named": lambda: None, "proxy": self.files and self.files.proxy}
-        async with rewinding(self.ledger, what or await self.period(), **options) as rewind:
+        sources = Sources(self.files and self.files.proxy, recorded=True)
+        async with rewinding(self.ledger, what or await self.period(), sources, skip_changed=skip_changed) as rewind:
             self.preview = await rewind.preview()
             return await rewind.apply("person", self.preview.fingerprint)
 
@@ -178,7 +179,7 @@ async def test_one_call_is_undone_in_the_console_by_the_ledger_s_owner_alone(age
     owner, other = (
         ApproverService(Approver("ada", owns, "", actions.Via()), agent.ledger, None) for owns in (True, False)
     )
-    assert (owner.can_undo(run.backend_ids), other.can_undo(run.backend_ids)) == (True, False)
+    assert (owner.can_undo(run), other.can_undo(run)) == (True, False)
     with pytest.raises(NotPossible, match="cannot reach"):
         await other.preview_undo(run)
     await owner.undo(run, (await owner.preview_undo(run)).fingerprint)

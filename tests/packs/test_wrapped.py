@@ -36,7 +36,8 @@ async def test_a_write_is_previewed_applied_and_undone_from_the_command_line(tmp
         run = (await client.call_tool("write_file", write | {"dryRun": False})).meta["cutonce/planId"]
         assert note.read_text() == "after\n"
 
-    undone = await cutonce("undo", run, "--yes", *server)
+    (elsewhere := tmp_path / "elsewhere").mkdir()
+    undone = await cutonce("undo", run, "--yes", cwd=elsewhere)
     assert (undone.returncode, note.read_text()) == (0, "before\n"), undone.stderr
 
 

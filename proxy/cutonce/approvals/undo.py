@@ -33,20 +33,17 @@ class Preview(NamedTuple):
     """For a rewind that has nothing to do."""
 
 
-def out_of_reach(run: PlanRecord) -> NotPossible:
+def out_of_reach(run: PlanRecord, why: str | None = None) -> NotPossible:
     ran_on = ", ".join(f"`{name}` ({where})" for name, where in backends(run).items())
     if run.policy:
-        return NotPossible(
-            f"This process cannot reach what the run changed, as it was made for other backends: {ran_on}. Run "
-            f"`cutonce undo {run.id} -c {shlex.quote(run.policy)}`, with the variables that this policy had then."
+        how = f"Run `cutonce undo {run.id} -c {shlex.quote(run.policy)}`, with the variables that this policy had then."
+    else:
+        how = (
+            f"Run `cutonce undo {run.id}` with the run's policy and environment. For a wrapped server, run it from its "
+            "folder and with its variables, followed by the flags of `wrap` and `-- COMMAND`, as the client spells it."
         )
     return NotPossible(
-        f"This process cannot reach what the run changed, as it was made for other backends: {ran_on}. Run "
-        "`cutonce undo` or `cutonce console` with the run's policy and environment. For a wrapped server, run "
-        "either from its folder and with its variables, followed by the flags of `wrap` and `-- COMMAND`. "
-        "The command must be "
-        "the program at that path, with its arguments spelled as the client spells them, and its pack must have "
-        "`scopedBy`."
+        f"This process cannot reach what the run changed, as it was made for other backends: {ran_on}. {why or how}"
     )
 
 

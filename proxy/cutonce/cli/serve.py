@@ -20,6 +20,7 @@ from cutonce.cli.plans import confirm, id_argument, yes_option
 from cutonce.errors import NotPossible, UserError
 
 if TYPE_CHECKING:
+    from cutonce.backends.launcher import Launcher
     from cutonce.ledger.ledger import Ledger
     from cutonce.policy.loading import PolicyFile
 
@@ -57,6 +58,16 @@ def ledger_of(wrapped: "PolicyFile | None", path: Path | None) -> "Ledger":
     if wrapped and wrapped.policy.ledger:
         return Ledger(ledger_url(wrapped.policy.ledger, wrapped.folder), create=False)
     return open_ledger(path, policy=not wrapped)
+
+
+def named_backends(
+    server: "PolicyFile | None", path: Path | None, *, or_default: bool
+) -> "Callable[[], tuple[PolicyFile, Launcher]] | None":
+    from cutonce.backends.launcher import Launcher
+
+    if not (server or path or (or_default and DEFAULT_POLICY.exists())):
+        return None
+    return lambda: (server or load_policy(path), Launcher(inherit_environment=bool(server)))
 
 
 def check_address(context: click.Context, option: click.Parameter, value: str | None) -> str | None:
@@ -128,49 +139,36 @@ async def serve(
 async def undo(plan_id: str, path: Path | None, yes: bool, force: bool, command: tuple[str, ...], **flags: Any) -> None:
     """Show how a run would be undone, ask, and do it.
 
-    It also finishes an undo or a rollback that stopped. For a run made through `wrap`, give the same flags, and
-    the server's command after `--`.
+    It also finishes an undo or a rollback that stopped. It starts the run's backends by itself. If it cannot, give
+    their policy with -c, or a wrapped server's flags and its command after `--`.
     """
     import asyncio
 
     from cutonce.answers import Status
     from cutonce.approvals.timeline import Rewound
-    from cutonce.approvals.undo import ManualUndo, out_of_reach
     from cutonce.backends.identity import is_clients
-    from cutonce.backends.launcher import Launcher
     from cutonce.cli import terminal
     from cutonce.cli.sessions import take_back
-    from cutonce.policy.client import default_policy, with_client
-    from cutonce.policy.model import CLIENT
-    from cutonce.proxy.proxy import Proxy
-    from cutonce.proxy.rewind import visiting
+    from cutonce.proxy.reach import Sources, undoing
     from cutonce.text import visible
 
-    file = wrapped(command, **flags)
-    async with ledger_of(file, path) as ledger:
+    server = wrapped(command, **flags)
+    async with ledger_of(server, path) as ledger:
         run = await ledger.plans.find(plan_id)
-        steps = await ledger.steps(run.id)
         if run.rewind:
-            await take_back(ledger, Rewound(run), path, file, yes=yes, skip_changed=force)
+            await take_back(ledger, Rewound(run), path, server, yes=yes, skip_changed=force)
             return
-    reopened = ledger_of(file, path)
-    if is_clients(run.backend_ids):
-        file = visiting(with_client(default_policy()))
-    elif command or path or DEFAULT_POLICY.exists():
-        file = file or load_policy(path)
-        file = with_client(file) if CLIENT in run.backend_ids else file
-    else:
-        raise UserError(str(out_of_reach(run)))
-    async with reopened, Proxy(file, reopened, Launcher(inherit_environment=bool(command))) as proxy:
-        await proxy.settled(run.backend_ids)
-        manual = ManualUndo(proxy.runtime, run, steps, force=force)
-        preview = await manual.preview()
-        click.echo(f"To undo plan {run.id}:")
-        terminal.print_calls(preview.calls, preview.impact)
-        terminal.print_notice(preview.notice)
-        if not yes:
-            await asyncio.to_thread(confirm, "Undo this run?")
-        answer = await manual.apply(person(), preview.fingerprint)
+        # A policy that is named decides alone, as its `deny` may be stricter than that of the run's own.
+        recorded = not (server or path) or is_clients(run.backend_ids)
+        sources = Sources(recorded=recorded, named=named_backends(server, path, or_default=True))
+        async with undoing(ledger, run, sources, force=force) as manual:
+            preview = await manual.preview()
+            click.echo(f"To undo plan {run.id}:")
+            terminal.print_calls(preview.calls, preview.impact)
+            terminal.print_notice(preview.notice)
+            if not yes:
+                await asyncio.to_thread(confirm, "Undo this run?")
+            answer = await manual.apply(person(), preview.fingerprint)
     if answer.status is Status.NEEDS_ATTENTION:
         again = f"Run `cutonce undo {run.id}` again to finish, or see `cutonce show {run.id}`."
         raise NotPossible(f"The run is only partly undone: {answer.reason}\n{again}")

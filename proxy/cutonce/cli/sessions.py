@@ -10,19 +10,17 @@ from cutonce.cli.common import (
     DEFAULT_POLICY,
     asynchronous,
     json_option,
-    load_policy,
     open_ledger,
     person,
     policy_option,
     since_option,
 )
 from cutonce.cli.plans import confirm, yes_option
-from cutonce.cli.serve import ledger_of, wrap_options, wrapped
+from cutonce.cli.serve import ledger_of, named_backends, wrap_options, wrapped
 from cutonce.errors import NotPossible
 
 if TYPE_CHECKING:
     from cutonce.approvals.timeline import Period, Rewound
-    from cutonce.backends.launcher import Launcher
     from cutonce.ledger.ledger import Ledger
     from cutonce.policy.loading import PolicyFile
 
@@ -140,22 +138,17 @@ async def take_back(
 
     from cutonce.answers import Result, Status
     from cutonce.approvals.timeline import Period
-    from cutonce.backends.launcher import Launcher
     from cutonce.cli import terminal
+    from cutonce.proxy.reach import Sources
     from cutonce.proxy.rewind import rewinding
     from cutonce_adapters.wire import member
 
-    def named() -> "tuple[PolicyFile, Launcher] | None":
-        if server:
-            return server, Launcher(inherit_environment=True)
-        # A ledger on a server does not say how to start a backend, so there the folder's policy is tried.
-        usable = path or (DEFAULT_POLICY.exists() and not ledger.database.files)
-        return (load_policy(path), Launcher()) if usable else None
-
+    # A ledger on a server does not say how to start a backend, so there the folder's policy is tried.
+    sources = Sources(recorded=True, named=named_backends(server, path, or_default=not ledger.database.files))
     rewinds = isinstance(what, Period)
     name = _named(what) if isinstance(what, Period) else f"the rewind {what.rewind.id}"
     advice = f"Pass {'--skip-changed' if rewinds else '--force'} to leave those alone and take back the rest."
-    async with rewinding(ledger, what, skip_changed=skip_changed, named=named) as rewind:
+    async with rewinding(ledger, what, sources, skip_changed=skip_changed) as rewind:
         preview = await rewind.preview()
         takes, leaves, changed = (preview.impact[key] for key in ("takesBack", "leaves", "changed"))
         _print_list(f"To take back {name}, newest first:", takes)

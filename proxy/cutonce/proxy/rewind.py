@@ -1,53 +1,37 @@
-"""A person's rewind. It starts the backends that the runs used, whichever policies they came from."""
+"""A person's rewind, over all the backends that the runs used."""
 
 import asyncio
 import contextlib
 import dataclasses
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 
 from cutonce.answers import Answer
 from cutonce.approvals.timeline import Period, Rewound
 from cutonce.approvals.undo import Preview, Reversal
 from cutonce.backends import identity
-from cutonce.backends.launcher import Launcher
-from cutonce.backends.origin import reopen
 from cutonce.caller import Caller
 from cutonce.engine.context import CallContext
 from cutonce.engine.plan import Plan
 from cutonce.engine.resolve import ResolvedCall
-from cutonce.engine.rewind_plan import Work, plan_rewind
+from cutonce.engine.rewind_plan import plan_rewind
 from cutonce.engine.rollback import recover
 from cutonce.engine.runtime import Runtime
 from cutonce.engine.undo_plan import backends_used
 from cutonce.engine.writes import Write
-from cutonce.errors import UserError
 from cutonce.ledger.ledger import Ledger
 from cutonce.ledger.records import State
 from cutonce.masking import Mask
-from cutonce.policy.client import default_policy, with_client
-from cutonce.policy.loading import PolicyFile
 from cutonce.proxy import processes
-from cutonce.proxy.proxy import Proxy
-from cutonce_adapters.wire import encode
-
-_CHANGED = (
-    "Its command, address, folder or variables have changed since. Give its policy as it was then with `-c FILE`."
-)
-
-Named = Callable[[], tuple[PolicyFile, Launcher] | None]
-"""The policy that the person named. It is loaded only if some run needs it."""
+from cutonce.proxy.reach import Reach, Sources
 
 
 class Rewind:
     """Use `rewinding` to get one. Its methods raise `NotPossible`, with the reason."""
 
-    def __init__(self, proxies: list[Proxy], what: Period | Rewound, *, skip_changed: bool) -> None:
-        self._proxies = proxies
-        self._ledger = proxies[0].ledger
+    def __init__(self, reach: Reach, what: Period | Rewound, *, skip_changed: bool) -> None:
+        self._reach, self._ledger, self._proxies = reach, reach.ledger, reach.proxies
         self._what = what
         self._skip_changed = skip_changed
-        self._problems: dict[bytes, str] = {}
-        """Why the backends of each origin are not running."""
 
     async def preview(self) -> Preview:
         return await self._reversal().preview()
@@ -55,33 +39,10 @@ class Rewind:
     async def apply(self, person: str, fingerprint: str) -> Answer:
         return await self._reversal().apply(person, fingerprint)
 
-    async def start(self, stack: contextlib.AsyncExitStack, named: Named | None) -> None:
+    async def start(self) -> None:
         """Starts what the runs need, and lets recovery close any that a dead process left running."""
         work = await self._what.work(self._ledger)
-        undoable = [write for write in work.writes if write.step.undo]
-        for proxy in self._proxies:
-            await proxy.settled({name for write in undoable for name in write.run.backend_ids})
-        for write in undoable if named else ():
-            origin = write.run.origin
-            if (
-                origin
-                and not (write.is_clients or self._holder(write))
-                and (key := encode(origin)) not in self._problems
-            ):
-                self._problems[key] = _CHANGED
-                try:
-                    await self._open(stack, *reopen(origin))
-                except UserError as error:
-                    self._problems[key] = str(error)
-        if named and not all(map(self._holder, undoable)) and (given := named()):
-            await self._open(stack, *given)
-        await self._recover(work)
-
-    async def _open(self, stack: contextlib.AsyncExitStack, file: PolicyFile, launcher: Launcher) -> None:
-        self._proxies.append(proxy := await stack.enter_async_context(Proxy(visiting(file), self._ledger, launcher)))
-        await proxy.settled(file.policy.backends)
-
-    async def _recover(self, work: Work) -> None:
+        await self._reach.start([(write.run, [write.step]) for write in work.writes if write.step.undo])
         plans, own = self._ledger.plans, {each.step.plan_id for each in work.writes}
         while True:
             waits = False
@@ -99,17 +60,12 @@ class Rewind:
                 await recover(proxy.runtime)
             await asyncio.sleep(0.05)
 
-    def _holder(self, write: Write) -> Runtime | None:
-        used = backends_used(write.run, [write.step])
-        holders = [each.runtime for each in self._proxies if each.runtime.holds(used)]
-        return next((each for each in holders if each.origin == write.run.origin), holders[0] if holders else None)
-
-    def _reach(self, write: Write) -> Runtime | str:
-        used, runtime = backends_used(write.run, [write.step]), self._holder(write)
+    def _runtime_of(self, write: Write) -> Runtime | str:
+        used, runtime = backends_used(write.run, [write.step]), self._reach.holder(write.run, [write.step])
         problems = [runtime.handles[name].backend.problem for name in used] if runtime else []
         if runtime and not any(problems):
             return runtime
-        why = next(filter(None, problems), None) or self._problems.get(encode(write.run.origin))
+        why = next(filter(None, problems), None) or self._reach.problem(write.run)
         why = why or "Run `cutonce rewind` with its policy as `-c FILE`, or with its server's command after `--`."
         where = ", ".join(f"`{name}` ({words})" for name, words in identity.words(used).items())
         return f"The backend {where} cannot be reached. {why}"
@@ -129,7 +85,7 @@ class Rewind:
 
         async def plan(context: CallContext, call: ResolvedCall) -> Plan:
             work = await what.work(self._ledger)
-            made = await plan_rewind(context, work, self._reach, skip_changed=self._skip_changed)
+            made = await plan_rewind(context, work, self._runtime_of, skip_changed=self._skip_changed)
             assert made.rewind
             made.rewind.process = processes.own_name()
             return made
@@ -139,27 +95,9 @@ class Rewind:
 
 @contextlib.asynccontextmanager
 async def rewinding(
-    ledger: Ledger, what: Period | Rewound, *, skip_changed: bool, proxy: Proxy | None = None, named: Named | None
+    ledger: Ledger, what: Period | Rewound, sources: Sources, *, skip_changed: bool = False
 ) -> AsyncIterator[Rewind]:
-    """With `named`, it starts the backends that the ledger describes, which is only for whoever owns the ledger.
-
-    Without it, only the backends of `proxy` are reached.
-    """
     async with contextlib.AsyncExitStack() as stack:
-        proxies = [proxy] if proxy else []
-        if named:
-            proxies.insert(0, await stack.enter_async_context(for_checkpoints(ledger)))
-        rewind = Rewind(proxies, what, skip_changed=skip_changed)
-        await rewind.start(stack, named)
+        rewind = Rewind(Reach(ledger, sources, stack), what, skip_changed=skip_changed)
+        await rewind.start()
         yield rewind
-
-
-def for_checkpoints(ledger: Ledger) -> Proxy:
-    """One that can take back the calls of a client's own tools, whichever policy let them pass."""
-    return Proxy(visiting(with_client(default_policy())), ledger, Launcher())
-
-
-def visiting(file: PolicyFile) -> PolicyFile:
-    """Policies may share a ledger, and one that is started only for a rewind must not prune the others' runs."""
-    audit = file.policy.audit.model_copy(update={"retention": float(1 << 40)})
-    return dataclasses.replace(file, policy=file.policy.model_copy(update={"audit": audit}))

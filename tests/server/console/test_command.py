@@ -4,6 +4,7 @@ import json
 import os
 import re
 
+import pytest
 from mcp import Client, StdioServerParameters
 
 from tests.support.approving import ALIGN, AUTH, BEFORE, KEY, Visitor
@@ -33,21 +34,32 @@ async def test_it_approves_a_wrapped_servers_plan_with_no_policy(tmp_path, stack
         await visitor.submit(f"plans/{token}/approve")
         await client.call_tool("write_file", write | {"confirmToken": token})
     assert note.read_text() == "approved"
-    assert "cannot reach" in (await visitor.get(f"plans/{token}/undo")).text
+    assert "has no undo" in (await visitor.get(f"plans/{token}/undo")).text
     assert (await visitor.get("/mcp")).status == 404
     assert (await visitor.get(headers={"Host": "rebound.example"})).status == 403
     server.process.terminate()
     assert (await server.exited(), "Traceback" in server.log) == (0, False)
 
 
-async def test_with_the_policy_it_undoes(ads, guard, stack):
-    proxy, unrelated = await guard(ADS, AUTH), await guard("version: 1", http=True)
+@pytest.mark.parametrize("named", [True, False])
+async def test_it_undoes_with_the_policy_or_finds_it(ads, guard, stack, named):
+    proxy = await guard(ADS, AUTH)
     run = (await proxy.apply("align_ecpm_floors", **ALIGN))["planId"]
-    _, visitor = await opened(stack, "-c", proxy.path)
-    assert "cannot be undone from here" in (await visitor.get(f"{unrelated.url}/console/plans/{run}")).text
+    _, visitor = await opened(stack, *(["-c", proxy.path] if named else []))
+    assert "cannot be undone from here" not in (await visitor.get(f"plans/{run}")).text
     await visitor.submit(f"plans/{run}/undo", fingerprint=(await visitor.get(f"plans/{run}/undo")).field("fingerprint"))
     assert ads.floors["home"] == BEFORE
-    assert len(json.loads((await visitor.get("api/history", headers={"X-API-Key": KEY})).text)) == 2
+    if named:
+        assert len(json.loads((await visitor.get("api/history", headers={"X-API-Key": KEY})).text)) == 2
+
+
+async def test_it_says_when_a_ledger_does_not_describe_the_backends(ads, guard, stack):
+    proxy = await guard(ADS)
+    object.__setattr__(proxy.proxy.runtime, "origin", None)  # As in a PostgreSQL ledger.
+    run = (await proxy.apply("align_ecpm_floors", **ALIGN))["planId"]
+    _, visitor = await opened(stack)
+    assert "cannot be undone from here" in (await visitor.get(f"plans/{run}")).text
+    assert "cannot reach" in (await visitor.get(f"plans/{run}/undo")).text
 
 
 async def test_it_prints_a_link_for_a_running_proxy(ads, guard, stack):

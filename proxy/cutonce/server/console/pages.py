@@ -7,7 +7,6 @@ from aiohttp import web
 
 from cutonce.approvals import actions, display
 from cutonce.approvals.undo import out_of_reach
-from cutonce.engine.undo_plan import backends_used
 from cutonce.errors import NotPossible
 from cutonce.ledger.records import STANDING, LedgerError, PlanRecord, State
 from cutonce.server.console import api
@@ -123,9 +122,7 @@ async def _plan_page(
         partly_undone=display.is_partly_undone(record, steps, undone_by),
         has_undo=any(step.undo for step in done),
         undoable=any(step.undo for step in done) and all(step.undo or step.leaves for step in done),
-        out_of_reach=None
-        if record.rewind or service.can_undo(backends_used(record, steps))
-        else str(out_of_reach(record)),
+        out_of_reach=None if record.rewind or service.can_undo(record, steps) else str(out_of_reach(record)),
     )
 
 

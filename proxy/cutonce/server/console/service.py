@@ -2,24 +2,26 @@
 
 import contextlib
 import dataclasses
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import Any, NamedTuple
 
 from cutonce.approvals import actions, display
 from cutonce.approvals.timeline import Period, Rewound
-from cutonce.approvals.undo import ManualUndo, Preview, Reversal, out_of_reach
+from cutonce.approvals.undo import Preview, Reversal
 from cutonce.backends.identity import is_clients
 from cutonce.digests import digest
+from cutonce.engine.undo_plan import backends_used
 from cutonce.errors import NotPossible
 from cutonce.ledger import search
 from cutonce.ledger.ledger import Ledger
 from cutonce.ledger.plans import Condition
-from cutonce.ledger.records import OPEN, PlanRecord, State
+from cutonce.ledger.records import OPEN, PlanRecord, State, StepRecord
 from cutonce.ledger.search import Filter
 from cutonce.policy.fields import duration
 from cutonce.proxy.proxy import Proxy
-from cutonce.proxy.rewind import Rewind, for_checkpoints, rewinding
+from cutonce.proxy.reach import Sources, undoing
+from cutonce.proxy.rewind import Rewind, rewinding
 from cutonce.server.auth import HttpError
 from cutonce.server.console.fields import words
 from cutonce.server.console.sign_in import Approver
@@ -48,8 +50,9 @@ class ApproverService:
     def reaches(self, backend_ids: dict[str, str]) -> bool:
         return self._proxy is not None and self._proxy.runtime.holds(backend_ids)
 
-    def can_undo(self, backend_ids: dict[str, str]) -> bool:
-        return self.reaches(backend_ids) or (self.approver.owns_ledger and is_clients(backend_ids))
+    def can_undo(self, run: PlanRecord, steps: Sequence[StepRecord] = ()) -> bool:
+        used = backends_used(run, steps)
+        return self.reaches(used) or (self.approver.owns_ledger and (bool(run.origin) or is_clients(used)))
 
     def sees(self, backend_ids: dict[str, str]) -> bool:
         """Staging and production may share a ledger, and the approvers of one are not those of the other."""
@@ -171,22 +174,14 @@ class ApproverService:
         return await self.plan(answer.plan_id)
 
     def rewinding(self, what: Period | Rewound, *, skip_changed: bool = False) -> AbstractAsyncContextManager[Rewind]:
-        named = (lambda: None) if self.approver.owns_ledger else None
-        return rewinding(self.ledger, what, skip_changed=skip_changed, proxy=self._proxy, named=named)
+        return rewinding(self.ledger, what, self._sources, skip_changed=skip_changed)
 
-    @contextlib.asynccontextmanager
-    async def _undoing(self, run: PlanRecord) -> AsyncIterator[Reversal | Rewind]:
-        if run.rewind:
-            async with self.rewinding(Rewound(run)) as rewind:
-                yield rewind
-        elif self.approver.owns_ledger and is_clients(run.backend_ids):
-            async with for_checkpoints(self.ledger) as own:
-                yield ManualUndo(own.runtime, run, await self.ledger.steps(run.id))
-        elif self._proxy is None:
-            raise out_of_reach(run)
-        else:
-            await self._proxy.settled(run.backend_ids)
-            yield ManualUndo(self._proxy.runtime, run, await self.ledger.steps(run.id))
+    def _undoing(self, run: PlanRecord) -> AbstractAsyncContextManager[Reversal | Rewind]:
+        return self.rewinding(Rewound(run)) if run.rewind else undoing(self.ledger, run, self._sources)
+
+    @property
+    def _sources(self) -> Sources:
+        return Sources(self._proxy, recorded=self.approver.owns_ledger)
 
     async def _own(self) -> list[Condition]:
         return [] if self.approver.owns_ledger else [self._among(await self.ledger.plans.backend_sets())]
