@@ -1,5 +1,6 @@
-"""Text from agents and backends, made safe to look at."""
+"""Values as text for people. What agents and backends wrote is made safe to look at."""
 
+import datetime
 import re
 
 # Python counts these as printable, and they draw nothing: fillers, variation selectors, and a few blank symbols.
@@ -21,6 +22,24 @@ def visible(text: str) -> str:
     if _is_plain(text):
         return text
     return _PIECE.sub(lambda piece: ascii(piece[1])[1:-1] if piece[1] and not _is_plain(piece[1]) else piece[0], text)
+
+
+def visible_line(line: str) -> str:
+    """A line of a longer text, in which a tab is layout."""
+    return "\t".join(map(visible, line.split("\t")))
+
+
+def shortened(text: str, longest: int) -> str:
+    return text if len(text) <= longest else text[: longest - 1] + "…"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def timestamp(seconds: float | None) -> str | None:
+    moment = seconds and datetime.datetime.fromtimestamp(seconds, datetime.UTC)
+    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z") if moment else None
 
 
 def span(seconds: float) -> str:

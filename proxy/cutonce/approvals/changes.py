@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from cutonce.approvals.display import timestamp
 from cutonce.approvals.timeline import Period, is_reversal
 from cutonce.engine.rewind_spans import by_project, is_span
 from cutonce.engine.writes import Edit, Write
@@ -14,7 +13,7 @@ from cutonce.ledger.records import STANDING, StepState
 from cutonce.ledger.sessions import SessionRecord
 from cutonce.places import checkpoints_folder
 from cutonce.policy.functions import diff
-from cutonce.text import visible
+from cutonce.text import timestamp, visible
 from cutonce_adapters.base import Json
 
 _MOST_NAMED = 3
@@ -95,8 +94,7 @@ def _of_edits(writes: Sequence[Write], folder: str | None) -> str:
 def _unified(edit: Edit, folder: str | None) -> str:
     if edit.before == edit.after:
         return ""
-    name = _from(folder, edit.path).lstrip("/")
-    name = visible(name)
+    name = visible(_from(folder, edit.path).lstrip("/"))
     hunks = diff(edit.before or "", edit.after).removeprefix("--- before\n+++ after\n")
     return f"--- {'/dev/null' if edit.before is None else f'a/{name}'}\n+++ b/{name}\n{hunks}"
 

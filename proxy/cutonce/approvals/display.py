@@ -1,6 +1,5 @@
 """Puts plans into words for people. What an agent or a backend wrote can never pass for our own layout."""
 
-import datetime
 import re
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal, NamedTuple
@@ -11,8 +10,7 @@ from cutonce.ledger.freezes import Freeze
 from cutonce.ledger.grants import Grant
 from cutonce.ledger.records import STANDING, PlanRecord, State, StepRecord, StepState
 from cutonce.policy.fields import Gate, Risk
-from cutonce.text import span as span
-from cutonce.text import visible
+from cutonce.text import timestamp, visible, visible_line
 from cutonce_adapters.base import Json
 from cutonce_adapters.wire import to_text
 
@@ -42,8 +40,7 @@ def outline(value: Any, label: str = "", depth: int = 0) -> Iterator[Line]:
         is_diff = "\n@@ " in value
         for line in value.removesuffix("\n").split("\n"):
             sign = line[:1] if is_diff else ""
-            text = "\t".join(map(visible, line.split("\t")))
-            yield Line(nested, "", text, "added" if sign == "+" else "removed" if sign == "-" else "text")
+            yield Line(nested, "", visible_line(line), "added" if sign == "+" else "removed" if sign == "-" else "text")
     else:
         yield Line(depth, label, scalar(value))
 
@@ -161,11 +158,6 @@ def step_as_json(record: PlanRecord, step: StepRecord) -> Json:
     """A write that was left behind comes with the calls that would put the old values back."""
     left_behind = step.state in STANDING and (record.state is not State.APPLIED or step.state is not StepState.DONE)
     return step.summary() | ({"undo": step.undo_calls} if left_behind and step.undo_calls else {})
-
-
-def timestamp(seconds: float | None) -> str | None:
-    moment = seconds and datetime.datetime.fromtimestamp(seconds, datetime.UTC)
-    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z") if moment else None
 
 
 def as_json(

@@ -247,12 +247,11 @@ class _Tracer(CallContext):
         }
 
     def _note(self, event: str, tool: str, source: Location, **details: object) -> None:
-        written = bool(source) and source[0] in self._file.document
         noted = {
             "event": event,
             "tool": tool,
             "source": dotted(source),
-            "place": str(self._file.place(*source)) if written else None,
+            "place": self._file.written_at(source),
             **details,
         }
         noted = {key: value for key, value in noted.items() if value not in (None, "")}

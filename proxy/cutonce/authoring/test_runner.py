@@ -72,9 +72,7 @@ class _CaseRunner:
                 self._mocks.prefer(step.mocks)
                 self._writes.clear()
                 try:
-                    answer = await (
-                        self._undo() if step.undo else self._approve(step.grant) if step.approve else self._ask(step)
-                    )
+                    answer = await self._take(step)
                 except _Impossible as error:
                     return Outcome(self._case.name, [Problem(self._suite.place(at), str(error))])
                 failures = [
@@ -84,8 +82,10 @@ class _CaseRunner:
                     return Outcome(self._case.name, failures, _value(answer))
         return Outcome(self._case.name, [])
 
-    async def _ask(self, step: CaseStep) -> Answer:
-        return await self._call(str(step.call), step.args)
+    async def _take(self, step: CaseStep) -> Answer:
+        if step.call is not None:
+            return await self._call(step.call, step.args)
+        return await (self._undo() if step.undo else self._approve(step.grant))
 
     async def _call(self, name: str, args: Json) -> Answer:
         answer = await self._proxy.call(name, args, self._caller)

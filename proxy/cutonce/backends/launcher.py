@@ -14,7 +14,7 @@ from cutonce.backends.identity import digest_of, of_address, of_client, of_comma
 from cutonce.backends.rating import Rater
 from cutonce.backends.signer import PolicySigner
 from cutonce.masking import Mask
-from cutonce.policy.environment import credentials_in
+from cutonce.policy.credentials import credentials_in
 from cutonce.policy.loading import PolicyFile
 from cutonce.policy.settings import BackendSpec, ClientSpec
 from cutonce_adapters.base import Backend, Peer

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from cutonce.backends.identity import is_credential
 from cutonce.caller import Caller
-from cutonce.policy.environment import credentials_in
+from cutonce.policy.credentials import credentials_in
 from cutonce.policy.expressions import Expression, ExpressionError
 from cutonce.policy.loading import PolicyFile
 from cutonce.policy.settings import BackendSpec

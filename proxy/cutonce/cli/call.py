@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from cutonce.cli.common import asynchronous, json_option, load_policy, parse_arguments, policy_option
+from cutonce.cli.common import asynchronous, json_option, load_policy, parse_arguments, policy_option, print_json
 
 
 @click.command()
@@ -18,9 +18,8 @@ async def call(tool: str, arguments: str, path: Path | None, as_json: bool) -> N
     from cutonce.answers import Result
     from cutonce.backends.launcher import Launcher
     from cutonce.caller import LOCAL
-    from cutonce.cli import terminal
     from cutonce.server.serve import running
-    from cutonce.text import visible
+    from cutonce.text import visible_line
 
     args = parse_arguments(arguments, file := load_policy(path))
     async with running(file, Launcher()) as proxy:
@@ -28,8 +27,8 @@ async def call(tool: str, arguments: str, path: Path | None, as_json: bool) -> N
         await proxy.verify_start()
         result = Result((await proxy.call(tool, args, LOCAL)).result)
     if as_json or result.data is not None:
-        terminal.print_json(result.raw if as_json else result.data)
+        print_json(result.raw if as_json else result.data)
     else:
-        click.echo("\n".join("\t".join(map(visible, line.split("\t"))) for line in result.text.split("\n")))
+        click.echo("\n".join(map(visible_line, result.text.split("\n"))))
     if not result.ok:
         raise click.exceptions.Exit(1)

@@ -1,8 +1,10 @@
-"""What every command shares: how it finds the policy and the ledger, and how it fails."""
+"""What every command shares: how it finds the policy and the ledger, prints and fails."""
 
 import functools
 import gc
+import json
 import os
+import time
 from collections.abc import Callable, Coroutine
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from cutonce.errors import UserError
+from cutonce.text import visible
 
 if TYPE_CHECKING:
     from cutonce.ledger.ledger import Ledger
@@ -42,15 +45,12 @@ class Cutonce(click.Group):
         return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
-        gc.set_threshold(
-            10_000
-        )  # Imports and calls leave few reference cycles, so collecting after every 700 objects wastes time.
+        # Imports and calls leave few reference cycles, so collecting after every 700 objects wastes time.
+        gc.set_threshold(10_000)
         try:
             return super().invoke(ctx)
         except UserError as error:
-            from cutonce.text import visible
-
-            click.echo("\n".join(map(visible, str(error).split("\n"))), err=True)
+            say(*str(error).split("\n"), err=True)
             ctx.exit(error.exit_code)
 
 
@@ -66,18 +66,35 @@ policy_option = click.option(
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
-def _moment(context: click.Context, option: click.Parameter, text: str | None) -> float | None:
-    import time
+def option_parser(parse: Callable[[str], Any]) -> Callable[[click.Context, click.Parameter, str | None], Any]:
+    """Makes an option's callback of a function that raises `ValueError`."""
 
+    def callback(context: click.Context, option: click.Parameter, text: str | None) -> Any:
+        try:
+            return None if text is None else parse(text)
+        except ValueError as error:
+            raise click.BadParameter(str(error)) from None
+
+    return callback
+
+
+@option_parser
+def _moment(text: str) -> float:
     from cutonce.policy.fields import moment
 
-    try:
-        return None if text is None else moment(text, time.time())
-    except ValueError as error:
-        raise click.BadParameter(str(error)) from None
+    return moment(text, time.time())
 
 
 since_option = click.option("--since", metavar="WHEN", callback=_moment, help="Like 7d, or 2026-01-31 (UTC).")
+
+
+def say(*lines: str, err: bool = False) -> None:
+    for line in lines:
+        click.echo(visible(line), err=err)
+
+
+def print_json(value: Any) -> None:
+    click.echo(json.dumps(value, indent=2))
 
 
 def asynchronous(command: Callable[..., Coroutine[Any, Any, None]]) -> Callable[..., None]:
@@ -154,8 +171,6 @@ def person() -> str:
 
 def start_logging(verbose: bool = False) -> None:
     import logging
-
-    from cutonce.text import visible
 
     class Formatter(logging.Formatter):
         def formatMessage(self, record: logging.LogRecord) -> str:

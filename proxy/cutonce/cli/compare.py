@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from cutonce.cli.common import json_option
+from cutonce.cli.common import json_option, print_json, say
 
 
 @click.command()
@@ -19,15 +19,14 @@ def compare(a: Path, b: Path, seed: int, as_json: bool) -> None:
     """
     from cutonce.cli import terminal
     from cutonce.insight.compare import findings, runs
-    from cutonce.text import visible
 
     before = runs.read(a)
     after = runs.read(b).spelled_like(before)
     for column in sorted(before.numbers.keys() ^ after.numbers.keys()):
-        click.echo(visible(f"`{column}` is left out: it has numbers in only one of the files."), err=True)
+        say(f"`{column}` is left out: it has numbers in only one of the files.", err=True)
     found = findings.compare(before, after, seed)
     if as_json:
-        terminal.print_json({name: {"a": x.a, "b": x.b, "change": x.change, "p": x.p} for name, x in found.items()})
+        print_json({name: {"a": x.a, "b": x.b, "change": x.change, "p": x.p} for name, x in found.items()})
         return
     rows = []
     for name, each in found.items():

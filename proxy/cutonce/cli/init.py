@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from cutonce.cli.common import DEFAULT_POLICY, asynchronous, json_option, load_policy
+from cutonce.cli.common import DEFAULT_POLICY, asynchronous, json_option, load_policy, print_json, say
 from cutonce.errors import UserError
 from cutonce.text import visible
 
@@ -60,7 +60,7 @@ async def init(
     for server in listing.servers:
         extractor.extract(server)
 
-    _say(f"Starting the servers in {listing.path} to list their tools.")
+    _report(f"Starting the servers in {listing.path} to list their tools.")
     policy = path.resolve()
     problems = await survey(listing, policy.parent, extractor.mask())
     if not listing.servers:
@@ -70,16 +70,16 @@ async def init(
     for server in listing.servers:
         pack = f", with the {server.spec['pack']} pack" if "pack" in server.spec else ""
         found = f"{len(server.tools)} tools" if server.tools is not None else f"down ({problems[server.name]})"
-        _say(f"  {server.label}: {found}{pack}. {' '.join(server.notes)}".rstrip())
+        _report(f"  {server.label}: {found}{pack}. {' '.join(server.notes)}".rstrip())
     for label, reason in listing.skipped:
-        _say(f"  {label}: left out, as {reason}.")
-    _say(f"Wrote {path}. Read its guesses, then run `cutonce check`.")
+        _report(f"  {label}: left out, as {reason}.")
+    _report(f"Wrote {path}. Read its guesses, then run `cutonce check`.")
     if variables := needed(listing):
-        _say(f"It needs these environment variables, in your shell too: {', '.join(variables)}.")
-    _say("")
-    _say(f"In {listing.path}, put this in place of {', '.join(server.label for server in listing.servers)}.")
+        _report(f"It needs these environment variables, in your shell too: {', '.join(variables)}.")
+    _report("")
+    _report(f"In {listing.path}, put this in place of {', '.join(server.label for server in listing.servers)}.")
     if any(variable.origin for variable in variables.values()):
-        _say("First fill in each <copy from ...>: secrets are neither written nor shown.")
+        _report("First fill in each <copy from ...>: secrets are neither written nor shown.")
     click.echo(entry(listing, policy))
 
 
@@ -92,15 +92,15 @@ async def _from_description(source: str, only: tuple[str, ...], path: Path, forc
     draft = Draft(service, only)
     _write(path, draft.text(lean=lean), replacing)
     for line in draft.summary():
-        _say(line)
-    _say(f"Wrote {path}. Read it, then run `cutonce check`.")
+        _report(line)
+    _report(f"Wrote {path}. Read it, then run `cutonce check`.")
     if service.variables:
-        _say(f"It needs these environment variables: {', '.join(service.variables)}.")
+        _report(f"It needs these environment variables: {', '.join(service.variables)}.")
 
 
-def _say(line: str) -> None:
+def _report(line: str) -> None:
     """On stderr, so that stdout holds the entry alone."""
-    click.echo(visible(line), err=True)
+    say(line, err=True)
 
 
 def _may_replace(path: Path, source: Path | None, force: bool) -> bool:
@@ -139,13 +139,11 @@ def _write(path: Path, text: str, replacing: bool) -> None:
 @json_option
 def classify(file: Path, shell: bool, path: Path | None, as_json: bool) -> None:
     """Guess the risk of each tool in a saved tools/list result, or of shell commands."""
-    import json
-
     if path and not shell:
         raise UserError("-c is only for --shell. To see what a policy makes of a tool, use `cutonce explain`.")
     key, rows = ("command", _rated(file, path)) if shell else ("name", _guessed(file))
     if as_json:
-        click.echo(json.dumps(rows, indent=2))
+        print_json(rows)
         return
     width = min(max((len(visible(row[key])) for row in rows), default=0), 64)
     for row in rows:

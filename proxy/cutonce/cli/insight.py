@@ -7,7 +7,15 @@ from typing import TYPE_CHECKING
 
 import click
 
-from cutonce.cli.common import asynchronous, json_option, load_policy, open_ledger, policy_option, since_option
+from cutonce.cli.common import (
+    asynchronous,
+    json_option,
+    load_policy,
+    open_ledger,
+    policy_option,
+    print_json,
+    since_option,
+)
 
 if TYPE_CHECKING:
     from cutonce.insight.history import History
@@ -48,12 +56,12 @@ def _progress(total: int) -> Iterator[Callable[[int], None]]:
 @asynchronous
 async def usage(path: Path | None, since: float | None, as_json: bool) -> None:
     """Count each tool's calls, errors, time and bytes."""
-    from cutonce.cli import reports, terminal
+    from cutonce.cli import reports
     from cutonce.insight.usage import measure
 
     async with _history(path, since) as history:
         report = (await measure(history)).as_json()
-    (terminal.print_json if as_json else reports.print_usage)(report)
+    (print_json if as_json else reports.print_usage)(report)
 
 
 @click.command()
@@ -66,7 +74,7 @@ async def suggest(path: Path | None, since: float | None, as_json: bool) -> None
 
     The output is YAML to paste into a policy, with the evidence in comments.
     """
-    from cutonce.cli import reports, terminal
+    from cutonce.cli import reports
     from cutonce.insight import advice
     from cutonce.insight.suggest import draft_intents
     from cutonce.insight.usage import measure
@@ -75,7 +83,7 @@ async def suggest(path: Path | None, since: float | None, as_json: bool) -> None
         with _progress(await history.count(worked=True)) as advance:
             drafts = await draft_intents(history, advance)
         report = {"drafts": [each.as_json() for each in drafts]} | await advice.advise(history, await measure(history))
-    (terminal.print_json if as_json else reports.print_suggestions)(report)
+    (print_json if as_json else reports.print_suggestions)(report)
 
 
 @click.command()
@@ -86,13 +94,13 @@ async def suggest(path: Path | None, since: float | None, as_json: bool) -> None
 @asynchronous
 async def replay(path: Path | None, since: float | None, strict: bool, as_json: bool) -> None:
     """Decide the logged calls again under a policy, and list what changes. No tool is called."""
-    from cutonce.cli import reports, terminal
+    from cutonce.cli import reports
     from cutonce.insight.replay import replay_calls
 
     file = load_policy(path, detached=True)
     async with _history(path, since) as history:
         with _progress(await history.count()) as advance:
             report = (await replay_calls(history, file, advance)).as_json()
-    (terminal.print_json if as_json else reports.print_replay)(report)
+    (print_json if as_json else reports.print_replay)(report)
     if strict and (report["loosened"] or any(each["mayLoosen"] for each in report["undecided"])):
         raise SystemExit(1)

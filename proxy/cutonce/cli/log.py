@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from cutonce.cli.common import asynchronous, json_option, open_ledger, policy_option, since_option
+from cutonce.cli.common import asynchronous, json_option, open_ledger, policy_option, print_json, since_option
 from cutonce.errors import UserError, did_you_mean
 
 
@@ -48,17 +48,17 @@ async def _print_events(path: Path | None, after: str | None, follow: bool) -> N
 def _as_json(row: dict[str, Any]) -> dict[str, Any]:
     from pydantic.alias_generators import to_camel
 
-    from cutonce.approvals.display import timestamp
+    from cutonce.text import timestamp
 
     return {to_camel(key): timestamp(each) if key == "at" else each for key, each in row.items() if each is not None}
 
 
 async def _print_calls(path: Path | None, as_json: bool, limit: int, since: float | None, **filters: Any) -> None:
     from cutonce.answers import Status
-    from cutonce.approvals.display import timestamp
     from cutonce.approvals.timeline import session_id
     from cutonce.cli import terminal
     from cutonce.ledger.audit import CANCELLED
+    from cutonce.text import timestamp
     from cutonce_adapters.wire import to_text
 
     statuses = [*Status, CANCELLED]
@@ -70,7 +70,7 @@ async def _print_calls(path: Path | None, as_json: bool, limit: int, since: floa
             filters["session"] = await session_id(ledger, name)
         calls = await ledger.audit.latest(limit, since, **{key: value for key, value in filters.items() if value})
     if as_json:
-        terminal.print_json([_as_json(call) for call in calls])
+        print_json([_as_json(call) for call in calls])
     elif not calls:
         click.echo(f"There are no such calls in {ledger.database.name}.")
     else:

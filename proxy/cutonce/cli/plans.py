@@ -5,14 +5,16 @@ from typing import TYPE_CHECKING
 
 import click
 
-from cutonce.cli.common import asynchronous, json_option, open_ledger, person, policy_option
+from cutonce.cli.common import asynchronous, json_option, open_ledger, option_parser, person, policy_option, print_json
 from cutonce.errors import NotPossible, UserError
+from cutonce.text import span, visible
 
 if TYPE_CHECKING:
     from cutonce.ledger.ledger import Ledger
     from cutonce.ledger.records import PlanRecord
 
 id_argument = click.argument("plan_id", metavar="ID")
+reason_option = click.option("-r", "--reason", help="What the agent is told.")
 yes_option = click.option("-y", "--yes", is_flag=True, help="Do not ask.")
 
 
@@ -36,13 +38,12 @@ async def pending(path: Path | None, as_json: bool, watch: bool) -> None:
     import json
 
     from cutonce.approvals import display
-    from cutonce.cli import terminal
 
     async with open_ledger(path) as ledger:
         if not watch:
             records, now = [*await ledger.plans.waiting(), *await ledger.plans.running()], ledger.clock()
             if as_json:
-                terminal.print_json([display.as_json(record, now) for record in records])
+                print_json([display.as_json(record, now) for record in records])
             elif records:
                 _print_waiting(records, now)
             else:
@@ -70,7 +71,7 @@ def _print_waiting(records: "list[PlanRecord]", now: float) -> None:
         (
             each.id,
             display.status(each, now),
-            display.span(now - each.created_at),
+            span(now - each.created_at),
             each.caller,
             each.tool,
             terminal.short(", ".join(each.subject or ())),
@@ -96,27 +97,29 @@ async def show(plan_id: str, path: Path | None, as_json: bool) -> None:
         steps, undo = await ledger.steps(record.id), await ledger.plans.undoing(record.id)
         decisions = await ledger.events.decisions(record.id)
     if as_json:
-        terminal.print_json(display.as_json(record, ledger.clock(), steps, undo, decisions))
+        print_json(display.as_json(record, ledger.clock(), steps, undo, decisions))
     else:
         terminal.print_plan(record, ledger.clock(), steps, undo, decisions)
 
 
-def _seconds(context: click.Context, option: click.Parameter, value: str | None) -> float | None:
-    from cutonce.policy.fields import duration
+@option_parser
+def _seconds(text: str) -> float:
+    from cutonce.policy.fields import positive_duration
 
-    try:
-        if value is None or (seconds := duration(value)) > 0:
-            return None if value is None else seconds
-    except ValueError as error:
-        raise click.BadParameter(str(error)) from None
-    raise click.BadParameter("It must be longer than 0.")
+    return positive_duration(text)
 
 
 @click.command()
 @click.argument("plan_id", metavar="[ID]", required=False)
 @policy_option
 @yes_option
-@click.option("--for", "grant_for", metavar="TIME", callback=_seconds, help="Also approve such calls for a while: 1h.")
+@click.option(
+    "--for",
+    "grant_for",
+    metavar="TIME",
+    callback=_seconds,
+    help="Also approve such calls for a while: 1h.",
+)
 @click.option("--times", type=click.IntRange(1, 10**9), help="With --for: at most this many more calls.")
 @asynchronous
 async def approve(
@@ -125,7 +128,6 @@ async def approve(
     """Show a plan, ask, and approve it. With no ID, go through all that wait."""
     from cutonce.approvals import actions
     from cutonce.cli import terminal
-    from cutonce.text import span, visible
 
     if times and not grant_for:
         raise UserError("--times limits a grant. Add --for, such as `--for 1h`.")
@@ -202,7 +204,7 @@ def _say_approved(record: "PlanRecord", last: bool) -> None:
 @click.command()
 @id_argument
 @policy_option
-@click.option("-r", "--reason", help="What the agent is told.")
+@reason_option
 @asynchronous
 async def reject(plan_id: str, path: Path | None, reason: str | None) -> None:
     """Reject a plan that has not run."""

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING
 
 import click
 
-from cutonce.cli.common import asynchronous, json_option, load_policy, parse_arguments, policy_option
+from cutonce.cli.common import asynchronous, json_option, load_policy, parse_arguments, policy_option, print_json, say
 from cutonce.errors import NotPossible
+from cutonce.text import counted
 
 if TYPE_CHECKING:
     from cutonce.backends.launcher import BackendHandle
@@ -33,7 +34,7 @@ async def check(path: Path | None, offline: bool, strict: bool) -> None:
         listed = {name: handle.backend.tools for name, handle in handles.items()}
         errors, warnings = review(file, Catalog(file.policy, listed, pins=file.pins), handles)
         down = _report_down(file, handles)
-    _say(*(f"{warning.place}: warning: {warning.message}" for warning in warnings), err=True)
+    say(*(f"{warning.place}: warning: {warning.message}" for warning in warnings), err=True)
     if errors:
         raise PolicyError(errors)
     if down:
@@ -41,9 +42,9 @@ async def check(path: Path | None, offline: bool, strict: bool) -> None:
     if file.pins and not offline and _report_changes(file.pins, Pins.of(listed)):
         raise NotPossible("The tools differ from the lock file. If these changes are right, run `cutonce lock`.")
     if warnings:
-        _say(f"The policy is valid, with {len(warnings)} warning{'s' if len(warnings) > 1 else ''}.")
+        say(f"The policy is valid, with {counted(len(warnings), 'warning')}.")
         raise SystemExit(int(strict))
-    _say("The policy is good.")
+    say("The policy is good.")
 
 
 @click.command()
@@ -62,7 +63,7 @@ async def lock(path: Path | None) -> None:
     if file.pins:
         _report_changes(file.pins, pins)
     pins.write(target := pins_path(file.files[0]))
-    _say(f"Pinned {len(pins.tools)} tool{'' if len(pins.tools) == 1 else 's'} in {target}.")
+    say(f"Pinned {counted(len(pins.tools), 'tool')} in {target}.")
 
 
 @click.command()
@@ -103,9 +104,9 @@ async def explain(
     async with sandboxed(file, Launcher()) as proxy:
         explanation = await explain_call(file, proxy.runtime, tool, args, Caller(caller, roles, called=[*called]))
     if as_json:
-        _say_json(dataclasses.asdict(explanation))
+        print_json(dataclasses.asdict(explanation))
     else:
-        _say(*narrate(explanation))
+        say(*narrate(explanation))
 
 
 @click.command()
@@ -116,7 +117,7 @@ def schema(tests: bool) -> None:
     from cutonce.authoring.test_file import SuiteSpec
     from cutonce.policy.model import Policy
 
-    _say_json(schema_of(SuiteSpec if tests else Policy))
+    print_json(schema_of(SuiteSpec if tests else Policy))
 
 
 @click.command()
@@ -145,12 +146,12 @@ async def test(files: tuple[Path, ...], as_json: bool) -> None:
             report.append({"file": str(path), "name": outcome.name, "passed": not failures, "failures": failures})
             if not as_json:
                 details = failures if outcome.answer is None else [*failures, f"The answer was {shown(outcome.answer)}"]
-                _say(f"{'FAIL' if failures else 'ok  '}  {path}: {outcome.name}", *(f"      {x}" for x in details))
+                say(f"{'FAIL' if failures else 'ok  '}  {path}: {outcome.name}", *(f"      {x}" for x in details))
     failed = sum(not each["passed"] for each in report)
     if as_json:
-        _say_json(report)
+        print_json(report)
     else:
-        _say(f"{len(report) - failed} passed, {failed} failed.")
+        say(f"{len(report) - failed} passed, {failed} failed.")
     if failed:
         raise SystemExit(1)
 
@@ -161,25 +162,12 @@ def _report_down(file: "PolicyFile", handles: dict[str, "BackendHandle"]) -> boo
     down = {name: handle.backend.problem for name, handle in handles.items() if handle.backend.problem}
     for name, problem in down.items():
         message = Mask(file.credentials)(f"The backend `{name}` is down: {problem}")
-        _say(*f"{file.place('backends', name)}: {message}".split("\n"), err=True)
+        say(*f"{file.place('backends', name)}: {message}".split("\n"), err=True)
     return bool(down)
 
 
 def _report_changes(pinned: "Pins", live: "Pins") -> bool:
     changes = list(pinned.changes(live))
     for name, how, lines in changes:
-        _say(f"{how}: {name}", *(f"  {line}" for line in lines))
+        say(f"{how}: {name}", *(f"  {line}" for line in lines))
     return bool(changes)
-
-
-def _say(*lines: str, err: bool = False) -> None:
-    from cutonce.text import visible
-
-    for line in lines:
-        click.echo(visible(line), err=err)
-
-
-def _say_json(value: object) -> None:
-    import json
-
-    click.echo(json.dumps(value, indent=2))

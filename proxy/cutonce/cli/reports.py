@@ -8,7 +8,7 @@ from rich.text import Text
 
 from cutonce.cli import terminal
 from cutonce.policy.writer import block, comment
-from cutonce.text import visible
+from cutonce.text import counted, shortened, visible
 from cutonce_adapters.base import Json
 from cutonce_adapters.wire import to_text
 
@@ -75,9 +75,8 @@ def print_replay(report: Json) -> None:
 
 def _evidence(draft: Json) -> Iterator[str]:
     about, or_more = ("about ", " or more") if draft["estimated"] else ("", "")
-    callers = f"{draft['callers']} caller{'s' if draft['callers'] > 1 else ''}"
     yield from _remark(
-        f"Seen {about}{draft['runs']:,} times, from {callers}{or_more}: "
+        f"Seen {about}{draft['runs']:,} times, from {counted(draft['callers'], 'caller')}{or_more}: "
         f"{about}{_calls(draft)}. It would have saved {about}{draft['roundTripsSaved']:,} round trips."
     )
     yield comment(f"Steps: {' -> '.join(draft['tools'])}")
@@ -109,9 +108,9 @@ def _name(tool: Json) -> str:
     return str(tool["tool"]) + (f" ({tool['kind']})" if tool["kind"] not in ("tool", None) else "")
 
 
-def _calls(counted: Json) -> str:
-    return f"{counted['calls']:,} call{'' if counted['calls'] == 1 else 's'}"
+def _calls(group: Json) -> str:
+    return counted(group["calls"], "call")
 
 
 def _short(value: object) -> str:
-    return text if len(text := to_text(value)) <= 160 else text[:159] + "…"
+    return shortened(to_text(value), 160)

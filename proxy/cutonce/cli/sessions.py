@@ -13,6 +13,7 @@ from cutonce.cli.common import (
     open_ledger,
     person,
     policy_option,
+    print_json,
     since_option,
 )
 from cutonce.cli.plans import confirm, yes_option
@@ -52,14 +53,14 @@ def _period_options(command: Callable[..., None]) -> Callable[..., None]:
 async def sessions(path: Path | None, since: float | None, as_json: bool, limit: int) -> None:
     """List the latest sessions, and what they changed."""
     from cutonce.approvals.changes import summary
-    from cutonce.approvals.display import span
     from cutonce.cli import terminal
+    from cutonce.text import span
 
     async with open_ledger(path) as ledger:
         records = [each for each in await ledger.sessions.latest(limit) if (each.last_at or 0) >= (since or 0)]
         found, now = [await summary(ledger, each) for each in records], ledger.clock()
     if as_json:
-        terminal.print_json([each.as_json() for each in found])
+        print_json([each.as_json() for each in found])
     elif not found:
         click.echo(f"There are no sessions in {ledger.database.name}.")
     else:
@@ -77,13 +78,13 @@ async def diff(session: str | None, path: Path | None, since: float | None, to: 
     """Show all that a session changed. Default: this folder's latest."""
     from cutonce.approvals.changes import changes
     from cutonce.approvals.timeline import choose
-    from cutonce.text import visible
+    from cutonce.text import visible, visible_line
 
     async with open_ledger(path) as ledger:
         period = await choose(ledger, session, since, to, caller, path or DEFAULT_POLICY)
         found = await changes((await period.work(ledger)).writes, period.sessions[0].folder)
     for line in found.diff.split("\n")[:-1]:
-        click.secho("\t".join(map(visible, line.split("\t"))), fg={"+": "green", "-": "red"}.get(line[:1]))
+        click.secho(visible_line(line), fg={"+": "green", "-": "red"}.get(line[:1]))
     if found.others:
         click.echo("\n# Other writes, oldest first:" if found.diff else "# Writes, oldest first:")
     for write in found.others:

@@ -4,13 +4,13 @@ from pathlib import Path
 
 import click
 
-from cutonce.cli.common import asynchronous, json_option, open_ledger, person, policy_option
-from cutonce.cli.plans import id_argument
-from cutonce.errors import NotPossible
+from cutonce.cli.common import asynchronous, json_option, open_ledger, person, policy_option, print_json, say
+from cutonce.cli.plans import id_argument, reason_option
+from cutonce.errors import NotPossible, did_you_mean
+from cutonce.text import span
 
 caller_option = click.option("--caller", metavar="ID", help="Only this caller's writes.")
 backend_option = click.option("--backend", metavar="NAME", help="Only writes to this backend.")
-reason_option = click.option("-r", "--reason", help="What the agent is told.")
 
 
 @click.command()
@@ -25,7 +25,7 @@ async def grants(path: Path | None, as_json: bool) -> None:
     async with open_ledger(path) as ledger:
         live, now = await ledger.grants.live(), ledger.clock()
     if as_json:
-        terminal.print_json([display.grant_as_json(grant) for grant in live])
+        print_json([display.grant_as_json(grant) for grant in live])
     elif live:
         rows = [
             (
@@ -33,7 +33,7 @@ async def grants(path: Path | None, as_json: bool) -> None:
                 each.caller,
                 ", ".join(each.covers),
                 each.granted_by,
-                display.span(each.expires_at - now),
+                span(each.expires_at - now),
                 each.times or "any",
             )
             for each in live
@@ -62,20 +62,18 @@ async def revoke(plan_id: str, path: Path | None) -> None:
 @asynchronous
 async def freeze(path: Path | None, caller: str | None, backend: str | None, reason: str | None) -> None:
     """Stop every write, in every proxy that shares the ledger."""
-    from cutonce.errors import did_you_mean
     from cutonce.ledger.freezes import Freeze
-    from cutonce.text import visible
 
     async with open_ledger(path) as ledger:
         await ledger.freezes.add(Freeze(ledger.clock(), person(), reason, caller or None, backend or None), "command")
         whose, where = f" by {caller}" if caller else "", f" to {backend}" if backend else ""
-        click.echo(visible(f"Writes{whose}{where} are frozen in {ledger.database.name}, until `cutonce unfreeze`."))
+        say(f"Writes{whose}{where} are frozen in {ledger.database.name}, until `cutonce unfreeze`.")
         # A slip in a name would freeze nothing, at the worst moment.
         known = {name for each in await ledger.plans.backend_sets() for name in each}
         if backend and backend not in known:
-            click.echo(visible(f"No plan has used a backend `{backend}` yet.{did_you_mean(backend, known)}"), err=True)
+            say(f"No plan has used a backend `{backend}` yet.{did_you_mean(backend, known)}", err=True)
         if caller and not await ledger.audit.latest(1, caller=caller):
-            click.echo(visible(f"The log has no call by `{caller}` yet. `cutonce log` shows the callers."), err=True)
+            say(f"The log has no call by `{caller}` yet. `cutonce log` shows the callers.", err=True)
 
 
 @click.command()

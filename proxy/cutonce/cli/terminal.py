@@ -1,10 +1,8 @@
 """Plans and tables on a terminal. Nothing is ever read as markup."""
 
-import json
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-import click
 from rich.cells import cell_len
 from rich.console import Console
 from rich.segment import Segment, Segments
@@ -15,7 +13,7 @@ from rich.text import Text
 from cutonce.approvals import display
 from cutonce.ledger.events import Event
 from cutonce.ledger.records import OPEN, PlanRecord, State, StepRecord
-from cutonce.text import visible
+from cutonce.text import counted, shortened, span, visible
 
 _STYLES = {"added": "green", "removed": "red"}
 
@@ -27,12 +25,8 @@ def console() -> Console:
     return terminal
 
 
-def print_json(value: Any) -> None:
-    click.echo(json.dumps(value, indent=2))
-
-
 def short(text: str) -> str:
-    return text if len(text) <= 60 else text[:59] + "…"
+    return shortened(text, 60)
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[Any]], *, right: Sequence[str] = ()) -> None:
@@ -75,7 +69,7 @@ def print_notice(notice: str | None) -> None:
 
 def print_calls(calls: list[dict[str, Any]], impact: Any) -> None:
     out = console()
-    out.print(f"\n{len(calls)} call{'' if len(calls) == 1 else 's'}", style="bold")
+    out.print(f"\n{counted(len(calls), 'call')}", style="bold")
     for i, call in enumerate(calls, 1):
         note = display.reversibility(call) + ("; once for each item known after apply" if "forEach" in call else "")
         warning = "red" if call["risk"] == "destructive" else "dim"
@@ -104,8 +98,8 @@ def print_plan(
         "session": record.session,
         "backends": ", ".join(f"{name} ({where})" for name, where in display.backends(record).items()),
         "risk": f"{record.risk}, gate {record.gate}",
-        "made": f"{display.span(now - record.created_at)} ago",
-        "expires": record.state_at(now) in OPEN and f"in {display.span(record.expires_at - now)}",
+        "made": f"{span(now - record.created_at)} ago",
+        "expires": record.state_at(now) in OPEN and f"in {span(record.expires_at - now)}",
         "needs": record.state is State.PENDING and display.approvers_needed(record),
         "decided by": record.decided_by,
         "resolved by": record.resolved_by,
@@ -116,9 +110,7 @@ def print_plan(
         if fact:
             out.print(f"  {name:<12}{visible(str(fact))}", soft_wrap=True)
     for each in decisions if len(decisions) > 1 or record.state is State.PENDING else ():
-        out.print(
-            visible(f"  {each.kind:<12}by {each.who}, {display.span(now - each.at)} ago ({each.route})"), soft_wrap=True
-        )
+        out.print(visible(f"  {each.kind:<12}by {each.who}, {span(now - each.at)} ago ({each.route})"), soft_wrap=True)
     if record.reason:
         print_value(record.reason, "reason:", 1)
     if code := display.script_of(record):

@@ -19,6 +19,7 @@ from cutonce.hooks.command import CHECK
 from cutonce.policy.model import CLIENT
 from cutonce.proxy.proxy import Proxy
 from cutonce.proxy.sessions import hook_caller
+from cutonce.text import counted
 from cutonce_adapters.base import Json
 from cutonce_adapters.hooks.events import Event
 
@@ -148,12 +149,8 @@ def _project(cwd: str, started_in: str) -> str:
 
 
 def _losses(impact: Json) -> str:
-    lost = [f"{_counted(each['count'], 'commit')} of `{each['branch']}`" for each in impact.get("commits", ())]
+    lost = [f"{counted(each['count'], 'commit')} of `{each['branch']}`" for each in impact.get("commits", ())]
     if files := impact.get("files"):
         least = "" if files["complete"] else "at least "
-        lost.append(f"{least}{_counted(files['count'], 'file')} ({_counted(files['bytes'], 'byte')})")
+        lost.append(f"{least}{counted(files['count'], 'file')} ({counted(files['bytes'], 'byte')})")
     return f"It would lose {' and '.join(lost)}." if lost else ""
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -123,8 +123,7 @@ async def _compare(row: Any, runtime: Runtime, file: PolicyFile) -> Change | Non
         verdict = await redecide(runtime, route, decode(row.args or "null"), caller)
     if file.policy.opa and verdict.least < before:
         verdict.doubt([Gate.DENY], "OPA is not asked, and may be stricter")
-    written = verdict.source and verdict.source[0] in file.document
-    place = str(file.place(*verdict.source)) if written else None
+    place = file.written_at(verdict.source)
     if verdict.least is before is Gate.APPROVE and (change := _other_approvers(row, standing, verdict, place)):
         return change
     if verdict.least < verdict.most:

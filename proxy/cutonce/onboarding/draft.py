@@ -1,7 +1,6 @@
 """Writes the policy's text. Whatever came from a client's file or from a server stays a string or a comment."""
 
 import fnmatch
-import glob
 import json
 import math
 from collections.abc import Iterator
@@ -10,32 +9,15 @@ from pathlib import Path
 from cutonce.catalog.catalog import Catalog
 from cutonce.catalog.guess.guess import guess
 from cutonce.catalog.tools import Tool
-from cutonce.onboarding.lean import BUILTINS
 from cutonce.onboarding.listing import Listing
+from cutonce.onboarding.opening import opening
 from cutonce.onboarding.servers import Server
 from cutonce.onboarding.survey import load_backends
 from cutonce.policy.fields import Risk
-from cutonce.policy.writer import comment, scalar
+from cutonce.policy.writer import comment, exactly, flow, scalar
 from cutonce_adapters.wire import member
 
-_PREFACE = """\
-# Each risk below is a guess from the tool's name, description, schema and hints. Read them, and correct them.
-#
-#   read         runs at once
-#   reversible   shows a preview first
-#   destructive  waits for `cutonce approve`
-#
-# After an edit, run `cutonce check`. To see what decides a call, run `cutonce explain TOOL`.
-version: 1
-"""
-_LEAN = """\
-# A write that Cutonce can undo runs at once. Remove this to preview those too.
-gates: {undoable: allow}
-"""
-_NOT_LEAN = """\
-# Uncomment this to skip the preview of a write that Cutonce can undo.
-# gates: {undoable: allow}
-"""
+_GUESSED = "Each risk below is a guess from the tool's name, description, schema and hints."
 _ENDING = """
 # Uncomment this to approve in the client's own window too, if it can show forms and a person sits at it.
 # approvals: {inClient: true}
@@ -59,8 +41,7 @@ def draft(listing: Listing, folder: Path, *, lean: bool = False) -> str:
         server.name: [tool for tool in catalog.tools.values() if tool.backend == server.name] for server in servers
     }
 
-    lines = [comment(f"Written by `cutonce init` from {listing.path.name} ({listing.client.name})."), _PREFACE]
-    lines += builtins(lean=lean)
+    lines = opening(f"{listing.path.name} ({listing.client.name})", _GUESSED, lean=lean)
     if (wait := max(server.startup_seconds for server in servers)) > catalog.policy.server.startup_wait:
         lines += [f"server: {{startupWait: {math.ceil(wait)}s}}", ""]
     lines += ["# A program gets PATH, HOME and a few more variables, and its own `env`. It inherits no others."]
@@ -73,15 +54,6 @@ def draft(listing: Listing, folder: Path, *, lean: bool = False) -> str:
     return "\n".join([*lines, _ENDING])
 
 
-def builtins(*, lean: bool, find: bool = False) -> list[str]:
-    return [
-        "# With these, an agent applies a plan by its id, bundles calls in a script, and takes a write back.",
-        *(["# There are too many tools to list, so it looks them up with `find`."] if find else []),
-        f"builtins: [{', '.join([*BUILTINS, 'find'] if find else BUILTINS)}]\n",
-        _LEAN if lean else _NOT_LEAN,
-    ]
-
-
 def _backend(server: Server, folder: Path) -> Iterator[str]:
     yield f"  {scalar(server.name)}:"
     yield from (f"    {comment(note)}" for note in server.notes)
@@ -89,17 +61,9 @@ def _backend(server: Server, folder: Path) -> Iterator[str]:
         value = server.spec[key]
         if isinstance(value, dict):
             yield f"    {key}:"
-            yield from (f"      {scalar(name)}: {_inline(each)}" for name, each in value.items())
-        elif isinstance(value, list):
-            yield f"    {key}: {_inline(value)}"
+            yield from (f"      {scalar(name)}: {flow(each)}" for name, each in value.items())
         elif (key, value) != ("cwd", str(folder)):
-            yield f"    {key}: {scalar(value)}" + (f"  # {_REMARKS[key]}" if key in _REMARKS else "")
-
-
-def _inline(value: str | int | list[str]) -> str:
-    if isinstance(value, list):
-        return f"[{', '.join(map(scalar, value))}]"
-    return scalar(value) if isinstance(value, str) else str(value)
+            yield f"    {key}: {flow(value)}" + (f"  # {_REMARKS[key]}" if key in _REMARKS else "")
 
 
 def _rules(server: Server, tools: list[Tool]) -> Iterator[str]:
@@ -175,8 +139,3 @@ def _spared(server: Server, tools: list[Tool], denial: int) -> list[str]:
     known = [tool.name for tool in tools] or [pattern for pattern, _ in server.modes[denial + 1 :]]
     matched = fnmatch.filter(known, server.modes[denial][0])
     return [f"{server.name}.{name}" for name in matched if server.mode(name) != "deny"]
-
-
-def exactly(tool: str) -> str:
-    """A glob for this tool alone. A bare comma would be taken for a list that lacks its brackets."""
-    return scalar(glob.escape(tool).replace(",", "[,]"))

@@ -6,7 +6,7 @@ import re
 from collections.abc import Container
 from dataclasses import dataclass
 
-_REFERENCE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
+from cutonce.policy.environment import REFERENCE
 
 
 @dataclass(frozen=True)
@@ -37,26 +37,26 @@ class Variables(dict[str, Variable]):
 
     def expand(self, text: str) -> str:
         """What the policy makes of the text, with nothing for a variable that is not known."""
-        return _REFERENCE.sub(lambda found: found[0][1:] if found[1] else self[found[2]].value or found[3] or "", text)
+        return REFERENCE.sub(lambda found: found[0][1:] if found[1] else self[found[2]].value or found[3] or "", text)
 
     def unknown(self, text: str) -> list[str]:
         """The variables that the text needs, and that have no value here."""
-        needed = [found[2] for found in _REFERENCE.finditer(text) if not found[1] and found[3] is None]
+        needed = [found[2] for found in REFERENCE.finditer(text) if not found[1] and found[3] is None]
         return [name for name in needed if self[name].value is None]
 
 
 def escaped(text: str) -> str:
     """Text that a policy takes as it is."""
-    return _REFERENCE.sub(r"$\g<0>", text)
+    return REFERENCE.sub(r"$\g<0>", text)
 
 
 def written(text: str) -> str:
     """The part of a value that stands in the file, defaults included."""
-    return _REFERENCE.sub(lambda found: found[3] or "", text)
+    return REFERENCE.sub(lambda found: found[3] or "", text)
 
 
 def referenced(text: str) -> set[str]:
-    return {found[2] for found in _REFERENCE.finditer(text) if not found[1]}
+    return {found[2] for found in REFERENCE.finditer(text) if not found[1]}
 
 
 def free_name(wish: str, taken: Container[str]) -> str:

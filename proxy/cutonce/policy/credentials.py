@@ -2,11 +2,14 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from urllib.parse import unquote
 
-from cutonce.policy.environment import CREDENTIAL_NAME
-
+_CREDENTIAL_NAME = re.compile(
+    r"key|token|secret|passw|credential|auth|cookie|webhook|(^|[_-])(pat|pass)($|[_-])|[_-]pwd$", re.I
+)
+_IN_TEXT = re.compile(r"://[^/@\s:]*:([^/@\s]+)@|([\w-]+)=([^&\s]+)")
+_SHORTEST_CREDENTIAL = 6
 _ALSO_SECRET = re.compile(
     r"dsn|conn(ection)?[_-]?str|session|private|signature|bearer|jwt|salt|header|^(pwd?|sig)$", re.I
 )
@@ -24,6 +27,14 @@ _SHAPE = re.compile(
 _RANDOM = re.compile(r"(?<![A-Za-z0-9@])(?<!sha256:)[A-Za-z0-9]{20,}")
 
 
+def credentials_in(name: str, value: str) -> Iterator[str]:
+    """The value if its name marks it as a credential, and any password or key within it."""
+    found = [value, value.rpartition(" ")[2]] if _CREDENTIAL_NAME.search(name) else []
+    for password, key, keyed in _IN_TEXT.findall(value):
+        found += [password, unquote(password), keyed if _CREDENTIAL_NAME.search(key) else ""]
+    return (each for each in found if len(each) >= _SHORTEST_CREDENTIAL)
+
+
 def looks_secret(name: str, text: str, known: Iterable[str] = ()) -> bool:
     """`name` is that of its variable or flag. `known` are secrets that it may contain."""
     if _SWITCH.fullmatch(split_scheme(text)[1].strip()) or _is_local_path(text):
@@ -39,7 +50,7 @@ def looks_secret(name: str, text: str, known: Iterable[str] = ()) -> bool:
 
 def names_secret(name: str) -> bool:
     bare = name.lstrip("-")
-    return bool(CREDENTIAL_NAME.search(bare) or _ALSO_SECRET.search(bare)) and not _ABOUT_A_SECRET.search(name)
+    return bool(_CREDENTIAL_NAME.search(bare) or _ALSO_SECRET.search(bare)) and not _ABOUT_A_SECRET.search(name)
 
 
 def _is_local_path(text: str) -> bool:

@@ -1,22 +1,16 @@
 """`${NAME}` in a policy, and which of the resulting values are credentials."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
-from urllib.parse import unquote
 
+from cutonce.policy.credentials import credentials_in
 from cutonce.policy.source import Entries, Items, Place, Problem
 
 SECTIONS = ("backends", "ledger", "opa", "approvals", "server", "auth")
 CONNECTIONS = tuple(each for each in SECTIONS if each != "opa")
 """What a policy does not use if it will reach no backend and serve nobody."""
-CREDENTIAL_NAME = re.compile(
-    r"key|token|secret|passw|credential|auth|cookie|webhook|(^|[_-])(pat|pass)($|[_-])|[_-]pwd$", re.I
-)
-
-_REFERENCE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
-_IN_TEXT = re.compile(r"://[^/@\s:]*:([^/@\s]+)@|([\w-]+)=([^&\s]+)")
-_SHORTEST_CREDENTIAL = 6
+REFERENCE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
 _STAND_INS = {
     **dict.fromkeys(["url", "tokenUrl", "authorizationUrl"], "http://unset.invalid"),
     "openapi": "unset.yaml",
@@ -54,10 +48,10 @@ class Substitution:
                 flag = value[i - 1] if i and str(value[i - 1]).startswith("--") else ""
                 value[i] = self._visit(item, value.places[i][1], flag, False)
         elif isinstance(value, str):
-            if self._lenient and any(map(self._is_unset, _REFERENCE.finditer(value))):
+            if self._lenient and any(map(self._is_unset, REFERENCE.finditer(value))):
                 self._skipped = True
                 return _STAND_INS.get(name, value)
-            value = _REFERENCE.sub(lambda found: self._resolve(found, place, in_headers), value)
+            value = REFERENCE.sub(lambda found: self._resolve(found, place, in_headers), value)
             self.credentials.update(credentials_in(name, value))
             if "\0" in value:
                 self._problems.append(Problem(place, "This value holds a NUL character. Remove it."))
@@ -82,11 +76,3 @@ class Substitution:
             return ""
         self.credentials.update(credentials_in("key" if in_headers else name, value))
         return value
-
-
-def credentials_in(name: str, value: str) -> Iterator[str]:
-    """The value if its name marks it as a credential, and any password or key within it."""
-    found = [value, value.rpartition(" ")[2]] if CREDENTIAL_NAME.search(name) else []
-    for password, key, keyed in _IN_TEXT.findall(value):
-        found += [password, unquote(password), keyed if CREDENTIAL_NAME.search(key) else ""]
-    return (each for each in found if len(each) >= _SHORTEST_CREDENTIAL)

@@ -91,7 +91,7 @@ def moment(text: str, now: float) -> float:
     raise ValueError("Write a duration like `30m`, `12h` or `7d`, or a time like `2026-01-31T09:00`.")
 
 
-def _positive_duration(text: Any) -> float:
+def positive_duration(text: Any) -> float:
     if seconds := duration(text):
         return seconds
     raise ValueError("This duration must be longer than zero.")
@@ -195,7 +195,7 @@ Url = Annotated[str, AfterValidator(_url)]
 FileOrUrl = Annotated[str, Field(min_length=1), AfterValidator(lambda text: _url(text) if "://" in text else text)]
 Count = Annotated[int, Field(gt=0)]
 Wait = Annotated[float, PlainValidator(duration), _DURATION]
-Duration = Annotated[float, PlainValidator(_positive_duration), _DURATION]
+Duration = Annotated[float, PlainValidator(positive_duration), _DURATION]
 Size = Annotated[int, PlainValidator(_size), WithJsonSchema({"type": ["integer", "string"], "examples": ["16MiB"]})]
 RiskName = Annotated[Risk, Field(strict=False)]
 GateName = Annotated[Gate, Field(strict=False)]

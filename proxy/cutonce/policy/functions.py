@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from cutonce.digests import digest
+from cutonce.policy.file_paths import clean
 
 MAX_MATCHED_LINES = 200_000
 """Matching takes some 300 bytes a line. Past this, all from the first change to the last is shown as replaced."""
@@ -20,8 +21,8 @@ def diff(before: str, after: str) -> str:
     if before == after:
         return ""
     # Only the lines from the first change to the last are split up, with their context.
-    head = before.rfind("\n", 0, _shared(before, after)) + 1
-    shared = _shared(before[head:][::-1], after[head:][::-1])
+    head = before.rfind("\n", 0, shared_start(before, after)) + 1
+    shared = shared_start(before[head:][::-1], after[head:][::-1])
     tail = len(before) - (before.find("\n", len(before) - shared) + 1 or len(before))
     lead, trail = _last_lines(before[:head]), _first_lines(before[len(before) - tail :])
     gone, added = before[head : len(before) - tail], after[head : len(after) - tail]
@@ -62,8 +63,8 @@ def _signed(sign: str, text: str) -> str:
     return text and sign + text.removesuffix("\n").replace("\n", "\n" + sign) + ending
 
 
-def _shared(a: str, b: str) -> int:
-    """The length of the start that two texts have in common."""
+def shared_start(a: str, b: str) -> int:
+    """The length of the start that two texts have in common. A binary search, as they may be megabytes long."""
     low, high = 0, min(len(a), len(b))
     while low < high:
         middle = (low + high + 1) // 2
@@ -159,8 +160,7 @@ def under(path: str, folder: str) -> bool:
 
 
 def _lies_in(path: str, folder: str) -> bool:
-    path, folder = (posixpath.normpath("/" + each.lstrip("/")) for each in (path, folder))
-    return posixpath.commonpath([path, folder]) == folder
+    return posixpath.commonpath([clean(path), clean(folder)]) == clean(folder)
 
 
 def _folded(path: str) -> str:

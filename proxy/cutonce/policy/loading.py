@@ -43,6 +43,10 @@ class PolicyFile:
     def place(self, *path: str | int) -> Place:
         return locate(self.document, path)
 
+    def written_at(self, path: Location) -> str | None:
+        """None for a part of the policy that is left at its default."""
+        return str(self.place(*path)) if path and path[0] in self.document else None
+
 
 def load(
     path: Path, environ: Mapping[str, str] = os.environ, *, detached: bool = False, unused: Collection[str] = ()

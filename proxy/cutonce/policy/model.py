@@ -6,11 +6,10 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from cutonce.caller import CALLED
 from cutonce.policy.auth import Auth
-from cutonce.policy.expressions import Expression
 from cutonce.policy.fields import (
     Arguments,
     Count,
@@ -28,8 +27,7 @@ from cutonce.policy.fields import (
 )
 from cutonce.policy.settings import Approvals, Audit, BackendSpec, LedgerPlace, Limits, Opa, Server
 from cutonce.policy.shell import Shell
-from cutonce.policy.steps import ApplyStep, Reversal, Step
-from cutonce.policy.templates import Template
+from cutonce.policy.steps import ApplyStep, Reversal, Step, expressions_in
 
 Builtin = Literal["apply", "batch", "find", "script", "undo"]
 CLIENT = "client"
@@ -64,8 +62,6 @@ class Deny(Matcher):
 
 class Approvers(Model):
     """Who must approve."""
-
-    model_config = ConfigDict(frozen=True)
 
     role: str | None = Field(None, description="A role that each of them must have.")
     count: Count = Field(1, description="How many different people.")
@@ -263,7 +259,7 @@ class Policy(Model):
     @cached_property
     def asks_called(self) -> bool:
         """Whether some expression uses `called()`. Only then are a session's calls kept for it."""
-        return any(CALLED in expression.names for expression in _expressions(self))
+        return any(CALLED in expression.names for expression in expressions_in(self))
 
     def reach(self, steps: Iterator[Step]) -> set[str]:
         """Every tool that these steps can lead to, through the tools' own plans and undos too."""
@@ -298,14 +294,3 @@ class Policy(Model):
         """An intent or a merge sees the `vars` of the backends that it calls."""
         used = set(map(backend_of, tools))
         return {k: v for name, spec in self.backends.items() if name in used for k, v in spec.vars.items()}
-
-
-def _expressions(part: Any) -> Iterator[Expression]:
-    if isinstance(part, Expression):
-        yield part
-    elif isinstance(part, Template):
-        yield from (hole for _, hole in part.holes)
-    elif isinstance(part, Model | dict | list):
-        inner = [getattr(part, name) for name in type(part).model_fields] if isinstance(part, Model) else part
-        for each in inner.values() if isinstance(inner, dict) else inner:
-            yield from _expressions(each)

@@ -9,11 +9,9 @@ from pydantic import ValidationError
 import cutonce_packs
 from cutonce.errors import did_you_mean
 from cutonce.policy import source
-from cutonce.policy.expressions import Expression
-from cutonce.policy.fields import Model
 from cutonce.policy.model import Intent, ToolSpec
 from cutonce.policy.source import Entries, Items, Problem
-from cutonce.policy.templates import Template
+from cutonce.policy.steps import expressions_in
 
 _NEEDS = {"after": "undo", "pin": "nativeDryRun"}
 """A pack's key that goes when an override removes the other."""
@@ -157,7 +155,7 @@ def _override_entry(entry: Entries, own: Entries) -> None:
     if parsed is None:
         return
     kept = [name for name, field in type(parsed).model_fields.items() if field.alias in entry.keys() - own.keys()]
-    needed = set(_names([getattr(parsed, name) for name in kept]))
+    needed = {name for each in expressions_in([getattr(parsed, key) for key in kept]) for name in each.names}
     for key, theirs in replaced.items():
         steps, missing = _steps(entry, key), list[int]()
         given = {str(step.get("id")) for step in steps if isinstance(step, dict)}
@@ -180,16 +178,3 @@ def _steps(entry: Entries, key: str) -> Items:
         steps.append(value)
         steps.places.append(entry.places[key])
     return steps
-
-
-def _names(value: Any) -> Iterator[str]:
-    """The names that the expressions in a part of a policy read."""
-    if isinstance(value, Expression):
-        yield from value.names
-    elif isinstance(value, Template):
-        yield from _names([hole for _, hole in value.holes])
-    elif isinstance(value, Model):
-        yield from _names([getattr(value, name) for name in type(value).model_fields])
-    elif isinstance(value, list):
-        for each in value:
-            yield from _names(each)

@@ -115,5 +115,17 @@ def expressions_of(model: Model, *fields: str) -> Iterator[tuple[Location, Expre
             yield from (((key, *at), hole) for at, hole in value.holes)
 
 
+def expressions_in(part: Any) -> Iterator[Expression]:
+    """All that are anywhere in a part of a policy."""
+    if isinstance(part, Expression):
+        yield part
+    elif isinstance(part, Template):
+        yield from (hole for _, hole in part.holes)
+    elif isinstance(part, Model | dict | list):
+        inner = [getattr(part, name) for name in type(part).model_fields] if isinstance(part, Model) else part
+        for each in inner.values() if isinstance(inner, dict) else inner:
+            yield from expressions_in(each)
+
+
 def ids(steps: "list[Step] | list[UndoStep] | list[ApplyStep]") -> set[str]:
     return {step.id for step in steps if step.id}

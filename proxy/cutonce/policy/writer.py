@@ -1,5 +1,6 @@
-"""Writes policy text. Whatever came from outside stays a string or a comment."""
+"""Writes policy text: YAML, and the expressions in it. Whatever came from outside stays a string or a comment."""
 
+import glob
 import json
 import re
 from collections.abc import Iterator
@@ -7,6 +8,8 @@ from typing import Any
 
 import yaml
 
+from cutonce.json_paths import Path
+from cutonce.policy.expressions import RESERVED
 from cutonce.text import visible
 
 _NOT_TEXT = ("true", "false", "null", "yes", "no", "on", "off")
@@ -21,6 +24,11 @@ def scalar(text: str) -> str:
     return yaml.safe_dump(text, default_style=style, allow_unicode=is_plain, width=1 << 30).rstrip("\n")
 
 
+def exactly(tool: str) -> str:
+    """A glob for this tool alone. A bare comma would be taken for a list that lacks its brackets."""
+    return scalar(glob.escape(tool).replace(",", "[,]"))
+
+
 def comment(text: str) -> str:
     return f"# {visible(text)}"
 
@@ -29,7 +37,7 @@ def block(value: dict[str, Any] | list[Any]) -> Iterator[str]:
     """The lines of a JSON value as YAML."""
     entries = [(f"{scalar(key)}:", each) for key, each in value.items()] if isinstance(value, dict) else []
     for head, each in entries or [("-", each) for each in value]:
-        inline = _flow(each)
+        inline = flow(each)
         if not (isinstance(each, dict | list) and each) or (len(inline) <= _WIDEST_FLOW and "${{" not in inline):
             yield f"{head} {inline}"
         elif head == "-":
@@ -38,9 +46,26 @@ def block(value: dict[str, Any] | list[Any]) -> Iterator[str]:
             yield from (head, *(f"  {line}" for line in block(each)))
 
 
-def _flow(value: Any) -> str:
+def flow(value: Any) -> str:
+    """A JSON value as YAML, on one line."""
     if isinstance(value, dict):
-        return f"{{{', '.join(f'{scalar(key)}: {_flow(each)}' for key, each in value.items())}}}"
+        return f"{{{', '.join(f'{scalar(key)}: {flow(each)}' for key, each in value.items())}}}"
     if isinstance(value, list):
-        return f"[{', '.join(map(_flow, value))}]"
+        return f"[{', '.join(map(flow, value))}]"
     return scalar(value) if isinstance(value, str) else json.dumps(value)
+
+
+def quoted(text: str) -> str:
+    """As a string of CEL."""
+    return "'" + json.dumps(text, ensure_ascii=False)[1:-1].replace("'", "\\'") + "'"
+
+
+def selector(path: Path) -> str:
+    """What follows a name in CEL, to reach a place in its value."""
+    return "".join(
+        f"[{key}]" if isinstance(key, int) else f".{key}" if is_identifier(key) else f"[{quoted(key)}]" for key in path
+    )
+
+
+def is_identifier(name: str) -> bool:
+    return bool(re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII)) and name not in RESERVED

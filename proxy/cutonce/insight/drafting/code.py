@@ -1,7 +1,6 @@
 """CEL that is put together before it is known what its variables will be called."""
 
 import json
-import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -9,7 +8,7 @@ from typing import Any
 from cutonce.insight.mining.steps import Source, Step
 from cutonce.json_paths import Path, leaves
 from cutonce.ledger.outlines import ID, IDS, LINES
-from cutonce.policy.expressions import RESERVED
+from cutonce.policy.writer import quoted, selector
 
 
 @dataclass(frozen=True)
@@ -52,20 +51,6 @@ def template(value: Any, names: Mapping[Source, str]) -> Any:
 
 def joined(separator: str, codes: list[Code]) -> Code:
     return code(*[part for each in codes for part in (separator, each)][1:])
-
-
-def quoted(text: str) -> str:
-    return "'" + json.dumps(text, ensure_ascii=False)[1:-1].replace("'", "\\'") + "'"
-
-
-def selector(path: Path) -> str:
-    return "".join(
-        f"[{key}]" if isinstance(key, int) else f".{key}" if is_identifier(key) else f"[{quoted(key)}]" for key in path
-    )
-
-
-def is_identifier(name: str) -> bool:
-    return bool(re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII)) and name not in RESERVED
 
 
 def reference(source: Source, path: Path) -> Code:

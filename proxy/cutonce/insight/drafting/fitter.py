@@ -7,13 +7,14 @@ from dataclasses import dataclass
 from os.path import commonprefix
 from typing import Any
 
-from cutonce.insight.drafting.code import Code, code, expression, joined, reference, selector, sources
+from cutonce.insight.drafting.code import Code, code, expression, joined, reference, sources
 from cutonce.insight.drafting.inputs import ABSENT, Inputs, Values
 from cutonce.insight.mining.flows import FEWEST_RUNS
 from cutonce.insight.mining.steps import Key, Loop, Source, Step, Unfit
 from cutonce.json_paths import Path, dig, field_of, last_name, leaves
 from cutonce.ledger.outlines import IDS, short_digest
 from cutonce.masking import MASKED
+from cutonce.policy.writer import selector
 from cutonce_adapters.base import Json
 from cutonce_adapters.wire import to_text
 

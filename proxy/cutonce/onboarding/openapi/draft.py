@@ -8,27 +8,18 @@ from cutonce.catalog.guess.guess import Guess, guess
 from cutonce.catalog.guess.verbs import Effect
 from cutonce.catalog.guess.wording import in_name
 from cutonce.errors import UserError, did_you_mean
-from cutonce.onboarding.draft import builtins, exactly
 from cutonce.onboarding.openapi.endpoint import Endpoint
 from cutonce.onboarding.openapi.entries import entry
 from cutonce.onboarding.openapi.inverses import Creation, Doubt, Edit, Inverses
 from cutonce.onboarding.openapi.service import Service
+from cutonce.onboarding.opening import opening
 from cutonce.policy.fields import Risk
-from cutonce.policy.writer import comment, scalar
+from cutonce.policy.writer import comment, exactly, scalar
 
 _MOST_LISTED = 40
 """With more tools than this, agents look them up."""
 
-_PREFACE = """\
-# Each risk below is a guess, and each undo follows from the description alone. Read them, and correct them.
-#
-#   read         runs at once
-#   reversible   shows a preview first
-#   destructive  waits for `cutonce approve`
-#
-# After an edit, run `cutonce check`. To see what decides a call, run `cutonce explain TOOL`.
-version: 1
-"""
+_GUESSED = "Each risk below is a guess, and each undo follows from the description alone."
 _TOOLS = """
 # An edit is undone by writing the old values back, unless someone has changed the same fields since. A call whose old
 # values could not be written back needs approval. A creation is undone by deleting it, unless it has changed since.
@@ -64,11 +55,8 @@ class Draft:
 
     def text(self, *, lean: bool = False) -> str:
         service = self._service
-        lines = [
-            comment(f"Written by `cutonce init` from the description of {service.title or 'a service'}."),
-            _PREFACE,
-        ]
-        lines += builtins(lean=lean, find=len(self._offered) > _MOST_LISTED)
+        source = f"the description of {service.title or 'a service'}"
+        lines = opening(source, _GUESSED, lean=lean, find=len(self._offered) > _MOST_LISTED)
         lines += ["backends:", f"  {scalar(service.name)}:", *(f"    {line}" for line in self._backend())]
         lines += [
             "",

@@ -3,13 +3,12 @@
 import re
 import textwrap
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from cutonce.onboarding.openapi.endpoint import Endpoint
 from cutonce.onboarding.openapi.inverses import NAMES, Creation, Edit, Reference, is_secret
 from cutonce.policy.credentials import names_secret
-from cutonce.policy.expressions import RESERVED
-from cutonce.policy.writer import comment, scalar
+from cutonce.policy.writer import comment, flow, scalar, selector
 from cutonce_adapters.openapi.description import VARIABLE
 
 _BOOKKEEPING = re.compile(r"updated|modified|^etag$|version$", re.I)
@@ -72,7 +71,7 @@ def entry(backend: str, inverse: Edit | Creation) -> Iterator[str]:
     """The lines under the tool's name."""
     write = inverse.write
     if secrets := [name for name in write.body if is_secret(name, write.argument(name))]:
-        yield f"redact: {_listed(secrets)}"
+        yield f"redact: {flow(secrets)}"
     yield from _edit(backend, inverse) if isinstance(inverse, Edit) else _creation(backend, inverse)
 
 
@@ -94,7 +93,7 @@ def _edit(backend: str, edit: Edit) -> Iterator[str]:
         "address": _arguments({name: ("args", name) for name in write.address.values()}),
         "read": scalar(f"{backend}.{edit.read.name}"),
         "write": scalar(f"{backend}.{write.name}"),
-        "fields": "\n      ".join(textwrap.wrap(_listed(edit.fields), 104, break_on_hyphens=False)),
+        "fields": "\n      ".join(textwrap.wrap(flow(edit.fields), 104, break_on_hyphens=False)),
         "undoable": undoable,
         "pin": _PIN if any(write.argument(name).kind == "array" for name in edit.fields) else "",
         "sent": f"({is_known})" if write.method == "PUT" else "f in given",
@@ -133,23 +132,15 @@ def _touches(write: Endpoint, below: str = "") -> str:
     """Its path with the arguments in it. It has no slash in front, which would make it a file's."""
     pieces = VARIABLE.split(write.path.strip("/"))
     thing = "".join(
-        f"${{{{ {_expression(('args', write.address[piece]))} }}}}" if i % 2 else re.sub(r"[${}]", "_", piece)
+        _hole(("args", write.address[piece])) if i % 2 else re.sub(r"[${}]", "_", piece)
         for i, piece in enumerate(pieces)
     )
     return f"touches: {scalar(thing + below if pieces[1:] or below else ascii(thing))}"
 
 
 def _arguments(address: dict[str, Reference]) -> str:
-    pairs = (f"{scalar(name)}: {scalar(f'${{{{ {_expression(at)} }}}}')}" for name, at in address.items())
-    return f"{{{', '.join(pairs)}}}"
+    return flow({name: _hole(at) for name, at in address.items()})
 
 
-def _expression(at: Reference) -> str:
-    def is_plain(key: str) -> bool:
-        return key.isidentifier() and key.isascii() and key not in RESERVED
-
-    return at[0] + "".join(f".{key}" if is_plain(key) else f"[{key!a}]" for key in at[1:])
-
-
-def _listed(names: Iterable[str]) -> str:
-    return f"[{', '.join(map(scalar, names))}]"
+def _hole(at: Reference) -> str:
+    return f"${{{{ {at[0]}{selector(at[1:])} }}}}"

@@ -8,8 +8,7 @@ from pathlib import Path
 from cutonce.errors import UserError
 from cutonce.masking import Mask
 from cutonce.onboarding.openapi.endpoint import Endpoint
-from cutonce.policy.credentials import looks_secret
-from cutonce.policy.environment import credentials_in
+from cutonce.policy.credentials import credentials_in, looks_secret
 from cutonce.policy.model import CLIENT
 from cutonce_adapters.base import Json, NotSent, Unanswered
 from cutonce_adapters.openapi import backend

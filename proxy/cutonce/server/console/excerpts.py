@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from cutonce.approvals import display
 from cutonce.ledger.records import PlanRecord
+from cutonce.policy.functions import shared_start
 from cutonce_adapters.base import Json
 from cutonce_adapters.wire import to_text
 
@@ -38,7 +39,7 @@ class Siblings:
 
     def __init__(self, texts: Iterable[str]) -> None:
         self._texts = sorted(set(texts))
-        self._shared = [_shared_start(one, other) for one, other in itertools.pairwise(self._texts)]
+        self._shared = [shared_start(one, other) for one, other in itertools.pairwise(self._texts)]
 
     @property
     def vary(self) -> bool:
@@ -106,9 +107,3 @@ def _texts(record: PlanRecord) -> dict[str, str]:
 
 def _text(value: Any) -> str:
     return display.scalar(value) if isinstance(value, str) and len(value) <= 1000 else to_text([value])[1:-1]
-
-
-def _shared_start(one: str, other: str) -> int:
-    """A binary search, as the texts may be megabytes long."""
-    lengths = range(1, min(len(one), len(other)) + 1)
-    return bisect.bisect_left(lengths, True, key=lambda length: one[:length] != other[:length])

@@ -18,7 +18,7 @@ from cutonce.server.console.fields import LONGEST_WORDS
 from cutonce.server.console.filters import chosen, query_string
 from cutonce.server.console.routes import root
 from cutonce.server.console.service import ApproverService, PollState
-from cutonce.text import visible
+from cutonce.text import counted, span, timestamp, visible, visible_line
 from cutonce_adapters.base import Json
 
 _ESCAPE = re.compile(r"(\\x[0-9a-f]{2}|\\u[0-9a-f]{4}|\\U00(?:0[0-9a-f]|10)[0-9a-f]{4})")
@@ -69,7 +69,7 @@ def outcome(record: PlanRecord, now: float) -> str:
 
 def _marked(text: str) -> Markup:
     """Highlights the escapes that stand for unseen characters."""
-    parts = _ESCAPE.split("\t".join(map(visible, text.split("\t"))))
+    parts = _ESCAPE.split(visible_line(text))
     return Markup().join(
         Markup("<mark>{}</mark>").format(part) if i % 2 and visible(chr(int(part[2:], 16))) == part else part
         for i, part in enumerate(parts)
@@ -124,7 +124,14 @@ _templates = jinja2.Environment(
 )
 _templates.globals.update(display=display, excerpts=excerpts, of_fields=of_fields, longest_words=LONGEST_WORDS)
 _templates.filters.update(
-    marked=_marked, prose=_prose, short_first=_short_first, way_back=_way_back, scalar=display.scalar
+    marked=_marked,
+    counted=counted,
+    span=span,
+    timestamp=timestamp,
+    prose=_prose,
+    short_first=_short_first,
+    way_back=_way_back,
+    scalar=display.scalar,
 )
 _templates.filters["figure"] = "{:,.15g}".format
 _templates.tests.update(figures=_is_figures, table=_is_table)
