@@ -307,10 +307,12 @@ class Gatekeeper:
             if not await self._plans.move(active.id, State.STALE):
                 return Race.LOST
             active = None
-        if active is None and (active := await self._store(plan)) is None:
-            return await self._offer_rival(plan, status)
-        status = status or _STATUS.get(plan.gate, Status.PLANNED)
-        return await offload([self._call.args, plan.impact], self._binding.present, status, plan, active)
+        shown_as, large = status or _STATUS.get(plan.gate, Status.PLANNED), [self._call.args, plan.impact]
+        if active:
+            return await offload(large, self._binding.present, shown_as, plan, active)
+        if stored := await self._store(plan):
+            return await offload(large, offer, self._context, self._call, shown_as, stored, stored=True)
+        return await self._offer_rival(plan, status)
 
     async def _offer_rival(self, plan: Plan, status: Status | None) -> Answer | Race:
         """Another call stored its plan first. This one must not start over, or it could apply that preview unseen."""

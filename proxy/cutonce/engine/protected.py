@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Collection, Iterable, Iterator
+from functools import cached_property
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
@@ -35,19 +36,34 @@ class ProtectedFiles:
 
     def __init__(self, files: Collection[Path]) -> None:
         """A folder among them stands for all that is in it."""
-        self._own: dict[_FileId | None, Path] = {}
-        self._entries: dict[tuple[_FileId | None, str], Path] = {}
+        self._files = files
+        self._names = {os.path.basename(_unlinked(file)).casefold() for file in files}
+        self._names |= {file.name.casefold() for file in files}
+        self._folders = {
+            f"{each}/".casefold(): file
+            for file in files
+            if os.path.isdir(file)
+            for each in (file, os.path.realpath(file))
+        }
+
+    # Most writes name no path that exists, and need none of these three.
+
+    @cached_property
+    def _own(self) -> dict[_FileId | None, Path]:
+        return {_file_id(file): file for file in self._files}
+
+    @cached_property
+    def _entries(self) -> dict[tuple[_FileId | None, str], Path]:
         """By folder and name, as a file may not exist yet."""
-        self._parents: dict[_FileId | None, Path] = {}
-        self._folders: dict[str, Path] = {}
-        for file in files:
-            self._own[_file_id(file)] = file
-            if file.is_dir():
-                self._folders |= {f"{each}/".casefold(): file for each in (file, os.path.realpath(file))}
-            for path in {file.absolute(), Path(os.path.realpath(file))}:
-                self._entries[_file_id(path.parent), path.name.casefold()] = file
-                self._parents |= dict.fromkeys(map(_file_id, path.parents), file)
-        self._names = {name for _, name in self._entries}
+        return {(_file_id(path.parent), path.name.casefold()): file for path, file in self._paths()}
+
+    @cached_property
+    def _parents(self) -> dict[_FileId | None, Path]:
+        folders = {folder: file for path, file in self._paths() for folder in path.parents}
+        return {_file_id(folder): file for folder, file in folders.items()}
+
+    def _paths(self) -> Iterator[tuple[Path, Path]]:
+        return ((path, file) for file in self._files for path in (file.absolute(), Path(os.path.realpath(file))))
 
     def named_by(self, args: Json, touches: Collection[str], folders: Iterable[str]) -> Path | None:
         """The first of the files that a write names, by any spelling, link or parent folder.
@@ -88,7 +104,7 @@ class ProtectedFiles:
                 if exists and (found := _file_id(path)):
                     file = self._own.get(found) or (self._parents.get(found) if parents_count else None)
                 else:
-                    folder, name = os.path.split(os.path.realpath(path) if os.path.islink(path) else path)
+                    folder, name = os.path.split(_unlinked(path))
                     known = name.casefold() in self._names
                     file = self._entries.get((_file_id(folder), name.casefold())) if known else None
                 if file:
@@ -121,6 +137,10 @@ def _spellings(text: str, bases: list[str]) -> Iterator[str]:
         for path in [form] if os.path.isabs(form) else (os.path.join(base, form) for base in bases):
             # Some servers drop `..` from the text, and others leave it to the system, which follows links first.
             yield from {path, os.path.normpath(path)}
+
+
+def _unlinked(path: str | Path) -> str:
+    return os.path.realpath(path) if os.path.islink(path) else str(path)
 
 
 def _exists(path: str) -> bool:

@@ -1,17 +1,22 @@
 """Weighs a plan against what stands in the ledger: freezes, earlier runs of the call, budgets and grants."""
 
+import contextlib
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator
+
+from sqlalchemy import Connection
 
 from cutonce.answers import Refusal, Status
 from cutonce.backends.identity import digest_of
 from cutonce.digests import digest
 from cutonce.engine.context import CallContext
 from cutonce.engine.plan import Plan, PlannedCall
+from cutonce.ledger import freezes
 from cutonce.ledger.budgets import Balance, Charge, Spend
 from cutonce.ledger.freezes import Frozen
 from cutonce.ledger.grants import Grant
+from cutonce.ledger.plans import LastRun
 from cutonce.ledger.records import PlanRecord, State
 from cutonce.policy.expressions import UNKNOWN, ExpressionError, NotYetKnown, Scope
 from cutonce.policy.fields import Gate, Risk
@@ -44,12 +49,17 @@ async def _weigh(
     """Adds to `spent` the signature of each budget that does not cover the plan, or that may be unable to count it."""
     ledger = context.runtime.ledger
     if plan.risk > Risk.READ:
-        await check_not_frozen(context, plan.written)
         allowed_outright = plan.gate is Gate.ALLOW and not plan.eased
-        if previews or not allowed_outright:
-            plan.repeats = await ledger.plans.last_run(call_key, context.policy.approvals.ttl)
-            if plan.repeats and plan.repeats.state is State.NEEDS_ATTENTION and not allowed_outright:
-                plan.gate, plan.grantable = Gate.APPROVE, None
+        asks, ttl = previews or not allowed_outright, context.policy.approvals.ttl
+
+        def look(connection: Connection) -> LastRun | None:
+            freezes.check(connection, context.caller.id, context.runtime.identities(plan.written))
+            return ledger.plans.last_run(connection, call_key, ttl) if asks else None
+
+        with _denied_if_frozen(context):
+            plan.repeats = await ledger.database.transact(look)
+        if plan.repeats and plan.repeats.state is State.NEEDS_ATTENTION and not allowed_outright:
+            plan.gate, plan.grantable = Gate.APPROVE, None
         try:
             plan.charges = list(charges(context, plan))
         except Refusal:
@@ -66,8 +76,14 @@ async def _weigh(
 
 
 async def check_not_frozen(context: CallContext, written: Iterable[str]) -> None:
-    try:
+    with _denied_if_frozen(context):
         await context.runtime.ledger.freezes.check(context.caller.id, context.runtime.identities(written))
+
+
+@contextlib.contextmanager
+def _denied_if_frozen(context: CallContext) -> Iterator[None]:
+    try:
+        yield
     except Frozen as frozen:
         context.runtime.metrics.frozen_calls.inc()
         context.gate = Gate.DENY

@@ -38,20 +38,16 @@ _OWN_STEPS = sa.exists().where(steps.c.plan_id == plans.c.id)
 _REWOUND = _OWN_STEPS.where(steps.c.undone_by != plans.c.id) & ~_OWN_STEPS.where(
     sa.or_(*(steps.c.state == state for state in STANDING)), steps.c.undo.is_not(None)
 )
-_LAST_RUN = (
-    sa.select(plans.c.id, plans.c.state, plans.c.finished_at)
-    .where(
-        plans.c.call_key == sa.bindparam("key"),
-        (plans.c.state == State.NEEDS_ATTENTION)
-        | (
-            ((plans.c.state == State.APPLIED) | (plans.c.state == State.RESOLVED))
-            & (plans.c.finished_at > sa.bindparam("since"))
-        ),
-        ~sa.exists().where(_UNDOS.c.undoes == plans.c.id, plans.c.state != State.NEEDS_ATTENTION),
-        ~_REWOUND | (plans.c.state == State.NEEDS_ATTENTION),
+_OF_CALL = sa.select(plans.c.id, plans.c.state, plans.c.finished_at).where(plans.c.call_key == sa.bindparam("key"))
+_STANDS = _OF_CALL.where(
+    plans.c.finished_at > sa.bindparam("since"), ~sa.exists().where(_UNDOS.c.undoes == plans.c.id), ~_REWOUND
+)
+# Each is one step in the index, however often the call has run.
+_LAST_RUNS = sa.union_all(
+    *(
+        query.where(plans.c.state == state).order_by(plans.c.finished_at.desc()).limit(1).subquery().select()
+        for query, state in ((_OF_CALL, State.NEEDS_ATTENTION), (_STANDS, State.APPLIED), (_STANDS, State.RESOLVED))
     )
-    .order_by((plans.c.state == State.NEEDS_ATTENTION).desc(), plans.c.finished_at.desc())
-    .limit(1)
 )
 _STORE_ANSWER = contents.update().where(contents.c.plan_id == sa.bindparam("plan"))
 _SUPERSEDE = (
@@ -99,10 +95,11 @@ class Plans:
         """A call's active plan: open, running or rejected. It may have expired since."""
         return next(iter(await self._select(_BY_LIVE_KEY, {"key": call_key})), None)
 
-    async def last_run(self, call_key: str, within: float) -> LastRun | None:
+    def last_run(self, connection: sa.Connection, call_key: str, within: float) -> LastRun | None:
         """The call's run that needs attention, or else one that ran in the last `within` seconds and stands."""
-        rows = await self._database.rows(_LAST_RUN, {"key": call_key, "since": self._clock() - within})
-        return next((LastRun(**row) for row in rows), None)
+        runs = connection.execute(_LAST_RUNS, {"key": call_key, "since": self._clock() - within})
+        found = [LastRun(*row) for row in runs]
+        return max(found, key=lambda run: (run.state is State.NEEDS_ATTENTION, run.finished_at), default=None)
 
     async def approved(self, but: Collection[str]) -> list[PlanRecord]:
         waits = (plans.c.state == State.APPROVED) & (plans.c.expires_at > self._clock())
@@ -251,7 +248,8 @@ class Plans:
             return moved
 
         try:
-            return await self._database.transact(work)
+            # A claim becomes durable with its run's first step.
+            return await self._database.transact(work, durable=to is not State.RUNNING)
         except Conflict:
             return False
 

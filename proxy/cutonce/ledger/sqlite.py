@@ -31,6 +31,7 @@ class Sqlite:
         self._inodes: dict[str, int | None] = {}
         self._thread = ThreadPoolExecutor(1, "ledger")
         self._engine = sa.create_engine("sqlite://", creator=self._connect, poolclass=sa.StaticPool)
+        self._connection: sa.Connection | None = None
 
     async def transact(self, work: Callable[[sa.Connection], T], durable: bool) -> T:
         too_late = time.monotonic() + 3 * self._patience
@@ -39,7 +40,8 @@ class Sqlite:
             if time.monotonic() > too_late:
                 raise TimeoutError("too much is waiting for it")
             self._check_in_place()
-            with self._engine.begin() as connection:
+            connection = self._connection = self._connection or self._engine.connect()
+            with connection.begin():
                 driver: Any = connection.connection.driver_connection
                 driver.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
                 return work(connection)
@@ -59,6 +61,8 @@ class Sqlite:
             await self._on_thread(result.close)
 
     async def close(self) -> None:
+        if self._connection:
+            await self._on_thread(self._connection.close)
         await self._on_thread(self._engine.dispose)
         self._thread.shutdown(wait=False)
 

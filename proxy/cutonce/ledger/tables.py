@@ -53,7 +53,7 @@ plans = sa.Table(
     sa.Column("state", _choice(State), nullable=False),
     sa.Column("caller", Words, nullable=False),
     sa.Column("tool", Words, nullable=False),
-    sa.Column("call_key", sa.Text, nullable=False, index=True),
+    sa.Column("call_key", sa.Text, nullable=False),
     sa.Column("live_key", sa.Text, unique=True),
     sa.Column("scope", Document, nullable=False, key="backend_ids"),
     sa.Column("risk", _choice(Risk), nullable=False),
@@ -72,6 +72,7 @@ plans = sa.Table(
     sa.Column("session", Words, index=True),
     # Previews that were never applied stay `pending` until retention, so what is open is found by its expiry.
     sa.Index("ix_plans_state", "state", "expires_at", "caller"),
+    sa.Index("ix_plans_call_key", "call_key", "state", "finished_at"),
 )
 
 # Apart from `plans`, because SQLite rewrites a whole row to renew a lease, and these grow with the plan.

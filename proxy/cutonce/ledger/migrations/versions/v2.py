@@ -8,7 +8,7 @@ down_revision = "1"
 
 
 def upgrade() -> None:
-    op.create_index("ix_plans_call_key", "plans", ["call_key"])
+    op.create_index("ix_plans_call_key", "plans", ["call_key", "state", "finished_at"])
     op.create_index("ix_plans_finished_at", "plans", ["finished_at"])
     for name in ("locks", "subject", "notice", "policy", "request", "terms"):
         op.add_column("plan_contents", sa.Column(name, sa.Text))
