@@ -2,6 +2,7 @@
 
 import datetime
 import re
+from collections.abc import Sequence
 
 # Python counts these as printable, and they draw nothing: fillers, variation selectors, and a few blank symbols.
 _BLANK = re.compile(
@@ -31,6 +32,10 @@ def visible_line(line: str) -> str:
 
 def shortened(text: str, longest: int) -> str:
     return text if len(text) <= longest else text[: longest - 1] + "…"
+
+
+def first_few(items: Sequence[str], most: int) -> list[str]:
+    return [*items[:most], f"and {len(items) - most:,} more"] if len(items) > most else list(items)
 
 
 def counted(count: int, noun: str) -> str:

@@ -11,8 +11,8 @@ import pytest
 import sqlalchemy as sa
 
 from cutonce.ledger.ledger import Ledger
-from cutonce.ledger.locks import overlap
 from cutonce.ledger.records import State
+from cutonce.paths import overlap
 from cutonce.policy.loading import load
 from tests.support.fake import Store
 from tests.support.harness import STORE

@@ -240,3 +240,41 @@ async def test_ignored_files_that_git_takes_away_come_back(agent, project, comma
     assert not (project / ".env").exists()
     await agent.rewind()
     assert state(project) == before
+
+
+TRACKS_ENV = """
+    printf '.env\\nlogs\\n' > .gitignore; git add .; git commit -qm rules; git checkout -qb other
+    mkdir logs; echo theirs | tee .env > logs/a; git add -f .env logs; git commit -qm tracked; git checkout -q -
+    mkdir logs; echo mine | tee .env logs/a > logs/b
+"""
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        *("git checkout -q other", "git switch -qc new other", "git pull -q . other", "git reset -q --hard other"),
+        "git checkout -q other && git checkout -q -",
+    ],
+)
+async def test_ignored_files_that_git_overwrites_come_back(agent, project, command):
+    subprocess.run(TRACKS_ENV, shell=True, cwd=project, check=True)
+    before = state(project)
+    await agent.shell(command)
+    assert state(project)[0].get(project / ".env") != b"mine\n"
+    await agent.rewind()
+    assert state(project) == before
+
+
+async def test_an_ignored_log_that_grows_beside_a_checkout_is_no_conflict(agent, project):
+    subprocess.run(TRACKS_ENV + "echo 'date >> logs/b' > test.sh", shell=True, cwd=project, check=True)
+    await agent.shell("git checkout -q other && sh test.sh")
+    (project / "logs/b").write_text("later\n")
+    await agent.rewind()
+    assert [(project / name).read_text() for name in (".env", "logs/a", "logs/b")] == ["mine\n", "mine\n", "later\n"]
+
+
+async def test_a_script_s_checkout_over_an_ignored_file_is_listed(agent, project):
+    subprocess.run(TRACKS_ENV + "echo git checkout -q other > go.sh", shell=True, cwd=project, check=True)
+    await agent.shell("sh go.sh")
+    await agent.rewind()
+    assert "`.env` was modified, and a checkpoint does not hold" in agent.preview.impact["leaves"][0]

@@ -1,6 +1,5 @@
 """What differs between the clients: their events, their tools, their refusals and their settings."""
 
-import json
 import os
 import re
 from collections.abc import Mapping
@@ -9,7 +8,7 @@ from typing import ClassVar
 
 from cutonce_adapters.base import Json
 from cutonce_adapters.hooks.events import BadEvent, Event, Maker, edit, patch, read, shell, text, write
-from cutonce_adapters.wire import decode
+from cutonce_adapters.wire import decode_leniently
 
 TIMEOUT = 600
 """The seconds that a client gives a hook. Most then run the call, so the hook must give up first."""
@@ -208,12 +207,9 @@ def _folder(variable: str, default: str) -> Path:
 
 def _object(data: bytes, subject: str) -> Json:
     try:
-        value = decode(data)
-    except (ValueError, RecursionError):
-        try:  # A JavaScript client can send half of a character, which strict JSON cannot hold.
-            value = decode(json.dumps(json.loads(data), ensure_ascii=False).encode(errors="replace"))
-        except (ValueError, RecursionError):
-            raise BadEvent(f"{subject} is not JSON") from None
+        value = decode_leniently(data)  # A JavaScript client can send half of a character.
+    except ValueError:
+        raise BadEvent(f"{subject} is not JSON") from None
     if not isinstance(value, dict):
         raise BadEvent(f"{subject} is not a JSON object")
     return value

@@ -9,7 +9,7 @@ from cutonce_adapters.hooks import jsonc
 from cutonce_adapters.hooks.clients import Client
 from cutonce_adapters.hooks.jsonc import Node
 
-IsOwn = Callable[[str], bool]
+OWN = re.compile(r"\bcutonce'? hook (claude|codex|gemini|copilot)\b")
 """Tells our commands from the user's other hooks."""
 
 _NEW = "{\n}\n\n"
@@ -17,9 +17,9 @@ _NEW = "{\n}\n\n"
 _AS_ADDED = re.compile(r"\r?\n[ \t]+[]}]")
 
 
-def with_hooks(text: str | None, client: Client, command: Callable[[str], str], is_own: IsOwn) -> str:
+def with_hooks(text: str | None, client: Client, command: Callable[[str], str]) -> str:
     """`command` gives the command for each event. Raises ValueError for settings that are not in the client's form."""
-    text = without_hooks(text, client, is_own)
+    text = without_hooks(text, client)
     if text is None or not text.strip():
         text = _NEW + ("" if text is None else f"{text}\n")
     for key, value in client.blank.items():
@@ -37,10 +37,10 @@ def with_hooks(text: str | None, client: Client, command: Callable[[str], str], 
     return text
 
 
-def without_hooks(text: str | None, client: Client, is_own: IsOwn) -> str | None:
-    if text is None or not text.strip() or not any(_own(_root(text), is_own)):
+def without_hooks(text: str | None, client: Client) -> str | None:
+    if text is None or not text.strip() or not any(_own(_root(text))):
         return text
-    while path := next(_own(_root(text), is_own), None):
+    while path := next(_own(_root(text)), None):
         # With a hook goes each list or object that holds nothing else, unless it was there, empty, before.
         while len(path) > 2 and _goes_with_its_child(text, path):
             path.pop()
@@ -52,20 +52,20 @@ def without_hooks(text: str | None, client: Client, is_own: IsOwn) -> str | None
     return None if text == _NEW else text[len(_NEW) : -1]
 
 
-def installed(text: str, is_own: IsOwn) -> tuple[Json, dict[str, str]]:
+def installed(text: str) -> tuple[Json, dict[str, str]]:
     """The settings, and our command for each event that has one."""
     root = _root(text if text.strip() else _NEW)
-    return root.value, {str(path[2].key): _command(path[-1].value) for path in _own(root, is_own)}
+    return root.value, {str(path[2].key): _command(path[-1].value) for path in _own(root)}
 
 
-def _own(root: Node, is_own: IsOwn) -> Iterator[list[Node]]:
+def _own(root: Node) -> Iterator[list[Node]]:
     """For each of our hooks, the way to it from the root."""
     if hooks := root.member("hooks"):
         for event in hooks.children:
             for entry in event.children:
                 way, group = [root, hooks, event, entry], entry.member("hooks")
                 ways = [[*way, group, each] for each in group.children] if group else [way]
-                yield from (each for each in ways if is_own(_command(each[-1].value)))
+                yield from (each for each in ways if OWN.search(_command(each[-1].value)))
 
 
 def _goes_with_its_child(text: str, path: list[Node]) -> bool:

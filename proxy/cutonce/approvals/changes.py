@@ -13,7 +13,7 @@ from cutonce.ledger.records import STANDING, StepState
 from cutonce.ledger.sessions import SessionRecord
 from cutonce.places import checkpoints_folder
 from cutonce.policy.functions import diff
-from cutonce.text import timestamp, visible
+from cutonce.text import first_few, timestamp, visible
 from cutonce_adapters.base import Json
 
 _MOST_NAMED = 3
@@ -35,8 +35,7 @@ class Summary(NamedTuple):
     backend_ids: list[dict[str, str]]
 
     def words(self) -> str:
-        more = [f"and {len(self.changed) - _MOST_NAMED:,} more"] if len(self.changed) > _MOST_NAMED else []
-        names = ", ".join(each[:60] for each in [*self.changed[:_MOST_NAMED], *more])
+        names = ", ".join(each[:60] for each in first_few(self.changed, _MOST_NAMED))
         back = f"{self.taken_back:,} of {self.runs:,} runs taken back" if self.taken_back else ""
         return "; ".join(filter(None, [names, back])) or "nothing"
 

@@ -12,6 +12,7 @@ from cutonce.errors import NotPossible
 from cutonce.ledger.ledger import Ledger
 from cutonce.ledger.records import STANDING, PlanRecord, State, StepRecord, StepState
 from cutonce.ledger.sessions import SessionRecord
+from cutonce.paths import holds_home
 
 
 class Period(NamedTuple):
@@ -120,7 +121,7 @@ async def _here(ledger: Ledger, policy: Path) -> list[SessionRecord]:
     sessions, here = await ledger.sessions.latest(), Path.cwd().resolve()
     under_policy = await ledger.plans.sessions_under(str(policy.absolute()))
     real = {folder: Path(os.path.realpath(folder)) for folder in {each.folder for each in sessions} if folder}
-    for folder in (here, *(each for each in here.parents if not Path.home().resolve().is_relative_to(each))):
+    for folder in (here, *(each for each in here.parents if not holds_home(each))):
         if found := [each for each in sessions if real.get(each.folder or "") == folder or each[:2] in under_policy]:
             return found
     return []

@@ -8,13 +8,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any
 
 from cutonce.answers import of_value
 from cutonce.backends.rating import Rater, Rating
 from cutonce.checkpoints.project import Project
 from cutonce.checkpoints.store import Change, Store
 from cutonce.errors import UserError
+from cutonce.paths import printable
 from cutonce.places import checkpoints_folder
 from cutonce.policy.client import AGENT_TOOLS, OWN_TOOLS
 from cutonce.policy.fields import Risk
@@ -22,8 +22,10 @@ from cutonce.policy.model import CLIENT
 from cutonce.shell.losses import would_lose
 from cutonce.shell.programs import Programs
 from cutonce.shell.rating import rate
+from cutonce.text import first_few
 from cutonce_adapters.base import Backend, Json, NotSent, Peer, Relay, Unanswered
 from cutonce_adapters.hooks.clients import CLIENTS
+from cutonce_adapters.wire import whole_characters
 
 _MOST_NAMED = 5
 
@@ -64,7 +66,7 @@ class ClientBackend(Backend):
     def _open(self, tool: str, args: Json) -> Json:
         """The checkpoint before a call, and what is needed to take the one after it."""
         rating, project = self.raters[tool](args), project_of(args)
-        paths = [*(rating.paths or ()), *rating.at_stake]
+        paths = list(rating.paths or ())
         if rating.risk is Risk.DESTRUCTIVE:
             leaves = rating.reason
         else:
@@ -72,8 +74,12 @@ class ClientBackend(Backend):
             # What such a call takes away out there is scratch, and nothing need stay in its place.
             paths = [each for each in paths if Path(each).is_relative_to(project.root) or project.contains(each)]
             leaves = f"It wrote outside the project: {_some(outside)}." if outside else ""
-        before = self.store.take(project, paths)
-        named = {"paths": list(map(_printable, paths)), "only": tool in ("write", "edit")}
+        before = self.store.take(project, paths, ignored=rating.takes_ignored)
+        named = {
+            "paths": list(map(whole_characters, paths)),
+            "only": tool in ("write", "edit"),
+            "ignored": rating.takes_ignored,
+        }
         return {"project": args["project"], "before": before, "leaves": leaves, **named}
 
     def _conflicts(self, args: Json) -> Json:
@@ -108,8 +114,7 @@ def _rate_command(args: Json, programs: Programs | None = None) -> Rating:
         f"`{each}` in {args['project']}" for each in (found.shape if all(found.shape) else ()) or [args["command"]]
     ]
     losses = would_lose(found) if found.risk == "destructive" else {}
-    at_stake = [str(project.root)] if found.takes_ignored else []
-    return Rating(Risk(found.risk), found.reason, paths, losses, kinds, at_stake=at_stake)
+    return Rating(Risk(found.risk), found.reason, paths, losses, kinds, takes_ignored=found.takes_ignored)
 
 
 def _rate_files(args: Json) -> Rating:
@@ -134,10 +139,5 @@ def _reason(conflicts: Sequence[Change]) -> str:
     return f"It would overwrite later changes to {names}. Take those back first, or rewind with `--skip-changed`."
 
 
-def _some(names: Sequence[Any]) -> str:
-    more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
-    return ", ".join(f"`{_printable(each)}`" for each in names[:_MOST_NAMED]) + more
-
-
-def _printable(path: str) -> str:
-    return os.fsencode(path).decode(errors="replace")
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(first_few([f"`{printable(each)}`" for each in names], _MOST_NAMED))

@@ -19,8 +19,8 @@ class Rating:
     """What a grant must cover, in words that follow the tool's name. With none, it covers the whole tool."""
     forbidden: bool = False
     """No rule can allow the call."""
-    at_stake: Sequence[str] = ()
-    """Folders that it does not name, and of which a checkpoint should hold everything."""
+    takes_ignored: bool = False
+    """It may delete or replace files that git ignores, so its checkpoint should hold them all."""
 
 
 Rater = Callable[[Json], Rating]

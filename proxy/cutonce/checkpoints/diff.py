@@ -1,16 +1,16 @@
 """What spans changed, as one unified diff of the files, then git's state in words."""
 
 import os
-import tempfile
 from collections.abc import Iterator
-from pathlib import Path
 
-from cutonce.checkpoints import git
 from cutonce.checkpoints.contents import Contents
-from cutonce.checkpoints.entries import Entry, Kind, is_folder, printable
-from cutonce.checkpoints.repository import OPERATION, STASH, STASH_LOG, is_among
+from cutonce.checkpoints.entries import Entry, Kind, is_folder
+from cutonce.checkpoints.repository import OPERATION, STASH, STASH_LOG
 from cutonce.checkpoints.things import HEAD, REPOSITORY, Area, Thing, same
 from cutonce.checkpoints.trails import Stretch, Trails
+from cutonce.paths import is_among, printable
+from cutonce.policy.functions import diff
+from cutonce.text import first_few, visible_line
 
 _MAX_TEXT_BYTES = 2**20
 _MAX_NOTES = 50
@@ -66,13 +66,8 @@ def _bytes(contents: Contents, entry: Entry | None) -> bytes:
 
 
 def _hunks(old: bytes, new: bytes) -> str:
-    """Git's, as `difflib` takes quadratic time over a file of many equal lines."""
-    with tempfile.TemporaryDirectory(prefix="cutonce-") as folder:
-        Path(folder, "a").write_bytes(old)
-        Path(folder, "b").write_bytes(new)
-        whole = git.run("diff", "--no-index", "--text", "a", "b", cwd=folder, env={"GIT_DIR": os.devnull}, ok=(0, 1))
-    lines = os.fsdecode(whole).split("\n")[4:-1]
-    return "".join("\t".join(map(printable, line.split("\t"))) + "\n" for line in lines)
+    lines = diff(*(each.decode(errors="backslashreplace") for each in (old, new))).split("\n")[2:-1]
+    return "".join(visible_line(line) + "\n" for line in lines)
 
 
 def _notes(contents: Contents, trails: Trails) -> Iterator[str]:
@@ -81,8 +76,7 @@ def _notes(contents: Contents, trails: Trails) -> Iterator[str]:
         yield f"The repository was {trails.change(REPOSITORY)['action']}."
     staged = [each.label for each in sorted(trails.stretches) if each.area == Area.INDEX]
     if staged:
-        more = f" and {len(staged) - 5:,} more" if len(staged) > 5 else ""
-        yield f"The index changed for {', '.join(staged[:5])}{more}."
+        yield f"The index changed for {', '.join(first_few(staged, 5))}."
     for thing, stretches in sorted(trails.stretches.items()):
         if thing.area == Area.REF or (thing.area == Area.GIT and not whole):
             yield from (_note(contents, thing, each) for each in stretches)

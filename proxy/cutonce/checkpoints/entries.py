@@ -45,11 +45,3 @@ def is_unheld(entry: Entry | None) -> bool:
 
 def is_folder(entry: Entry | None) -> bool:
     return entry is not None and entry.kind == Kind.FOLDER
-
-
-def printable(name: str) -> str:
-    """A name on one line of valid text, with whatever else is in it escaped."""
-    if name.isprintable():
-        return name
-    text = name.encode(errors="surrogateescape").decode(errors="backslashreplace")
-    return "".join(each if each.isprintable() else each.encode("unicode_escape").decode() for each in text)

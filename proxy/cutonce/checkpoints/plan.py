@@ -6,10 +6,11 @@ from collections.abc import Iterable, Sequence
 from cutonce.checkpoints.contents import Contents
 from cutonce.checkpoints.entries import Entry, Kind, is_folder, is_unheld
 from cutonce.checkpoints.history import History
-from cutonce.checkpoints.repository import ELSEWHERE, OPERATION, STASH, STASH_LOG, Repository, is_among, objects_in
+from cutonce.checkpoints.repository import ELSEWHERE, OPERATION, STASH, STASH_LOG, Repository, objects_in
 from cutonce.checkpoints.things import HEAD, REPOSITORY, WHOLE, Area, Thing, inside, lookup, same
 from cutonce.checkpoints.timeline import Pair
 from cutonce.checkpoints.trails import Trails
+from cutonce.paths import is_among, with_parents
 
 _STASH = (Thing(Area.REF, STASH), Thing(Area.GIT, STASH_LOG))
 
@@ -94,8 +95,8 @@ class Plan:
             return
         names = self._contents.node(inside(self.current(Thing(area, WHOLE))))
         staying = {name for name in names if Thing(area, name) not in self.writes}
-        above = {each for name in staying for each in _above(name)}
-        clashing = [each for each in new if each.name in above or not staying.isdisjoint(_above(each.name))]
+        above = with_parents(staying)
+        clashing = [each for each in new if each.name in above or not staying.isdisjoint(with_parents([each.name]))]
         self._refuse(clashing, "someone else has taken its name, or a part of it")
 
     def _check_checkout(self) -> None:
@@ -157,7 +158,3 @@ def _half_written(thing: Thing, expected: Entry | None, current: Entry | None, t
     if thing.area == Area.REF and thing.name == STASH and " " in target.value:
         return current is None or target.value.endswith(current.value)
     return current is None and is_folder(target) != is_folder(expected)
-
-
-def _above(name: str) -> list[str]:
-    return [name[:at] for at, letter in enumerate(name) if letter == "/"]

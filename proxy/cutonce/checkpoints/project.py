@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 
-from cutonce.checkpoints.entries import IGNORED, NESTED, REBUILT, UNREADABLE, printable
-from cutonce.checkpoints.repository import OWN, SHARED, is_among
+from cutonce.checkpoints.entries import IGNORED, NESTED, REBUILT, UNREADABLE
+from cutonce.checkpoints.repository import OWN, SHARED
 from cutonce.checkpoints.survey import ALWAYS_REBUILT, Folder, Limits, Listing, Survey, TooLarge
+from cutonce.paths import holds_home, is_among, overlap, printable
 
 __all__ = ["Limits", "Project"]
 
@@ -27,7 +28,7 @@ class Project:
         """The nearest repository at or above this folder and below the home folder, or else the folder itself."""
         start = Path(os.path.realpath(cwd))
         for folder in (start, *start.parents):
-            if _holds_home(folder):
+            if holds_home(folder):
                 break
             if os.path.lexists(folder / ".git"):
                 return Project.rooted(folder, limits)
@@ -60,7 +61,7 @@ class Project:
                 if why := self._uncovered(inside, named):
                     return why
             except TooLarge as error:
-                return f"`{printable(each if named else str(self.root))}` is too large for a checkpoint: {error}"
+                return f"`{printable(each if named else self.root)}` is too large for a checkpoint: {error}"
             except OSError as error:
                 return f"`{printable(each)}` cannot be read: {error.strerror}"
         return None
@@ -74,12 +75,12 @@ class Project:
                     self._survey(path)
                     fitting.add(path)
         with suppress(TooLarge):
-            if not _holds_home(self.root):
+            if not holds_home(self.root):
                 return Survey(self.root, self.limits, self._listings, True, fitting, exact, store=store).run()
         return Survey(self.root, self.limits, self._listings, False, fitting, exact, capped=False, store=store).run()
 
     def _survey(self, named: str | None) -> Folder | None:
-        if named in (None, ".") and _holds_home(self.root):
+        if named in (None, ".") and holds_home(self.root):
             raise TooLarge("it holds the home folder")
         return Survey(self.root, self.limits, self._listings, named is None, [named] if named else []).run()
 
@@ -99,7 +100,7 @@ class Project:
             closed = (name for name in folder.names if named and not _is_readable(f"{where}/{name}"))
             for name, why in (folder.unheld | dict.fromkeys(closed, UNREADABLE)).items():
                 each = f"{folder.path}/{name}"
-                if why not in harmless and (is_among(each, (path,)) or is_among(path, (each,))):
+                if why not in harmless and overlap([each], [path]):
                     return f"a checkpoint does not hold `{printable(each[2:])}`: {why.value}"
         return None
 
@@ -122,7 +123,3 @@ def _spellings(path: Path | str, follow: bool) -> list[str]:
 
 def _is_readable(path: str) -> bool:
     return os.access(path, os.R_OK) or os.path.islink(path)
-
-
-def _holds_home(folder: Path) -> bool:
-    return Path(os.path.realpath(os.path.expanduser("~"))).is_relative_to(folder)

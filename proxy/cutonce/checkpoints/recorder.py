@@ -10,13 +10,13 @@ from typing import NamedTuple
 
 from cutonce.checkpoints.contents import PART_BYTES, Contents
 from cutonce.checkpoints.entries import SPECIAL, UNREADABLE, Entry, Kind, outside, oversize
-from cutonce.checkpoints.git import GitFailed
 from cutonce.checkpoints.history import History
 from cutonce.checkpoints.project import Project
 from cutonce.checkpoints.repository import Index, Repository
 from cutonce.checkpoints.stamps import MODE, SIZE, Stamp, settled, stamp
 from cutonce.checkpoints.survey import Folder
 from cutonce.checkpoints.things import LINKED, OWN, Area
+from cutonce.git import GitFailed
 
 
 class _Known(NamedTuple):

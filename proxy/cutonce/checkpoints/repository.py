@@ -9,9 +9,10 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, Self
 
-from cutonce.checkpoints import git
+from cutonce import git
 from cutonce.checkpoints.entries import Entry, Kind
 from cutonce.checkpoints.stamps import MODE, Stamp, settled, stamp
+from cutonce.paths import is_among
 
 STASH = "refs/stash"
 STASH_LOG = "logs/refs/stash"
@@ -35,11 +36,6 @@ _INDEX_LINE = re.compile(r"([^\t]+)\t([^\0]+)\0[^\t]+\t[^\t]+\t[^\t]+\tflags: (\
 def objects_in(text: str) -> list[str]:
     """All that looks like an object's id."""
     return re.findall(r"\b(?:[0-9a-f]{40}|[0-9a-f]{64})\b", text)
-
-
-def is_among(name: str, names: tuple[str, ...]) -> bool:
-    """Whether a path is one of these, or inside one."""
-    return any(name == each or name.startswith(f"{each}/") for each in names)
 
 
 @dataclass(frozen=True)

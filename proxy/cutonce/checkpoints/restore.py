@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from cutonce.checkpoints.contents import Contents
-from cutonce.checkpoints.entries import Entry, Kind, printable
+from cutonce.checkpoints.entries import Entry, Kind
 from cutonce.checkpoints.files import write_all
 from cutonce.checkpoints.history import History
 from cutonce.checkpoints.repository import (
@@ -19,13 +19,13 @@ from cutonce.checkpoints.repository import (
     STASH,
     STASH_LOG,
     Repository,
-    is_among,
     objects_in,
 )
 from cutonce.checkpoints.stamps import stamp
 from cutonce.checkpoints.survey import SCRATCH
 from cutonce.checkpoints.things import REPOSITORY, Area, Thing
 from cutonce.errors import NotPossible
+from cutonce.paths import is_among, printable
 
 Entries = Mapping[str, Entry | None]
 
@@ -57,7 +57,7 @@ def restore(contents: Contents, history: History, root: Path, writes: Mapping[Th
 def _restore_git(contents: Contents, history: History, repository: Repository, areas: Mapping[Area, Entries]) -> None:
     files, refs, index = areas[Area.GIT], areas[Area.REF], areas[Area.INDEX]
     if index and (lock := repository.own / "index.lock").exists():
-        raise NotPossible(f"Git is at work: `{printable(str(lock))}` exists. Wait for it or delete it, and try again.")
+        raise NotPossible(f"Git is at work: `{printable(lock)}` exists. Wait for it or delete it, and try again.")
     late = {name: entry for name, entry in files.items() if is_among(name, _NAME_OBJECTS)}
     _write_files(contents, repository, {name: entry for name, entry in files.items() if name not in late})
     if files.get("config") and repository.has_reftable():  # The repository may have been replaced.

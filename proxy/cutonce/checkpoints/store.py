@@ -16,17 +16,18 @@ from typing import TypedDict
 
 from cutonce.checkpoints.contents import Contents
 from cutonce.checkpoints.diff import render
-from cutonce.checkpoints.entries import PASSED_OVER, printable
+from cutonce.checkpoints.entries import PASSED_OVER
 from cutonce.checkpoints.history import History
 from cutonce.checkpoints.plan import Plan
 from cutonce.checkpoints.project import Project
 from cutonce.checkpoints.recorder import Recorder
 from cutonce.checkpoints.repository import Repository
 from cutonce.checkpoints.restore import restore
-from cutonce.checkpoints.things import Area, below, derive, differences, lookup, narrow, same
+from cutonce.checkpoints.things import Area, below, derive, differences, lookup, narrow, same, without_ignored
 from cutonce.checkpoints.timeline import Pair, Timeline
 from cutonce.checkpoints.trails import Change, Trails, follow
 from cutonce.errors import NotPossible
+from cutonce.paths import printable
 
 __all__ = ["Change", "Reverted", "Span", "Store"]
 
@@ -54,18 +55,27 @@ class Store:
         self._recorders: dict[str, Recorder] = {}
 
     def take(
-        self, project: Project, named: Iterable[Path | str] = (), *, before: str | None = None, only: bool = False
+        self,
+        project: Project,
+        named: Iterable[Path | str] = (),
+        *,
+        before: str | None = None,
+        only: bool = False,
+        ignored: bool = False,
     ) -> str:
         """Takes a checkpoint, which also holds the ignored paths at or under those named. Equal states have equal ids.
 
         After a call, pass the same paths, and `before`. Then a file that the call made git ignore is still followed,
         and the store learns which calls ran at the same time. With `only`, the call is known to have changed nothing
         but the named files, so any other change is left out as someone else's.
+
+        With `ignored`, it holds all ignored files, for a call that may delete one or make git track it.
         """
         key, named = _key(project), list(named)
+        held = [*named, project.root] if ignored else named
         with self._shelf(key, project) as (contents, timeline):
             start = _checkpoint(timeline, key, before) if before else None
-            taken = self._record(project, contents, named, ())
+            taken = self._record(project, contents, held, ())
             dropped = [
                 each.name
                 for thing, old, new in (differences(contents, start, taken) if start else ())
@@ -73,7 +83,9 @@ class Store:
                 for each in below(contents, thing, old)
             ]
             if dropped:
-                taken = self._record(project, contents, named, set(dropped))
+                taken = self._record(project, contents, held, set(dropped))
+            if start and ignored:
+                taken = without_ignored(contents, start, taken, self._record(project, contents, named, ()))
             if start and only and not any(".git" in name.split("/") for name in project.names(named)):
                 taken = narrow(contents, start, taken, project.names(named))
             contents.database.commit()

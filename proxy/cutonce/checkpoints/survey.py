@@ -11,9 +11,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cutonce.checkpoints.entries import IGNORED, NESTED, REBUILT, TOO_DEEP, UNNAMED, UNREADABLE, Entry, oversize
-from cutonce.checkpoints.git import GitFailed, Ignores
+from cutonce.checkpoints.ignores import Ignores
 from cutonce.checkpoints.repository import Repository
 from cutonce.checkpoints.stamps import MODE, SIZE, Stamp, settled, stamp, stamp_of
+from cutonce.git import GitFailed
+from cutonce.paths import with_parents
 
 SCRATCH = ".cutonce-restore"  # Starts the name of what a revert is still writing, which is no part of the project.
 
@@ -87,11 +89,7 @@ class Survey:
     def run(self) -> Folder | None:
         self._now = time.time_ns()
         self._files = self._bytes = 0
-        self._wanted: set[str] = set()
-        for path in (*self.named, *self.exact):
-            while path and path not in self._wanted:
-                self._wanted.add(path)
-                path = path.rpartition("/")[0]
+        self._wanted = with_parents([*self.named, *self.exact])
         self._opened = {path.rpartition("/")[0] for path in self._wanted}
         self._store = self.store and f"./{os.path.relpath(self.store, self.root)}"
         self._repository = Repository.of(self.root)

@@ -7,7 +7,8 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from cutonce.checkpoints.contents import Contents
-from cutonce.checkpoints.entries import Entry, Kind, is_folder, is_unheld, printable
+from cutonce.checkpoints.entries import PASSED_OVER, Entry, Kind, is_folder, is_unheld
+from cutonce.paths import printable
 
 
 class Area(StrEnum):
@@ -119,6 +120,15 @@ def narrow(contents: Contents, before: str, after: str, names: Iterable[str]) ->
         or (thing.area == Area.FILE and any(each.startswith(folded(thing.name)) for each in wanted))
     }
     return derive(contents, before, edits)
+
+
+def without_ignored(contents: Contents, before: str, after: str, plain: str) -> str:
+    """`after`, less what was written to the files that `plain` passes over, such as logs. Deletions still count."""
+    found = list(differences(contents, before, after))
+    if any(thing.name.endswith("/.gitignore") for thing, _, _ in found):  # They may not have been ignored before.
+        return after
+    edits = {thing: old for thing, old, new in found if new and lookup(contents, plain, thing) in PASSED_OVER}
+    return derive(contents, after, edits)
 
 
 def _derive(contents: Contents, node: str | None, edits: Mapping[tuple[str, ...], Entry | None]) -> str:

@@ -5,10 +5,11 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, TypedDict
 
 from cutonce.checkpoints.contents import Contents
-from cutonce.checkpoints.entries import PASSED_OVER, REBUILT, Entry, is_folder, is_unheld
+from cutonce.checkpoints.entries import IGNORED, PASSED_OVER, REBUILT, Entry, is_folder, is_unheld
 from cutonce.checkpoints.repository import ELSEWHERE, STASH, STASH_LOG
 from cutonce.checkpoints.things import LINKED, Area, Difference, Thing, differences, lookup, same
 from cutonce.checkpoints.timeline import Pair, Timeline
+from cutonce.paths import with_parents
 
 
 class Change(TypedDict):
@@ -52,8 +53,14 @@ class Trails:
             if before and is_unheld(before) and before != REBUILT and after is None and not self._made(thing)
         ]
         sizes = {entry.size for _, entry in gone if entry.size}
+        tracked = with_parents(
+            f"./{thing.name}" for thing, before, _ in found if thing.area == Area.INDEX and not before
+        )
         for thing, before, after in found:
-            if (
+            if before == IGNORED and after and thing.name in tracked:
+                problem = "a checkpoint does not hold what was there: git ignored it until then"
+                self.unheld[thing] = _change(thing, before, after, problem)
+            elif (
                 gone
                 and after
                 and not (is_unheld(before) or is_unheld(after))

@@ -188,10 +188,9 @@ def _named(period: "Period") -> str:
 
 
 def _some(lines: Sequence[str]) -> list[str]:
-    from cutonce.text import visible
+    from cutonce.text import first_few, visible
 
-    more = [f"and {len(lines) - _MOST_LINES:,} more"] if len(lines) > _MOST_LINES else []
-    return [*map(visible, lines[:_MOST_LINES]), *more]
+    return [visible(line) for line in first_few(lines, _MOST_LINES)]
 
 
 def _print_list(heading: str, lines: Sequence[str]) -> None:

@@ -16,6 +16,7 @@ from cutonce.ledger.records import StepRecord
 from cutonce.masking import Mask
 from cutonce.policy.client import reversal
 from cutonce.policy.model import CLIENT
+from cutonce.text import first_few
 
 if TYPE_CHECKING:
     from cutonce.backends.client import ClientBackend
@@ -55,13 +56,11 @@ async def close_span(runtime: Runtime, key: str) -> None:
     if (call := await runtime.ledger.open_calls.get(key)) is None:
         return
     store, opening, mask = store_of(runtime), call.opening, Mask(runtime.file.credentials)
-    after = await asyncio.to_thread(
-        store.take, project_of(opening), opening["paths"], before=opening["before"], only=opening.get("only", False)
-    )
+    options = {name: opening[name] for name in ("before", "only", "ignored")}
+    after = await asyncio.to_thread(store.take, project_of(opening), opening["paths"], **options)
     span = [opening["before"], after]
     changes = await asyncio.to_thread(store.changes, [span]) if span[0] != after else []
     held = list(dict.fromkeys(each["name"] for each in changes if not each["problem"]))
-    more = len(held) - _MOST_NAMES
     unheld = [f"`{each['name']}` was {each['action']}, and {each['problem']}." for each in changes if each["problem"]]
     outcome = {"result": {"data": {"project": opening["project"], "span": span}}}
     undo = Undo(reversal(), outcome).freeze(set()) if held else None
@@ -70,7 +69,7 @@ async def close_span(runtime: Runtime, key: str) -> None:
         undo=undo,
         undo_calls=mask(await calls_of(undo, runtime.catalog)) or None,
         leaves=mask(" ".join([opening["leaves"], *unheld[:_MOST_NAMES]]).strip()) or None,
-        subject=mask([*held[:_MOST_NAMES], *([f"{more:,} more"] if more > 0 else [])]),
+        subject=mask(first_few(held, _MOST_NAMES)),
     )
 
 

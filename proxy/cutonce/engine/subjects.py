@@ -4,8 +4,8 @@ from collections.abc import Collection, Iterable, Sequence, Set
 from typing import Any
 
 from cutonce.digests import digest
-from cutonce.ledger.locks import overlap
 from cutonce.ledger.records import StepRecord
+from cutonce.paths import overlap
 from cutonce.policy.expressions import UNKNOWN, ExpressionError, Scope, excerpt
 from cutonce.policy.templates import Template
 from cutonce_adapters.base import Json

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from cutonce.backends import identity
 from cutonce.engine.subjects import same_subject
-from cutonce.ledger.locks import overlap, with_parents
 from cutonce.ledger.records import PlanRecord, StepRecord
 from cutonce.masking import MASKED
+from cutonce.paths import overlap, with_parents
 from cutonce.policy.model import CLIENT, backend_of
 from cutonce_adapters.base import Json
 from cutonce_adapters.wire import member, to_text

@@ -5,7 +5,6 @@ import os
 import shlex
 import time
 import weakref
-from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from cutonce.answers import Answer, Result, Status
@@ -16,6 +15,7 @@ from cutonce.digests import digest
 from cutonce.engine.offers import console_link
 from cutonce.engine.spans import close_span, open_span
 from cutonce.hooks.command import CHECK
+from cutonce.paths import holds_home
 from cutonce.policy.model import CLIENT
 from cutonce.proxy.proxy import Proxy
 from cutonce.proxy.sessions import hook_caller
@@ -144,7 +144,7 @@ def _project(cwd: str, started_in: str) -> str:
     root = Project.at(cwd).root
     if started_in and not os.path.lexists(root / ".git"):
         first = Project.at(started_in).root
-        return str(root if Path.home().resolve().is_relative_to(first) else first)
+        return str(root if holds_home(first) else first)
     return str(root)
 
 

@@ -7,7 +7,6 @@ import re
 import shlex
 import signal
 import subprocess
-import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,12 +14,12 @@ from typing import IO
 
 from cutonce.errors import NotPossible, UserError
 from cutonce.hooks.command import CHECK, PATIENCE, python
+from cutonce.paths import replace_file
 from cutonce.places import residents_folder
 from cutonce_adapters.hooks import settings
 from cutonce_adapters.hooks.clients import CLIENTS
 from cutonce_adapters.wire import encode
 
-_OWN = re.compile(r"\bcutonce'? hook (claude|codex|gemini|copilot)\b")
 _LONGEST_ENDING = 10.0
 
 
@@ -33,13 +32,13 @@ def install(name: str, policy: Path | None) -> None:
         return f"{words} || exit 2" if event == client.opening else words
 
     with _explained(path := client.settings()):
-        _save(path, settings.with_hooks(_read(path), client, command, _is_own))
+        _save(path, settings.with_hooks(_read(path), client, command))
 
 
 def uninstall(name: str) -> bool:
     """Says whether there was anything to remove."""
     with _explained(path := CLIENTS[name].settings()):
-        if (rest := settings.without_hooks(text := _read(path), CLIENTS[name], _is_own)) == text:
+        if (rest := settings.without_hooks(text := _read(path), CLIENTS[name])) == text:
             return False
         if rest is None and not path.is_symlink():
             path.unlink()
@@ -50,14 +49,14 @@ def uninstall(name: str) -> bool:
 
 def is_installed(name: str) -> bool:
     with _explained(path := CLIENTS[name].settings()):
-        return bool(_OWN.search(_read(path) or ""))
+        return bool(settings.OWN.search(_read(path) or ""))
 
 
 def check(name: str) -> str | None:
     """Runs the installed command as the client would. Returns what is wrong, if anything is."""
     client = CLIENTS[name]
     with _explained(path := client.settings()):
-        found, commands = settings.installed(_read(path) or "", _is_own)
+        found, commands = settings.installed(_read(path) or "")
     if missing := [each for each in (client.opening, *client.closing) if each not in commands]:
         return f"There is no hook for `{missing[0]}`. Run `cutonce hook install {name}`."
     event = encode(client.event("true", residents_folder(), CHECK))
@@ -101,10 +100,6 @@ def _is_free(lock: IO[str], within: float) -> bool:
         time.sleep(0.02)
 
 
-def _is_own(command: str) -> bool:
-    return bool(_OWN.search(command))
-
-
 def _read(path: Path) -> str | None:
     if not path.exists():
         return None
@@ -114,13 +109,8 @@ def _read(path: Path) -> str | None:
 
 
 def _save(path: Path, text: str) -> None:
-    """All at once, with the mode that it had, and through a symlink into someone's dotfiles."""
-    path = path.resolve()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-        (new := Path(folder, path.name)).write_bytes(text.encode(errors="surrogateescape"))
-        new.chmod(path.stat().st_mode if path.exists() else 0o600)
-        new.replace(path)
+    path.resolve().parent.mkdir(parents=True, exist_ok=True)
+    replace_file(path, text.encode(errors="surrogateescape"), 0o600)
 
 
 @contextlib.contextmanager

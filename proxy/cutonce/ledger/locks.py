@@ -11,15 +11,15 @@ import heapq
 import secrets
 import time
 import weakref
-from collections.abc import AsyncIterator, Callable, Collection, Iterable
+from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
-from itertools import accumulate
 
 import sqlalchemy as sa
 
 from cutonce.ledger.database import Database
 from cutonce.ledger.records import LedgerError
 from cutonce.ledger.tables import locks, plans
+from cutonce.paths import overlap
 
 _POLL = 0.03
 _LONGEST_STREAK = 1.0
@@ -207,12 +207,3 @@ def give_to_run(connection: sa.Connection, hold: Hold, plan_id: str) -> None:
 def release_run(connection: sa.Connection, plan_id: str) -> None:
     """For the transaction that ends a run."""
     connection.execute(_RELEASE_RUN, {"plan": plan_id})
-
-
-def overlap(these: Collection[str], those: Collection[str]) -> bool:
-    """Whether one of these paths is one of those, or lies above or below one."""
-    return not (with_parents(these).isdisjoint(those) and with_parents(those).isdisjoint(these))
-
-
-def with_parents(paths: Iterable[str]) -> set[str]:
-    return {parent for path in paths for parent in accumulate(path.split("/"), "{}/{}".format)}

@@ -10,6 +10,7 @@ import msgspec
 
 from cutonce.digests import whole_numbers
 from cutonce.errors import UserError
+from cutonce.paths import replace_file
 from cutonce.policy.functions import diff
 from cutonce.policy.source import Place, PolicyError, Problem
 from cutonce_adapters.base import Json
@@ -61,10 +62,9 @@ class Pins:
 
     def write(self, path: Path) -> None:
         tools = {name: json.loads(text) for name, text in sorted(self.tools.items())}
-        draft = path.with_name(f".{path.name}.new")  # A running proxy must never read half a file.
+        text = json.dumps({"version": 1, "tools": tools}, indent=2) + "\n"
         try:
-            draft.write_text(json.dumps({"version": 1, "tools": tools}, indent=2) + "\n")
-            draft.replace(path)
+            replace_file(path, text.encode())  # A running proxy must never read half a file.
         except OSError as error:
             raise UserError(f"Cannot write {path}: {error.strerror}. Make its folder writable.") from None
 

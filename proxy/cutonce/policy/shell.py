@@ -50,6 +50,7 @@ class ProgramRule(Model):
     overwrites: Selectors | None = Field(None, description="The files that it makes or replaces.")
     adds: Selectors | None = Field(None, description="The files that it makes or adds to, with nothing lost.")
     hosts: bool = Field(False, description="A path such as `host:path` is on another machine.")
+    ignored: bool = Field(False, description="It may delete or replace ignored files that it does not name.")
     chdir: Selectors | None = Field(None, description="The folder that it works in.")
     runs: int | None = Field(None, ge=1, description="The operand at which another command starts.")
     script: Selectors | None = Field(None, description="Text that it runs in a shell.")

@@ -129,20 +129,12 @@ def _known(shell: "Shell", name: str, program: Program, words: list[str], stdin:
             elif risk == "destructive" and guess.is_dry_run(words):
                 risk, reason = "reversible", "is a dry run"
             if risk != "read":
-                shell.findings.takes_ignored |= name == "git" and _takes_ignored(arguments, shell.findings.risk)
                 shell.findings.add(risk, f"{command.title} {reason}.", command.shape)
             if risk == "destructive" and name == "git" and arguments.operands[:1] == ["push"]:
                 command.note_push()
             return output
     _guess(shell, name, parse(words, program.options | guess.NAMING_OPTIONS), stdin, known=True)
     return output
-
-
-def _takes_ignored(git: Arguments, so_far: str) -> bool:
-    """An earlier write, even `git reset --hard`, may have changed the rules that `git clean` goes by."""
-    if git.operands[:1] == ["stash"]:
-        return git.has("-a", "--all")
-    return git.operands[:1] == ["clean"] and so_far != "read"
 
 
 class _Command:
@@ -173,6 +165,7 @@ class _Command:
         for change in CHANGES:
             for word in self._select(keys[change]) if change in keys else ():
                 self.shell.change(change, word, self.shape.removeprefix(self.shell.via), keys.get("hosts", False))
+        self.shell.findings.takes_ignored |= keys.get("ignored", False) and self.shell.machine == "local"
         inner = self.shell
         if "where" in keys:
             inner = inner.child()

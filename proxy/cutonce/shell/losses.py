@@ -3,11 +3,13 @@
 import os
 import re
 import stat
-import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from cutonce import git
+from cutonce.errors import NotPossible
+from cutonce.paths import printable
 from cutonce.shell.findings import Push
 from cutonce.shell.rating import Rating
 
@@ -48,7 +50,7 @@ def _files(paths: Sequence[Path]) -> dict[str, Any]:
                         waiting.append(entry.path)
         except OSError:
             complete = False
-    shown = [os.fsencode(each).decode(errors="replace") for each in roots[:_SHOWN]]
+    shown = [printable(each) for each in roots[:_SHOWN]]
     return {"paths": shown, "count": count, "bytes": size, "complete": complete} if roots else {}
 
 
@@ -73,18 +75,7 @@ def _dropped(push: Push) -> list[dict[str, Any]]:
 
 
 def _git(folder: str, *arguments: str) -> list[str]:
-    """Only plumbing that runs no hook, filter or pager. With no protocol allowed, a partial clone fetches nothing."""
-    environment = {"PATH": os.environ.get("PATH", os.defpath), "GIT_ALLOW_PROTOCOL": "", "GIT_NO_LAZY_FETCH": "1"}
     try:
-        done = subprocess.run(
-            ["git", "-C", folder, "--no-pager", "-c", "core.fsmonitor=false", *arguments],
-            cwd="/",
-            env=environment,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            timeout=1,
-            check=True,
-        )
-    except (OSError, subprocess.SubprocessError):
+        return git.run("-C", folder, *arguments, timeout=1).decode(errors="replace").split("\n")[:-1]
+    except (OSError, NotPossible):
         return []
-    return [line.decode(errors="replace") for line in done.stdout.splitlines()]

@@ -25,7 +25,7 @@ class Rating:
     """Those of `paths` whose loss no checkpoint takes back."""
     pushes: tuple[Push, ...]
     takes_ignored: bool
-    """It may take away any of the files that git now ignores."""
+    """It may delete or replace files that git now ignores, and that it does not name."""
 
 
 def rate(command: str, cwd: Path | None, project: Project | None, programs: Programs | None = None) -> Rating:

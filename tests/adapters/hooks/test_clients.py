@@ -26,7 +26,7 @@ def parse(client, tool, given, **fields):
     ("client", "tool", "given", "call"),
     [
         ("claude", "Bash", {"command": "ls", "description": "List."}, ("shell", {"command": "ls"})),
-        ("claude", "Bash", {"command": "echo \ud83d"}, ("shell", {"command": "echo ?"})),
+        ("claude", "Bash", {"command": "echo \ud83d"}, ("shell", {"command": "echo \ufffd"})),
         ("claude", "Grep", {"pattern": "x"}, ("read", {"path": "/p"})),
         (
             "gemini",

@@ -9,6 +9,7 @@ from cutonce_adapters.hooks import jsonc
 from cutonce_adapters.hooks.clients import CLIENTS
 from cutonce_adapters.hooks.settings import installed, with_hooks, without_hooks
 
+OURS = "cutonce hook claude"
 THEIRS = {"matcher": "Bash", "hooks": [{"type": "command", "command": "lint"}]}
 SAVED = [
     None,
@@ -26,12 +27,8 @@ SAVED = [
 ]
 
 
-def is_own(command):
-    return command == "ours"
-
-
 def install(text, client):
-    return with_hooks(text, client, lambda event: "ours", is_own)
+    return with_hooks(text, client, lambda event: OURS)
 
 
 @pytest.mark.parametrize("name", ["claude", "codex", "gemini"])
@@ -39,16 +36,16 @@ def install(text, client):
 def test_uninstall_gives_back_every_byte(name, text):
     client = CLIENTS[name]
     changed = install(text, client)
-    assert list(installed(changed, is_own)[1]).count(client.opening) == 1
-    assert json5.loads(changed.lstrip("\ufeff"))["hooks"][client.opening][-1] == client.entry("ours", client.opening)
+    assert list(installed(changed)[1]).count(client.opening) == 1
+    assert json5.loads(changed.lstrip("\ufeff"))["hooks"][client.opening][-1] == client.entry(OURS, client.opening)
     assert install(changed, client) == changed
-    assert without_hooks(changed, client, is_own) == text
+    assert without_hooks(changed, client) == text
 
 
 def test_copilots_file_is_ours_alone():
     text = install(None, CLIENTS["copilot"])
     assert json.loads(text)["version"] == 1
-    assert without_hooks(text, CLIENTS["copilot"], is_own) is None
+    assert without_hooks(text, CLIENTS["copilot"]) is None
 
 
 def test_what_was_changed_since_is_kept():
@@ -56,7 +53,7 @@ def test_what_was_changed_since_is_kept():
     settings = json.loads(install('{"a": 1}', claude)) | {"b": 2}
     settings["hooks"]["PreToolUse"].append(THEIRS)
     settings["hooks"]["PostToolUse"][0]["hooks"] += THEIRS["hooks"]
-    rest = json.loads(without_hooks(json.dumps(settings, indent=4), claude, is_own))
+    rest = json.loads(without_hooks(json.dumps(settings, indent=4), claude))
     kept = {
         "PreToolUse": [THEIRS],
         "PostToolUse": [THEIRS | {"matcher": settings["hooks"]["PostToolUse"][0]["matcher"]}],
@@ -78,4 +75,4 @@ VALUES = st.recursive(st.none() | TEXTS, lambda each: st.lists(each) | st.dictio
 def test_any_json_is_read_as_json_reads_it_and_restored(settings, indent):
     text = json.dumps(settings, indent=indent, ensure_ascii=False)
     assert jsonc.parse(text).value == settings
-    assert without_hooks(install(text, CLIENTS["gemini"]), CLIENTS["gemini"], is_own) == text
+    assert without_hooks(install(text, CLIENTS["gemini"]), CLIENTS["gemini"]) == text

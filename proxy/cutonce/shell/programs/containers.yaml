@@ -20,8 +20,9 @@ docker podman nerdctl docker-compose podman-compose:
     - {reversible: [run, container run], options: *run, runs: 2, where: container}
     - destructive: [volume rm|remove|prune, system reset, ... down|rm|prune -v|--volumes]
       reason: deletes volumes
-    - destructive: [system|container prune, "rm ... ~\uFDD0", "container rm ... ~\uFDD0"]
-      reason: deletes containers that it does not name
+    # What `compose` removes, the project's own files make again.
+    - destructive: [rm, container|pod rm|remove, system|container|pod prune]
+      reason: deletes containers, and the files that only they hold
     - {destructive: [push, image|compose|manifest push, ... build --push], reason: publishes an image}
     - destructive: [stack|service|secret|config|node|machine rm|remove, swarm leave]
     - reversible: [compose config -o|--output]
@@ -31,7 +32,7 @@ docker podman nerdctl docker-compose podman-compose:
     - {read: [compose ps|logs|ls|top|images|version|config, ps|logs], options: -f -p}
     - {reversible: cp, overwrites: last, hosts: true}
     - reversible:
-        - build|buildx|builder|pull|tag|start|stop|restart|kill|rm|rmi|create|login|logout|save|load|commit|up|down
+        - build|buildx|builder|pull|tag|start|stop|restart|kill|rmi|create|login|logout|save|load|commit|up|down
         - compose|container|image|network|volume|context
 kubectl oc k microk8s.kubectl:
   options: >-

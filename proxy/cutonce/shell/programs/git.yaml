@@ -14,12 +14,24 @@ git:
     - {destructive: clean -x|-X $, options: -e, reason: "deletes ignored files, which no checkpoint holds"}
     - {destructive: clean -*f*f*, reason: deletes nested repositories}
     - {reversible: clean -x|-X, options: -e, deletes: all}
-    - {reversible: clean, options: -e, deletes: all/|./}
+    # An earlier command may have changed the rules that it goes by.
+    - {reversible: clean, options: -e, deletes: all/|./, ignored: true}
     - destructive: [reflog expire|delete|drop, gc --prune=now|all, prune, filter-branch|filter-repo, lfs prune]
       reason: drops history that no checkpoint holds
     - {destructive: submodule deinit -f|--force, reason: drops the changes in a nested repository}
     - {reversible: submodule foreach, script: rest, where: remote}
     - {reversible: worktree remove -f|--force, deletes: all}
+    # Git takes an ignored file for expendable when a commit has one of that name.
+    - match:
+        - checkout !-b
+        - checkout -b * *
+        - switch *
+        - merge|pull|rebase|cherry-pick|revert|am|bisect|read-tree|checkout-index|sparse-checkout
+        - reset --hard|--merge|--keep
+        - restore -s|--source
+        - stash pop|apply|branch
+        - stash -a|--all
+      ignored: true
     - {reversible: bisect run, runs: 1}
     - {reversible: rebase -x|--exec, options: -x --exec, script: -x --exec}
     - {reversible: [rm --cached, restore --staged|-S !--worktree|-W]}
@@ -68,7 +80,8 @@ gh glab:
   rules:
     - {destructive: [api -X|--method=DELETE, api graphql -f|-F=~mutation.*\bdelete], reason: deletes through the API}
     - {destructive: release create|upload !--draft|-d, reason: publishes a release}
-    - {destructive: "* delete*|remove", reason: deletes from the remote}
+    - {match: [pr|mr checkout|merge, repo sync], ignored: true}
+    - {destructive: ["* delete*|remove", pr|mr merge|close -d|--delete-branch|--remove-source-branch], reason: deletes from the remote}
     - {destructive: [repo archive|transfer, repo sync --force, repo edit --visibility]}
     - reversible: [api -X|--method=POST|PUT|PATCH, api -f|-F|--field|--raw-field|--input !-X|--method=GET]
     - read: [api|status|search|version, "* list|ls|view|status|diff|checks|watch|get"]

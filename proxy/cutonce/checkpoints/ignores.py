@@ -1,69 +1,16 @@
-"""Runs git's plumbing, with no hooks, no file monitor, no network and none of the user's settings."""
+"""Asks git which paths it ignores."""
 
 import os
 import subprocess
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
-from cutonce.errors import NotPossible
-
-_SETTINGS = {
-    "core.fsmonitor": "false",
-    "core.hooksPath": os.devnull,
-    "core.commitGraph": "false",
-    "protocol.allow": "never",
-}
-_ENVIRONMENT = {
-    "GIT_CONFIG_GLOBAL": os.devnull,
-    "GIT_CONFIG_NOSYSTEM": "1",
-    "GIT_OPTIONAL_LOCKS": "0",
-    "GIT_NO_LAZY_FETCH": "1",
-    "GIT_NO_REPLACE_OBJECTS": "1",
-    "GIT_COMMITTER_NAME": "Cutonce",
-    "GIT_COMMITTER_EMAIL": "cutonce@localhost",
-    "LC_ALL": "C",
-}
-
-
-class GitFailed(NotPossible):
-    """Git ran, and refused."""
-
-
-def start(
-    arguments: Sequence[str], env: Mapping[str, str], settings: Mapping[str, str], cwd: Path | str = "/"
-) -> subprocess.Popen[bytes]:
-    environment = {"PATH": os.environ.get("PATH", os.defpath), **_ENVIRONMENT, **env}
-    every = {**_SETTINGS, **settings}
-    environment["GIT_CONFIG_COUNT"] = str(len(every))
-    for number, (key, value) in enumerate(every.items()):
-        environment |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
-    pipe = subprocess.PIPE
-    try:
-        return subprocess.Popen(["git", *arguments], stdin=pipe, stdout=pipe, stderr=pipe, env=environment, cwd=cwd)
-    except FileNotFoundError as error:
-        raise NotPossible(
-            f"Checkpoints need `{error.filename}`, which is missing. Install git 2.33 or later."
-        ) from None
-
-
-def run(
-    *arguments: str,
-    stdin: bytes = b"",
-    env: Mapping[str, str] = {},
-    settings: Mapping[str, str] = {},
-    cwd: Path | str = "/",
-    ok: Sequence[int] = (0,),
-) -> bytes:
-    with start(arguments, env, settings, cwd) as process:
-        output, complaint = process.communicate(stdin)
-    if process.returncode not in ok:
-        raise GitFailed(f"`git {arguments[0]}` failed: {complaint.decode(errors='replace').strip()[-500:]}")
-    return output
+from cutonce.git import GitFailed, start
 
 
 class Ignores:
-    """Asks git which paths it ignores. It uses an empty repository, so the project's may be missing or broken."""
+    """It uses an empty repository, so the project's may be missing or broken."""
 
     _BATCH_BYTES = 4096  # Fits in any pipe, so neither side waits for the other.
 
