@@ -72,19 +72,17 @@ _QUERIES = frozenset("describe except intersect select show subquery union value
 @functools.lru_cache(maxsize=16)  # Several rules ask about the same query.
 def risk(query: str) -> str:
     """`read`, `reversible` if it only adds rows, tables, views, indexes or columns, or else `destructive`."""
-    code = _uncommented(query)
-    if code is not None and _READING_PRAGMA.fullmatch(code):
+    if _READING_PRAGMA.fullmatch(code := _uncommented(query)):
         return READ
     # EXPLAIN ANALYZE runs its statement, so an explanation is rated as what it explains.
-    statements = _parsed(_EXPLAIN.sub("", code)) if code else []
+    statements = _parsed(_EXPLAIN.sub("", code))
     return max((each for statement in statements for each in _risks(statement)), key=_RISKS.index, default=DESTRUCTIVE)
 
 
 def counting_query(query: str) -> str:
     """A read that gives, as `n`, the number of rows that a lone DELETE or UPDATE selects. Empty if there is none."""
-    code = _uncommented(query)
-    statements = _parsed(code) if code else []
-    if not code or len(statements) != 1 or not _is_countable(statements[0]):
+    statements = _parsed(code := _uncommented(query))
+    if len(statements) != 1 or not _is_countable(statements[0]):
         return ""
     # Cut from the text itself: sqlglot would write some expressions back with another meaning.
     if not (found := _CHANGE.fullmatch(_outline(code))):
@@ -97,8 +95,7 @@ def counting_query(query: str) -> str:
 
 def written_tables(query: str) -> list[str]:
     """The names, in lower case, of the tables whose rows it changes. Empty unless that is all that it does."""
-    code = _uncommented(query)
-    statements = _parsed(code) if code else []
+    statements = _parsed(_uncommented(query))
     if not all(statement.key in _ROW_CHANGES for statement in statements):
         return []
     names = {_table_of(node) for statement in statements for node in statement.walk() if node.key in _ROW_CHANGES}
@@ -110,18 +107,18 @@ def _table_of(change: Any) -> str:
     return str(target.name).lower() if getattr(target, "key", None) == "table" else ""
 
 
-def _uncommented(query: str) -> str | None:
-    """The text with a space for each comment, or None if it is too big or dialects would read it differently."""
+def _uncommented(query: str) -> str:
+    """The text with a space for each comment, or nothing if it is too big or dialects would read it differently."""
     if len(query) > MAX_CHARACTERS or "\0" in query:
-        return None
+        return ""
     parts, at, tokens, depth = [], 0, 0, 0
     while at < len(query):
         if (token := _TOKEN.match(query, at)) is None:
-            return None
+            return ""
         tokens += token.lastgroup != "space"
         depth += (token[0] == "(") - (token[0] == ")")
         if tokens > MAX_TOKENS or depth > MAX_NESTING:
-            return None
+            return ""
         parts.append(" " if token.lastgroup == "comment" else token[0])
         at = token.end()
     return "".join(parts)

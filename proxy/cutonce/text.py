@@ -16,6 +16,7 @@ _PICTURE = (
 _EMOJI = rf"{_PICTURE}(?:\u200d{_PICTURE})*|[0-9#*]\ufe0f\u20e3"
 # An emoji needs its selector and joiners, and the ideographic space is too wide to pass for a plain one.
 _PIECE = re.compile(rf"{_EMOJI}|([^ -~\u3000])")
+_WORD = re.compile(r"[A-Z]{2,}s(?![a-z])|[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 
 
 def visible(text: str) -> str:
@@ -36,6 +37,11 @@ def shortened(text: str, longest: int) -> str:
 
 def first_few(items: Sequence[str], most: int) -> list[str]:
     return [*items[:most], f"and {len(items) - most:,} more"] if len(items) > most else list(items)
+
+
+def words_in(name: str) -> list[str]:
+    """The words of a name in any casing, in lower case."""
+    return [word.lower() for word in _WORD.findall(name[:200])]
 
 
 def counted(count: int, noun: str) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from cutonce.approvals.timeline import Period, is_reversal
-from cutonce.engine.rewind_spans import by_project, is_span
+from cutonce.engine.rewind_spans import by_project
 from cutonce.engine.writes import Edit, Write
 from cutonce.errors import UserError
 from cutonce.ledger.ledger import Ledger
@@ -61,7 +61,7 @@ async def summary(ledger: Ledger, session: SessionRecord) -> Summary:
 async def changes(writes: Sequence[Write], folder: str | None) -> Changes:
     """Takes the writes newest first. Paths are given from `folder`, if they are in it."""
     text = await asyncio.to_thread(lambda: _of_edits(writes[::-1], folder) + _of_spans(writes))
-    return Changes(text, [each for each in reversed(writes) if not (each.edit or (is_span(each) and not each.leaves))])
+    return Changes(text, [each for each in reversed(writes) if not (each.edit or (each.span and not each.leaves))])
 
 
 def _of_spans(writes: Sequence[Write]) -> str:

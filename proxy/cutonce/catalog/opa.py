@@ -6,7 +6,7 @@ from typing import Any
 
 from cutonce.caller import Caller
 from cutonce.catalog.rules import Decision, undecidable
-from cutonce.policy.expressions import UNKNOWN
+from cutonce.policy.expressions import has_unknown
 from cutonce.policy.fields import Gate
 from cutonce_adapters.base import Json
 
@@ -15,7 +15,7 @@ SOURCE = ("opa",)
 
 def question(tool: str, args: Json, caller: Caller, decision: Decision, via: str | None) -> Json:
     """An argument that depends on an earlier write is listed by name only. OPA sees its value before it is sent."""
-    unknown = [name for name, value in args.items() if _is_unknown(value)]
+    unknown = [name for name, value in args.items() if has_unknown(value)]
     return {
         "tool": tool,
         "args": {name: value for name, value in args.items() if name not in unknown},
@@ -38,9 +38,3 @@ def weigh(decision: Decision, answer: Any, declared: Collection[Gate]) -> Decisi
     if gate is not Gate.DENY and gate not in declared:
         return undecidable(f"OPA asked for the gate `{gate}`, which `opa.gates` does not list.", SOURCE)
     return replace(decision.at_least(gate), reason=reason if isinstance(reason, str) else "", source=SOURCE)
-
-
-def _is_unknown(value: Any) -> bool:
-    if isinstance(value, dict | list):
-        return any(map(_is_unknown, value.values() if isinstance(value, dict) else value))
-    return value is UNKNOWN

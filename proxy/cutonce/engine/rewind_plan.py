@@ -5,6 +5,7 @@ import itertools
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from cutonce.answers import Refusal, Status
 from cutonce.caller import Caller
@@ -13,11 +14,20 @@ from cutonce.engine import subjects
 from cutonce.engine.context import CallContext
 from cutonce.engine.dry_run import DryRun
 from cutonce.engine.plan import SKIPPED, Block, Plan, PlannedCall, Rewinding
-from cutonce.engine.rewind_spans import Findings, Spans, by_project, interleaved, is_span, problems_in
+from cutonce.engine.rewind_spans import Findings, Spans, by_project, interleaved, problems_in
 from cutonce.engine.runtime import Runtime
 from cutonce.engine.spans import store_of
 from cutonce.engine.steps import Unmet
-from cutonce.engine.undo import is_covered, is_repeatable, is_safe_if_unknown, is_sure_to_refuse, looks_first, thaw
+from cutonce.engine.undo import (
+    covering,
+    is_covered,
+    is_repeatable,
+    is_safe_if_unknown,
+    is_sure_to_refuse,
+    looks_first,
+    stopped_cleanly,
+    thaw,
+)
 from cutonce.engine.undo_plan import UNGUARDED
 from cutonce.engine.writes import Footprint, Write, first_met
 from cutonce.errors import UserError
@@ -26,7 +36,7 @@ from cutonce.policy.expressions import ExpressionError
 from cutonce.policy.fields import Gate, Risk
 from cutonce_adapters.base import Json
 
-Reach = Callable[[Write], Runtime | str]
+RuntimeOf = Callable[[Write], Runtime | str]
 """Gives the runtime that has a write's backends, or says why there is none."""
 
 
@@ -42,23 +52,29 @@ class Work:
     """The rewind that made these writes, if one did."""
 
 
-async def plan_rewind(context: CallContext, work: Work, reach: Reach, *, skip_changed: bool) -> Plan:
+async def plan_rewind(context: CallContext, work: Work, runtime_of: RuntimeOf, *, skip_changed: bool) -> Plan:
     """Its impact lists what it `takesBack`, what it `leaves`, and what has `changed`, which it must leave alone."""
-    planner = _Planner(context, work, reach, skip_changed)
+    planner = _Planner(context, work, runtime_of, skip_changed)
     plan = await planner.plan()
     # Without this, a file would go back as far as someone else's version, and not be left alone.
     alone = {path for each in planner.blocked for path in each.footprint.files}
     if skip_changed and any(each.files & alone for each, _ in planner.taken):
-        again = _Planner(context, work, reach, skip_changed, alone=frozenset(alone), changed=planner.changed)
+        again = _Planner(context, work, runtime_of, skip_changed, alone=frozenset(alone), changed=planner.changed)
         return await again.plan()
     return plan
+
+
+class _Tried(NamedTuple):
+    block: Block
+    calls: list[PlannedCall]
+    locks: frozenset[str]
 
 
 @dataclass
 class _Planner:
     lead: CallContext
     work: Work
-    reach: Reach
+    runtime_of: RuntimeOf
     skip_changed: bool
     alone: frozenset[str] = frozenset()
     changed: list[str] = field(default_factory=list)
@@ -81,6 +97,7 @@ class _Planner:
         self._runs = {
             key: list(run) for key, run in itertools.groupby(self.work.writes, lambda each: each.step.plan_id)
         }
+        self._covered = {key: [each for each in run if is_covered(each.step.undo)] for key, run in self._runs.items()}
         self._independent = {
             key for key, run in self._runs.items() if subjects.are_independent([each.step for each in run])
         }
@@ -135,7 +152,7 @@ class _Planner:
     async def _survey_projects(self) -> dict[str, Footprint]:
         """Follows each project through all its spans, which shows whether someone else came between any two."""
         footprints = {}
-        others = [each.footprint for each in self.work.writes if not is_span(each)]
+        others = [each.footprint for each in self.work.writes if not each.span]
         for project, spans in by_project(self.work.writes).items():
             changes, conflicts = survey = await self._examine(spans)
             self._surveys[project] = spans, survey
@@ -147,7 +164,7 @@ class _Planner:
         return footprints
 
     async def _examine(self, spans: Spans) -> Findings:
-        if isinstance(runtime := self.reach(spans.writes[0]), str):
+        if isinstance(runtime := self.runtime_of(spans.writes[0]), str):
             self.changed.append(runtime)
         else:
             try:
@@ -159,7 +176,7 @@ class _Planner:
 
     async def _add_spans(self, spans: Spans) -> None:
         newest = spans.writes[0]
-        if any(each is newest for each in self.blocked) or isinstance(runtime := self.reach(newest), str):
+        if any(each is newest for each in self.blocked) or isinstance(runtime := self.runtime_of(newest), str):
             return
         whole, survey = self._surveys[spans.project]
         changes, found = survey if len(spans.writes) == len(whole.writes) else await self._examine(spans)
@@ -172,8 +189,7 @@ class _Planner:
             return
         attempts = [step for _, steps in self.work.attempts for step in steps]
         block = spans.block(attempts, skip_changed=self.skip_changed, whole=not conflicts)
-        block, calls, locks = await self._try(block, newest, Footprint(), runtime, checks=False)
-        self._accept(block, newest, spans.footprint(going), calls, locks)
+        self._accept(await self._try(block, newest, Footprint(), runtime, checks=False), newest, spans.footprint(going))
         self._takes += map(spans.action, going) if going else [f"calls in {spans.project} that cancel each other out"]
         self._leaves += [each.leaves for each in spans.writes if each.leaves]
 
@@ -192,7 +208,7 @@ class _Planner:
             return self._leave(write, None if same_run else f"{write.name} stays under a later write that stays.")
         if footprint.files & self.alone or first_met(footprint, self.blocked):
             return self.blocked.append(write)
-        if isinstance(runtime := self.reach(write), str):
+        if isinstance(runtime := self.runtime_of(write), str):
             self.changed.append(runtime)
             return self.blocked.append(write)
         guessable = not write.is_clients and (self.work.undoes or is_safe_if_unknown(step, runtime.catalog))
@@ -209,22 +225,16 @@ class _Planner:
 
     def _add_covered(self, write: Write) -> None:
         """It goes with the earlier writes of its run, if they all go."""
-        run = [each.step for each in self._runs[write.step.plan_id]]
-        earlier = [step for step in run if step.number < write.step.number and step.undo and not is_covered(step.undo)]
+        earlier = covering(write.step, (each.step for each in self._runs[write.step.plan_id]))
         needs = frozenset(i for i, (_, each) in enumerate(self.taken) if any(each.step is step for step in earlier))
         if len(needs) < len(earlier):
             return self._leave(write, None)
-        self._blocks.append(Block([], {}, covers=[write.step], needs=needs))
-        return self.taken.append((write.footprint, write))
+        return self._take(Block([], {}, covers=[write.step], needs=needs), write, write.footprint)
 
     def _changed_by_others(self, write: Write) -> str | None:
-        going = (
-            [write, *(each for each in self._runs[write.step.plan_id] if is_covered(each.step.undo))]
-            if self._outside
-            else []
-        )
+        covered = self._covered[write.step.plan_id]
         for ended, plan_id, footprint in self._outside:
-            if (ended is None or ended > (write.run.finished_at or 0)) and first_met(footprint, going):
+            if (ended is None or ended > (write.run.finished_at or 0)) and first_met(footprint, [write, *covered]):
                 return f"a later run, {plan_id}, changed the same thing"
         following = next((each for found, each in reversed(self.taken) if write.footprint.meets(found)), None)
         this, then = write.edit, following and following.edit
@@ -243,7 +253,7 @@ class _Planner:
         touches = (step.subject or {}).get("touches", [])
         block = Block(steps, scope, touches, reverts=None if unsure else step, covers=[step] if unsure else ())
         try:
-            block, calls, locks = await self._try(block, write, write.footprint, runtime)
+            tried = await self._try(block, write, write.footprint, runtime)
         except Unmet:
             if not (sent or unsure):
                 raise
@@ -258,11 +268,11 @@ class _Planner:
         self._unguarded |= not guarded
         self._takes.append(write.name)
         self._leaves += [write.leaves] if write.leaves else []
-        return self._accept(block, write, write.footprint, calls, locks)
+        return self._accept(tried, write, write.footprint)
 
     async def _try(
         self, block: Block, write: Write, footprint: Footprint, runtime: Runtime, *, checks: bool = True
-    ) -> tuple[Block, list[PlannedCall], frozenset[str]]:
+    ) -> _Tried:
         """Lists a block's calls. Its checks run now, unless a later write must be taken back first."""
         context, dry_run = self._dry_run(runtime, write.run)
         context.remember(write.step)
@@ -274,29 +284,24 @@ class _Planner:
         await dry_run.walk_undo(
             block, write.step, independent=write.step.plan_id in self._independent, waits=waits or not checks
         )
-        return block, dry_run.calls, dry_run.locks()
+        return _Tried(block, dry_run.calls, dry_run.locks())
 
-    def _accept(
-        self, block: Block, write: Write, footprint: Footprint, calls: list[PlannedCall], locks: frozenset[str]
-    ) -> None:
-        self._blocks.append(block)
-        self.taken.append((footprint, write))
-        self._calls += calls
-        self._locks |= locks
+    def _accept(self, tried: _Tried, write: Write, footprint: Footprint) -> None:
+        self._take(tried.block, write, footprint)
+        self._calls += tried.calls
+        self._locks |= tried.locks
         for name, each in write.run.backend_ids.items():
             if each not in self._backend_ids.values():
                 # Every wrapped server is named `server`.
                 self._backend_ids[f"{name} {len(self._backend_ids) + 1}" if name in self._backend_ids else name] = each
 
     def _confirm(self, write: Write) -> None:
-        self._blocks.append(Block([], {}, covers=[write.step]))
-        self.taken.append((Footprint(), write))
+        self._take(Block([], {}, covers=[write.step]), write, Footprint())
         self._takes.append(f"{write.name} (an earlier attempt got this far)")
 
     def _sent_before(self, step: StepRecord) -> list[StepRecord]:
         """The writes of its undo that an attempt sent, or may have, before it stopped without knowing the outcome."""
-        stopped_cleanly = step.state is StepState.UNDO_FAILED and bool(step.undo and step.undo.get("resumable"))
-        if step.state not in (StepState.UNDOING, StepState.UNDO_FAILED) or stopped_cleanly:
+        if step.state not in (StepState.UNDOING, StepState.UNDO_FAILED) or stopped_cleanly(step):
             return []
         return [
             each
@@ -313,6 +318,10 @@ class _Planner:
             context.via, context.mask = "undo", self.lead.mask
             self._dry_runs[key] = context, DryRun(context, undoing=Gate.APPROVE)
         return self._dry_runs[key]
+
+    def _take(self, block: Block, write: Write, footprint: Footprint) -> None:
+        self._blocks.append(block)
+        self.taken.append((footprint, write))
 
     def _leave(self, write: Write, words: str | None) -> None:
         self._staying.append(write)

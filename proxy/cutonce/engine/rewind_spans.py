@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from cutonce.engine.plan import Block
-from cutonce.engine.spans import span_of
 from cutonce.engine.writes import Footprint, Write
 from cutonce.ledger.records import StepRecord, StepState
 from cutonce.policy.model import CLIENT
@@ -37,7 +36,7 @@ class Spans:
 
     @property
     def pairs(self) -> list[list[str]]:
-        return [list(span.checkpoints) for each in reversed(self.writes) if (span := span_of(each.step))]
+        return [list(each.span.checkpoints) for each in reversed(self.writes) if each.span]
 
     async def examine(self, store: "Store") -> Findings:
         from cutonce.checkpoints.project import Project
@@ -72,16 +71,11 @@ class Spans:
         return f"{self.project}/{change['name']}" if change["kind"] == "file" else f"{change['name']} in {self.project}"
 
 
-def is_span(write: Write) -> bool:
-    return write.step.state is not StepState.UNKNOWN and span_of(write.step) is not None
-
-
 def by_project(writes: Iterable[Write]) -> dict[str, Spans]:
     projects: dict[str, Spans] = {}
-    for write in filter(is_span, writes):
-        span = span_of(write.step)
-        assert span
-        projects.setdefault(span.project, Spans(span.project)).writes.append(write)
+    for write in writes:
+        if span := write.span:
+            projects.setdefault(span.project, Spans(span.project)).writes.append(write)
     return projects
 
 
@@ -90,7 +84,7 @@ def interleaved(writes: Sequence[Write], footprints: dict[str, Footprint]) -> li
     order: list[Write | Spans] = []
     open_groups: dict[str, Spans] = {}
     for write in writes:
-        if is_span(write) and (span := span_of(write.step)):
+        if span := write.span:
             if span.project not in open_groups:
                 order.append(open_groups.setdefault(span.project, Spans(span.project)))
             open_groups[span.project].writes.append(write)

@@ -11,7 +11,7 @@ from cutonce.engine.context import CallContext
 from cutonce.engine.offers import attention_advice, shown
 from cutonce.engine.runtime import Runtime
 from cutonce.engine.steps import Visit, walk
-from cutonce.engine.undo import is_covered, is_idempotent, is_safe_if_unknown, may_write, remainder, thaw
+from cutonce.engine.undo import covering, is_covered, is_idempotent, is_safe_if_unknown, may_write, remainder, thaw
 from cutonce.ledger.journal import Journal, LeaseLost
 from cutonce.ledger.records import LedgerError, PlanRecord, State, StepRecord, StepState
 from cutonce.policy.expressions import ExpressionError
@@ -97,7 +97,7 @@ def undo_order(steps: Sequence[StepRecord]) -> list[StepRecord]:
 
 
 def _is_gone(covered: StepRecord, steps: Sequence[StepRecord]) -> bool:
-    earlier = [step for step in steps[: covered.number] if step.undo and not is_covered(step.undo)]
+    earlier = covering(covered, steps)
     return bool(earlier) and all(step.state is StepState.UNDONE for step in earlier)
 
 

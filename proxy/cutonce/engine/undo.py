@@ -1,7 +1,7 @@
 """A write's undo as plain data, which any process can run later, under any policy."""
 
 import functools
-from collections.abc import Sequence, Set
+from collections.abc import Iterable, Sequence, Set
 from dataclasses import dataclass
 from typing import Any
 
@@ -84,6 +84,11 @@ def is_covered(frozen: Json | None) -> bool:
     return bool(frozen and frozen["steps"] == [COVERED])
 
 
+def covering(covered: StepRecord, run: Iterable[StepRecord]) -> list[StepRecord]:
+    """The earlier writes of its run that must all go back for a covered one to be gone."""
+    return [step for step in run if step.number < covered.number and step.undo and not is_covered(step.undo)]
+
+
 def is_guarded(steps: Sequence[Step]) -> bool:
     """Whether an undo looks at the backend, and can refuse on what it finds."""
     found: set[str] = set()
@@ -113,8 +118,12 @@ def is_safe_if_unknown(write: StepRecord, catalog: Catalog) -> bool:
 
 def is_repeatable(write: StepRecord, catalog: Catalog) -> bool:
     """Whether an undo that did not finish can be run again without sending a write twice, or that does no harm."""
-    stopped_cleanly = write.state is StepState.UNDO_FAILED and bool(write.undo and write.undo.get("resumable"))
-    return stopped_cleanly or is_idempotent(write, catalog)
+    return stopped_cleanly(write) or is_idempotent(write, catalog)
+
+
+def stopped_cleanly(write: StepRecord) -> bool:
+    """Whether its undo failed at a known point, from which it can go on."""
+    return write.state is StepState.UNDO_FAILED and bool(write.undo and write.undo.get("resumable"))
 
 
 def may_write(step: Step, catalog: Catalog) -> bool:

@@ -7,8 +7,9 @@ from functools import cached_property
 from typing import NamedTuple
 
 from cutonce.backends import identity
+from cutonce.engine.spans import Span, span_of
 from cutonce.engine.subjects import same_subject
-from cutonce.ledger.records import PlanRecord, StepRecord
+from cutonce.ledger.records import PlanRecord, StepRecord, StepState
 from cutonce.masking import MASKED
 from cutonce.paths import overlap, with_parents
 from cutonce.policy.model import CLIENT, backend_of
@@ -87,6 +88,11 @@ class Write:
         if not isinstance(after, str) or not (is_new or (isinstance(before, str) and MASKED not in before)):
             return None
         return Edit(min(self.footprint.files), before, after)
+
+    @cached_property
+    def span(self) -> Span | None:
+        """The checkpoints around it, if it is a call of a client's own tool that is known to have changed something."""
+        return None if self.step.state is StepState.UNKNOWN else span_of(self.step)
 
     @property
     def is_clients(self) -> bool:

@@ -376,3 +376,9 @@ def _environment(names: frozenset[str]) -> cel.Env:
     config = "extensions: [" + ", ".join(f"{{name: {name}, version: latest}}" for name in _EXTENSIONS) + "]"
     variables = dict.fromkeys(names - RESERVED, cel.Type.DYN)
     return cel.NewEnv(config=cel.NewEnvConfigFromYaml(config), variables=variables, extensions=[_extension()])
+
+
+def has_unknown(value: Any) -> bool:
+    if isinstance(value, dict | list):
+        return any(map(has_unknown, value.values() if isinstance(value, dict) else value))
+    return value is UNKNOWN

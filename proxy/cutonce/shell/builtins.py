@@ -12,8 +12,7 @@ from cutonce.shell.words import unescaped
 if TYPE_CHECKING:
     from cutonce.shell.script import Shell
 
-Run = Callable[["Shell", list[str], str | None], str]
-Builtin = Callable[["Shell", list[str], str | None, Run], str]
+Builtin = Callable[["Shell", list[str], str | None], str]
 
 _XARGS_OPTIONS = frozenset("-I -J -L -n -P -s -d -E -a -i= --arg-file --delimiter --max-args --max-procs".split())
 _PARALLEL_OPTIONS = _XARGS_OPTIONS | {"-j", "--jobs", "-N", "--colsep", "--joblog", "--timeout"}
@@ -21,52 +20,52 @@ _FIND_RUNS = ("-exec", "-execdir", "-ok", "-okdir")
 _FIND_NAMES = ("-name", "-iname", "-path", "-ipath", "-wholename")
 
 
-def _cd(shell: "Shell", words: list[str], stdin: str | None, run: Run) -> str:
+def _cd(shell: "Shell", words: list[str], stdin: str | None) -> str:
     folder = next(iter(parse(words).operands), shell.variable("HOME"))
     shell.enter(shell.variable("OLDPWD") if folder == "-" else folder)
     return ""
 
 
-def _pushd(shell: "Shell", words: list[str], stdin: str | None, run: Run) -> str:
+def _pushd(shell: "Shell", words: list[str], stdin: str | None) -> str:
     shell.variables["DIRSTACK"] = f"{shell.variable('PWD')}\n{shell.variable('DIRSTACK')}"
-    return _cd(shell, words or [UNKNOWN], stdin, run)
+    return _cd(shell, words or [UNKNOWN], stdin)
 
 
-def _popd(shell: "Shell", words: list[str], stdin: str | None, run: Run) -> str:
+def _popd(shell: "Shell", words: list[str], stdin: str | None) -> str:
     folder, _, shell.variables["DIRSTACK"] = shell.variable("DIRSTACK").partition("\n")
     shell.enter(folder or UNKNOWN)
     return ""
 
 
-def _read(shell: "Shell", words: list[str], stdin: str | None, run: Run) -> str:
+def _read(shell: "Shell", words: list[str], stdin: str | None) -> str:
     shell.variables.update(dict.fromkeys(words, UNKNOWN))
     return ""
 
 
-def _shift(shell: "Shell", words: list[str], stdin: str | None, run: Run) -> str:
+def _shift(shell: "Shell", words: list[str], stdin: str | None) -> str:
     shell.bind([UNKNOWN])
     return ""
 
 
-def _set(shell: "Shell", words: list[str], stdin: str | None, run: Run) -> str:
+def _set(shell: "Shell", words: list[str], stdin: str | None) -> str:
     if "--" in words:
         shell.bind(words[words.index("--") + 1 :])
     return UNKNOWN
 
 
-def _eval(shell: "Shell", words: list[str], stdin: str | None, run: Run) -> str:
+def _eval(shell: "Shell", words: list[str], stdin: str | None) -> str:
     return shell.run(" ".join(words), stdin)
 
 
-def _echo(shell: "Shell", words: list[str], stdin: str | None, run: Run) -> str:
+def _echo(shell: "Shell", words: list[str], stdin: str | None) -> str:
     if words and re.fullmatch("-[neE]+", words[0]):
         return unescaped(" ".join(words[1:])) + "\n"
     return " ".join(words) + "\n"
 
 
-def _printf(shell: "Shell", words: list[str], stdin: str | None, run: Run) -> str:
+def _printf(shell: "Shell", words: list[str], stdin: str | None) -> str:
     if words[:1] in ([], ["-v"]):
-        return _read(shell, words[1:2], stdin, run)
+        return _read(shell, words[1:2], stdin)
     form, values = re.split(r"%[-\d.]*[a-z]", unescaped(words[0])), words[1:]
     size, output = len(form) - 1, []
     for start in range(0, len(values) or 1, size) if size else [0]:
@@ -77,7 +76,7 @@ def _printf(shell: "Shell", words: list[str], stdin: str | None, run: Run) -> st
     return "".join(output)
 
 
-def _tee(shell: "Shell", words: list[str], stdin: str | None, run: Run) -> str:
+def _tee(shell: "Shell", words: list[str], stdin: str | None) -> str:
     arguments = parse(words)
     for word in arguments.operands:
         shell.change("adds" if arguments.has("-a", "--append") else "overwrites", word, "tee")
@@ -86,7 +85,7 @@ def _tee(shell: "Shell", words: list[str], stdin: str | None, run: Run) -> str:
     return stdin or UNKNOWN
 
 
-def _mktemp(shell: "Shell", words: list[str], stdin: str | None, run: Run) -> str:
+def _mktemp(shell: "Shell", words: list[str], stdin: str | None) -> str:
     arguments = parse(words, {"-p", "--suffix"})
     here = os.path.dirname("".join(arguments.operands[:1]))
     path = f"{next(iter(arguments.values('-p', '--tmpdir')), here or shell.files.temporary)}/tmp.XXXXXXXXXX"
@@ -95,20 +94,20 @@ def _mktemp(shell: "Shell", words: list[str], stdin: str | None, run: Run) -> st
     return path + "\n"
 
 
-def _dirname(shell: "Shell", words: list[str], stdin: str | None, run: Run) -> str:
+def _dirname(shell: "Shell", words: list[str], stdin: str | None) -> str:
     return "".join((UNKNOWN if UNKNOWN in each else os.path.dirname(each) or ".") + "\n" for each in words)
 
 
-def _basename(shell: "Shell", words: list[str], stdin: str | None, run: Run) -> str:
+def _basename(shell: "Shell", words: list[str], stdin: str | None) -> str:
     name = os.path.basename("".join(words[:1]).rstrip("/")).replace(DEEP, "")
     return name.removesuffix("".join(words[1:2])).replace(UNKNOWN, "*") + "\n"
 
 
-def _each(shell: "Shell", command: list[str], mark: str, items: list[str], run: Run) -> str:
+def _each(shell: "Shell", command: list[str], mark: str, items: list[str]) -> str:
     """Runs the command once an item, in place of the mark or else at the end."""
     for item in dict.fromkeys(items or [UNKNOWN]):
         shell.findings.spend(sum(word.count(mark) for word in command) * (1 + len(item) // 100) if mark else 0)
-        run(shell.child(), [word.replace(mark, item) for word in command] if mark else [*command, item], None)
+        shell.child().execute([word.replace(mark, item) for word in command] if mark else [*command, item])
     return UNKNOWN
 
 
@@ -116,7 +115,7 @@ def lines(stream: str | None) -> list[str]:
     return [UNKNOWN] if stream is None or FILE in stream else [each for each in stream.split("\n") if each]
 
 
-def _xargs(shell: "Shell", words: list[str], stdin: str | None, run: Run) -> str:
+def _xargs(shell: "Shell", words: list[str], stdin: str | None) -> str:
     arguments = parse(words, _XARGS_OPTIONS, end=1)
     mark = next(iter(arguments.values("-I", "-J", "-i", "--replace")), "{}" if arguments.has("-i", "--replace") else "")
     items = lines(None if arguments.has("-a", "--arg-file") else stdin)
@@ -124,28 +123,28 @@ def _xargs(shell: "Shell", words: list[str], stdin: str | None, run: Run) -> str
         return " ".join(items)
     command = words[arguments.places[0] :]
     if mark:
-        return _each(shell, command, mark, items, run)
-    return run(shell.child(), [*command, *(" ".join(items).split() or [UNKNOWN])], None)
+        return _each(shell, command, mark, items)
+    return shell.child().execute([*command, *(" ".join(items).split() or [UNKNOWN])])
 
 
-def _parallel(shell: "Shell", words: list[str], stdin: str | None, run: Run) -> str:
+def _parallel(shell: "Shell", words: list[str], stdin: str | None) -> str:
     cut = words.index(":::") if ":::" in words else len(words)
     command = " ".join(parse(words[:cut], _PARALLEL_OPTIONS, end=1).operands)
     command = re.sub(r"\{[./#\d]+\}", "{}", command if "{" in command else command + " {}")
-    return _each(shell, ["sh", "-c", command], "{}", words[cut + 1 :] or lines(stdin), run)
+    return _each(shell, ["sh", "-c", command], "{}", words[cut + 1 :] or lines(stdin))
 
 
-def _fd(shell: "Shell", words: list[str], stdin: str | None, run: Run) -> str:
+def _fd(shell: "Shell", words: list[str], stdin: str | None) -> str:
     cut = next((at for at, word in enumerate(words) if word in ("-x", "-X", "--exec", "--exec-batch")), len(words))
     folders = parse(words[:cut], {"-e", "-t", "-E", "-d", "--extension", "--type", "--exclude"}).operands[1:]
     sees_ignored = parse(words[:cut]).has("-I", "-u", "--no-ignore", "--unrestricted")
     found = [folder if sees_ignored else f"{folder}/{SOME}" for folder in folders or ["."]]
     if command := [re.sub(r"\{[./]+\}", "{}", word) for word in words[cut + 1 :]]:
-        return _each(shell, command, "{}" if "{}" in "".join(command) else "", found, run)
+        return _each(shell, command, "{}" if "{}" in "".join(command) else "", found)
     return "\n".join(found) + "\n"
 
 
-def _find(shell: "Shell", words: list[str], stdin: str | None, run: Run) -> str:
+def _find(shell: "Shell", words: list[str], stdin: str | None) -> str:
     """Follows the tests on names, and takes every other test to pass."""
     while words[:1] in (["-H"], ["-L"], ["-P"], ["-E"]):
         words = words[1:]
@@ -183,7 +182,7 @@ def _find(shell: "Shell", words: list[str], stdin: str | None, run: Run) -> str:
             for path in found:
                 shell.change("deletes", path, "find -delete")
         else:
-            _each(shell, action, "{}", found, run)
+            _each(shell, action, "{}", found)
     return UNKNOWN if actions or "-printf" in words else "\n".join(found) + "\n"
 
 
@@ -191,9 +190,8 @@ BUILTINS: dict[str, Builtin] = {
     "cd": _cd,
     "pushd": _pushd,
     "popd": _popd,
-    "pwd": lambda shell, words, stdin, run: shell.variable("PWD") + "\n",
-    ":": lambda shell, words, stdin, run: "",
-    "true": lambda shell, words, stdin, run: "",
+    "pwd": lambda shell, words, stdin: shell.variable("PWD") + "\n",
+    **dict.fromkeys([":", "true"], lambda shell, words, stdin: ""),
     **dict.fromkeys(["read", "mapfile", "readarray", "getopts"], _read),
     "shift": _shift,
     "set": _set,

@@ -12,7 +12,6 @@ from cutonce.shell import queries
 from cutonce.shell.findings import SOME, UNKNOWN, quoted
 
 if TYPE_CHECKING:
-    from cutonce.shell.builtins import Run
     from cutonce.shell.files import Change
     from cutonce.shell.script import Shell
 
@@ -57,14 +56,14 @@ _NAME = re.compile(r"(?<![\w.§])[A-Za-z_]\w*+(?![(§])")
 _MAX_EXPRESSION = 400
 
 
-def rate(shell: "Shell", text: str, title: str, shape: str, run: "Run") -> None:
+def rate(shell: "Shell", text: str, title: str, shape: str) -> None:
     code = _Code(shell, text)
     shell.findings.add("reversible", f"{title} runs code with no sign of harm.")
     for change, expression in code.changes():
         shell.change(change, code.path(expression, change), shape.removeprefix(shell.via))
     starts_programs = any("child_process" in each for each in code.strings)
     for call in (_RUNS_IN_NODE if starts_programs else _RUNS).finditer(code.outline):
-        code.run(code.arguments(call.end()), run)
+        code.run(code.arguments(call.end()))
     for command in code.backticks if re.search("ruby|perl|php", shape) else ():
         shell.child().run(command)
     if not any(":memory:" in each for each in code.strings):
@@ -77,7 +76,7 @@ def rate(shell: "Shell", text: str, title: str, shape: str, run: "Run") -> None:
     if _HIDDEN.search(code.outline):
         shell.findings.add_unreadable(f"{title} runs code that it first decodes or fetches")
     if re.search(r"\bcutonce(?:\.cli\b| import [^\n]{0,80}\bcli\b)", code.outline):
-        run(shell, ["cutonce", UNKNOWN], None)
+        shell.execute(["cutonce", UNKNOWN])
 
 
 class _Code:
@@ -171,7 +170,7 @@ class _Code:
         leaves = any(re.match(rf"~|/\w|\.\./|{UNKNOWN}$", each) for each in self.strings) or _HOME.search(self.outline)
         return UNKNOWN if leaves and change == "deletes" else f"./{SOME}"
 
-    def run(self, arguments: list[str], run: "Run") -> None:
+    def run(self, arguments: list[str]) -> None:
         command = self._traced(arguments[0].replace("sys.executable", "python"))
         if len(arguments) > 1 and arguments[1].lstrip()[:1] in ("[", "§"):
             command = f"[{command},{','.join(each for each in arguments[1:] if each.lstrip()[:1] in ('[', '§'))}"
@@ -179,6 +178,6 @@ class _Code:
             parts = [self._literals(each)[:1] or [UNKNOWN] for each in command.split(",") if each.strip(" \n]")]
             words = [word for part in parts for word in part]
             if words and words[0] != UNKNOWN:
-                run(self._shell.child(), words, None)
+                self._shell.child().execute(words)
         elif (literals := self._literals(command)) and literals[0][:1] != UNKNOWN:
             self._shell.child().run(UNKNOWN.join(literals) + (UNKNOWN if re.search(r"\+\s*\w[^§]*$", command) else ""))

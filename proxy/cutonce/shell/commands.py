@@ -8,14 +8,13 @@ from typing import TYPE_CHECKING, Any
 from cutonce.shell import builtins, code, guess, queries
 from cutonce.shell.arguments import Arguments, parse
 from cutonce.shell.files import CHANGES, join
-from cutonce.shell.findings import FILE, NAME, SOME, UNKNOWN, Push, quoted
+from cutonce.shell.findings import NAME, SOME, UNKNOWN, Push, quoted
 from cutonce.shell.programs import Program
 
 if TYPE_CHECKING:
     from cutonce.shell.script import Shell
 
 _INSTALLED = frozenset({"", "/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/local/bin", "/opt/homebrew/bin"})
-_SETTING = re.compile(r"([A-Za-z_]\w*)=(?!=)(.*)", re.DOTALL)
 _CUTONCE = re.compile(r"(?:^|/)cutonce(?:/(?:cli/)?__\w+__\.py|[-.@=<>[][^/]*)?/?$", re.IGNORECASE)
 _CUTONCE_READS = frozenset("pending show log sessions diff schema classify usage grants".split())
 _CUTONCE_TRIES = frozenset("check explain test suggest replay compare".split())
@@ -26,21 +25,8 @@ _DEFAULT_REASONS = {
 }
 
 
-def run(shell: "Shell", words: list[str], stdin: str | None) -> str:
+def run(shell: "Shell", path: str, words: list[str], stdin: str | None) -> str:
     """Rates the command, and gives its output as far as that is known."""
-    while words and (setting := _SETTING.fullmatch(words[0])):  # After `env` or `sudo`.
-        shell, words = shell.child(), words[1:]
-        shell.assign(setting[1], setting[2])
-    if not words:
-        return UNKNOWN
-    shell.findings.depth += 1
-    shell.findings.spend(1 + len(words) // 10)
-    output = _dispatch(shell, words[0], words[1:], stdin)
-    shell.findings.depth -= 1
-    return output
-
-
-def _dispatch(shell: "Shell", path: str, words: list[str], stdin: str | None) -> str:
     folder, name = os.path.split(path)
     if path in shell.functions:
         return shell.call(path, words, stdin)
@@ -58,7 +44,7 @@ def _dispatch(shell: "Shell", path: str, words: list[str], stdin: str | None) ->
         )
         _interpret(shell, "script" if is_shell else "code", text, words, quoted(path), name)
     if name in builtins.BUILTINS:
-        return builtins.BUILTINS[name](shell, words, stdin, run)
+        return builtins.BUILTINS[name](shell, words, stdin)
     if program:
         return _known(shell, name, program, words, stdin)
     _guess(shell, name, parse(words, guess.NAMING_OPTIONS), stdin, known=False)
@@ -97,12 +83,11 @@ def _guess(shell: "Shell", name: str, arguments: Arguments, stdin: str | None, k
     for at, word in enumerate(words[:20]):
         wraps = at and words[at - 1] in ("--", "run", "exec") and shell.programs.get(os.path.basename(word))
         if wraps or os.path.basename(word) in ("cutonce", "rm", "sudo"):
-            run(shell.child(), words[at:], stdin)
+            shell.child().execute(words[at:], stdin)
             break
-    for word in [*operands, *(value for values in arguments.options.values() for value in values)]:
-        if queries.is_statement(word) and re.search(
-            "sql|db|query|exec", " ".join([name, *subcommand, *arguments.typed])
-        ):
+    takes_sql = re.search("sql|db|query|exec", " ".join([name, *subcommand, *arguments.typed]))
+    for word in [*operands, *arguments.values(*arguments.options)] if takes_sql else ():
+        if queries.is_statement(word):
             _interpret(shell, "sql", word, [], title, _shape(shell, name, subcommand[:1], arguments))
 
 
@@ -114,10 +99,7 @@ def _known(shell: "Shell", name: str, program: Program, words: list[str], stdin:
         arguments = general
         if "options" in rule.keys:
             arguments = parse(words, program.options.union(rule.keys["options"].split()), program.options_end)
-        for pattern in rule.patterns:
-            if (taken := pattern.match(arguments)) is not None:
-                break
-        else:
+        if (taken := rule.match(arguments)) is None:
             continue
         command = _Command(shell, name, arguments, taken, stdin)
         output = command.apply(rule.keys) or output
@@ -172,7 +154,7 @@ class _Command:
             inner.machine, inner.folders, inner.via = keys["where"], ("/home/" + SOME,), f"{inner.via}{self._name} "
         if "runs" in keys and (start := self._taken + int(keys["runs"]) - 1) < len(self._arguments.places):
             words = self._arguments.words[self._arguments.places[start] :]
-            output = run(inner, words[1:] if words[0] == "--" else words, self._stdin)
+            output = inner.execute(words[1:] if words[0] == "--" else words, self._stdin)
         for language in ("script", "code", "sql"):
             if language in keys and (texts := self._select(keys[language])):
                 first = str(keys[language]) == "1"
@@ -200,10 +182,7 @@ class _Command:
             for choice in term.split("|"):
                 if found := self._choose(choice.strip("</")):
                     if choice[0] == "<":
-                        file = [FILE + self.shell.path(each) + FILE for each in found]
-                        found = [
-                            self._stdin or "" if each == "-" else text for each, text in zip(found, file, strict=True)
-                        ]
+                        found = [self._stdin or "" if each == "-" else self.shell.text_of(each) for each in found]
                     selected += [self._inside(each) for each in found] if choice[-1] == "/" else found
                     break
         return selected
@@ -267,7 +246,7 @@ def _interpret(
             inner.bind(words)
         return inner.run(text, stdin)
     elif language == "code":
-        code.rate(shell, text, title, shape, run)
+        code.rate(shell, text, title, shape)
     else:
         queries.rate(shell, text, title, shape)
     return UNKNOWN

@@ -18,6 +18,7 @@ _MAX_SOURCE = 100_000
 _MAX_MATCHES = 200
 _MAX_PATH = 4096
 _WILD = re.compile(rf"[*?[{DEEP}]")
+_VAGUE = re.compile(f"[{UNKNOWN}{SOME}{DEEP}]")
 _STREAM = re.compile(r"/dev/(?:null|zero|tty|stdout|stderr|fd/\d+|(?:tcp|udp)/.*)")
 _DEVICE = re.compile(r"/(?:dev(?!/shm/)|proc|sys)/")
 _SYSTEM = re.compile(r"/(?:private/)?(?:etc|bin|sbin|boot|lib\w*|usr(?!/local/|/src/)|var(?!/tmp/|/folders/)|System)/")
@@ -97,7 +98,7 @@ class Files:
         if path[0] == UNKNOWN or len(path) > _MAX_PATH or "\0" in path:
             return None if change == "adds" else "which is not known until it runs"
         if self._project is None:
-            if not re.search(f"[{UNKNOWN}{SOME}{DEEP}]", path):
+            if not _VAGUE.search(path):
                 self._findings.paths[os.path.normpath(path)] = None
             return None if change == "adds" else "and there is no checkpoint"
         if change in ("deletes", "edits"):  # A part that is not known may be any name, or none.
@@ -112,13 +113,13 @@ class Files:
         follows = change != "deletes" or name in ("", ".", "..")
         real = os.path.realpath(path) if follows else os.path.join(os.path.realpath(folder), name)
         named = real.removesuffix("/" + SOME) or "/"
-        is_plain = not re.search(f"[{UNKNOWN}{SOME}{DEEP}]", named) and (os.path.lexists(named) or "*" not in named)
+        is_plain = not _VAGUE.search(named) and (os.path.lexists(named) or "*" not in named)
         if is_plain and (named == real or named != str(project.root)):
             self._findings.paths[named] = None
         if change == "adds":
             return None
         whole = named == real and (change == "deletes" or named != str(project.root))
-        asked = re.sub(f"[{UNKNOWN}{SOME}{DEEP}]", "*", real if whole else os.path.join(named, _ANY_NAME))
+        asked = _VAGUE.sub("*", real if whole else os.path.join(named, _ANY_NAME))
         why = project.uncovered(Path(asked), follow=False)
         if why is None and not whole and change != "overwrites":
             self._findings.spend(200)

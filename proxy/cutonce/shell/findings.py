@@ -1,6 +1,8 @@
 """What is found out about one command while it is read."""
 
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, NamedTuple, Protocol
@@ -101,6 +103,13 @@ class Findings:
             raise Unreadable("it has too many parts")
         if self.depth > MAX_DEPTH:
             raise Unreadable("it is nested too deeply")
+
+    @contextmanager
+    def nested(self, steps: int = 1) -> Iterator[None]:
+        self.depth += 1
+        self.spend(steps)
+        yield
+        self.depth -= 1
 
 
 def quoted(text: str) -> str:

@@ -3,6 +3,8 @@
 import itertools
 import re
 
+from cutonce.text import words_in
+
 NAMING_OPTIONS = frozenset(
     "--name --message --title --grep --filter --label --config --configuration -configuration --profile".split()
 )
@@ -36,7 +38,6 @@ _FLAG = re.compile(
 _TESTS = frozenset({"test", "tests", "spec"})
 _COMPOUND = re.compile(r"(?:delete|destroy|purge|wipe)\w{3}|deluser|userdel")
 _SUBCOMMAND = re.compile(r"[A-Za-z][\w:-]{0,60}")
-_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 
 
 def subcommand(operands: list[str]) -> list[str]:
@@ -53,7 +54,7 @@ def harm(program: str, subcommands: list[str], flags: list[str]) -> tuple[str, i
     """The word that suggests harm, and how many subcommands lead up to it."""
     if (subcommands and flags in (["--help"], ["-h"])) or is_dry_run(flags):
         return None
-    names = [[word.lower() for word in _WORD.findall(each[:200])] for each in (program, *subcommands)]
+    names = [words_in(each) for each in (program, *subcommands)]
     about_data = any(word in _DATA for name in names for word in name)
     for count, name in enumerate(names):
         if len(name) > 1 and not about_data and _TESTS.intersection(name[-2:]):

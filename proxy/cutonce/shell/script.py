@@ -19,6 +19,7 @@ _WORDS = frozenset(
     """word string raw_string ansi_c_string concatenation expansion simple_expansion command_substitution
     process_substitution arithmetic_expansion""".split()
 )
+_SETTING = re.compile(r"([A-Za-z_]\w*)=(?!=)(.*)", re.DOTALL)
 _USUAL = {"EDITOR": "vi", "PAGER": "less", "SHELL": "sh", "PYTHON": "python", "CC": "cc", "CXX": "c++", "MAKE": "make"}
 _CHOOSES_A_PROGRAM = re.compile(
     r"PATH|BASH_ENV|LESSOPEN|(?:LD|DYLD)_\w+|GIT_(?:EXTERNAL_DIFF|SSH\w*|CONFIG\w*)|\w*PAGER"
@@ -60,9 +61,11 @@ class Shell:
 
     def bind(self, arguments: list[str]) -> None:
         """Sets `$1` and the rest."""
-        self.variables = {name: value for name, value in self.variables.items() if not name.isdigit()}
-        self.variables.update({str(number): each for number, each in enumerate(arguments, 1)})
-        self.variables["@"] = self.variables["*"] = words.GAP.join(arguments)
+        numbered = {str(number): each for number, each in enumerate(arguments, 1)}
+        self._rebind(numbered | dict.fromkeys("@*", words.GAP.join(arguments)))
+
+    def _rebind(self, parameters: dict[str, str]) -> None:
+        self.variables = {name: value for name, value in self.variables.items() if not _is_parameter(name)} | parameters
 
     def enter(self, word: str) -> None:
         before, self.folders = self.folders, _few(os.path.normpath(join(each, word)) for each in self.folders)
@@ -74,15 +77,27 @@ class Shell:
     def path(self, word: str) -> str:
         return os.path.normpath(join(self.folders[0], word)) if len(self.folders) == 1 or word[:1] == "/" else UNKNOWN
 
+    def text_of(self, word: str) -> str:
+        """Stands for what is in a file."""
+        return FILE + self.path(word) + FILE
+
     def change(self, change: Change, word: str, shape: str, hosts: bool = False) -> None:
         for folder in self.folders:
             self.files.change(change, word, folder, self.machine, self.via + shape, hosts)
 
     def run(self, text: str, stdin: str | None = None) -> str:
-        root, is_valid = syntax.parse(text, self.findings)
-        if not is_valid:
-            self.findings.add_unreadable("it is not valid shell, or uses syntax that is not understood")
-        return self.statements(root.named_children, stdin)
+        return self.statements(syntax.parse(text, self.findings).named_children, stdin)
+
+    def execute(self, command: list[str], stdin: str | None = None) -> str:
+        """Follows one command, whose words are already expanded."""
+        shell = self
+        while command and (setting := _SETTING.fullmatch(command[0])):  # After `env` or `sudo`.
+            shell, command = shell.child(), command[1:]
+            shell.assign(setting[1], setting[2])
+        if not command:
+            return UNKNOWN
+        with self.findings.nested(1 + len(command) // 10):
+            return commands.run(shell, command[0], command[1:], stdin)
 
     def statements(self, nodes: Sequence["Node"], stdin: str | None = None) -> str:
         outer = self.left, self.conditional
@@ -96,10 +111,8 @@ class Shell:
         return "".join(output)
 
     def walk(self, node: "Node", stdin: str | None = None, redirects: Sequence["Node"] = ()) -> str:
-        self.findings.depth += 1
-        self.findings.spend()
-        output = self._node(node, stdin, redirects)
-        self.findings.depth -= 1
+        with self.findings.nested():
+            output = self._node(node, stdin, redirects)
         return output if len(output) <= MAX_CHARACTERS else UNKNOWN
 
     def _node(self, node: "Node", stdin: str | None, redirects: Sequence["Node"]) -> str:
@@ -229,7 +242,7 @@ class Shell:
                 elif word[:1] == DOCUMENT:
                     stdin = words.document(self, word[1:])
                 elif operator == "<":
-                    stdin = "" if word == "/dev/null" else FILE + self.path(word) + FILE
+                    stdin = "" if word == "/dev/null" else self.text_of(word)
                 elif ">" in operator and not (operator == ">&" and re.fullmatch(r"\d+-?|-", word)):
                     targets.append((operator, word, words.source(redirect)[0] in ">&1"))
         before = replace(self) if targets else self  # The command may be a `cd`.
@@ -258,18 +271,21 @@ class Shell:
         shell = self.child() if settings else self
         for setting in settings:
             shell._assignment(setting)
-        return "".join(commands.run(shell, line, stdin) for line in lines if line)
+        return "".join(shell.execute(line, stdin) for line in lines if line)
 
     def call(self, name: str, arguments: list[str], stdin: str | None) -> str:
         """Runs a function that the script defined."""
         if self.findings.depth > 30:
             raise Unreadable(f"the function {quoted(name)} calls itself")
-        outer = {key: value for key, value in self.variables.items() if key.isdigit() or key in "@*"}
+        outer = {key: value for key, value in self.variables.items() if _is_parameter(key)}
         self.bind(arguments)
         output = self.walk(self.functions[name], stdin)
-        self.variables = {key: value for key, value in self.variables.items() if not (key.isdigit() or key in "@*")}
-        self.variables.update(outer)
+        self._rebind(outer)
         return output
+
+
+def _is_parameter(name: str) -> bool:
+    return name.isdigit() or name in ("@", "*")
 
 
 def _few(folders: Iterable[str]) -> tuple[str, ...]:

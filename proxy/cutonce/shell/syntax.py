@@ -6,7 +6,7 @@ lifted out first, and the parser sees a plain `<` in its place. The tree must th
 
 import functools
 import re
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from cutonce.shell.findings import DOCUMENT, MAX_CHARACTERS, Document, Findings, Unreadable
 
@@ -26,11 +26,6 @@ _IN_CODE = re.compile(
 _IN_QUOTES = re.compile(r'\\.|\$\((?!\()|\$[$?#!]|\$(?![\w{(@*-])|"', re.DOTALL)
 
 
-class Script(NamedTuple):
-    root: "Node"
-    is_valid: bool
-
-
 @functools.cache
 def _language() -> "Language":
     import tree_sitter_bash
@@ -39,7 +34,7 @@ def _language() -> "Language":
     return Language(tree_sitter_bash.language())
 
 
-def parse(text: str, findings: Findings) -> Script:
+def parse(text: str, findings: Findings) -> "Node":
     from tree_sitter import Parser
 
     if len(text) > MAX_CHARACTERS:
@@ -59,7 +54,9 @@ def parse(text: str, findings: Findings) -> Script:
     marks = (
         root.descendant_for_byte_range(*each.span()) for each in re.finditer(b"<(?= " + DOCUMENT.encode() + b")", code)
     )
-    return Script(root, not root.has_error and all(mark and mark.type == "<" for mark in marks))
+    if root.has_error or not all(mark and mark.type == "<" for mark in marks):
+        findings.add_unreadable("it is not valid shell, or uses syntax that is not understood")
+    return root
 
 
 def _simplified(text: str, findings: Findings) -> str:

@@ -3,13 +3,12 @@
 The tool's own guess is the worst that a call can do. A call gets a lower one only if every such argument shows why.
 """
 
-import functools
 import json
 import re
 import shlex
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Any
 
 from cutonce import sql
 from cutonce.backends.rating import Rating
@@ -17,7 +16,7 @@ from cutonce.catalog.guess import loopholes, wording
 from cutonce.catalog.guess.guess import Guess, description_of, guess
 from cutonce.catalog.guess.loopholes import Argument, Kind
 from cutonce.catalog.guess.verbs import FACTS, Effect, effect, words
-from cutonce.policy.expressions import UNKNOWN
+from cutonce.policy.expressions import has_unknown
 from cutonce.policy.fields import Risk
 from cutonce_adapters.base import Json
 from cutonce_adapters.openapi import method_of
@@ -33,15 +32,81 @@ _HARMLESS_BESIDE_A_COMMAND = frozenset(
 _SELECTOR = re.compile(r"(http |api |sub ?)?(action|operation|op|method|verb|command|cmd)")
 _STATEMENTS = re.compile(r"INSERT|UPDATE|DELETE")
 _WRITING_STAGE = re.compile(r"\$(out|merge)\b|\\\\")  # In JSON within a text, an escape could spell either.
-_EITHER = frozenset([Risk.READ, Risk.DESTRUCTIVE])
 
 
-class _Judge(NamedTuple):
+@dataclass(frozen=True)
+class _Judge:
+    """Guesses from one argument."""
+
     argument: Argument
-    risks: frozenset[Risk]
-    rate: Callable[[Any], Guess]
+    rest: Json
+    """The tool, without the arguments that decide."""
     absent: Guess
     """For a call that leaves the argument out."""
+
+    @cached_property
+    def risks(self) -> set[Risk]:
+        kind, choices = self.argument.kind, self.argument.choices
+        if kind is Kind.ACTION and choices:
+            return {self.absent.risk, *(self._action(each).risk for each in choices)}
+        adds = [self._adding] if kind in (Kind.SQL, Kind.ACTION) else []
+        return {Risk.READ, *adds, Risk.DESTRUCTIVE}
+
+    def rate(self, value: Any) -> Guess:
+        if value is None and (value := self.argument.default) is None:
+            return self.absent
+        match self.argument.kind:
+            case Kind.SQL:
+                return self._statement(value)
+            case Kind.SHELL:
+                return self._command(value)
+            case Kind.ACTION:
+                return self._action(value)
+            case Kind.PIPELINE if _WRITING_STAGE.search(json.dumps(value, default=str)):
+                return self._its(Risk.DESTRUCTIVE, "may have a stage that writes")
+            case Kind.PIPELINE:
+                return self._its(Risk.READ, "has no `$out` or `$merge`")
+        return self._its(Risk.READ, "is off") if value is False else Guess(Risk.DESTRUCTIVE, self.argument.why)
+
+    @property
+    def _adding(self) -> Risk:
+        """A server that calls its tool destructive is doubted only about a call that plainly reads."""
+        return Risk.DESTRUCTIVE if member(self.rest, "annotations").get("destructiveHint") is True else Risk.REVERSIBLE
+
+    def _its(self, risk: Risk, does: str) -> Guess:
+        return Guess(risk, f"its `{self.argument.key}` {does}")
+
+    def _statement(self, value: Any) -> Guess:
+        risk = max((Risk(sql.risk(each)) for each in _texts(value)), default=Risk.DESTRUCTIVE)
+        if risk is Risk.READ:
+            return self._its(risk, "only reads")
+        if risk is self._adding is Risk.REVERSIBLE:
+            return self._its(risk, "only adds")
+        return self._its(Risk.DESTRUCTIVE, "is not SQL that only reads")
+
+    def _command(self, value: Any) -> Guess:
+        from cutonce.shell.rating import risk  # Few servers need it, so the rest start without it.
+
+        commands = _texts(value)
+        if commands and isinstance(value, list) and not self.argument.key.endswith("s"):
+            commands = [shlex.join(commands)]
+        # No checkpoint stands behind a server's shell, so nothing that writes can be taken back.
+        if commands and all(risk(each) == "read" for each in commands):
+            return self._its(Risk.READ, "only reads")
+        return self._its(Risk.DESTRUCTIVE, "may do more than read")
+
+    def _action(self, value: Any) -> Guess:
+        unclear = self._its(Risk.DESTRUCTIVE, "may change or remove something")
+        if not isinstance(value, str) or not re.fullmatch(r"[\w.-]{1,64}", value, re.ASCII):
+            return unclear
+        verb = wording.in_name(value)
+        reads = verb.effect is Effect.READS and verb.sure if verb else bool(FACTS.intersection(words(value)[-1:]))
+        subject = "_".join(word for word in words(self.rest["name"]) if effect(word) is None)
+        # The call is guessed as a tool of its own would be: `manage_payments` with `create` as `create_payments`.
+        risk = guess({"name": f"{value}_{subject}", "inputSchema": self.rest["inputSchema"]}).risk
+        if value == "HEAD" or (reads and (not verb or risk is Risk.READ)):
+            return self._its(Risk.READ, "only reads")
+        return self._its(risk, "only adds") if risk is self._adding is Risk.REVERSIBLE else unclear
 
 
 @dataclass(frozen=True)
@@ -68,16 +133,13 @@ class CallGuess:
 
     def is_known(self, args: Any) -> bool:
         args = self._unwrapped(args)
-        return isinstance(args, dict) and not any(_unknown(args.get(judge.argument.key)) for judge in self.judges)
+        return isinstance(args, dict) and not any(has_unknown(args.get(judge.argument.key)) for judge in self.judges)
 
     def __call__(self, args: Json) -> Rating:
         if not self.is_known(args):
             return rating_of(Guess(Risk.DESTRUCTIVE, "its arguments are not known yet"))
-        args, found = self._unwrapped(args), []
-        for judge in self.judges:
-            value = args.get(judge.argument.key)
-            value = judge.argument.default if value is None else value
-            found.append(judge.absent if value is None else judge.rate(value))
+        args = self._unwrapped(args)
+        found = [judge.rate(args.get(judge.argument.key)) for judge in self.judges]
         if self.harmless is not None and any(
             value and not isinstance(value, int | float) for key, value in args.items() if key not in self.harmless
         ):
@@ -114,10 +176,10 @@ def by_call(definition: Json) -> CallGuess | None:
         return None
     # The first says what the tool does, so a call needs it. The others can only add to that.
     judges = [
-        _judge(rest, each, alone if alone.risk is Risk.READ else None, optional=each not in carriers[:1])
+        _Judge(each, rest, _absent(each, alone, optional=each not in carriers[:1]))
         for each in [*carriers, *(each for each in deciding if each not in carriers)]
     ]
-    if any(judge.risks == {Risk.DESTRUCTIVE} and judge.absent.risk is Risk.DESTRUCTIVE for judge in judges):
+    if any(judge.risks == {Risk.DESTRUCTIVE} for judge in judges):
         return None
     harmless = None
     if any(each.kind is Kind.SHELL for each in carriers):
@@ -158,86 +220,15 @@ def _carries(definition: Json, argument: Argument) -> bool:
     )
 
 
-def _judge(rest: Json, argument: Argument, alone: Guess | None, *, optional: bool) -> _Judge:
-    """`alone` is the guess about the tool without such arguments, if that is a read."""
-    key = argument.key
-    # A server that calls its tool destructive is doubted only about a call that plainly reads.
-    most = Risk.DESTRUCTIVE if member(rest, "annotations").get("destructiveHint") is True else Risk.REVERSIBLE
-    risks, rate = _EITHER, functools.partial(_RATES[argument.kind], argument, rest, most)
-    if argument.kind is Kind.SQL:
-        risks |= {most}
-    elif argument.kind is Kind.ACTION:
-        risks = frozenset(rate(each).risk for each in argument.choices) or _EITHER | {most}
-    absent = Guess(Risk.DESTRUCTIVE, f"it has no `{key}` to show what it does")
-    if not argument.required and (alone or optional):
-        absent = Guess(Risk.READ, f"{alone.reason}, and it has no `{key}`" if alone else f"it has no `{key}`")
-    return _Judge(argument, risks | {absent.risk}, rate, absent)
-
-
-def _statement(argument: Argument, rest: Json, most: Risk, value: Any) -> Guess:
-    risk = max((Risk(sql.risk(each)) for each in _texts(value)), default=Risk.DESTRUCTIVE)
-    if risk is Risk.READ:
-        return Guess(risk, f"its `{argument.key}` only reads")
-    risk = max(risk, most)
-    return Guess(
-        risk, f"its `{argument.key}` {'only adds' if risk is Risk.REVERSIBLE else 'is not SQL that only reads'}"
-    )
-
-
-def _command(argument: Argument, rest: Json, most: Risk, value: Any) -> Guess:
-    from cutonce.shell.rating import risk  # Few servers need it, so the rest start without it.
-
-    commands = _texts(value)
-    if commands and isinstance(value, list) and not argument.key.endswith("s"):
-        commands = [shlex.join(commands)]
-    # No checkpoint stands behind a server's shell, so nothing that writes can be taken back.
-    if commands and all(risk(each) == "read" for each in commands):
-        return Guess(Risk.READ, f"its `{argument.key}` only reads")
-    return Guess(Risk.DESTRUCTIVE, f"its `{argument.key}` may do more than read")
-
-
-def _pipeline(argument: Argument, rest: Json, most: Risk, value: Any) -> Guess:
-    if _WRITING_STAGE.search(json.dumps(value, default=str)):
-        return Guess(Risk.DESTRUCTIVE, f"its `{argument.key}` may have a stage that writes")
-    return Guess(Risk.READ, f"its `{argument.key}` has no `$out` or `$merge`")
-
-
-def _action(argument: Argument, rest: Json, most: Risk, value: Any) -> Guess:
-    unclear = Guess(Risk.DESTRUCTIVE, f"its `{argument.key}` may change or remove something")
-    if not isinstance(value, str) or not re.fullmatch(r"[\w.-]{1,64}", value, re.ASCII):
-        return unclear
-    verb = wording.in_name(value)
-    reads = verb.effect is Effect.READS and verb.sure if verb else bool(FACTS.intersection(words(value)[-1:]))
-    subject = "_".join(word for word in words(rest["name"]) if effect(word) is None)
-    # The call is guessed as a tool of its own would be: `manage_payments` with `create` as `create_payments`.
-    risk = guess({"name": f"{value}_{subject}", "inputSchema": rest["inputSchema"]}).risk
-    if value == "HEAD" or (reads and (not verb or risk is Risk.READ)):
-        return Guess(Risk.READ, f"its `{argument.key}` only reads")
-    return Guess(most, f"its `{argument.key}` only adds") if risk is most is Risk.REVERSIBLE else unclear
-
-
-def _given(argument: Argument, rest: Json, most: Risk, value: Any) -> Guess:
-    if value is False:
-        return Guess(Risk.READ, f"its `{argument.key}` is off")
-    return Guess(Risk.DESTRUCTIVE, argument.why)
-
-
-_RATES = {
-    Kind.SQL: _statement,
-    Kind.SHELL: _command,
-    Kind.PIPELINE: _pipeline,
-    Kind.ACTION: _action,
-    Kind.OTHER: _given,
-}
+def _absent(argument: Argument, alone: Guess, *, optional: bool) -> Guess:
+    """`alone` is the guess about the tool without such arguments."""
+    lacks = f"it has no `{argument.key}`"
+    if argument.required or not (alone.risk is Risk.READ or optional):
+        return Guess(Risk.DESTRUCTIVE, f"{lacks} to show what it does")
+    return Guess(Risk.READ, f"{alone.reason}, and {lacks}" if alone.risk is Risk.READ else lacks)
 
 
 def _texts(value: Any) -> list[str]:
     """Empty unless the value is a text or a list of them."""
     texts = value if isinstance(value, list) else [value]
     return texts if all(isinstance(each, str) for each in texts) else []
-
-
-def _unknown(value: Any) -> bool:
-    if isinstance(value, dict | list):
-        return any(map(_unknown, value.values() if isinstance(value, dict) else value))
-    return value is UNKNOWN

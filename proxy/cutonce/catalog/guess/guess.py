@@ -150,6 +150,8 @@ def _why_it_costs(signs: _Signs) -> str | None:
     if said := _COSTING.search(signs.description):
         return f"its description says `{said[0].lower()}`"
     # An address has a region too.
-    keys = [] if _POSTAL.search(" ".join(member(signs.schema, "properties"))) else member(signs.schema, "properties")
+    keys = member(signs.schema, "properties")
+    if _POSTAL.search(" ".join(keys)):
+        return None
     key = next((key for key in keys if _RENTING.fullmatch(" ".join(words(key)))), None)
     return key and f"its `{key[:64]}` argument suggests that it costs money"

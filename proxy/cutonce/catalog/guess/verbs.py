@@ -3,6 +3,8 @@
 import re
 from enum import IntEnum
 
+from cutonce.text import words_in
+
 
 class Effect(IntEnum):
     READS = 0
@@ -81,7 +83,6 @@ BILLED = frozenset(
 GROWING = frozenset("provision allocate reserve renew extend resize scale upgrade launch start".split())
 """Like a verb that adds, these can raise a bill."""
 
-_WORD = re.compile(r"[A-Z]{2,}s(?![a-z])|[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _PHRASAL = re.compile(
     r"\b(?:check (?:in|out|off)|(?:log|sign) (?:in|out|off|up)|turn (?:on|off)|opt (?:in|out)"
     r"|power (?:on|off|down|cycle)|(?:shut|tear) down)\b"
@@ -90,8 +91,7 @@ _PHRASAL = re.compile(
 
 def words(name: str) -> list[str]:
     """The words of a name in any casing. `check_in` is one word, as it means something else than `check`."""
-    spaced = " ".join(_WORD.findall(name[:200])).lower()
-    return _PHRASAL.sub(lambda found: found[0].replace(" ", "-"), spaced).split()
+    return _PHRASAL.sub(lambda found: found[0].replace(" ", "-"), " ".join(words_in(name))).split()
 
 
 def effect(word: str) -> Effect | None:

@@ -9,7 +9,7 @@ from typing import Any
 
 import yaml
 
-from cutonce.shell.arguments import Pattern
+from cutonce.shell.arguments import Arguments, Pattern
 from cutonce.shell.findings import RISKS, Risk
 
 Entries = Mapping[str, Mapping[str, Any]]
@@ -24,6 +24,10 @@ class Rule:
     risk: Risk | None
     """A rule with a risk is the last to apply."""
     keys: Mapping[str, Any]
+
+    def match(self, arguments: Arguments) -> int | None:
+        """How many operands the first pattern that matches takes up."""
+        return next((taken for each in self.patterns if (taken := each.match(arguments)) is not None), None)
 
 
 @dataclass(frozen=True)
