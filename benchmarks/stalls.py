@@ -18,7 +18,8 @@ import aiohttp
 
 from benchmarks.rig import servers
 from benchmarks.rig.client import Client, connected
-from cutonce.cli.terminal import print_value
+from cutonce.approvals.display import outline
+from cutonce.cli.terminal import print_lines
 
 Json = dict[str, Any]
 
@@ -168,7 +169,7 @@ async def measure(case: Case, proxy: servers.Server, client: Client, folder: Pat
 def showing(count: int) -> float:
     text, began = lines(count), time.process_time()
     with tempfile.TemporaryFile("w") as file, contextlib.redirect_stdout(file):
-        print_value(text)
+        print_lines(outline(text))
     return time.process_time() - began
 
 

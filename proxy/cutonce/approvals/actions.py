@@ -1,12 +1,13 @@
 """What a person can do with a plan. The commands, the console and the API all come through here."""
 
+import dataclasses
 import functools
-from collections.abc import Collection
 from typing import NamedTuple
 
 from sqlalchemy import Connection
 
-from cutonce.approvals.display import approvers_needed, status
+from cutonce.approvals.approvers import Roles, counts_for, has_approved, missing, needed, needs_of
+from cutonce.approvals.display import status
 from cutonce.caller import LOCAL
 from cutonce.errors import NotPossible
 from cutonce.ledger import events
@@ -17,7 +18,6 @@ from cutonce.ledger.ledger import Ledger
 from cutonce.ledger.records import OPEN, PlanRecord, State
 from cutonce.policy.fields import Gate
 from cutonce.text import span
-from cutonce_adapters.base import Json
 
 _TAKING_OVER = 60.0
 
@@ -26,8 +26,7 @@ class Via(NamedTuple):
     """How a decision comes."""
 
     route: str = "command"
-    roles: Collection[str] | None = None
-    """Those of a signed-in approver. None for whoever can open the ledger, who has every role."""
+    roles: Roles = None
 
 
 COMMAND = Via()
@@ -48,35 +47,30 @@ def check_approvable(ledger: Ledger, record: PlanRecord, who: str, via: Via = CO
         raise NotPossible(f"This plan needs no approval: its gate is `{record.gate}`.")
     if who == record.caller:
         raise NotAllowed(f"Nobody approves their own plan, and `{who}` made this one. Ask another approver.")
-    if who == (record.terms or {}).get("owner"):
+    if who == record.term("owner"):
         raise NotAllowed(
             f"`{who}` owns the agent `{record.caller}`, and cannot approve its plans. Ask another approver."
         )
-    needs = _needs(record)
-    if via.route == "client" and (needs or (record.terms or {}).get("owner")):
+    needs = needs_of(record)
+    if via.route == "client" and (needs or record.term("owner")):
         raise NotAllowed("This plan cannot be approved in the client.")
-    if not any(_counts_for(need, via.roles) for need in needs or [{"role": None, "count": 1}]):
+    if not any(counts_for(need, via.roles) for need in needs or [{"role": None, "count": 1}]):
         only = "Sign in to the console with an approver's key or token." if via.roles is None else "Ask one of them."
-        raise NotAllowed(f"This plan needs {approvers_needed(record)}. {only}")
+        raise NotAllowed(f"This plan needs {needed(record)}. {only}")
+
+
+def longest_grant(record: PlanRecord) -> float:
+    """In seconds. Zero if no grant can cover the plan."""
+    grantable = record.term("grantable") and all(need["count"] == 1 for need in needs_of(record))
+    return float(record.term("maxGrant")) if grantable else 0
 
 
 def check_grantable(record: PlanRecord, seconds: float) -> None:
-    terms = record.terms or {}
-    if not terms.get("grantable") or any(need["count"] > 1 for need in _needs(record)):
+    if not (longest := longest_grant(record)):
         causes = "a budget, OPA, a guard or a count of approvers, or it is an undo"
         raise NotPossible(f"No grant can cover this plan: it waits because of {causes}. Approve it by itself.")
-    if seconds > terms["maxGrant"]:
-        raise NotPossible(f"A grant may last at most {span(terms['maxGrant'])} (approvals.maxGrant). Ask for less.")
-
-
-def approvals_missing(record: PlanRecord, decisions: Collection[Event]) -> list[Json]:
-    """Those of the plan's `approvers` that are not met yet, each with the `count` that it still lacks."""
-    given = [each for each in decisions if each.kind == "approved"]
-    return [
-        need | {"count": lacking}
-        for need in _needs(record)
-        if (lacking := need["count"] - len({each.who for each in given if _counts_for(need, _roles(each))})) > 0
-    ]
+    if seconds > longest:
+        raise NotPossible(f"A grant may last at most {span(longest)} (approvals.maxGrant). Ask for less.")
 
 
 async def approve(
@@ -98,10 +92,9 @@ async def approve(
 
     def settles(earlier: list[Event]) -> bool:
         nonlocal last
-        given = [each for each in earlier if each.kind == "approved"]
-        if any(each.who == who and _roles(each) == _roles(event) for each in given):
-            raise NotPossible(f"`{who}` has already approved this plan. It needs {approvers_needed(record)}.")
-        last = not approvals_missing(record, [*given, event])
+        if has_approved(who, via.roles, earlier):
+            raise NotPossible(f"`{who}` has already approved this plan. It needs {needed(record)}.")
+        last = not missing(record, [*earlier, event])
         return last
 
     def make_grant(connection: Connection) -> None:
@@ -113,8 +106,11 @@ async def approve(
     return last
 
 
-async def reject(ledger: Ledger, record: PlanRecord, who: str, reason: str | None, via: Via = COMMAND) -> None:
-    """`record` is the plan as the person saw it. If it has been approved since, they must be asked again."""
+async def reject(
+    ledger: Ledger, record: PlanRecord, who: str, reason: str | None, via: Via = COMMAND, *, seen: str | None = None
+) -> None:
+    """`seen` is the state that the person was shown, if not the record's. Nobody overrules an approval unseen."""
+    record = dataclasses.replace(record, state=State.PENDING) if seen == State.PENDING else record
     event = Event(ledger.clock(), "rejected", record.id, who, via.route, reason or None)
     if record.state in OPEN and await ledger.plans.decide(record, State.REJECTED, event, lambda earlier: True):
         return
@@ -142,32 +138,18 @@ async def abort(ledger: Ledger, record: PlanRecord, who: str, reason: str | None
     await ledger.freezes.add(Freeze(ledger.clock(), who, reason, plan_id=record.id), via.route)
 
 
-def _needs(record: PlanRecord) -> list[Json]:
-    return list((record.terms or {}).get("approvers", ()))
-
-
-def _roles(event: Event) -> list[str] | None:
-    return (event.details or {}).get("roles")
-
-
-def _counts_for(need: Json, roles: Collection[str] | None) -> bool:
-    """A command has every role. But one person can run it under any name, so it is not one of several."""
-    return need["count"] == 1 if roles is None else need["role"] in (None, *roles)
-
-
 def _grant(record: PlanRecord, who: str, via: Via, now: float, seconds: float, times: int | None) -> Grant:
     check_grantable(record, seconds)
-    if lacking := [need["role"] for need in _needs(record) if not _counts_for(need, via.roles)]:
+    if lacking := [need["role"] for need in needs_of(record) if not counts_for(need, via.roles)]:
         raise NotAllowed(f"A grant would stand in for the role `{lacking[0]}` too. Approve this plan by itself.")
-    assert record.terms
     return Grant(
         plan_id=record.id,
         caller=record.caller,
         # Every client on a laptop is `local`, so its grant must not reach other conversations.
         session=record.session if record.caller == LOCAL.id else None,
         backend_ids=record.backend_ids,
-        covers=record.terms["grantable"],
-        roles=[need["role"] for need in _needs(record) if need["role"]],
+        covers=record.term("grantable"),
+        roles=[need["role"] for need in needs_of(record) if need["role"]],
         granted_by=who,
         created_at=now,
         expires_at=now + seconds,

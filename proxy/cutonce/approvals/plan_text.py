@@ -1,24 +1,36 @@
-"""A whole plan as plain text, for a form or a chat message."""
+"""A plan's script, calls and impact as lines: for a terminal to colour, or plain for a form or a chat message."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 from cutonce.approvals import display
+from cutonce.approvals.display import Line
 from cutonce.ledger.records import PlanRecord
+from cutonce.policy.fields import Risk
 from cutonce.text import visible
+from cutonce_adapters.base import Json
+
+
+def heading(title: str) -> list[Line]:
+    return [Line(0, "", ""), Line(0, title, "", "heading")]
+
+
+def section(title: str, value: Any) -> Iterator[Line]:
+    if value is not None:
+        yield from heading(title)
+        yield from display.outline(value, depth=1)
+
+
+def calls(planned: Sequence[Json], depth: int = 0, gap: str = "") -> Iterator[Line]:
+    for i, call in enumerate(planned, 1):
+        label, note = f"{i}. {visible(call['tool'])}", f"{gap}({display.reversibility(call)})"
+        yield Line(depth, label, note, "warning" if call["risk"] == Risk.DESTRUCTIVE else "heading")
+        yield from display.outline(call["args"] or "no arguments", depth=depth + 1)
 
 
 def describe(record: PlanRecord) -> str:
-    def indented(value: object) -> list[str]:
-        return [
-            "  " * (line.depth + 1)
-            + (f"{line.label} {line.text}".strip() if line.kind == "value" else f"| {line.text}")
-            for line in display.outline(value)
-        ]
-
-    lines = [f"The agent asks to run {visible(record.tool)}, which is {record.risk}.", ""]
-    if record.notice:
-        lines += [visible(str(display.sentence(record.notice))), ""]
-    if code := display.script_of(record):
-        lines += ["Script", *indented(code), ""]
-    for i, call in enumerate(record.calls, 1):
-        note = display.reversibility(call) + ("; once for each item known after apply" if "forEach" in call else "")
-        lines += [f"{i}. {visible(call['tool'])} ({note})", *indented(call["args"])]
-    return "\n".join(lines if record.impact is None else [*lines, "", "Impact", *indented(record.impact)])
+    said = [f"The agent asks to run {record.tool}, which is {record.risk}."]
+    said += ["", str(display.capitalised(record.notice))] if record.notice else []
+    script, impact = section("Script", display.script_of(record)), section("Impact", record.impact)
+    lines = [*script, Line(0, "", ""), *calls(record.calls), *impact]
+    return "\n".join([*map(visible, said), *(line.margin("| ") + line.words for line in lines)])

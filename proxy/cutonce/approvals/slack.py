@@ -1,7 +1,6 @@
 """`approvals.slack`: one message for each plan, with buttons. Clicks come by Socket Mode, which needs no open port."""
 
 import asyncio
-import dataclasses
 import logging
 from collections.abc import Callable
 from typing import Any
@@ -13,7 +12,7 @@ from slack_sdk.socket_mode.async_client import AsyncBaseSocketModeClient
 from slack_sdk.socket_mode.request import SocketModeRequest
 from slack_sdk.web.async_client import AsyncWebClient
 
-from cutonce.approvals import actions, display
+from cutonce.approvals import actions, approvers, display
 from cutonce.approvals.notice import SENTENCES, Notice, Undelivered, may_pass, sentence
 from cutonce.approvals.plan_text import describe
 from cutonce.engine.runtime import Runtime
@@ -95,12 +94,11 @@ async def _click(runtime: Runtime, user: str, action: Json) -> str | None:
         if plan is None or not _is_ours(runtime, plan):
             return "This click reached a proxy that does not serve the plan. Each policy needs a Slack app of its own."
         if verb == "reject":
-            as_seen = dataclasses.replace(plan, state=State.APPROVED if seen == State.APPROVED else State.PENDING)
-            await actions.reject(ledger, as_seen, name, None, via)
+            await actions.reject(ledger, plan, name, None, via, seen=seen if seen == State.APPROVED else State.PENDING)
         elif len(_text(plan)) > LONGEST:
             return _too_long(plan)
         elif not await actions.approve(ledger, plan, name, via):
-            return f"Your approval is recorded. The plan needs {display.approvers_needed(plan)}."
+            return f"Your approval is recorded. The plan needs {approvers.needed(plan)}."
     except LedgerError as error:
         log.error("a click in Slack could not be recorded: %s", error)
         return "The ledger does not answer. Try again shortly."
@@ -131,14 +129,13 @@ def _blocks(notice: Notice) -> list[Json]:
 
 def _headline(notice: Notice) -> str:
     if notice.kind == "approved" and notice.plan and notice.plan.state is State.PENDING:
-        return visible(f"`{notice.details['by']}` approved. The plan needs {display.approvers_needed(notice.plan)}.")
+        return visible(f"`{notice.details['by']}` approved. The plan needs {approvers.needed(notice.plan)}.")
     return sentence(notice.kind, notice.details)[:LONGEST]
 
 
 def _text(plan: PlanRecord) -> str:
-    where = ", ".join(f"{name} ({place})" for name, place in display.backends(plan).items())
-    needs = [f"Needs {needed}"] if (needed := display.approvers_needed(plan)) else []
-    return "\n".join([*map(visible, [f"Backends: {where}", *needs]), "", describe(plan)])
+    needs = [f"Needs {needed}"] if (needed := approvers.needed(plan)) else []
+    return "\n".join([*map(visible, [f"Backends: {display.where(plan)}", *needs]), "", describe(plan)])
 
 
 def _too_long(plan: PlanRecord) -> str:

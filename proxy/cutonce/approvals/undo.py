@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
 from cutonce.answers import Answer, Refusal
-from cutonce.approvals.display import backends, sentence
+from cutonce.approvals.display import backends, capitalised
 from cutonce.engine.context import CallContext
 from cutonce.engine.dispatch import apply
 from cutonce.engine.gate import Gatekeeper
@@ -63,7 +63,7 @@ class Reversal:
             plan.listed(self._context.mask),
             self._context.mask(plan.impact),
             plan.fingerprint,
-            sentence(notice(plan, 0)),
+            capitalised(notice(plan, 0)),
             None if plan.blocks or (plan.rewind and plan.rewind.finishes) else True,
         )
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from cutonce.answers import Status
-from cutonce.approvals.display import in_words
+from cutonce.approvals.approvers import in_words
 from cutonce.authoring.diff import shown
 from cutonce.authoring.explain import Explanation
 from cutonce.policy.fields import Gate, Risk

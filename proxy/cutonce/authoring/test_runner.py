@@ -6,6 +6,7 @@ from typing import Any
 
 from cutonce.answers import Answer, Refusal, Result, Status, say
 from cutonce.approvals import actions
+from cutonce.approvals.approvers import needs_of
 from cutonce.approvals.undo import ManualUndo
 from cutonce.authoring.diff import differences, dotted, matches, shown
 from cutonce.authoring.mocks import MockLauncher, Mocks
@@ -117,7 +118,7 @@ class _CaseRunner:
 
     async def _approve_by_all(self, record: PlanRecord, grant: CaseGrant | None) -> None:
         """As many people as the plan needs, each with every role that it asks for."""
-        needs = (record.terms or {}).get("approvers", ())
+        needs = needs_of(record)
         via = actions.Via("test", [need["role"] for need in needs if need["role"]])
         seconds, times = (grant.for_, grant.times) if grant else (None, None)
         try:

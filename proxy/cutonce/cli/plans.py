@@ -1,11 +1,21 @@
 """Commands that work on the ledger. They need no policy file."""
 
+import json
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NoReturn
 
 import click
 
-from cutonce.cli.common import asynchronous, json_option, open_ledger, option_parser, person, policy_option, print_json
+from cutonce.cli.common import (
+    asynchronous,
+    json_option,
+    open_ledger,
+    option_parser,
+    person,
+    policy_option,
+    print_json,
+    say,
+)
 from cutonce.errors import NotPossible, UserError
 from cutonce.text import span, visible
 
@@ -34,32 +44,36 @@ def confirm(question: str) -> None:
 @asynchronous
 async def pending(path: Path | None, as_json: bool, watch: bool) -> None:
     """List plans to approve, runs that need attention, and runs under way."""
-    import asyncio
-    import json
-
-    from cutonce.approvals import display
+    from cutonce.approvals.plan_view import PlanView
 
     async with open_ledger(path) as ledger:
-        if not watch:
-            records, now = [*await ledger.plans.waiting(), *await ledger.plans.running()], ledger.clock()
-            if as_json:
-                print_json([display.as_json(record, now) for record in records])
-            elif records:
-                _print_waiting(records, now)
-            else:
-                click.echo(f"Nothing is waiting in {ledger.database.name}.")
-            return
-        click.echo(f"Watching {ledger.database.name}. Ctrl-C stops.", err=True)
-        seen: set[tuple[str, str]] = set()
-        while True:
-            waiting = {(each.id, each.state.value) for each in await ledger.plans.summaries()}
-            found = [await ledger.plans.get(plan_id) for plan_id, _ in waiting - seen]
-            new, seen = sorted(filter(None, found), key=lambda record: record.created_at), waiting
-            if new and as_json:
-                click.echo("\n".join(json.dumps(display.as_json(record, ledger.clock())) for record in new))
-            elif new:
-                _print_waiting(new, ledger.clock())
-            await asyncio.sleep(0.5)
+        if watch:
+            await _watch(ledger, as_json)
+        records, now = [*await ledger.plans.waiting(), *await ledger.plans.running()], ledger.clock()
+    if as_json:
+        print_json([PlanView(record, now).as_json() for record in records])
+    elif records:
+        _print_waiting(records, now)
+    else:
+        click.echo(f"Nothing is waiting in {ledger.database.name}.")
+
+
+async def _watch(ledger: "Ledger", as_json: bool) -> NoReturn:
+    import asyncio
+
+    from cutonce.approvals.plan_view import PlanView
+
+    click.echo(f"Watching {ledger.database.name}. Ctrl-C stops.", err=True)
+    seen: set[tuple[str, str]] = set()
+    while True:
+        waiting = {(each.id, each.state.value) for each in await ledger.plans.summaries()}
+        found = [await ledger.plans.get(plan_id) for plan_id, _ in waiting - seen]
+        new, seen = sorted(filter(None, found), key=lambda record: record.created_at), waiting
+        if new and as_json:
+            say(*(json.dumps(PlanView(record, ledger.clock()).as_json()) for record in new))
+        elif new:
+            _print_waiting(new, ledger.clock())
+        await asyncio.sleep(0.5)
 
 
 def _print_waiting(records: "list[PlanRecord]", now: float) -> None:
@@ -89,17 +103,15 @@ def _print_waiting(records: "list[PlanRecord]", now: float) -> None:
 @asynchronous
 async def show(plan_id: str, path: Path | None, as_json: bool) -> None:
     """Show a plan's real calls, impact and steps."""
-    from cutonce.approvals import display
+    from cutonce.approvals.plan_view import PlanView
     from cutonce.cli import terminal
 
     async with open_ledger(path) as ledger:
-        record = await ledger.plans.find(plan_id)
-        steps, undo = await ledger.steps(record.id), await ledger.plans.undoing(record.id)
-        decisions = await ledger.events.decisions(record.id)
+        view = await PlanView.read(ledger, await ledger.plans.find(plan_id))
     if as_json:
-        print_json(display.as_json(record, ledger.clock(), steps, undo, decisions))
+        print_json(view.as_json())
     else:
-        terminal.print_plan(record, ledger.clock(), steps, undo, decisions)
+        terminal.print_plan(view)
 
 
 @option_parser
@@ -127,6 +139,7 @@ async def approve(
 ) -> None:
     """Show a plan, ask, and approve it. With no ID, go through all that wait."""
     from cutonce.approvals import actions
+    from cutonce.approvals.plan_view import PlanView
     from cutonce.cli import terminal
 
     if times and not grant_for:
@@ -142,11 +155,9 @@ async def approve(
         granted = ""
         if grant_for:
             actions.check_grantable(record, grant_for)
-            calls = (
-                f"{f'up to {times} ' if times else ''}further calls of {', '.join((record.terms or {})['grantable'])}"
-            )
+            calls = f"{f'up to {times} ' if times else ''}further calls of {', '.join(record.term('grantable'))}"
             granted = visible(f"{calls} by {record.caller}, whatever their arguments, for {span(grant_for)}")
-        terminal.print_plan(record, ledger.clock(), decisions=await ledger.events.decisions(record.id))
+        terminal.print_plan(await PlanView.read(ledger, record))
         if not yes:
             confirm(f"Approve this plan, and {granted}?" if granted else "Approve this plan?")
         _say_approved(record, await actions.approve(ledger, record, person(), grant_for=grant_for, times=times))
@@ -157,6 +168,7 @@ async def approve(
 async def _walk_through(ledger: "Ledger") -> None:
     """Takes the oldest first, and also those that come meanwhile."""
     from cutonce.approvals import actions
+    from cutonce.approvals.plan_view import PlanView
     from cutonce.cli import terminal
 
     seen: set[str] = set()
@@ -165,7 +177,7 @@ async def _walk_through(ledger: "Ledger") -> None:
     ):
         seen.add(record.id)
         click.echo()
-        terminal.print_plan(record, ledger.clock(), decisions=await ledger.events.decisions(record.id))
+        terminal.print_plan(await PlanView.read(ledger, record))
         try:
             choices = click.Choice(["y", "n", "s", "q"], case_sensitive=False)
             word = click.prompt(
@@ -192,7 +204,7 @@ def _say_approved(record: "PlanRecord", last: bool) -> None:
 
     if not last:
         click.echo("\nYour approval is recorded. The plan needs more.")
-    elif (record.terms or {}).get("apply"):
+    elif record.term("apply"):
         click.echo("\nApproved. A running proxy applies it now.")
     else:
         click.echo(

@@ -1,6 +1,6 @@
 """Plans and tables on a terminal. Nothing is ever read as markup."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from rich.cells import cell_len
@@ -10,12 +10,15 @@ from rich.style import Style
 from rich.table import Table
 from rich.text import Text
 
-from cutonce.approvals import display
-from cutonce.ledger.events import Event
-from cutonce.ledger.records import OPEN, PlanRecord, State, StepRecord
+from cutonce.approvals import approvers, display, plan_text
+from cutonce.approvals.display import Line
+from cutonce.approvals.plan_view import PlanView
+from cutonce.ledger.records import OPEN, State
 from cutonce.text import counted, shortened, span, visible
+from cutonce_adapters.base import Json
 
-_STYLES = {"added": "green", "removed": "red"}
+_STYLES = {"heading": "bold", "warning": "bold red", "added": "green", "removed": "red"}
+_OF_A_STEP = {"args": "args", "error": "error", "undo": "to put it back"}
 
 
 def console() -> Console:
@@ -43,15 +46,13 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[Any]], *, right
     console().print(table)
 
 
-def print_value(value: Any, label: str = "", depth: int = 0) -> None:
+def print_lines(lines: Iterable[Line]) -> None:
     """Long lines are wrapped here and not by the terminal, so that none can start in the first column."""
     terminal = console()
     width, dim, rows = terminal.width, Style(dim=True), []
-    for line in display.outline(value, label, depth):
-        margin = "  " * min(line.depth, 12) + ("" if line.kind == "value" else "│ ")
-        text = f"{line.label} {line.text}".strip() if line.kind == "value" else line.text.expandtabs(4)
-        style = Style.parse(_STYLES.get(line.kind, "none"))
-        for i, part in enumerate(_wrapped(text, max(width - len(margin) - 2, 20), terminal)):
+    for line in lines:
+        margin, style = line.margin("│ "), Style.parse(_STYLES.get(line.kind, "none"))
+        for i, part in enumerate(_wrapped(line.words.expandtabs(4), max(width - len(margin) - 2, 20), terminal)):
             rows += [Segment(margin + ("↳ " if i else ""), dim), Segment(part, style), Segment.line()]
     terminal.print(Segments(rows), soft_wrap=True)
 
@@ -67,62 +68,51 @@ def print_notice(notice: str | None) -> None:
         console().print(f"  {visible(notice)}", style="bold yellow")
 
 
-def print_calls(calls: list[dict[str, Any]], impact: Any) -> None:
-    out = console()
-    out.print(f"\n{counted(len(calls), 'call')}", style="bold")
-    for i, call in enumerate(calls, 1):
-        note = display.reversibility(call) + ("; once for each item known after apply" if "forEach" in call else "")
-        warning = "red" if call["risk"] == "destructive" else "dim"
-        out.print(Text.assemble(f"  {i}. ", (visible(call["tool"]), "bold"), (f"  ({note})", warning)))
-        print_value(call["args"] or "no arguments", depth=3)
-    if impact is not None:
-        out.print("\nImpact", style="bold")
-        print_value(impact, depth=1)
+def print_calls(calls: Sequence[Json], impact: Any) -> None:
+    listed = [*plan_text.heading(counted(len(calls), "call")), *plan_text.calls(calls, depth=1, gap=" ")]
+    print_lines([*listed, *plan_text.section("Impact", impact)])
 
 
-def print_plan(
-    record: PlanRecord,
-    now: float,
-    steps: Sequence[StepRecord] = (),
-    undo: PlanRecord | None = None,
-    decisions: Sequence[Event] = (),
-) -> None:
-    out = console()
-    status = "partly undone" if display.is_partly_undone(record, steps, undo) else display.status(record, now)
+def print_plan(view: PlanView) -> None:
+    record, out = view.record, console()
+    status = "partly undone" if view.status == "partly_undone" else view.status
     out.print(Text.assemble((f"Plan {record.id}", "bold"), f"  {status}"))
-    print_notice(display.sentence(record.notice))
-    facts = {
-        "tool": record.tool,
-        "subject": ", ".join(record.subject or ()),
-        "caller": record.caller,
-        "session": record.session,
-        "backends": ", ".join(f"{name} ({where})" for name, where in display.backends(record).items()),
-        "risk": f"{record.risk}, gate {record.gate}",
-        "made": f"{span(now - record.created_at)} ago",
-        "expires": record.state_at(now) in OPEN and f"in {span(record.expires_at - now)}",
-        "needs": record.state is State.PENDING and display.approvers_needed(record),
-        "decided by": record.decided_by,
-        "resolved by": record.resolved_by,
-        "undoes": record.undoes,
-        "undone by": undo and f"{undo.id} ({display.status(undo, now)})",
-    }
-    for name, fact in facts.items():
+    print_notice(display.capitalised(record.notice))
+    for name, fact in _facts(view):
         if fact:
             out.print(f"  {name:<12}{visible(str(fact))}", soft_wrap=True)
-    for each in decisions if len(decisions) > 1 or record.state is State.PENDING else ():
-        out.print(visible(f"  {each.kind:<12}by {each.who}, {span(now - each.at)} ago ({each.route})"), soft_wrap=True)
     if record.reason:
-        print_value(record.reason, "reason:", 1)
-    if code := display.script_of(record):
-        out.print("\nScript", style="bold")
-        print_value(code, depth=1)
+        print_lines(display.outline(record.reason, "reason:", 1))
+    print_lines(plan_text.section("Script", display.script_of(record)))
     if not display.shows_real_calls(record):
-        out.print("\nShown to the agent", style="bold")
-        print_value(record.shown, depth=1)
+        print_lines(plan_text.section("Shown to the agent", record.shown))
     print_calls(record.calls, record.impact)
-    if steps:
-        out.print("\nSteps", style="bold")
-    for step in steps:
-        out.print(f"  {step.number + 1}. {visible(step.tool)}  {step.state}")
-        shown, labels = display.step_as_json(record, step), {"args": "args", "error": "error", "undo": "to put it back"}
-        print_value({label: shown[key] for key, label in labels.items() if key in shown}, depth=3)
+    if view.steps:
+        print_lines([*plan_text.heading("Steps"), *_steps(view.writes)])
+
+
+def _facts(view: PlanView) -> list[tuple[str, object]]:
+    record, now, waits = view.record, view.now, view.record.state is State.PENDING
+    decisions = view.decisions if waits or view.decisions[1:] else ()
+    return [
+        ("tool", record.tool),
+        ("subject", ", ".join(record.subject or ())),
+        ("caller", record.caller),
+        ("session", record.session),
+        ("backends", display.where(record)),
+        ("risk", f"{record.risk}, gate {record.gate}"),
+        ("made", f"{span(now - record.created_at)} ago"),
+        ("expires", record.state_at(now) in OPEN and f"in {span(record.expires_at - now)}"),
+        ("needs", waits and approvers.needed(record, view.decisions)),
+        ("decided by", record.decided_by),
+        ("resolved by", record.resolved_by),
+        ("undoes", record.undoes),
+        ("undone by", view.undo and f"{view.undo.id} ({display.status(view.undo, now)})"),
+        *((each.kind, f"by {each.who}, {span(now - each.at)} ago ({each.route})") for each in decisions),
+    ]
+
+
+def _steps(writes: Sequence[Json]) -> Iterator[Line]:
+    for i, write in enumerate(writes, 1):
+        yield Line(1, "", f"{i}. {visible(write['tool'])}  {write['state']}")
+        yield from display.outline({label: write[key] for key, label in _OF_A_STEP.items() if key in write}, depth=2)

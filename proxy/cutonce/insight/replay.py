@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from cutonce.answers import Status
-from cutonce.approvals.display import in_words
+from cutonce.approvals.approvers import in_words
 from cutonce.authoring.mocks import MockLauncher
 from cutonce.authoring.sandbox import sandboxed
 from cutonce.caller import Caller

@@ -111,9 +111,13 @@ class PlanRecord:
     rewind: Json | None = None
     """For a rewind or its undo: the `runs` that it takes back, the attempts that it `finishes`, and its `process`."""
 
+    def term(self, name: str) -> Any:
+        """None if it does not have it."""
+        return (self.terms or {}).get(name)
+
     def as_caller(self) -> Caller:
         """Its caller, as far as the ledger knows them."""
-        return Caller(self.caller, tuple(self.roles), self.session or "", kept=(self.terms or {}).get("jwt"))
+        return Caller(self.caller, tuple(self.roles), self.session or "", kept=self.term("jwt"))
 
     def state_at(self, now: float) -> State:
         """Expiry is worked out from the time, so a plan expires even while no proxy runs."""

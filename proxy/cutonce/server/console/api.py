@@ -6,12 +6,13 @@ Answers are ASCII, so unseen characters show as escapes wherever a person reads 
 from aiohttp import web
 
 from cutonce.approvals import display
+from cutonce.approvals.plan_view import PlanView
 from cutonce.errors import did_you_mean
 from cutonce.ledger.records import PlanRecord, State
 from cutonce.server.auth import HttpError
 from cutonce.server.console.filters import read_filter
 from cutonce.server.console.routes import Routes, read_body
-from cutonce.server.console.service import PAGE, ApproverService
+from cutonce.server.console.service import DECISIONS, PAGE, ApproverService
 from cutonce_adapters.base import Json
 from cutonce_adapters.wire import decode
 
@@ -38,38 +39,18 @@ async def plan(request: web.Request, service: ApproverService) -> web.Response:
     return web.json_response(await _whole(service, await service.plan(request.match_info["id"])))
 
 
-@routes.post("/api/plans/{id}/approve")
-async def approve(request: web.Request, service: ApproverService) -> web.Response:
-    fields = await _fields(request, "for", "times")
-    await service.approve(await service.plan(request.match_info["id"]), fields.get("for"), fields.get("times"))
-    return await plan(request, service)
-
-
-@routes.post("/api/plans/{id}/reject")
-async def reject(request: web.Request, service: ApproverService) -> web.Response:
-    fields = await _fields(request, "reason", "state")
-    await service.reject(await service.plan(request.match_info["id"]), fields.get("reason"), fields.get("state"))
-    return await plan(request, service)
-
-
-@routes.post("/api/plans/{id}/abort")
-async def abort(request: web.Request, service: ApproverService) -> web.Response:
-    reason = (await _fields(request, "reason")).get("reason")
-    await service.abort(await service.plan(request.match_info["id"]), reason)
-    return await plan(request, service)
-
-
-@routes.post("/api/plans/{id}/resolve")
-async def resolve(request: web.Request, service: ApproverService) -> web.Response:
-    note = (await _fields(request, "note")).get("note")
-    await service.resolve(await service.plan(request.match_info["id"]), note)
+@routes.post(*(f"/api/plans/{{id}}/{verb}" for verb in DECISIONS))
+async def decide(request: web.Request, service: ApproverService) -> web.Response:
+    verb = request.url.name
+    fields = await _fields(request, *DECISIONS[verb])
+    await service.decide(verb, await service.plan(request.match_info["id"]), fields)
     return await plan(request, service)
 
 
 @routes.get("/api/plans/{id}/undo")
 async def preview_undo(request: web.Request, service: ApproverService) -> web.Response:
     preview = await service.preview_undo(await service.plan(request.match_info["id"]))
-    return web.json_response({key: value for key, value in preview._asdict().items() if value is not None})
+    return web.json_response(display.given(preview._asdict()))
 
 
 @routes.post("/api/plans/{id}/undo")
@@ -126,15 +107,12 @@ async def unfreeze(request: web.Request, service: ApproverService) -> web.Respon
 
 
 async def _listed(service: ApproverService, records: list[PlanRecord]) -> web.Response:
-    now = service.ledger.clock()
-    return web.json_response([display.as_json(each, now, undo=await service.undo_of(each)) for each in records])
+    return web.json_response([(await service.listed(each)).as_json() for each in records])
 
 
 async def _whole(service: ApproverService, record: PlanRecord) -> Json:
-    steps, undo = await service.ledger.steps(record.id), await service.ledger.plans.undoing(record.id)
-    decisions, successor = await service.ledger.events.decisions(record.id), await service.successor(record.id)
-    fields = display.as_json(record, service.ledger.clock(), steps, undo, decisions)
-    return fields | ({"successor": successor} if successor else {})
+    view = await PlanView.read(service.ledger, record)
+    return display.given(view.as_json() | {"successor": await service.successor(record.id)})
 
 
 async def _fields(request: web.Request, *known: str) -> Json:

@@ -15,6 +15,7 @@ routes = Routes()
 
 _MOST_WAITING = 100
 """On one page, and so also in one decision."""
+_VERBS = {"approved": "approve", "rejected": "reject"}
 
 
 @routes.get("")
@@ -27,17 +28,15 @@ async def waiting(request: web.Request, service: ApproverService) -> web.Respons
         request,
         service,
         "waiting",
-        pulse,
+        pulse=pulse,
         live=True,
         plans=(plans := found[:_MOST_WAITING]),
-        runs={each.id: await service.run_undone_by(each) for each in plans},
+        runs=await service.runs_undone_by(plans),
         more=query_string(request, after=plans[-1].id) if found[_MOST_WAITING:] else None,
         is_first="after" not in request.query,
         callers=callers,
         tools=tools,
-        decided={
-            word: int(n) for word in ("approved", "rejected") if (n := request.query.get(word, "")[:3]).isdecimal()
-        },
+        decided={word: int(n) for word in _VERBS if (n := request.query.get(word, "")[:3]).isdecimal()},
     )
 
 
@@ -57,12 +56,12 @@ async def outcomes(request: web.Request, service: ApproverService) -> web.Respon
 @routes.get("/review")
 async def review(request: web.Request, service: ApproverService) -> web.Response:
     """Shows in full the plans that were ticked, as a list shows too little to approve from."""
-    pulse, plans = await service.poll(), await service.plans(_named(request.query.getall("plan", [])))
+    plans = await service.plans(_named(request.query.getall("plan", [])))
     if not plans:
         return redirect(request, query_string(request))
     obstacles = {each.id: await service.obstacle(each) for each in plans}
-    runs = {each.id: await service.run_undone_by(each) for each in plans}
-    return await render_for(request, service, "review", pulse, plans=plans, obstacles=obstacles, runs=runs)
+    runs = await service.runs_undone_by(plans)
+    return await render_for(request, service, "review", plans=plans, obstacles=obstacles, runs=runs)
 
 
 @routes.post("/review")
@@ -70,15 +69,12 @@ async def decide(request: web.Request, service: ApproverService) -> web.Response
     """Each plan is decided by itself, so one that a colleague has taken does not hold up the rest."""
     form = await read_form(request)
     plans = await service.plans(_named([name.removeprefix("plan-") for name in form if name.startswith("plan-")]))
-    if not plans or (decision := form.get("decision")) not in ("approved", "rejected"):
+    if not plans or (decision := form.get("decision", "")) not in _VERBS:
         raise HttpError(400, "Tick at least one plan, and then approve or reject. Nothing changed.")
     refused = []
     for record in plans:
         try:
-            if decision == "approved":
-                await service.approve(record)
-            else:
-                await service.reject(record, form.get("reason"), State.PENDING)
+            await service.decide(_VERBS[decision], record, {"reason": form.get("reason"), "state": State.PENDING})
         except LedgerError:
             raise
         except NotPossible as error:
@@ -86,9 +82,7 @@ async def decide(request: web.Request, service: ApproverService) -> web.Response
     if not refused:
         return redirect(request, query_string(request, **{decision: len(plans)}))
     done = len(plans) - len(refused)
-    return await render_for(
-        request, service, "refused", await service.poll(), 409, refused=refused, decision=decision, done=done
-    )
+    return await render_for(request, service, "refused", 409, refused=refused, decision=decision, done=done)
 
 
 @routes.get("/history")
@@ -99,10 +93,9 @@ async def history(request: web.Request, service: ApproverService) -> web.Respons
         request,
         service,
         "history",
-        await service.poll(),
         plans=(plans := found[:PAGE]),
-        undos={each.id: await service.undo_of(each) for each in plans},
-        runs={each.id: await service.run_undone_by(each) for each in plans},
+        views=[await service.listed(each) for each in plans],
+        runs=await service.runs_undone_by(plans),
         more=query_string(request, before=plans[-1].id) if found[PAGE:] else None,
         callers=callers,
         tools=tools,

@@ -50,10 +50,16 @@ async def render(request: web.Request, name: str, status: int = 200, **values: A
 
 
 async def render_for(
-    request: web.Request, service: ApproverService, name: str, pulse: PollState, status: int = 200, **values: Any
+    request: web.Request,
+    service: ApproverService,
+    name: str,
+    status: int = 200,
+    *,
+    pulse: PollState | None = None,
+    **values: Any,
 ) -> web.Response:
-    """A page for an approver who is signed in."""
-    values |= {"approver": service.approver, "now": service.ledger.clock(), "pulse": pulse}
+    """A page for an approver who is signed in. One that updates itself reads its `pulse` before what it shows."""
+    values |= {"approver": service.approver, "now": service.ledger.clock(), "pulse": pulse or await service.poll()}
     return await render(request, name, status, chosen=chosen(request), query=query_string(request), **values)
 
 

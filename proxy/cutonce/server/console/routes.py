@@ -1,6 +1,6 @@
 """What the pages and the API share: routes that cannot be reached without an approver, and bounded bodies."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from urllib.parse import parse_qsl
 
 from aiohttp import web
@@ -18,14 +18,14 @@ class Routes(list[tuple[str, str, View]]):
     """Methods, paths and views. A view needs a service, and only an approver is given one."""
 
     def get(self, path: str) -> Callable[[View], View]:
-        return self._adding("GET", path)
+        return self._adding("GET", [path])
 
-    def post(self, path: str) -> Callable[[View], View]:
-        return self._adding("POST", path)
+    def post(self, *paths: str) -> Callable[[View], View]:
+        return self._adding("POST", paths)
 
-    def _adding(self, method: str, path: str) -> Callable[[View], View]:
+    def _adding(self, method: str, paths: Iterable[str]) -> Callable[[View], View]:
         def add(view: View) -> View:
-            self.append((method, path, view))
+            self.extend((method, path, view) for path in paths)
             return view
 
         return add

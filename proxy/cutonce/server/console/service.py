@@ -1,12 +1,12 @@
 """One approver's plans, and what they can do with them."""
 
-import contextlib
-import dataclasses
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import Any, NamedTuple
 
 from cutonce.approvals import actions, display
+from cutonce.approvals.approvers import has_approved
+from cutonce.approvals.plan_view import PlanView
 from cutonce.approvals.timeline import Period, Rewound
 from cutonce.approvals.undo import Preview, Reversal
 from cutonce.backends.identity import is_clients
@@ -16,20 +16,20 @@ from cutonce.errors import NotPossible
 from cutonce.ledger import search
 from cutonce.ledger.ledger import Ledger
 from cutonce.ledger.plans import Condition
-from cutonce.ledger.records import OPEN, PlanRecord, State, StepRecord
+from cutonce.ledger.records import PlanRecord, StepRecord
 from cutonce.ledger.search import Filter
-from cutonce.policy.fields import duration
 from cutonce.proxy.proxy import Proxy
 from cutonce.proxy.reach import Sources, undoing
 from cutonce.proxy.rewind import Rewind, rewinding
 from cutonce.server.auth import HttpError
-from cutonce.server.console.fields import words
+from cutonce.server.console.fields import grant_terms, open_state, words
 from cutonce.server.console.sign_in import Approver
 from cutonce.server.console.standing import StandingService
 
 PAGE = 50
 SHORT_ID = 8
-MOST_TIMES = 10**9
+DECISIONS = {"approve": ("for", "times"), "reject": ("reason", "state"), "abort": ("reason",), "resolve": ("note",)}
+"""What an approver can do to a plan, each with the fields that it takes."""
 
 
 class PollState(NamedTuple):
@@ -105,8 +105,13 @@ class ApproverService:
         ids = [each.id for each in await self.ledger.plans.summaries() if self.sees(each.backend_ids)]
         return await search.callers_and_tools(self.ledger.database, search.among(ids[: search.SLICE]))
 
-    async def undo_of(self, run: PlanRecord) -> PlanRecord | None:
-        return await self.ledger.plans.undoing(run.id) if run.finished_at else None
+    async def listed(self, record: PlanRecord) -> PlanView:
+        """For a list, which shows neither steps nor decisions."""
+        undo = await self.ledger.plans.undoing(record.id) if record.finished_at else None
+        return PlanView(record, self.ledger.clock(), undo=undo)
+
+    async def runs_undone_by(self, plans: Iterable[PlanRecord]) -> dict[str, PlanRecord | None]:
+        return {each.id: await self.run_undone_by(each) for each in plans}
 
     async def run_undone_by(self, undo: PlanRecord) -> PlanRecord | None:
         runs = await self.plans(filter(None, [display.run_undone_by(undo)]))
@@ -126,35 +131,28 @@ class ApproverService:
 
     async def obstacle(self, record: PlanRecord) -> str | None:
         """Why this approver cannot approve a pending plan, if they cannot."""
-        name, decisions = self.approver.name, await self.ledger.events.decisions(record.id)
+        name, via = self.approver.name, self.approver.via
         try:
-            actions.check_approvable(self.ledger, record, name, self.approver.via)
+            actions.check_approvable(self.ledger, record, name, via)
         except NotPossible as refused:
             return str(refused)
-        as_now = None if self.approver.via.roles is None else [*self.approver.via.roles]
-        given = any(each.who == name and (each.details or {}).get("roles") == as_now for each in decisions)
+        given = has_approved(name, via.roles, await self.ledger.events.decisions(record.id))
         return "You have approved it already." if given else None
 
-    async def approve(self, record: PlanRecord, grant_for: Any = None, times: Any = None) -> None:
-        seconds = None if grant_for is None else _seconds(grant_for)
-        if times is not None and not (seconds and type(times) is int and 1 <= times <= MOST_TIMES):
-            raise HttpError(400, "`times` must be a whole number of at least 1, and needs `for`, such as `1h`.")
-        await actions.approve(
-            self.ledger, record, self.approver.name, self.approver.via, grant_for=seconds, times=times
-        )
-
-    async def reject(self, record: PlanRecord, reason: Any, seen: Any) -> None:
-        """`seen` is the state that the approver was shown. They cannot overrule an approval that they have not seen."""
-        if seen not in (None, *OPEN):
-            raise HttpError(400, "`state` must be `pending` or `approved`: the one in which you saw the plan.")
-        as_seen = dataclasses.replace(record, state=State.PENDING) if seen == State.PENDING else record
-        await actions.reject(self.ledger, as_seen, self.approver.name, words("reason", reason), self.approver.via)
-
-    async def abort(self, record: PlanRecord, reason: Any) -> None:
-        await actions.abort(self.ledger, record, self.approver.name, words("reason", reason), self.approver.via)
-
-    async def resolve(self, record: PlanRecord, note: Any) -> None:
-        await actions.resolve(self.ledger, record, self.approver.name, words("note", note), self.approver.via)
+    async def decide(self, verb: str, record: PlanRecord, given: Mapping[str, Any]) -> None:
+        """`verb` is one of `DECISIONS`, and `given` may have its fields."""
+        ledger, who, via = self.ledger, self.approver.name, self.approver.via
+        match verb:
+            case "approve":
+                seconds, times = grant_terms(given.get("for"), given.get("times"))
+                await actions.approve(ledger, record, who, via, grant_for=seconds, times=times)
+            case "reject":
+                seen = open_state(given.get("state"))
+                await actions.reject(ledger, record, who, words("reason", given.get("reason")), via, seen=seen)
+            case "abort":
+                await actions.abort(ledger, record, who, words("reason", given.get("reason")), via)
+            case "resolve":
+                await actions.resolve(ledger, record, who, words("note", given.get("note")), via)
 
     async def preview_undo(self, run: PlanRecord) -> Preview:
         async with self._undoing(run) as undo:
@@ -189,10 +187,3 @@ class ApproverService:
     def _among(self, backend_sets: Iterable[dict[str, str]]) -> Condition:
         own = {tuple(each.items()): each for each in backend_sets if self.sees(each)}
         return search.within(list(own.values()))
-
-
-def _seconds(text: Any) -> float:
-    with contextlib.suppress(ValueError):
-        if seconds := duration(text):
-            return seconds
-    raise HttpError(400, "`for` must be a duration longer than zero, like `15m` or `1h`.")

@@ -5,11 +5,10 @@ from urllib.parse import quote, urlencode
 
 from aiohttp import web
 
-from cutonce.approvals import display
 from cutonce.approvals.changes import changes, summary
+from cutonce.approvals.plan_view import PlanView
 from cutonce.approvals.timeline import Period, is_reversal
 from cutonce.engine.writes import Write
-from cutonce.ledger.records import STANDING, PlanRecord, State, StepRecord, StepState
 from cutonce.ledger.sessions import SessionRecord
 from cutonce.server.auth import HttpError
 from cutonce.server.console.render import render_for
@@ -26,7 +25,7 @@ _MOST_RUNS = 500
 async def sessions(request: web.Request, service: ApproverService) -> web.Response:
     found = [await summary(service.ledger, each) for each in await service.ledger.sessions.latest(PAGE)]
     seen = [each for each in found if _sees(service, each.backend_ids)]
-    return await render_for(request, service, "sessions", await service.poll(), sessions=seen, address=_address)
+    return await render_for(request, service, "sessions", sessions=seen, address=_address)
 
 
 @routes.get(_SESSION)
@@ -38,13 +37,12 @@ async def session(request: web.Request, service: ApproverService) -> web.Respons
     timeline, later_stands = [], False
     for run, steps in reversed(runs):
         if is_reversal(run, steps) or not all(Write(run, step).is_void for step in steps):
-            timeline.append((run, _status(run, steps, service.ledger.clock()), later_stands))
+            timeline.append((run, PlanView(run, service.ledger.clock(), steps).status, later_stands))
         later_stands |= run.id in standing
     return await render_for(
         request,
         service,
         "session",
-        await service.poll(),
         session=record,
         address=_address,
         timeline=timeline[:_MOST_RUNS],
@@ -60,7 +58,7 @@ async def preview_rewind(request: web.Request, service: ApproverService) -> web.
     async with service.rewinding(period, skip_changed=skips) as rewind:
         preview = await rewind.preview()
     values: dict[str, Any] = {"session": period.sessions[0], "after": period.after, "rewind": preview, "skips": skips}
-    return await render_for(request, service, "rewind", await service.poll(), address=_address, **values)
+    return await render_for(request, service, "rewind", address=_address, **values)
 
 
 @routes.post(f"{_SESSION}/rewind")
@@ -83,12 +81,6 @@ async def _period(request: web.Request, service: ApproverService) -> Period:
 
 def _sees(service: ApproverService, backend_sets: list[dict[str, str]]) -> bool:
     return service.approver.owns_ledger or (bool(backend_sets) and all(map(service.sees, backend_sets)))
-
-
-def _status(run: PlanRecord, steps: list[StepRecord], now: float) -> str:
-    if run.state is not State.APPLIED or not any(step.state is StepState.UNDONE for step in steps):
-        return display.status(run, now)
-    return "partly_undone" if any(step.state in STANDING for step in steps) else "undone"
 
 
 def _address(session: SessionRecord, page: str = "", **query: object) -> str:

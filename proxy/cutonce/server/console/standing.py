@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 from cutonce.approvals.actions import NotAllowed
+from cutonce.approvals.display import given
 from cutonce.backends import identity
 from cutonce.digests import digest
 from cutonce.errors import NotPossible, did_you_mean
@@ -42,7 +43,7 @@ class Account(NamedTuple):
         fields = {"id": self.id, "budget": self.budget, "account": self.name, "spent": self.spent, "left": self.left}
         if self.terms:
             fields |= {"max": self.terms.max, "windowSeconds": self.terms.window, "per": self.terms.per}
-        return {key: value for key, value in fields.items() if value is not None}
+        return given(fields)
 
 
 def id_of(freeze: Freeze) -> str:

@@ -16,7 +16,6 @@ async def standing(request: web.Request, service: ApproverService) -> web.Respon
         request,
         service,
         "standing",
-        await service.poll(),
         freezes=[(each, service.standing.may_lift(each) and id_of(each)) for each in await service.standing.freezes()],
         callers=(await service.callers_and_tools())[0],
         backends=await service.standing.backend_names(),

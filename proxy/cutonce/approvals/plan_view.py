@@ -1,0 +1,84 @@
+"""A plan together with what has become of it, as the commands, the pages and the API all show it."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+from cutonce.approvals import display
+from cutonce.ledger.events import Event
+from cutonce.ledger.ledger import Ledger
+from cutonce.ledger.records import STANDING, PlanRecord, State, StepRecord, StepState
+from cutonce.text import timestamp
+from cutonce_adapters.base import Json
+
+
+class PlanView(NamedTuple):
+    record: PlanRecord
+    now: float
+    steps: Sequence[StepRecord] = ()
+    undo: PlanRecord | None = None
+    """Its undo, or the rewind that took it back."""
+    decisions: Sequence[Event] = ()
+
+    @classmethod
+    async def read(cls, ledger: Ledger, record: PlanRecord) -> Self:
+        steps, undo = await ledger.steps(record.id), await ledger.plans.undoing(record.id)
+        return cls(record, ledger.clock(), steps, undo, await ledger.events.decisions(record.id))
+
+    @property
+    def status(self) -> str:
+        """An applied run that was taken back is `undone` or `partly_undone`."""
+        states = {step.state for step in self.steps}
+        if self.record.state is not State.APPLIED or not (self.undo or states & {StepState.UNDONE, StepState.UNDOING}):
+            return display.status(self.record, self.now)
+        whole = self.undo.state is State.APPLIED if self.undo else states.isdisjoint(STANDING)
+        return "undone" if whole else "partly_undone"
+
+    @property
+    def writes(self) -> list[Json]:
+        """One that was left behind comes with the calls that would put the old values back."""
+
+        def left_behind(step: StepRecord) -> bool:
+            return step.state in STANDING and (self.record.state, step.state) != (State.APPLIED, StepState.DONE)
+
+        return [
+            step.summary() | ({"undo": step.undo_calls} if step.undo_calls and left_behind(step) else {})
+            for step in self.steps
+        ]
+
+    def as_json(self) -> Json:
+        record = self.record
+        fields = {
+            "id": record.id,
+            "status": display.status(record, self.now),
+            "tool": record.tool,
+            "subject": record.subject or None,
+            "notice": display.capitalised(record.notice),
+            "caller": record.caller,
+            "session": record.session,
+            "backends": display.backends(record),
+            "risk": record.risk.value,
+            "gate": record.gate.value,
+            "args": record.args,
+            "plan": record.shown,
+            "calls": record.calls,
+            "impact": record.impact,
+            "createdAt": timestamp(record.created_at),
+            "expiresAt": timestamp(record.expires_at),
+            "approvers": record.term("approvers"),
+            "decisions": list(map(_decision, self.decisions)) or None,
+            "decidedBy": record.decided_by,
+            "decidedAt": timestamp(record.decided_at),
+            "resolvedBy": record.resolved_by,
+            "finishedAt": timestamp(record.finished_at),
+            "reason": record.reason,
+            "undoes": record.undoes,
+            "undoneBy": self.undo and self.undo.id,
+            "partlyUndone": self.status == "partly_undone" or None,
+            "steps": self.writes or None,
+        }
+        return display.given(fields)
+
+
+def _decision(event: Event) -> Json:
+    fields = {"decision": event.kind, "by": event.who, "at": timestamp(event.at), "route": event.route}
+    return fields | ({"reason": event.reason} if event.reason else {})
