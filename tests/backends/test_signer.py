@@ -10,19 +10,21 @@ import psutil
 import pytest
 from aiohttp import web
 
+from cutonce.approvals.timeline import Period
 from cutonce.approvals.undo import ManualUndo
 from cutonce.caller import Caller
 from cutonce.catalog.review import review
-from cutonce.engine.rollback import recover
 from cutonce.errors import NotPossible
 from cutonce.ledger.records import State
 from cutonce.policy.loading import load
 from cutonce.policy.source import PolicyError
+from cutonce.proxy.reach import Sources
+from cutonce.proxy.rewind import rewinding
 from cutonce_adapters.mcp.client import per_caller
 from tests.support.fake import Store
 from tests.support.harness import STORE
 from tests.support.issuer import JWT
-from tests.support.processes import eventually
+from tests.support.processes import cutonce, eventually
 
 BOTH = """
 builtins: [undo]
@@ -159,24 +161,45 @@ async def test_a_rollback_and_a_persons_undo_act_as_the_runs_caller(guard, s):
     assert not any(b"private@" in each.read_bytes() for each in Path().glob("ledger.db*"))
 
 
+@pytest.mark.parametrize("command", ["undo", "rewind"])
+async def test_a_command_acts_as_the_runs_caller_even_to_list_the_tools(guard, s, command):
+    s.insists = True
+    g = await guard(policy(TEAM), BOTH)
+    run = await applied(g, member_of("red").in_session("chat"))
+    done = await cutonce(command, run.plan_id if command == "undo" else "chat", "--yes")
+    assert (s.data, s.callers) == ({"a": 1, "b": 1}, ["ann@red"] * 4), done.stderr
+
+
+async def test_a_rewind_acts_as_the_caller_of_each_run(guard, s):
+    g = await guard(policy(TEAM), BOTH)
+    for team in ("red", "blue"):
+        await applied(g, member_of(team).in_session("chat"))
+    async with rewinding(g.ledger, Period(await g.ledger.sessions.latest()), Sources(g.proxy)) as rewind:
+        await rewind.apply("person", (await rewind.preview()).fingerprint)
+    assert (s.data, s.callers[4:]) == ({"a": 1, "b": 1}, ["ann@blue"] * 2 + ["ann@red"] * 2)
+
+
 async def test_a_recovery_acts_as_the_runs_caller(guard, s):
-    dying, other = await guard(policy(TEAM), BOTH), await guard(policy(TEAM), BOTH)
+    s.insists = True
+    dying, other = await guard(policy(TEAM), BOTH), await guard(policy(TEAM), BOTH, "limits: {lease: 1s}")
     s.fail("put", "hang", at=2)
     running = asyncio.create_task(applied(dying, member_of("red")))
     await eventually(lambda: len(s.calls) == 2)
     await dying.proxy.runtime.runs.cancel()
     await asyncio.wait([running])
     other.clock.ahead = 60
-    await recover(other.proxy.runtime)
     await eventually(lambda: s.data == {"a": 1, "b": 1})
     assert s.callers == ["ann@red"] * 4
 
 
-async def test_an_approval_is_applied_as_the_plans_caller_and_with_no_other_claims(guard, s):
+async def test_an_approval_is_applied_after_a_restart_as_the_plans_caller_and_with_no_other_claims(guard, s):
+    s.insists = True
     g = await guard(policy(TEAM), "approvals: {apply: true}")
     token = (await g.call("delete", member_of("red"), key="a"))["confirmToken"]
     assert (await g.call("delete", member_of("blue"), key="a", confirmToken=token))["status"] == "invalid"
+    await g.proxy.drain()
     await g.approve(token)
+    await guard(policy(TEAM), "approvals: {apply: true}")
 
     async def is_applied():
         return (await g.ledger.plans.get(token)).state is State.APPLIED

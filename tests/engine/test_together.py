@@ -138,7 +138,7 @@ async def test_a_plan_that_has_run_says_so_although_its_tool_has_gone(store, gua
     await proxy.call("apply", planId=ran)
     await proxy.proxy.adopt(load(write_policy(STORE, LEAN, "tools: {s.delete: {hidden: true}}")))
     assert [await status(proxy, "apply", planId=each) for each in (ran, unused)] == ["applied", "denied"]
-    assert (await resume(lambda: proxy.proxy.runtime, ran, None, LOCAL)).status == "applied"
+    assert (await resume(proxy.proxy, ran, None, LOCAL)).status == "applied"
     assert store.called("delete") == [{"key": "a"}]
 
 

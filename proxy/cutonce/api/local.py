@@ -59,7 +59,7 @@ class _Local(Connection):
         return await self._functions.answer(toolset, toolset.calls(turn), self._caller)
 
     async def _resume(self, plan_id: str, args: Json | None) -> Reply:
-        return _reply(await resume(lambda: self._proxy.runtime, plan_id, args, self._caller))
+        return _reply(await resume(self._proxy, plan_id, args, self._caller))
 
     async def _toolset(self, format: Format) -> Toolset:
         if format not in FORMATS:

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import logging
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any, Self
 
 from cutonce import tracing
@@ -23,7 +23,7 @@ from cutonce.engine.runtime import Runtime, Superseded
 from cutonce.engine.turn import Turn
 from cutonce.errors import without_hint
 from cutonce.ledger.ledger import Ledger
-from cutonce.ledger.records import LedgerError
+from cutonce.ledger.records import LedgerError, PlanRecord, State
 from cutonce.metrics import Metrics
 from cutonce.policy.loading import PolicyFile
 from cutonce.policy.source import PolicyError, Problem
@@ -73,7 +73,7 @@ class Proxy:
         self._catalog_changed()
         self._chores.spawn(self.ledger.audit.keep_flushing())
         self._chores.spawn(self._keep_recovering())
-        self._chores.spawn(self._keep_applying())
+        self._chores.spawn(keep_applying(self))
         self._chores.spawn(self._notifier.keep_delivering())
         self._chores.spawn(self._keep_within_retention())
         return self
@@ -140,8 +140,20 @@ class Proxy:
         """Waits for backends that are still connecting, however slow. A person's undo has nothing else to serve."""
         await self._current.settle(_SLOWEST_START, backends)
 
+    async def prepare_for(self, runs: Iterable[PlanRecord]) -> None:
+        """Lists, as their callers, the tools that it takes to undo these runs."""
+        for run in {(each.caller, *each.backend_ids.values()): each for each in runs}.values():
+            held = [name for name, each in run.backend_ids.items() if self.runtime.holds({name: each})]
+            await self._introduce(run.as_caller(), held)
+
     async def call(
-        self, name: str, arguments: Any, caller: Caller, peer: Peer | None = None, turn: Turn | None = None
+        self,
+        name: str,
+        arguments: Any,
+        caller: Caller,
+        peer: Peer | None = None,
+        turn: Turn | None = None,
+        approved: str | None = None,
     ) -> Answer:
         if not caller.session:
             caller = await self._unnamed.of(caller)
@@ -156,7 +168,9 @@ class Proxy:
             generation = self._current
             generation.calls += 1
             try:
-                return await dispatch(self.runtime, name, arguments, caller, peer, turn, arrived=arrived)
+                return await dispatch(
+                    self.runtime, name, arguments, caller, peer, turn, arrived=arrived, approved=approved
+                )
             except Superseded:
                 continue
             finally:
@@ -295,14 +309,12 @@ class Proxy:
             traces=self.traces,
         )
 
-    async def _keep_applying(self) -> None:
-        await self.started()
-        await keep_applying(lambda: self.runtime)
-
     async def _keep_recovering(self) -> None:
         await self.started()
         while not self.closing.is_set():
             try:
+                if any(each.problem for each in self._current.personal):
+                    await self.prepare_for(await self.ledger.plans.in_state(State.RUNNING))
                 await recover(self.runtime)
             except LedgerError as error:
                 log.error("cannot look for runs to recover: %s", error)

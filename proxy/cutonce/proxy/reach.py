@@ -53,6 +53,8 @@ class Reach:
                     await self._reopen(run)
         if self._sources.named and not all(self.holder(*each) for each in runs):
             self.proxies.append(await self._open(*self._sources.named()))
+        for proxy in self.proxies:
+            await proxy.prepare_for(run for run, _ in runs)
 
     def holder(self, run: PlanRecord, steps: Sequence[StepRecord]) -> Runtime | None:
         """One with the backends that these steps used, and if possible with the run's own policy."""

@@ -86,7 +86,7 @@ class V1:
             raise HttpError(400, f"The body cannot be read: {arguments.reason}. Send the call's arguments as JSON.")
         with self._in_flight(1):
             await self._proxy.started()
-            answer = await resume(lambda: self._proxy.runtime, request.match_info["id"], arguments, caller)
+            answer = await resume(self._proxy, request.match_info["id"], arguments, caller)
         return await self._answer(request, answer, http_status(answer))
 
     async def _answer(self, request: web.Request, answer: Answer, status: HTTPStatus) -> web.StreamResponse:
