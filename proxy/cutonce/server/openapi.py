@@ -62,7 +62,7 @@ def describe(definitions: list[Json], url: str, *, needs_credential: bool) -> Js
         "paths": {f"/v1/tools/{each['name']}": {"post": _operation(each, references)} for each in definitions},
         "components": {"schemas": {"Result": _RESULT, "Refusal": _REFUSAL}, "responses": responses},
     }
-    document["paths"]["/v1/plans/{id}"] = {"get": _plan_operation({each["name"] for each in definitions})}
+    document["paths"]["/v1/plans/{id}"] = _plan_operations({each["name"] for each in definitions}, references)
     if needs_credential:
         document["components"]["securitySchemes"] = _SCHEMES
         document["security"] = [{name: []} for name in _SCHEMES]
@@ -78,39 +78,52 @@ def _operation(definition: Json, responses: Json) -> Json:
     }
 
 
-def _plan_operation(taken: set[str]) -> Json:
-    """Its id must differ from every tool's name."""
-    name = "cutonce_get_plan"
-    while name in taken:
-        name += "_"
+def _plan_operations(taken: set[str], answers: Json) -> Json:
+    def unique(name: str) -> str:
+        """An operation's id must differ from every tool's name."""
+        return unique(f"{name}_") if name in taken else name
+
     fields = {
         "id": {"type": "string"},
         "state": {"type": "string", "enum": [state.value for state in State]},
         "reason": {"type": "string"},
-        "answer": {"$ref": "#/components/schemas/Result"},
+        "answer": _schema("Result"),
     }
     plan = {"type": "object", "properties": fields, "required": ["id", "state"]}
-    return {
-        "operationId": name,
+    parameters = [{"name": "id", "in": "path", "required": True, "schema": {"type": "string"}}]
+    get = {
+        "operationId": unique("cutonce_get_plan"),
         "description": "Gives the state of one of your own plans, and its answer once it has run.",
-        "parameters": [{"name": "id", "in": "path", "required": True, "schema": {"type": "string"}}],
+        "parameters": parameters,
         "responses": {
             "200": {"description": "The plan.", "content": _json(plan)},
-            "404": {
-                "description": "You have no plan with this id.",
-                "content": _json({"$ref": "#/components/schemas/Refusal"}),
-            },
-            "default": {"$ref": "#/components/responses/default"},
+            "404": {"description": "You have no plan with this id.", "content": _json(_schema("Refusal"))},
+            "default": answers["default"],
         },
     }
+    post = {
+        "operationId": unique("cutonce_wait_for_plan"),
+        "description": "Waits a while for a person's decision on one of your own plans, and applies it if they "
+        "approve. Repeat this while the status is `needs_approval`.",
+        "parameters": parameters,
+        "requestBody": {
+            "description": "The arguments of the call that made the plan.",
+            "content": _json({"type": "object", "additionalProperties": True}),
+        },
+        "responses": {code: each for code, each in answers.items() if code != "404"},
+    }
+    return {"get": get, "post": post}
 
 
 def _responses() -> Json:
-    result, refusal = ({"$ref": f"#/components/schemas/{name}"} for name in ("Result", "Refusal"))
+    result, refusal = _schema("Result"), _schema("Refusal")
     meanings = {"200": ["The tool's result, or a plan that has not been applied."]}
     for status, (code, meaning) in _ERRORS.items():
         meanings.setdefault(str(code.value), []).append(f"`{status}`: {meaning}")
-    headers = {STATUS_HEADER: {"schema": {"type": "string", "enum": [status.value for status in Status]}}}
+    headers = {
+        STATUS_HEADER: {"schema": {"type": "string", "enum": [status.value for status in Status]}},
+        PLAN_HEADER: {"description": "The id of the call's plan, if it has one.", "schema": {"type": "string"}},
+    }
     responses = {
         code: {
             "description": " ".join(texts),
@@ -125,6 +138,10 @@ def _responses() -> Json:
         "404": unknown,
         "default": {"description": "The request is refused.", "content": _json(refusal)},
     }
+
+
+def _schema(name: str) -> Json:
+    return {"$ref": f"#/components/schemas/{name}"}
 
 
 def _json(schema: Json) -> Json:

@@ -81,7 +81,7 @@ async def test_the_document_is_valid_and_has_the_listed_tools_only(ads, agent):
     _, document = await a.request("GET", "/v1/openapi.json", headers=BOT)
     openapi_spec_validator.validate(document)
     assert list(document["paths"]) == [*(f"/v1/tools/{name}" for name in a.proxy.tools), "/v1/plans/{id}"]
-    assert document["security"]
+    assert (list(document["paths"]["/v1/plans/{id}"]), bool(document["security"])) == (["get", "post"], True)
     body = document["paths"]["/v1/tools/align_ecpm_floors"]["post"]["requestBody"]["content"]["application/json"]
     assert body["schema"] == a.proxy.tools["align_ecpm_floors"]["inputSchema"]
 
