@@ -77,7 +77,29 @@ async def test_until_the_sign_in_the_backend_says_so_and_the_others_serve(guard,
     assert (await cutonce("logout", "s", "-c", g.path)).stdout == "Signed out of `s`.\n"
     await eventually(lambda: g.proxy.runtime.handles["s"].backend.problem)
     assert "cutonce login s" in (await g.call("keys"))["reason"]
-    assert s.seen == [("ann", "keys")]
+    assert (s.seen, s.tokens, s.refresh_tokens) == ([("ann", "keys")], {}, {})
+
+
+@pytest.mark.parametrize(
+    ("revocable", "key", "said", "left"),
+    [
+        ({"refresh_token"}, "", "Signed out of `s`.\n", 0),
+        (set(), "", "not revoked: the authorization server refused (unsupported_token_type", 1),
+        (None, "", "not revoked: no address", 1),
+        ({"refresh_token"}, "short", "not revoked: CUTONCE_KEY", 1),
+    ],
+)
+async def test_logout_always_forgets_and_says_if_it_did_not_revoke(
+    s, write_policy, monkeypatch, revocable, key, said, left
+):
+    s.revocable = revocable
+    await sign_in(load(path := write_policy(policy())), "s")
+    monkeypatch.setenv("CUTONCE_KEY", key)
+    done = await cutonce("logout", "s", "-c", path)
+    assert (done.returncode, said in done.stdout, len(s.refresh_tokens)) == (0, True, left), done
+    assert [each for each in s.issued if each in done.stdout] == []
+    async with OAuthClient("s", load(path)) as client:
+        assert not await client.logout()
 
 
 async def test_a_backend_without_oauth_that_asks_for_a_token_says_what_to_add(guard, s):

@@ -26,6 +26,7 @@ class Protected(Store):
         """Every token, every request for one, and `(holder, tool)` of every call."""
         self.delay = 0
         self.refuses_after_acting = set()
+        self.revocable = {"access_token", "refresh_token"}
 
     @property
     def origin(self):
@@ -42,6 +43,7 @@ class Protected(Store):
         app.router.add_post("/register", self._register)
         app.router.add_get("/authorize", self._authorize)
         app.router.add_post("/token", self._token)
+        app.router.add_post("/revoke", self._revoke)
         app.router.add_route("*", "/api/me", self._me)
         return app
 
@@ -68,6 +70,7 @@ class Protected(Store):
 
     async def _metadata(self, request):
         paths = {"authorization": "authorize", "token": "token", "registration": "register"}
+        paths |= {} if self.revocable is None else {"revocation": "revoke"}
         return web.json_response(
             {"issuer": self.origin} | {f"{k}_endpoint": f"{self.origin}/{v}" for k, v in paths.items()}
         )
@@ -78,6 +81,13 @@ class Protected(Store):
     async def _authorize(self, request):
         self.codes[code := secrets.token_hex(8)] = request.query["code_challenge"]
         raise web.HTTPFound(URL(request.query["redirect_uri"]).with_query(code=code, state=request.query["state"]))
+
+    async def _revoke(self, request):
+        form = dict(await request.post())
+        if form["client_id"] != "registered" or (kind := form["token_type_hint"]) not in self.revocable:
+            return web.json_response({"error": "unsupported_token_type", "error_description": str(form)}, status=400)
+        (self.tokens if kind == "access_token" else self.refresh_tokens).pop(form["token"], None)
+        return web.Response()
 
     async def _token(self, request):
         self.forms.append(form := dict(await request.post()))

@@ -23,6 +23,7 @@ class Authority:
     token_url: str
     authorization_url: str | None = None
     registration_url: str | None = None
+    revocation_url: str | None = None
     resource: str | None = None
     scopes: list[str] = field(default_factory=list)
     """Those that the service asks for."""
@@ -35,7 +36,7 @@ class Authority:
         return [each for each in _METHODS if each in offered] or [_METHODS[0]]
 
     def client(self, client_id: str | None, secret: str | None, method: str | None = None) -> Client:
-        return Client(self.token_url, client_id, secret, method or self.methods[0], self.resource)
+        return Client(self.token_url, client_id, secret, method or self.methods[0], self.resource, self.revocation_url)
 
 
 def parameters(challenge: str) -> dict[str, str]:
@@ -64,10 +65,10 @@ async def discover(url: str, *, mcp: bool) -> Authority:
         raise OAuthError("no authorization server can be found for it. Name one in the policy, with `oauth.tokenUrl`")
     if (text(metadata, "issuer") or "").rstrip("/") != issuer.rstrip("/"):
         raise OAuthError(f"the metadata of the authorization server `{issuer[:200]}` names another issuer")
-    optional = [text(metadata, f"{each}_endpoint") for each in ("authorization", "registration")]
-    authorization_url, registration_url = (each and _address(each, service) for each in optional)
+    optional = [text(metadata, f"{each}_endpoint") for each in ("authorization", "registration", "revocation")]
+    signs_in, registers, revokes = (each and _address(each, service) for each in optional)
     scopes = asked.get("scope", "").split() or texts(about, "scopes_supported")
-    return Authority(_address(token_url, service), authorization_url, registration_url, resource, scopes, metadata)
+    return Authority(_address(token_url, service), signs_in, registers, revokes, resource, scopes, metadata)
 
 
 async def _challenge(url: str, mcp: bool) -> str:

@@ -17,7 +17,7 @@ from cutonce_adapters.wire import decode
 
 TIMEOUT = 10.0
 _LIMIT = 1 << 20
-_SECRET_FIELDS = ("client_secret", "code", "code_verifier", "refresh_token", "subject_token")
+_SECRET_FIELDS = ("client_secret", "code", "code_verifier", "refresh_token", "subject_token", "token")
 
 
 class OAuthError(Exception):
@@ -44,13 +44,13 @@ class Client(msgspec.Struct, frozen=True):
     method: str = "client_secret_basic"
     resource: str | None = None
     """What its tokens are for (RFC 8707)."""
+    revocation_url: str | None = None
 
 
 class Token(NamedTuple):
     access: str
     lifetime: float | None
     refresh: str | None
-    scope: str | None
     id_token: str | None
 
 
@@ -72,22 +72,37 @@ async def request(method: str, url: str, *, body: bool = True, **options: Any) -
 
 async def ask_for_token(client: Client, form: dict[str, str | None]) -> Token:
     """A field of the form that is empty is left out."""
-    form, headers = {**form, "resource": client.resource}, {}
-    pair = base64.b64encode(f"{quote_plus(client.id or '')}:{quote_plus(client.secret or '')}".encode()).decode()
-    if client.secret and client.method == "client_secret_basic":
-        headers["Authorization"] = f"Basic {pair}"
-    else:
-        form |= {"client_id": client.id, "client_secret": None if client.method == "none" else client.secret}
-    reply = await request("POST", client.token_url, data={k: v for k, v in form.items() if v}, headers=headers)
+    reply, secrets = await _post(client, client.token_url, {**form, "resource": client.resource})
     body, access = reply.body, text(reply.body, "access_token")
     if reply.status != 200 or not access:
-        raise refusal(reply, "gave no token", client.secret, pair, *map(form.get, _SECRET_FIELDS))
+        raise refusal(reply, "gave no token", *secrets)
     if not re.fullmatch(r"[!-~]+", access) or (text(body, "token_type") or "bearer").lower() != "bearer":
         raise OAuthError("the authorization server gave a token that is not a bearer token")
     lifetime = None
     with contextlib.suppress(ValueError):  # Some servers write it as text.
         lifetime = seconds if 0 <= (seconds := float(str(body.get("expires_in")))) < math.inf else None
-    return Token(access, lifetime, text(body, "refresh_token"), text(body, "scope"), text(body, "id_token"))
+    return Token(access, lifetime, text(body, "refresh_token"), text(body, "id_token"))
+
+
+async def revoke(client: Client, token: str, kind: str) -> None:
+    """RFC 7009."""
+    if not client.revocation_url:
+        raise OAuthError("no address for revoking tokens is known for the authorization server")
+    reply, secrets = await _post(client, client.revocation_url, {"token": token, "token_type_hint": kind})
+    if not 200 <= reply.status < 300:
+        raise refusal(reply, "refused", *secrets)
+
+
+async def _post(client: Client, url: str, form: dict[str, str | None]) -> tuple[Reply, list[str | None]]:
+    """Also gives the secrets that were sent, which an error may quote."""
+    headers = {}
+    pair = base64.b64encode(f"{quote_plus(client.id or '')}:{quote_plus(client.secret or '')}".encode()).decode()
+    if client.secret and client.method == "client_secret_basic":
+        headers["Authorization"] = f"Basic {pair}"
+    else:
+        form = form | {"client_id": client.id, "client_secret": None if client.method == "none" else client.secret}
+    reply = await request("POST", url, data={k: v for k, v in form.items() if v}, headers=headers)
+    return reply, [client.secret, pair, *map(form.get, _SECRET_FIELDS)]
 
 
 def refusal(reply: Reply, what: str, *secrets: str | None) -> OAuthError:

@@ -10,14 +10,14 @@ import jwt
 import msgspec
 
 from cutonce.digests import digest
-from cutonce.errors import NotPossible
+from cutonce.errors import NotPossible, UserError
 from cutonce.ledger.database import Database
 from cutonce.ledger.location import ledger_url
 from cutonce.ledger.vault import Vault
 from cutonce.policy.loading import PolicyFile
 from cutonce_adapters.oauth import code_flow
 from cutonce_adapters.oauth.discovery import Authority, discover, resource_of
-from cutonce_adapters.oauth.requests import Client, OAuthError, Token, ask_for_token, texts
+from cutonce_adapters.oauth.requests import Client, OAuthError, Token, ask_for_token, revoke, texts
 
 _EARLY = 60.0
 """A token is renewed this long before it expires, or halfway through its life if that is later."""
@@ -111,16 +111,29 @@ class OAuthClient:
         await vault.put(self.name, self.seal(self.name, signed_in))
 
     async def logout(self) -> bool:
-        """Says whether there was a sign-in. It needs no key."""
+        """Says whether there was a sign-in. Raises `OAuthError` if its tokens are deleted and not revoked."""
         await self._database.open()
-        return await self._vault.remove(self.name)
+        if not (sealed := await self._vault.take(self.name)):
+            return False
+        tokens = None
+        with contextlib.suppress(UserError):  # Signing out needs no key.
+            tokens = self.unseal(self.name, sealed)
+        if tokens is None:
+            raise OAuthError("CUTONCE_KEY is not the key that encrypted them")
+        for kind, token in (("refresh_token", tokens.refresh), ("access_token", tokens.access)):
+            try:
+                if token:
+                    await revoke(self._client_of(tokens), token, kind)
+            except OAuthError as error:
+                # A server need not be able to revoke an access token, which then lapses with its grant or in time.
+                if (kind, error.code) != ("access_token", "unsupported_token_type") or not tokens.refresh:
+                    raise
+        return True
 
     async def refresh(self, tokens: Tokens) -> Tokens:
-        """It goes to the server that gave the tokens, whichever the backend names now."""
-        assert tokens.client
-        client = msgspec.structs.replace(tokens.client, secret=self.spec.client_secret or tokens.client.secret)
+        form = {"grant_type": "refresh_token", "refresh_token": tokens.refresh}
         try:
-            token = await ask_for_token(client, {"grant_type": "refresh_token", "refresh_token": tokens.refresh})
+            token = await ask_for_token(self._client_of(tokens), form)
         except OAuthError as error:
             if error.code != "invalid_grant":
                 raise
@@ -134,6 +147,11 @@ class OAuthClient:
         """RFC 8693."""
         types = dict.fromkeys(["subject_token_type", "requested_token_type"], _ACCESS_TOKEN)
         return await self._ask({"grant_type": _EXCHANGE, "subject_token": subject, **types})
+
+    def _client_of(self, tokens: Tokens) -> Client:
+        """Tokens go back to the server that gave them, whichever the backend names now."""
+        assert tokens.client
+        return msgspec.structs.replace(tokens.client, secret=self.spec.client_secret or tokens.client.secret)
 
     async def _ask(self, form: dict[str, str | None]) -> Token:
         spec = self.spec

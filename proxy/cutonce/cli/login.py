@@ -32,9 +32,17 @@ async def login(backend: str, path: Path | None) -> None:
 @policy_option
 @asynchronous
 async def logout(backend: str, path: Path | None) -> None:
-    """Forget a backend's sign-in."""
+    """Forget a backend's sign-in, and revoke its tokens."""
+    from cutonce.text import visible
+    from cutonce_adapters.oauth.requests import OAuthError
+
+    said = f"Signed out of `{backend}`."
     async with _client(backend, path) as client:
-        click.echo(f"Signed out of `{backend}`." if await client.logout() else f"Nobody is signed in to `{backend}`.")
+        try:
+            click.echo(said if await client.logout() else f"Nobody is signed in to `{backend}`.")
+        except OAuthError as error:
+            advice = "If they may have leaked, withdraw Cutonce's access in your account there."
+            click.echo(f"{said} Its tokens are deleted, but not revoked: {visible(str(error))}. {advice}")
 
 
 @contextlib.asynccontextmanager

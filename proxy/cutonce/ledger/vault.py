@@ -47,8 +47,10 @@ class Vault:
             tokens.update().where(tokens.c.name == name), {"sealed": sealed, "wanted": None, "lease_until": None}
         )
 
-    async def remove(self, name: str) -> bool:
-        return bool(await self._database.change(tokens.delete().where(tokens.c.name == name)))
+    async def take(self, name: str) -> str:
+        """Removes an entry, and returns what was sealed in it."""
+        rows = await self._database.rows(tokens.delete().where(tokens.c.name == name).returning(tokens.c.sealed))
+        return rows[0]["sealed"] if rows else ""
 
     async def want(self, name: str, scopes: str) -> None:
         await self._database.change(tokens.update().where(tokens.c.name == name), {"wanted": scopes})
