@@ -145,7 +145,7 @@ intents:
             before = self.recorded()
             await asyncio.sleep(1)
             self.faults += [f"`{line}` during a freeze" for line in {*self.recorded()} - {*before} if "add" in line]
-            await self.ledger.freezes.lift("soak", "command", everything=True, caller=None, backend=None)
+            await self.ledger.freezes.lift("soak", "command")
             self.counts["freezes"] += 1
 
     async def freeze(self) -> None:

@@ -157,7 +157,7 @@ async def test_a_refusal_says_if_the_plan_will_still_run_by_itself(store, guard,
     await proxy.approve(plan)
     refused = await proxy.call("apply", BOT, planId=plan)
     assert (refused["status"], "runs by itself" in refused["reason"], store.data) == ("denied", True, START)
-    await proxy.ledger.freezes.lift("ann", "command", everything=True, caller=None, backend=None)
+    await proxy.ledger.freezes.lift("ann", "command")
     await asyncio.gather(*(guard(STORE, LEAN, APPLY) for _ in range(2)))
     await eventually(lambda: store.called("delete"))
     assert ((await proxy.call("apply", BOT, planId=plan))["status"], len(store.called("delete"))) == ("applied", 1)

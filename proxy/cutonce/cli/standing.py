@@ -84,9 +84,7 @@ async def freeze(path: Path | None, caller: str | None, backend: str | None, rea
 async def unfreeze(path: Path | None, caller: str | None, backend: str | None) -> None:
     """Lift the freeze that has these options, or with none, every freeze."""
     async with open_ledger(path) as ledger:
-        lifted = await ledger.freezes.lift(
-            person(), "command", everything=not (caller or backend), caller=caller or None, backend=backend or None
-        )
+        lifted = await ledger.freezes.lift(person(), "command", lambda each: each.is_named(caller, backend))
         left = len(await ledger.freezes.in_force())
     if left and not lifted:
         raise NotPossible("No freeze has exactly these options. Without options, `cutonce unfreeze` lifts them all.")

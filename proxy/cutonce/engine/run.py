@@ -58,7 +58,7 @@ async def run_writes(context: CallContext, plan: Plan, record: PlanRecord, *, by
     """Runs a plan that has been claimed. A person's undo can be aborted, but no freeze stops it."""
     ledger = context.runtime.ledger
     journal = ledger.journal(record.id, str(record.owner), context.policy.limits.lease)
-    journal.subject_to = (None, {}) if by_person else (record.caller, context.runtime.identities(plan.written))
+    journal.writer = None if by_person else context.runtime.writer(record.caller, plan.written)
     try:
         answer = await _Run(context, plan, record, journal).apply()
     except LeaseLost:
@@ -218,7 +218,7 @@ class _Run:
 
     async def _heed(self) -> None:
         try:
-            await self._context.runtime.ledger.freezes.check(*self._journal.subject_to, self._record.id)
+            await self._context.runtime.ledger.freezes.check(self._journal.writer, self._record.id)
         except Frozen as frozen:
             raise Refusal(Status.DENIED, str(frozen)) from None
 

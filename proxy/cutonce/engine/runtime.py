@@ -12,6 +12,7 @@ from cutonce.catalog.catalog import Catalog
 from cutonce.catalog.routes import Route
 from cutonce.catalog.tools import Tool
 from cutonce.errors import did_you_mean
+from cutonce.ledger.freezes import Writer
 from cutonce.ledger.ledger import Ledger
 from cutonce.metrics import Metrics
 from cutonce.policy.loading import PolicyFile
@@ -63,6 +64,9 @@ class Runtime:
 
     def identities(self, backends: Iterable[str]) -> dict[str, str]:
         return {name: self.handles[name].identity for name in sorted(backends)}
+
+    def writer(self, caller: str, backends: Iterable[str]) -> Writer:
+        return Writer(caller, self.file.deployment, self.identities(backends))
 
     def route(self, name: str) -> Route:
         """What an agent reaches by a name. Raises a refusal that says why there is nothing."""

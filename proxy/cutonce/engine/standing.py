@@ -53,7 +53,7 @@ async def _weigh(
         asks, ttl = previews or not allowed_outright, context.policy.approvals.ttl
 
         def look(connection: Connection) -> LastRun | None:
-            freezes.check(connection, context.caller.id, context.runtime.identities(plan.written))
+            freezes.check(connection, context.runtime.writer(context.caller.id, plan.written))
             return ledger.plans.last_run(connection, call_key, ttl) if asks else None
 
         with _denied_if_frozen(context):
@@ -77,7 +77,7 @@ async def _weigh(
 
 async def check_not_frozen(context: CallContext, written: Iterable[str]) -> None:
     with _denied_if_frozen(context):
-        await context.runtime.ledger.freezes.check(context.caller.id, context.runtime.identities(written))
+        await context.runtime.ledger.freezes.check(context.runtime.writer(context.caller.id, written))
 
 
 @contextlib.contextmanager

@@ -1,6 +1,6 @@
 """A person's order to stop writing: for everyone, a caller, a backend or one run."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -10,6 +10,15 @@ from cutonce.ledger import events
 from cutonce.ledger.database import Database
 from cutonce.ledger.events import Event
 from cutonce.ledger.tables import freezes
+
+
+class Writer(NamedTuple):
+    """An agent that is about to write."""
+
+    caller: str
+    deployment: str
+    backends: Mapping[str, str]
+    """Identities, by name."""
 
 
 class Freeze(NamedTuple):
@@ -22,19 +31,25 @@ class Freeze(NamedTuple):
     backend: str | None = None
     plan_id: str | None = None
     """Set where one run is aborted."""
-    identity: str | None = None
-    """The digest of `backend`. An approver of staging must not freeze production's backend of the same name."""
+    deployment: str | None = None
+    """An approver of staging must not freeze production, which may share the ledger."""
+    digests: list[str] | None = None
+    """With `deployment`, those of the backends that it had. They stay frozen wherever they are served from."""
 
-    def stops(self, caller: str | None, backends: Mapping[str, str], plan_id: str | None = None) -> bool:
-        """`backends` are identities by name. With no `caller`, the writes are a person's."""
-        if self.plan_id or caller is None:
+    def stops(self, writer: Writer | None, plan_id: str | None = None) -> bool:
+        """With no `writer`, the writes are a person's."""
+        if self.plan_id or writer is None:
             return plan_id is not None and self.plan_id == plan_id
-        return self.caller in (None, caller) and (self.backend is None or self.holds_for(backends))
+        return self.caller in (None, writer.caller) and self.holds_for(writer.deployment, writer.backends)
 
-    def holds_for(self, backends: Mapping[str, str]) -> bool:
-        return any(
-            self.backend in (None, name) and self.identity in (None, digest_of(each)) for name, each in backends.items()
-        )
+    def is_named(self, caller: str | None, backend: str | None) -> bool:
+        """Whether `unfreeze` with these options means it. With neither, it means every one."""
+        return not (caller or backend) or (self.caller, self.backend) == (caller or None, backend or None)
+
+    def holds_for(self, deployment: str | None, backends: Mapping[str, str]) -> bool:
+        """Either sign is enough, so that neither a moved backend nor a moved policy thaws anything."""
+        by_name = self.deployment in (None, deployment) and self.backend in (None, *backends)
+        return by_name or any(digest_of(each) in (self.digests or ()) for each in backends.values())
 
 
 class Frozen(Exception):
@@ -53,12 +68,10 @@ _ALL = sa.select(*(freezes.c[name] for name in Freeze._fields)).order_by(freezes
 _END = freezes.delete().where(freezes.c.plan_id == sa.bindparam("plan"))
 
 
-def check(
-    connection: sa.Connection, caller: str | None, backends: Mapping[str, str], plan_id: str | None = None
-) -> None:
+def check(connection: sa.Connection, writer: Writer | None, plan_id: str | None = None) -> None:
     """Raises `Frozen` if such a write may not be sent."""
     for freeze in _all(connection):
-        if freeze.stops(caller, backends, plan_id):
+        if freeze.stops(writer, plan_id):
             raise Frozen(freeze)
 
 
@@ -79,43 +92,33 @@ class Freezes:
     async def in_force(self) -> list[Freeze]:
         return [each for each in await self._database.transact(_all) if each.plan_id is None]
 
-    async def check(self, caller: str | None, backends: Mapping[str, str], plan_id: str | None = None) -> None:
-        await self._database.transact(lambda connection: check(connection, caller, backends, plan_id))
+    async def check(self, writer: Writer | None, plan_id: str | None = None) -> None:
+        await self._database.transact(lambda connection: check(connection, writer, plan_id))
 
     async def add(self, freeze: Freeze, route: str) -> None:
+        kind = "aborted" if freeze.plan_id else "frozen"
+        event = Event(freeze.at, kind, freeze.plan_id, freeze.who, route, freeze.reason, _named(freeze))
+
         def work(connection: sa.Connection) -> None:
             connection.execute(freezes.insert(), freeze._asdict())
-            kind, details = (
-                "aborted" if freeze.plan_id else "frozen",
-                {"caller": freeze.caller, "backend": freeze.backend},
-            )
-            events.append(connection, Event(freeze.at, kind, freeze.plan_id, freeze.who, route, freeze.reason, details))
+            events.append(connection, event)
 
         await self._database.transact(work)
 
-    async def lift(
-        self,
-        who: str,
-        route: str,
-        *,
-        everything: bool,
-        caller: str | None,
-        backend: str | None,
-        identities: Collection[str] | None = None,
-    ) -> int:
-        """Lifts the freezes that name exactly this caller and backend, or else `everything`. Returns how many.
-
-        With `identities`, only the freezes that are limited to one of those digests are lifted. An empty one
-        stands for those that are not limited.
-        """
+    async def lift(self, who: str, route: str, chosen: Callable[[Freeze], bool] = lambda freeze: True) -> int:
+        """Returns how many were lifted."""
 
         def work(connection: sa.Connection) -> int:
-            named = sa.true() if everything else (freezes.c.caller == caller) & (freezes.c.backend == backend)
-            if identities is not None:
-                named &= sa.func.coalesce(freezes.c.identity, "").in_(identities)
-            if lifted := connection.execute(freezes.delete().where(freezes.c.plan_id.is_(None), named)).rowcount:
-                details = {"caller": caller, "backend": backend}
-                events.append(connection, Event(self._clock(), "unfrozen", None, who, route, None, details))
+            lifted = 0
+            for each in _all(connection):
+                same = (freezes.c[name] == value for name, value in each._asdict().items() if name != "digests")
+                if not each.plan_id and chosen(each) and connection.execute(freezes.delete().where(*same)).rowcount:
+                    events.append(connection, Event(self._clock(), "unfrozen", None, who, route, None, _named(each)))
+                    lifted += 1
             return lifted
 
         return await self._database.transact(work)
+
+
+def _named(freeze: Freeze) -> dict[str, Any]:
+    return {"caller": freeze.caller, "backend": freeze.backend}

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import dataclasses
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -74,8 +74,8 @@ class Journal:
         self.plan_id = plan_id
         self.owner = owner
         self.steps: list[StepRecord] = []
-        self.subject_to: tuple[str | None, Mapping[str, str]] = None, {}
-        """The caller and the backends whose freeze stops this run. `begin` then raises `Frozen`."""
+        self.writer: freezes.Writer | None = None
+        """Whose freeze stops this run. `begin` then raises `Frozen`."""
         self._database = database
         self._clock = clock
         self._lease = lease
@@ -134,7 +134,7 @@ class Journal:
             if connection.execute(_RENEW, renewal).rowcount != 1:
                 raise LeaseLost
             if heed:
-                freezes.check(connection, *self.subject_to, self.plan_id)
+                freezes.check(connection, self.writer, self.plan_id)
             if statement is not None:
                 connection.execute(statement, parameters)
             return until

@@ -264,7 +264,8 @@ freezes = sa.Table(
     sa.Column("caller", Words),
     sa.Column("backend", Words),
     sa.Column("plan_id", sa.Text),
-    sa.Column("identity", sa.Text),
+    sa.Column("deployment", Words),
+    sa.Column("digests", Document),
 )
 
 answered = sa.Table(

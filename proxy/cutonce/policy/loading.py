@@ -40,6 +40,11 @@ class PolicyFile:
     variables: Mapping[str, str | None] = field(default_factory=dict)
     """Those that it names, with their values."""
 
+    @property
+    def deployment(self) -> str:
+        """What stays the same through reloads and restarts, and tells staging from production."""
+        return self.policy.server.url or str(self.path or self.folder)
+
     def place(self, *path: str | int) -> Place:
         return locate(self.document, path)
 

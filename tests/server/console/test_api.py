@@ -4,10 +4,12 @@ import asyncio
 import dataclasses
 
 import aiohttp
+import pytest
 
 from cutonce.ledger.freezes import Freeze
 from cutonce.ledger.records import LedgerError
 from cutonce.ledger.tables import events
+from cutonce.proxy.reload import Reloader
 from cutonce.server.console.service import PAGE
 from tests.support.approving import (
     AGENT_KEY,
@@ -160,6 +162,25 @@ async def test_standing_decisions_reach_only_the_approvers_own_backends(ads, hos
     assert await api(staging, "POST unfreeze", json={"caller": "bot"}) == (200, [])
     await staging.ledger.freezes.add(Freeze(staging.clock(), "root"), "command")
     assert ((await api(staging, "POST unfreeze"))[0], await next_calls()) == (403, ["denied", "denied"])
+
+
+@pytest.mark.parametrize("named", [{}, {"backend": "ads"}])
+async def test_a_freeze_outlasts_a_move_of_its_backend_or_of_its_policy(named, ads, host, guard):
+    async def is_stopped(proxy):
+        return (await proxy.call("align_ecpm_floors", BOT, **ALIGN))["status"] == "denied"
+
+    served = AUTH + "server: {url: 'https://cutonce.example.com'}"
+    first, second = await guard(ADS, AUTH, http=True), await guard(ADS, served, http=True)
+    await api(first, "POST freeze", json=named)
+    assert await is_stopped(second)
+    moved = await host(Ads(), "ADS_URL")
+    first.path.write_text(first.path.read_text().replace("${ADS_URL}", moved.url))
+    assert await Reloader(first.proxy).reload() and await is_stopped(first)
+    assert (await api(first, "POST unfreeze", BOTS_OWN_KEY))[0] == 403
+    assert (await api(first, "POST unfreeze"), await is_stopped(first)) == ((200, []), False)
+
+    await api(second, "POST freeze", json=named)
+    assert (await is_stopped(await guard(ADS, served)), await is_stopped(first)) == (True, False)
 
 
 async def test_an_abort_and_a_freeze_stop_a_run(ads, guard):

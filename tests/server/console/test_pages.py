@@ -103,10 +103,10 @@ async def test_several_are_rejected_at_once_but_not_over_an_unseen_approval(ads,
 
 async def test_lifting_one_freeze_leaves_those_on_backends_of_the_same_name(ads, guard, stack):
     proxy = await guard(ADS, http=True)
-    for at, identity in enumerate([None, "staging", "production"]):
-        await proxy.ledger.freezes.add(Freeze(at, "oncall", backend="ads", identity=identity), "console")
+    for at, name in enumerate([None, "staging", "production"]):
+        await proxy.ledger.freezes.add(Freeze(at, "oncall", backend="ads", deployment=name), "console")
     visitor = Visitor(stack, proxy.url)
     await visitor.get(await new_link(proxy.ledger, "me", proxy.url))
     for form in re.findall(r"standing/freezes/\w+/lift", (await visitor.get("standing")).text)[:2]:
         await visitor.submit(form)
-    assert [each.identity for each in await proxy.ledger.freezes.in_force()] == ["production"]
+    assert [each.deployment for each in await proxy.ledger.freezes.in_force()] == ["production"]

@@ -101,8 +101,7 @@ async def freeze(request: web.Request, service: ApproverService) -> web.Response
 
 @routes.post("/api/unfreeze")
 async def unfreeze(request: web.Request, service: ApproverService) -> web.Response:
-    fields = await _fields(request, "caller", "backend")
-    await service.standing.unfreeze(**fields, everything=not fields)
+    await service.standing.unfreeze(**await _fields(request, "caller", "backend"))
     return await freezes(request, service)
 
 

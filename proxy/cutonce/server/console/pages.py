@@ -91,7 +91,7 @@ async def _plan_page(
         needed=approvers.needed(record, view.decisions),
         obstacle=await service.obstacle(record),
         grant_lengths=_grant_lengths(record),
-        frozen=any(each.stops(record.caller, record.backend_ids) for each in await service.standing.freezes()),
+        frozen=await service.standing.is_frozen(record),
         successor=await service.successor(plan_id),
         following=await service.next_after(record, read_filter(request, service.ledger.clock())),
         run=await service.run_undone_by(record),

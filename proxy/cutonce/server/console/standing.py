@@ -8,9 +8,10 @@ from cutonce.backends import identity
 from cutonce.digests import digest
 from cutonce.errors import NotPossible, did_you_mean
 from cutonce.ledger.budgets import Charge
-from cutonce.ledger.freezes import Freeze
+from cutonce.ledger.freezes import Freeze, Writer
 from cutonce.ledger.grants import Grant
 from cutonce.ledger.ledger import Ledger
+from cutonce.ledger.records import PlanRecord
 from cutonce.policy.model import Budget
 from cutonce.proxy.proxy import Proxy
 from cutonce.server.auth import HttpError
@@ -47,7 +48,7 @@ class Account(NamedTuple):
 
 
 def id_of(freeze: Freeze) -> str:
-    return digest([freeze.caller, freeze.backend, freeze.identity])[:32]
+    return digest([freeze.caller, freeze.backend, freeze.deployment, freeze.digests])[:32]
 
 
 class StandingService:
@@ -55,6 +56,7 @@ class StandingService:
         self._approver = approver
         self._ledger = ledger
         self._runtime = proxy.runtime if proxy else None
+        self._deployment = proxy.file.deployment if proxy else None
         handles = self._runtime.handles if self._runtime else {}
         self._backends = {name: handle.identity for name, handle in handles.items()}
         self._digests = sorted({each for handle in handles.values() for each in handle.digests})
@@ -119,53 +121,45 @@ class StandingService:
         return [*(await self._ledger.plans.backend_sets() if self._approver.owns_ledger else ()), self._backends]
 
     async def freezes(self) -> list[Freeze]:
-        in_force = await self._ledger.freezes.in_force()
-        return [each for each in in_force if self._approver.owns_ledger or each.holds_for(self._backends)]
+        in_force, owns_ledger = await self._ledger.freezes.in_force(), self._approver.owns_ledger
+        return [each for each in in_force if owns_ledger or each.holds_for(self._deployment, self._backends)]
+
+    async def is_frozen(self, plan: PlanRecord) -> bool:
+        ours = self._runtime and self._runtime.holds(plan.backend_ids)
+        writer = Writer(plan.caller, (self._deployment if ours else plan.policy) or "", plan.backend_ids)
+        return any(each.stops(writer) for each in await self.freezes())
 
     def may_lift(self, freeze: Freeze) -> bool:
-        return self._approver.owns_ledger or freeze.identity in self._digests
+        """A freeze stops widely and is lifted narrowly: two deployments may have their policies at one path."""
+        if self._approver.owns_ledger or freeze.deployment is None:
+            return self._approver.owns_ledger
+        if (freeze.who, freeze.deployment) == (self._approver.name, self._deployment):
+            return True
+        return set(freeze.digests) <= set(self._digests) if freeze.digests else False
 
     async def freeze(self, caller: Any = None, backend: Any = None, reason: Any = None) -> None:
-        """An approver of one policy freezes each of its backends by identity, and so no other policy's."""
         caller, backend, reason = words("caller", caller), words("backend", backend), words("reason", reason)
         if backend and backend not in (known := await self.backend_names()):
             raise HttpError(400, f"There is no backend `{backend}`.{did_you_mean(backend, known)}")
-        order = Freeze(self._ledger.clock(), self._approver.name, reason or None, caller or None, backend or None)
-        limited = [
-            order._replace(backend=name, identity=each)
-            for name, each in identity.digests(self._backends).items()
-            if order.backend in (None, name)
-        ]
-        for each in [order] if self._approver.owns_ledger else limited:
-            await self._ledger.freezes.add(each, self._approver.via.route)
+        freeze = Freeze(self._ledger.clock(), self._approver.name, reason or None, caller or None, backend or None)
+        if not self._approver.owns_ledger:
+            named = [
+                identity.digest_of(each) for name, each in self._backends.items() if freeze.backend in (None, name)
+            ]
+            freeze = freeze._replace(deployment=self._deployment, digests=named)
+        await self._ledger.freezes.add(freeze, self._approver.via.route)
 
     async def lift(self, freeze_id: str) -> None:
-        """Lifts one freeze, and not another policy's that has the same caller and backend."""
-        for each in await self.freezes():
-            if id_of(each) == freeze_id and self.may_lift(each):
-                await self._ledger.freezes.lift(
-                    *self._by,
-                    everything=False,
-                    caller=each.caller,
-                    backend=each.backend,
-                    identities=[each.identity or ""],
-                )
+        await self._ledger.freezes.lift(*self._by, lambda each: id_of(each) == freeze_id and self.may_lift(each))
 
-    async def unfreeze(self, caller: Any = None, backend: Any = None, *, everything: bool = False) -> None:
-        """Lifts the freezes that were made with this caller and backend."""
-        caller, backend = words("caller", caller) or None, words("backend", backend) or None
-        identities = None if self._approver.owns_ledger else self._digests
-        backends = [backend] if backend or identities is None or everything else list(self._backends)
-        lifted = [
-            await self._ledger.freezes.lift(
-                *self._by, everything=everything, caller=caller, backend=each, identities=identities
-            )
-            for each in backends
-        ]
-        if not any(lifted) and (left := await self.freezes()):
+    async def unfreeze(self, caller: Any = None, backend: Any = None) -> None:
+        """Lifts the freezes that were made with this caller and backend, or with neither, all that may be."""
+        named = words("caller", caller), words("backend", backend)
+        lifted = await self._ledger.freezes.lift(*self._by, lambda each: each.is_named(*named) and self.may_lift(each))
+        if not lifted and (left := await self.freezes()):
             if any(map(self.may_lift, left)):
                 raise NotPossible("No freeze that you can lift has exactly this caller and backend.")
             raise NotAllowed(
-                "This freeze holds for every policy that shares the ledger. Lift it with `cutonce unfreeze`, or sign "
-                "in with a link from `cutonce console`."
+                "This freeze also holds for backends that this policy does not have. Lift it with `cutonce unfreeze`, "
+                "or sign in with a link from `cutonce console`."
             )

@@ -35,7 +35,7 @@ async def freeze(request: web.Request, service: ApproverService) -> web.Response
 
 @routes.post("/standing/unfreeze")
 async def unfreeze(request: web.Request, service: ApproverService) -> web.Response:
-    await service.standing.unfreeze(everything=True)
+    await service.standing.unfreeze()
     return redirect(request, "standing")
 
 

@@ -92,7 +92,7 @@ def upgrade() -> None:
         "freezes",
         sa.Column("at", sa.Double, nullable=False),
         sa.Column("who", sa.Text, nullable=False),
-        *(sa.Column(name, sa.Text) for name in ("reason", "caller", "backend", "plan_id", "identity")),
+        *(sa.Column(name, sa.Text) for name in ("reason", "caller", "backend", "plan_id", "deployment", "digests")),
     )
     op.create_table(
         "answered",
