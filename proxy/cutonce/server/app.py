@@ -89,6 +89,7 @@ async def listening(proxy: Proxy, address: str) -> AsyncIterator[str]:
     """Serves the proxy, and yields its URL."""
     async with hosting(build(proxy), address) as url:
         log.info("listening on %s/mcp", url)
+        log.info("the console is at %s/console, and the ledger is %s", url, proxy.ledger.database.name)
         yield url
 
 
