@@ -5,8 +5,10 @@ import contextvars
 import functools
 import importlib.util
 import inspect
+import logging
 import sys
-from collections.abc import Callable
+import traceback
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from importlib.machinery import PathFinder
 from pathlib import Path
@@ -18,6 +20,8 @@ from pydantic_core import to_jsonable_python
 from cutonce_adapters.base import Backend, Json, NotSent, Peer, Relay, Unanswered
 from cutonce_adapters.tasks import Tasks
 from cutonce_adapters.wire import encode, to_text
+
+log = logging.getLogger(__name__)
 
 _THREADS = 32
 _NAMELESS = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.VAR_POSITIONAL)
@@ -68,10 +72,15 @@ class PythonBackend(Backend):
             call = functools.partial(function, **arguments)
             value = call() if inspect.iscoroutinefunction(function) else await self._in_thread(call)
             value = await value if inspect.isawaitable(value) else value
-            value = to_jsonable_python(value, serialize_unknown=True, inf_nan_mode="null", bytes_mode="base64")
+            write = functools.partial(_as_json, value)
+            # A generator does its work only as it is read.
+            value = await self._in_thread(write) if isinstance(value, Iterator) else write()
         except ToolError as error:
             return {"content": [{"type": "text", "text": str(error)}], "isError": True}
         except (Exception, SystemExit) as error:
+            # Without its text, which may quote the arguments. The answer has that, masked.
+            frames = "".join(traceback.format_tb(error.__traceback__)).rstrip()
+            log.error("a function of the backend `%s` raised %s:\n%s", self.name, type(error).__name__, frames)
             raise Unanswered(f"it raised {_named(error)}") from None
         content = {"content": [] if value is None else [{"type": "text", "text": to_text(value)}]}
         return content | {"structuredContent": value} if isinstance(value, dict) else content
@@ -80,8 +89,8 @@ class PythonBackend(Backend):
         def run() -> Any:
             try:
                 return call()
-            except StopIteration:  # A future cannot carry it, and would never end.
-                raise RuntimeError("StopIteration") from None
+            except StopIteration as stop:  # A future cannot carry it, and would never end.
+                raise RuntimeError("StopIteration").with_traceback(stop.__traceback__) from None
 
         return await asyncio.get_running_loop().run_in_executor(self._threads, contextvars.copy_context().run, run)
 
@@ -90,6 +99,7 @@ class PythonBackend(Backend):
             await self._in_thread(self._import)
         except (Exception, SystemExit) as error:
             self.problem = f"`{self._module}` cannot be loaded: {_named(error)}"
+            log.warning("backend `%s` is down: %s", self.name, self.problem)
         else:
             self.tools, self.problem = [each.definition for each in self._functions.values()], None
         self.settled.set()
@@ -103,11 +113,15 @@ class PythonBackend(Backend):
         if not hasattr(module, "__all__"):
             raise ImportError("it has no `__all__`. List the functions that are tools there")
         for name in module.__all__:
-            if inspect.isroutine(function := getattr(module, name)):
+            if inspect.isasyncgenfunction(inspect.unwrap(function := getattr(module, name))):
+                self.withheld[name] = "It is an async generator. Have it return a list."
+            elif inspect.isroutine(function):
                 try:
                     self._functions[name] = _Function(name, function)
                 except (PydanticUserError, NameError, ValueError) as error:
                     self.withheld[name] = f"Its arguments have no JSON schema: {str(error).partition('. ')[0]}."
+            elif callable(function) and not inspect.isclass(function):
+                self.withheld[name] = "It is not a function. List the function itself, without a framework's decorator."
 
 
 class _Function:
@@ -133,6 +147,10 @@ class _Function:
             raise NotSent(f"`{'.'.join(map(str, first['loc']))}`: {first['msg']}") from None
         except Exception as error:  # From a validator of the function's own.
             raise NotSent(f"checking them raised {_named(error)}") from None
+
+
+def _as_json(value: Any) -> Any:
+    return to_jsonable_python(value, serialize_unknown=True, inf_nan_mode="null", bytes_mode="base64")
 
 
 def _named(error: BaseException) -> str:

@@ -10,6 +10,12 @@ CALLED = "_called"
 NOW = "_now"
 """The name under which a scope holds the time in seconds, from which `now` is made."""
 
+SESSION_NAME = "printable text, of 200 characters at most"
+
+
+def is_session_name(text: str) -> bool:
+    return len(text) <= 200 and text.isprintable()
+
 
 @dataclass(frozen=True)
 class Caller:

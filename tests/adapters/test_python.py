@@ -9,11 +9,12 @@ from tests.support.processes import eventually
 
 MODULE = '''
 from __future__ import annotations
-import datetime, socket, sys, threading
+import datetime, functools, socket, sys, threading
 import pydantic
 import cutonce
 
 __all__ = ["LOG", "add_visit", "get_slowly", "open_socket", "set_value", "sum_up"]
+__all__ += ["get_each", "add_each", "add_one"]
 LOG, GO = [], threading.Event()
 
 class Guest(pydantic.BaseModel):
@@ -27,6 +28,14 @@ def add_visit(guest: Guest, day: datetime.date, nights: int = 1, *, model_config
 def get_slowly():
     LOG.append("started")
     GO.wait(20)
+
+def get_each():
+    yield get_slowly()
+
+async def add_each():
+    yield LOG.append("added")
+
+add_one = functools.partial(add_visit, nights=1)
 
 def set_value(how: str):
     LOG.append(how)
@@ -56,8 +65,8 @@ def own(monkeypatch):
 
 async def test_a_function_gets_the_types_that_it_declares(own, guard, caplog):
     proxy = await guard(POLICY)
-    assert list(proxy.tools) == ["add_visit", "get_slowly", "set_value"]
-    assert all(name in caplog.text for name in ("open_socket", "sum_up"))
+    assert list(proxy.tools) == ["add_visit", "get_slowly", "set_value", "get_each"]
+    assert all(name in caplog.text for name in ("open_socket", "sum_up", "add_each", "add_one"))
     assert proxy.tools["add_visit"]["inputSchema"]["required"] == ["guest", "day"]
 
     assert await proxy.call("add_visit", guest={"name": "Zoë"}, day="2026-02-28") == {"name": "Zoë"}
@@ -67,28 +76,31 @@ async def test_a_function_gets_the_types_that_it_declares(own, guard, caplog):
     assert [(guest.name, day.day, nights) for guest, day, nights in own().LOG] == [("Zoë", 28, 1)]
 
 
-async def test_a_plain_function_holds_up_no_other_call(own, guard):
+@pytest.mark.parametrize(("tool", "content"), [("get_slowly", []), ("get_each", [{"type": "text", "text": "[null]"}])])
+async def test_a_plain_function_holds_up_no_other_call(own, guard, tool, content):
     proxy = await guard(POLICY)
-    slow = asyncio.create_task(proxy.result("get_slowly"))
+    slow = asyncio.create_task(proxy.result(tool))
     await eventually(lambda: own().LOG)
     await proxy.call("add_visit", guest={"name": "A"}, day="2026-01-01")
     assert not slow.done()
     own().GO.set()
-    assert await slow == {"content": []}
+    assert await slow == {"content": content}
 
 
 @pytest.mark.parametrize(
     ("how", "state"),
     [("refuses", "failed"), *((how, "needs_attention") for how in ("raises", "exits", "stops", "hangs"))],
 )
-async def test_only_a_tool_error_says_that_a_write_changed_nothing(how, state, own, guard, monkeypatch):
+async def test_only_a_tool_error_says_that_a_write_changed_nothing(how, state, own, guard, monkeypatch, caplog):
     monkeypatch.setenv("TIMEOUT", "1s" if how == "hangs" else "30s")
     proxy = await guard(POLICY)
     assert (await proxy.result("set_value", how=how))["isError"]
     assert ([plan.state for plan in await proxy.ledger.plans.history(5)], own().LOG) == ([state], [how])
+    assert ("in set_value" in caplog.text) == (how in ("raises", "exits", "stops"))
 
 
 @pytest.mark.parametrize(("text", "said"), [("import nowhere", "No module named 'nowhere'"), ("", "`__all__`")])
-async def test_a_module_that_cannot_serve_says_why(text, said, own, guard):
+async def test_a_module_that_cannot_serve_says_why(text, said, own, guard, caplog):
     Path("own_tools.py").write_text(f"{text}\nimport threading\nGO = threading.Event()")
     assert said in (await guard(POLICY)).proxy.runtime.handles["own"].backend.problem
+    assert said in caplog.text

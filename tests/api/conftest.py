@@ -15,5 +15,5 @@ def shop(monkeypatch):
         Path(name).write_text(text)
     importlib.invalidate_caches()
     monkeypatch.setattr(sys, "path", list(sys.path))
-    yield lambda: sys.modules["shop"].ORDERS[7]
+    yield lambda: sys.modules["shop"].get_order(7)
     sys.modules.pop("shop", None)

@@ -13,10 +13,12 @@ from cutonce.approvals import actions
 from cutonce.ledger.ledger import Ledger
 from cutonce.proxy import approved
 from tests.support.approving import AGENT_KEY, AUTH, KEY
+from tests.support.processes import cutonce as command
 from tests.support.programs import ROOT
 
 REFUND = {"id": 7, "usd": 5}
-SECRET_AMOUNT = "tools: {shop.refund: {redact: [usd]}}"
+ORDER = {"address": "1 Old Street", "refunded": 0}
+SECRET_AMOUNT = "  shop.refund: {redact: [usd]}"
 
 
 @pytest.fixture(params=["file", "url"])
@@ -49,7 +51,7 @@ async def test_wait_applies_a_plan_once_a_person_has_approved_it(proxy, shop, mo
     plan = await decide(held.plan_id)
 
     answer = await waiting
-    assert (answer.status, answer.data, answer.plan_id) == ("applied", {"usd": 20, "refunded": 5}, held.plan_id)
+    assert (answer.status, answer.data, answer.plan_id) == ("applied", ORDER | {"refunded": 5}, held.plan_id)
     assert (plan.caller, plan.session, plan.request) == ("bot", "chat 1", None)
     assert (await proxy.wait(held.plan_id), shop()["refunded"]) == (answer, 5)
 
@@ -64,7 +66,7 @@ async def test_wait_reports_a_rejection(proxy, shop):
 async def test_another_connection_makes_the_call_again_before_it_waits(proxy, place, shop):
     held = await proxy.call("refund", REFUND)
     await decide(held.plan_id)
-    async with cutonce.connect(place, key=AGENT_KEY) as later:
+    async with cutonce.connect(place, key=f"{AGENT_KEY}\n") as later:
         assert "Make its call again" in (await later.wait(held.plan_id)).text
         assert (await later.call("refund", REFUND)).plan_id == held.plan_id
         assert (await later.wait(held.plan_id)).status == "applied"
@@ -82,15 +84,24 @@ async def test_nobody_else_can_wait_for_a_plan(proxy, shop):
 
 
 async def test_a_turn_may_be_the_object_of_an_sdk(proxy):
-    assert [each["function"]["name"] for each in await proxy.tools(format="openai")] == ["get_order", "refund"]
+    names = [each["function"]["name"] for each in await proxy.tools(format="openai")]
+    assert names == ["get_order", "set_address", "refund"]
     call = {"id": "c1", "type": "function", "function": {"name": "get_order", "arguments": '{"id": 7}'}}
     (message,) = await proxy.turn(ChatCompletionMessage(role="assistant", tool_calls=[call]), format="openai")
-    assert (message["tool_call_id"], json.loads(message["content"])) == ("c1", {"usd": 20, "refunded": 0})
+    assert (message["tool_call_id"], json.loads(message["content"])) == ("c1", ORDER)
 
 
 async def test_a_refusal_is_an_answer_and_a_mistake_of_the_program_raises(proxy, place):
     assert (await proxy.call("no/such tool")).status == "invalid"
-    assert (await proxy.call("get_order", {"id": 8})).text == "There is no order 8."
+    found, missing = [await proxy.call("get_order", {"id": each}) for each in (7, 8)]
+    assert (found.is_error, missing.is_error, missing.text) == (False, True, "There is no order 8.")
+    for usd in (float("nan"), float("inf"), "\ud800", object()):
+        with pytest.raises(ValueError, match="cannot be written as JSON"):
+            await proxy.call("refund", {"id": 7, "usd": usd})
+    with pytest.raises(ValueError, match="as a dict"):
+        await proxy.call("get_order", '{"id": 7}')
+    with pytest.raises(ValueError, match="printable"):
+        cutonce.connect(place, session="a\nb")
     with pytest.raises(ValueError, match="openai-responses"):
         await proxy.tools(format="chatgpt")
     with pytest.raises(ValueError, match="must be"):
@@ -108,6 +119,13 @@ async def test_a_missing_policy_and_a_closed_port_are_named(unused_tcp_port):
             await proxy.call("get_order")
 
 
+async def test_a_server_that_needs_a_key_says_how_to_pass_one(shop, guard):
+    served = await guard(Path("cutonce.yaml").read_text(), AUTH, http=True)
+    async with cutonce.connect(served.url) as proxy:
+        with pytest.raises(PermissionError, match="as `key=`"):
+            await proxy.tools("openai")
+
+
 async def test_closing_leaves_no_task_behind(shop):
     before = asyncio.all_tasks()
     async with cutonce.connect(Path("cutonce.yaml")) as proxy:
@@ -115,7 +133,7 @@ async def test_closing_leaves_no_task_behind(shop):
     assert asyncio.all_tasks() == before
 
 
-def test_the_manuals_program_runs_and_changes_nothing_global(shop):
+async def test_the_manuals_program_runs_and_changes_nothing_global(shop):
     check = """
 import logging, signal
 state = lambda: (list(logging.root.handlers), logging.root.level, signal.getsignal(signal.SIGTERM))
@@ -124,9 +142,11 @@ import agent
 assert state() == before
 """
     with subprocess.Popen([sys.executable, "-c", check], stdout=subprocess.PIPE, text=True) as program:
-        asyncio.run(decide(program.stdout.readline().split()[-1]))
-        assert program.stdout.read() == "applied {'usd': 20, 'refunded': 5.0}\n"
-    assert program.returncode == 0
+        undo, approve = (program.stdout.readline().split()[-2:] for _ in range(2))
+        await command(*approve, "--yes")
+        assert program.stdout.read() == "applied {'address': '2 New Street', 'refunded': 5.0}\n"
+    await command(*undo, "--yes")
+    assert (program.returncode, json.loads(Path("order.json").read_text())) == (0, ORDER | {"refunded": 5})
 
 
 def pydantic_ai_model(heard):

@@ -4,6 +4,7 @@ import os
 from contextlib import AbstractAsyncContextManager
 
 from cutonce.api.connection import Connection
+from cutonce.caller import SESSION_NAME, is_session_name
 
 
 def connect(
@@ -13,6 +14,11 @@ def connect(
 
     `key` is an agent's key or JWT. `session` names the conversation, so that it can be rewound as a whole.
     """
+    key, session = key and key.strip(), session and session.strip()  # A key from a file ends in a newline.
+    if session and not is_session_name(session):
+        raise ValueError(f"`session` must be {SESSION_NAME}.")
+    if key and not key.isprintable():
+        raise PermissionError("`key` has a control character, which no key or JWT has.")
     if isinstance(to, str) and to.startswith(("http://", "https://")):
         from cutonce.api.remote import reach
 

@@ -5,10 +5,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, Self
 
-from pydantic_core import to_jsonable_python
+from pydantic_core import to_json
 
 from cutonce.answers import Result, Status
 from cutonce_adapters.base import Json
+from cutonce_adapters.mcp.framing import Unreadable, parse
 
 Format = Literal["openai", "openai-responses", "anthropic", "gemini"]
 _MOST_HELD = 1000
@@ -22,11 +23,13 @@ class Reply:
     data: Any = field(repr=False)
     """The structured result, or the text as JSON, or else None."""
     plan_id: str | None
+    is_error: bool
+    """Also true of a read that failed, whose status is `passed`."""
 
     @classmethod
     def of(cls, status: str, result: Json, plan_id: str | None) -> Self:
         parts = Result(result)
-        return cls(str(status), parts.text, parts.data, plan_id)
+        return cls(str(status), parts.text, parts.data, plan_id, bool(result.get("isError")))
 
 
 class Connection(ABC):
@@ -40,12 +43,14 @@ class Connection(ABC):
 
     async def call(self, tool: str, arguments: Mapping[str, Any] | None = None) -> Reply:
         """Makes one call. A refusal or a failure is an answer too, and raises nothing."""
-        args = to_jsonable_python(dict(arguments or {}))
+        if not isinstance(arguments, Mapping | None):
+            raise ValueError(f"Pass the arguments as a dict, and not as {type(arguments).__name__}.")
+        args = _as_json(dict(arguments or {}), "The arguments")
         return self._remember(await self._call(tool, args), args)
 
     async def turn(self, turn: Any, format: Format) -> list[Json]:
         """Runs the calls in a model's turn, and returns the messages to append. There are none if it has no call."""
-        return await self._turn(to_jsonable_python(turn, exclude_none=True, bytes_mode="base64"), format)
+        return await self._turn(_as_json(turn, "The turn", exclude_none=True, bytes_mode="base64"), format)
 
     async def wait(self, plan_id: str | None) -> Reply:
         """Waits until a person has decided on a plan, or it expires. An approved plan is applied, once."""
@@ -73,3 +78,14 @@ class Connection(ABC):
     @abstractmethod
     async def _resume(self, plan_id: str, args: Json | None) -> Reply:
         """Answers `needs_approval` only after it has waited a while."""
+
+
+def _as_json(value: Any, what: str, **options: Any) -> Any:
+    """The engine takes only what could have come over a wire. A NaN, for one, would pass any `deny` on a number."""
+    try:
+        found = parse(to_json(value, **options))
+    except ValueError as error:
+        raise ValueError(f"{what} cannot be written as JSON: {error}.") from None
+    if isinstance(found, Unreadable):
+        raise ValueError(f"{what} cannot be written as JSON: {found.reason}. JSON has no NaN and no infinity.")
+    return found

@@ -63,6 +63,8 @@ class _Remote(Connection):
             raise ConnectionError(f"{where} answered {reply.status}, and not as Cutonce does.{unknown}") from None
         if reply.ok or STATUS_HEADER in reply.headers:
             return found, reply.headers
+        if reply.status == 401 and "Authorization" not in self._client.headers:
+            raise PermissionError(f"{where} needs a credential. Pass an agent's key or JWT to `connect`, as `key=`.")
         reason = found.get("error") if isinstance(found, dict) else None
         raise _RAISES.get(reply.status, ConnectionError)(reason or f"{where} answered {reply.status}.{unknown}")
 

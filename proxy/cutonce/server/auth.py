@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from aiohttp import web
 
-from cutonce.caller import LOCAL, Caller
+from cutonce.caller import LOCAL, SESSION_NAME, Caller, is_session_name
 from cutonce.digests import digest
 from cutonce.ledger.tables import storable
 from cutonce.policy.auth import Auth, Jwt
@@ -21,7 +21,6 @@ if TYPE_CHECKING:
     from cutonce_adapters.jwks import Issuer
 
 METADATA = "/.well-known/oauth-protected-resource"
-_LONGEST_SESSION = 200
 
 
 class Principal(NamedTuple):
@@ -107,7 +106,7 @@ class Access:
         headers = {}
         if refused.status == 401:
             jwt = self._policy().auth.jwt
-            hints = [f'resource_metadata="{self._base(request)}{METADATA}/mcp"'] if jwt else []
+            hints = [f'resource_metadata="{self.base_url(request)}{METADATA}/mcp"'] if jwt else []
             hints += [f'scope="{" ".join(jwt.scopes)}"'] if jwt and jwt.scopes else []
             hints += ['error="invalid_token"'] if credential(request) else []
             headers["WWW-Authenticate"] = f"Bearer {', '.join(hints or ['realm=cutonce'])}"
@@ -117,11 +116,11 @@ class Access:
         """RFC 9728: tells an MCP client where to get a token."""
         if (jwt := self._policy().auth.jwt) is None:
             raise web.HTTPNotFound
-        resource = self._base(request) + request.path.removeprefix(METADATA)
+        resource = self.base_url(request) + request.path.removeprefix(METADATA)
         metadata = {"resource": resource, "authorization_servers": [jwt.issuer], "bearer_methods_supported": ["header"]}
         return web.json_response(metadata | ({"scopes_supported": jwt.scopes} if jwt.scopes else {}))
 
-    def _base(self, request: web.Request) -> str:
+    def base_url(self, request: web.Request) -> str:
         return (self._policy().server.url or str(request.url.origin())).rstrip("/")
 
     async def _bearer_of(self, token: str, jwt: Jwt) -> Principal:
@@ -162,8 +161,8 @@ def credential(request: web.Request) -> str:
 
 def _in_its_session(caller: Caller, request: web.Request) -> Caller:
     named = request.headers.get(SESSION_HEADER, "").strip()
-    if len(named) > _LONGEST_SESSION or not named.isprintable():
-        raise HttpError(400, f"`{SESSION_HEADER}` must be printable text, of {_LONGEST_SESSION} characters at most.")
+    if not is_session_name(named):
+        raise HttpError(400, f"`{SESSION_HEADER}` must be {SESSION_NAME}.")
     # Whoever reads the log must not learn the id with which to speak in an MCP session.
     if not named and (of_mcp := request.headers.get(MCP_SESSION)):
         named = fingerprint(of_mcp)[:16]

@@ -109,8 +109,7 @@ class V1:
         caller = await self._access.agent(request)
         with self._in_flight(1):
             tools = await self._proxy.tools_for(caller)
-        policy = self._proxy.file.policy
-        url = (policy.server.url or str(request.url.origin())).rstrip("/")
+        policy, url = self._proxy.file.policy, self._access.base_url(request)
         return await self._reply(request, describe(for_model(tools), url, needs_credential=policy.auth.covers_agents))
 
     async def _toolset(self, request: web.Request, caller: Caller) -> Toolset:
