@@ -1,10 +1,14 @@
 """Calls are made under one policy and decided again under another, while the backend hears nothing."""
 
+import json
+
 import pytest
 
 from cutonce.approvals import actions
+from cutonce.approvals.undo import ManualUndo
 from cutonce.caller import Caller
 from cutonce.ledger.freezes import Freeze
+from cutonce.text import timestamp
 from tests.support.harness import ADS, STORE
 
 
@@ -168,16 +172,77 @@ async def test_standing_decisions_are_no_change_of_policy(store, guard, replay):
     assert (await proxy.call("delete", key="c"))["status"] == "denied"
 
     changes, report = await replay(proxy, store, *policy)
-    assert (changes, report["unchanged"]) == ([("undecided", "put", "preview", "preview to approve", 2)], 4)
-    assert (report["undecided"][0]["reason"], report["undecided"][0]["mayLoosen"]) == (
-        "the budget `puts` may run out",
-        False,
-    )
+    assert (changes, report["unchanged"]) == ([], 6)
 
-    _, report = await replay(proxy, store, STORE, required, budget.replace("max: 5", "max: 50"))
-    assert [each["mayLoosen"] for each in report["undecided"]] == [True]
+    changes, _ = await replay(proxy, store, STORE, required, budget.replace("max: 5", "max: 50"))
+    assert changes == [("loosened", "put", "approve", "preview", 2)]
     changes, _ = await replay(proxy, store, STORE)
     assert changes == [("loosened", "put", "approve", "preview", 2), ("loosened", "create", "deny", "preview", 1)]
+
+
+def puts(**terms):
+    return f"budgets: {{puts: {json.dumps({'tools': 's.put', 'amount': 'args.value', 'window': '1h'} | terms)}}}"
+
+
+async def test_a_budget_is_added_up_by_account_and_window(either_ledger, store, guard, replay, command, write_policy):
+    policy = (STORE, "gates: {reversible: allow}")
+    proxy = await guard(*policy)
+    for caller, value in (("ann", 0.1), ("ann", 0.2), ("bob", 0.3), ("ann", 0.25), ("ann", 0)):
+        await proxy.call("put", Caller(caller), key="a", value=value)
+    proxy.clock.ahead = 3601
+    await proxy.call("put", Caller("ann"), key="a", value=0.3)
+
+    changes, report = await replay(proxy, store, *policy, puts(max=0.3))
+    assert (changes, report["tightened"][0]["example"]["args"]["value"]) == (
+        [("tightened", "put", "allow", "approve", 1)],
+        0.25,
+    )
+    assert report["tightened"][0]["reason"] == "The budget `puts` has run out."
+    # What is denied spends nothing, so the smaller call after it still fits.
+    assert (await replay(proxy, store, *policy, puts(max=0.55, per="all", then="deny")))[0] == [
+        ("tightened", "put", "allow", "deny", 1)
+    ]
+    since = timestamp(proxy.clock() - 60)
+    report = await command(
+        "replay", "-c", write_policy(*policy, puts(max=0.8, window="2h")), "--since", since, "--json"
+    )
+    assert (report["calls"], len(report["tightened"])) == (1, 1)
+
+
+async def test_a_raised_budget_lets_through_only_what_fits(store, guard, replay):
+    policy = (STORE, "gates: {reversible: allow}")
+    proxy = await guard(*policy, puts(max=2, then="deny"))
+    for _ in range(6):
+        await proxy.call("put", key="a", value=1)
+    changes, report = await replay(proxy, store, *policy, puts(max=3, then="deny"))
+    assert (changes, report["unchanged"]) == ([("loosened", "put", "deny", "allow", 1)], 5)
+
+    [(*account, backend, _)] = await proxy.ledger.budgets.accounts()
+    await proxy.ledger.budgets.reset(*account, [backend], "dana", "console")
+    await proxy.call("put", key="a", value=2)
+    assert (await replay(proxy, store, *policy, puts(max=2, then="deny")))[1]["unchanged"] == 7
+
+
+async def test_a_plan_spends_once_however_it_is_applied(ads, guard, replay):
+    policy = (ADS, "builtins: [apply, undo]")
+    proxy = await guard(*policy)
+    run = (await proxy.apply("align_ecpm_floors", adUnitId="home", targetFloor=5))["planId"]
+    undo = ManualUndo(proxy.proxy.runtime, await proxy.ledger.plans.find(run))
+    await undo.apply("dana", (await undo.preview()).fingerprint)
+    await proxy.call("apply", planId=(await proxy.call("align_ecpm_floors", adUnitId="home", targetFloor=6))["planId"])
+    await proxy.call("align_ecpm_floors", adUnitId="home", targetFloor=7)
+    assert len(ads.called("set_ecpm_floor")) == 9
+    for most, changes in ((9, []), (8, [("tightened", "align_ecpm_floors", "preview", "approve", 1)])):
+        budget = f"budgets: {{floors: {{tools: ads.set_ecpm_floor, max: {most}, window: 1h}}}}"
+        assert (await replay(proxy, ads, *policy, budget))[0] == changes
+
+
+async def test_a_masked_amount_leaves_a_budget_in_doubt(store, guard, replay):
+    policy = (STORE, "gates: {reversible: allow}\ntools: {s.put: {redact: value}}")
+    await (proxy := await guard(*policy)).call("put", key="a", value=1)
+    changes, report = await replay(proxy, store, *policy, puts(max=5))
+    assert changes == [("undecided", "put", "allow", "allow to approve", 1)]
+    assert report["undecided"][0]["reason"] == "the budget `puts` may run out"
 
 
 async def test_other_approvers_are_a_change(store, guard, replay):

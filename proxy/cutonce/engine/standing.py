@@ -18,7 +18,7 @@ from cutonce.ledger.freezes import Frozen
 from cutonce.ledger.grants import Grant
 from cutonce.ledger.plans import LastRun
 from cutonce.ledger.records import PlanRecord, State
-from cutonce.policy.expressions import UNKNOWN, ExpressionError, NotYetKnown, Scope
+from cutonce.policy.expressions import ExpressionError, NotYetKnown, Scope
 from cutonce.policy.fields import Gate, Risk
 from cutonce.policy.model import Approvers, Budget, backend_of
 from cutonce.text import span
@@ -97,7 +97,6 @@ def charges(context: CallContext, plan: Plan) -> Iterator[Charge]:
     caller, handles = context.caller, context.runtime.handles
     writes = [call for call in plan.calls if call.risk > Risk.READ]
     in_order = not any(call.uncertain for call in plan.calls)
-    accounts = {"caller": caller.id, "session": f"{caller.id} in {caller.session}", "all": ""}
     backends = {digest for handle in handles.values() for digest in handle.digests}
     for name, budget in context.policy.budgets.items():
         spends = [
@@ -106,7 +105,7 @@ def charges(context: CallContext, plan: Plan) -> Iterator[Charge]:
             if budget.covers(call.tool) and (amount := _amount(context, name, budget, call)) is not None
         ]
         if spends:
-            yield Charge(name, accounts[budget.per], budget.max, budget.window, backends, spends)
+            yield Charge(name, budget.account(caller), budget.max, budget.window, backends, spends)
 
 
 def _amount(context: CallContext, name: str, budget: Budget, call: PlannedCall) -> float | None:
@@ -115,12 +114,9 @@ def _amount(context: CallContext, name: str, budget: Budget, call: PlannedCall) 
     try:
         if not _may_hold(budget, scope):
             return None
-        amount = budget.amount.evaluate(scope) if budget.amount else 1
-        if amount is UNKNOWN or call.repeats:
+        if call.repeats:
             raise NotYetKnown
-        if type(amount) in (int, float) and 0 <= amount < math.inf and amount < 1e300:
-            return float(amount)
-        problem = "its `amount` is not a number of at least 0."
+        return budget.amount_in(scope)
     except NotYetKnown:
         problem = "it depends on an earlier write. Make that call by itself."
     except ExpressionError as error:

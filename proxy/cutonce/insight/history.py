@@ -8,9 +8,10 @@ import sqlalchemy as sa
 from cutonce.answers import REFUSALS, Status
 from cutonce.catalog.snapshots import Snapshot
 from cutonce.ledger.database import Database, Pages
-from cutonce.ledger.tables import calls, catalogs
+from cutonce.ledger.tables import calls, catalogs, contents, events, plans
 
 _c = calls.c
+_DECIDED = _c["catalog", "tool", "target", "caller", "roles", "args", "risk", "gate", "status", "session", "standing"]
 _WORKED = (_c.status.in_([Status.PASSED.value, Status.APPLIED.value]), ~_c.error, _c.args.is_not(None))
 
 
@@ -23,6 +24,7 @@ class Burst(NamedTuple):
 class History:
     def __init__(self, database: Database, since: float | None = None) -> None:
         self._database = database
+        self._since = since
         self._period = [] if since is None else [_c.at >= since]
 
     async def snapshots(self) -> dict[str, Snapshot]:
@@ -63,6 +65,22 @@ class History:
 
     def distinct(self) -> Pages:
         """Calls that are alike in all that a decision sees and in how it went, each kind with its number as `n`."""
-        keys = (_c.catalog, _c.tool, _c.target, _c.caller, _c.roles, _c.args, _c.risk, _c.gate, _c.status, _c.session)
-        query = sa.select(*keys, _c.standing, sa.func.count().label("n")).where(*self._period)
-        return self._database.pages(query.group_by(*keys, _c.standing))
+        query = sa.select(*_DECIDED, sa.func.count().label("n")).where(*self._period)
+        return self._database.pages(query.group_by(*_DECIDED))
+
+    def in_order(self, lead: float) -> Pages:
+        """Each call by itself, with the `calls` of its plan unless that was a person's own.
+
+        It starts `lead` seconds before the period, and those calls have an `n` of 0.
+        """
+        n = sa.literal(1) if self._since is None else sa.case((_c.at >= self._since, 1), else_=0)
+        by_agent = plans.c.decided_at.is_(None) | (plans.c.decided_at > plans.c.created_at)
+        planned = sa.select(contents.c.calls).join(plans).where(plans.c.id == _c.plan_id, by_agent).scalar_subquery()
+        query = sa.select(*_DECIDED, n.label("n"), _c.id, _c.at, _c.error, _c.plan_id, planned.label("calls"))
+        return self._database.pages(query.where(_c.at >= (self._since or 0) - lead).order_by(_c.at, _c.id))
+
+    async def resets(self) -> list[tuple[float, str, str]]:
+        """When a person reset which budget and account, oldest first."""
+        query = sa.select(events.c.at, events.c.details).where(events.c.kind == "reset").order_by(events.c.at)
+        rows = await self._database.rows(query)
+        return [(row["at"], row["details"]["budget"], row["details"]["account"]) for row in rows]

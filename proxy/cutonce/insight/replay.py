@@ -15,8 +15,8 @@ from cutonce.caller import Caller
 from cutonce.catalog.routes import ReplacedRoute, Route, ToolRoute
 from cutonce.catalog.snapshots import Snapshot
 from cutonce.engine.runtime import Runtime
-from cutonce.engine.standing import signature
 from cutonce.insight.history import History
+from cutonce.insight.spending import Spending
 from cutonce.insight.verdict import Verdict, redecide
 from cutonce.policy.fields import Gate
 from cutonce.policy.loading import PolicyFile
@@ -25,6 +25,7 @@ from cutonce_adapters.base import Json, NotSent
 from cutonce_adapters.wire import decode
 
 KINDS = ("loosened", "tightened", "changed", "undecided")
+_NO_DEFINITIONS = "the ledger no longer has the tool definitions of that time"
 _NO_GATE = "invalid, empty or cut short, so no gate was met"
 _UNDECIDABLE = {
     "undo": "an undo passes the gate of its run",
@@ -65,41 +66,72 @@ class Replay:
 
 
 async def replay_calls(history: History, file: PolicyFile, advance: Callable[[int], object] = int) -> Replay:
-    snapshots, report = await history.snapshots(), Replay()
+    # Alike calls are decided together, unless a budget makes their order count.
+    window = max((budget.window for budget in file.policy.budgets.values()), default=0)
+    spending = Spending(await history.resets()) if window else None
     async with contextlib.AsyncExitStack() as stack:
-        runtimes: dict[str, Runtime] = {}
-        async for page in await stack.enter_async_context(history.distinct()):
+        replayer = _Replayer(file, await history.snapshots(), spending, stack)
+        async for page in await stack.enter_async_context(history.in_order(window) if window else history.distinct()):
             for row in page:
-                snapshot = snapshots.get(row.catalog)
-                if reason := _left_out(row, snapshot, file):
-                    report.skipped[reason] += row.n
-                    continue
-                if row.catalog not in runtimes:
-                    launcher = MockLauncher(answer=_refuse, catalogs=_tools(file, [snapshot, *snapshots.values()]))
-                    offline = dataclasses.replace(file, policy=file.policy.model_copy(update={"opa": None}))
-                    runtimes[row.catalog] = (await stack.enter_async_context(sandboxed(offline, launcher))).runtime
-                if change := await _compare(row, runtimes[row.catalog], file):
-                    report.changes[change] += row.n
-                    report.examples.setdefault(change, {"caller": row.caller, "args": decode(row.args or "null")})
-                else:
-                    report.unchanged += row.n
+                await replayer.take(row)
             advance(sum(row.n for row in page))
-    return report
+    return replayer.report
+
+
+@dataclass
+class _Replayer:
+    file: PolicyFile
+    snapshots: dict[str, Snapshot]
+    spending: Spending | None
+    stack: contextlib.AsyncExitStack
+    runtimes: dict[str, Runtime] = field(default_factory=dict)
+    report: Replay = field(default_factory=Replay)
+
+    async def take(self, row: Any) -> None:
+        if row.catalog not in self.snapshots:
+            self.report.skipped += Counter({_NO_DEFINITIONS: row.n})
+            return
+        runtime, standing = await self._runtime(row.catalog), decode(row.standing or "{}")
+        caller = Caller(row.caller, tuple(decode(row.roles or "[]")), row.session or "")
+        route = runtime.catalog.routes.get(row.tool) or _renamed(runtime, row.target)
+        # A freeze or a grant is no part of a policy.
+        before = Gate(standing["rules"] if standing and not standing["budgets"] else row.gate or Gate.DENY)
+        if left_out := _left_out(row, self.snapshots[row.catalog], self.file):
+            verdict = Verdict()
+        elif route is None:
+            verdict = Verdict(Gate.DENY, Gate.DENY, None, reason="This policy has no such tool.", invalid=True)
+        else:
+            verdict = await redecide(runtime, route, decode(row.args or "null"), caller)
+        if self.spending:  # A script or an `apply` is left out, and still spends.
+            was_held = not left_out and before is not Gate.ALLOW
+            self.spending.weigh(row, runtime.catalog, caller, verdict, standing, was_held=was_held)
+        if not row.n:
+            return
+        if left_out:
+            self.report.skipped[left_out] += row.n
+        elif change := _compare(row, route, standing, before, verdict, self.file):
+            self.report.changes[change] += row.n
+            self.report.examples.setdefault(change, {"caller": row.caller, "args": decode(row.args or "null")})
+        else:
+            self.report.unchanged += row.n
+
+    async def _runtime(self, catalog: str) -> Runtime:
+        """The policy, over the tools that each backend had then, or else last had."""
+        if catalog not in self.runtimes:
+            policy = self.file.policy
+            listings = [each.backends for each in (self.snapshots[catalog], *self.snapshots.values())]
+            tools = {name: next((each[name] for each in listings if each.get(name)), []) for name in policy.backends}
+            offline = dataclasses.replace(self.file, policy=policy.model_copy(update={"opa": None}))
+            proxy = sandboxed(offline, MockLauncher(answer=_refuse, catalogs=tools))
+            self.runtimes[catalog] = (await self.stack.enter_async_context(proxy)).runtime
+        return self.runtimes[catalog]
 
 
 async def _refuse(tool: str, args: Json) -> Json:
     raise NotSent("a replay calls no tool")
 
 
-def _tools(file: PolicyFile, snapshots: list[Snapshot | None]) -> dict[str, list[Json]]:
-    """Each backend's tools, from the first snapshot that has them."""
-    listings = [snapshot.backends for snapshot in snapshots if snapshot]
-    return {name: next((each[name] for each in listings if each.get(name)), []) for name in file.policy.backends}
-
-
-def _left_out(row: Any, snapshot: Snapshot | None, file: PolicyFile) -> str | None:
-    if snapshot is None:
-        return "the ledger no longer has the tool definitions of that time"
+def _left_out(row: Any, snapshot: Snapshot, file: PolicyFile) -> str | None:
     if snapshot.backends and not snapshot.backends.keys() & file.policy.backends.keys():
         return f"this policy has no backend named {' or '.join(f'`{name}`' for name in snapshot.backends)}"
     # A call of `apply` is logged with the target of its plan, and without that plan's arguments.
@@ -112,15 +144,9 @@ def _left_out(row: Any, snapshot: Snapshot | None, file: PolicyFile) -> str | No
     return _NO_GATE if row.status == Status.UNCHANGED or not (row.gate or row.status == Status.DENIED) else None
 
 
-async def _compare(row: Any, runtime: Runtime, file: PolicyFile) -> Change | None:
-    standing = decode(row.standing or "{}")
-    before = _before(row, standing, file)
-    route = runtime.catalog.routes.get(row.tool) or _renamed(runtime, row.target)
-    if route is None:
-        verdict = Verdict(Gate.DENY, Gate.DENY, None, reason="This policy has no such tool.", invalid=True)
-    else:
-        caller = Caller(row.caller, tuple(decode(row.roles or "[]")), row.session or "")
-        verdict = await redecide(runtime, route, decode(row.args or "null"), caller)
+def _compare(
+    row: Any, route: Route | None, standing: Json, before: Gate, verdict: Verdict, file: PolicyFile
+) -> Change | None:
     if file.policy.opa and verdict.least < before:
         verdict.doubt([Gate.DENY], "OPA is not asked, and may be stricter")
     place = file.written_at(verdict.source)
@@ -142,14 +168,6 @@ async def _compare(row: Any, runtime: Runtime, file: PolicyFile) -> Change | Non
         return Change("changed", row.tool, before, after, " ".join(notes), place, False) if notes else None
     kind, note = "loosened" if verdict.least < before else "tightened", " ".join([*notes, verdict.reason]).strip()
     return Change(kind, row.tool, before, after, note, place, verdict.least < before)
-
-
-def _before(row: Any, standing: Json, file: PolicyFile) -> Gate:
-    """The gate to compare with. A freeze or a grant is no part of a policy, and a budget that stays is no change."""
-    kept = {signature(name, budget) for name, budget in file.policy.budgets.items()}
-    if standing and kept.issuperset(standing["budgets"]):
-        return Gate(standing["rules"])
-    return Gate(row.gate or Gate.DENY)
 
 
 def _other_approvers(row: Any, standing: Json, verdict: Verdict, place: str | None) -> Change | None:

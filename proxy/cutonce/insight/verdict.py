@@ -40,6 +40,8 @@ class Verdict:
     invalid: bool = False
     approvers: set[Approvers] = field(default_factory=set)
     """All that it may need."""
+    writes: list[Json] = field(default_factory=list)
+    """As a plan lists them. One has `forEach` if it is not known how often it is sent."""
 
     def meet(self, decision: Decision) -> None:
         if decision.gate > self.least or not self.source:
@@ -68,24 +70,22 @@ async def redecide(runtime: Runtime, route: Route, args: Json | None, caller: Ca
     """`args` are as they were logged: masked, or None. `route` is a tool, an intent, a merge or `batch`."""
     redecider = _Redecider(runtime, caller, args)
     try:
-        verdict = await redecider.route(route, _unmasked(args) if args is not None else None)
+        verdict = await redecider.route(route, unmasked(args) if args is not None else None)
     except Refusal as refusal:
         verdict = Verdict(Gate.DENY, Gate.DENY, None, reason=str(refusal), invalid=refusal.status is not Status.DENIED)
         if verdict.invalid and redecider.lacks:
             verdict = Verdict(Gate.ALLOW, Gate.DENY, None, doubts=[redecider.lacks])
     except (NotYetKnown, ExpressionError) as error:
         verdict = Verdict(Gate.ALLOW, Gate.DENY, None, doubts=[redecider.lacks or str(error)])
-    verdict.target, verdict.approvers = redecider.target, redecider.approvers
-    for name, gate in redecider.budgets.items():
-        verdict.doubt([gate], f"the budget `{name}` may run out")
+    verdict.target, verdict.approvers, verdict.writes = redecider.target, redecider.approvers, redecider.writes
     return verdict
 
 
-def _unmasked(value: Any) -> Any:
+def unmasked(value: Any) -> Any:
     if isinstance(value, dict):
-        return {key: _unmasked(each) for key, each in value.items()}
+        return {key: unmasked(each) for key, each in value.items()}
     if isinstance(value, list):
-        return [_unmasked(each) for each in value]
+        return [unmasked(each) for each in value]
     return UNKNOWN if isinstance(value, str) and MASKED in value else value
 
 
@@ -100,8 +100,7 @@ class _Redecider:
         self.target: str | None = None
         self.undoable = False
         self.approvers: set[Approvers] = set()
-        self.budgets: dict[str, Gate] = {}
-        """Those that it may be charged to, each with its gate past `max`."""
+        self.writes: list[Json] = []
         self._planning: set[str] = set()
         masked = "an argument is masked" if MASKED in str(logged) else ""
         self.lacks = "the arguments were not recorded" if logged is None else masked
@@ -111,7 +110,7 @@ class _Redecider:
         call = self._resolve(route, args, verdict)
         self.undoable = self._has_undos(call)
         if call.tool:
-            verdict.take(await self._call(call.tool, call.args))
+            verdict.take(await self._call(call.tool, call.args, once=True))
         elif isinstance(call.route, IntentRoute):
             verdict.take(await self._intent(call.route, call.args))
         else:
@@ -148,7 +147,7 @@ class _Redecider:
         unknown: Any = UNKNOWN
         return replace(found.call, args=unknown) if args is None else found.call
 
-    async def _call(self, tool: Tool, args: Any) -> Verdict:
+    async def _call(self, tool: Tool, args: Any, *, once: bool = False) -> Verdict:
         scope, rulebook, verdict = tool.scope(args, self.caller), tool.rulebook, Verdict()
         ratings: Sequence[Rating | None] = [None]
         if guessed := rulebook.call_guess:
@@ -181,9 +180,8 @@ class _Redecider:
             raised = rulebook.raised(decision, scope, ("tools", tool.id, "destructiveWhen"))
             self._raise(verdict, tool.spec.destructive_when, scope | {"preview": UNKNOWN}, raised)
             self._require(verdict, tool.spec.plan, scope, ("tools", tool.id, "plan"))
-            for name, budget in self.policy.budgets.items() if verdict.risk is not Risk.READ else ():
-                if budget.covers(tool.id) and self._holds(budget.when, scope) is not False:
-                    self.budgets[name] = Gate(budget.then)
+            if verdict.risk is not Risk.READ:
+                self.writes.append({"tool": tool.id, "args": args} | ({} if once else {"forEach": True}))
         return verdict
 
     async def _intent(self, route: IntentRoute, args: Any) -> Verdict:

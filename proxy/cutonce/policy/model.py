@@ -8,8 +8,9 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from cutonce.caller import CALLED
+from cutonce.caller import CALLED, Caller
 from cutonce.policy.auth import Auth
+from cutonce.policy.expressions import UNKNOWN, ExpressionError, NotYetKnown, Scope
 from cutonce.policy.fields import (
     Arguments,
     Count,
@@ -93,6 +94,19 @@ class Budget(Matcher):
     window: Duration
     per: Literal["caller", "session", "all"] = "caller"
     then: Literal["approve", "deny"] = Field("approve", description="The gate past `max`.")
+
+    def account(self, caller: Caller) -> str:
+        """Whose share a call spends. Empty for everyone's."""
+        return {"caller": caller.id, "session": f"{caller.id} in {caller.session}", "all": ""}[self.per]
+
+    def amount_in(self, scope: Scope) -> float:
+        """Raises `NotYetKnown` or `ExpressionError` if it cannot be told."""
+        amount = self.amount.evaluate(scope) if self.amount else 1
+        if amount is UNKNOWN:
+            raise NotYetKnown
+        if type(amount) not in (int, float) or not 0 <= amount < 1e300:
+            raise ExpressionError("its `amount` is not a number of at least 0.")
+        return float(amount)
 
 
 class Rule(Approvable, Matcher):
