@@ -15,6 +15,12 @@ from cutonce import sql, sql_functions
 from cutonce.policy.expressions import compile_expression
 
 READS = [
+    "SHOW search_path",
+    "show time zone;",
+    "TABLE public.users",
+    "SELECT to_date(a, 'YYYY'), to_timestamp(b), to_timestamp(a, 'YYYY') FROM t",
+    "SELECT a #>> '{b,c}', a#>'{b}'->>'c' AS \"d\"\nFROM t WHERE a #> '{b}' IS NULL",
+    "SELECT a['b'] FROM t WHERE tags && ARRAY['a', 'b-c'] AND c = ANY(ARRAY['x@y.z'])",
     "SELECT 1",
     "SELECT date('now', '-1 day'), strftime('%Y', 'now', 'localtime')",
     "select * from t where name = 'DROP TABLE t; -- it''s' ;;",
@@ -118,6 +124,12 @@ UNCLEAR = [
     "SELECT 1 --1; DELETE FROM t",
     "SELECT 1 -- x\r; DELETE FROM t",
     "SELECT 1 # 1; DELETE FROM t",
+    "SELECT 1 #> '\n; DELETE FROM t; -- '",
+    "SELECT 1 #> 1 /*\n; DELETE FROM t; -- */",
+    "SELECT a -#> 1; DELETE FROM t",
+    "SELECT wipe #> '{a}' +\n(1)",
+    "SELECT a[']; DELETE FROM t; --']",
+    "SHOW a; DELETE FROM t",
     "SELECT 1 // '\n; DELETE FROM t; -- '",
     "SELECT $$'$$; DELETE FROM t; -- '",
     "SELECT $a$'$a$; DELETE FROM t; -- '",
@@ -212,7 +224,7 @@ def test_there_is_no_count_where_it_could_mislead_or_write():
         assert sql.counting_query(query) == "", query
 
 
-PIECES = [*"'\"`[];\n\r\\()#", "--", "-- ", "/*", "*/", " a", " AS ", "; DELETE FROM t;", "; SELECT 1", ", 'x'"]
+PIECES = [*"'\"`[];\n\r\\()#", "--", "-- ", "/*", "*/", " a", " AS ", "; DELETE FROM t;", "; SELECT 1", ", 'x'", "#>"]
 
 
 @settings(max_examples=200)

@@ -20,14 +20,17 @@ _DIALECTS = ("sqlite", "postgres", "mysql", "tsql")
 
 # Only what every dialect cuts up in the same way. They disagree on where a string ends after `\'`, on `'''`, `q'` and
 # `$$`, on whether `#`, `//` and `--x` start a comment, on whether CR ends one, and on `/*` and `/*!` inside one.
-# To some, `[`, a backtick and `:name(` open a name, so these may enclose nothing that starts a string or a comment.
+# To some, `[`, a backtick and `:name(` open a name, so these must end at the same place either way.
+# PostgreSQL's `#>` is a comment to MySQL, so its line must end between two tokens, and the next must not open a call.
 _TOKEN = re.compile(
     r"""(?P<space>   [ \t\r\n]+ )
       | (?P<comment> --(?:[ \t][^\r\n]* | [-\w ]*)(?=\r?\n|\Z) | /\*(?![!+]|M!)(?:[^*/]|\*(?!/)|/(?!\*))*+\*/ )
       | (?P<quoted>  (?!''')'(?:[^'\\]|''|\\[^'])*+' | (?!''')'[^']*+'(?=[^']*+\Z)
                    | (?!"{3})"(?:[^"\\]|""|\\[^"])*+" | `(?:[\w .]|-(?!-))*+` )
       | (?P<word>    (?![nN]?[qQ]')\w++ )
-      | (?P<mark>    \[(?=(?:[\w .,:+*]|-(?!-))*+\](?!\])) | [:@$](?!=|\w*+(?:\$|\((?![\w, ]*+\))))
+      | (?P<mark>    \[(?=(?:[\w .,:+*]|-(?!-)|'[^]'\\]*+')*+\](?!\]))
+                   | \#>(?=(?:[^'"`[/\r\n-]|->|'[^'\\\r\n]*+'|"\w+")*+(?:\s*\Z|\r?\n\s*[\w,);]))
+                   | [:@$](?!=|\w*+(?:\$|\((?![\w, ]*+\))))
                    | -(?!-) | /(?![/*]) | [](),;.+*%=<>!|&^~?] )""",
     re.VERBOSE,
 )
@@ -39,12 +42,13 @@ _EXPLAIN = re.compile(
     )""",
     re.IGNORECASE | re.VERBOSE,
 )
-_READING_PRAGMA = re.compile(
+_REPORT = re.compile(
     r"""\s*PRAGMA\s+(\w+\.)?(
         (table_x?info|table_list|index_x?info|index_list|foreign_key_(list|check)|(integrity|quick)_check)
         (\s*\(\s*(\w+|'\w+'|"\w+")\s*\))?
       | database_list|encoding|foreign_keys|journal_mode|page_(count|size)|(schema|user)_version
-    )[\s;]*""",
+    )[\s;]*
+    | \s*(SHOW\s+(TIME\s+ZONE|TRANSACTION\s+ISOLATION\s+LEVEL|[\w.]+) | TABLE\s+[\w.]+)[\s;]*""",
     re.IGNORECASE | re.VERBOSE,
 )
 _CHANGE = re.compile(
@@ -72,7 +76,7 @@ _QUERIES = frozenset("describe except intersect select show subquery union value
 @functools.lru_cache(maxsize=16)  # Several rules ask about the same query.
 def risk(query: str) -> str:
     """`read`, `reversible` if it only adds rows, tables, views, indexes or columns, or else `destructive`."""
-    if _READING_PRAGMA.fullmatch(code := _uncommented(query)):
+    if _REPORT.fullmatch(code := _uncommented(query)):
         return READ
     # EXPLAIN ANALYZE runs its statement, so an explanation is rated as what it explains.
     statements = _parsed(_EXPLAIN.sub("", code))
@@ -137,6 +141,7 @@ def _outline(code: str) -> str:
 def _parsed(code: str) -> list[Any]:
     """The statements, as read by the first dialect that understands them all."""
     steps = iter(range(_MAX_STEPS))
+    code = code.replace("#>", " ->")  # As harmless an operator, which no dialect takes for a comment.
     for name in _DIALECTS:
         try:
             statements = _parser(name)(code, steps)

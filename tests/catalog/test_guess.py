@@ -134,6 +134,7 @@ def test_an_open_ended_tool_is_never_a_read(name, arguments):
         ("create_store", ["name", "instanceType"], "destructive"),
         ("create_store", ["name", "region"], "destructive"),
         ("create_contact", ["street", "region"], "reversible"),
+        ("create_subscription", [], "destructive"),
         ("create_cluster_tag_note", [], "reversible"),
         ("add_comment_to_job", [], "reversible"),
     ],

@@ -52,6 +52,7 @@ WRAPPED["inputSchema"]["$defs"] = {"In": {"properties": {"sql": TEXT}}}
         (NOTES, {"action": "add"}, "reversible"),
         (NOTES, {}, "destructive"),
         (HTTP, {"method": "GET"}, "read"),
+        (HTTP | {"description": "Make an HTTP request."}, {"method": "GET"}, "read"),
         (HTTP, {"method": "POST"}, "destructive"),
         (HTTP, {"method": "get_and_purge"}, "destructive"),
         (HTTP, {"method": "get 削除"}, "destructive"),

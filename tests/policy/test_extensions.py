@@ -38,6 +38,7 @@ TRUTHS = {
     "math": r"""
         math.greatest(1, 2, 3) == 3 && math.least([1, 2]) == 1 && math.abs(-1) == 1 && math.sign(-2) == -1
         math.ceil(1.2) == 2.0 && math.floor(1.8) == 1.0 && math.round(1.5) == 2.0 && math.trunc(1.8) == 1.0
+        [math.ceil(2), math.floor(2), math.round(2), math.trunc(2)] == [2.0, 2.0, 2.0, 2.0]
         math.sqrt(4) == 2.0 && math.isFinite(1.0) && !math.isInf(1.0) && !math.isNaN(1.0)
         math.bitAnd(3, 1) == 1 && math.bitOr(2, 1) == 3 && math.bitXor(3, 1) == 2 && math.bitNot(0) == -1
         math.bitShiftLeft(1, 2) == 4 && math.bitShiftRight(4, 2) == 1

@@ -32,7 +32,7 @@ from cutonce.paths import printable
 __all__ = ["Change", "Reverted", "Span", "Store"]
 
 Span = Sequence[str]
-"""The ids of the checkpoints before and after a call. Lists of spans are in the order in which the calls began."""
+"""The ids of the checkpoints before and after a call. A list has one or more, in the order that the calls began."""
 
 _ID = re.compile(r"([0-9a-f]{16})-([0-9a-f]{32}|L[0-9a-f]{32})")
 _REMEMBERED_PROJECTS = 8
@@ -94,29 +94,21 @@ class Store:
 
     def changes(self, spans: Sequence[Span]) -> list[Change]:
         """The things that the spans left changed. One that cannot be taken back has a `problem`."""
-        if not spans:
-            return []
         with self._trails(spans) as (_, trails):
             return trails.changes()
 
     def diff(self, spans: Sequence[Span], limit: int = 100_000) -> str:
         """A unified diff of at most `limit` characters, with control characters escaped. Words start with `#`."""
-        if not spans:
-            return ""
         with self._trails(spans) as (contents, trails):
             return render(contents, trails, limit)
 
     def conflicts(self, project: Project, spans: Sequence[Span]) -> list[Change]:
         """The things that cannot be taken back without losing someone else's work."""
-        if not spans:
-            return []
         with self._plan(project, spans) as (_, _, trails, plan):
             return _listed(trails, plan)["conflicts"]
 
     def prepare(self, project: Project, spans: Sequence[Span]) -> str:
         """Takes a checkpoint of all that `revert` would overwrite, to be journalled and then given to it."""
-        if not spans:
-            return self.take(project)
         with self._plan(project, spans) as (_, _, _, plan):
             return f"{_key(project)}-{plan.now}"
 
@@ -127,8 +119,6 @@ class Store:
 
         `before` comes from `prepare`. Calling again with it after a kill finishes the job, and gives the whole span.
         """
-        if not spans:
-            return Reverted(span=[before or self.take(project)] * 2, reverted=[], conflicts=[], left=[])
         key = _key(project)
         with self._plan(project, spans) as (contents, timeline, trails, plan):
             result = _listed(trails, plan)

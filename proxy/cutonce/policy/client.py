@@ -15,7 +15,7 @@ from cutonce_adapters.wire import to_text
 
 _TEXT = {"type": "string"}
 _TEXTS = {"type": "array", "items": _TEXT}
-_SPANS = {"type": "array", "items": {"type": "array", "items": _TEXT, "minItems": 2, "maxItems": 2}}
+_SPANS = {"type": "array", "minItems": 1, "items": {"type": "array", "items": _TEXT, "minItems": 2, "maxItems": 2}}
 _LONGEST_KEPT = 1000
 _LONGEST_WAIT = 240.0
 """Two of these, for an event and its duplicate, fit in the timeout that a hook is installed with."""

@@ -330,6 +330,8 @@ def _extension() -> cel.CelExtension:
     table: dict[str, list[tuple[cel.Type, list[cel.Type], Callable[..., Any]]]] = {
         **{name: [(t.DOUBLE, pair, function) for pair in mixed] for name, function in arithmetic.items()},
         "abs": [(t.INT, [t.INT], abs), (t.DOUBLE, [t.DOUBLE], abs)],
+        # An argument such as `7.0` arrives as an integer, and CEL rounds only doubles.
+        **{f"math.{name}": [(t.DOUBLE, [t.INT], float)] for name in ("ceil", "floor", "round", "trunc")},
         "fromJson": [(t.DYN, [t.STRING], _on_text(decode_leniently))],
         "diff": [(t.STRING, [t.STRING, t.STRING], _on_text(functions.diff))],
         "under": [(t.BOOL, [t.STRING, t.STRING], _on_text(functions.under))],

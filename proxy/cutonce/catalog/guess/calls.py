@@ -24,7 +24,7 @@ from cutonce_adapters.references import pointed_at
 from cutonce_adapters.wire import member
 
 # These verbs leave it to the argument what is done. `schedule_command` and `save_query` do something of their own.
-_CARRYING = frozenset("execute exec run invoke evaluate send manage call perform request use".split())
+_CARRYING = frozenset("execute exec run invoke evaluate send manage call perform make request use".split())
 _ALSO_CARRYING = {Kind.SQL: {"write"}, Kind.SHELL: {"start"}}
 _HARMLESS_BESIDE_A_COMMAND = frozenset(
     "cwd dir directory workdir description explanation reason host container pod name namespace id".split()

@@ -76,7 +76,8 @@ OUTWARD = frozenset(
 
 BILLED = frozenset(
     """instance server vm machine droplet cluster node pool volume disk balancer lb gateway addon dyno warehouse
-    sandbox reservation booking seat license licence campaign ad shipment pipeline build job""".split()
+    sandbox reservation booking seat license licence subscription campaign ad shipment pipeline build
+    job""".split()
 )
 """One of these costs money, or starts work, from the moment that it is made."""
 
