@@ -20,7 +20,7 @@ from typing import Any
 
 import click
 
-from cutonce.answers import Result, of_value
+from cutonce.answers import of_value
 from cutonce.catalog.catalog import Catalog
 from cutonce.catalog.snapshots import snapshot
 from cutonce.ledger.audit import CallRecord
@@ -107,7 +107,7 @@ async def fill(url: str, policy: Path, calls: int) -> None:
                 reason=None,
                 args=to_text(args),
                 roles=None,
-                outline=to_text(outline(Result(result), NO_SECRETS, ())),
+                outline=to_text(outline(result, NO_SECRETS, ())),
                 catalog=ledger.audit.catalog_id(catalog, at, lambda: snapshot(catalog, NO_SECRETS)),
             )
             ledger.audit.add(record)

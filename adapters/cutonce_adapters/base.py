@@ -2,7 +2,7 @@
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Coroutine, Hashable
 from contextvars import ContextVar
 from enum import IntEnum
 from typing import TYPE_CHECKING, Any, Protocol
@@ -139,9 +139,9 @@ class Backend(ABC):
     async def call(self, tool: str, args: Json, peer: Peer | None, relay: Relay) -> Json:
         """Returns the tool's result, or raises `NotSent`, `Unanswered` or `RpcError`."""
 
-    async def read(self, tool: str, args: Json, peer: Peer | None, relay: Relay) -> Json:
+    def read(self, tool: str, args: Json, peer: Peer | None, relay: Relay) -> Coroutine[Any, Any, Json]:
         """As `call`, for a call that is known to change nothing."""
-        return await self.call(tool, args, peer, relay)
+        return self.call(tool, args, peer, relay)
 
     async def call_as(self, credentials: "Credentials", tool: str, args: Json, peer: Peer | None, relay: Relay) -> Json:
         """As `call`, with what its `signer` gave for the caller."""

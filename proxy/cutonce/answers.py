@@ -104,6 +104,15 @@ def _text(value: Any) -> Json:
     return {"content": [{"type": "text", "text": to_text(value)}]}
 
 
+def text_of(result: Json) -> str:
+    texts, blocks = [], result.get("content")
+    for block in blocks if isinstance(blocks, list) else ():
+        text = block.get("text") if isinstance(block, dict) else None
+        if isinstance(text, str) and not ("_meta" in block and HEADERS in member(block, "_meta")):
+            texts.append(text)
+    return "\n".join(texts)
+
+
 class Result(Mapping[str, Any]):
     """A backend's answer to one call. Expressions see `text`, `data` and `ok`, each worked out on demand."""
 
@@ -121,12 +130,12 @@ class Result(Mapping[str, Any]):
         # A result that asks for input is not the tool's result, and the tool has not run.
         self.ok = not self.raw.get("isError") and self.raw.get("resultType") != "input_required"
 
+    def passed_on(self) -> Answer:
+        return Answer(Status.PASSED, self.redacted or self.raw, self.rpc_error)
+
     @cached_property
     def text(self) -> str:
-        blocks = self.raw.get("content")
-        own = [each for each in blocks if isinstance(each, dict)] if isinstance(blocks, list) else []
-        texts = [block.get("text") for block in own if HEADERS not in member(block, "_meta")]
-        return "\n".join(text for text in texts if isinstance(text, str))
+        return text_of(self.raw)
 
     @cached_property
     def data(self) -> Any:

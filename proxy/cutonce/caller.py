@@ -45,7 +45,9 @@ class Caller:
         return self.jwt is not None or self.kept is not None
 
     def in_session(self, session: str) -> "Caller":
-        return Caller(self.id, self.roles, session, self.credential, None, self.at, self.claims, self.jwt, self.kept)
+        moved = object.__new__(Caller)  # Each request comes here, and `replace` takes five times as long.
+        vars(moved).update(vars(self), session=session, called=None)
+        return moved
 
     def scope(self, args: Json, variables: Json) -> Json:
         """What every expression about one of its calls can see."""

@@ -15,6 +15,8 @@ log = logging.getLogger(__name__)
 
 _ENDPOINTS = ("OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
 _CARRIED = ("traceparent", "tracestate")
+_UNREAD: AbstractContextManager[Json] = contextlib.nullcontext({})
+_NO_TRACE = contextlib.nullcontext()
 
 
 class Traces:
@@ -22,11 +24,11 @@ class Traces:
 
     def span(self, kind: str, name: str) -> AbstractContextManager[Json]:
         """`kind` is `call`, `plan` or `backend`. What is put in the dictionary becomes the span's attributes."""
-        return contextlib.nullcontext({})
+        return _UNREAD
 
     def continuing(self, carrier: Mapping[str, Any]) -> AbstractContextManager[None]:
         """Within it, spans belong to the trace that a request's headers or `_meta` name, if they name one."""
-        return contextlib.nullcontext()
+        return _NO_TRACE
 
     async def close(self) -> None:
         pass

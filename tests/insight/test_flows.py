@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from cutonce.answers import Result, of_value
+from cutonce.answers import of_value
 from cutonce.insight.mining.calls import Call
 from cutonce.insight.mining.flows import Survey
 from cutonce.insight.mining.links import Stretch
@@ -14,7 +14,7 @@ from cutonce_adapters.wire import to_text
 
 
 def call(tool, args, result):
-    return tool, to_text(args), to_text(outline(Result(of_value(result)), Mask(frozenset()), ()))
+    return tool, to_text(args), to_text(outline(of_value(result), Mask(frozenset()), ()))
 
 
 def fresh_ids(n, chance):

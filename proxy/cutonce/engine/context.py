@@ -84,12 +84,13 @@ class CallContext:
         "via",
     )
 
-    def __init__(self, runtime: Runtime, caller: Caller, peer: Peer | None = None) -> None:
+    def __init__(self, runtime: Runtime, caller: Caller, peer: Peer | None = None, arrived: float = 0) -> None:
         self.runtime = runtime
         self.policy = runtime.catalog.policy
         self.caller = caller
         self.peer = peer
-        self.arrived = time.monotonic()
+        self._began = time.monotonic()
+        self.arrived = arrived or self._began
         self.mask = Mask(runtime.file.credentials)
         self.via: str | None = None
         """The intent, merge or builtin that backend calls come through."""
@@ -101,7 +102,6 @@ class CallContext:
         self.now = caller.at or runtime.ledger.clock()
         """When the call's plan was first made, so that making it again gives the same plan."""
         self._protected: ProtectedFiles | None = None
-        self._began = time.monotonic()
         self._progress = 0, self._began
         """How many reports have been sent, and when the last was."""
         self.heed: Callable[[], Awaitable[None]] | None = None
@@ -198,7 +198,7 @@ class CallContext:
     async def decide(self, call: BackendCall) -> Decision:
         """Returns the decision on a backend call, unless that is to deny it."""
         scope = call.tool.scope(call.args, self.caller)
-        rating = await self.rate(call)
+        rating = await self.rate(call) if call.tool.rater else None
         return await self.apply_opa(call, await offload(call.args, call.tool.rulebook.decide, scope, rating))
 
     async def rate(self, call: BackendCall) -> Rating | None:
@@ -289,7 +289,7 @@ class CallContext:
             if paths := tool.spec.redact_result:
                 result.redacted, secrets = await offload(result.raw, redacted_result, result.raw, paths)
                 self._learn_from_result(secrets)
-            if result.extra.get("status") == HTTPStatus.UNAUTHORIZED:
+            if result.extra and result.extra["status"] == HTTPStatus.UNAUTHORIZED:
                 metrics.unauthorized.labels(tool.backend).inc()
             if (called := self.caller.called) is not None and tool.id not in called:
                 await self.runtime.ledger.answered.add(self.caller, tool.id)

@@ -40,8 +40,7 @@ async def dispatch(
     A front that cannot read a call passes a `Refusal` as its arguments. `approved` is a plan that the proxy applies by
     itself, as its caller would. `arrived` is the monotonic time of the first attempt.
     """
-    context = CallContext(runtime, caller, peer)
-    context.arrived = arrived
+    context = CallContext(runtime, caller, peer, arrived)
     with runtime.traces.span("call", name if name in runtime.catalog.routes else "unknown") as span:
         answer = await _answer(context, name, arguments, turn, approved)
         span.update(caller=caller.id, risk=context.risk, gate=context.gate, status=answer.status)
@@ -57,7 +56,8 @@ async def _answer(context: CallContext, name: str, arguments: Any, turn: Turn | 
     starts_over = False
     try:
         args = await checked(arguments, context.policy.limits)
-        await context.recall_session()
+        if context.policy.asks_called:
+            await context.recall_session()
         call = await (reenter(context, name, args, Consent(token=approved)) if approved else enter(context, name, args))
         if isinstance(call, ResolvedCall) and call.builtin == "apply":
             call = await stored_call(context, call)
@@ -139,6 +139,9 @@ async def _read_if_allowed(context: CallContext, call: ResolvedCall) -> Answer |
     if decision.gate is not Gate.ALLOW or decision.risk is not Risk.READ or call.tool.needs_planning:
         return None
     result = await context.read(read, Relay.ALL)
-    scope = call.tool.scope(call.args, context.caller)
-    answer = await offload(call.tool.spec.returns and [scope, result], planner.shape, call.tool, scope, result)
+    if call.tool.spec.returns:
+        scope = call.tool.scope(call.args, context.caller)
+        answer = await offload([scope, result], planner.shape, call.tool, scope, result)
+    else:
+        answer = result.passed_on()
     return context.hide(answer).within(context.policy.limits.result_bytes)

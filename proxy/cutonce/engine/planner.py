@@ -56,7 +56,7 @@ def shape(tool: Tool, scope: Scope, result: Result) -> Answer:
     """A plain tool's answer: its backend's result as it came, or its `returns`."""
     if tool.spec.returns and result.ok:
         return Answer(Status.PASSED, of_value(tool.spec.returns.render({**scope, "result": result})))
-    return Answer(Status.PASSED, result.redacted or result.raw, result.rpc_error)
+    return result.passed_on()
 
 
 async def _plan_intent(context: CallContext, route: IntentRoute, call: ResolvedCall) -> Plan:

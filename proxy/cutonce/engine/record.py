@@ -1,6 +1,6 @@
 """Counts a call and gives it its audit row."""
 
-from cutonce.answers import ERRORS, Answer, Result, Status
+from cutonce.answers import ERRORS, Answer, Status
 from cutonce.catalog.routes import BuiltinRoute, Route, ToolRoute
 from cutonce.catalog.snapshots import snapshot
 from cutonce.engine.context import CallContext
@@ -62,7 +62,7 @@ def _outline(context: CallContext, route: Route | None, answer: Answer) -> str |
         return None
     if answer.status is not Status.PASSED and answer.status is not Status.APPLIED:
         return None
-    return encode(outline(Result(answer.result), context.mask, context.policy.redacted_names)).decode()
+    return encode(outline(answer.result, context.mask, context.policy.redacted_names)).decode()
 
 
 def _arguments(context: CallContext, route: Route, args: Json, answer: Answer | None) -> str | None:

@@ -19,7 +19,7 @@ from cutonce_adapters.base import Json
 Option = TypeVar("Option", MergeRoute, Replacement)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class ResolvedCall:
     """A call as the planner and the gate see it."""
 

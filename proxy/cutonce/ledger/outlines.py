@@ -11,7 +11,7 @@ from collections.abc import Collection
 from itertools import islice
 from typing import Any
 
-from cutonce.answers import Result
+from cutonce.answers import Result, text_of
 from cutonce.masking import Mask
 from cutonce_adapters.base import Json
 
@@ -40,12 +40,11 @@ def short_digest(value: Any) -> int:
     return zlib.crc32(value[:_MAX_DIGESTED].encode(), len(value)) >> 8
 
 
-def outline(result: Result, mask: Mask, redacted: Collection[str]) -> Json:
+def outline(result: Json, mask: Mask, redacted: Collection[str]) -> Json:
     """Fields with a `redacted` name or a credential's, and values that hold a secret, are left out."""
-    sketch, text = _Sketch(mask, redacted), result.text
-    data = result.raw.get("structuredContent")
+    sketch, text, data = _Sketch(mask, redacted), text_of(result), result.get("structuredContent")
     if data is None and len(text) <= _MAX_PARSED and text[:20].lstrip()[:1] in ("{", "["):
-        data = result.data
+        data = Result(result).data
     found = {DATA: sketch.of(data, _MAX_DEPTH)} if isinstance(data, dict | list) else {}
     # Some servers repeat their prose as the one field of their structured content.
     if text and (not found or (isinstance(data, dict) and len(data) == 1 and text in data.values())):

@@ -161,9 +161,11 @@ class Expression:
             if timed := NOW in data and "now" not in data:  # A step may have taken the name.
                 data[NOW] = datetime.datetime.fromtimestamp(data[NOW], datetime.UTC).isoformat()
             value = (self._timed if timed else self._program).eval(data=data)
+            if (plain := value.plain_value()) is True or plain is False:  # Asking for the type costs more.
+                return plain
             if value.type() == cel.Type.ERROR:
                 raise ValueError(value.value())
-            return _from_cel(value.plain_value())
+            return _from_cel(plain)
         except (RuntimeError, ValueError) as error:
             raise ExpressionError(f"{self._quoted} failed: {advice.reworded(_bare(error))}.") from None
 
@@ -184,9 +186,13 @@ def prune(
     value: Any, paths: Paths | None, convert: Callable[[Any], Any] = lambda leaf: leaf, *, headers: bool = False
 ) -> Any:
     """A copy with only the given paths. Converting a value for CEL costs far more than evaluating."""
-    if paths is None or not isinstance(value, (dict, Mapping)):
+    if paths is None or not isinstance(value, (dict, Result)):
         return convert(_plain(value, headers))
-    return {key: prune(value[key], below, convert, headers=headers) for key, below in paths.items() if key in value}
+    kept = {}
+    for key, below in paths.items():
+        if key in value:
+            kept[key] = prune(value[key], below, convert, headers=headers)
+    return kept
 
 
 def excerpt(value: Any, depth: int = 2) -> str:

@@ -1,5 +1,6 @@
 """Tells from a request's credential who is asking. Agents and approvers never share a credential."""
 
+import functools
 import hashlib
 from collections.abc import Callable
 from dataclasses import replace
@@ -163,10 +164,15 @@ def _in_its_session(caller: Caller, request: web.Request) -> Caller:
     named = request.headers.get(SESSION_HEADER, "").strip()
     if not is_session_name(named):
         raise HttpError(400, f"`{SESSION_HEADER}` must be {SESSION_NAME}.")
-    # Whoever reads the log must not learn the id with which to speak in an MCP session.
     if not named and (of_mcp := request.headers.get(MCP_SESSION)):
-        named = fingerprint(of_mcp)[:16]
+        named = _logged_as(of_mcp)
     return caller.in_session(named) if named else caller
+
+
+@functools.lru_cache(maxsize=256)
+def _logged_as(mcp_session: str) -> str:
+    """Whoever reads the log must not learn the id with which to speak in an MCP session."""
+    return fingerprint(mcp_session)[:16]
 
 
 def fingerprint(secret: str) -> str:

@@ -65,7 +65,8 @@ class Connection(ABC):
 
 
 def _carried_meta(peer: Peer | None, relay: Relay) -> Json:
-    meta = member(peer.params, "_meta") if peer else {}
+    if not (peer and (meta := member(peer.params, "_meta"))):
+        return {**TRACE.get({})}
     dropped = _ENVELOPE if relay else (*_ENVELOPE, "progressToken")
     return {key: value for key, value in meta.items() if key not in dropped} | TRACE.get({})
 

@@ -9,7 +9,7 @@ from typing import Any
 from aiohttp import web
 
 from cutonce_adapters.base import Json, RpcError
-from cutonce_adapters.bodies import BadBody, read_body
+from cutonce_adapters.bodies import BadRequest, read_body
 from cutonce_adapters.mcp import apps, headers, protocol
 from cutonce_adapters.mcp.framing import parse
 from cutonce_adapters.mcp.server.backpressure import SLICE, Backpressure, Stream
@@ -31,12 +31,6 @@ _SESSION_ID = re.compile(r"[0-9a-f]{32}\.([\d-]{10})\.([a-z+-]{0,90})")
 _ABILITIES = {"elicitation": ("form", "url"), "sampling": ("tools",), "roots": ()}
 
 
-class _Refused(Exception):
-    def __init__(self, status: int, reason: str, code: int = protocol.INVALID_REQUEST) -> None:
-        self.status = status
-        self.error = RpcError(code, reason)
-
-
 class StreamableFront:
     def __init__(self, server: McpServer, limit: int, max_sessions: int) -> None:
         self._server = server
@@ -51,7 +45,7 @@ class StreamableFront:
         message = None
         try:
             if request.method == "POST":
-                message = parse(await self._read(request))
+                message = parse(await read_body(request, self._limit))
                 return await self._post(request, message, caller)
             if request.method not in ("GET", "DELETE") or headers.SESSION not in request.headers:
                 return web.Response(status=405, headers={"Allow": "POST"})
@@ -62,9 +56,10 @@ class StreamableFront:
             self._ended.append(key)
             self._drop(key)
             return web.Response(status=204)
-        except _Refused as refused:
+        except BadRequest as refused:
+            error = RpcError(BUSY if refused.status == 503 else protocol.INVALID_REQUEST, str(refused))
             asked = message.get("id") if isinstance(message, dict) and "method" in message else None
-            response = _json(protocol.response(asked if protocol.is_id(asked) else None, refused.error), refused.status)
+            response = _json(protocol.response(asked if protocol.is_id(asked) else None, error), refused.status)
             if request.content.exception():
                 response.force_close()
             return response
@@ -72,12 +67,6 @@ class StreamableFront:
     def close(self) -> None:
         for stream in self._listening.values():
             stream.put(None)
-
-    async def _read(self, request: web.Request) -> bytes:
-        try:
-            return await read_body(request, self._limit)
-        except BadBody as bad:
-            raise _Refused(bad.status, str(bad)) from None
 
     async def _post(self, request: web.Request, message: Any, caller: Hashable) -> web.StreamResponse:
         version = request.headers.get(headers.PROTOCOL)
@@ -90,13 +79,13 @@ class StreamableFront:
             except RpcError as error:
                 return _json(protocol.response(message["id"], error), 400)
         elif modern and isinstance(message, list):
-            raise _Refused(400, "This revision has no batches.")
+            raise BadRequest(400, "This revision has no batches.")
         if self.backpressure.unread >= self.backpressure.budget and (
             isinstance(message, list) or (method and "id" in message)
         ):
-            raise _Refused(503, "Too many answers are waiting for clients to read them. Try again shortly.", BUSY)
+            raise BadRequest(503, "Too many answers are waiting for clients to read them. Try again shortly.")
         if method == "initialize" and len(encode(params.get("capabilities"))) > _MAX_CAPABILITIES:
-            raise _Refused(413, f"`capabilities` may take {_MAX_CAPABILITIES:,} bytes at most.")
+            raise BadRequest(413, f"`capabilities` may take {_MAX_CAPABILITIES:,} bytes at most.")
         session_id = None if modern or method == "initialize" else request.headers.get(headers.SESSION)
         session = self._session((caller, session_id)) if session_id else Session(caller)
 
@@ -149,7 +138,7 @@ class StreamableFront:
             return session
         agreed = _SESSION_ID.fullmatch(key[1])
         if not agreed or agreed[1] not in protocol.LEGACY or key in self._ended:
-            raise _Refused(404, "The session is unknown or has ended. Send `initialize` again.")
+            raise BadRequest(404, "The session is unknown or has ended. Send `initialize` again.")
         session = Session(key[0])
         session.version, session.greeted = agreed[1], True
         for kind, *parts in (ability.split("-") for ability in agreed[2].split("+") if ability):
@@ -162,7 +151,7 @@ class StreamableFront:
             # The one that is dropped loses only its subscriptions: its next request resumes it.
             idle = (old for old, each in self._sessions.items() if not each.requests and not each.send)
             if (oldest := next(idle, None)) is None:
-                raise _Refused(503, f"{self._max_sessions} sessions are already in use (limits.sessions).", BUSY)
+                raise BadRequest(503, f"{self._max_sessions} sessions are already in use (limits.sessions).")
             self._drop(oldest)
         self._sessions[key] = session
         self._server.sessions.add(session)
