@@ -61,6 +61,24 @@ def scalar(value: Any) -> str:
     return visible(value if bare else to_text([value])[1:-1])
 
 
+def arguments(args: Any, *calls: Json) -> Any:
+    """An agent's own label for what a call acts on must not pass for the real thing, so its name says what it is."""
+    labels = {name for call in calls for name in call.get("labels", ())}
+
+    def marked(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {f"{key} as the agent calls it" if key in labels else key: marked(value[key]) for key in value}
+        return list(map(marked, value)) if isinstance(value, list) else value
+
+    return marked(args) if labels else args
+
+
+def impacts_by_call(record: PlanRecord) -> list[Any]:
+    """A script's or a batch's impact is a list, which says little apart from its calls. Empty for any other."""
+    is_bundle = record.tool.removeprefix("cutonce_") in ("script", "batch") and isinstance(record.impact, list)
+    return list(record.impact) if is_bundle and len(record.impact) == len(record.calls) else []
+
+
 def reversibility(call: Json) -> str:
     if call["risk"] == Risk.READ:
         words = "reads only"

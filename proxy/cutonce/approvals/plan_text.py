@@ -25,7 +25,7 @@ def calls(planned: Sequence[Json], depth: int = 0, gap: str = "") -> Iterator[Li
     for i, call in enumerate(planned, 1):
         label, note = f"{i}. {visible(call['tool'])}", f"{gap}({display.reversibility(call)})"
         yield Line(depth, label, note, "warning" if call["risk"] == Risk.DESTRUCTIVE else "heading")
-        yield from display.outline(call["args"] or "no arguments", depth=depth + 1)
+        yield from display.outline(display.arguments(call["args"], call) or "no arguments", depth=depth + 1)
 
 
 def describe(record: PlanRecord) -> str:

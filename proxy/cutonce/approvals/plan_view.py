@@ -3,12 +3,15 @@
 from collections.abc import Sequence
 from typing import NamedTuple, Self
 
+from cutonce.answers import Result
 from cutonce.approvals import display
+from cutonce.engine.offers import stored_answer
 from cutonce.ledger.events import Event
 from cutonce.ledger.ledger import Ledger
 from cutonce.ledger.records import STANDING, PlanRecord, State, StepRecord, StepState
 from cutonce.text import timestamp
 from cutonce_adapters.base import Json
+from cutonce_adapters.wire import member
 
 
 class PlanView(NamedTuple):
@@ -44,6 +47,15 @@ class PlanView(NamedTuple):
             step.summary() | ({"undo": step.undo_calls} if step.undo_calls and left_behind(step) else {})
             for step in self.steps
         ]
+
+    @property
+    def rewound(self) -> Json | None:
+        """For an applied rewind: its impact, with what only its run found that it had to leave."""
+        record = self.record
+        if not record.rewind or record.state is not State.APPLIED:
+            return None
+        found = member(Result(stored_answer(record).result).data, "result")
+        return {key: [*lines, *found.get(key, ())] for key, lines in record.impact.items()}
 
     def as_json(self) -> Json:
         record = self.record

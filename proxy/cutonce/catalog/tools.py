@@ -12,6 +12,7 @@ from cutonce.caller import Caller
 from cutonce.catalog.arguments import Parameters
 from cutonce.catalog.controls import DRY_RUN
 from cutonce.catalog.rules import Rulebook
+from cutonce.json_paths import leaves
 from cutonce.policy.client import own_rules
 from cutonce.policy.expressions import UNKNOWN, NotYetKnown, Scope
 from cutonce.policy.fields import NAME, Gate, Risk
@@ -26,6 +27,7 @@ from cutonce_adapters.wire import deeper_than
 Objection = Callable[[str, Json], str | None]
 """A backend's `objection`."""
 
+_LABEL = re.compile(r"human.readable (\w+ )?(element description|field name)", re.I)
 _UNCHANGED = ToolSpec.model_construct()
 
 
@@ -117,6 +119,12 @@ class Tool:
         if at := (parameters or self.parameters).blank(own):
             advice = "Give it a value, or omit it if that is what you mean."
             raise Refusal(Status.INVALID, f"`{at[:200]}` is null or empty, which could widen a DELETE. {advice}")
+
+    @cached_property
+    def labels(self) -> list[str]:
+        """Arguments, at any depth, in which the agent says in its own words what it acts on. Nothing checks those."""
+        texts = (each for each in leaves(self.definition["inputSchema"]) if each[0][-1] == "description")
+        return sorted({str(path[-2]) for path, text in texts if path[1:] and _LABEL.match(str(text))})
 
     @cached_property
     def deletes(self) -> bool:

@@ -171,6 +171,7 @@ class DryRun:
         spec, origin = tool.spec, (id(block), id(step))
         planned = PlannedCall(tool.id, args, decision.risk, decision.gate, spec.redact, origin, repeats=visit.repeats)
         planned.undoable_gate, planned.rule, planned.firm = decision.undoable, decision.rule, decision.firm
+        planned.labels = tool.labels
         planned.uncertain = partial or visit.repeats or visit.uncertain
         if prepared.writes:
             unknown = prepared.touches is None and not block.touches

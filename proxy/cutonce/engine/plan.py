@@ -102,6 +102,8 @@ class PlannedCall:
     """The arguments that its undo gives the same value."""
     repeats: bool = False
     """Its `forEach` is known only after earlier writes."""
+    labels: Sequence[str] = ()
+    """Its tool's."""
 
     def masked(self, mask: Mask) -> Json:
         """The tool's name is never masked, or an agent could hide it by passing it as a secret."""
@@ -187,5 +189,6 @@ class Plan:
             {**call.masked(mask), "risk": call.risk.value, "undoable": call.undo is not None}
             | ({"leaves": mask(call.leaves)} if call.leaves else {})
             | ({"forEach": UNKNOWN} if call.repeats else {})
+            | ({"labels": list(call.labels)} if call.labels else {})
             for call in self.calls
         ]

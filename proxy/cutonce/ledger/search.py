@@ -96,6 +96,11 @@ async def ids_starting_with(database: Database, prefix: str, *where: Condition) 
     return [row["id"] for row in await database.rows(query.limit(2))]
 
 
+async def has_undone_writes(database: Database, plan_id: str) -> bool:
+    begun = steps.c.state.in_([StepState.UNDONE, StepState.UNDOING])
+    return bool(await database.rows(sa.select(steps.c.number).where(steps.c.plan_id == plan_id, begun).limit(1)))
+
+
 async def successor(database: Database, plan_id: str) -> str | None:
     """For a stale plan, the id of the next plan that was made for the same call."""
     old = plans.alias("stale")

@@ -30,15 +30,22 @@ async def test_a_session_is_read_rewound_and_put_back(guard, stack, page, tmp_pa
     await page.get_by_role("link", name="Sessions").click()
     await page.get_by_role("link", name="project/a.txt").click()
     await expect(page.locator("#timeline li")).to_have_count(3)
+    await expect(page.locator("#timeline li").last).to_contain_text("kept")
     await expect(page.locator("#diff .added", has_text="onerror")).to_have_text(f"+{MARKUP}")
 
     await page.get_by_role("link", name="Rewind to here").last.click()
     await expect(page.locator("#changed")).to_contain_text("b.txt has changed")
     await expect(page.get_by_role("button", name="Rewind")).to_have_count(0)
     await page.locator("#skip").click()
-    await page.get_by_role("button", name="Rewind").click()
+    await page.set_viewport_size({"width": 360, "height": 740})
+    listed, button = page.locator("#takesBack"), page.get_by_role("button", name="Rewind")
+    assert (await listed.bounding_box())["y"] < (await button.bounding_box())["y"]
+    await button.click()
+    await page.set_viewport_size({"width": 1280, "height": 720})
     await expect(page.locator(".title .chip").first).to_have_text("Applied")
     assert (a.read_text(), b.read_text()) == ("kept\n", "person\n")
+    await expect(listed).to_contain_text("a.txt")
+    await expect(page.locator("#changed")).to_contain_text("b.txt has changed")
 
     await page.locator("#undo").click()
     await page.locator("#approve").click()

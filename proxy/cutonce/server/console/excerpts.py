@@ -8,9 +8,10 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from cutonce.approvals import display
+from cutonce.json_paths import last_name, leaves
 from cutonce.ledger.records import PlanRecord
 from cutonce.policy.functions import shared_start
-from cutonce_adapters.base import Json
+from cutonce.policy.model import CLIENT
 from cutonce_adapters.wire import to_text
 
 _WHOLE = 140
@@ -82,7 +83,7 @@ def excerpts(records: Iterable[PlanRecord]) -> dict[str, Excerpt]:
 
     def excerpt(record: PlanRecord, subject: list[str], texts: dict[str, str]) -> Excerpt:
         keys = sorted(texts, key=lambda key: (not siblings[record.tool, key].vary, len(texts[key]) > _WHOLE))
-        shown = sorted(keys[:_MOST_FIELDS], key=lambda key: ("\\n" in texts[key][:1000], list(record.args).index(key)))
+        shown = sorted(keys[:_MOST_FIELDS], key=lambda key: ("\\n" in texts[key][:1000], list(texts).index(key)))
         return Excerpt(
             [siblings[record.tool, place].shorten(each) for place, each in enumerate(subject)],
             len(record.subject or ()) - len(subject),
@@ -93,16 +94,24 @@ def excerpts(records: Iterable[PlanRecord]) -> dict[str, Excerpt]:
     return {each[0].id: excerpt(*each) for each in described}
 
 
-def of_fields(fields: Json) -> Excerpt:
-    """For values that have no others to be told from."""
-    texts = {key: _text(value) for key, value in itertools.islice(fields.items(), _MOST_FIELDS)}
-    return Excerpt([], 0, {key: Siblings([]).shorten(text) for key, text in texts.items()}, len(fields) - len(texts))
+def of_impact(record: PlanRecord) -> Excerpt:
+    """Its first short values, such as a count of rows or the element that a click would hit. A diff is left out."""
+    named = [
+        (name, value)
+        for path, value in leaves(record.impact)
+        if (name := last_name(path, "")) and "\n" not in str(value)
+    ]
+    shown: dict[str, list[Piece]] = {}
+    for name, value in named[:_MOST_FIELDS]:
+        shown.setdefault(name, Siblings([]).shorten(_text(value)))
+    return Excerpt([], 0, shown, len(named) - len(shown))
 
 
 def _texts(record: PlanRecord) -> dict[str, str]:
-    """Leaves out what the subject says already."""
-    said = (record.subject or [])[:_MOST_SUBJECTS]
-    return {key: _text(value) for key, value in record.args.items() if value not in said}
+    """Leaves out what the subject says already, and a coding agent's project where that is its folder."""
+    said, args = (record.subject or [])[:_MOST_SUBJECTS], display.arguments(record.args, *record.calls)
+    same = ["project"] if CLIENT in record.backend_ids and args.get("project") == args.get("cwd") else []
+    return {key: _text(value) for key, value in args.items() if value not in said and key not in same}
 
 
 def _text(value: Any) -> str:

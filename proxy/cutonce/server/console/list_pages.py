@@ -2,8 +2,9 @@
 
 from aiohttp import web
 
+from cutonce.approvals import approvers
 from cutonce.errors import NotPossible
-from cutonce.ledger.records import LedgerError, State
+from cutonce.ledger.records import LedgerError, PlanRecord, State
 from cutonce.ledger.search import STATES
 from cutonce.server.auth import HttpError
 from cutonce.server.console.filters import query_string, read_filter
@@ -33,6 +34,7 @@ async def waiting(request: web.Request, service: ApproverService) -> web.Respons
         plans=(plans := found[:_MOST_WAITING]),
         runs=await service.runs_undone_by(plans),
         more=query_string(request, after=plans[-1].id) if found[_MOST_WAITING:] else None,
+        needed={each.id: await _needed(service, each) for each in plans},
         is_first="after" not in request.query,
         callers=callers,
         tools=tools,
@@ -101,6 +103,15 @@ async def history(request: web.Request, service: ApproverService) -> web.Respons
         tools=tools,
         states=[each for each in STATES if each != State.PENDING],
     )
+
+
+async def _needed(service: ApproverService, record: PlanRecord) -> str | None:
+    """So that nobody opens a request only to find that they have approved it, or cannot."""
+    if record.state is not State.PENDING or not approvers.needs_of(record):
+        return None
+    decisions = await service.ledger.events.decisions(record.id)
+    given = f"Approved by {', '.join(str(each.who) for each in decisions)}. " if decisions else ""
+    return f"{given}Needs {approvers.needed(record, decisions)}."
 
 
 def _named(ids: list[str]) -> list[str]:

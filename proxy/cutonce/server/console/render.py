@@ -13,7 +13,7 @@ from cutonce.approvals import display
 from cutonce.approvals.display import Line
 from cutonce.ledger.records import PlanRecord
 from cutonce.policy.fields import Risk
-from cutonce.server.console.excerpts import excerpts, of_fields
+from cutonce.server.console.excerpts import excerpts, of_impact
 from cutonce.server.console.fields import LONGEST_WORDS
 from cutonce.server.console.filters import chosen, query_string
 from cutonce.server.console.routes import root
@@ -128,7 +128,7 @@ _templates = jinja2.Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_templates.globals.update(display=display, excerpts=excerpts, of_fields=of_fields, longest_words=LONGEST_WORDS)
+_templates.globals.update(display=display, excerpts=excerpts, of_impact=of_impact, longest_words=LONGEST_WORDS)
 _templates.filters.update(
     marked=_marked,
     counted=counted,

@@ -16,7 +16,7 @@ from cutonce.errors import NotPossible
 from cutonce.ledger import search
 from cutonce.ledger.ledger import Ledger
 from cutonce.ledger.plans import Condition
-from cutonce.ledger.records import PlanRecord, StepRecord
+from cutonce.ledger.records import PlanRecord, State, StepRecord
 from cutonce.ledger.search import Filter
 from cutonce.proxy.proxy import Proxy
 from cutonce.proxy.reach import Sources, undoing
@@ -106,9 +106,12 @@ class ApproverService:
         return await search.callers_and_tools(self.ledger.database, search.among(ids[: search.SLICE]))
 
     async def listed(self, record: PlanRecord) -> PlanView:
-        """For a list, which shows neither steps nor decisions."""
-        undo = await self.ledger.plans.undoing(record.id) if record.finished_at else None
-        return PlanView(record, self.ledger.clock(), undo=undo)
+        """For a list. Steps can be large, so they are read only where they tell that a run is partly undone."""
+        ledger = self.ledger
+        undo = await ledger.plans.undoing(record.id) if record.finished_at else None
+        if record.state is State.APPLIED and not undo and await search.has_undone_writes(ledger.database, record.id):
+            return await PlanView.read(ledger, record)
+        return PlanView(record, ledger.clock(), undo=undo)
 
     async def runs_undone_by(self, plans: Iterable[PlanRecord]) -> dict[str, PlanRecord | None]:
         return {each.id: await self.run_undone_by(each) for each in plans}

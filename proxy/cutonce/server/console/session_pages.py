@@ -19,13 +19,23 @@ routes = Routes()
 
 _SESSION = "/sessions/{id:[^/]+}"
 _MOST_RUNS = 500
+_MOST_SESSIONS = 20 * PAGE
+"""That are read for one page."""
 
 
 @routes.get("/sessions")
 async def sessions(request: web.Request, service: ApproverService) -> web.Response:
-    found = [await summary(service.ledger, each) for each in await service.ledger.sessions.latest(PAGE)]
-    seen = [each for each in found if _sees(service, each.backend_ids)]
-    return await render_for(request, service, "sessions", sessions=seen, address=_address)
+    """Other policies' sessions may share the ledger, so it reads on until this approver's fill the page."""
+    records, seen = await service.ledger.sessions.latest(), []
+    reached = int(text) if (text := request.query.get("skip", "")[:9]).isdecimal() else 0
+    for record in records[reached : reached + _MOST_SESSIONS]:
+        reached += 1
+        if _sees(service, (each := await summary(service.ledger, record)).backend_ids):
+            seen.append(each)
+        if len(seen) == PAGE:
+            break
+    more = f"?skip={reached}" if records[reached:] else None
+    return await render_for(request, service, "sessions", sessions=seen, more=more, address=_address)
 
 
 @routes.get(_SESSION)
