@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from cutonce.backends.identity import digests
 from cutonce.backends.launcher import Launcher
+from cutonce.digests import digests
 from cutonce.policy.loading import load_text
 
 

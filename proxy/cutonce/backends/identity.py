@@ -11,8 +11,6 @@ from urllib.parse import urlsplit
 
 from cutonce.backends.server_name import server_name
 from cutonce.digests import digest
-from cutonce.digests import digest_of as digest_of
-from cutonce.digests import digests as digests
 from cutonce.places import checkpoints_folder
 from cutonce.policy.model import CLIENT
 from cutonce.policy.settings import BackendSpec

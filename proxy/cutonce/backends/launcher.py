@@ -10,9 +10,10 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from cutonce import __version__
-from cutonce.backends.identity import digest_of, of_address, of_client, of_command, of_module
+from cutonce.backends.identity import of_address, of_client, of_command, of_module
 from cutonce.backends.rating import Rater
 from cutonce.backends.signer import PolicySigner
+from cutonce.digests import digest_of
 from cutonce.masking import Mask
 from cutonce.policy.credentials import credentials_in
 from cutonce.policy.loading import PolicyFile

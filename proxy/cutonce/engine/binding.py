@@ -4,8 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from cutonce.answers import Answer, Status
-from cutonce.backends import identity
-from cutonce.digests import digest
+from cutonce.digests import digest, digests
 from cutonce.engine import standing
 from cutonce.engine.context import CallContext
 from cutonce.engine.offers import notice, offer
@@ -29,9 +28,9 @@ class Binding:
         caller: Any = [who.id, who.session] if call.tool and call.tool.is_clients else who.id
         if kept := self._context.kept_for(backend_ids):  # With other claims, it would act as someone else.
             caller = [caller, kept]
-        digests = identity.digests(backend_ids)
-        if (known := tuple(digests.items())) not in self._keys:
-            self._keys[known] = digest([digests, caller, call.route.name, call.tool and call.tool.id, call.args])
+        backends = digests(backend_ids)
+        if (known := tuple(backends.items())) not in self._keys:
+            self._keys[known] = digest([backends, caller, call.route.name, call.tool and call.tool.id, call.args])
         return self._keys[known]
 
     def record(self, plan: Plan, state: State, **fields: Any) -> PlanRecord:

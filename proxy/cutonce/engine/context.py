@@ -195,11 +195,17 @@ class CallContext:
             for mask in (self.mask, self._results):
                 mask.learn({"": secrets}, [""])
 
-    async def decide(self, call: BackendCall) -> Decision:
-        """Returns the decision on a backend call, unless that is to deny it."""
+    async def decide(self, call: BackendCall, undoing: Gate | None = None) -> Decision:
+        """Returns the decision on a backend call, unless that is to deny it.
+
+        `undoing` is the gate that a run passed, which its undo passes in place of its calls' own.
+        """
         scope = call.tool.scope(call.args, self.caller)
         rating = await self.rate(call) if call.tool.rater else None
-        return await self.apply_opa(call, await offload(call.args, call.tool.rulebook.decide, scope, rating))
+        decision = await offload(call.args, call.tool.rulebook.decide, scope, rating)
+        if undoing and decision.least is not Gate.DENY:
+            decision = replace(decision, gate=undoing, undoable=None)
+        return await self.apply_opa(call, decision)
 
     async def rate(self, call: BackendCall) -> Rating | None:
         """A call is decided several times on its way, and rated once."""

@@ -6,7 +6,7 @@ from typing import Any
 
 from cutonce import json_paths
 from cutonce.answers import Refusal, Status
-from cutonce.backends.identity import digest_of
+from cutonce.digests import digest_of
 from cutonce.engine.context import BackendCall, CallContext
 from cutonce.engine.nested import enter_intent
 from cutonce.engine.plan import Block, PlannedCall

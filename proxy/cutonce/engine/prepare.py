@@ -56,7 +56,6 @@ class Prepared:
 
 class Preparer:
     def __init__(self, context: CallContext, *, undoing: Gate | None = None, refuses_gated_reads: bool = False) -> None:
-        """`undoing` is the gate that a run passed, which its undo passes in place of its calls' own."""
         self.reads: list[Prepared] = []
         self.nested: list[Nested] = []
         self._context = context
@@ -137,14 +136,10 @@ class Preparer:
             raise
 
     async def _decide(self, call: BackendCall) -> Prepared:
-        scope = call.tool.scope(call.args, self._context.caller)
-        rating = await self._context.rate(call)
-        decision = await offload(call.args, call.tool.rulebook.decide, scope, rating)
-        if self._undoing and decision.least is not Gate.DENY:
-            decision = dataclasses.replace(decision, gate=self._undoing, undoable=None)
-        return Prepared(
-            call, await self._context.apply_opa(call, decision), self._context.at_plan_time(scope), rating=rating
-        )
+        context = self._context
+        decision = await context.decide(call, self._undoing)
+        scope = context.at_plan_time(call.tool.scope(call.args, context.caller))
+        return Prepared(call, decision, scope, rating=await context.rate(call))
 
     async def _run_tool_reads(self, prepared: Prepared) -> Prepared:
         """Runs the tool's own `plan` and preview, which may show the call to be destructive."""

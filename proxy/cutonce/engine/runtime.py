@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from cutonce.answers import Refusal, Status
-from cutonce.backends import identity
 from cutonce.backends.launcher import BackendHandle
 from cutonce.catalog.catalog import Catalog
 from cutonce.catalog.routes import Route
 from cutonce.catalog.tools import Tool
+from cutonce.digests import digests
 from cutonce.errors import did_you_mean
 from cutonce.ledger.freezes import Writer
 from cutonce.ledger.ledger import Ledger
@@ -59,7 +59,7 @@ class Runtime:
         """Whether a plan was made for this runtime's backends."""
         return all(
             name in self.handles and digest in self.handles[name].digests
-            for name, digest in identity.digests(backend_ids).items()
+            for name, digest in digests(backend_ids).items()
         )
 
     def identities(self, backends: Iterable[str]) -> dict[str, str]:

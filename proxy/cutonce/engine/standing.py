@@ -8,8 +8,7 @@ from collections.abc import Iterable, Iterator
 from sqlalchemy import Connection
 
 from cutonce.answers import Refusal, Status
-from cutonce.backends.identity import digest_of
-from cutonce.digests import digest
+from cutonce.digests import digest, digest_of
 from cutonce.engine.context import CallContext
 from cutonce.engine.plan import Plan, PlannedCall
 from cutonce.ledger import freezes

@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 from cutonce.answers import Refusal, Status
 from cutonce.backends import identity
+from cutonce.digests import digests
 from cutonce.engine import subjects
 from cutonce.engine.context import CallContext
 from cutonce.engine.dry_run import DryRun
@@ -124,7 +125,7 @@ async def _check_no_later_run(context: CallContext, run: PlanRecord, writes: lis
     released: dict[str, list[StepRecord]] = {}
     for later in await ledger.writes_since(run):
         backend, _, tool = later.tool.partition(".")
-        if not (candidates := own.get(identity.digests(later.backend_ids).get(backend, ""))):
+        if not (candidates := own.get(digests(later.backend_ids).get(backend, ""))):
             continue
         if (subject := later.subject) is None:
             released[later.plan_id] = released.get(later.plan_id) or await ledger.steps(later.plan_id)

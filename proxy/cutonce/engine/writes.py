@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from cutonce.backends import identity
+from cutonce.digests import digest_of
 from cutonce.engine.spans import Span, span_of
 from cutonce.engine.subjects import same_subject
 from cutonce.ledger.records import PlanRecord, StepRecord, StepState
@@ -36,7 +37,7 @@ class Footprint:
         return cls(
             frozenset(each for each in touches if each.startswith("/")),
             frozenset(found[1] for found in map(_STATE_OF.match, touches) if found),
-            identity.digest_of(backend_ids.get(backend_of(tool), "")),
+            digest_of(backend_ids.get(backend_of(tool), "")),
             tool.partition(".")[2],
             subject,
         )

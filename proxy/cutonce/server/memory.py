@@ -9,7 +9,6 @@ _TRIM_INTERVAL = 5.0
 
 async def keep_tidy() -> None:
     gc.freeze()  # What is loaded by now stays, so a full collection need not pause calls to look at it.
-    gc.set_threshold(10_000)  # By default it runs every few calls, and finds only those that are still in flight.
     # glibc keeps spare memory up to twice the largest block that it has freed. With less, it would give back and
     # fault in again the buffers of every large message, which adds half to its cost.
     bytes(6 << 20)

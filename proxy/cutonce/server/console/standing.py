@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from cutonce.approvals.actions import NotAllowed
 from cutonce.approvals.display import given
 from cutonce.backends import identity
-from cutonce.digests import digest
+from cutonce.digests import digest, digest_of
 from cutonce.errors import NotPossible, did_you_mean
 from cutonce.ledger.budgets import Charge
 from cutonce.ledger.freezes import Freeze, Writer
@@ -112,7 +112,7 @@ class StandingService:
     async def backend_titles(self) -> dict[str, str]:
         """By digest."""
         return {
-            identity.digest_of(each[name]): title
+            digest_of(each[name]): title
             for each in await self._backend_sets()
             for name, title in identity.titles(each).items()
         }
@@ -143,9 +143,7 @@ class StandingService:
             raise HttpError(400, f"There is no backend `{backend}`.{did_you_mean(backend, known)}")
         freeze = Freeze(self._ledger.clock(), self._approver.name, reason or None, caller or None, backend or None)
         if not self._approver.owns_ledger:
-            named = [
-                identity.digest_of(each) for name, each in self._backends.items() if freeze.backend in (None, name)
-            ]
+            named = [digest_of(each) for name, each in self._backends.items() if freeze.backend in (None, name)]
             freeze = freeze._replace(deployment=self._deployment, digests=named)
         await self._ledger.freezes.add(freeze, self._approver.via.route)
 
