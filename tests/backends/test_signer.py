@@ -123,6 +123,21 @@ async def test_a_server_that_shows_its_tools_only_to_a_caller_is_asked_as_the_fi
     assert (answers, sorted(s.callers)) == ([{"keys": ["a", "b"]}] * 2, ["ann", "bob"])
 
 
+async def test_a_call_that_a_reload_overtakes_has_the_new_backend_list_its_tools(guard, s):
+    s.insists = True
+    g = await guard(policy(), "gates: {reversible: allow}")
+    s.fail("put", release := asyncio.Event())
+    holding = asyncio.create_task(g.call("put", Caller("ann"), key="a", value=2))
+    await eventually(lambda: s.calls)
+    waiting = asyncio.create_task(g.call("put", Caller("bob"), key="b", value=2))
+    await eventually(lambda: g.ledger.locks.waiting)
+    g.path.write_text(g.path.read_text().replace("timeout:", "prompts: false, timeout:"))
+    await g.proxy.adopt(load(g.path))
+    release.set()
+    await asyncio.gather(holding, waiting)
+    assert (s.data, s.callers) == ({"a": 2, "b": 2}, ["ann", "bob"])
+
+
 @pytest.mark.parametrize("team", ["a\r\nX-Admin: 1", "a\0", " root", "root\t", "", None, "\u2028", "\ud800"])
 async def test_a_claim_that_a_header_cannot_carry_as_it_is_sends_nothing(guard, s, team):
     g = await guard(policy(TEAM))

@@ -160,14 +160,16 @@ class Proxy:
         if self.starting:
             route = self.runtime.catalog.routes.get(name)
             await self.started(backends=route.backends if route else None)
-        if self._current.personal:
-            route = self.runtime.catalog.routes.get(name)
-            await self._introduce(caller, route.backends if route else None)
         arrived = time.monotonic()
         while True:
             generation = self._current
             generation.calls += 1
             try:
+                if generation.personal:
+                    route = self.runtime.catalog.routes.get(name)
+                    await self._introduce(caller, route.backends if route else None)
+                    if generation is not self._current:
+                        continue
                 return await dispatch(
                     self.runtime, name, arguments, caller, peer, turn, arrived=arrived, approved=approved
                 )
