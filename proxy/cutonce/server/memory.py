@@ -1,10 +1,12 @@
-"""Keeps spare memory while large messages flow, and gives it back once they stop. Only glibc needs this."""
+"""Keeps spare memory while large messages flow, and gives back what is left of them and of earlier policies."""
 
 import asyncio
 import ctypes
 import gc
+import sys
 
-_TRIM_INTERVAL = 5.0
+_INTERVAL = 5.0
+_GROWTH = 1.04
 
 
 async def keep_tidy() -> None:
@@ -14,6 +16,14 @@ async def keep_tidy() -> None:
     bytes(6 << 20)
     # By itself it gives back only the top of its heap, so a burst would leave the process large for good.
     trim = getattr(ctypes.CDLL(None), "malloc_trim", None)
-    while trim:
-        await asyncio.sleep(_TRIM_INTERVAL)
-        trim(0)
+    least = before = sys.getallocatedblocks()
+    while True:
+        await asyncio.sleep(_INTERVAL)
+        # Ended runs and replaced policies leave cycles, and Python may not look at old ones for many minutes.
+        # Growth must have lasted, or the collection would only go through a large message that is in flight.
+        if min(before, now := sys.getallocatedblocks()) > least * _GROWTH:
+            gc.collect()
+            least = now = sys.getallocatedblocks()
+        least, before = min(least, now), now
+        if trim:
+            trim(0)
