@@ -21,6 +21,8 @@ class Backend:
         self.tools += [tool("add", key="string"), tool("remove", key="string")]
         self.tools += [tool(f"other{i}", text="string") for i in range(tools - len(self.tools))]
         self.record = open(record, "a", buffering=1) if record else None  # noqa: SIM115
+        self.user = ""
+        """Who sent the request that is being answered."""
 
     def answer(self, data: bytes) -> bytes | None:
         message = msgspec.json.decode(data)
@@ -45,15 +47,20 @@ class Backend:
 
     def call(self, name: str, args: Json) -> str:
         if name in ("add", "remove") and self.record:
-            self.record.write(f"{name} {args['key']}\n")
+            self.record.write(f"{name} {args['key']} {self.user}\n")
         return "x" * int(args["size"]) if name == "blob" else str(args.get("text", "ok"))
 
 
-def serve_http(backend: Backend, port: int) -> None:
+def serve_http(backend: Backend, port: int, needs_user: bool) -> None:
     from aiohttp import web
 
     async def handle(request: web.Request) -> web.Response:
-        body = backend.answer(await request.read())
+        data = await request.read()
+        if needs_user:
+            if "X-User" not in request.headers:
+                return web.Response(status=403)
+            backend.user = request.headers["X-User"]
+        body = backend.answer(data)
         return web.Response(body=body, status=200 if body else 202, content_type="application/json")
 
     app = web.Application(client_max_size=1 << 26)
@@ -73,6 +80,7 @@ if __name__ == "__main__":
     parser.add_argument("--port", type=int)
     parser.add_argument("--tools", type=int, default=50)
     parser.add_argument("--record")
+    parser.add_argument("--user", action="store_true", help="Refuse a request without `X-User`, and record that.")
     options = parser.parse_args()
     backend = Backend(options.tools, options.record)
-    serve_http(backend, options.port) if options.port else serve_stdio(backend)
+    serve_http(backend, options.port, options.user) if options.port else serve_stdio(backend)

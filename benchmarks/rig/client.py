@@ -37,9 +37,10 @@ class Client:
 
 
 @contextlib.asynccontextmanager
-async def connected(url: str, session: str = "") -> AsyncIterator[Client]:
+async def connected(url: str, session: str = "", key: str = "") -> AsyncIterator[Client]:
     headers = {"Content-Type": "application/json", "Accept": "application/json, text/event-stream"}
     headers |= {"Cutonce-Session": session} if session else {}
+    headers |= {"Authorization": f"Bearer {key}"} if key else {}
     connector = aiohttp.TCPConnector(keepalive_timeout=2)  # The peers drop an idle connection after 5 s.
     async with aiohttp.ClientSession(connector=connector, headers=headers, timeout=aiohttp.ClientTimeout(120)) as http:
         client = Client(http, url)
