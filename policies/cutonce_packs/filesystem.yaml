@@ -251,7 +251,7 @@ tools:
         call: self.list_directory
         with: {path: "${{ real }}"}
         allowError: ^(ENOENT|ENOTDIR)
-      - when: "!info.ok && now.ok && regex.replace(now.text, r'(?m)^.*[.]undone-[0-9a-f]{32}$', '').trim() == ''"
+      - when: "!info.ok && now.ok && regex.replace(now.text, r'(?m)^.*[.]undone-[0-9a-f]{16,32}$', '').trim() == ''"
         call: self.move_file
         with: {source: "${{ real }}", destination: "${{ aside }}.undone-${{ planId }}"}
     leaves: "${{ info.ok ? '' : 'The folder ' + args.path + ', renamed to end in .undone-<plan id> if it is unused.' }}"

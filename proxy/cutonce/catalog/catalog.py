@@ -24,6 +24,7 @@ from cutonce.catalog.routes import (
 )
 from cutonce.catalog.rules import READ_ONLY, Denials
 from cutonce.catalog.secrets import secret_inputs
+from cutonce.catalog.terse import successor, terse
 from cutonce.catalog.tools import Objection, Tool, digested
 from cutonce.policy.fields import NAME, Gate, Risk
 from cutonce.policy.model import Declared, Intent, Merge, Policy, backend_of
@@ -67,7 +68,7 @@ class Catalog:
             self._admit(backend, listed.get(backend, []), objections.get(backend) if objections else None)
         unpinned = list(self._withhold_unpinned(pins)) if pins else []
         self.brief = "apply" in policy.builtins and not read_only
-        """Plans are applied by their id, so previews need not say everything."""
+        """Plans are applied by their id, so previews and the list need not say everything."""
         hidden = self._hidden()
         taken = {*policy.intents, *policy.merges, *policy.tripwires}
         taken.update(tool.exposed for tool in self.tools.values() if tool.gates and tool.id not in hidden)
@@ -79,8 +80,9 @@ class Catalog:
             self.routes.setdefault(self.tools[tool_id].exposed, route)
         for route in unpinned:
             self.routes.setdefault(route.name, route)
+        shown = [route.definition for route in self.routes.values() if route.definition and self._lists(route)]
         self.definitions = [
-            route.definition for route in self.routes.values() if route.definition and self._lists(route)
+            each | {"inputSchema": terse(each["inputSchema"])} if self.brief else each for each in shown
         ]
         self._denied = lru_cache(_MOST_CALLERS)(self._denied_to)
         self._without = lru_cache(_MOST_LISTS)(lambda names: [d for d in self.definitions if d["name"] not in names])
@@ -129,9 +131,17 @@ class Catalog:
         return signature(route.definition | {"inputSchema": without(route.definition["inputSchema"], controls)})
 
     def _lists(self, route: Route) -> bool:
-        if "find" not in self.builtin_names or not isinstance(route, ToolRoute):
+        # An app cannot use `find`.
+        if not isinstance(route, ToolRoute) or route.tool.spec.listed or not is_for_model(route.tool.definition):
             return True
-        return route.tool.spec.listed or not is_for_model(route.tool.definition)  # An app cannot use `find`.
+        return "find" not in self.builtin_names and not (self.brief and self._is_superseded(route))
+
+    def _is_superseded(self, route: ToolRoute) -> bool:
+        """Whether it is deprecated for a tool of the same backend that is listed under the name that it gives."""
+        heir = self.routes.get(successor(route.definition or {}) or "")
+        if not (isinstance(heir, ToolRoute) and heir.definition and heir.tool.backend == route.tool.backend):
+            return False
+        return not successor(heir.definition)
 
     def _admit(self, backend: str, definitions: list[Any], objection: Objection | None) -> None:
         raters = self._raters.get(backend)

@@ -62,20 +62,20 @@ def snapshot(catalog: Catalog, mask: Mask) -> tuple[str, Json]:
     # A client lists its own tools, so no policy could shorten or hide them.
     tools = [tool for tool in catalog.tools.values() if not tool.is_clients]
     routes = [each for each in catalog.routes.values() if not (isinstance(each, ToolRoute) and each.tool.is_clients)]
+    sizes = {each["name"]: definition_bytes([each]) for each in catalog.definitions}
     taken = Snapshot(
         backends={
             name: mask([tool.definition for tool in tools if tool.backend == name]) for name in catalog.policy.backends
         },
-        listed={route.name: _listed(route) for route in routes if route.definition},
+        listed={route.name: _listed(route, sizes.get(route.name, 0)) for route in routes if route.definition},
         gates=catalog.policy.gates.model_dump(mode="json"),
         bytes_before=definition_bytes(tool.definition for tool in tools),
-        bytes_after=definition_bytes(route.definition for route in routes if route.definition),
+        bytes_after=sum(sizes.get(route.name, 0) for route in routes),
     )
     return digest([sorted(catalog.policy.backends), sorted(catalog.tools)])[:10], asdict(taken)
 
 
-def _listed(route: Route) -> Listed:
-    size = definition_bytes([route.definition or {}])
+def _listed(route: Route, size: int) -> Listed:
     if not isinstance(route, ToolRoute):
         return Listed(_KINDS[type(route)], size)
     controls = [name for name in (DRY_RUN, route.controls.token_name) if not route.controls.split({name: ""})[0]]

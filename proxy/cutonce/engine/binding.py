@@ -1,5 +1,6 @@
 """Ties a plan to the call that made it: its key, its record in the ledger, and how that is shown."""
 
+import secrets
 from dataclasses import replace
 from typing import Any
 
@@ -40,7 +41,10 @@ class Binding:
         if call.tool and call.tool.is_clients and plan.gate is Gate.ALLOW:
             args = abridged(args)
             plan = replace(plan, calls=[replace(each, args=abridged(each.args)) for each in plan.calls])
+        # A model reads and copies the id. Only past a preview is it a token, which nobody must guess.
+        short = self._runtime.catalog.brief and plan.gate <= Gate.PREVIEW
         return PlanRecord(
+            id=secrets.token_hex(8 if short else 16),
             state=state,
             caller=context.caller.id,
             roles=list(context.caller.roles),

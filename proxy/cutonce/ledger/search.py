@@ -91,7 +91,7 @@ async def slices(database: Database) -> AsyncIterator[Condition]:
 
 async def ids_starting_with(database: Database, prefix: str, *where: Condition) -> list[str]:
     """At most two, which tells whether the prefix names one plan."""
-    indexed = plans.c.id.between(prefix, prefix.ljust(32, "f"))  # An id is 32 hex digits.
+    indexed = plans.c.id.between(prefix, prefix.ljust(32, "f"))  # An id is at most 32 hex digits.
     query = sa.select(plans.c.id).where(indexed, plans.c.id.startswith(prefix, autoescape=True), *where)
     return [row["id"] for row in await database.rows(query.limit(2))]
 

@@ -1,0 +1,76 @@
+"""The list of tools while `apply` is listed."""
+
+import copy
+from pathlib import Path
+
+import pytest
+
+from cutonce.catalog.catalog import Catalog
+from cutonce.catalog.snapshots import definition_bytes, snapshot
+from cutonce.catalog.terse import terse
+from cutonce.masking import Mask
+from cutonce.policy.loading import load_text
+
+DRAFT_7 = {"$schema": "http://json-schema.org/draft-07/schema#"}
+TEXT = {"type": "string"}
+MAYBE = {"anyOf": [TEXT, {"type": "null"}], "default": None}
+
+
+def catalog(policy, **descriptions):
+    text = f"version: 1\nbackends: {{s: {{command: unused}}}}\n{policy}"
+    tools = [
+        {"name": name, "description": said, "inputSchema": DRAFT_7 | {"type": "object"}}
+        for name, said in descriptions.items()
+    ]
+    return Catalog(load_text(text.encode(), "policy", Path.cwd()).policy, {"s": tools})
+
+
+def test_what_says_nothing_is_left_out():
+    properties = {
+        "repo_path": TEXT | {"title": "Repo Path"},
+        "title": MAYBE | {"title": "Title", "description": "Shown on top."},
+        "n": {"title": "How many", "default": {"title": "n"}},
+    }
+    schema = DRAFT_7 | {"title": "logArguments", "properties": properties}
+    before = copy.deepcopy(schema)
+    assert terse(schema) == {
+        "properties": {"repo_path": TEXT, "title": TEXT | {"description": "Shown on top."}, "n": properties["n"]}
+    }
+    assert schema == before
+
+
+@pytest.mark.parametrize(
+    "schema",
+    [
+        DRAFT_7 | {"properties": {"a": {"items": [TEXT]}}},
+        DRAFT_7 | {"properties": {"a": {"minimum": 0, "exclusiveMinimum": True}}},
+        DRAFT_7 | {"dependencies": {"a": ["b"]}},
+        {"properties": {"a": MAYBE}, "required": ["a"]},
+        {"properties": {"a": {"anyOf": MAYBE["anyOf"]}, "b": MAYBE | {"default": "x"}, "c": True}},
+        {"properties": {"a": MAYBE, "b": {"$ref": "#/properties/a/anyOf/0"}}},
+    ],
+)
+def test_what_means_something_stays(schema):
+    assert terse(schema) == schema
+
+
+@pytest.mark.parametrize(
+    ("policy", "listed"),
+    [
+        ("", ["get_old", "get_new"]),
+        ("builtins: [apply]", ["get_new", "apply"]),
+        ("builtins: [apply]\ntools: {s.get_old: {listed: true}}", ["get_old", "get_new", "apply"]),
+        ("builtins: [apply]\ntools: {s.get_new: {hidden: true}}", ["get_old", "apply"]),
+        ("builtins: [apply]\ndeny: [{tools: s.get_new}]", ["get_old", "apply"]),
+    ],
+)
+def test_a_deprecated_tool_gives_way_to_its_listed_successor(policy, listed):
+    made = catalog(policy, get_old="Reads. DEPRECATED: Use `get_new` instead.", get_new="Reads.")
+    assert [each["name"] for each in made.definitions] == listed
+    assert ("$schema" in made.definitions[0]["inputSchema"], "get_old" in made.functions) == (not policy, True)
+    assert snapshot(made, Mask(frozenset()))[1]["bytes_after"] == definition_bytes(made.definitions)
+
+
+def test_tools_that_point_at_each_other_both_stay():
+    made = catalog("builtins: [apply]", get_a="Deprecated, use get_b.", get_b="Deprecated. Use get_a.")
+    assert len(made.definitions) == 3
