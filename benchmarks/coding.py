@@ -133,6 +133,7 @@ async def main() -> bool:
     return (
         ratio(lean, "calls") <= 1.1
         and ratio(lean, "answer_bytes") <= 1.2
+        and ratio(lean, "all_turns") <= 1.2
         and not lean.approvals
         and ratio(previewed, "argument_bytes") <= 1.15
     )

@@ -30,7 +30,7 @@ class Rig:
         return None if call.name == "write" else call.kwargs
 
     async def run(self, code, answer=None, **limits):
-        return await self.interpreter.run(code, TOOLS, answer or self.answer, **LIMITS | limits)
+        return await self.interpreter.run(code, TOOLS, answer or self.answer, writes={"write"}, **LIMITS | limits)
 
     async def error(self, code, **limits):
         with pytest.raises(ScriptError) as caught:
@@ -194,6 +194,17 @@ async def test_other_errors_of_the_caller_pass_through(rig, error):
         await rig.run("try: echo()\nexcept BaseException: write()\nfinally: write()", refuse)
     assert caught.value is error
     assert rig.calls == ["echo"]
+
+
+@pytest.mark.parametrize("then", ["echo()", "write()", "1 / 0", "unknown()", "while True: pass", "1"])
+async def test_a_refused_write_comes_before_all_that_follows_it(rig, then):
+    async def refuse(call):
+        rig.calls.append(call.line)
+        raise PermissionError
+
+    with pytest.raises(PermissionError):
+        await rig.run(f"write()\n{then}", refuse, seconds=0.05)
+    assert rig.calls == [1]
 
 
 async def test_text_from_a_tool_may_look_like_an_object(rig):

@@ -1,8 +1,8 @@
 """Runs an agent's Python in Monty, a sandboxed interpreter whose workers are processes of their own.
 
 A *script* reaches nothing but the *functions* that it is given. It stops at each call of one, and goes on with the
-answer. `pool` owns the workers, `script` answers one script's calls, `values` checks what leaves it, and `errors` words
-what went wrong.
+answer. `pool` owns the workers and hands calls to the event loop, `script` drives one script, `values` checks what
+leaves it, and `errors` words what went wrong.
 """
 
 from cutonce_adapters.interpreter.errors import ScriptError, ToolFailed

@@ -9,6 +9,7 @@ LONGEST_MESSAGE = 1000
 OUT_OF_TIME = "The script computed for longer than `limits.scriptTime`. Look for an endless loop, or do less."
 OUT_OF_MEMORY = "The script needs more memory than `limits.scriptMemory`. Keep less data at once."
 OUT_OF_CALLS = "The script makes more calls than `limits.scriptCalls`. Split the work into several scripts."
+PRINTS_TOO_MUCH = "The script prints too much. Print less, or end with a value."
 CRASHED = "The interpreter crashed. Try again, or simplify the script."
 NO_SYSTEM = "A script has no files, network or environment. Call a tool for that."
 

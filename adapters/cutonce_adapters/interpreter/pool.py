@@ -1,14 +1,20 @@
-"""The worker processes that scripts run in."""
+"""The worker processes that scripts run in, each driven by a thread.
+
+Monty's own async form crosses the event loop at every call, which costs ten times the trip to the worker.
+"""
 
 import asyncio
 import sys
-from collections.abc import Collection
-from contextlib import AsyncExitStack
+import threading
+from collections.abc import Awaitable, Callable, Collection
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from datetime import UTC, datetime
+from queue import SimpleQueue
 from typing import TYPE_CHECKING, Any
 
-from cutonce_adapters.interpreter.errors import ScriptError
-from cutonce_adapters.interpreter.script import Answer, Script
+from cutonce_adapters.interpreter.errors import ScriptError, ToolFailed
+from cutonce_adapters.interpreter.script import Call, Script
 
 if TYPE_CHECKING:
     import pydantic_monty as monty
@@ -18,6 +24,54 @@ WORKERS = 32
 _LONGEST_STEP = 3600
 """Seconds on the wall clock. Monty wants a bound, though a script's own limit comes long before."""
 _STOPPING = "The proxy is stopping. Run the script again later."
+_CALLS_AT_ONCE = 20
+"""After this many, the event loop gets a turn."""
+
+Answer = Callable[[Call], Awaitable[Any]]
+
+
+class _Calls:
+    """Takes a script's calls from its thread to the event loop, in order."""
+
+    def __init__(self, writes: Collection[str]) -> None:
+        self._writes = writes
+        self._loop = asyncio.get_running_loop()
+        self._made: list[Call] = []
+        self._paused = asyncio.Event()
+        """The script waits for the answer to its last call, or has ended."""
+        self._replies: SimpleQueue[Any] = SimpleQueue()
+
+    def make(self, call: Call) -> Any:
+        self._made.append(call)
+        if call.name in self._writes:
+            return None
+        self._loop.call_soon_threadsafe(self._paused.set)
+        if isinstance(reply := self._replies.get(), Exception):
+            raise reply
+        return reply
+
+    async def serve(self, answer: Answer, script: asyncio.Future[Any]) -> Any:
+        """What goes wrong with a write comes before anything that the script did afterwards."""
+        script.add_done_callback(lambda _: self._paused.set())
+        while True:
+            await self._paused.wait()
+            self._paused.clear()
+            made, self._made = self._made, []
+            for count, call in enumerate(made, 1):
+                try:
+                    reply = await answer(call)
+                except ToolFailed as failure:
+                    if call.name in self._writes:
+                        raise
+                    reply = failure
+                if count % _CALLS_AT_ONCE == 0:
+                    await asyncio.sleep(0)
+            if not made or made[-1].name in self._writes:
+                return await script
+            self._replies.put(reply)
+
+    def close(self) -> None:
+        self._replies.put(ScriptError(_STOPPING))
 
 
 class Interpreter:
@@ -25,9 +79,10 @@ class Interpreter:
 
     def __init__(self, workers: int = WORKERS) -> None:
         self._workers = workers
-        self._pool: monty.AsyncMonty | None = None
-        self._opening = asyncio.Lock()
-        self._exit = AsyncExitStack()
+        self._threads = ThreadPoolExecutor(workers, "cutonce-script")
+        self._pool: monty.Monty | None = None
+        self._opening = threading.Lock()
+        self._exit = ExitStack()
         self._running: set[asyncio.Task[Any]] = set()
         self._closed = False
 
@@ -37,6 +92,7 @@ class Interpreter:
         functions: Collection[str],
         call: Answer,
         *,
+        writes: Collection[str] = (),
         seconds: float,
         memory: int,
         calls: int,
@@ -48,10 +104,14 @@ class Interpreter:
         Raises `ScriptError`. `call` answers the script's calls of `functions`, one at a time. If it raises anything but
         `ToolFailed`, the script ends there and `run` raises the same. `seconds` counts computing only, and `memory` is
         in bytes. The same `now`, `seed` and answers give the same calls.
+
+        `writes` are the functions that always return None. The script neither waits for those nor can catch their
+        errors: they are answered before its next other call, or at its end.
         """
         if self._closed:
             raise ScriptError(_STOPPING)
-        script = Script(code, functions, call, calls)
+        made = _Calls(writes)
+        script = Script(code, functions, made.make, calls)
         limits: monty.ResourceLimits = {
             "max_feed_duration_secs": seconds,
             "max_memory": memory,
@@ -63,7 +123,8 @@ class Interpreter:
             "random_start": {"seed": seed},
             "sleep": "zero",
         }
-        task = asyncio.create_task(self._run(script, limits, system))
+        ended = asyncio.wrap_future(self._threads.submit(self._run, script, limits, system))
+        task = asyncio.create_task(made.serve(call, ended))
         self._running.add(task)
         task.add_done_callback(self._running.discard)
         try:
@@ -72,35 +133,33 @@ class Interpreter:
             if self._closed and (caller := asyncio.current_task()) and not caller.cancelling():
                 raise ScriptError(_STOPPING) from None
             raise
+        finally:
+            ended.cancel()
+            made.close()
+            script.kill()
 
     async def close(self) -> None:
         """Ends the scripts that are running, and every worker."""
         self._closed = True
-        # Closing the pool would leave a busy worker running. Cancelling its script kills it.
         for task in self._running:
             task.cancel()
-        await asyncio.gather(*self._running, return_exceptions=True)
-        await self._exit.aclose()
+        await asyncio.to_thread(self._threads.shutdown)
+        self._exit.close()
 
-    async def _run(self, script: Script, limits: "monty.ResourceLimits", system: "monty.OSPolicy") -> Any:
-        async with AsyncExitStack() as stack:
+    def _run(self, script: Script, limits: "monty.ResourceLimits", system: "monty.OSPolicy") -> Any:
+        with ExitStack() as stack:
             try:
-                pool = await self._open()
-                session = await stack.enter_async_context(pool.checkout(limits=limits, os_policy=system))
+                with self._opening:
+                    self._pool = self._pool or self._exit.enter_context(self._new_pool())
+                session = stack.enter_context(self._pool.checkout(limits=limits, os_policy=system))
             except Exception as error:
                 raise ScriptError(f"The interpreter could not start: {error}") from error
-            return await script.run(session)
+            return script.run(session)
 
-    async def _open(self) -> "monty.AsyncMonty":
-        async with self._opening:
-            if self._pool is None:
-                self._pool = await self._exit.enter_async_context(await asyncio.to_thread(self._new_pool))
-            return self._pool
-
-    def _new_pool(self) -> "monty.AsyncMonty":
+    def _new_pool(self) -> "monty.Monty":
         import pydantic_monty as monty
 
-        return monty.AsyncMonty(
+        return monty.Monty(
             min_processes=0,
             max_processes=self._workers,
             # A fresh process each time: nothing passes between callers, and a burst leaves no idle workers.

@@ -1,10 +1,12 @@
-"""One run of a script: the answer to each point at which it stops."""
+"""One run of a script: the answer to each point at which it stops. It blocks, so it has a thread of its own."""
 
-import asyncio
+import os
 import re
+import signal
 from bisect import bisect_right
-from collections.abc import Awaitable, Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from itertools import accumulate
 from string import ascii_letters, digits
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -33,11 +35,8 @@ class Call(NamedTuple):
     line: int
 
 
-Answer = Callable[[Call], Awaitable[Any]]
-
-
 class Script:
-    def __init__(self, code: str, functions: Collection[str], answer: Answer, calls: int) -> None:
+    def __init__(self, code: str, functions: Collection[str], answer: Callable[[Call], Any], calls: int) -> None:
         if len(code) > MAX_CODE:
             raise ScriptError(f"The script is longer than {MAX_CODE >> 20} MiB. Split it.")
         self._code = code.removeprefix("\ufeff")
@@ -56,56 +55,71 @@ class Script:
         self._awaited: dict[int, monty.ExternalSettledResult] = {}
         self._printed = ""
         self._printed_size = 0
-        self._flood = asyncio.timeout(None)
-        """Cancels a script that prints without end. Waiting to print is not computing, so its time would last long."""
+        self._killed = False
+        self._worker: int | None = None
 
-    async def run(self, session: "monty.AsyncMontySession") -> Any:
+    def run(self, session: "monty.MontySession") -> Any:
+        self._worker = session.worker_pid
         try:
-            async with self._flood:
-                value = await self._drive(session, self._code)
-        except TimeoutError:
-            if not self._flood.expired():
-                raise
-            raise ScriptError("The script prints too much. Print less, or end with a value.") from None
+            return None if self._killed else self._result(session)
+        except ScriptError:
+            if self._printed_size > MAX_SIZE:
+                raise ScriptError(errors.PRINTS_TOO_MUCH) from None
+            raise
+        finally:
+            self._worker = None
+
+    def kill(self) -> None:
+        """From any thread. Nothing else interrupts a worker that is computing."""
+        self._killed = True
+        if worker := self._worker:
+            with suppress(ProcessLookupError):
+                os.kill(worker, signal.SIGKILL)
+
+    def _result(self, session: "monty.MontySession") -> Any:
+        value = self._drive(session, self._code)
         if value is None and (text := self._printed.removesuffix("\n")):
             return text if self._printed_size <= MAX_PRINTED else text + "\n[cut: print less]"
         if value is None and (assigned := _ASSIGNMENT.fullmatch(["", *_STATEMENT.findall(self._code)][-1])):
             with suppress(ScriptError):  # Nobody asked for this value, so it is no error if it is not JSON.
-                return await self._export(await self._drive(session, assigned[1]), "The result", None)
-        return await self._export(value, "The result", None)
+                return self._export(self._drive(session, assigned[1]), "The result", None)
+        return self._export(value, "The result", None)
 
-    async def _drive(self, session: "monty.AsyncMontySession", code: str) -> Any:
+    def _drive(self, session: "monty.MontySession", code: str) -> Any:
         import pydantic_monty as monty
 
-        stop = await _step(session.feed_start(code, print_callback=self._print))
+        with _translated():
+            stop = session.feed_start(code, print_callback=self._print)
         while not isinstance(stop, monty.MontyComplete):
-            if isinstance(stop, monty.AsyncFunctionSnapshot):
-                stop = await _step(stop.resume(await self._called(stop)))
-            elif isinstance(stop, monty.AsyncNameLookupSnapshot):
-                stop = await _step(stop.resume(value=self._function(stop.variable_name, self._line(stop.position))))
+            if isinstance(stop, monty.FunctionSnapshot):
+                resume = partial(stop.resume, self._called(stop))
+            elif isinstance(stop, monty.NameLookupSnapshot):
+                resume = partial(stop.resume, value=self._function(stop.variable_name, self._line(stop.position)))
             else:
-                stop = await _step(stop.resume({each: self._awaited.pop(each) for each in stop.pending_call_ids}))
+                resume = partial(stop.resume, {each: self._awaited.pop(each) for each in stop.pending_call_ids})
+            with _translated():
+                stop = resume()
         with _translated():
             return stop.output
 
     def _print(self, _stream: str, text: str) -> None:
         self._printed += text[: MAX_PRINTED - len(self._printed)]
         self._printed_size += len(text)
-        if self._printed_size > MAX_SIZE and self._flood.when() is None:
-            self._flood.reschedule(0)
+        if self._printed_size > MAX_SIZE:  # Waiting to print is not computing, so its time would last long.
+            self.kill()
 
-    async def _called(self, stop: "monty.AsyncFunctionSnapshot") -> "monty.ExternalResult":
-        call = await self._call(stop)
+    def _called(self, stop: "monty.FunctionSnapshot") -> "monty.ExternalResult":
+        call = self._call(stop)
         if self._calls_left <= 0:
             raise ScriptError(errors.OUT_OF_CALLS, call.line)
         self._calls_left -= 1
         outcome: monty.ExternalSettledResult
         try:
-            value = await self._answer(call)
+            value = self._answer(call)
         except ToolFailed as failure:
             outcome = {"exc_type": "RuntimeError", "message": str(failure)}
         else:
-            await self._exporter.note(value)
+            self._exporter.note(value)
             outcome = {"return_value": value}
         # Models write `await` out of habit. Monty says so only while no other task could run, so the text is read too.
         start = stop.position.start
@@ -114,7 +128,7 @@ class Script:
             return {"future": ...}
         return outcome
 
-    async def _call(self, stop: "monty.AsyncFunctionSnapshot") -> Call:
+    def _call(self, stop: "monty.FunctionSnapshot") -> Call:
         """A mistake here ends the script, as a broad `except` in it would take the mistake for a tool's failure."""
         line = self._line(stop.position)
         name = stop.function_name.removeprefix("<function ").removesuffix(">")
@@ -133,7 +147,7 @@ class Script:
         if args:
             fix = "put `**` before the dict" if isinstance(args[0], dict) else "write each as `name=value`"
             raise ScriptError(f"`{name}` takes keyword arguments only: {fix}.", line, misused=name)
-        return Call(name, await self._export(kwargs, f"An argument of `{name}`", line), line)
+        return Call(name, self._export(kwargs, f"An argument of `{name}`", line), line)
 
     def _function(self, name: str, line: int) -> Callable[[], None]:
         """A tool as a value. Monty keeps only its name, and a call of it stops the script like any other."""
@@ -146,9 +160,9 @@ class Script:
         function.__name__ = f"<function {name}>"
         return function
 
-    async def _export(self, value: Any, what: str, line: int | None) -> Any:
+    def _export(self, value: Any, what: str, line: int | None) -> Any:
         try:
-            return await self._exporter.to_json(value)
+            return self._exporter.to_json(value)
         except NotJson as error:
             raise ScriptError(f"{what} {error}.", line or len(self._source.rstrip().splitlines())) from None
 
@@ -157,12 +171,6 @@ class Script:
         if position.filename == "<string>":  # Monty counts from the start of the text that was evaluated
             start = found.start() if (found := _EVAL.search(self._source)) else 0
         return bisect_right(self._line_ends, start) + 1
-
-
-async def _step(work: Awaitable["monty.AsyncSnapshot"]) -> "monty.AsyncSnapshot":
-    """Lets the script compute up to its next stop."""
-    with _translated():
-        return await work
 
 
 @contextmanager

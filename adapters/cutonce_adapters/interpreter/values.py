@@ -1,6 +1,5 @@
 """What leaves a script, as JSON."""
 
-import asyncio
 import math
 import re
 from typing import Any
@@ -12,8 +11,6 @@ MAX_SIZE = 8 << 20
 """For all of a script's arguments and its result together, as the proxy keeps them, outside the script's own memory."""
 _VALUE_SIZE = 32
 """What a value counts for, beside its text."""
-_VALUES_AT_ONCE = 1000
-"""After this many, the event loop gets a turn."""
 _MAX_BITS = 4096
 
 # Monty hands over what it cannot convert (a view, a range, a function, a cycle) as its `repr`, with no mark.
@@ -33,23 +30,20 @@ class Exporter:
     def __init__(self, code: str) -> None:
         self._code = code
         self._room = MAX_SIZE
-        self._visited = 0
         self._given: set[str] = set()
 
-    async def note(self, answer: Any) -> None:
+    def note(self, answer: Any) -> None:
         """Remembers the texts in a tool's answer that only look like a `repr`, so that the script may pass them on."""
         pending = [answer]
         while pending:
             value = pending.pop()
-            await self._visit()
             if isinstance(value, str):
                 if _IS_REPR(value):
                     self._given.add(value)
             elif isinstance(value, dict | list):
                 pending.extend(value.values() if isinstance(value, dict) else value)
 
-    async def to_json(self, value: Any, depth: int = 0) -> Any:
-        await self._visit()
+    def to_json(self, value: Any, depth: int = 0) -> Any:
         self._room -= _VALUE_SIZE + (len(value) if isinstance(value, str) else 0)
         if self._room < 0:
             raise NotJson(f"is too large: a script may hand over {MAX_SIZE >> 20} MiB in all. Keep only what is needed")
@@ -66,27 +60,22 @@ class Exporter:
             case None | str() | int() | float():
                 return value
             case list() | tuple():
-                return [await self.to_json(each, depth + 1) for each in value]
+                return [self.to_json(each, depth + 1) for each in value]
             case set() | frozenset():
                 # A set's own order differs between processes, and the script may be run again in another.
-                return sorted([await self.to_json(each, depth + 1) for each in value], key=_rank)
+                return sorted([self.to_json(each, depth + 1) for each in value], key=_rank)
             case dict():
-                members = {await self._key(key): await self.to_json(each, depth + 1) for key, each in value.items()}
+                members = {self._key(key): self.to_json(each, depth + 1) for key, each in value.items()}
                 if len(members) < len(value):
                     raise NotJson("has a key both as text and as a number. Use `str(key)` throughout")
                 return members
         kind = getattr(value, "name", None) if type(value).__name__.startswith("Monty") else type(value).__name__
         raise NotJson(f"holds a `{kind}`, which is not JSON. Make it text, a number, a list or a dict")
 
-    async def _visit(self) -> None:
-        self._visited += 1
-        if self._visited % _VALUES_AT_ONCE == 0:
-            await asyncio.sleep(0)
-
-    async def _key(self, key: Any) -> str:
+    def _key(self, key: Any) -> str:
         if not isinstance(key, str | int | float | None):
             raise NotJson("has a key that is not text. Use `str(key)`")
-        plain = await self.to_json(key)
+        plain = self.to_json(key)
         return plain if isinstance(plain, str) else encode(plain).decode()
 
     def _is_literal(self, text: str) -> bool:

@@ -109,6 +109,14 @@ class Catalog:
             if is_for_model(route.definition or {})
         )
 
+    @cached_property
+    def writes(self) -> frozenset[str]:
+        """The functions that no arguments make a read."""
+        routes = self.routes.items()
+        return frozenset(
+            name for name, each in routes if isinstance(each, ToolRoute) and Risk.READ not in each.tool.risks
+        )
+
     def find(self, query: str, denied: frozenset[str] = frozenset()) -> list[str]:
         """The signatures of the tools that match best."""
         found = [name for name in self._index.search(query, _FOUND + len(denied)) if name not in denied]

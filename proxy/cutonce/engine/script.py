@@ -45,6 +45,7 @@ async def plan_script(context: CallContext, code: str, plan_call: Planner) -> Pl
             code,
             context.runtime.catalog.functions,
             recorder.answer,
+            writes=context.runtime.catalog.writes,
             seconds=limits.script_time,
             memory=limits.script_memory,
             calls=limits.script_calls,
