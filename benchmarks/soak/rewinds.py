@@ -19,7 +19,7 @@ COMMANDS = {"edited": "echo agent >> edited", "removed": "rm removed", "made": "
 """By the file that each changes."""
 ATTEMPTS = 8
 """A rewind may find the policy broken or a backend killed. The person then runs it again."""
-_IN_DOUBT = re.compile(r"unknown|may have run|may or may not")
+_IN_DOUBT = re.compile(r"is unknown|may (already |or may not )?have run")
 
 
 class Rewinds:

@@ -10,6 +10,7 @@ from openai.types.chat import ChatCompletionMessage
 
 import cutonce
 from cutonce.approvals import actions
+from cutonce.ledger.freezes import Freeze
 from cutonce.ledger.ledger import Ledger
 from cutonce.proxy import approved
 from tests.support.approving import AGENT_KEY, AUTH, KEY
@@ -61,6 +62,16 @@ async def test_wait_reports_a_rejection(proxy, shop):
     await decide(held.plan_id, reason="Wrong order.")
     answer = await proxy.wait(held.plan_id)
     assert (answer.status, "Wrong order." in answer.text, shop()["refunded"]) == ("rejected", True, 0)
+
+
+async def test_a_plan_can_be_waited_for_again_after_a_freeze(proxy, shop):
+    held = await proxy.call("refund", REFUND)
+    await decide(held.plan_id)
+    async with Ledger(os.environ["CUTONCE_LEDGER"]) as ledger:
+        await ledger.freezes.add(Freeze(ledger.clock(), "oncall"), "command")
+        assert ((await proxy.wait(held.plan_id)).status, shop()["refunded"]) == ("denied", 0)
+        await ledger.freezes.lift("oncall", "command")
+    assert ((await proxy.wait(held.plan_id)).status, shop()["refunded"]) == ("applied", 5)
 
 
 async def test_another_connection_makes_the_call_again_before_it_waits(proxy, place, shop):

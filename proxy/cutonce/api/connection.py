@@ -59,7 +59,8 @@ class Connection(ABC):
         args = self._held.get(plan_id)
         while (reply := await self._resume(plan_id, args)).status == Status.NEEDS_APPROVAL:
             pass
-        self._held.pop(plan_id, None)
+        if not reply.is_error:  # After a freeze or a failure, the plan may still be there to wait for.
+            self._held.pop(plan_id, None)
         return self._remember(reply, args)
 
     def _remember(self, reply: Reply, args: Json | None) -> Reply:

@@ -65,20 +65,26 @@ class Launcher:
         return own, file.policy.limits.message_bytes, spec.openapi and _last_change(_source(spec.openapi, file))
 
     def create(self, name: str, file: PolicyFile) -> BackendHandle:
-        spec = file.policy.backends[name]
+        handle = self._handle(name, spec := file.policy.backends[name], file)
+        handle.settings = self.settings(spec, file)
+        if isinstance(signer := handle.backend.signer, PolicySigner):
+            signer.on_account = lambda account: setattr(handle, "identity", of_address(str(spec.url), spec, account))
+        return handle
+
+    def _handle(self, name: str, spec: BackendSpec, file: PolicyFile) -> BackendHandle:
         limit = file.policy.limits.message_bytes
         if isinstance(spec, ClientSpec):
             from cutonce.backends.client import ClientBackend  # Its parser is slow to load.
 
             client = ClientBackend(file.policy.shell.known)
-            return BackendHandle(client, of_client(), self.settings(spec, file), raters=client.raters)
+            return BackendHandle(client, of_client(), raters=client.raters)
         signer = PolicySigner(name, file) if spec.oauth or spec.is_personal else None
         if spec.openapi:
             return self._service(name, _source(spec.openapi, file), spec, file, signer)
         if spec.python:
             functions = PythonBackend(name, spec.python, file.folder, spec.timeout)
             folders = [os.getcwd(), str(file.folder)]
-            return BackendHandle(functions, of_module(spec.python, file.folder), self.settings(spec, file), folders)
+            return BackendHandle(functions, of_module(spec.python, file.folder), folders=folders)
         connector: Connector
         if spec.command:
             command = self._command(spec.command, spec, file.folder)
@@ -102,8 +108,7 @@ class Launcher:
         )
         backend.prefix = spec.prefix
         backend.hides = [kind for kind in ("resources", "prompts") if not getattr(spec, kind)]
-        handle = BackendHandle(backend, identity, self.settings(spec, file), folders, former)
-        return _following_account(handle, spec, signer)
+        return BackendHandle(backend, identity, folders=folders, former_identity=former)
 
     def _service(
         self, name: str, source: Path | str, spec: BackendSpec, file: PolicyFile, signer: PolicySigner | None
@@ -117,12 +122,10 @@ class Launcher:
             limit=file.policy.limits.message_bytes,
             scrub=Mask(file.credentials),
         )
-        handle = BackendHandle(
-            backend, of_address(spec.url or "", spec), self.settings(spec, file), _folders_at(spec.url, file)
-        )
+        handle = BackendHandle(backend, of_address(spec.url or "", spec), folders=_folders_at(spec.url, file))
         if not spec.url:  # Only the description tells where the service is.
             backend.on_address = lambda address: setattr(handle, "identity", of_address(address, spec))
-        return _following_account(handle, spec, signer)
+        return handle
 
     def _command(self, program: str, spec: BackendSpec, folder: Path) -> Command:
         base = {key: value for key, value in self.environ.items() if self.inherit_environment or key in _SAFE_BASE}
@@ -132,12 +135,6 @@ class Launcher:
         else:
             program = shutil.which(program, path=env.get("PATH")) or program
         return Command([program, *spec.args], env, os.path.normpath(folder / os.path.expanduser(spec.cwd or ".")))
-
-
-def _following_account(handle: BackendHandle, spec: BackendSpec, signer: PolicySigner | None) -> BackendHandle:
-    if signer:
-        signer.on_account = lambda account: setattr(handle, "identity", of_address(str(spec.url), spec, account))
-    return handle
 
 
 def _folders(command: Command) -> list[str]:
