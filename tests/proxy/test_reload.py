@@ -1,8 +1,10 @@
 """Promise 9, and what a good reload keeps."""
 
 import asyncio
+import gc
 import os
 import signal
+import weakref
 
 import aiohttp
 import pytest
@@ -52,6 +54,21 @@ async def test_a_bad_reload_changes_nothing(store, guard, caplog, bad, logged):
     assert ((await proxy.call("get", key="a"))["status"], store.calls) == ("denied", [])
     assert await reload(proxy, STORE)
     assert (await proxy.call("get", key="a"), proxy.metric("cutonce_policy_reload_success")) == ({"value": 1}, 1)
+
+
+async def test_a_backend_that_is_replaced_is_let_go(store, guard):
+    policy = 'version: 1\nbackends: {s: {url: "${S_URL}", timeout: 1h}}'
+    proxy = await guard(policy)
+    await proxy.call("keys")
+    old = weakref.ref(proxy.proxy.runtime.handles["s"].backend)
+    assert await reload(proxy, policy.replace("1h", "2h"))
+    await proxy.call("keys")
+
+    def is_gone():
+        gc.collect()
+        return old() is None
+
+    await eventually(is_gone, 10)
 
 
 async def test_an_error_that_stands_already_holds_up_no_edit(store, guard):

@@ -106,6 +106,9 @@ class PendingRequests:
         if not self._transport.correlates:  # Otherwise each request has a stream of its own, and may yet end well.
             for number in self._open:
                 self._settle(number, Unanswered(reason))
+        if self._alarm and not self._open:  # It would keep an ended backend in memory for a whole timeout.
+            self._alarm.cancel()
+            self._alarm = None
 
     def _start_clock(self, exchange: _PendingRequest) -> None:
         """One alarm serves all requests. A timer for each would cost a tenth of a call."""
