@@ -12,8 +12,8 @@ from cutonce.engine.nested import enter_intent
 from cutonce.engine.plan import Block, PlannedCall
 from cutonce.engine.prepare import Prepared, Preparer
 from cutonce.engine.steps import Visit, walk
-from cutonce.engine.subjects import agreed, touched
-from cutonce.engine.undo import backends_of, calls_of, is_covered, is_sure_to_refuse
+from cutonce.engine.subjects import touched
+from cutonce.engine.undo import backends_of, is_covered, is_sure_to_refuse
 from cutonce.ledger.records import StepRecord
 from cutonce.offload import offload
 from cutonce.policy.checks import NEEDS_UNDO, NOTHING_COVERS, SPLIT_IT_OFF
@@ -22,11 +22,9 @@ from cutonce.policy.fields import Gate, Risk
 from cutonce.policy.model import backend_of
 from cutonce.policy.steps import ApplyStep, Step, ids
 from cutonce_adapters.base import Json
-from cutonce_adapters.wire import to_text
 
 _Subject = frozenset[Hashable]
 """What a call is about: its backend, and the values in its arguments."""
-MOST_NAMES = 20
 
 
 class DryRun:
@@ -41,8 +39,6 @@ class DryRun:
         self._touched: list[_Subject] = []
         """What the undos so far are about."""
         self._touching: list[_Subject] = []
-        self._named: set[str] = set()
-        """The subjects worked out so far. A plan's name has room for only a few."""
         self._run = ""
         self._of_run: list[_Subject] = []
         """What the independent undos of the current run are about. Only an earlier run's checks wait for them."""
@@ -75,14 +71,6 @@ class DryRun:
         uses = [(backend_of(call.tool), call.touches) for call in self.calls]
         uses += [(backend, call.touches) for call in self.calls for backend in backends_of(call.undo)]
         return lock_names(self._context, [*uses, *((read.tool.backend, ()) for read in self.preparer.reads)])
-
-    def subject(self) -> list[str]:
-        """The plan's name in lists: what its writes touch, or the arguments that they share with their undos."""
-        mask, names = self._context.mask, list[str]()
-        for call in filter(lambda call: call.touches or call.agreed, self.calls):
-            args = mask.arguments({name: call.args[name] for name in call.agreed}, call.redact)
-            names += mask(list(call.touches or ())) or [" ".join(to_text(each)[:100] for each in args.values())]
-        return list(filter(None, dict.fromkeys(names)))[:MOST_NAMES]
 
     def check_atomic(self) -> None:
         writes = [call for call in self.calls if call.risk > Risk.READ]
@@ -118,10 +106,7 @@ class DryRun:
         if self._undoing and not (prepared.writes or partial or visit.uncertain) and self._first_look(prepared.call):
             return visit.checked(await context.read(prepared.call))
         used = [prepared.scope, visit.scope.get("item", visit.scope)]
-        planned = await offload(used, self._list, block, visit, prepared, partial)
-        if planned.undo and not planned.touches and len(self._named) < MOST_NAMES:
-            planned.agreed = agreed(planned.args, await calls_of(planned.undo, context.runtime.catalog))
-            self._named.add(to_text([planned.args[name] for name in planned.agreed]))
+        await offload(used, self._list, block, visit, prepared, partial)
         return UNKNOWN
 
     async def _inner(self, outer: Block, visit: Visit, partial: bool) -> Any:
@@ -160,7 +145,7 @@ class DryRun:
         self._touching.append(subject := _subject(read.tool.id, read.args))
         return not (self._waits or any(map(subject.issubset, self._touched)))
 
-    def _list(self, block: Block, visit: Visit, prepared: Prepared, partial: bool) -> PlannedCall:
+    def _list(self, block: Block, visit: Visit, prepared: Prepared, partial: bool) -> None:
         limit = self._context.policy.limits.writes_per_plan
         if len(self.calls) >= limit:
             raise too_many_writes(limit)
@@ -182,7 +167,7 @@ class DryRun:
         self.calls.append(planned)
         self.scopes.append(prepared.scope)
         if not isinstance(step, ApplyStep):
-            return planned
+            return
         # While its arguments are unknown, so is everything that the tool's own plan would find.
         in_tool = {"args", "preview"} | ids(spec.plan) if partial else set()
         planned.show = step.show.render(visit.scope, visit.unresolved) if step.show else None
@@ -202,9 +187,8 @@ class DryRun:
             # The losses are left out of the pin, as a folder that is in use never has the same size twice.
             planned.pin = " ".join(filter(None, dict.fromkeys(reasons))) or "The policy holds this call."
             planned.impact = {"reason": planned.pin, **rating.losses}
-            return planned
+            return
         planned.pin = spec.pin.render(prepared.scope, in_tool) if spec.pin else planned.impact
-        return planned
 
 
 async def plan_afresh(context: CallContext, block: Block, risk: Risk) -> Json:

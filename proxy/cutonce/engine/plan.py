@@ -98,8 +98,6 @@ class PlannedCall:
     pin: Any = None
     touches: Sequence[str] | None = ()
     """None while that depends on an earlier write."""
-    agreed: Sequence[str] = ()
-    """The arguments that its undo gives the same value."""
     repeats: bool = False
     """Its `forEach` is known only after earlier writes."""
     labels: Sequence[str] = ()

@@ -1,10 +1,11 @@
 """Makes the plan for each kind of call. Only reads reach a backend from here."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
 from typing import Any
 
 from cutonce.answers import Answer, Refusal, Result, Status, of_value
-from cutonce.catalog.routes import BuiltinRoute, IntentRoute
+from cutonce.catalog.routes import IntentRoute
 from cutonce.catalog.rules import READ_ONLY
 from cutonce.catalog.tools import Tool
 from cutonce.engine.context import BackendCall, CallContext
@@ -13,32 +14,61 @@ from cutonce.engine.nested import intent_scope
 from cutonce.engine.plan import Block, Plan, PlannedCall
 from cutonce.engine.resolve import ResolvedCall, batched
 from cutonce.engine.script import plan_script
-from cutonce.engine.subjects import touched
+from cutonce.engine.subjects import agreed, touched
+from cutonce.engine.undo import calls_of
 from cutonce.engine.undo_plan import plan_undo
 from cutonce.offload import offload
 from cutonce.policy.expressions import Scope
 from cutonce.policy.fields import Gate, Risk
 from cutonce.policy.model import backend_of
 from cutonce_adapters.base import Json
+from cutonce_adapters.wire import to_text
 
 Planner = Callable[[CallContext, ResolvedCall], Awaitable[Plan]]
 
+_MOST_NAMES = 20
+
 
 async def make_plan(context: CallContext, call: ResolvedCall) -> Plan:
-    match call.route:
-        case BuiltinRoute(kind="batch"):
-            return await _plan_batch(context, call.args["calls"])
-        case BuiltinRoute(kind="undo"):
+    match call.builtin:
+        case "undo":
             return await plan_undo(context, call.args["planId"], force=call.args.get("force", False))
-        case BuiltinRoute(kind="script"):
-            return await plan_script(context, call.args["code"], make_plan)
-        case IntentRoute() as route:
-            plan = await _plan_intent(context, route, call)
+        case "batch":
+            plan = await _plan_batch(context, call.args["calls"])
+        case "script":
+            plan = await plan_script(context, call.args["code"], _plan_named)
         case _:
-            plan = await plan_tool(context, context.backend_call(call))
+            plan = await _plan_named(context, call)
+    plan.subject = await _subject(context, plan.calls)
+    return plan
+
+
+async def _plan_named(context: CallContext, call: ResolvedCall) -> Plan:
+    """For a tool, a merge or an intent."""
+    if isinstance(call.route, IntentRoute):
+        plan = await _plan_intent(context, call.route, call)
+    else:
+        plan = await plan_tool(context, context.backend_call(call))
     context.enforce_named(call, plan.risk)
     plan.backends = call.route.backends
     return plan
+
+
+async def _subject(context: CallContext, calls: list[PlannedCall]) -> list[str]:
+    """A plan's name in lists: what its writes touch, or the arguments that they share with their undos."""
+    names: dict[str, None] = {}
+    for count, call in enumerate(calls, 1):
+        own = context.mask(list(call.touches or ()))
+        if call.undo and not own:
+            shared = agreed(call.args, await calls_of(call.undo, context.runtime.catalog))
+            args = context.mask.arguments({name: call.args[name] for name in shared}, call.redact)
+            own = [" ".join(to_text(each)[:100] for each in args.values())]
+        names |= dict.fromkeys(filter(None, own))
+        if len(names) >= _MOST_NAMES:
+            break
+        if count % _MOST_NAMES == 0:
+            await asyncio.sleep(0)
+    return list(names)[:_MOST_NAMES]
 
 
 async def plan_tool(context: CallContext, call: BackendCall) -> Plan:
@@ -151,7 +181,7 @@ def _from(dry_run: DryRun, blocks: list[Block], conclude: Any, risk: Risk, *, bu
     undoable = risk is Risk.REVERSIBLE and all(call.undo or call.risk is Risk.READ for call in dry_run.calls)
     gate, otherwise = (dry_run.gate(risk if bundled else None, undoable=each) for each in (undoable, False))
     plan = Plan(dry_run.calls, risk, gate, conclude, blocks, eased=gate < otherwise)
-    plan.locks, plan.subject, plan.warning = dry_run.locks(), dry_run.subject(), dry_run.warning
+    plan.locks, plan.warning = dry_run.locks(), dry_run.warning
     reads = dry_run.preparer.reads
     plan.require([*(call.rule for call in plan.calls), *(read.decision.rule for read in reads)])
     if any(call.firm for call in plan.calls) or any(read.decision.firm for read in reads):

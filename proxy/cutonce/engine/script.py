@@ -9,7 +9,7 @@ from cutonce.answers import Answer, Refusal, Result, Status, of_value
 from cutonce.catalog.routes import DeclaredRoute, IntentRoute
 from cutonce.engine.brief import brief
 from cutonce.engine.context import CallContext
-from cutonce.engine.dry_run import MOST_NAMES, lock_names, too_many_writes
+from cutonce.engine.dry_run import lock_names, too_many_writes
 from cutonce.engine.entry import checked, enter
 from cutonce.engine.plan import Plan
 from cutonce.engine.prepare import gated_read
@@ -188,7 +188,6 @@ def _joined(parts: list[Plan], value: Any) -> Plan:
         impact=[part.impact for part in parts if part.impact is not None] or None,
         pin=[part.pin for part in parts],
         locks=frozenset().union(*(part.locks for part in parts)),
-        subject=list(dict.fromkeys(name for part in parts for name in part.subject))[:MOST_NAMES],
         approvers=frozenset().union(*(part.approvers for part in parts)),
         ttl=min((part.ttl for part in parts if part.ttl), default=None),
         grantable=None
