@@ -4,12 +4,12 @@ import os
 import re
 import signal
 from bisect import bisect_right
-from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Collection
+from contextlib import suppress
 from functools import partial
 from itertools import accumulate
 from string import ascii_letters, digits
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from cutonce_adapters.base import Json
 from cutonce_adapters.interpreter import errors
@@ -18,6 +18,8 @@ from cutonce_adapters.interpreter.values import MAX_SIZE, Exporter, NotJson
 
 if TYPE_CHECKING:
     import pydantic_monty as monty
+
+T = TypeVar("T")
 
 MAX_CODE = 1 << 20
 MAX_PRINTED = 20_000
@@ -88,19 +90,15 @@ class Script:
     def _drive(self, session: "monty.MontySession", code: str) -> Any:
         import pydantic_monty as monty
 
-        with _translated():
-            stop = session.feed_start(code, print_callback=self._print)
-        while not isinstance(stop, monty.MontyComplete):
+        step = partial(session.feed_start, code, print_callback=self._print)
+        while not isinstance(stop := _guarded(step), monty.MontyComplete):
             if isinstance(stop, monty.FunctionSnapshot):
-                resume = partial(stop.resume, self._called(stop))
+                step = partial(stop.resume, self._called(stop))
             elif isinstance(stop, monty.NameLookupSnapshot):
-                resume = partial(stop.resume, value=self._function(stop.variable_name, self._line(stop.position)))
+                step = partial(stop.resume, value=self._function(stop.variable_name, self._line(stop.position)))
             else:
-                resume = partial(stop.resume, {each: self._awaited.pop(each) for each in stop.pending_call_ids})
-            with _translated():
-                stop = resume()
-        with _translated():
-            return stop.output
+                step = partial(stop.resume, {each: self._awaited.pop(each) for each in stop.pending_call_ids})
+        return _guarded(lambda: stop.output)
 
     def _print(self, _stream: str, text: str) -> None:
         self._printed += text[: MAX_PRINTED - len(self._printed)]
@@ -132,8 +130,7 @@ class Script:
         """A mistake here ends the script, as a broad `except` in it would take the mistake for a tool's failure."""
         line = self._line(stop.position)
         name = stop.function_name.removeprefix("<function ").removesuffix(">")
-        with _translated(line):
-            args, kwargs = stop.args, stop.kwargs
+        args, kwargs = _guarded(lambda: (stop.args, stop.kwargs), line)
         if stop.is_os_function:
             if name == "import":
                 raise ScriptError(f"There is no module `{args[0]}`. Do without it; tools need no import.", line)
@@ -173,17 +170,21 @@ class Script:
         return bisect_right(self._line_ends, start) + 1
 
 
-@contextmanager
-def _translated(line: int | None = None) -> Iterator[None]:
+def _guarded(work: Callable[[], T], line: int | None = None) -> T:
     """Goes around Monty alone, so that an error from whoever answers a call is never taken for the script's."""
+    try:
+        return work()
+    except Exception as error:
+        raise _translated(error, line) from None
+
+
+def _translated(error: Exception, line: int | None) -> ScriptError:
     import pydantic_monty as monty
 
-    try:
-        yield
-    except (monty.MontySyntaxError, monty.MontyRuntimeError) as error:
+    if isinstance(error, monty.MontySyntaxError | monty.MontyRuntimeError):
         lines = [frame.line for frame in error.traceback() if frame.filename != "<string>"]
-        raise errors.uncaught(error.display("type-msg"), lines[-1] if lines else None) from None
-    except monty.MontyCrashedError as error:
-        raise ScriptError(errors.OUT_OF_TIME if error.timed_out else errors.CRASHED) from None
-    except Exception as error:  # a value that cannot cross, in either direction
-        raise ScriptError(f"The interpreter could not go on: {error}. Use plainer values.", line) from None
+        return errors.uncaught(error.display("type-msg"), lines[-1] if lines else None)
+    if isinstance(error, monty.MontyCrashedError):
+        return ScriptError(errors.OUT_OF_TIME if error.timed_out else errors.CRASHED)
+    # A value that cannot cross, in either direction.
+    return ScriptError(f"The interpreter could not go on: {error}. Use plainer values.", line)

@@ -47,6 +47,12 @@ class DryRun:
     async def walk(self, block: Block) -> None:
         await walk(block.steps, dict(block.scope), functools.partial(self._visit, block))
 
+    async def call(self, call: BackendCall) -> Block:
+        """Lists one call that an agent made. It has no expression to work out, so it needs no walk."""
+        block = Block.calling(call, self._context.via)
+        await self._visit(block, Visit(block.steps[0], dict(block.scope), frozenset(), given=call.args))
+        return block
+
     async def walk_undo(self, block: Block, write: StepRecord, *, independent: bool, waits: bool = False) -> None:
         """Takes a run's writes from last to first. If they are `independent`, no check need wait for another undo.
 

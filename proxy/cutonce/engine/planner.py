@@ -73,7 +73,7 @@ async def _subject(context: CallContext, calls: list[PlannedCall]) -> list[str]:
 
 async def plan_tool(context: CallContext, call: BackendCall) -> Plan:
     dry_run = DryRun(context)
-    await dry_run.walk(block := Block.calling(call, context.via))
+    block = await dry_run.call(call)
     [planned] = dry_run.calls
     plan = _from(
         dry_run, [block], lambda scopes: shape(call.tool, dry_run.scopes[0], scopes[0]["result"]), planned.risk
@@ -135,9 +135,7 @@ async def _plan_batch(context: CallContext, entries: list[Json]) -> Plan:
     if len(entries) > (limit := context.policy.limits.writes_per_plan):
         raise too_many_writes(limit)
     calls, dry_run = [_resolve_batched(context, entry) for entry in entries], DryRun(context)
-    blocks = [Block.calling(call, context.via) for call in calls]
-    for block in blocks:
-        await dry_run.walk(block)
+    blocks = [await dry_run.call(call) for call in calls]
     reads = all(call.risk is Risk.READ for call in dry_run.calls)
     for call in dry_run.calls:
         if not reads and (call.risk is not Risk.REVERSIBLE or call.undo is None):
