@@ -78,3 +78,8 @@ def member(parent: Any, key: str) -> dict[str, Any]:
     """The object under `key`, or an empty one where the other side sent anything else."""
     value = parent.get(key) if isinstance(parent, dict) else None
     return value if isinstance(value, dict) else {}
+
+
+def listed(parent: dict[str, Any], key: str) -> list[Any]:
+    """The same for a list."""
+    return value if isinstance(value := parent.get(key), list) else []

@@ -12,7 +12,7 @@ import jsonschema_rs
 from cutonce_adapters.base import Json
 from cutonce_adapters.openapi.keywords import is_int_or_string
 from cutonce_adapters.references import pointed_at, subschemas
-from cutonce_adapters.wire import member
+from cutonce_adapters.wire import listed, member
 
 ALL_TYPES = frozenset(["null", "boolean", "integer", "number", "string", "array", "object"])
 _TYPE_NAMES = {
@@ -93,7 +93,7 @@ def branches(schema: Any, root: Json) -> list[Json]:
         each = waiting.pop(0)
         if isinstance(each, dict) and not any(each is known for known in found):
             found.append(each)
-            waiting += [pointed_at(each.get("$ref"), root), *_listed(each, "allOf"), *_alternatives(each)]
+            waiting += [pointed_at(each.get("$ref"), root), *listed(each, "allOf"), *_alternatives(each)]
     return found
 
 
@@ -118,9 +118,9 @@ def allowed_types(schema: Any, root: Json) -> frozenset[str]:
         if isinstance(declared := each.get("type"), str | list):
             types &= {declared} if isinstance(declared, str) else set(map(str, declared))
             types |= {"integer"} if "number" in types else set()
-        if choices := [each["const"]] if "const" in each else _listed(each, "enum"):
+        if choices := [each["const"]] if "const" in each else listed(each, "enum"):
             types &= {"integer" if type_of(c) == "number" and c % 1 == 0 else type_of(c) for c in choices}
-        for part in (pointed_at(each.get("$ref"), root), *_listed(each, "allOf")):
+        for part in (pointed_at(each.get("$ref"), root), *listed(each, "allOf")):
             types &= visit(part)
         if alternatives := list(_alternatives(each)):
             types &= frozenset().union(*map(visit, alternatives))
@@ -129,10 +129,6 @@ def allowed_types(schema: Any, root: Json) -> frozenset[str]:
     return visit(schema)
 
 
-def _listed(schema: Json, key: str) -> list[Any]:
-    return value if isinstance(value := schema.get(key), list) else []
-
-
 def _alternatives(schema: Json) -> Iterator[Any]:
-    yield from _listed(schema, "anyOf")
-    yield from _listed(schema, "oneOf")
+    yield from listed(schema, "anyOf")
+    yield from listed(schema, "oneOf")

@@ -7,7 +7,7 @@ from urllib.parse import urljoin
 
 from cutonce_adapters.base import Json
 from cutonce_adapters.references import pointed_at
-from cutonce_adapters.wire import member
+from cutonce_adapters.wire import listed, member
 
 VARIABLE = re.compile(r"\{([^{}]*)\}")
 MAX_EFFORT = 100_000_000
@@ -85,10 +85,6 @@ def _filled(server: Json) -> str:
     return VARIABLE.sub(
         lambda found: str(member(variables, found[1]).get("default", found[0]))[:200], server["url"][:2000]
     )
-
-
-def listed(parent: Json, key: str) -> list[Any]:
-    return value if isinstance(value := parent.get(key), list) else []
 
 
 def words(parent: Any, key: str) -> str:

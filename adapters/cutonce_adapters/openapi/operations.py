@@ -11,14 +11,14 @@ from typing import NamedTuple
 from cutonce_adapters.base import Json
 from cutonce_adapters.openapi import HTTP_META, PATCH_META, fields, swagger
 from cutonce_adapters.openapi.bundling import bundle
-from cutonce_adapters.openapi.description import STEP, VARIABLE, Description, Unsupported, listed, servers_of, words
+from cutonce_adapters.openapi.description import STEP, VARIABLE, Description, Unsupported, servers_of, words
 from cutonce_adapters.openapi.fields import Body, Configured, Input
 from cutonce_adapters.openapi.keywords import LONGEST_DESCRIPTION
 from cutonce_adapters.openapi.media_types import MEANINGS, essence
 from cutonce_adapters.openapi.paths import Paths
 from cutonce_adapters.openapi.schemas import Schemas
 from cutonce_adapters.openapi.styles import Field
-from cutonce_adapters.wire import member
+from cutonce_adapters.wire import listed, member
 
 MAX_OPERATIONS = 20_000
 

@@ -9,10 +9,10 @@ from functools import cached_property
 from typing import Any
 
 from cutonce_adapters.base import Json
-from cutonce_adapters.openapi.description import STEP, Description, listed, words
+from cutonce_adapters.openapi.description import STEP, Description, words
 from cutonce_adapters.openapi.keywords import LONGEST_DESCRIPTION, constraints
 from cutonce_adapters.openapi.subtypes import Subtypes
-from cutonce_adapters.wire import encode, member
+from cutonce_adapters.wire import encode, listed, member
 
 _MOST_PARTS = 10_000
 """Choices multiply. A schema whose forms have more parts than this, all told, accepts anything."""

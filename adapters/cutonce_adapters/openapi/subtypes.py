@@ -6,8 +6,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 from cutonce_adapters.base import Json
-from cutonce_adapters.openapi.description import STEP, Description, Unsupported, listed, words
-from cutonce_adapters.wire import member
+from cutonce_adapters.openapi.description import STEP, Description, Unsupported, words
+from cutonce_adapters.wire import listed, member
 
 _MOST = 100
 """In some descriptions everything derives from one root. Such a parent is advertised alone."""

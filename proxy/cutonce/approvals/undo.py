@@ -12,8 +12,8 @@ from cutonce.engine.context import CallContext
 from cutonce.engine.dispatch import apply
 from cutonce.engine.gate import Gatekeeper
 from cutonce.engine.offers import notice
-from cutonce.engine.plan import Plan
-from cutonce.engine.planner import Planner, make_plan
+from cutonce.engine.plan import Plan, Planner
+from cutonce.engine.planner import make_plan
 from cutonce.engine.record import record_call
 from cutonce.engine.resolve import ResolvedCall
 from cutonce.engine.runtime import Runtime, Superseded

@@ -14,7 +14,7 @@ from typing import Any
 
 from cutonce_adapters.base import Json
 from cutonce_adapters.references import pointed_at
-from cutonce_adapters.wire import member
+from cutonce_adapters.wire import listed, member
 
 LONGEST_ARGUMENTS = 700
 LONGEST_RESULT = 400
@@ -75,7 +75,7 @@ class _Renderer:
     def members(self, schema: Any, depth: int) -> list[str]:
         """An object's members, the required ones first. `depth` is how many more objects may be opened."""
         schema = self._resolved(schema)
-        required = {each for each in _listed(schema, "required") if isinstance(each, str)}
+        required = {each for each in listed(schema, "required") if isinstance(each, str)}
         properties = member(schema, "properties")
         return [
             f"{_label(name)}{'' if name in required else '?'}: {self.type(properties[name], depth)}"
@@ -84,12 +84,12 @@ class _Renderer:
 
     def type(self, schema: Any, depth: int, nesting: int = 0) -> str:
         schema = self._resolved(schema) if nesting < _DEEPEST * 2 else {}
-        if values := [schema["const"]] if "const" in schema else _listed(schema, "enum"):
+        if values := [schema["const"]] if "const" in schema else listed(schema, "enum"):
             return _union([_literal(each) for each in values[: _MOST_CHOICES + 1]])
-        if "properties" not in schema and (choices := _listed(schema, "anyOf") + _listed(schema, "oneOf")):
+        if "properties" not in schema and (choices := listed(schema, "anyOf") + listed(schema, "oneOf")):
             return _union([self.type(each, depth, nesting + 1) for each in choices[: _MOST_CHOICES + 1]])
         implied = "object" if "properties" in schema else "array" if "items" in schema else None
-        kinds = _listed(schema, "type") or [schema.get("type", implied)]
+        kinds = listed(schema, "type") or [schema.get("type", implied)]
         return _union([self._kind(str(kind), schema, depth, nesting) for kind in kinds[:_MOST_CHOICES]])
 
     def _kind(self, kind: str, schema: Json, depth: int, nesting: int) -> str:
@@ -112,11 +112,11 @@ class _Renderer:
             seen.add(id(part))
             joined = {
                 "properties": member(merged, "properties") | member(part, "properties"),
-                "required": _listed(merged, "required") + _listed(part, "required"),
+                "required": listed(merged, "required") + listed(part, "required"),
             }
             merged = part | merged | {key: value for key, value in joined.items() if value}
             pending += [pointed_at(part["$ref"], self._root)] if "$ref" in part else []
-            pending += _listed(part, "allOf")
+            pending += listed(part, "allOf")
         return merged
 
 
@@ -136,10 +136,6 @@ def _label(name: str) -> str:
 
 def _is_name(text: str) -> bool:
     return text.isidentifier() and not keyword.iskeyword(text)
-
-
-def _listed(schema: Json, key: str) -> list[Any]:
-    return value if isinstance(value := schema.get(key), list) else []
 
 
 def _cut(text: str, length: int = _LONGEST_WORD) -> str:

@@ -10,7 +10,7 @@ from typing import Any
 
 from cutonce_adapters.base import Json
 from cutonce_adapters.references import subschemas
-from cutonce_adapters.wire import member
+from cutonce_adapters.wire import listed, member
 
 _IN_EVERY_DRAFT = frozenset(
     """$schema additionalProperties allOf anyOf const default description enum examples exclusiveMaximum
@@ -53,10 +53,9 @@ def _needs_no_draft(node: Json) -> bool:
 
 def _properties(nodes: Sequence[Json]) -> Iterator[tuple[str, Json, bool]]:
     for node in nodes:
-        required = node["required"] if isinstance(node.get("required"), list) else []
         for name, each in member(node, "properties").items():
             if isinstance(each, dict):
-                yield name, each, name in required
+                yield name, each, name in listed(node, "required")
 
 
 def _if_given(node: Json) -> Json | None:

@@ -1,6 +1,7 @@
 """Cuts what an agent is shown of a plan down to its start and its counts. The approver still sees everything."""
 
 from collections import Counter
+from collections.abc import Callable
 from typing import Any
 
 from cutonce.ledger.records import PlanRecord
@@ -10,8 +11,8 @@ from cutonce_adapters.wire import to_text
 
 _ITEMS = 3
 _FIELDS = 20
+_DEEPEST = 5
 _ARGUMENT = 80
-"""The agent wrote its arguments, so a longer one need only be recognised."""
 _TEXT = 400
 _WHOLE = 1500
 
@@ -21,7 +22,7 @@ def brief_plan(record: PlanRecord) -> Json:
     if record.gate <= Gate.PREVIEW and _is_as_asked(record):
         return {"plan": [{"tool": record.calls[0]["tool"]}], "calls": None}
     cut = len(record.shown) > _ITEMS + 1
-    plan = [_bounded(_brief(each, _ARGUMENT)) for each in record.shown[: _ITEMS if cut else None]]
+    plan = [brief(each, _argument) for each in record.shown[: _ITEMS if cut else None]]
     return {"plan": plan, "calls": dict(Counter(call["tool"] for call in record.calls)) if cut else None}
 
 
@@ -30,31 +31,39 @@ def _is_as_asked(record: PlanRecord) -> bool:
     return len(record.calls) == 1 and record.shown == [{"tool": record.calls[0]["tool"], "args": record.args}]
 
 
-def brief(value: Any) -> Any:
-    return _bounded(_brief(value, _TEXT))
+def _argument(text: str) -> str:
+    """The agent wrote it, so a long one need only be recognised."""
+    return text if len(text) <= _ARGUMENT else _start(text, _ARGUMENT // 4)
 
 
-def _bounded(value: Any) -> Any:
-    return value if len(text := to_text(value)) <= _WHOLE else _start(text, _WHOLE)
-
-
-def _brief(value: Any, longest: int, depth: int = 0) -> Any:
-    if isinstance(value, str):
-        return value if len(value) <= longest else _start(value, longest if longest > _ARGUMENT else _ARGUMENT // 4)
-    if isinstance(value, list | dict) and value and depth > 5:
-        return f"… {len(value):,} more"
-    if isinstance(value, list):
-        kept = [_brief(each, longest, depth + 1) for each in value[: _ITEMS if len(value) > _ITEMS + 1 else None]]
-        return kept if len(kept) == len(value) else [*kept, f"… {len(value) - len(kept):,} more"]
-    if isinstance(value, dict):
-        fields = {key: _brief(value[key], longest, depth + 1) for key in list(value)[:_FIELDS]}
-        return fields if len(fields) == len(value) else fields | {"…": f"{len(value) - len(fields):,} more"}
-    return value
+def _text(text: str) -> str:
+    if len(text) <= _TEXT:
+        return text
+    if (hunk := text.find("\n@@ ", 0, _WHOLE)) < 0:
+        return _start(text, _TEXT)
+    added, removed = (text.count(f"\n{sign}", hunk) - text.count(f"\n{sign * 3} ", hunk) for sign in "+-")
+    lines = text[:_TEXT].rpartition("\n")[0]
+    return f"{lines}\n… (in all, {added:,} lines added and {removed:,} removed)"
 
 
 def _start(text: str, length: int) -> str:
-    if "\n@@ " in text[:_WHOLE] and length > _ARGUMENT:
-        body = text[text.index("\n@@ ") :]
-        added, removed = (body.count(f"\n{sign}") - body.count(f"\n{sign * 3} ") for sign in "+-")
-        return f"{text[:length].rpartition(chr(10))[0]}\n… (in all, {added:,} lines added and {removed:,} removed)"
     return f"{text[:length]}… ({len(text):,} characters)"
+
+
+def brief(value: Any, cut: Callable[[str], str] = _text) -> Any:
+    kept = _pruned(value, cut, _DEEPEST)
+    return kept if len(text := to_text(kept)) <= _WHOLE else _start(text, _WHOLE)
+
+
+def _pruned(value: Any, cut: Callable[[str], str], depth: int) -> Any:
+    if isinstance(value, str):
+        return cut(value)
+    if isinstance(value, list | dict) and value and depth < 0:
+        return f"… {len(value):,} more"
+    if isinstance(value, list):
+        kept = [_pruned(each, cut, depth - 1) for each in value[: _ITEMS if len(value) > _ITEMS + 1 else None]]
+        return kept if len(kept) == len(value) else [*kept, f"… {len(value) - len(kept):,} more"]
+    if isinstance(value, dict):
+        fields = {key: _pruned(value[key], cut, depth - 1) for key in list(value)[:_FIELDS]}
+        return fields if len(fields) == len(value) else fields | {"…": f"{len(value) - len(fields):,} more"}
+    return value

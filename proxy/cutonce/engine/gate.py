@@ -14,7 +14,7 @@ from cutonce.engine import planner, standing
 from cutonce.engine.binding import Binding
 from cutonce.engine.context import CallContext
 from cutonce.engine.offers import lock_refusal, offer, rejection, stored_answer
-from cutonce.engine.plan import Plan
+from cutonce.engine.plan import Plan, Planner
 from cutonce.engine.resolve import ResolvedCall
 from cutonce.ledger.budgets import Overspent
 from cutonce.ledger.grants import GrantGone
@@ -54,7 +54,7 @@ Outcome = Answer | Passed | Race
 
 
 class Gatekeeper:
-    def __init__(self, context: CallContext, call: ResolvedCall, plan: planner.Planner | None = None) -> None:
+    def __init__(self, context: CallContext, call: ResolvedCall, plan: Planner | None = None) -> None:
         self._planner = plan or planner.make_plan
         self._context = context
         self._call = call

@@ -1,7 +1,7 @@
 """A plan in memory: what to run, and what that was found to mean."""
 
 import functools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -9,6 +9,7 @@ from typing import Any
 from cutonce.answers import Answer
 from cutonce.digests import digest
 from cutonce.engine.context import BackendCall, CallContext
+from cutonce.engine.resolve import ResolvedCall
 from cutonce.ledger.budgets import Charge
 from cutonce.ledger.plans import LastRun
 from cutonce.ledger.records import StepRecord
@@ -190,3 +191,6 @@ class Plan:
             | ({"labels": list(call.labels)} if call.labels else {})
             for call in self.calls
         ]
+
+
+Planner = Callable[[CallContext, ResolvedCall], Awaitable[Plan]]

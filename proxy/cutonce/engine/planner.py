@@ -1,7 +1,6 @@
 """Makes the plan for each kind of call. Only reads reach a backend from here."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
 from typing import Any
 
 from cutonce.answers import Answer, Refusal, Result, Status, of_value
@@ -23,8 +22,6 @@ from cutonce.policy.fields import Gate, Risk
 from cutonce.policy.model import backend_of
 from cutonce_adapters.base import Json
 from cutonce_adapters.wire import to_text
-
-Planner = Callable[[CallContext, ResolvedCall], Awaitable[Plan]]
 
 _MOST_NAMES = 20
 

@@ -1,6 +1,5 @@
 """Makes a plan from an agent's script. Allowed reads run at once, and writes are planned as if called by name."""
 
-from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
@@ -11,7 +10,7 @@ from cutonce.engine.brief import brief
 from cutonce.engine.context import CallContext
 from cutonce.engine.dry_run import lock_names, too_many_writes
 from cutonce.engine.entry import checked, enter
-from cutonce.engine.plan import Plan
+from cutonce.engine.plan import Plan, Planner
 from cutonce.engine.prepare import gated_read
 from cutonce.engine.resolve import ResolvedCall
 from cutonce.engine.run import read_through
@@ -19,8 +18,6 @@ from cutonce.policy.expressions import ExpressionError
 from cutonce.policy.fields import Gate, Risk
 from cutonce_adapters.base import Json, Relay
 from cutonce_adapters.interpreter import Call, ScriptError, ToolFailed
-
-Planner = Callable[[CallContext, ResolvedCall], Awaitable[Plan]]
 
 _NO_RESULT = "A write returns None, as it has not run yet. To use its result, take two scripts, or an intent."
 _NO_VALUE = (
@@ -126,7 +123,7 @@ class _Recorder:
             if (reads := decision.risk is Risk.READ) and decision.gate is not Gate.ALLOW:
                 raise gated_read(made.name, decision.gate)
         try:
-            plan = await self._plan_call(context, replace(call, refuses_gated_reads=reads))
+            plan = await self._plan_call(context, replace(call, refuses_gated_reads=True) if reads else call)
             if plan.gate is Gate.DENY:
                 raise Refusal(Status.DENIED, f"The policy denies this call, which is {plan.risk}.")
             self.read_from |= plan.backends

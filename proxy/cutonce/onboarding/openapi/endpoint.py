@@ -5,12 +5,12 @@ from functools import cached_property
 from typing import Any
 
 from cutonce_adapters.base import Json
-from cutonce_adapters.openapi.description import listed, words
+from cutonce_adapters.openapi.description import words
 from cutonce_adapters.openapi.fields import WHOLE_BODY
 from cutonce_adapters.openapi.media_types import essence, is_json
 from cutonce_adapters.openapi.operations import Operation
 from cutonce_adapters.openapi.schemas import Schemas
-from cutonce_adapters.wire import member
+from cutonce_adapters.wire import listed, member
 
 PLAIN = ("string", "integer", "number", "boolean")
 
