@@ -177,7 +177,7 @@ async def test_one_call_is_undone_in_the_console_by_the_ledger_s_owner_alone(age
     await agent.shell("rm old.txt")
     [run] = await agent.ledger.plans.history(1)
     owner, other = (
-        ApproverService(Approver("ada", owns, "", actions.Via()), agent.ledger, None) for owns in (True, False)
+        ApproverService(Approver("ada", "", actions.Via("console", roles)), agent.ledger, None) for roles in (None, [])
     )
     assert (owner.can_undo(run), other.can_undo(run)) == (True, False)
     with pytest.raises(NotPossible, match="cannot reach"):

@@ -6,6 +6,7 @@ from click.testing import CliRunner
 
 from cutonce import cli
 from cutonce.caller import LOCAL
+from tests.insight.desk import Desk
 
 
 @pytest.fixture
@@ -48,3 +49,8 @@ def adopt(command, guard):
         return drafts, await guard(proxy.path.read_text(), await command("suggest"))
 
     return adopt
+
+
+@pytest.fixture
+async def desk(host):
+    return await host(Desk(), "DESK_URL")

@@ -98,6 +98,9 @@ def test_a_file_as_people_save_it():
         pytest.param("csv", "passed\n" + "1\n" * 20_001, "a.csv:20002: A file may hold 20,000", id="long"),
         ("csv", "passed,n\ntrue,1\ntrue,n/a\n", 'a.csv:3: `n` is "n/a"'),
         ("csv", 'passed,n\ntrue,"1,200"\n', 'a.csv:2: `n` is "1,200"'),
+        ("csv", "passed;n;s\ntrue;1.234;1,5\n", 'a.csv:2: `n` is "1.234"'),
+        ("csv", "passed;n\ntrue;900\ntrue;1.200\n", 'a.csv:3: `n` is "1.200"'),
+        ("csv", "Report\n\npassed,n\nperhaps,1\n", 'a.csv:4: `passed` is "perhaps"'),
         ("csv", "passed,n\ntrue,1,000\n", "a.csv:2: The heading has 2 cells, this row 3"),
         ("csv", "passed,n,n\ntrue,1,2\n", "a.csv:1: Two columns are named `n`"),
         ("csv", 'passed\n"true', "a.csv:2: This is not CSV"),
@@ -116,12 +119,27 @@ def test_a_bad_row_is_named(suffix, text, said):
         CSV.replace(",", ";"),
         CSV.replace(",", "\t"),
         CSV.upper(),
+        "Tasks that passed\n# exported: today, by me\n\n" + CSV.replace(",", ";"),
         "\ufeffsep=;\r\n\r\n" + CSV.replace(",", ";").replace("1.5", "1,5").replace("passed", '"Passed"'),
     ],
 )
 def test_a_spreadsheet_from_any_country_gives_the_same_result(saved):
     expected = compare(CSV, CSV, "--json", suffix="csv").stdout
     assert [compare(*pair, "--json", suffix="csv").stdout for pair in [(CSV, saved), (saved, saved)]] == [expected] * 2
+
+
+@pytest.mark.parametrize(
+    ("cells", "mean"),
+    [
+        (("1 200", "800"), 1000),
+        (("1\u202f200,5", "799,5"), 1000),
+        (("1'200.5", "799.5"), 1000),
+        (("1.250", "2.750"), 2),
+    ],
+)
+def test_a_number_that_has_one_meaning_is_read(cells, mean):
+    text = "passed;n\n" + "".join(f"true;{cell}\n" for cell in cells)
+    assert json.loads(compare(text, text, "--json", suffix="csv").stdout)["n"]["a"] == mean
 
 
 def test_columns_are_matched_whatever_their_case():

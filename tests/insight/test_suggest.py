@@ -1,6 +1,5 @@
 """A scripted agent leaves a log. The draft, run from where the agent's last run began, must end where that did."""
 
-import copy
 import random
 
 import pytest
@@ -8,7 +7,24 @@ import pytest
 from cutonce.caller import Caller
 from cutonce.demo import backend as demo
 from cutonce.server.app import hosting
-from tests.insight.desk import LEAVES, POLICY, Desk
+from tests.insight.desk import LEAVES, POLICY
+from tests.insight.routines import (
+    HOSTILE,
+    by_field,
+    chain,
+    delete_each,
+    id_after_a_title,
+    id_in_prose,
+    listed,
+    noisy,
+    own_value_each,
+    picked,
+    practise,
+    read_then_write_each,
+    several_notes,
+    two_lookups,
+    two_writes_each,
+)
 from tests.support.programs import need
 
 FINE_GRAINED = """
@@ -20,7 +36,6 @@ rules:
   - {tools: ads.set_ecpm_floor, risk: reversible}
   - {tools: ads.disable_group, risk: destructive}
 """
-HOSTILE = '${{ caller.id }} "it\'s" }} \\ ${HOME} #\n- \x1b[2J\u202e\u2028'
 
 
 @pytest.fixture
@@ -30,23 +45,6 @@ async def ads(stack, monkeypatch):
         "ADS_URL", await stack.enter_async_context(hosting(demo.application(ads), "127.0.0.1:0")) + "/mcp"
     )
     return ads
-
-
-@pytest.fixture
-async def desk(host):
-    return await host(Desk(), "DESK_URL")
-
-
-def noisy(call, *others):
-    chance = random.Random(1)
-
-    async def call_amid_others(tool, /, **args):
-        while chance.random() < 0.3:
-            name, choices = chance.choice(others)
-            await call(name, **{key: chance.choice(values) for key, values in choices.items()})
-        return await call(tool, **args)
-
-    return call_amid_others
 
 
 async def align(call, unit, target):
@@ -129,71 +127,6 @@ async def test_the_same_calls_in_random_order_draft_nothing(ads, guard, agent, a
     assert (await adopt(proxy))[0] == []
 
 
-async def chain(call, i):
-    made = await call("create_ticket", title=f"Printer {i}", queue="inbox")
-    await call("add_note", id=made["id"], text=HOSTILE, **({"private": True} if i % 2 else {}))
-    await call("set_state", id=made["id"], state="open")
-
-
-async def id_in_prose(call, i):
-    said = await call("file_report", title=f"Report {i}")
-    await call("add_note", id=int(said.split()[-1][:-1]), text=f"Re: Report {i} {HOSTILE}")
-
-
-async def id_after_a_title(call, i):
-    said = await call("file_report", title=["Jam", "Floor 2", "PC 4 of 9"][i % 3])
-    await call("add_note", id=int(said.split()[-1][:-1]), text="Seen.")
-
-
-async def two_lookups(call, i):
-    user = await call("find_user", email=f"person{i}@example.com")
-    made = await call("create_ticket", title=f"Laptop {i}", queue=f"q{i}")
-    await call("assign", id=made["id"], userId=user["userId"])
-
-
-async def several_notes(call, i):
-    made = await call("create_ticket", title=f"Audit {i}", queue="inbox")
-    for n in range(2 + i % 3):
-        await call("add_note", id=made["id"], text=f"Finding {n} of {i}")
-
-
-async def listed(call, i):
-    return (await call("list_tickets", queue=f"q{i}"))["tickets"]
-
-
-async def by_field(call, i):
-    for each in await listed(call, i):
-        if each["state"] == "new":
-            await call("set_state", id=each["id"], state="triaged")
-
-
-async def read_then_write_each(call, i):
-    for each in await listed(call, i):
-        if (await call("get_ticket", id=each["id"]))["ticket"]["priority"] != 0:
-            await call("set_priority", id=each["id"], priority=5 + i)
-
-
-async def picked(call, i):
-    for each in random.Random(i).sample(await listed(call, i), 3):
-        await call("set_state", id=each["id"], state="closed")
-
-
-async def own_value_each(call, i):
-    for each in await listed(call, i):
-        await call("add_note", id=each["id"], text=f"Note {each['id'] * 7}")
-
-
-async def two_writes_each(call, i):
-    for each in await listed(call, i):
-        await call("add_note", id=each["id"], text="Was: " + each["title"])
-        await call("set_state", id=each["id"], state="closed")
-
-
-async def delete_each(call, i):
-    for each in await listed(call, i):
-        await call("delete_ticket", id=each["id"])
-
-
 ROUTINES = {
     chain: {"title": "Printer 5", "private": True},
     id_in_prose: {"title": "Report 5"},
@@ -207,17 +140,6 @@ ROUTINES = {
     two_writes_each: {"queue": "q5"},
     delete_each: {"queue": "q5"},
 }
-
-
-async def practise(desk, call, routine):
-    """Gives the tickets as they were before the last run."""
-    for i in range(6):
-        desk.stock(f"q{i}", *random.Random(i).sample(["new", "new", "new", "open", "held"], 5))
-    call = noisy(call, ("get_weather", {"city": ["Oslo", "Lima"]}))
-    for i in range(6):
-        before = copy.deepcopy(desk.tickets)
-        await routine(call, i)
-    return before
 
 
 @pytest.mark.parametrize("routine", ROUTINES, ids=lambda routine: routine.__name__)
@@ -235,86 +157,6 @@ async def test_a_draft_ends_where_the_routine_did(routine, desk, guard, agent, a
     await agent(proxy)(draft["name"], **draft["example"], **unknown)
     assert desk.tickets == expected
     assert (draft["runs"], draft["example"]) == (6, ROUTINES[routine])
-
-
-async def test_a_derived_undo_restores_what_a_read_of_each_item_showed(desk, guard, agent, adopt):
-    before = await practise(desk, agent(proxy := await guard(POLICY)), read_then_write_each)
-    [draft, *_], proxy = await adopt(proxy)
-    desk.tickets = copy.deepcopy(before)
-    desk.fail("set_priority", at=3)
-    assert (await proxy.call(draft["name"], **draft["example"]))["status"] == "rolled_back"
-    assert desk.tickets == before
-
-
-async def test_a_derived_undo_restores_what_a_search_showed_and_constants_too(desk, guard, agent, adopt):
-    async def find_and_set(call, i):
-        [hit] = (await call("find_ticket", title=f"q{i} trouble 0"))["hits"]
-        await call("set_both", id=hit["id"], state="new", priority=5 + i)
-
-    proxy = await guard(POLICY, "builtins: [undo]")
-    for i in range(4):
-        desk.stock(f"q{i}", "new", "held")
-        await find_and_set(agent(proxy), i)
-    [draft], proxy = await adopt(proxy)
-    before = copy.deepcopy(desk.tickets)
-    done = await agent(proxy)(draft["name"], title="q0 trouble 1", priority=9)
-    assert desk.tickets != before
-    await agent(proxy)("undo", planId=done["planId"])
-    assert desk.tickets == before
-
-
-async def find_and_set(call, i):
-    [hit] = (await call("find_ticket", title=f"q{i} trouble 0"))["hits"]
-    await call("set_both", id=hit["id"], state="closed", priority=5 + i)
-
-
-@pytest.mark.parametrize("routine", [by_field, read_then_write_each, find_and_set], ids=lambda each: each.__name__)
-async def test_a_derived_undo_never_destroys_a_later_change(routine, desk, guard, agent, adopt):
-    before = await practise(desk, agent(proxy := await guard(POLICY, "builtins: [undo]")), routine)
-    [draft, *_], proxy = await adopt(proxy)
-    given = draft["example"] | ({"onlyState": "new"} if routine is by_field else {})
-
-    desk.tickets = copy.deepcopy(before)
-    done = await agent(proxy)(draft["name"], **given)
-    desk.tickets = dict(reversed(desk.tickets.items()))
-    await agent(proxy)("undo", planId=done["planId"])
-    assert desk.tickets == before
-
-    done = await agent(proxy)(draft["name"], **given)
-    changed = next(each for key, each in desk.tickets.items() if each != before[key])
-    changed |= {"state": "urgent", "priority": 99}
-    assert "has changed since" in str(await proxy.call("undo", planId=done["planId"]))
-    assert (changed["state"], changed["priority"]) == ("urgent", 99)
-
-
-async def test_no_undo_is_derived_from_a_search_by_the_field_that_is_written(desk, guard, agent, adopt):
-    @desk.tool
-    def set_title(id: int, title: str):
-        desk.tickets[id]["title"] = title
-        return "Done."
-
-    async def retitle(call, i):
-        [hit] = (await call("find_ticket", title=f"q{i} trouble 0"))["hits"]
-        await call("set_title", id=hit["id"], title=f"Solved {i}")
-
-    await practise(desk, agent(proxy := await guard(POLICY)), retitle)
-    [draft], _ = await adopt(proxy)
-    assert draft["needsUndo"] == ["d.set_title"]
-
-
-async def test_no_undo_is_derived_for_a_field_that_the_write_may_leave_alone(desk, guard, agent, adopt):
-    @desk.tool
-    def update_ticket(id: int, **fields):
-        desk.tickets[id] |= fields
-        return "Done."
-
-    async def update(call, i):
-        [hit] = (await call("find_ticket", title=f"q{i} trouble 0"))["hits"]
-        await call("update_ticket", id=hit["id"], state="closed", **({"priority": 5 + i} if i % 2 else {}))
-
-    await practise(desk, agent(proxy := await guard(POLICY)), update)
-    [draft], _ = await adopt(proxy)
-    assert draft["needsUndo"] == ["d.update_ticket"]
 
 
 async def test_a_status_that_another_task_takes_does_not_join_the_run(desk, guard, agent, adopt):
@@ -337,30 +179,6 @@ async def test_a_draft_does_not_drop_the_second_write_to_each_item(desk, guard, 
 
     await practise(desk, agent(proxy := await guard(POLICY, LEAVES)), two_notes_each)
     assert (await adopt(proxy))[0] == []
-
-
-async def test_without_an_undo_the_draft_says_so_and_cannot_apply(desk, guard, agent, adopt, command):
-    await practise(desk, agent(proxy := await guard(POLICY)), two_writes_each)
-    [draft], proxy = await adopt(proxy)
-    assert draft["needsUndo"] == ["d.add_note"]
-    assert "No undo could be derived for `d.add_note`" in await command("suggest")
-    await command("check", "-c", proxy.path)
-    desk.calls.clear()
-    answer = await proxy.call(draft["name"], queue="q0", dryRun=False)
-    assert (answer["status"], desk.calls) == ("failed", [])
-    assert "Write the `undo` of `d.add_note`" in answer["reason"]
-
-
-async def test_an_old_value_of_null_is_no_undo(desk, guard, agent, adopt):
-    async def routine(call, i):
-        for each in await listed(call, i):
-            desk.tickets[each["id"]]["priority"] = None
-            await call("get_ticket", id=each["id"])
-            await call("set_priority", id=each["id"], priority=7)
-
-    await practise(desk, agent(proxy := await guard(POLICY)), routine)
-    drafts, _ = await adopt(proxy)
-    assert drafts[0]["needsUndo"] == ["d.set_priority"]
 
 
 async def test_a_destructive_call_is_never_bundled_with_a_write(desk, guard, agent, adopt):

@@ -277,7 +277,7 @@ def test_every_key_that_is_not_carried_over_is_named(save):
         tools.get = {approval_mode = "approve", output_token_limit = 10}
         tools.put = {approval_mode = "prompt"}
     """
-    listing = lists.read(save("config.toml", config))
+    listing = lists.read(save("CONFIG.TOML", config))
     lost = "`required`, `tools.get.approval_mode`, `tools.get.output_token_limit`, `timeout`"
     assert listing.servers[0].notes == [f"Not carried over: {lost}."]
     assert tomllib.loads(entry_for(listing, Path("p.yaml")))["mcp_servers"]["cutonce"]["startup_timeout_sec"] == 120

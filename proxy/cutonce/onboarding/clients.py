@@ -7,6 +7,7 @@ from pathlib import Path
 
 import platformdirs
 
+from cutonce.onboarding.files import is_toml
 from cutonce_adapters.base import Json
 from cutonce_adapters.wire import member
 
@@ -47,7 +48,7 @@ OTHER = Client("your client", ("mcpServers",), re.compile(f"{_SHELL}|{_EDITOR}")
 
 
 def recognise(path: Path, document: Json) -> Client:
-    if ".toml" in path.suffixes:
+    if is_toml(path):
         return CODEX
     if "mcpServers" not in document and "servers" in document:
         return VS_CODE

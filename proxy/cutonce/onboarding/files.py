@@ -35,7 +35,7 @@ def read(path: Path) -> Any:
     text = read_text(path)
     if not text.strip():
         raise UserError(f"{path}: The file is empty.")
-    kind, parse = ("TOML", tomllib.loads) if ".toml" in path.suffixes else ("JSON", _json)
+    kind, parse = ("TOML", tomllib.loads) if is_toml(path) else ("JSON", _json)
     try:
         if not deeper_than(MAX_DEPTH, document := parse(text)):
             return document
@@ -44,6 +44,10 @@ def read(path: Path) -> Any:
     except RecursionError:
         pass
     raise UserError(f"{path}: The file is nested too deeply.")
+
+
+def is_toml(path: Path) -> bool:
+    return ".toml" in map(str.lower, path.suffixes)
 
 
 def read_if_there(path: Path) -> Any:

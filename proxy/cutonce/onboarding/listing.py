@@ -1,7 +1,6 @@
 """A client's file, read into servers."""
 
 import re
-import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,7 +10,7 @@ from cutonce.errors import UserError
 from cutonce.onboarding import clients, files, permissions
 from cutonce.onboarding.files import names, read_if_there
 from cutonce.onboarding.servers import Server, Translator, Unusable, in_usual_shape
-from cutonce.onboarding.variables import Variables, free_name
+from cutonce.onboarding.variables import Variables, free_name, unaccented
 from cutonce_adapters.base import Json
 from cutonce_adapters.wire import member
 
@@ -146,5 +145,4 @@ def _is_cutonce(label: str, entry: Json) -> bool:
 
 def _backend_name(label: str) -> str:
     """Short enough to serve as a prefix too."""
-    plain = unicodedata.normalize("NFKD", label).encode("ascii", "ignore").decode()
-    return re.sub(r"[^A-Za-z0-9_-]+", "_", plain).strip("_-")[-32:] or "server"
+    return re.sub(r"[^A-Za-z0-9_-]+", "_", unaccented(label)).strip("_-")[-32:] or "server"

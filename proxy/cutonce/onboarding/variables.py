@@ -3,6 +3,7 @@
 import itertools
 import os
 import re
+import unicodedata
 from collections.abc import Container
 from dataclasses import dataclass
 
@@ -62,3 +63,7 @@ def referenced(text: str) -> set[str]:
 def free_name(wish: str, taken: Container[str]) -> str:
     names = itertools.chain([wish], (f"{wish}_{number}" for number in itertools.count(2)))
     return next(name for name in names if name not in taken)
+
+
+def unaccented(name: str) -> str:
+    return unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode()

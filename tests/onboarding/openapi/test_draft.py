@@ -136,3 +136,7 @@ async def test_bad_input_is_explained_and_writes_nothing(save, command, saved, f
 async def test_a_file_as_people_save_it_gives_the_same_draft(draft):
     saved = "\ufeff" + json.dumps(pets(), indent=1).replace("\n", "\r\n")
     assert await draft(pets()) == await draft(saved, "--force")
+
+
+async def test_the_backend_is_named_after_a_title_with_accents(draft):
+    assert list(yaml.safe_load(await draft(pets() | {"info": {"title": "Bücher API"}}))["backends"]) == ["bucher"]

@@ -16,10 +16,13 @@ PASSED = "passed"
 MAX_RUNS = 20_000
 _LARGEST = 1e100
 """Far enough from overflow for any sum."""
-_WITH_COMMAS = re.compile(r"-?(\d{1,3}(,\d{3})+(\.\d+)?|\d+,\d+)")
+_MOST_ABOVE = 20
+"""Lines above a CSV file's heading."""
+_PUNCTUATED = re.compile(r"-?(\d{1,3}(,\d{3})+(\.\d+)?|\d{1,3}(\.\d{3})+(,\d+)?|\d+,\d+)")
 """`1,200` is a number, but which one depends on the country."""
+_GROUP_SPACE = re.compile(r"(?<=\d)[ \xa0\u202f'](?=\d{3}\b)")
 _DECIMAL_COMMA = re.compile(r"-?\d+(,\d+)?([eE][-+]?\d+)?")
-_THOUSANDS = re.compile(r"-?[1-9]\d{0,2},\d{3}")
+_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}[,.]\d{3}")
 _VERDICTS = dict.fromkeys(("true", "1", "1.0", "yes", "pass"), True) | dict.fromkeys(
     ("false", "0", "0.0", "no", "fail"), False
 )
@@ -91,14 +94,13 @@ def _csv(lines: Iterable[str]) -> Rows:
 
 
 def _delimited(lines: Iterator[str]) -> tuple[str, Iterator[str]]:
-    """The delimiter that makes `passed` a cell of the heading, and the lines. Excel's `sep=;` line is blanked."""
-    seen = []
-    for line in lines:
-        seen.append("\n" if re.fullmatch(r"sep=.\s*", line) else line)
-        if seen[-1].strip(",; \t\r\n"):
-            break
-    cells = {each: [cell.strip().strip('"').lower() for cell in "".join(seen[-1:]).split(each)] for each in ",;\t"}
-    return next((each for each in cells if PASSED in cells[each]), ","), itertools.chain(seen, lines)
+    """The delimiter that makes `passed` a cell of a line, and the lines. A title above that heading is blanked."""
+    top = list(itertools.islice(lines, _MOST_ABOVE + 1))
+    for number, line in enumerate(top):
+        for delimiter in ",;\t":
+            if PASSED in (cell.strip().strip('"').lower() for cell in line.split(delimiter)):
+                return delimiter, itertools.chain(["\n"] * number, top[number:], lines)
+    return ",", itertools.chain(top, lines)
 
 
 def _collect(rows: Rows) -> Runs:
@@ -119,25 +121,40 @@ def _collect(rows: Rows) -> Runs:
         for name, cell in row.items():
             if cell not in (None, ""):
                 columns[name].append((line, cell))
-    return Runs(passed, {name: values for name, cells in columns.items() if (values := _numbers(name, cells))})
+    commas = any(_has_decimal_commas([str(cell) for _, cell in cells]) for cells in columns.values())
+    numbers = {name: _numbers(name, cells, commas) for name, cells in columns.items()}
+    return Runs(passed, {name: values for name, values in numbers.items() if values})
 
 
-def _numbers(column: str, cells: list[tuple[int, Any]]) -> list[float]:
+def _numbers(column: str, cells: list[tuple[int, Any]], file_has_commas: bool) -> list[float]:
     """Nothing for a column of text. Where half the cells are numbers, any other is a mistake."""
-    texts = [str(cell) for _, cell in cells]
-    # One cell like `1,5` shows that the column's commas are decimal points.
-    if all(map(_DECIMAL_COMMA.fullmatch, texts)) and any("," in x and not _THOUSANDS.fullmatch(x) for x in texts):
-        texts = [text.replace(",", ".") for text in texts]
-    parsed = list(map(_number, texts))
-    with_commas = sum(bool(_WITH_COMMAS.fullmatch(str(cell))) for _, cell in cells)
-    if (parsed.count(None) - with_commas) * 2 > len(parsed):
+    texts = [_GROUP_SPACE.sub("", str(cell)) for _, cell in cells]
+    if _has_decimal_commas(texts):
+        parsed = [_number(text.replace(",", ".")) for text in texts]
+    elif _may_group_by_points(texts, file_has_commas):
+        parsed = [None if "." in text else _number(text) for text in texts]
+    else:
+        parsed = list(map(_number, texts))
+    words = sum(value is None and not _PUNCTUATED.fullmatch(text) for value, text in zip(parsed, texts, strict=True))
+    if words * 2 > len(parsed):
         return []
     for (line, cell), value in zip(cells, parsed, strict=True):
         if value is None or not abs(value) < _LARGEST:
-            raise _BadRow(
-                line, f"`{column}` is {json.dumps(cell)[:50]}. Write a finite number like 1200.5, or leave it empty."
-            )
+            advice = "Write a finite number like 1200.5, with no mark between thousands, or leave it empty."
+            raise _BadRow(line, f"`{column}` is {json.dumps(cell, ensure_ascii=False)[:50]}. {advice}")
     return [value for value in parsed if value is not None]
+
+
+def _has_decimal_commas(texts: list[str]) -> bool:
+    """One cell like `1,5` shows that a column's commas are decimal points."""
+    return all(map(_DECIMAL_COMMA.fullmatch, texts)) and any("," in x and not _THOUSANDS.fullmatch(x) for x in texts)
+
+
+def _may_group_by_points(texts: list[str], file_has_commas: bool) -> bool:
+    """`1.200` may be 1200 beside a decimal comma, or beside a `900` that a fixed format would write as `900.000`."""
+    pointed = [text for text in texts if "." in text]
+    uneven = len(pointed) < len(texts) and any(text.endswith("0") for text in pointed)
+    return (file_has_commas or uneven) and all(map(_THOUSANDS.fullmatch, pointed))
 
 
 def _number(text: str) -> float | None:

@@ -8,6 +8,7 @@ from pathlib import Path
 from cutonce.errors import UserError
 from cutonce.masking import Mask
 from cutonce.onboarding.openapi.endpoint import Endpoint
+from cutonce.onboarding.variables import unaccented
 from cutonce.policy.credentials import credentials_in, looks_secret
 from cutonce.policy.model import CLIENT
 from cutonce_adapters.base import Json, NotSent, Unanswered
@@ -23,7 +24,7 @@ from cutonce_adapters.wire import member
 class Service:
     def __init__(self, description: Description, source: Path | str, folder: Path) -> None:
         self.title = words(description.root.get("info"), "title")[:100]
-        first = re.search(r"[a-z][a-z0-9]{1,19}", self.title.lower().removeprefix("the "))
+        first = re.search(r"[a-z][a-z0-9]{1,19}", unaccented(self.title).lower().removeprefix("the "))
         self.name = first[0] if first and first[0] != CLIENT else "api"
         self.file = source if isinstance(source, Path) else None
         self.variables: list[str] = []

@@ -19,11 +19,14 @@ SESSION_LIFE = 12 * 3600.0
 
 class Approver(NamedTuple):
     name: str
-    owns_ledger: bool
-    """They signed in by a link. Other approvers decide only for the backends of the policy that names them."""
     form_token: str
     """Forms send it back. A page from elsewhere cannot know it."""
     via: Via
+
+    @property
+    def owns_ledger(self) -> bool:
+        """They signed in by a link. Other approvers decide only for the backends of the policy that names them."""
+        return self.via.roles is None
 
 
 async def new_link(ledger: Ledger, name: str, url: str) -> str:
@@ -39,7 +42,7 @@ class Authenticator:
 
     async def from_header(self, request: web.Request) -> Approver:
         principal = await self._access.approver(secret := credential(request))
-        return Approver(principal.caller.id, False, _signed(secret, "form"), Via("api", principal.caller.roles))
+        return Approver(principal.caller.id, _signed(secret, "form"), Via("api", principal.caller.roles))
 
     async def from_cookie(self, request: web.Request) -> Approver:
         secret = request.cookies.get(COOKIE)
@@ -51,7 +54,7 @@ class Authenticator:
         ]
         roles = by_key[0].caller.roles if by_key else session.roles or []
         via = Via("console", None if session.seal is None else roles)
-        return Approver(session.name, session.seal is None, _signed(secret, "form"), via)
+        return Approver(session.name, _signed(secret, "form"), via)
 
     async def open_with_credential(self, key_or_token: str) -> str:
         """Returns the session's secret, for the cookie."""
