@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from cutonce.answers import Result, of_value
+from cutonce.answers import of_value
 from cutonce.json_paths import leaves
 from cutonce.ledger.outlines import MAX_ITEMS, MAX_VALUES, outline, short_digest
 from cutonce.ledger.tables import calls, catalogs
@@ -13,7 +13,7 @@ from tests.support.harness import STORE
 
 
 def sketch(value):
-    return outline(Result(of_value(value)), Mask(frozenset(["hunter22"])), ["pin"])
+    return outline(of_value(value), Mask(frozenset(["hunter22"])), ["pin"])
 
 
 async def stored(proxy, table=calls):

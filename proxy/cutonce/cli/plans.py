@@ -89,7 +89,7 @@ def _print_waiting(records: "list[PlanRecord]", now: float) -> None:
             each.caller,
             each.tool,
             terminal.short(", ".join(each.subject or ())),
-            terminal.short(to_text(each.args)),
+            terminal.short(to_text(display.arguments(each.args, *each.calls))),
         )
         for each in records
     ]

@@ -85,10 +85,10 @@ def print_plan(view: PlanView) -> None:
         print_lines(display.outline(record.reason, "reason:", 1))
     print_lines(plan_text.section("Script", display.script_of(record)))
     if not display.shows_real_calls(record):
-        print_lines(plan_text.section("Shown to the agent", record.shown))
+        print_lines(plan_text.section("Shown to the agent", display.arguments(record.shown, *record.calls)))
     print_calls(record.calls, record.impact)
     if view.steps:
-        print_lines([*plan_text.heading("Steps"), *_steps(view.writes)])
+        print_lines([*plan_text.heading("Steps"), *_steps(display.arguments(view.writes, *record.calls))])
 
 
 def _facts(view: PlanView) -> list[tuple[str, object]]:

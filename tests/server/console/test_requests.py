@@ -41,6 +41,11 @@ async def test_an_agents_label_never_passes_for_the_element(store, guard, stack)
             == len(re.findall(r"as the agent calls it\W+Search", text))
             > 1
         )
+    assert "as the agent calls it" in (await cutonce("pending")).stdout
+    await proxy.apply("click", element="Search")
+    [run] = await proxy.ledger.plans.history(1)
+    for text in (await read(f"plans/{run.id}"), (await cutonce("show", run.id)).stdout):
+        assert "element: Search" not in text and text.count("element as the agent calls it: Search") >= 2
 
 
 async def test_each_call_of_a_script_has_its_own_impact(store, guard, stack):
