@@ -108,10 +108,6 @@ def backends(record: PlanRecord) -> dict[str, str]:
     return identity.words(record.backend_ids)
 
 
-def backend_titles(record: PlanRecord) -> dict[str, str]:
-    return identity.titles(record.backend_ids)
-
-
 def where(record: PlanRecord) -> str:
     return ", ".join(f"{name} ({place})" for name, place in backends(record).items())
 

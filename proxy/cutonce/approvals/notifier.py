@@ -3,8 +3,7 @@
 import asyncio
 import contextlib
 import logging
-from collections.abc import Callable, Coroutine
-from typing import Any
+from collections.abc import Callable
 
 from cutonce.approvals.notice import Notice, Undelivered, sentence
 from cutonce.digests import digest
@@ -106,8 +105,9 @@ async def _deliver(runtime: Runtime, delivery: Delivery, event: Event) -> None:
     deliveries, approvals, receipt = runtime.ledger.deliveries, runtime.catalog.policy.approvals, delivery.receipt
     try:
         if notice := await _notice(runtime, delivery, event):
-            receipt = await _in_time(_send(approvals, delivery, notice, event)) or receipt
-    except Undelivered as error:
+            receipt = await asyncio.wait_for(_send(approvals, delivery, notice, event), _TIMEOUT) or receipt
+    except (Undelivered, TimeoutError) as failure:
+        error = failure if isinstance(failure, Undelivered) else Undelivered("it did not answer", may_pass=True)
         if error.may_pass and delivery.failures < len(DELAYS):
             await deliveries.postpone(delivery, DELAYS[delivery.failures])
             return
@@ -146,10 +146,3 @@ async def _send(approvals: Approvals, delivery: Delivery, notice: Notice, event:
 
         await desktop.show(notice)
     return None
-
-
-async def _in_time(sending: Coroutine[Any, Any, Json | None]) -> Json | None:
-    try:
-        return await asyncio.wait_for(sending, _TIMEOUT)
-    except TimeoutError:
-        raise Undelivered("it did not answer", may_pass=True) from None

@@ -70,11 +70,8 @@ def _find(runtime: Runtime, name: str) -> Route | Tool:
     catalog = runtime.catalog
     if name in catalog.builtin_names.values():
         raise UserError(f"`{name}` takes its gate from the calls that it makes. Explain one of those.")
-    if route := catalog.routes.get(name):
-        return route
-    if tool := catalog.tools.get(name):
-        routes = (route for route in catalog.routes.values() if isinstance(route, ToolRoute | ReplacedRoute))
-        return next((route for route in routes if route.tool is tool), tool)
+    if found := catalog.routes.get(name) or catalog.route_to(name) or catalog.tools.get(name):
+        return found
     for backend, handle in runtime.handles.items():
         if handle.backend.problem:
             raise NotPossible(f"`{name}` may be a tool of `{backend}`, which is down: {handle.backend.problem}")

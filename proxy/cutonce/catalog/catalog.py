@@ -243,6 +243,11 @@ class Catalog:
         for kind in self.builtin_names:
             yield self.builtin(kind)
 
+    def route_to(self, tool_id: str | None) -> Route | None:
+        """The name by which an agent reaches a backend's tool, if it has one."""
+        routes = (each for each in self.routes.values() if isinstance(each, ToolRoute | ReplacedRoute))
+        return next((each for each in routes if each.tool.id == tool_id), None)
+
     def builtin(self, kind: Any) -> BuiltinRoute:
         declared = Declared.model_construct(
             description=BUILTINS[kind]["description"], input=BUILTINS[kind]["inputSchema"]

@@ -5,7 +5,6 @@ import click
 from cutonce import __version__
 from cutonce.cli import (
     call,
-    compare,
     console,
     hook,
     init,
@@ -39,4 +38,4 @@ main.add_section("Taking back", sessions.sessions, sessions.diff, sessions.rewin
 main.add_section(
     "Writing a policy", init.init, init.classify, policy.check, policy.explain, policy.test, policy.schema, policy.lock
 )
-main.add_section("Measuring", insight.usage, insight.suggest, insight.replay, compare.compare)
+main.add_section("Measuring", insight.usage, insight.suggest, insight.replay, insight.compare)

@@ -12,7 +12,7 @@ from cutonce.approvals.approvers import in_words
 from cutonce.authoring.mocks import MockLauncher
 from cutonce.authoring.sandbox import sandboxed
 from cutonce.caller import Caller
-from cutonce.catalog.routes import ReplacedRoute, Route, ToolRoute
+from cutonce.catalog.routes import Route
 from cutonce.catalog.snapshots import Snapshot
 from cutonce.engine.runtime import Runtime
 from cutonce.insight.history import History
@@ -93,7 +93,8 @@ class _Replayer:
             return
         runtime, standing = await self._runtime(row.catalog), decode(row.standing or "{}")
         caller = Caller(row.caller, tuple(decode(row.roles or "[]")), row.session or "")
-        route = runtime.catalog.routes.get(row.tool) or _renamed(runtime, row.target)
+        # If the tool has been renamed, an agent would use its new name.
+        route = runtime.catalog.routes.get(row.tool) or runtime.catalog.route_to(row.target)
         # A freeze or a grant is no part of a policy.
         before = Gate(standing["rules"] if standing and not standing["budgets"] else row.gate or Gate.DENY)
         if left_out := _left_out(row, self.snapshots[row.catalog], self.file):
@@ -188,9 +189,3 @@ def _imply(met: set[Approvers], needs: set[Approvers]) -> bool:
     """Whether the people who meet the first terms always meet the second."""
     met = met or {Approvers.model_validate({})}
     return all(any(need.role in (None, each.role) and need.count <= each.count for each in met) for need in needs)
-
-
-def _renamed(runtime: Runtime, target: str | None) -> Route | None:
-    """An agent would use the new name, so the call is still decided."""
-    routes = (each for each in runtime.catalog.routes.values() if isinstance(each, ToolRoute | ReplacedRoute))
-    return next((each for each in routes if each.tool.id == target), None)

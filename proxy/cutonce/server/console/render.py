@@ -11,6 +11,7 @@ from markupsafe import Markup
 
 from cutonce.approvals import display
 from cutonce.approvals.display import Line
+from cutonce.backends import identity
 from cutonce.ledger.records import PlanRecord
 from cutonce.policy.fields import Risk
 from cutonce.server.console.excerpts import excerpts, of_impact
@@ -128,7 +129,9 @@ _templates = jinja2.Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_templates.globals.update(display=display, excerpts=excerpts, of_impact=of_impact, longest_words=LONGEST_WORDS)
+_templates.globals.update(
+    display=display, titles_of=identity.titles, excerpts=excerpts, of_impact=of_impact, longest_words=LONGEST_WORDS
+)
 _templates.filters.update(
     marked=_marked,
     counted=counted,

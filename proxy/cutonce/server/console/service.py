@@ -44,7 +44,7 @@ class ApproverService:
         """With no `proxy` there are no backends, and so no undo."""
         self.approver = approver
         self.ledger = ledger
-        self.standing = StandingService(approver, ledger, proxy)
+        self.standing = StandingService(approver, ledger, proxy, self.sees)
         self._proxy = proxy
 
     def reaches(self, backend_ids: dict[str, str]) -> bool:

@@ -1,5 +1,6 @@
 """The grants, budgets and freezes that one approver may see and change."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from cutonce.approvals.actions import NotAllowed
@@ -52,7 +53,10 @@ def id_of(freeze: Freeze) -> str:
 
 
 class StandingService:
-    def __init__(self, approver: Approver, ledger: Ledger, proxy: Proxy | None) -> None:
+    def __init__(
+        self, approver: Approver, ledger: Ledger, proxy: Proxy | None, sees: Callable[[dict[str, str]], bool]
+    ) -> None:
+        self._sees = sees
         self._approver = approver
         self._ledger = ledger
         self._runtime = proxy.runtime if proxy else None
@@ -63,11 +67,7 @@ class StandingService:
         self._by = approver.name, approver.via.route
 
     async def grants(self) -> list[Grant]:
-        return [
-            each
-            for each in await self._ledger.grants.live()
-            if self._approver.owns_ledger or (self._runtime and self._runtime.holds(each.backend_ids))
-        ]
+        return [each for each in await self._ledger.grants.live() if self._sees(each.backend_ids)]
 
     async def revoke(self, grant_id: str) -> None:
         grant = next((each for each in await self.grants() if each.id == grant_id), None)

@@ -9,6 +9,8 @@ from cutonce.server.console.standing import id_of
 
 routes = Routes()
 
+_CHANGES = ("freeze", "unfreeze", "freezes/{id}/lift", "grants/{id}/revoke", "budgets/{id}/reset")
+
 
 @routes.get("/standing")
 async def standing(request: web.Request, service: ApproverService) -> web.Response:
@@ -26,32 +28,18 @@ async def standing(request: web.Request, service: ApproverService) -> web.Respon
     )
 
 
-@routes.post("/standing/freeze")
-async def freeze(request: web.Request, service: ApproverService) -> web.Response:
-    form = await read_form(request)
-    await service.standing.freeze(form.get("caller"), form.get("backend"), form.get("reason"))
-    return redirect(request, "standing")
-
-
-@routes.post("/standing/unfreeze")
-async def unfreeze(request: web.Request, service: ApproverService) -> web.Response:
-    await service.standing.unfreeze()
-    return redirect(request, "standing")
-
-
-@routes.post("/standing/freezes/{id}/lift")
-async def lift(request: web.Request, service: ApproverService) -> web.Response:
-    await service.standing.lift(request.match_info["id"])
-    return redirect(request, "standing")
-
-
-@routes.post("/standing/grants/{id}/revoke")
-async def revoke(request: web.Request, service: ApproverService) -> web.Response:
-    await service.standing.revoke(request.match_info["id"])
-    return redirect(request, "standing")
-
-
-@routes.post("/standing/budgets/{id}/reset")
-async def reset(request: web.Request, service: ApproverService) -> web.Response:
-    await service.standing.reset(request.match_info["id"])
+@routes.post(*(f"/standing/{path}" for path in _CHANGES))
+async def change(request: web.Request, service: ApproverService) -> web.Response:
+    standing, form = service.standing, await read_form(request)
+    match request.url.name:
+        case "freeze":
+            await standing.freeze(form.get("caller"), form.get("backend"), form.get("reason"))
+        case "unfreeze":
+            await standing.unfreeze()
+        case "lift":
+            await standing.lift(request.match_info["id"])
+        case "revoke":
+            await standing.revoke(request.match_info["id"])
+        case "reset":
+            await standing.reset(request.match_info["id"])
     return redirect(request, "standing")
