@@ -23,6 +23,7 @@ async def test_apply_passes_the_gate_that_repeating_the_call_would(store, guard,
     proxy = await guard(STORE, LEAN, f"gates: {{reversible: {gate}}}\napprovals: {{wait: 0}}")
     preview = await proxy.call("create", value=5, dryRun=True)
     assert "call `apply`" in preview["next"]
+    assert len(preview["planId"]) == (32 if "confirmToken" in preview else 16)
     assert (await proxy.call("apply", Caller("other"), planId=preview["planId"]))["status"] == "invalid"
     if gate == "approve":
         assert (await proxy.call("apply", planId=preview["planId"]))["status"] == "needs_approval"

@@ -185,6 +185,7 @@ async def test_undoing_a_folder_moves_it_aside_only_if_it_is_new_and_unused(star
     runs = {name: await fs.write("create_directory", path=name) for name in ("old", "used", "new")}
     (root / "used/mine").write_text("kept")
     await fs.undo(await fs.write("write_file", path="new/a", content="1"))
+    (root / f"new/b.undone-{'0f' * 8}").touch()  # As a run leaves it while `apply` is listed.
     for run in runs.values():
         await fs.result("undo", planId=run)
         await fs.result("undo", planId=run, dryRun=False)
