@@ -19,6 +19,7 @@ async def test_it_shows_asks_and_undoes_once(ads, guard):
     run = (await proxy.apply("align_ecpm_floors", **ALIGN))["planId"]
     declined = await cutonce("undo", run[:8], "-c", proxy.path, stdin="n\n")
     assert (declined.returncode, "3 calls" in declined.stdout, "floor: 0.5" in declined.stdout) == (1, True, True)
+    assert declined.stdout.count("(takes a write back)") == 3
     assert ads.floors["home"] == {"a": 2, "b": 2, "c": 2}
 
     assert (await cutonce("undo", run, "-c", proxy.path, "--yes")).returncode == 0

@@ -82,6 +82,8 @@ def impacts_by_call(record: PlanRecord) -> list[Any]:
 def reversibility(call: Json) -> str:
     if call["risk"] == Risk.READ:
         words = "reads only"
+    elif call.get("takesBack"):
+        words = "takes a write back"
     elif call.get("leaves"):
         words = visible(f"{call['risk']}; a rollback leaves: {call['leaves']}")
     else:

@@ -188,6 +188,7 @@ class Plan:
             {**call.masked(mask), "risk": call.risk.value, "undoable": call.undo is not None}
             | ({"leaves": mask(call.leaves)} if call.leaves else {})
             | ({"forEach": UNKNOWN} if call.repeats else {})
+            | ({"takesBack": True} if self.undoes or self.rewind else {})
             | ({"labels": list(call.labels)} if call.labels else {})
             for call in self.calls
         ]
