@@ -18,6 +18,7 @@ from cutonce.backends.server_name import server_name
         ("docker run -i --rm -e TOKEN=secret -v a:b example/github", "example/github"),
         ("/opt/bin/mcp-server-sqlite --token secret postgres://u:secret@db/x", "mcp-server-sqlite"),
         ("npx --token secret pkg", "pkg"),
+        ("npx browser-mcp --executable-path /bin/sh", "browser-mcp"),
         ("/usr/bin/python3 -c 'print(1)' secret", "python3"),
         ("/usr/bin/node -e run secret", "node"),
     ],

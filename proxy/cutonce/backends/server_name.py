@@ -5,6 +5,7 @@ Other arguments may be secrets, so the name holds only the program or package, a
 
 import os
 import re
+import shutil
 from collections.abc import Sequence
 from pathlib import PurePath
 
@@ -23,10 +24,15 @@ _MOST_PATHS = 3
 
 def server_name(argv: Sequence[str], cwd: str) -> str:
     at = _program_at(argv)
-    paths = [each for each in argv[at + 1 :] if each and os.path.exists(os.path.join(cwd, each))]
+    paths = [each for each in argv[at + 1 :] if each and _is_data(os.path.join(cwd, each))]
     shown = [os.path.normpath(os.path.join(cwd, each)) for each in paths[:_MOST_PATHS]]
     name = _short(argv[at], cwd)
     return f"{name} on {', '.join(shown)}{', …' if paths[_MOST_PATHS:] else ''}" if paths else name
+
+
+def _is_data(path: str) -> bool:
+    """A program that the server runs, such as a browser, is not what it serves."""
+    return os.path.exists(path) and not shutil.which(path)
 
 
 def _program_at(argv: Sequence[str]) -> int:
