@@ -54,23 +54,8 @@ def test_what_means_something_stays(schema):
     assert terse(schema) == schema
 
 
-@pytest.mark.parametrize(
-    ("policy", "listed"),
-    [
-        ("", ["get_old", "get_new"]),
-        ("builtins: [apply]", ["get_new", "apply"]),
-        ("builtins: [apply]\ntools: {s.get_old: {listed: true}}", ["get_old", "get_new", "apply"]),
-        ("builtins: [apply]\ntools: {s.get_new: {hidden: true}}", ["get_old", "apply"]),
-        ("builtins: [apply]\ndeny: [{tools: s.get_new}]", ["get_old", "apply"]),
-    ],
-)
-def test_a_deprecated_tool_gives_way_to_its_listed_successor(policy, listed):
-    made = catalog(policy, get_old="Reads. DEPRECATED: Use `get_new` instead.", get_new="Reads.")
-    assert [each["name"] for each in made.definitions] == listed
-    assert ("$schema" in made.definitions[0]["inputSchema"], "get_old" in made.functions) == (not policy, True)
+@pytest.mark.parametrize("policy", ["", "builtins: [apply]"])
+def test_only_a_list_with_apply_is_shortened_and_usage_counts_that_list(policy):
+    made = catalog(policy, get="Reads.")
+    assert ("$schema" in made.definitions[0]["inputSchema"]) == (not policy)
     assert snapshot(made, Mask(frozenset()))[1]["bytes_after"] == definition_bytes(made.definitions)
-
-
-def test_tools_that_point_at_each_other_both_stay():
-    made = catalog("builtins: [apply]", get_a="Deprecated, use get_b.", get_b="Deprecated. Use get_a.")
-    assert len(made.definitions) == 3

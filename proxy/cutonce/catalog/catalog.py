@@ -24,7 +24,7 @@ from cutonce.catalog.routes import (
 )
 from cutonce.catalog.rules import READ_ONLY, Denials
 from cutonce.catalog.secrets import secret_inputs
-from cutonce.catalog.terse import successor, terse
+from cutonce.catalog.terse import terse
 from cutonce.catalog.tools import Objection, Tool, digested
 from cutonce.policy.fields import NAME, Gate, Risk
 from cutonce.policy.model import Declared, Intent, Merge, Policy, backend_of
@@ -139,17 +139,9 @@ class Catalog:
         return signature(route.definition | {"inputSchema": without(route.definition["inputSchema"], controls)})
 
     def _lists(self, route: Route) -> bool:
-        # An app cannot use `find`.
-        if not isinstance(route, ToolRoute) or route.tool.spec.listed or not is_for_model(route.tool.definition):
+        if "find" not in self.builtin_names or not isinstance(route, ToolRoute):
             return True
-        return "find" not in self.builtin_names and not (self.brief and self._is_superseded(route))
-
-    def _is_superseded(self, route: ToolRoute) -> bool:
-        """Whether it is deprecated for a tool of the same backend that is listed under the name that it gives."""
-        heir = self.routes.get(successor(route.definition or {}) or "")
-        if not (isinstance(heir, ToolRoute) and heir.definition and heir.tool.backend == route.tool.backend):
-            return False
-        return not successor(heir.definition)
+        return route.tool.spec.listed or not is_for_model(route.tool.definition)  # An app cannot use `find`.
 
     def _admit(self, backend: str, definitions: list[Any], objection: Objection | None) -> None:
         raters = self._raters.get(backend)

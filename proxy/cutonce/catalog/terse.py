@@ -17,13 +17,6 @@ _IN_EVERY_DRAFT = frozenset(
     exclusiveMinimum format items maxItems maxLength maximum minItems minLength minimum multipleOf oneOf pattern
     properties propertyNames required title type uniqueItems""".split()
 )
-_DEPRECATED = re.compile(r"\bdeprecated\b[^.]{0,40}\.?\s*\buse `?([\w-]+)", re.IGNORECASE)
-
-
-def successor(definition: Json) -> str | None:
-    """The tool that a deprecated one says to use in its place."""
-    found = _DEPRECATED.search(definition.get("description") or "")
-    return found[1] if found else None
 
 
 def terse(schema: Json) -> Json:
