@@ -11,13 +11,12 @@ from cutonce.answers import Status
 from cutonce.approvals.approvers import in_words
 from cutonce.authoring.mocks import MockLauncher
 from cutonce.authoring.sandbox import sandboxed
-from cutonce.caller import Caller
 from cutonce.catalog.routes import Route
 from cutonce.catalog.snapshots import Snapshot
 from cutonce.engine.runtime import Runtime
 from cutonce.insight.history import History
 from cutonce.insight.spending import Spending
-from cutonce.insight.verdict import Verdict, redecide
+from cutonce.insight.verdict import Verdict, logged_caller, redecide
 from cutonce.policy.fields import Gate
 from cutonce.policy.loading import PolicyFile
 from cutonce.policy.model import Approvers
@@ -92,7 +91,7 @@ class _Replayer:
             self.report.skipped += Counter({_NO_DEFINITIONS: row.n})
             return
         runtime, standing = await self._runtime(row.catalog), decode(row.standing or "{}")
-        caller = Caller(row.caller, tuple(decode(row.roles or "[]")), row.session or "")
+        caller = logged_caller(row.caller, decode(row.roles or "[]"), row.session or "")
         # If the tool has been renamed, an agent would use its new name.
         route = runtime.catalog.routes.get(row.tool) or runtime.catalog.route_to(row.target)
         # A freeze or a grant is no part of a policy.

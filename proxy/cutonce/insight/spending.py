@@ -12,7 +12,7 @@ from cutonce.catalog.catalog import Catalog
 from cutonce.catalog.rules import Decision
 from cutonce.engine.standing import signature
 from cutonce.insight.verdict import Verdict, unmasked
-from cutonce.policy.expressions import UNKNOWN, ExpressionError, NotYetKnown
+from cutonce.policy.expressions import ExpressionError, NotYetKnown
 from cutonce.policy.fields import Gate, Risk
 from cutonce.policy.model import Budget
 from cutonce_adapters.base import Json
@@ -67,7 +67,7 @@ class Spending:
         plan, due = row.plan_id or row.id, []
         for name, budget in catalog.policy.budgets.items():
             try:
-                charge = _charge(budget, writes, catalog, replace(caller, called=[UNKNOWN], at=row.at))
+                charge = _charge(budget, writes, catalog, replace(caller, at=row.at))
             except ExpressionError as error:
                 _meet(verdict, name, Gate.DENY, f"cannot count it: {error}")
                 continue

@@ -9,7 +9,7 @@ from cutonce.answers import Refusal, Status
 from cutonce.backends.rating import Rating
 from cutonce.caller import CALLED, Caller
 from cutonce.catalog.routes import ClosedRoute, IntentRoute, Route, ToolRoute
-from cutonce.catalog.rules import Decision, Denials, undecidable
+from cutonce.catalog.rules import Decision, Denials, Rulebook, undecidable
 from cutonce.catalog.tools import Tool
 from cutonce.engine.resolve import ResolvedCall, batched, resolve
 from cutonce.engine.runtime import Runtime
@@ -66,6 +66,12 @@ class Verdict:
             self.doubt([other.most], why)
 
 
+def logged_caller(name: str, roles: Sequence[str], session: str) -> Caller:
+    """For `redecide`. Its earlier calls and the time are not known."""
+    unknown: Any = UNKNOWN
+    return Caller(name, tuple(roles), session, called=[UNKNOWN], at=unknown)
+
+
 async def redecide(runtime: Runtime, route: Route, args: Json | None, caller: Caller) -> Verdict:
     """`args` are as they were logged: masked, or None. `route` is a tool, an intent, a merge or `batch`."""
     redecider = _Redecider(runtime, caller, args)
@@ -95,8 +101,7 @@ class _Redecider:
     def __init__(self, runtime: Runtime, caller: Caller, logged: Json | None) -> None:
         self.runtime = runtime
         self.policy = runtime.catalog.policy
-        unknown: Any = UNKNOWN
-        self.caller = replace(caller, called=[UNKNOWN], at=unknown)
+        self.caller = caller
         self.target: str | None = None
         self.undoable = False
         self.approvers: set[Approvers] = set()
@@ -155,16 +160,10 @@ class _Redecider:
         decision, *worse = [rulebook.decide(scope, rating) for rating in ratings]
         if self.undoable and decision.undoable:
             decision = replace(decision, gate=decision.undoable)
-        open_rules = [i for i, rule in rulebook.rules if self._holds(rule.when, scope) is None]
-        # `decide` passes over a rule that cannot be told yet, and that rule may have been the first to match.
-        certain = next((i for i, rule in rulebook.rules if self._holds(rule.when, scope)), len(self.policy.rules))
-        rivals = [each for each in rulebook.possible if each.source[1:] and each.source[1] in open_rules]
-        rivals = [each for each in rivals if int(each.source[1]) < certain and decision.source[:1] != ("deny",)]
+        rivals = [] if decision.source[:1] == ("deny",) else self._rivals(rulebook, scope)
         verdict.meet(min([decision, *rivals], key=lambda each: each.gate))
-        verdict.doubt(
-            [each.gate for each in worse] or [verdict.least],
-            f"The guess cannot be told: {self.lacks or 'it needs a read'}",
-        )
+        for each in worse:
+            verdict.doubt([each.gate], f"The guess cannot be told: {self.lacks or 'it needs a read'}")
         for rival in rivals:
             when = self.policy.rules[int(rival.source[1])].when
             verdict.doubt([rival.gate, decision.gate], self._why(when))
@@ -177,12 +176,23 @@ class _Redecider:
                     verdict.take(read, surely=surely)
             finally:
                 self._planning.remove(tool.id)
-            raised = rulebook.raised(decision, scope, ("tools", tool.id, "destructiveWhen"))
-            self._raise(verdict, tool.spec.destructive_when, scope | {"preview": UNKNOWN}, raised)
+            if tool.spec.destructive_when:
+                raised = rulebook.raised(decision, scope, ("tools", tool.id, "destructiveWhen"))
+                self._raise(verdict, tool.spec.destructive_when, scope | {"preview": UNKNOWN}, raised)
             self._require(verdict, tool.spec.plan, scope, ("tools", tool.id, "plan"))
             if verdict.risk is not Risk.READ:
                 self.writes.append({"tool": tool.id, "args": args} | ({} if once else {"forEach": True}))
         return verdict
+
+    def _rivals(self, rulebook: Rulebook, scope: Scope) -> list[Decision]:
+        """`decide` passes over a rule that cannot be told yet, and that rule may have been the first to match."""
+        rivals = []
+        for i, rule in rulebook.rules:
+            if holds := self._holds(rule.when, scope):
+                break
+            if holds is None:
+                rivals += [each for each in rulebook.possible if each.source[1:2] == (i,)]
+        return rivals
 
     async def _intent(self, route: IntentRoute, args: Any) -> Verdict:
         """Takes it that the plan is not empty, as a call with an empty plan meets no gate."""
