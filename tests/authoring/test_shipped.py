@@ -1,4 +1,4 @@
-"""Every policy that ships has tests, and they pass."""
+"""Every policy that ships has tests, and they pass. So do those that an earlier release shipped."""
 
 import pytest
 
@@ -7,9 +7,11 @@ from cutonce.authoring.test_runner import run_suite
 from tests.support.programs import ROOT
 
 SUITES = sorted((ROOT / "policies").rglob("*.test.yaml"))
+# The examples of commit 588bb4c, unchanged. If one fails, fix the code: people have such policies.
+RELEASED = [ROOT / f"tests/authoring/released/{name}.test.yaml" for name in ("ads", "cluster", "gitea")]
 
 
-@pytest.mark.parametrize("path", SUITES, ids=lambda path: path.name)
+@pytest.mark.parametrize("path", SUITES + RELEASED, ids=lambda path: f"{path.parent.name}/{path.name}")
 async def test_a_shipped_suite_passes(path):
     outcomes = await run_suite(load_suite(path))
     assert [str(failure) for outcome in outcomes for failure in outcome.failures] == []
