@@ -20,14 +20,14 @@ from typing import Any
 
 import click
 
-from cutonce.answers import of_value
+from cutonce.calls.answers import of_value
 from cutonce.catalog.catalog import Catalog
 from cutonce.catalog.snapshots import snapshot
 from cutonce.ledger.audit import CallRecord
 from cutonce.ledger.ledger import Ledger
 from cutonce.ledger.outlines import outline
-from cutonce.masking import Mask
 from cutonce.policy.loading import load
+from cutonce.values.masking import Mask
 from cutonce_adapters.wire import encode, to_text
 
 POLICY = """

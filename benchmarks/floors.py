@@ -13,7 +13,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from cutonce.answers import Result
+from cutonce.calls.answers import Result
 from cutonce.cli.demo import SCRIPT, SCRIPT_POLICY, stage
 from cutonce.demo.agent import Agent
 from cutonce.demo.backend import Ads

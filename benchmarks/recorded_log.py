@@ -21,7 +21,7 @@ import click
 from aiohttp import web
 
 from cutonce.backends.launcher import Launcher
-from cutonce.caller import LOCAL
+from cutonce.calls.caller import LOCAL
 from cutonce.insight.drafting.intents import Draft
 from cutonce.insight.history import History
 from cutonce.insight.suggest import draft_intents

@@ -13,7 +13,7 @@ from aiohttp import web
 
 from cutonce.approvals import actions, notifier
 from cutonce.backends.launcher import Launcher
-from cutonce.caller import LOCAL, Caller
+from cutonce.calls.caller import LOCAL, Caller
 from cutonce.ledger import tables
 from cutonce.ledger.ledger import Ledger
 from cutonce.policy.loading import load

@@ -8,7 +8,7 @@ from aiohttp import web
 from slack_sdk.models.blocks import Block
 
 from cutonce.approvals import notifier
-from cutonce.caller import Caller
+from cutonce.calls.caller import Caller
 from cutonce.policy.loading import load
 from cutonce.policy.source import PolicyError
 from cutonce.server.app import hosting

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from cutonce.backends.launcher import Launcher
-from cutonce.digests import digests
 from cutonce.policy.loading import load_text
+from cutonce.values.digests import digests
 
 
 def identity(backend, **options):

@@ -12,7 +12,7 @@ from aiohttp import web
 
 from cutonce.approvals.timeline import Period
 from cutonce.approvals.undo import ManualUndo
-from cutonce.caller import Caller
+from cutonce.calls.caller import Caller
 from cutonce.catalog.review import review
 from cutonce.errors import NotPossible
 from cutonce.ledger.records import State

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cutonce.answers import Refusal
-from cutonce.caller import LOCAL
+from cutonce.calls.answers import Refusal
+from cutonce.calls.caller import LOCAL
 from cutonce.catalog.arguments import Parameters
 from cutonce.catalog.controls import without
 from tests.support.harness import STORE

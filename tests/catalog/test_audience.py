@@ -3,7 +3,7 @@
 import aiohttp
 import pytest
 
-from cutonce.caller import Caller
+from cutonce.calls.caller import Caller
 
 KEY = "k" * 16
 POLICY = f"""

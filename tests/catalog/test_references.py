@@ -2,10 +2,10 @@
 
 import pytest
 
-from cutonce.answers import Refusal
+from cutonce.calls.answers import Refusal
 from cutonce.catalog.arguments import Parameters
 from cutonce.catalog.guess.guess import guess
-from cutonce.schemas import compile_schema
+from cutonce.values.schemas import compile_schema
 from cutonce_adapters.functions.portable import portable
 from cutonce_adapters.references import pointed_at, with_pointers
 

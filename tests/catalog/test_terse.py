@@ -8,8 +8,8 @@ import pytest
 from cutonce.catalog.catalog import Catalog
 from cutonce.catalog.snapshots import definition_bytes, snapshot
 from cutonce.catalog.terse import terse
-from cutonce.masking import Mask
 from cutonce.policy.loading import load_text
+from cutonce.values.masking import Mask
 
 DRAFT_7 = {"$schema": "http://json-schema.org/draft-07/schema#"}
 TEXT = {"type": "string"}

@@ -6,8 +6,8 @@ import time
 
 import pytest
 
-from cutonce import git
 from cutonce.checkpoints import files
+from cutonce.files import git
 from tests.support.scratch_project import names
 
 GC = "git reflog expire --expire=now --all; git gc -q --prune=now"

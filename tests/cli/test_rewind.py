@@ -9,7 +9,7 @@ import subprocess
 import pytest
 from mcp import Client, StdioServerParameters
 
-from cutonce.caller import LOCAL, Caller
+from cutonce.calls.caller import LOCAL, Caller
 from tests.support.harness import ADS, STORE
 from tests.support.processes import CUTONCE, cutonce, forked
 from tests.support.programs import ROOT, need

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from cutonce.caller import Caller
+from cutonce.calls.caller import Caller
 from tests.support.harness import ADS, STORE
 from tests.support.processes import cutonce
 

@@ -2,7 +2,7 @@
 
 import asyncio
 
-from cutonce.caller import Caller
+from cutonce.calls.caller import Caller
 from tests.support.harness import STORE
 
 BUILTINS = """

@@ -10,9 +10,9 @@ import aiohttp
 import pytest
 import sqlalchemy as sa
 
+from cutonce.files.paths import overlap
 from cutonce.ledger.ledger import Ledger
 from cutonce.ledger.records import State
-from cutonce.paths import overlap
 from cutonce.policy.loading import load
 from tests.support.fake import Store
 from tests.support.harness import STORE

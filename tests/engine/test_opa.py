@@ -6,7 +6,7 @@ import aiohttp
 import pytest
 from aiohttp import web
 
-from cutonce.caller import Caller
+from cutonce.calls.caller import Caller
 from cutonce.server.app import hosting
 from tests.support.harness import ADS, EXAMPLES, STORE
 from tests.support.processes import listening, run

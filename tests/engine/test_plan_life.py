@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from cutonce.caller import Caller
+from cutonce.calls.caller import Caller
 from cutonce.errors import NotPossible
 from tests.support.harness import STORE
 from tests.support.processes import eventually

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from cutonce.caller import Caller
+from cutonce.calls.caller import Caller
 from cutonce.policy.source import PolicyError
 from tests.support.fake import Ads
 from tests.support.harness import ADS, STORE

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from cutonce.engine.protected import ProtectedFiles
+from cutonce.engine.planning.protected import ProtectedFiles
 from tests.support.harness import STORE
 from tests.support.programs import need
 

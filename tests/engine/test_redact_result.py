@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from cutonce.masking import redacted_result
+from cutonce.values.masking import redacted_result
 from tests.support.harness import STORE
 
 SECRET = "sk-minted-4711"

@@ -6,7 +6,7 @@ import random
 
 import pytest
 
-from cutonce.caller import Caller
+from cutonce.calls.caller import Caller
 from tests.support.fake import Store
 from tests.support.harness import ADS, STORE
 from tests.support.processes import cutonce

@@ -4,10 +4,10 @@ import os
 
 import pytest
 
-from cutonce.answers import Status
 from cutonce.backends.launcher import Launcher
-from cutonce.caller import LOCAL
-from cutonce.engine.spans import NEVER_ENDED, close_span, open_span, span_of
+from cutonce.calls.answers import Status
+from cutonce.calls.caller import LOCAL
+from cutonce.engine.undoing.spans import NEVER_ENDED, close_span, open_span, span_of
 from cutonce.ledger.ledger import Ledger
 from cutonce.policy.client import hooks_policy
 from cutonce.proxy.proxy import Proxy

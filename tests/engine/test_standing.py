@@ -9,7 +9,7 @@ import aiohttp
 import pytest
 
 from cutonce.approvals import actions
-from cutonce.caller import LOCAL, Caller
+from cutonce.calls.caller import LOCAL, Caller
 from cutonce.errors import NotPossible
 from tests.support.harness import ADS, STORE
 from tests.support.processes import cutonce, eventually, serving

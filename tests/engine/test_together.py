@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from cutonce.approvals import actions
-from cutonce.caller import LOCAL
+from cutonce.calls.caller import LOCAL
 from cutonce.errors import NotPossible
 from cutonce.ledger.freezes import Freeze
 from cutonce.policy.loading import load

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from cutonce.caller import Caller
+from cutonce.calls.caller import Caller
 from cutonce.catalog.catalog import Catalog
 from cutonce.policy.loading import load
 from cutonce.policy.source import PolicyError

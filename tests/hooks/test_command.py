@@ -14,8 +14,8 @@ import psutil
 import pytest
 
 from cutonce.approvals import actions
+from cutonce.files.places import checkpoints_folder, residents_folder
 from cutonce.hooks import command, resident
-from cutonce.places import checkpoints_folder, residents_folder
 from cutonce_adapters.hooks.clients import CLIENTS
 from tests.support.processes import cutonce, eventually, is_running, run
 

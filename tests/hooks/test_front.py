@@ -12,10 +12,10 @@ import pytest
 from cutonce.approvals import actions
 from cutonce.approvals.undo import ManualUndo
 from cutonce.backends.launcher import Launcher
-from cutonce.engine.spans import NEVER_ENDED, span_of
+from cutonce.engine.undoing.spans import NEVER_ENDED, span_of
 from cutonce.errors import UserError
+from cutonce.files.places import checkpoints_folder, residents_folder
 from cutonce.hooks.front import HookFront, Origin
-from cutonce.places import checkpoints_folder, residents_folder
 from cutonce.policy.client import hooks_policy
 from cutonce.proxy.proxy import Proxy
 from cutonce_adapters.hooks.clients import CLIENTS

@@ -9,14 +9,14 @@ import sys
 import pytest
 from mcp import Client, StdioServerParameters
 
-from cutonce.answers import Status
 from cutonce.approvals import actions
 from cutonce.approvals.changes import changes
 from cutonce.approvals.timeline import Period, Rewound
 from cutonce.backends.launcher import Launcher
-from cutonce.caller import LOCAL
+from cutonce.calls.answers import Status
+from cutonce.calls.caller import LOCAL
 from cutonce.catalog.controls import TOKEN
-from cutonce.engine.spans import close_span, open_span
+from cutonce.engine.undoing.spans import close_span, open_span
 from cutonce.errors import NotPossible
 from cutonce.policy.client import hooks_policy
 from cutonce.proxy.proxy import Proxy

@@ -5,7 +5,7 @@ import pytest
 from click.testing import CliRunner
 
 from cutonce import cli
-from cutonce.caller import LOCAL
+from cutonce.calls.caller import LOCAL
 from tests.insight.desk import Desk
 
 

@@ -4,12 +4,12 @@ import random
 
 import pytest
 
-from cutonce.answers import of_value
+from cutonce.calls.answers import of_value
 from cutonce.insight.mining.calls import Call
 from cutonce.insight.mining.flows import Survey
 from cutonce.insight.mining.links import Stretch
 from cutonce.ledger.outlines import outline
-from cutonce.masking import Mask
+from cutonce.values.masking import Mask
 from cutonce_adapters.wire import to_text
 
 

@@ -4,11 +4,11 @@ import json
 
 import pytest
 
-from cutonce.answers import of_value
-from cutonce.json_paths import leaves
+from cutonce.calls.answers import of_value
 from cutonce.ledger.outlines import MAX_ITEMS, MAX_VALUES, outline, short_digest
 from cutonce.ledger.tables import calls, catalogs
-from cutonce.masking import Mask
+from cutonce.values.json_paths import leaves
+from cutonce.values.masking import Mask
 from tests.support.harness import STORE
 
 

@@ -6,9 +6,9 @@ import pytest
 
 from cutonce.approvals import actions
 from cutonce.approvals.undo import ManualUndo
-from cutonce.caller import Caller
+from cutonce.calls.caller import Caller
 from cutonce.ledger.freezes import Freeze
-from cutonce.text import timestamp
+from cutonce.values.text import timestamp
 from tests.support.harness import ADS, STORE
 
 

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from cutonce.caller import Caller
+from cutonce.calls.caller import Caller
 from cutonce.demo import backend as demo
 from cutonce.server.app import hosting
 from tests.insight.desk import LEAVES, POLICY

@@ -11,7 +11,7 @@ import yaml
 from mcp import Client, StdioServerParameters
 
 from cutonce.authoring.sandbox import inspected
-from cutonce.caller import LOCAL
+from cutonce.calls.caller import LOCAL
 from cutonce.catalog.catalog import Catalog
 from cutonce.policy.fields import Risk
 from cutonce.policy.loading import load

@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from cutonce.caller import LOCAL
+from cutonce.calls.caller import LOCAL
 from tests.support.programs import PATH, need
 
 PAGE = """<meta charset=utf-8><title>{title}</title>

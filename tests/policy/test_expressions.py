@@ -2,7 +2,7 @@
 
 import pytest
 
-from cutonce.answers import Result, of_value
+from cutonce.calls.answers import Result, of_value
 from cutonce.policy import advice
 from cutonce.policy.expressions import MAX_BUILT_LIST, UNKNOWN, Expression, ExpressionError, NotYetKnown
 from cutonce_adapters.wire import encode

@@ -5,7 +5,7 @@ import pytest
 from aiohttp import web
 
 from cutonce.approvals import actions
-from cutonce.caller import Caller
+from cutonce.calls.caller import Caller
 from cutonce.ledger.freezes import Freeze
 from cutonce.server.app import hosting
 from tests.support.harness import STORE

@@ -9,7 +9,7 @@ import pytest
 from mcp import Client, StdioServerParameters
 from mcp.types import Implementation
 
-from cutonce.caller import LOCAL, Caller
+from cutonce.calls.caller import LOCAL, Caller
 from cutonce.ledger.ledger import Ledger
 from cutonce.proxy.sessions import hook_caller
 from tests.support.harness import STORE

@@ -8,11 +8,11 @@ import pytest
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 
 from cutonce.approvals import actions
-from cutonce.digests import digest
 from cutonce.policy.loading import load
 from cutonce.policy.source import PolicyError
 from cutonce.proxy.reload import Reloader
 from cutonce.server.auth import Access, HttpError
+from cutonce.values.digests import digest
 from cutonce_adapters.jwks import BadToken, Issuer, KeysUnavailable
 from tests.support.harness import STORE, Clock
 from tests.support.issuer import JWT

@@ -6,7 +6,7 @@ from urllib.parse import urljoin
 
 import aiohttp
 
-from cutonce.caller import Caller
+from cutonce.calls.caller import Caller
 
 BOT = Caller("bot")
 AGENT_KEY, KEY, BOTS_OWN_KEY = "agent-key-0123456789", "oncall-key-0123456789", "namesake-key-0123456789"

@@ -7,7 +7,7 @@ import time
 from unittest import mock
 
 from cutonce.approvals import actions
-from cutonce.caller import LOCAL
+from cutonce.calls.caller import LOCAL
 from tests.support.processes import eventually
 from tests.support.programs import ROOT
 

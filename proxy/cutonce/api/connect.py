@@ -4,7 +4,7 @@ import os
 from contextlib import AbstractAsyncContextManager
 
 from cutonce.api.connection import Connection
-from cutonce.caller import SESSION_NAME, is_session_name
+from cutonce.calls.caller import SESSION_NAME, is_session_name
 
 
 def connect(

@@ -7,7 +7,7 @@ from typing import Any, Literal, Self
 
 from pydantic_core import to_json
 
-from cutonce.answers import Result, Status
+from cutonce.calls.answers import Result, Status
 from cutonce_adapters.base import Json
 from cutonce_adapters.mcp.framing import Unreadable, parse
 

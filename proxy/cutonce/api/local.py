@@ -6,10 +6,10 @@ from collections.abc import AsyncIterator
 from pathlib import Path
 from typing import Any
 
-from cutonce.answers import Answer
 from cutonce.api.connection import Connection, Format, Reply
 from cutonce.backends.launcher import Launcher
-from cutonce.caller import LOCAL, Caller
+from cutonce.calls.answers import Answer
+from cutonce.calls.caller import LOCAL, Caller
 from cutonce.errors import UserError
 from cutonce.policy.loading import load
 from cutonce.proxy.approved import resume

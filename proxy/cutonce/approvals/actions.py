@@ -8,7 +8,7 @@ from sqlalchemy import Connection
 
 from cutonce.approvals.approvers import Roles, counts_for, has_approved, missing, needed, needs_of
 from cutonce.approvals.display import status
-from cutonce.caller import LOCAL
+from cutonce.calls.caller import LOCAL
 from cutonce.errors import NotPossible
 from cutonce.ledger import events
 from cutonce.ledger.events import Event
@@ -17,7 +17,7 @@ from cutonce.ledger.grants import Grant
 from cutonce.ledger.ledger import Ledger
 from cutonce.ledger.records import OPEN, PlanRecord, State
 from cutonce.policy.fields import Gate
-from cutonce.text import span
+from cutonce.values.text import span
 
 _TAKING_OVER = 60.0
 

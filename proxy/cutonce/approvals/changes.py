@@ -5,15 +5,15 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from cutonce.approvals.timeline import Period, is_reversal
-from cutonce.engine.rewind_spans import by_project
-from cutonce.engine.writes import Edit, Write
+from cutonce.engine.undoing.rewind_spans import by_project
+from cutonce.engine.undoing.writes import Edit, Write
 from cutonce.errors import UserError
+from cutonce.files.places import checkpoints_folder
 from cutonce.ledger.ledger import Ledger
 from cutonce.ledger.records import STANDING, StepState
 from cutonce.ledger.sessions import SessionRecord
-from cutonce.places import checkpoints_folder
 from cutonce.policy.functions import diff
-from cutonce.text import first_few, timestamp, visible
+from cutonce.values.text import first_few, timestamp, visible
 from cutonce_adapters.base import Json
 
 _MOST_NAMED = 3

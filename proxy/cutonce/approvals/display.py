@@ -9,7 +9,7 @@ from cutonce.ledger.freezes import Freeze
 from cutonce.ledger.grants import Grant
 from cutonce.ledger.records import PlanRecord
 from cutonce.policy.fields import Gate, Risk
-from cutonce.text import timestamp, visible, visible_line
+from cutonce.values.text import timestamp, visible, visible_line
 from cutonce_adapters.base import Json
 from cutonce_adapters.wire import to_text
 

@@ -4,7 +4,7 @@ import html
 from typing import NamedTuple
 
 from cutonce.ledger.records import PlanRecord, State
-from cutonce.text import visible
+from cutonce.values.text import visible
 from cutonce_adapters.base import Json
 
 SENTENCES = {

@@ -6,13 +6,13 @@ import logging
 from collections.abc import Callable
 
 from cutonce.approvals.notice import Notice, Undelivered, sentence
-from cutonce.digests import digest
-from cutonce.engine.offers import console_link
+from cutonce.engine.reporting.offers import console_link
 from cutonce.engine.runtime import Runtime
 from cutonce.ledger.deliveries import Delivery
 from cutonce.ledger.events import Event
 from cutonce.ledger.records import LedgerError, State
 from cutonce.policy.settings import NEEDS_A_PERSON, Approvals, Slack
+from cutonce.values.digests import digest
 from cutonce_adapters.base import Json
 from cutonce_adapters.tasks import Tasks
 

@@ -7,7 +7,7 @@ from cutonce.approvals import display
 from cutonce.approvals.display import Line
 from cutonce.ledger.records import PlanRecord
 from cutonce.policy.fields import Risk
-from cutonce.text import visible
+from cutonce.values.text import visible
 from cutonce_adapters.base import Json
 
 

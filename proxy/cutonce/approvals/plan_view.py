@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from typing import NamedTuple, Self
 
-from cutonce.answers import Result
 from cutonce.approvals import display
-from cutonce.engine.offers import stored_answer
+from cutonce.calls.answers import Result
+from cutonce.engine.reporting.offers import stored_answer
 from cutonce.ledger.events import Event
 from cutonce.ledger.ledger import Ledger
 from cutonce.ledger.records import STANDING, PlanRecord, State, StepRecord, StepState
-from cutonce.text import timestamp
+from cutonce.values.text import timestamp
 from cutonce_adapters.base import Json
 from cutonce_adapters.wire import member
 

@@ -19,7 +19,7 @@ from cutonce.engine.runtime import Runtime
 from cutonce.errors import NotPossible
 from cutonce.ledger.records import OPEN, LedgerError, PlanRecord, State
 from cutonce.policy.settings import Slack
-from cutonce.text import visible
+from cutonce.values.text import visible
 from cutonce_adapters.base import Json
 from cutonce_adapters.wire import member
 

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from cutonce.engine.rewind_plan import Work
-from cutonce.engine.rollback import undo_order
-from cutonce.engine.writes import Write
+from cutonce.engine.applying.rollback import undo_order
+from cutonce.engine.undoing.rewind_plan import Work
+from cutonce.engine.undoing.writes import Write
 from cutonce.errors import NotPossible
+from cutonce.files.paths import holds_home
 from cutonce.ledger.ledger import Ledger
 from cutonce.ledger.records import STANDING, PlanRecord, State, StepRecord, StepState
 from cutonce.ledger.sessions import SessionRecord
-from cutonce.paths import holds_home
 
 
 class Period(NamedTuple):

@@ -6,18 +6,18 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
-from cutonce.answers import Answer, Refusal
 from cutonce.approvals.display import backends, capitalised
+from cutonce.calls.answers import Answer, Refusal
 from cutonce.engine.context import CallContext
 from cutonce.engine.dispatch import apply
-from cutonce.engine.gate import Gatekeeper
-from cutonce.engine.offers import notice
-from cutonce.engine.plan import Plan, Planner
-from cutonce.engine.planner import make_plan
-from cutonce.engine.record import record_call
-from cutonce.engine.resolve import ResolvedCall
+from cutonce.engine.gating.gate import Gatekeeper
+from cutonce.engine.planning.plan import Plan, Planner
+from cutonce.engine.planning.planner import make_plan
+from cutonce.engine.reporting.offers import notice
+from cutonce.engine.reporting.record import record_call
+from cutonce.engine.resolving.resolve import ResolvedCall
 from cutonce.engine.runtime import Runtime, Superseded
-from cutonce.engine.undo_plan import backends_used
+from cutonce.engine.undoing.undo_plan import backends_used
 from cutonce.errors import NotPossible
 from cutonce.ledger.records import PlanRecord, StepRecord
 from cutonce.policy.expressions import ExpressionError

@@ -4,25 +4,25 @@ import itertools
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, replace
 
-from cutonce.answers import Refusal, Status
 from cutonce.authoring.diff import dotted
-from cutonce.caller import Caller
+from cutonce.calls.answers import Refusal, Status
+from cutonce.calls.caller import Caller
 from cutonce.catalog.routes import ClosedRoute, IntentRoute, MergedRoute, ReplacedRoute, Route, ToolRoute
 from cutonce.catalog.rules import Decision
 from cutonce.catalog.tools import Tool
-from cutonce.engine import standing
 from cutonce.engine.context import BackendCall, CallContext
-from cutonce.engine.plan import Plan
-from cutonce.engine.planner import make_plan, plan_tool
-from cutonce.engine.resolve import Hop, Resolution, ResolvedCall
+from cutonce.engine.gating import standing
+from cutonce.engine.planning.plan import Plan
+from cutonce.engine.planning.planner import make_plan, plan_tool
+from cutonce.engine.resolving.resolve import Hop, Resolution, ResolvedCall
 from cutonce.engine.runtime import Runtime
 from cutonce.errors import NotPossible, UserError, did_you_mean
-from cutonce.masking import redacted
 from cutonce.policy.expressions import ExpressionError, NotYetKnown, Scope
 from cutonce.policy.fields import Gate, Risk
 from cutonce.policy.loading import PolicyFile
 from cutonce.policy.model import Budget, Deny, MergeRoute, Rule
 from cutonce.policy.templates import Location
+from cutonce.values.masking import redacted
 from cutonce_adapters.base import Json
 
 

@@ -3,12 +3,12 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from cutonce.answers import Status
 from cutonce.approvals.approvers import in_words
 from cutonce.authoring.diff import shown
 from cutonce.authoring.explain import Explanation
+from cutonce.calls.answers import Status
 from cutonce.policy.fields import Gate, Risk
-from cutonce.text import span
+from cutonce.values.text import span
 from cutonce_adapters.base import Json
 
 _MEANING = {

@@ -4,10 +4,10 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from cutonce.answers import of_value
 from cutonce.authoring.diff import matches
 from cutonce.authoring.test_file import Mock
 from cutonce.backends.launcher import BackendHandle, Launcher
+from cutonce.calls.answers import of_value
 from cutonce.policy.loading import PolicyFile
 from cutonce_adapters.base import Backend, HttpResult, Json, NotSent, Peer, Relay, Unanswered
 from cutonce_adapters.wire import encode

@@ -4,7 +4,6 @@ import contextlib
 from dataclasses import dataclass
 from typing import Any
 
-from cutonce.answers import Answer, Refusal, Result, Status, say
 from cutonce.approvals import actions
 from cutonce.approvals.approvers import needs_of
 from cutonce.approvals.undo import ManualUndo
@@ -12,7 +11,8 @@ from cutonce.authoring.diff import differences, dotted, matches, shown
 from cutonce.authoring.mocks import MockLauncher, Mocks
 from cutonce.authoring.sandbox import sandboxed
 from cutonce.authoring.test_file import CaseGrant, CaseStep, Suite, Write
-from cutonce.caller import Caller
+from cutonce.calls.answers import Answer, Refusal, Result, Status, say
+from cutonce.calls.caller import Caller
 from cutonce.catalog.controls import DRY_RUN
 from cutonce.catalog.routes import ReplacedRoute
 from cutonce.catalog.tools import Tool

@@ -8,10 +8,10 @@ from collections import deque
 from collections.abc import Callable
 
 from cutonce.backends.oauth import OAuthClient, Tokens
-from cutonce.caller import Caller
-from cutonce.digests import digest
+from cutonce.calls.caller import Caller
 from cutonce.errors import UserError
 from cutonce.ledger.records import LedgerError
+from cutonce.values.digests import digest
 from cutonce_adapters.credentials import TokenRenewed, Unauthorized
 from cutonce_adapters.oauth.discovery import parameters
 from cutonce_adapters.oauth.requests import OAuthError

@@ -9,20 +9,20 @@ from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from cutonce.answers import of_value
 from cutonce.backends.rating import Rater, Rating
+from cutonce.calls.answers import of_value
 from cutonce.checkpoints.project import Project
 from cutonce.checkpoints.store import Change, Store
 from cutonce.errors import UserError
-from cutonce.paths import printable
-from cutonce.places import checkpoints_folder
+from cutonce.files.paths import printable
+from cutonce.files.places import checkpoints_folder
 from cutonce.policy.client import AGENT_TOOLS, OWN_TOOLS
 from cutonce.policy.fields import Risk
 from cutonce.policy.model import CLIENT
 from cutonce.shell.losses import would_lose
 from cutonce.shell.programs import Programs
 from cutonce.shell.rating import rate
-from cutonce.text import first_few
+from cutonce.values.text import first_few
 from cutonce_adapters.base import Backend, Json, NotSent, Peer, Relay, Unanswered
 from cutonce_adapters.hooks.clients import CLIENTS
 from cutonce_adapters.wire import whole_characters

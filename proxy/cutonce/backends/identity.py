@@ -10,11 +10,11 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from cutonce.backends.server_name import server_name
-from cutonce.digests import digest
-from cutonce.places import checkpoints_folder
+from cutonce.files.places import checkpoints_folder
 from cutonce.policy.model import CLIENT
 from cutonce.policy.settings import BackendSpec
-from cutonce.text import visible
+from cutonce.values.digests import digest
+from cutonce.values.text import visible
 from cutonce_adapters.mcp.client.process import Command
 
 # Far narrower than what is masked: leaving out `KEYSPACE` or `PROJECT_KEY` would make two backends one.

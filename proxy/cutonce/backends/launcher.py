@@ -13,11 +13,11 @@ from cutonce import __version__
 from cutonce.backends.identity import of_address, of_client, of_command, of_module
 from cutonce.backends.rating import Rater
 from cutonce.backends.signer import PolicySigner
-from cutonce.digests import digest_of
-from cutonce.masking import Mask
 from cutonce.policy.credentials import credentials_in
 from cutonce.policy.loading import PolicyFile
 from cutonce.policy.settings import BackendSpec, ClientSpec
+from cutonce.values.digests import digest_of
+from cutonce.values.masking import Mask
 from cutonce_adapters.base import Backend, Peer
 from cutonce_adapters.mcp.client.backend import McpBackend
 from cutonce_adapters.mcp.client.connect import Address, Connector, HttpConnector, ProcessConnector

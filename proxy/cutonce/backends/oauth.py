@@ -9,12 +9,12 @@ from typing import Self
 import jwt
 import msgspec
 
-from cutonce.digests import digest
 from cutonce.errors import NotPossible, UserError
 from cutonce.ledger.database import Database
 from cutonce.ledger.location import ledger_url
 from cutonce.ledger.vault import Vault
 from cutonce.policy.loading import PolicyFile
+from cutonce.values.digests import digest
 from cutonce_adapters.oauth import code_flow
 from cutonce_adapters.oauth.discovery import Authority, discover, resource_of
 from cutonce_adapters.oauth.requests import Client, OAuthError, Token, ask_for_token, revoke, texts

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING, Any
 
 from cutonce.backends.identity import is_credential
-from cutonce.caller import Caller
+from cutonce.calls.caller import Caller
 from cutonce.policy.credentials import credentials_in
 from cutonce.policy.expressions import Expression, ExpressionError
 from cutonce.policy.loading import PolicyFile

@@ -8,10 +8,18 @@ from typing import Any
 
 import jsonschema_rs
 
-from cutonce.answers import Refusal, Status
-from cutonce.digests import whole_numbers
+from cutonce.calls.answers import Refusal, Status
 from cutonce.errors import did_you_mean
-from cutonce.schemas import allowed_types, branches, checkable, compile_schema, invites_others, properties, type_of
+from cutonce.values.digests import whole_numbers
+from cutonce.values.schemas import (
+    allowed_types,
+    branches,
+    checkable,
+    compile_schema,
+    invites_others,
+    properties,
+    type_of,
+)
 from cutonce_adapters.base import Json
 from cutonce_adapters.openapi import Patch
 from cutonce_adapters.references import with_pointers

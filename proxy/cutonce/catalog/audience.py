@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Sequence
 
-from cutonce.caller import Caller
+from cutonce.calls.caller import Caller
 from cutonce.catalog.routes import DeclaredRoute, IntentRoute, MergedRoute, Route, ToolRoute
 from cutonce.catalog.tools import Tool
 from cutonce.policy.model import Intent, Policy

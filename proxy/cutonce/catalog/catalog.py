@@ -7,7 +7,7 @@ from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any
 
 from cutonce.backends.rating import Rater
-from cutonce.caller import Caller
+from cutonce.calls.caller import Caller
 from cutonce.catalog.arguments import Parameters
 from cutonce.catalog.audience import denied_names
 from cutonce.catalog.controls import DRY_RUN, Controls, without

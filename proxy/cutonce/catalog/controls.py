@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
-from cutonce.answers import Refusal, Status
+from cutonce.calls.answers import Refusal, Status
 from cutonce.policy.fields import Gate
 from cutonce_adapters.base import Json
 from cutonce_adapters.wire import member

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
-from cutonce.caller import Caller
+from cutonce.calls.caller import Caller
 from cutonce.catalog.rules import Decision, undecidable
 from cutonce.policy.expressions import has_unknown
 from cutonce.policy.fields import Gate

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from cutonce.caller import Caller
+from cutonce.calls.caller import Caller
 from cutonce.catalog.arguments import Parameters
 from cutonce.catalog.controls import DRY_RUN, Controls
 from cutonce.catalog.rules import Denials

@@ -7,8 +7,8 @@ from typing import Self
 from cutonce.catalog.catalog import Catalog
 from cutonce.catalog.controls import DRY_RUN
 from cutonce.catalog.routes import BuiltinRoute, ClosedRoute, IntentRoute, MergedRoute, Route, ToolRoute
-from cutonce.digests import digest
-from cutonce.masking import Mask
+from cutonce.values.digests import digest
+from cutonce.values.masking import Mask
 from cutonce_adapters.base import Json
 from cutonce_adapters.wire import encode
 

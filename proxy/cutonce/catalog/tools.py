@@ -6,13 +6,12 @@ from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any
 
-from cutonce.answers import Refusal, Status
 from cutonce.backends.rating import Rater
-from cutonce.caller import Caller
+from cutonce.calls.answers import Refusal, Status
+from cutonce.calls.caller import Caller
 from cutonce.catalog.arguments import Parameters
 from cutonce.catalog.controls import DRY_RUN
 from cutonce.catalog.rules import Rulebook
-from cutonce.json_paths import leaves
 from cutonce.policy.client import own_rules
 from cutonce.policy.expressions import UNKNOWN, NotYetKnown, Scope
 from cutonce.policy.fields import NAME, Gate, Risk
@@ -20,6 +19,7 @@ from cutonce.policy.model import Policy, ToolSpec
 from cutonce.policy.pins import MAX_DEPTH
 from cutonce.policy.settings import ClientSpec
 from cutonce.policy.templates import Template
+from cutonce.values.json_paths import leaves
 from cutonce_adapters.base import Json
 from cutonce_adapters.openapi import method_of, patch_of
 from cutonce_adapters.wire import deeper_than

@@ -8,9 +8,9 @@ from cutonce.checkpoints.entries import Entry, Kind, is_folder
 from cutonce.checkpoints.repository import OPERATION, STASH, STASH_LOG
 from cutonce.checkpoints.things import HEAD, REPOSITORY, Area, Thing, same
 from cutonce.checkpoints.trails import Stretch, Trails
-from cutonce.paths import is_among, printable
+from cutonce.files.paths import is_among, printable
 from cutonce.policy.functions import diff
-from cutonce.text import first_few, visible_line
+from cutonce.values.text import first_few, visible_line
 
 _MAX_TEXT_BYTES = 2**20
 _MAX_NOTES = 50

@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from cutonce.git import GitFailed, start
+from cutonce.files.git import GitFailed, start
 
 
 class Ignores:

@@ -10,7 +10,7 @@ from cutonce.checkpoints.repository import ELSEWHERE, OPERATION, STASH, STASH_LO
 from cutonce.checkpoints.things import HEAD, REPOSITORY, WHOLE, Area, Thing, inside, lookup, same
 from cutonce.checkpoints.timeline import Pair
 from cutonce.checkpoints.trails import Trails
-from cutonce.paths import is_among, with_parents
+from cutonce.files.paths import is_among, with_parents
 
 _STASH = (Thing(Area.REF, STASH), Thing(Area.GIT, STASH_LOG))
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from cutonce.checkpoints.entries import IGNORED, NESTED, REBUILT, UNREADABLE
 from cutonce.checkpoints.repository import OWN, SHARED
 from cutonce.checkpoints.survey import ALWAYS_REBUILT, Folder, Limits, Listing, Survey, TooLarge
-from cutonce.paths import holds_home, is_among, overlap, printable
+from cutonce.files.paths import holds_home, is_among, overlap, printable
 
 __all__ = ["Limits", "Project"]
 

@@ -16,7 +16,7 @@ from cutonce.checkpoints.repository import Index, Repository
 from cutonce.checkpoints.stamps import MODE, SIZE, Stamp, settled, stamp
 from cutonce.checkpoints.survey import Folder
 from cutonce.checkpoints.things import LINKED, OWN, Area
-from cutonce.git import GitFailed
+from cutonce.files.git import GitFailed
 
 
 class _Known(NamedTuple):

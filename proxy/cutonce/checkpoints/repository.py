@@ -9,10 +9,10 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, Self
 
-from cutonce import git
 from cutonce.checkpoints.entries import Entry, Kind
 from cutonce.checkpoints.stamps import MODE, Stamp, settled, stamp
-from cutonce.paths import is_among
+from cutonce.files import git
+from cutonce.files.paths import is_among
 
 STASH = "refs/stash"
 STASH_LOG = "logs/refs/stash"

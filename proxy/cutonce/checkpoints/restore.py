@@ -25,7 +25,7 @@ from cutonce.checkpoints.stamps import stamp
 from cutonce.checkpoints.survey import SCRATCH
 from cutonce.checkpoints.things import REPOSITORY, Area, Thing
 from cutonce.errors import NotPossible
-from cutonce.paths import is_among, printable
+from cutonce.files.paths import is_among, printable
 
 Entries = Mapping[str, Entry | None]
 

@@ -27,7 +27,7 @@ from cutonce.checkpoints.things import Area, below, derive, differences, lookup,
 from cutonce.checkpoints.timeline import Pair, Timeline
 from cutonce.checkpoints.trails import Change, Trails, follow
 from cutonce.errors import NotPossible
-from cutonce.paths import printable
+from cutonce.files.paths import printable
 
 __all__ = ["Change", "Reverted", "Span", "Store"]
 

@@ -14,8 +14,8 @@ from cutonce.checkpoints.entries import IGNORED, NESTED, REBUILT, TOO_DEEP, UNNA
 from cutonce.checkpoints.ignores import Ignores
 from cutonce.checkpoints.repository import Repository
 from cutonce.checkpoints.stamps import MODE, SIZE, Stamp, settled, stamp, stamp_of
-from cutonce.git import GitFailed
-from cutonce.paths import with_parents
+from cutonce.files.git import GitFailed
+from cutonce.files.paths import with_parents
 
 SCRATCH = ".cutonce-restore"  # Starts the name of what a revert is still writing, which is no part of the project.
 

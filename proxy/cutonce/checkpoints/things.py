@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from cutonce.checkpoints.contents import Contents
 from cutonce.checkpoints.entries import PASSED_OVER, Entry, Kind, is_folder, is_unheld
-from cutonce.paths import printable
+from cutonce.files.paths import printable
 
 
 class Area(StrEnum):

@@ -9,7 +9,7 @@ from cutonce.checkpoints.entries import IGNORED, PASSED_OVER, REBUILT, Entry, is
 from cutonce.checkpoints.repository import ELSEWHERE, STASH, STASH_LOG
 from cutonce.checkpoints.things import LINKED, Area, Difference, Thing, differences, lookup, same
 from cutonce.checkpoints.timeline import Pair, Timeline
-from cutonce.paths import with_parents
+from cutonce.files.paths import with_parents
 
 
 class Change(TypedDict):

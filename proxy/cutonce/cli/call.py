@@ -15,11 +15,11 @@ from cutonce.cli.common import asynchronous, json_option, load_policy, parse_arg
 @asynchronous
 async def call(tool: str, arguments: str, path: Path | None, as_json: bool) -> None:
     """Make one call through the policy, as an agent would, and print the answer."""
-    from cutonce.answers import Result
     from cutonce.backends.launcher import Launcher
-    from cutonce.caller import LOCAL
+    from cutonce.calls.answers import Result
+    from cutonce.calls.caller import LOCAL
     from cutonce.server.serve import running
-    from cutonce.text import visible_line
+    from cutonce.values.text import visible_line
 
     args = parse_arguments(arguments, file := load_policy(path))
     async with running(file, Launcher()) as proxy:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from cutonce.errors import UserError
-from cutonce.text import visible
+from cutonce.values.text import visible
 
 if TYPE_CHECKING:
     from cutonce.ledger.ledger import Ledger

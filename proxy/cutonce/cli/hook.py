@@ -56,7 +56,7 @@ def uninstall(client: str) -> None:
 def check() -> None:
     """Prove that the installed hooks answer."""
     from cutonce.hooks import setup
-    from cutonce.text import visible
+    from cutonce.values.text import visible
 
     problems = {name: setup.check(name) for name in NAMES if setup.is_installed(name)}
     for name, problem in problems.items():

@@ -7,7 +7,7 @@ import click
 
 from cutonce.cli.common import DEFAULT_POLICY, asynchronous, json_option, load_policy, print_json, say
 from cutonce.errors import UserError
-from cutonce.text import visible
+from cutonce.values.text import visible
 
 
 @click.command()

@@ -48,17 +48,17 @@ async def _print_events(path: Path | None, after: str | None, follow: bool) -> N
 def _as_json(row: dict[str, Any]) -> dict[str, Any]:
     from pydantic.alias_generators import to_camel
 
-    from cutonce.text import timestamp
+    from cutonce.values.text import timestamp
 
     return {to_camel(key): timestamp(each) if key == "at" else each for key, each in row.items() if each is not None}
 
 
 async def _print_calls(path: Path | None, as_json: bool, limit: int, since: float | None, **filters: Any) -> None:
-    from cutonce.answers import Status
     from cutonce.approvals.timeline import session_id
+    from cutonce.calls.answers import Status
     from cutonce.cli import terminal
     from cutonce.ledger.audit import CANCELLED
-    from cutonce.text import timestamp
+    from cutonce.values.text import timestamp
     from cutonce_adapters.wire import to_text
 
     statuses = [*Status, CANCELLED]

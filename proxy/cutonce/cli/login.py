@@ -33,7 +33,7 @@ async def login(backend: str, path: Path | None) -> None:
 @asynchronous
 async def logout(backend: str, path: Path | None) -> None:
     """Forget a backend's sign-in, and revoke its tokens."""
-    from cutonce.text import visible
+    from cutonce.values.text import visible
     from cutonce_adapters.oauth.requests import OAuthError
 
     said = f"Signed out of `{backend}`."

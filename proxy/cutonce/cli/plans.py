@@ -17,7 +17,7 @@ from cutonce.cli.common import (
     say,
 )
 from cutonce.errors import NotPossible, UserError
-from cutonce.text import span, visible
+from cutonce.values.text import span, visible
 
 if TYPE_CHECKING:
     from cutonce.ledger.ledger import Ledger

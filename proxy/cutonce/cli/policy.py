@@ -8,7 +8,7 @@ import click
 
 from cutonce.cli.common import asynchronous, json_option, load_policy, parse_arguments, policy_option, print_json, say
 from cutonce.errors import NotPossible
-from cutonce.text import counted
+from cutonce.values.text import counted
 
 if TYPE_CHECKING:
     from cutonce.backends.launcher import BackendHandle
@@ -91,7 +91,7 @@ async def explain(
     from cutonce.authoring.explain_text import narrate
     from cutonce.authoring.sandbox import sandboxed
     from cutonce.backends.launcher import Launcher
-    from cutonce.caller import Caller
+    from cutonce.calls.caller import Caller
     from cutonce.checkpoints.project import Project
     from cutonce.policy.client import hooks_policy
     from cutonce.policy.model import CLIENT, backend_of
@@ -157,7 +157,7 @@ async def test(files: tuple[Path, ...], as_json: bool) -> None:
 
 
 def _report_down(file: "PolicyFile", handles: dict[str, "BackendHandle"]) -> bool:
-    from cutonce.masking import Mask
+    from cutonce.values.masking import Mask
 
     down = {name: handle.backend.problem for name, handle in handles.items() if handle.backend.problem}
     for name, problem in down.items():

@@ -8,7 +8,7 @@ from rich.text import Text
 
 from cutonce.cli import terminal
 from cutonce.policy.writer import block, comment
-from cutonce.text import counted, shortened, visible
+from cutonce.values.text import counted, shortened, visible
 from cutonce_adapters.base import Json
 from cutonce_adapters.wire import to_text
 

@@ -144,13 +144,13 @@ async def undo(plan_id: str, path: Path | None, yes: bool, force: bool, command:
     """
     import asyncio
 
-    from cutonce.answers import Status
     from cutonce.approvals.timeline import Rewound
     from cutonce.backends.identity import is_clients
+    from cutonce.calls.answers import Status
     from cutonce.cli import terminal
     from cutonce.cli.sessions import take_back
     from cutonce.proxy.reach import Sources, undoing
-    from cutonce.text import visible
+    from cutonce.values.text import visible
 
     server = wrapped(command, **flags)
     async with ledger_of(server, path) as ledger:

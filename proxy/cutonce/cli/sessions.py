@@ -54,7 +54,7 @@ async def sessions(path: Path | None, since: float | None, as_json: bool, limit:
     """List the latest sessions, and what they changed."""
     from cutonce.approvals.changes import summary
     from cutonce.cli import terminal
-    from cutonce.text import span
+    from cutonce.values.text import span
 
     async with open_ledger(path) as ledger:
         records = [each for each in await ledger.sessions.latest(limit) if (each.last_at or 0) >= (since or 0)]
@@ -78,7 +78,7 @@ async def diff(session: str | None, path: Path | None, since: float | None, to: 
     """Show all that a session changed. Default: this folder's latest."""
     from cutonce.approvals.changes import changes
     from cutonce.approvals.timeline import choose
-    from cutonce.text import visible, visible_line
+    from cutonce.values.text import visible, visible_line
 
     async with open_ledger(path) as ledger:
         period = await choose(ledger, session, since, to, caller, path or DEFAULT_POLICY)
@@ -137,8 +137,8 @@ async def take_back(
     """Rewinds a period, or undoes a rewind."""
     import asyncio
 
-    from cutonce.answers import Result, Status
     from cutonce.approvals.timeline import Period
+    from cutonce.calls.answers import Result, Status
     from cutonce.cli import terminal
     from cutonce.proxy.reach import Sources
     from cutonce.proxy.rewind import rewinding
@@ -180,7 +180,7 @@ async def take_back(
 
 
 def _named(period: "Period") -> str:
-    from cutonce.text import visible
+    from cutonce.values.text import visible
 
     ids = visible(", ".join(each.id for each in period.sessions))
     after = f" after run {period.after.id[:8]}" if period.after else ""
@@ -188,7 +188,7 @@ def _named(period: "Period") -> str:
 
 
 def _some(lines: Sequence[str]) -> list[str]:
-    from cutonce.text import first_few, visible
+    from cutonce.values.text import first_few, visible
 
     return [visible(line) for line in first_few(lines, _MOST_LINES)]
 

@@ -7,7 +7,7 @@ import click
 from cutonce.cli.common import asynchronous, json_option, open_ledger, person, policy_option, print_json, say
 from cutonce.cli.plans import id_argument, reason_option
 from cutonce.errors import NotPossible, did_you_mean
-from cutonce.text import span
+from cutonce.values.text import span
 
 caller_option = click.option("--caller", metavar="ID", help="Only this caller's writes.")
 backend_option = click.option("--backend", metavar="NAME", help="Only writes to this backend.")

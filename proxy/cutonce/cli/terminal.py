@@ -14,7 +14,7 @@ from cutonce.approvals import approvers, display, plan_text
 from cutonce.approvals.display import Line
 from cutonce.approvals.plan_view import PlanView
 from cutonce.ledger.records import OPEN, State
-from cutonce.text import counted, shortened, span, visible
+from cutonce.values.text import counted, shortened, span, visible
 from cutonce_adapters.base import Json
 
 _STYLES = {"heading": "bold", "warning": "bold red", "added": "green", "removed": "red"}

@@ -2,7 +2,7 @@
 
 from typing import Any, Self
 
-from cutonce.answers import Result
+from cutonce.calls.answers import Result
 from cutonce_adapters.base import Relay
 from cutonce_adapters.mcp.client.backend import McpBackend
 from cutonce_adapters.mcp.client.connect import Address, HttpConnector

@@ -9,7 +9,7 @@ from typing import Any
 import click
 from aiohttp import web
 
-from cutonce.answers import of_value
+from cutonce.calls.answers import of_value
 from cutonce.policy.settings import parse_listen
 from cutonce_adapters.base import Json, Peer
 from cutonce_adapters.mcp.client.backend import McpBackend

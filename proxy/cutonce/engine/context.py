@@ -15,23 +15,23 @@ from email.utils import parsedate_to_datetime
 from http import HTTPStatus
 from typing import Any, NamedTuple, TypeVar
 
-from cutonce.answers import Answer, Refusal, Result, Status
 from cutonce.backends.rating import Rating
 from cutonce.backends.signer import values_to_keep
-from cutonce.caller import NOW, Caller
+from cutonce.calls.answers import Answer, Refusal, Result, Status
+from cutonce.calls.caller import NOW, Caller
 from cutonce.catalog import opa
 from cutonce.catalog.routes import DeclaredRoute, Route
 from cutonce.catalog.rules import Decision, undecidable
 from cutonce.catalog.tools import Tool
-from cutonce.engine.protected import ProtectedFiles, hooks_files
-from cutonce.engine.resolve import Resolution, ResolvedCall, in_call, resolve
+from cutonce.engine.planning.protected import ProtectedFiles, hooks_files
+from cutonce.engine.reporting.sent import Sent, SentLog
+from cutonce.engine.resolving.resolve import Resolution, ResolvedCall, in_call, resolve
 from cutonce.engine.runtime import Runtime
-from cutonce.engine.sent import Sent, SentLog
 from cutonce.ledger.records import LedgerError, StepRecord
-from cutonce.masking import Mask, literals_named, redacted_result
-from cutonce.offload import offload
 from cutonce.policy.expressions import ExpressionError
 from cutonce.policy.fields import Gate, Risk
+from cutonce.values.masking import Mask, literals_named, redacted_result
+from cutonce.values.offload import offload
 from cutonce_adapters.base import BUSY, Backend, Failure, Json, NotSent, Peer, Relay, RpcError, Unanswered
 from cutonce_adapters.credentials import TokenRenewed
 from cutonce_adapters.mcp.protocol import PROGRESS

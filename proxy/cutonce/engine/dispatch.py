@@ -4,23 +4,23 @@ import asyncio
 import time
 from typing import Any
 
-from cutonce.answers import ERRORS, Answer, Refusal, Status, of_value, say
-from cutonce.caller import Caller
+from cutonce.calls.answers import ERRORS, Answer, Refusal, Status, of_value, say
+from cutonce.calls.caller import Caller
 from cutonce.catalog.controls import Consent
-from cutonce.engine import planner
+from cutonce.engine.applying.run import run_reads, run_writes
 from cutonce.engine.context import CallContext, ledger_failure
-from cutonce.engine.entry import checked, enter, reenter, stored_call
-from cutonce.engine.gate import Gatekeeper, Passed
-from cutonce.engine.record import record_call
-from cutonce.engine.resolve import ResolvedCall
-from cutonce.engine.run import run_reads, run_writes
+from cutonce.engine.gating.gate import Gatekeeper, Passed
+from cutonce.engine.planning import planner
+from cutonce.engine.reporting.record import record_call
+from cutonce.engine.resolving.entry import checked, enter, reenter, stored_call
+from cutonce.engine.resolving.resolve import ResolvedCall
+from cutonce.engine.resolving.turn import Turn
 from cutonce.engine.runtime import Runtime, Superseded
 from cutonce.engine.steps import Unmet
-from cutonce.engine.turn import Turn
 from cutonce.ledger.records import LedgerError
-from cutonce.offload import offload
 from cutonce.policy.expressions import ExpressionError
 from cutonce.policy.fields import Gate, Risk
+from cutonce.values.offload import offload
 from cutonce_adapters.base import Json, Peer, Relay
 
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Awaitable, Callable
 
-from cutonce.answers import Refusal, Result, Status
+from cutonce.calls.answers import Refusal, Result, Status
 from cutonce.engine.context import CallContext
 from cutonce.engine.steps import Visit
-from cutonce.offload import offload
+from cutonce.values.offload import offload
 
 
 async def repeated(

@@ -5,19 +5,19 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from cutonce.answers import Refusal, Status
 from cutonce.backends.launcher import BackendHandle
+from cutonce.calls.answers import Refusal, Status
 from cutonce.catalog.catalog import Catalog
 from cutonce.catalog.routes import Route
 from cutonce.catalog.tools import Tool
-from cutonce.digests import digests
 from cutonce.errors import did_you_mean
 from cutonce.ledger.freezes import Writer
 from cutonce.ledger.ledger import Ledger
-from cutonce.metrics import Metrics
 from cutonce.policy.loading import PolicyFile
 from cutonce.policy.model import backend_of
-from cutonce.tracing import Traces
+from cutonce.telemetry.metrics import Metrics
+from cutonce.telemetry.tracing import Traces
+from cutonce.values.digests import digests
 from cutonce_adapters.base import Json
 from cutonce_adapters.interpreter import Interpreter
 from cutonce_adapters.tasks import Tasks

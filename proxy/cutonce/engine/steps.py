@@ -6,10 +6,10 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequen
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
-from cutonce.answers import Refusal, Result, Status
-from cutonce.offload import offload
+from cutonce.calls.answers import Refusal, Result, Status
 from cutonce.policy.expressions import UNKNOWN, Expression, ExpressionError, NotYetKnown, Scope, excerpt
 from cutonce.policy.steps import Step
+from cutonce.values.offload import offload
 from cutonce_adapters.base import Json
 
 T = TypeVar("T")

@@ -12,7 +12,7 @@ import time
 import zlib
 
 from cutonce import __version__
-from cutonce.places import residents_folder
+from cutonce.files.places import residents_folder
 
 NAMES = ("claude", "codex", "gemini", "copilot")
 CHECK = "cutonce-hook-check"

@@ -7,19 +7,19 @@ import time
 import weakref
 from typing import NamedTuple, TypeVar
 
-from cutonce.answers import Answer, Result, Status
-from cutonce.caller import Caller
+from cutonce.calls.answers import Answer, Result, Status
+from cutonce.calls.caller import Caller
 from cutonce.catalog.controls import TOKEN
 from cutonce.checkpoints.project import Project
-from cutonce.digests import digest
-from cutonce.engine.offers import console_link
-from cutonce.engine.spans import close_span, open_span
+from cutonce.engine.reporting.offers import console_link
+from cutonce.engine.undoing.spans import close_span, open_span
+from cutonce.files.paths import holds_home
 from cutonce.hooks.command import CHECK
-from cutonce.paths import holds_home
 from cutonce.policy.model import CLIENT
 from cutonce.proxy.proxy import Proxy
 from cutonce.proxy.sessions import hook_caller
-from cutonce.text import counted
+from cutonce.values.digests import digest
+from cutonce.values.text import counted
 from cutonce_adapters.base import Json
 from cutonce_adapters.hooks.events import Event
 

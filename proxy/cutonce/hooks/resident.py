@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 
 from cutonce.backends.launcher import Launcher
-from cutonce.engine.spans import prune_checkpoints
+from cutonce.engine.undoing.spans import prune_checkpoints
 from cutonce.errors import UserError
 from cutonce.hooks.command import BUSY, END, ERROR, PRINT, REPLACED
 from cutonce.hooks.front import HookFront, Origin
@@ -21,7 +21,7 @@ from cutonce.ledger.records import LedgerError
 from cutonce.policy.client import hooks_policy
 from cutonce.proxy.proxy import Proxy
 from cutonce.proxy.reload import contents
-from cutonce.text import visible
+from cutonce.values.text import visible
 from cutonce_adapters.hooks.clients import CLIENTS
 from cutonce_adapters.hooks.events import BadEvent
 from cutonce_adapters.tasks import Tasks

@@ -13,9 +13,9 @@ from pathlib import Path
 from typing import IO
 
 from cutonce.errors import NotPossible, UserError
+from cutonce.files.paths import replace_file
+from cutonce.files.places import residents_folder
 from cutonce.hooks.command import CHECK, PATIENCE, python
-from cutonce.paths import replace_file
-from cutonce.places import residents_folder
 from cutonce_adapters.hooks import settings
 from cutonce_adapters.hooks.clients import CLIENTS
 from cutonce_adapters.wire import encode

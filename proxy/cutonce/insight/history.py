@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from cutonce.answers import REFUSALS, Status
+from cutonce.calls.answers import REFUSALS, Status
 from cutonce.catalog.snapshots import Snapshot
 from cutonce.ledger.database import Database, Pages
 from cutonce.ledger.tables import calls, catalogs, contents, events, plans

@@ -7,10 +7,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from cutonce.answers import Status
 from cutonce.approvals.approvers import in_words
 from cutonce.authoring.mocks import MockLauncher
 from cutonce.authoring.sandbox import sandboxed
+from cutonce.calls.answers import Status
 from cutonce.catalog.routes import Route
 from cutonce.catalog.snapshots import Snapshot
 from cutonce.engine.runtime import Runtime

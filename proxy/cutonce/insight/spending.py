@@ -6,11 +6,11 @@ from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from typing import Any, NamedTuple
 
-from cutonce.answers import Status
-from cutonce.caller import Caller
+from cutonce.calls.answers import Status
+from cutonce.calls.caller import Caller
 from cutonce.catalog.catalog import Catalog
 from cutonce.catalog.rules import Decision
-from cutonce.engine.standing import signature
+from cutonce.engine.gating.standing import signature
 from cutonce.insight.verdict import Verdict, unmasked
 from cutonce.policy.expressions import ExpressionError, NotYetKnown
 from cutonce.policy.fields import Gate, Risk

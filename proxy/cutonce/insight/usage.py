@@ -4,7 +4,7 @@ import itertools
 from collections import Counter
 from dataclasses import dataclass, field
 
-from cutonce.answers import REFUSALS, Status
+from cutonce.calls.answers import REFUSALS, Status
 from cutonce.catalog.snapshots import Listed, Snapshot
 from cutonce.insight.history import History
 from cutonce_adapters.base import Json

@@ -5,21 +5,21 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from cutonce.answers import Refusal, Status
 from cutonce.backends.rating import Rating
-from cutonce.caller import CALLED, Caller
+from cutonce.calls.answers import Refusal, Status
+from cutonce.calls.caller import CALLED, Caller
 from cutonce.catalog.routes import ClosedRoute, IntentRoute, Route, ToolRoute
 from cutonce.catalog.rules import Decision, Denials, Rulebook, undecidable
 from cutonce.catalog.tools import Tool
-from cutonce.engine.resolve import ResolvedCall, batched, resolve
+from cutonce.engine.resolving.resolve import ResolvedCall, batched, resolve
 from cutonce.engine.runtime import Runtime
 from cutonce.engine.steps import Visit, walk
-from cutonce.masking import MASKED
 from cutonce.policy.expressions import UNKNOWN, Expression, ExpressionError, NotYetKnown, Scope
 from cutonce.policy.fields import Gate, Risk
 from cutonce.policy.model import Approvable, Approvers
 from cutonce.policy.steps import Step
 from cutonce.policy.templates import Location
+from cutonce.values.masking import MASKED
 from cutonce_adapters.base import Json
 
 _DEPENDS = "which calls it makes depends on a read or on its arguments"

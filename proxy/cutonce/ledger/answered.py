@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 import sqlalchemy as sa
 
-from cutonce.caller import Caller
-from cutonce.digests import digest
+from cutonce.calls.caller import Caller
 from cutonce.ledger.database import Database
 from cutonce.ledger.tables import answered, storable
+from cutonce.values.digests import digest
 
 _OF_SESSION = sa.select(answered.c.tool).where(answered.c.session == sa.bindparam("session"))
 _ADD = sa.text("INSERT INTO answered (session, tool, at) VALUES (:session, :tool, :at) ON CONFLICT DO NOTHING")

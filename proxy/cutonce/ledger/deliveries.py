@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from cutonce.digests import digest
 from cutonce.ledger.database import Conflict, Database
 from cutonce.ledger.events import Event, append
 from cutonce.ledger.records import OPEN, State
 from cutonce.ledger.tables import deliveries, events, plans
+from cutonce.values.digests import digest
 from cutonce_adapters.base import Json
 
 _d = deliveries.c

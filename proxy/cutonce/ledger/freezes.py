@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from cutonce.digests import digest_of
 from cutonce.ledger import events
 from cutonce.ledger.database import Database
 from cutonce.ledger.events import Event
 from cutonce.ledger.tables import freezes
+from cutonce.values.digests import digest_of
 
 
 class Writer(NamedTuple):

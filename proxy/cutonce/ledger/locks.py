@@ -16,10 +16,10 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
+from cutonce.files.paths import overlap
 from cutonce.ledger.database import Database
 from cutonce.ledger.records import LedgerError
 from cutonce.ledger.tables import locks, plans
-from cutonce.paths import overlap
 
 _POLL = 0.03
 _LONGEST_STREAK = 1.0

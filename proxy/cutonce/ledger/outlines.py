@@ -11,8 +11,8 @@ from collections.abc import Collection
 from itertools import islice
 from typing import Any
 
-from cutonce.answers import Result, text_of
-from cutonce.masking import Mask
+from cutonce.calls.answers import Result, text_of
+from cutonce.values.masking import Mask
 from cutonce_adapters.base import Json
 
 MAX_VALUES = 96

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from cutonce.digests import digests
 from cutonce.errors import NotPossible
 from cutonce.ledger import budgets, events, freezes
 from cutonce.ledger.database import Conflict, Database
@@ -17,6 +16,7 @@ from cutonce.ledger.locks import release_run
 from cutonce.ledger.records import OPEN, STANDING, TRANSITIONS, PlanRecord, State
 from cutonce.ledger.tables import contents, plans, steps
 from cutonce.policy.fields import Gate
+from cutonce.values.digests import digests
 
 _FIELDS = [column.label(column.key) for column in (*plans.c, *contents.c) if column.key != "plan_id"]
 _BACKEND_IDS = plans.c.backend_ids.label("backend_ids")

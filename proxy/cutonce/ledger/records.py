@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
-from cutonce.caller import Caller
+from cutonce.calls.caller import Caller
 from cutonce.errors import NotPossible
 from cutonce.policy.fields import Gate, Risk
 from cutonce_adapters.base import Json

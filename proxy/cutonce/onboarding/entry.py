@@ -9,7 +9,7 @@ from typing import Any
 from cutonce.onboarding import clients
 from cutonce.onboarding.listing import Listing
 from cutonce.onboarding.variables import Variable, free_name, referenced
-from cutonce.text import visible
+from cutonce.values.text import visible
 
 
 def needed(listing: Listing) -> dict[str, Variable]:

@@ -6,10 +6,10 @@ When in doubt it moves the value, which costs only a variable.
 import re
 from dataclasses import dataclass
 
-from cutonce.masking import Mask
 from cutonce.onboarding.servers import Server
 from cutonce.onboarding.variables import Variable, Variables, written
 from cutonce.policy.credentials import credentials_in, looks_secret, names_secret, split_scheme
+from cutonce.values.masking import Mask
 
 _PLAIN_HEADER = re.compile(r"accept(-.*)?|content-type|user-agent|.*-version", re.I)
 _NAMED_ARGUMENT = re.compile(r"(-{0,2}([A-Za-z][\w.-]*)(?:=|: *(?!/)))(.*)", re.S)

@@ -5,13 +5,13 @@ from pathlib import Path
 
 from cutonce.authoring.sandbox import inspected
 from cutonce.catalog.tools import valid_name
-from cutonce.masking import Mask
 from cutonce.onboarding.lean import pack_for
 from cutonce.onboarding.listing import Listing
 from cutonce.onboarding.servers import Server
 from cutonce.policy import packs, source
 from cutonce.policy.loading import PolicyFile, load_text
 from cutonce.policy.source import PolicyError
+from cutonce.values.masking import Mask
 from cutonce_adapters.base import Json
 from cutonce_adapters.credentials import OAuthWanted, Unauthorized
 from cutonce_adapters.wire import encode, member

@@ -6,8 +6,8 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from cutonce.digests import digest
 from cutonce.policy.fields import Model, OneOrMany, Url
+from cutonce.values.digests import digest
 
 SHORTEST_KEY = 16
 

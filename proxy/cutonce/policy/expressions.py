@@ -14,10 +14,10 @@ from typing import Any
 
 from cel_expr_python import cel
 
-from cutonce import sql
-from cutonce.answers import Result
-from cutonce.caller import CALLED, NOW
+from cutonce.calls.answers import Result
+from cutonce.calls.caller import CALLED, NOW
 from cutonce.policy import advice, file_paths, functions, git_status, lists
+from cutonce.sql import rating as sql
 from cutonce_adapters.wire import decode_leniently, to_text
 
 Scope = Mapping[str, Any]

@@ -22,7 +22,7 @@ from pydantic.alias_generators import to_camel
 
 from cutonce.policy.expressions import Expression, compile_expression
 from cutonce.policy.templates import Template
-from cutonce.schemas import compile_schema
+from cutonce.values.schemas import compile_schema
 from cutonce_adapters.wire import decode, encode
 
 T = TypeVar("T")

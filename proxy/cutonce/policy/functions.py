@@ -7,8 +7,8 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from cutonce.digests import digest
 from cutonce.policy.file_paths import clean
+from cutonce.values.digests import digest
 
 MAX_MATCHED_LINES = 200_000
 """Matching takes some 300 bytes a line. Past this, all from the first change to the last is shown as replaced."""

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from cutonce.caller import CALLED, Caller
+from cutonce.calls.caller import CALLED, Caller
 from cutonce.policy.auth import Auth
 from cutonce.policy.expressions import UNKNOWN, ExpressionError, NotYetKnown, Scope
 from cutonce.policy.fields import (

@@ -8,11 +8,11 @@ from typing import Any, Literal, Self
 
 import msgspec
 
-from cutonce.digests import whole_numbers
 from cutonce.errors import UserError
-from cutonce.paths import replace_file
+from cutonce.files.paths import replace_file
 from cutonce.policy.functions import diff
 from cutonce.policy.source import Place, PolicyError, Problem
+from cutonce.values.digests import whole_numbers
 from cutonce_adapters.base import Json
 from cutonce_adapters.openapi import PATCH_META
 from cutonce_adapters.wire import deeper_than, member

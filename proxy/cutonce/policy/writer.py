@@ -8,9 +8,9 @@ from typing import Any
 
 import yaml
 
-from cutonce.json_paths import Path
 from cutonce.policy.expressions import RESERVED
-from cutonce.text import visible
+from cutonce.values.json_paths import Path
+from cutonce.values.text import visible
 
 _NOT_TEXT = ("true", "false", "null", "yes", "no", "on", "off")
 _WIDEST_FLOW = 80

@@ -6,10 +6,10 @@ import time
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from cutonce.answers import Answer, Status, say
-from cutonce.caller import Caller
+from cutonce.calls.answers import Answer, Status, say
+from cutonce.calls.caller import Caller
 from cutonce.engine.context import ledger_failure
-from cutonce.engine.offers import stored_answer
+from cutonce.engine.reporting.offers import stored_answer
 from cutonce.engine.runtime import Runtime
 from cutonce.ledger.records import LedgerError, PlanRecord, State
 from cutonce.policy.fields import Gate

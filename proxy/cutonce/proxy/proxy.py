@@ -7,30 +7,30 @@ import time
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any, Self
 
-from cutonce import tracing
-from cutonce.answers import Answer, Status
 from cutonce.approvals import elicitation
 from cutonce.approvals.notifier import Notifier
 from cutonce.backends.launcher import IDENTITY, Launcher
-from cutonce.caller import Caller
+from cutonce.calls.answers import Answer, Status
+from cutonce.calls.caller import Caller
 from cutonce.catalog.catalog import Catalog
 from cutonce.catalog.review import clashes, review
 from cutonce.catalog.routes import ReplacedRoute
 from cutonce.catalog.snapshots import definition_bytes
+from cutonce.engine.applying.rollback import recover
 from cutonce.engine.dispatch import dispatch
-from cutonce.engine.rollback import recover
+from cutonce.engine.resolving.turn import Turn
 from cutonce.engine.runtime import Runtime, Superseded
-from cutonce.engine.turn import Turn
 from cutonce.errors import without_hint
 from cutonce.ledger.ledger import Ledger
 from cutonce.ledger.records import LedgerError, PlanRecord, State
-from cutonce.metrics import Metrics
 from cutonce.policy.loading import PolicyFile
 from cutonce.policy.source import PolicyError, Problem
 from cutonce.proxy.approved import keep_applying
 from cutonce.proxy.gauges import measure_ledger
 from cutonce.proxy.generation import Generation
 from cutonce.proxy.sessions import UnnamedSessions
+from cutonce.telemetry import tracing
+from cutonce.telemetry.metrics import Metrics
 from cutonce_adapters.base import Json, Peer, RpcError
 from cutonce_adapters.interpreter import Interpreter
 from cutonce_adapters.mcp.client.backend import McpBackend

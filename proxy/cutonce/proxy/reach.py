@@ -10,7 +10,7 @@ from cutonce.backends import identity
 from cutonce.backends.launcher import Launcher
 from cutonce.backends.origin import reopen
 from cutonce.engine.runtime import Runtime
-from cutonce.engine.undo_plan import backends_used
+from cutonce.engine.undoing.undo_plan import backends_used
 from cutonce.errors import UserError
 from cutonce.ledger.ledger import Ledger
 from cutonce.ledger.records import PlanRecord, StepRecord

@@ -5,24 +5,24 @@ import contextlib
 import dataclasses
 from collections.abc import AsyncIterator
 
-from cutonce.answers import Answer
 from cutonce.approvals.timeline import Period, Rewound
 from cutonce.approvals.undo import Preview, Reversal
 from cutonce.backends import identity
-from cutonce.caller import Caller
+from cutonce.calls.answers import Answer
+from cutonce.calls.caller import Caller
+from cutonce.engine.applying.rollback import recover
 from cutonce.engine.context import CallContext
-from cutonce.engine.plan import Plan
-from cutonce.engine.resolve import ResolvedCall
-from cutonce.engine.rewind_plan import plan_rewind
-from cutonce.engine.rollback import recover
+from cutonce.engine.planning.plan import Plan
+from cutonce.engine.resolving.resolve import ResolvedCall
 from cutonce.engine.runtime import Runtime
-from cutonce.engine.undo_plan import backends_used
-from cutonce.engine.writes import Write
+from cutonce.engine.undoing.rewind_plan import plan_rewind
+from cutonce.engine.undoing.undo_plan import backends_used
+from cutonce.engine.undoing.writes import Write
 from cutonce.ledger.ledger import Ledger
 from cutonce.ledger.records import State
-from cutonce.masking import Mask
 from cutonce.proxy import processes
 from cutonce.proxy.reach import Reach, Sources
+from cutonce.values.masking import Mask
 
 
 class Rewind:

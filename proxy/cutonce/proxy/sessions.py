@@ -4,7 +4,7 @@ import asyncio
 import os
 from collections import OrderedDict
 
-from cutonce.caller import LOCAL, Caller
+from cutonce.calls.caller import LOCAL, Caller
 from cutonce.ledger.ledger import Ledger
 from cutonce.ledger.records import LedgerError
 from cutonce.ledger.sessions import PAUSE, SessionRecord, new_id

@@ -4,11 +4,11 @@ import asyncio
 import logging
 from typing import Any
 
-from cutonce.answers import PLAN_ID, Answer, Refusal, Status, plan_id_note, say
-from cutonce.caller import Caller
+from cutonce.calls.answers import PLAN_ID, Answer, Refusal, Status, plan_id_note, say
+from cutonce.calls.caller import Caller
 from cutonce.catalog.catalog import Catalog
 from cutonce.catalog.routes import BuiltinRoute, IntentRoute, MergedRoute, ToolRoute
-from cutonce.engine.turn import Turn
+from cutonce.engine.resolving.turn import Turn
 from cutonce.policy.fields import Risk
 from cutonce.proxy.proxy import Proxy
 from cutonce_adapters.base import Json

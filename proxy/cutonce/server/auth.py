@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from aiohttp import web
 
-from cutonce.caller import LOCAL, SESSION_NAME, Caller, is_session_name
-from cutonce.digests import digest
+from cutonce.calls.caller import LOCAL, SESSION_NAME, Caller, is_session_name
 from cutonce.ledger.tables import storable
 from cutonce.policy.auth import Auth, Jwt
 from cutonce.policy.model import Policy
 from cutonce.server.openapi import SESSION_HEADER
+from cutonce.values.digests import digest
 from cutonce_adapters.base import Json
 from cutonce_adapters.mcp.headers import SESSION as MCP_SESSION
 from cutonce_adapters.wire import to_text

@@ -3,7 +3,7 @@
 from http import HTTPStatus
 
 from cutonce import __version__
-from cutonce.answers import Answer, Status
+from cutonce.calls.answers import Answer, Status
 from cutonce.ledger.records import State
 from cutonce_adapters.base import Json
 from cutonce_adapters.functions.portable import portable

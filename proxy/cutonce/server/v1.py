@@ -8,8 +8,8 @@ from typing import Any
 
 from aiohttp import web
 
-from cutonce.answers import Answer, Refusal, Status
-from cutonce.caller import Caller
+from cutonce.calls.answers import Answer, Refusal, Status
+from cutonce.calls.caller import Caller
 from cutonce.engine.context import ledger_failure
 from cutonce.errors import did_you_mean
 from cutonce.ledger.records import LedgerError

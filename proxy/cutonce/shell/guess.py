@@ -3,7 +3,7 @@
 import itertools
 import re
 
-from cutonce.text import words_in
+from cutonce.values.text import words_in
 
 NAMING_OPTIONS = frozenset(
     "--name --message --title --grep --filter --label --config --configuration -configuration --profile".split()

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from cutonce import git
 from cutonce.errors import NotPossible
-from cutonce.paths import printable
+from cutonce.files import git
+from cutonce.files.paths import printable
 from cutonce.shell.findings import Push
 from cutonce.shell.rating import Rating
 

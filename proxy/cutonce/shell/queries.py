@@ -3,8 +3,8 @@
 import re
 from typing import TYPE_CHECKING
 
-from cutonce import sql
 from cutonce.shell.findings import UNKNOWN
+from cutonce.sql import rating as sql
 
 if TYPE_CHECKING:
     from cutonce.shell.script import Shell

@@ -8,9 +8,9 @@ import sys
 import pytest
 import yaml
 
-from cutonce.answers import Status
 from cutonce.backends.launcher import Launcher
-from cutonce.caller import LOCAL
+from cutonce.calls.answers import Status
+from cutonce.calls.caller import LOCAL
 from cutonce.errors import NotPossible
 from cutonce.policy.loading import load
 from cutonce.server.serve import running

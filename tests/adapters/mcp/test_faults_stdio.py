@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from cutonce.answers import Result
+from cutonce.calls.answers import Result
 from tests.support.processes import eventually
 from tests.support.puppets import Puppet, call, http_client, policy, rpc, said, stdio_client
 

@@ -6,7 +6,7 @@ import json
 
 import pytest
 
-from cutonce.caller import LOCAL
+from cutonce.calls.caller import LOCAL
 from cutonce.proxy.reload import Reloader
 from cutonce_adapters.mcp.server.session import Session
 from tests.support.processes import eventually

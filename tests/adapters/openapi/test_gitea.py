@@ -8,7 +8,7 @@ import re
 import pytest
 
 from cutonce.approvals.undo import ManualUndo
-from cutonce.caller import Caller
+from cutonce.calls.caller import Caller
 from cutonce.catalog.review import review
 from cutonce.errors import NotPossible
 from tests.support.harness import EXAMPLES

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cutonce.schemas import compile_schema
+from cutonce.values.schemas import compile_schema
 from cutonce_adapters.openapi import description
 from cutonce_adapters.openapi.bundling import MAX_SIZE
 from cutonce_adapters.wire import deeper_than, encode

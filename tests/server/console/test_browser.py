@@ -3,7 +3,7 @@
 import pytest
 from playwright.async_api import expect
 
-from cutonce.caller import Caller
+from cutonce.calls.caller import Caller
 from cutonce.server.console.sign_in import new_link
 from tests.support.approving import ALIGN, ALIGNED, AUTH, BEFORE, KEY, ask, repeat
 from tests.support.harness import ADS, STORE

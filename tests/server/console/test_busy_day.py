@@ -5,7 +5,7 @@ import dataclasses
 
 from playwright.async_api import expect
 
-from cutonce.caller import Caller
+from cutonce.calls.caller import Caller
 from tests.support.approving import ALIGN, AUTH, BEFORE, BOT, KEY, ask, repeat, state
 from tests.support.harness import ADS, STORE
 from tests.support.processes import eventually

@@ -5,7 +5,7 @@ import re
 
 from cutonce.approvals import actions
 from cutonce.approvals.plan_text import describe
-from cutonce.caller import Caller
+from cutonce.calls.caller import Caller
 from tests.support.approving import ALIGN, AUTH, BOT, KEY, Visitor, ask
 from tests.support.harness import ADS, STORE
 from tests.support.processes import cutonce

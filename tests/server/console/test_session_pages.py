@@ -5,7 +5,7 @@ import json
 import aiohttp
 from playwright.async_api import expect
 
-from cutonce.caller import LOCAL, Caller
+from cutonce.calls.caller import LOCAL, Caller
 from cutonce.server.console import standalone
 from cutonce.server.console.sign_in import new_link
 from tests.server.console.test_browser import MARKUP

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from cutonce import sql
 from cutonce.backends.rating import Rating
 from cutonce.catalog.guess import loopholes, wording
 from cutonce.catalog.guess.guess import Guess, description_of, guess
@@ -18,6 +17,7 @@ from cutonce.catalog.guess.loopholes import Argument, Kind
 from cutonce.catalog.guess.verbs import FACTS, Effect, effect, words
 from cutonce.policy.expressions import has_unknown
 from cutonce.policy.fields import Risk
+from cutonce.sql import rating as sql
 from cutonce_adapters.base import Json
 from cutonce_adapters.openapi import method_of
 from cutonce_adapters.references import pointed_at

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from cutonce.catalog.guess import wording
 from cutonce.catalog.guess.verbs import FACTS, Effect, effect, is_also_noun, words
-from cutonce.schemas import branches
+from cutonce.values.schemas import branches
 from cutonce_adapters.base import Json
 from cutonce_adapters.references import pointed_at, with_pointers
 from cutonce_adapters.wire import member

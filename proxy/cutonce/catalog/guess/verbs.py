@@ -3,7 +3,7 @@
 import re
 from enum import IntEnum
 
-from cutonce.text import words_in
+from cutonce.values.text import words_in
 
 
 class Effect(IntEnum):

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from cutonce.insight.mining.steps import Source, Step
-from cutonce.json_paths import Path, leaves
 from cutonce.ledger.outlines import ID, IDS, LINES
 from cutonce.policy.writer import quoted, selector
+from cutonce.values.json_paths import Path, leaves
 
 
 @dataclass(frozen=True)

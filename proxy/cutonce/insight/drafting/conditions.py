@@ -8,8 +8,8 @@ from cutonce.insight.drafting.code import Code, code, expression, reference
 from cutonce.insight.drafting.fitter import Fitter
 from cutonce.insight.drafting.inputs import ABSENT, identified, seen_type
 from cutonce.insight.mining.steps import Key, Source, Step, Unfit
-from cutonce.json_paths import Path, dig, field_of, last_name, leaves
 from cutonce.ledger.outlines import DATA, short_digest
+from cutonce.values.json_paths import Path, dig, field_of, last_name, leaves
 from cutonce_adapters.base import Json
 
 _WORTH_READING = 1 / 3

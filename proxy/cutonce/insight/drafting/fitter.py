@@ -11,10 +11,10 @@ from cutonce.insight.drafting.code import Code, code, expression, joined, refere
 from cutonce.insight.drafting.inputs import ABSENT, Inputs, Values
 from cutonce.insight.mining.flows import FEWEST_RUNS
 from cutonce.insight.mining.steps import Key, Loop, Source, Step, Unfit
-from cutonce.json_paths import Path, dig, field_of, last_name, leaves
 from cutonce.ledger.outlines import IDS, short_digest
-from cutonce.masking import MASKED
 from cutonce.policy.writer import selector
+from cutonce.values.json_paths import Path, dig, field_of, last_name, leaves
+from cutonce.values.masking import MASKED
 from cutonce_adapters.base import Json
 from cutonce_adapters.wire import to_text
 

@@ -8,10 +8,10 @@ from typing import Any
 from cutonce.catalog.controls import DRY_RUN, TOKEN
 from cutonce.insight.drafting.code import Code, code, reference
 from cutonce.insight.mining.steps import Key, Loop, Step, Unfit
-from cutonce.json_paths import Path, dig, last_name, leaves
 from cutonce.ledger.outlines import short_digest
 from cutonce.policy.writer import is_identifier, selector
-from cutonce.schemas import branches, type_of
+from cutonce.values.json_paths import Path, dig, last_name, leaves
+from cutonce.values.schemas import branches, type_of
 from cutonce_adapters.base import Json
 from cutonce_adapters.references import with_pointers
 from cutonce_adapters.wire import member, to_text

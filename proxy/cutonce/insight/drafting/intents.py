@@ -12,9 +12,9 @@ from cutonce.insight.drafting.inputs import Inputs, unique
 from cutonce.insight.drafting.undo import Undo, undo_of
 from cutonce.insight.mining.calls import Call
 from cutonce.insight.mining.steps import Loop, Source, Step, Unfit
-from cutonce.json_paths import last_name, leaves
 from cutonce.ledger.outlines import DATA, short_digest
 from cutonce.policy.fields import Gate, Risk
+from cutonce.values.json_paths import last_name, leaves
 from cutonce_adapters.base import Json
 
 _TAKEN_NAMES = "args vars caller tool item result planId preview now i line entry entry1 each current".split()

@@ -8,10 +8,10 @@ from cutonce.catalog.guess.wording import in_name
 from cutonce.insight.drafting.code import Code, code, expression, joined, reference, template
 from cutonce.insight.drafting.fitter import Fitter
 from cutonce.insight.mining.steps import Loop, Source, Step
-from cutonce.json_paths import Path, dig, leaves
 from cutonce.ledger.outlines import DATA, short_digest
 from cutonce.policy.fields import Risk
 from cutonce.policy.writer import selector
+from cutonce.values.json_paths import Path, dig, leaves
 from cutonce_adapters.base import Json
 
 # Calling any other tool again with the old value could add to what it did: think of `adjust_stock(quantity)`.

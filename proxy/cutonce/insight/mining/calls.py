@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from itertools import islice
 from typing import Any, NamedTuple
 
-from cutonce.json_paths import Path, field_of, leaves
 from cutonce.ledger.outlines import short_digest
-from cutonce.masking import MASKED
+from cutonce.values.json_paths import Path, field_of, leaves
+from cutonce.values.masking import MASKED
 from cutonce_adapters.base import Json
 from cutonce_adapters.wire import decode
 

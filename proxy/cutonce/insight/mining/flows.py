@@ -14,7 +14,7 @@ from typing import Any
 from cutonce.insight.history import Burst
 from cutonce.insight.mining.calls import Call
 from cutonce.insight.mining.links import Pair, Stretch, Supplied
-from cutonce.json_paths import Path, dig, field_of
+from cutonce.values.json_paths import Path, dig, field_of
 
 FEWEST_RUNS = 3
 _ENOUGH_BITS = 7.5

@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 from cutonce.insight.mining.calls import Call
 from cutonce.insight.mining.links import Pair, Stretch
 from cutonce.insight.mining.steps import Key, Loop, Source, Step, Unfit
-from cutonce.json_paths import Path, dig
 from cutonce.ledger.outlines import IDS
 from cutonce.policy.fields import Risk
+from cutonce.values.json_paths import Path, dig
 
 MAX_LOOPS = 2
 """One inside the other."""

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from cutonce.insight.mining.calls import Call
-from cutonce.json_paths import Path, dig
 from cutonce.policy.fields import Risk
+from cutonce.values.json_paths import Path, dig
 
 Key = tuple[int, ...]
 """A run's number, then the index of the item in each loop."""

@@ -8,10 +8,10 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from cutonce.approvals import display
-from cutonce.json_paths import last_name, leaves
 from cutonce.ledger.records import PlanRecord
 from cutonce.policy.functions import shared_start
 from cutonce.policy.model import CLIENT
+from cutonce.values.json_paths import last_name, leaves
 from cutonce_adapters.wire import to_text
 
 _WHOLE = 140

@@ -19,7 +19,7 @@ from cutonce.server.console.fields import LONGEST_WORDS
 from cutonce.server.console.filters import chosen, query_string
 from cutonce.server.console.routes import root
 from cutonce.server.console.service import ApproverService, PollState
-from cutonce.text import counted, span, timestamp, visible, visible_line
+from cutonce.values.text import counted, span, timestamp, visible, visible_line
 from cutonce_adapters.base import Json
 
 _ESCAPE = re.compile(r"(\\x[0-9a-f]{2}|\\u[0-9a-f]{4}|\\U00(?:0[0-9a-f]|10)[0-9a-f]{4})")

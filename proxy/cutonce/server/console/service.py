@@ -10,8 +10,7 @@ from cutonce.approvals.plan_view import PlanView
 from cutonce.approvals.timeline import Period, Rewound
 from cutonce.approvals.undo import Preview, Reversal
 from cutonce.backends.identity import is_clients
-from cutonce.digests import digest
-from cutonce.engine.undo_plan import backends_used
+from cutonce.engine.undoing.undo_plan import backends_used
 from cutonce.errors import NotPossible
 from cutonce.ledger import search
 from cutonce.ledger.ledger import Ledger
@@ -25,6 +24,7 @@ from cutonce.server.auth import HttpError
 from cutonce.server.console.fields import grant_terms, open_state, words
 from cutonce.server.console.sign_in import Approver
 from cutonce.server.console.standing import StandingService
+from cutonce.values.digests import digest
 
 PAGE = 50
 SHORT_ID = 8

@@ -8,7 +8,7 @@ from aiohttp import web
 from cutonce.approvals.changes import changes, summary
 from cutonce.approvals.plan_view import PlanView
 from cutonce.approvals.timeline import Period, is_reversal
-from cutonce.engine.writes import Write
+from cutonce.engine.undoing.writes import Write
 from cutonce.ledger.sessions import SessionRecord
 from cutonce.server.auth import HttpError
 from cutonce.server.console.render import render_for

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 from cutonce.approvals.actions import NotAllowed
 from cutonce.approvals.display import given
 from cutonce.backends import identity
-from cutonce.digests import digest, digest_of
 from cutonce.errors import NotPossible, did_you_mean
 from cutonce.ledger.budgets import Charge
 from cutonce.ledger.freezes import Freeze, Writer
@@ -18,6 +17,7 @@ from cutonce.proxy.proxy import Proxy
 from cutonce.server.auth import HttpError
 from cutonce.server.console.fields import words
 from cutonce.server.console.sign_in import Approver
+from cutonce.values.digests import digest, digest_of
 from cutonce_adapters.base import Json
 
 

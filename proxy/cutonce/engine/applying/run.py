@@ -1,0 +1,324 @@
+"""Runs a plan: each write is journalled, then sent, and a failure takes the earlier ones back."""
+
+import contextlib
+import dataclasses
+import functools
+import logging
+from collections import Counter
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from cutonce.calls.answers import PLAN_ID, Answer, Refusal, Result, Status, say, shortened, with_plan_id
+from cutonce.engine.applying.rollback import finish, report, roll_back, take_back
+from cutonce.engine.context import CallContext, ledger_failure
+from cutonce.engine.planning.dry_run import leaves, plan_afresh, too_many_writes
+from cutonce.engine.planning.nested import enter_intent, result_of
+from cutonce.engine.planning.plan import SKIPPED, Block, Plan
+from cutonce.engine.planning.prepare import Prepared, Preparer
+from cutonce.engine.planning.subjects import subject
+from cutonce.engine.repeat import repeated
+from cutonce.engine.reporting.offers import shown, stored_answer
+from cutonce.engine.steps import Unmet, Visit, failure, side_by_side, walk
+from cutonce.engine.undoing.stored import calls_of, is_covered, is_sure_to_refuse
+from cutonce.ledger.freezes import Frozen
+from cutonce.ledger.journal import Journal, LeaseLost
+from cutonce.ledger.records import LedgerError, PlanRecord, State, StepState
+from cutonce.policy.client import abridged
+from cutonce.policy.expressions import ExpressionError
+from cutonce.policy.fields import Gate, Risk
+from cutonce.policy.steps import ApplyStep
+from cutonce.values.offload import offload
+from cutonce_adapters.base import Json, NotSent, Relay, Unanswered
+from cutonce_adapters.wire import member
+
+log = logging.getLogger(__name__)
+
+
+async def run_reads(context: CallContext, plan: Plan) -> Answer:
+    """Runs a plan that is allowed and writes nothing. It needs no journal."""
+    value, limit = await read_through(context, plan, Relay.ALL), context.policy.limits.result_bytes
+    _count_savings(context, plan)
+    if isinstance(value, Answer):
+        return value.within(limit)
+    return say(Status.APPLIED, plan=plan.shown(context.mask), result=shortened(value, limit))
+
+
+async def read_through(context: CallContext, plan: Plan, relay: Relay) -> Any:
+    """Sends the calls of a plan that only reads, and returns what it concludes."""
+    if plan.plain:
+        scopes: list[Json] = [{"result": await context.read(plan.plain, relay)}]
+        return context.hide(await offload(scopes, plan.conclude, scopes))
+    scopes = [dict(block.scope) for block in plan.blocks]
+    reads = zip(plan.blocks, scopes, strict=True)
+    await side_by_side([functools.partial(Preparer(context).perform, block.steps, scope) for block, scope in reads])
+    return context.hide(await offload(scopes, plan.conclude, scopes))
+
+
+async def run_writes(context: CallContext, plan: Plan, record: PlanRecord, *, by_person: bool = False) -> Answer:
+    """Runs a plan that has been claimed. A person's undo can be aborted, but no freeze stops it."""
+    ledger = context.runtime.ledger
+    journal = ledger.journal(record.id, str(record.owner), context.policy.limits.lease)
+    journal.writer = None if by_person else context.runtime.writer(record.caller, plan.written)
+    try:
+        answer = await _Run(context, plan, record, journal).apply()
+    except LeaseLost:
+        try:
+            return stored_answer(await ledger.plans.wait(await ledger.plans.get(record.id) or record, State.RUNNING))
+        except LedgerError as error:
+            # Writes may have been sent, so this must not reach the agent as `failed`.
+            reason = f"Another process took this run over, and its outcome cannot be read. {ledger_failure(error)}"
+            return say(Status.NEEDS_ATTENTION, record.id, planId=record.id, plan=record.shown, reason=reason)
+    if answer.status is Status.APPLIED:
+        _count_savings(context, plan)
+        await _settle(context, plan, record)
+    if plan.plain and answer.reason is None and record.gate is Gate.ALLOW:
+        answer.status = Status.PASSED
+    return answer
+
+
+async def _settle(context: CallContext, plan: Plan, record: PlanRecord) -> None:
+    """Closes the runs that needed attention for writes that this one has taken back."""
+    plans = context.runtime.ledger.plans
+    with contextlib.suppress(LedgerError):  # They then stay listed, for a person to close.
+        for each in plan.settles:
+            if (run := await plans.get(each)) and run.state is State.NEEDS_ATTENTION:
+                reason = f"{run.reason} Resolved: plan {record.id} finished taking it back."
+                await plans.move(each, State.RESOLVED, resolved_by=record.decided_by or record.caller, reason=reason)
+
+
+def _count_savings(context: CallContext, plan: Plan) -> None:
+    own_calls = 1 if plan.gate is Gate.ALLOW else 2
+    if not plan.plain:
+        context.runtime.metrics.round_trips_saved.inc(max(context.backend_calls - own_calls, 0))
+
+
+class _Run:
+    """The work of a plan's owner. It raises `LeaseLost` if another process has taken the run over."""
+
+    def __init__(self, context: CallContext, plan: Plan, record: PlanRecord, journal: Journal) -> None:
+        self._context = context
+        self._plan = plan
+        self._record = record
+        self._journal = journal
+        self._undoing = record.gate if plan.undoes or plan.rewind else None
+        self._senders: list[Block] = []
+        """For each step of the journal, its block."""
+        self._skipped: set[int] = set()
+        self._first = 0
+        """The number in the journal of the current outermost block's first write."""
+        self._risks: dict[tuple[int, int] | None, Risk] = {}
+        """For each step, the highest risk that was shown."""
+        self._without_undo = {call.origin for call in plan.calls if call.undo is None}
+        for call in plan.calls:
+            self._risks[call.origin] = max(call.risk, self._risks.get(call.origin, Risk.READ))
+        self._limit = context.policy.limits.result_bytes
+        # An allowed call can simply be repeated, so its backend may ask the client to do that.
+        self._relay = Relay.META if not plan.plain else Relay.ALL if record.gate is Gate.ALLOW else Relay.PROGRESS
+        self._refused: Result | None = None
+
+    async def apply(self) -> Answer:
+        async with self._journal.heartbeat():
+            try:
+                answer = await self._attempt()
+                return await finish(self._context, self._record, self._journal, answer)
+            except LedgerError as error:
+                return self._stranded(error)
+
+    async def _attempt(self) -> Answer:
+        scopes = [dict(block.scope) for block in self._plan.blocks]
+        try:
+            for number, (block, scope) in enumerate(zip(self._plan.blocks, scopes, strict=True)):
+                await self._walk(number, block, scope)
+        except (Refusal, ExpressionError) as error:
+            if not self._plan.rewind or (isinstance(error, Unmet) and self._can_go_back(block)):
+                await roll_back(self._context, self._journal, [each.context or self._context for each in self._senders])
+            answer = report(self._context, self._record, self._journal.steps, self._context.mask(str(error)))
+            if self._plan.plain and self._refused is not None:
+                own = self._context.hide(self._refused.redacted or self._refused.raw)
+                return self._tagged(dataclasses.replace(answer, result=own, rpc_error=self._refused.rpc_error))
+            if isinstance(error, Refusal) and error.status is Status.DENIED and answer.status is Status.FAILED:
+                return say(Status.DENIED, self._record.id, **shown(self._context, self._record), reason=answer.reason)
+            return answer
+        return await offload(scopes, self._concluded, scopes)
+
+    async def _walk(self, number: int, block: Block, scope: Json) -> None:
+        context, journal, call = block.context or self._context, self._journal, self._caller_for(block)
+        context.via, context.heed, self._first = block.via or context.via, self._heed, len(journal.steps)
+        if block.needs & self._skipped:
+            self._skipped.add(number)
+            return
+        try:
+            if block.reverts:
+                await take_back(context, journal, block.reverts, block.steps, scope, call)
+            else:
+                scope |= await self._scope_of(block)
+                await walk(block.steps, scope, call)
+        except Unmet as unmet:
+            if not (self._plan.rewind and self._plan.rewind.skips_changed):
+                raise
+            scope[SKIPPED] = str(unmet)
+            self._skipped.add(number)
+            return
+        for step in block.covers:
+            await journal.mark(step, StepState.UNDONE, undone_by=journal.plan_id, error=None)
+            await journal.mark_reverted(step, StepState.DONE)
+
+    async def _scope_of(self, block: Block) -> Json:
+        return await plan_afresh(self._context, block, self._plan.risk) if self._journal.steps else dict(block.scope)
+
+    def _can_go_back(self, failed: Block) -> bool:
+        """Whether a rewind that has met someone else's change can be as if it had written nothing."""
+        undoable = all(step.undo and not is_sure_to_refuse(step.undo) for step in self._journal.steps)
+        return undoable and all(each is not failed for each in self._senders)
+
+    def _concluded(self, scopes: list[Json]) -> Answer:
+        record, value, note = self._record, None, None
+        try:
+            value = self._context.hide(self._plan.conclude(scopes))
+        except ExpressionError as error:
+            note = self._context.mask(f"Everything was applied, but `returns` could not be worked out: {error}")
+        if isinstance(value, Answer):
+            return self._tagged(dataclasses.replace(value, status=Status.APPLIED, plan_id=record.id))
+        result = shortened(value, self._limit)
+        return say(
+            Status.APPLIED, record.id, planId=record.id, **shown(self._context, record), result=result, reason=note
+        )
+
+    def _tagged(self, answer: Answer) -> Answer:
+        """For an answer that is a tool's own, and so has no field for the plan's id."""
+        answer = answer.within(self._limit)
+        undoable = any(step.undo for step in self._journal.steps)
+        if self._record.gate is not Gate.ALLOW or undoable:
+            meta = member(answer.result, "_meta") | {PLAN_ID: self._record.id}
+            answer.result = {**answer.result, "_meta": meta}
+        catalog = self._context.runtime.catalog
+        if catalog.brief and "undo" in catalog.builtin_names and undoable and answer.status is Status.APPLIED:
+            answer.result = with_plan_id(answer.result, self._record.id)
+        return answer
+
+    def _caller_for(self, block: Block) -> Callable[[Visit], Awaitable[Any]]:
+        visits: Counter[int] = Counter()
+
+        async def call(visit: Visit) -> Result | list[Result]:
+            if not visit.step.calls_intent:
+                return await repeated(block.context or self._context, visit, functools.partial(self._call, block))
+            # Where the dry run could not tell how often the step runs, one block stands for all the times.
+            planned = block.inner[id(visit.step)]
+            inner = planned[min(visits[id(visit.step)], len(planned) - 1)]
+            visits[id(visit.step)] += 1
+            scope = await self._scope_of(inner)
+            if inner.deferred:
+                nested, scope = enter_intent(self._context, visit)
+                assert nested.call
+                self._context.enforce_named(nested.call, self._plan.risk)
+            await walk(inner.steps, scope, self._caller_for(inner))
+            return result_of(self._context.policy.intents[visit.tool_id], scope)
+
+        return call
+
+    async def _heed(self) -> None:
+        try:
+            await self._context.runtime.ledger.freezes.check(self._journal.writer, self._record.id)
+        except Frozen as frozen:
+            raise Refusal(Status.DENIED, str(frozen)) from None
+
+    async def _call(self, block: Block, visit: Visit) -> Result:
+        context, origin = block.context or self._context, (id(block), id(visit.step))
+        call = await context.bind(visit.tool_id, visit.arguments())
+        prepared = await Preparer(context, undoing=self._undoing).prepare(call)
+        self._check_no_stricter(block, prepared, self._risks.get(origin, Risk.READ), origin not in self._without_undo)
+        if prepared.writes:
+            try:
+                return await self._write(block, visit, prepared, needs_undo=origin not in self._without_undo)
+            except Frozen as frozen:
+                raise Refusal(Status.DENIED, str(frozen)) from None
+        result = await context.read(call, self._relay)
+        self._refused = None if result.ok else result
+        return visit.checked(result)
+
+    def _check_no_stricter(self, block: Block, call: Prepared, planned: Risk, has_undo: bool) -> None:
+        risk, gate = call.decision.risk, call.decision.least if has_undo else call.decision.gate
+        name = block.via if block.via in self._context.policy.intents else call.tool.id
+        covered = self._plan.grants and any(f"{kind} ".startswith(f"{name} ") for kind in self._plan.grantable or ())
+        granted = covered and gate is Gate.APPROVE and not call.decision.firm
+        # With its final arguments, a call may meet a rule that names approvers who were never asked.
+        asked = not (rule := call.decision.rule) or rule.approvers in (None, *self._plan.approvers) or self._undoing
+        if (gate > self._record.gate and not granted) or not asked or (risk > planned and not self._undoing):
+            changed = f"With its final arguments, `{call.tool.id}` is {risk} and needs the gate `{gate}`"
+            raise Refusal(Status.FAILED, f"{changed}, which is more than this plan passed.")
+
+    async def _write(self, block: Block, visit: Visit, prepared: Prepared, *, needs_undo: bool) -> Result:
+        context, journal, (tool, args) = block.context or self._context, self._journal, prepared.call
+        preparer, rewind = Preparer(context, undoing=self._undoing), self._plan.rewind
+        if len(journal.steps) >= (limit := context.policy.limits.writes_per_plan) and not rewind:
+            raise too_many_writes(limit)
+        undo = (
+            prepared.undo(visit.step, visit.scope, covered=block.covered) if isinstance(visit.step, ApplyStep) else None
+        )
+        if rewind and not self._plan.undoes:
+            undo = await preparer.own_undo(prepared)
+        undo_scope = {**undo.scope, "planId": journal.plan_id} if undo else {}
+        undo = undo and dataclasses.replace(undo, scope=undo_scope)
+        frozen = await offload(prepared.scope, undo.freeze, undo.after_write, strict=not rewind) if undo else None
+        if needs_undo and frozen and is_sure_to_refuse(frozen):
+            lost = f"`{tool.id}` was shown with an undo, and would have none after what has been written since."
+            raise Refusal(Status.FAILED, f"{lost} Make that call by itself.")
+        if is_covered(frozen) and not any(step.undo for step in journal.steps[self._first :]):
+            raise Refusal(Status.FAILED, f"`{tool.id}` would have no undo, as the write that covers it was skipped.")
+        undo_calls = await calls_of(frozen, context.runtime.catalog)
+        touches = [*block.touches, *(prepared.touches or ())]
+        snapshot = bool(undo and undo.reversal.after)
+        args = abridged(args) if tool.is_clients else args
+        entry = await journal.begin(
+            tool=tool.id,
+            args=args,
+            shown=await offload(args, context.mask.arguments, args, tool.spec.redact),
+            undo=context.with_secrets(frozen),
+            undo_calls=_masked(context, undo_calls),
+            subject={}
+            if self._plan.undoes
+            else await offload(args, subject, args, touches, undo_calls, snapshot=snapshot),
+            leaves=context.mask(leaves(visit, prepared)) if undo and not block.covered else None,
+            reverts=block.reverted() if self._undoing else None,
+        )
+        self._senders.append(block)
+        try:
+            await journal.hold()
+            result = await context.send(prepared.call, self._relay)
+            if not result.ok:
+                self._refused = result
+                raise failure(tool.id, result)
+        except (Refusal, NotSent) as error:
+            reason = str(error) if isinstance(error, Refusal) else f"`{tool.id}` was not sent: {error}"
+            await journal.mark(entry, StepState.FAILED, error=context.mask(reason))
+            raise Refusal(Status.FAILED, reason) from None
+        except Unanswered as error:
+            reason = f"`{tool.id}` was sent, and whether it ran is unknown: {error}."
+            await journal.mark(entry, StepState.UNKNOWN, error=context.mask(reason))
+            raise Refusal(Status.NEEDS_ATTENTION, reason) from None
+        if undo is None or entry.undo is None or not undo.needs_result:
+            await journal.mark(entry, StepState.DONE)
+            return result
+        undo_scope["result"], problem = result, None
+        context.heed = None  # The rollback that a freeze brings needs what these reads find.
+        try:
+            await preparer.perform(undo.reversal.after, undo_scope)
+        except (Refusal, ExpressionError) as error:
+            # The write stands. Should its undo ever be needed, that will fail and say so.
+            problem = context.mask(f"The reads after it failed: {error}")
+        context.heed = self._heed
+        frozen = await offload([prepared.scope, result], undo.freeze, set(), strict=False)
+        calls = _masked(context, await calls_of(frozen, context.runtime.catalog))
+        await journal.mark(entry, StepState.DONE, undo=context.with_secrets(frozen), undo_calls=calls, error=problem)
+        return result
+
+    def _stranded(self, error: LedgerError) -> Answer:
+        """With no ledger nothing more may be sent, not even an undo. Recovery takes the run from here."""
+        log.error("run %s stopped, as the ledger failed", self._record.id)
+        reason = f"{ledger_failure(error)} Nothing more was sent. The run is recovered once the ledger is back."
+        return report(self._context, self._record, self._journal.steps, reason)
+
+
+def _masked(context: CallContext, calls: list[Json]) -> list[Json] | None:
+    mask, redacted = context.mask, context.redacted
+    return [call | {"args": mask.arguments(call["args"], redacted(call["tool"]))} for call in calls] or None

@@ -1,0 +1,1 @@
+"""The third stage: holds a plan until it may run, and lets one caller claim it."""

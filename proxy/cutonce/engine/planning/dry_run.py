@@ -1,0 +1,259 @@
+"""Walks through steps that write, and lists the calls that they would make."""
+
+import functools
+from collections.abc import Hashable, Iterable, Sequence, Set
+from typing import Any
+
+from cutonce.calls.answers import Refusal, Status
+from cutonce.engine.context import BackendCall, CallContext
+from cutonce.engine.planning.nested import enter_intent
+from cutonce.engine.planning.plan import Block, PlannedCall
+from cutonce.engine.planning.prepare import Prepared, Preparer
+from cutonce.engine.planning.subjects import touched
+from cutonce.engine.steps import Visit, walk
+from cutonce.engine.undoing.stored import backends_of, is_covered, is_sure_to_refuse
+from cutonce.ledger.records import StepRecord
+from cutonce.policy.checks import NEEDS_UNDO, NOTHING_COVERS, SPLIT_IT_OFF
+from cutonce.policy.expressions import UNKNOWN
+from cutonce.policy.fields import Gate, Risk
+from cutonce.policy.model import backend_of
+from cutonce.policy.steps import ApplyStep, Step, ids
+from cutonce.values import json_paths
+from cutonce.values.digests import digest_of
+from cutonce.values.offload import offload
+from cutonce_adapters.base import Json
+
+_Subject = frozenset[Hashable]
+"""What a call is about: its backend, and the values in its arguments."""
+
+
+class DryRun:
+    def __init__(self, context: CallContext, *, undoing: Gate | None = None, refuses_gated_reads: bool = False) -> None:
+        self.preparer = Preparer(context, undoing=undoing, refuses_gated_reads=refuses_gated_reads)
+        self.calls: list[PlannedCall] = []
+        self.scopes: list[Json] = []
+        """For each call, the scope of its tool's own expressions."""
+        self.warning: str | None = None
+        self._context = context
+        self._undoing = undoing
+        self._touched: list[_Subject] = []
+        """What the undos so far are about."""
+        self._touching: list[_Subject] = []
+        self._run = ""
+        self._of_run: list[_Subject] = []
+        """What the independent undos of the current run are about. Only an earlier run's checks wait for them."""
+        self._waits = False
+
+    async def walk(self, block: Block) -> None:
+        await walk(block.steps, dict(block.scope), functools.partial(self._visit, block))
+
+    async def call(self, call: BackendCall) -> Block:
+        """Lists one call that an agent made. It has no expression to work out, so it needs no walk."""
+        block = Block.calling(call, self._context.via)
+        await self._visit(block, Visit(block.steps[0], dict(block.scope), frozenset(), given=call.args))
+        return block
+
+    async def walk_undo(self, block: Block, write: StepRecord, *, independent: bool, waits: bool = False) -> None:
+        """Takes a run's writes from last to first. If they are `independent`, no check need wait for another undo.
+
+        With `waits`, every check must.
+        """
+        if write.plan_id != self._run:
+            self._touched, self._of_run, self._run = self._touched + self._of_run, [], write.plan_id
+        self._waits = waits
+        self._touching = [_subject(write.tool, write.args)]
+        await self.walk(block)
+        (self._of_run if independent else self._touched).extend(self._touching)
+
+    def gate(self, risk: Risk | None = None, *, undoable: bool) -> Gate:
+        """The strictest gate of the calls, of the reads that planned them, and of `risk`."""
+        gates = [(undoable and call.undoable_gate) or call.gate for call in self.calls]
+        gates += [self._context.policy.gates.of(risk, undoable=undoable)] if risk else []
+        return max([*gates, *(read.decision.gate for read in self.preparer.reads)])
+
+    def locks(self) -> frozenset[str]:
+        if all(call.risk is Risk.READ for call in self.calls):
+            return frozenset()
+        uses = [(backend_of(call.tool), call.touches) for call in self.calls]
+        uses += [(backend, call.touches) for call in self.calls for backend in backends_of(call.undo)]
+        return lock_names(self._context, [*uses, *((read.tool.backend, ()) for read in self.preparer.reads)])
+
+    def check_atomic(self) -> None:
+        writes = [call for call in self.calls if call.risk > Risk.READ]
+        several_steps = len({call.origin and call.origin[1] for call in writes}) > 1
+        first = next((call for call in writes if call.undo), None)
+        if first and is_covered(first.undo):
+            raise Refusal(Status.DENIED, f"`{first.tool}` could not be rolled back. {NOTHING_COVERS}")
+        for call in writes:
+            if call.risk is Risk.DESTRUCTIVE and several_steps:
+                raise Refusal(Status.DENIED, f"`{call.tool}` is destructive here. {SPLIT_IT_OFF}")
+        for call in writes:
+            if (
+                call.risk is Risk.REVERSIBLE
+                and not (call.undo or call.leaves)
+                and (call.repeats or call is not writes[-1])
+            ):
+                raise Refusal(Status.DENIED, f"`{call.tool}` could not be rolled back. {NEEDS_UNDO}")
+
+    async def _visit(self, block: Block, visit: Visit) -> Any:
+        context, source = self._context, visit.step.with_.source
+        partial = visit.step.with_.needs(visit.unresolved)
+        if visit.step.calls_intent:
+            return await self._inner(block, visit, partial)
+        if visit.step.repeat:
+            visit = visit.attempt(1, None)
+        if partial and not isinstance(source, dict):
+            args = dict.fromkeys(context.runtime.tool(visit.tool_id).parameters.properties, UNKNOWN)
+        else:
+            args = visit.arguments()
+        prepared = await self.preparer.prepare(
+            await context.bind(visit.tool_id, args, partial=partial), partial=partial
+        )
+        if self._undoing and not (prepared.writes or partial or visit.uncertain) and self._first_look(prepared.call):
+            return visit.checked(await context.read(prepared.call))
+        used = [prepared.scope, visit.scope.get("item", visit.scope)]
+        await offload(used, self._list, block, visit, prepared, partial)
+        return UNKNOWN
+
+    async def _inner(self, outer: Block, visit: Visit, partial: bool) -> Any:
+        """Lists the calls of an inner intent as if they were the outer one's."""
+        nested, scope = enter_intent(self._context, visit, partial=partial)
+        intent, covered = nested.intent, outer.covered or (isinstance(visit.step, ApplyStep) and visit.step.covered)
+        self.preparer.nested.append(nested)
+        touches, ahead = list(outer.touches), None
+        if deferred := partial or visit.repeats or visit.uncertain or not intent.apply:
+            nested.destructive = intent.destructive_when is not None
+        else:
+            ahead = intent, dict(scope)
+            await self.preparer.perform(intent.plan, scope)
+            source = ("intents", visit.tool_id, "destructiveWhen")
+            nested.destructive = await self.preparer.holds(intent.destructive_when, scope, source)
+            nested.impact = intent.impact.render(scope) if intent.impact else None
+            nested.pin = intent.pin.render(scope) if intent.pin else nested.impact
+            touches += touched(intent.touches, scope) or ()
+        steps = [*intent.plan, *intent.apply] if deferred else intent.apply
+        block = Block(steps, scope, touches, via=outer.via, covered=covered, intent=ahead, deferred=deferred)
+        outer.inner.setdefault(id(visit.step), []).append(block)
+        first = len(self.calls)
+        await self.walk(block)
+        for call in self.calls[first:]:
+            call.repeats |= visit.repeats
+            call.uncertain |= deferred
+            if deferred and intent.touches and not outer.touches and call.risk > Risk.READ:
+                call.touches = None
+        return UNKNOWN
+
+    def _first_look(self, read: BackendCall) -> bool:
+        """Whether one of an undo's checks can run now, so that the undo refuses before it writes.
+
+        A check of something that a later write changed must wait until that write has been undone.
+        """
+        self._touching.append(subject := _subject(read.tool.id, read.args))
+        return not (self._waits or any(map(subject.issubset, self._touched)))
+
+    def _list(self, block: Block, visit: Visit, prepared: Prepared, partial: bool) -> None:
+        limit = self._context.policy.limits.writes_per_plan
+        if len(self.calls) >= limit:
+            raise too_many_writes(limit)
+        step, (tool, args), decision = visit.step, prepared.call, prepared.decision
+        if prepared.writes and (step.allow_error or step.repeat or not (self._undoing or isinstance(step, ApplyStep))):
+            what = "`allowError`" if step.allow_error else "`repeat`" if step.repeat else "`plan`"
+            raise Refusal(Status.DENIED, f"{what} is for reads, and `{tool.id}` is {decision.risk} here.")
+        spec, origin = tool.spec, (id(block), id(step))
+        planned = PlannedCall(tool.id, args, decision.risk, decision.gate, spec.redact, origin, repeats=visit.repeats)
+        planned.undoable_gate, planned.rule, planned.firm = decision.undoable, decision.rule, decision.firm
+        planned.labels = tool.labels
+        planned.uncertain = partial or visit.repeats or visit.uncertain
+        if prepared.writes:
+            unknown = prepared.touches is None and not block.touches
+            planned.touches = None if unknown else [*block.touches, *(prepared.touches or ())]
+        if prepared.rating:
+            planned.kinds = self._context.mask([f"{tool.id} {each}" for each in prepared.rating.kinds])
+        self.warning = self.warning or prepared.warning
+        self.calls.append(planned)
+        self.scopes.append(prepared.scope)
+        if not isinstance(step, ApplyStep):
+            return
+        # While its arguments are unknown, so is everything that the tool's own plan would find.
+        in_tool = {"args", "preview"} | ids(spec.plan) if partial else set()
+        planned.show = step.show.render(visit.scope, visit.unresolved) if step.show else None
+        if prepared.writes:
+            undo = prepared.undo(step, visit.scope, covered=block.covered)
+            unresolved = visit.unresolved if undo.reversal is step else in_tool
+            planned.undo = undo.freeze(unresolved | undo.after_write | {"planId"})
+            planned.leaves = None if block.covered else leaves(visit, prepared, in_tool)
+            if planned.undo and is_sure_to_refuse(planned.undo):
+                planned.undo = planned.leaves = None  # Nobody may be told that it can be taken back.
+        if spec.impact:
+            planned.impact = spec.impact.render(prepared.scope, in_tool)
+        elif (preview := prepared.scope.get("preview")) is not None:
+            planned.impact = preview.value
+        elif tool.is_clients and (rating := prepared.rating) and decision.gate is Gate.APPROVE:
+            reasons = [rating.reason if rating.risk is Risk.DESTRUCTIVE else "", decision.reason]
+            # The losses are left out of the pin, as a folder that is in use never has the same size twice.
+            planned.pin = " ".join(filter(None, dict.fromkeys(reasons))) or "The policy holds this call."
+            planned.impact = {"reason": planned.pin, **rating.losses}
+            return
+        planned.pin = spec.pin.render(prepared.scope, in_tool) if spec.pin else planned.impact
+
+
+async def plan_afresh(context: CallContext, block: Block, risk: Risk) -> Json:
+    """A block's scope after the writes before it, which an intent's `plan` did not see when the plan was made.
+
+    Raises unless the intent still passes its checks, and still makes the calls that were shown.
+    """
+    if not (block.intent and block.intent[0].plan):
+        return dict(block.scope)
+    intent, scope, preparer = block.intent[0], dict(block.intent[1]), Preparer(context)
+    await preparer.perform(intent.plan, scope)
+    worse = risk < Risk.DESTRUCTIVE and await preparer.holds(intent.destructive_when, scope, ("intents",))
+    if worse or await _outline(block.steps, scope) != await _outline(block.steps, block.scope):
+        change = "be destructive" if worse else "make other calls than were shown"
+        raise Refusal(Status.FAILED, f"After the writes before it, an intent would {change}. Call it by itself.")
+    return scope
+
+
+async def _outline(steps: Sequence[Step], scope: Json) -> list[Any]:
+    """The calls of these steps, as far as they can be told without making one."""
+    calls: list[Any] = []
+
+    async def note(visit: Visit) -> Any:
+        given = (visit.attempt(1, None) if visit.step.repeat else visit).given
+        calls.append((visit.tool_id, None if isinstance(given, Exception) else given))
+        return UNKNOWN
+
+    await walk(steps, dict(scope), note)
+    return calls
+
+
+def lock_names(context: CallContext, uses: Iterable[tuple[str, Sequence[str] | None]]) -> frozenset[str]:
+    """A run locks each backend that it uses or, if that takes parallel writes, what the run touches there."""
+    names = set()
+    for backend, touches in uses:
+        whole = digest_of(context.runtime.handles[backend].identity)
+        if touches is None or not context.policy.backends[backend].parallel_writes:
+            names.add(whole)
+        else:
+            names.update(f"{whole}/{each}" for each in touches)
+    return frozenset(names)
+
+
+def _subject(tool: str, args: Json) -> _Subject:
+    return frozenset([(backend_of(tool),), *(value for _, value in json_paths.leaves(args))])
+
+
+def leaves(visit: Visit, prepared: Prepared, unresolved_in_tool: Set[str] = frozenset()) -> str | None:
+    """What would stay of a write after its undo."""
+    step, spec = visit.step, prepared.tool.spec
+    if isinstance(step, ApplyStep) and step.leaves:
+        return step.leaves.text(visit.scope, visit.unresolved)
+    if spec.leaves and prepared.undo(step, visit.scope).reversal is spec:
+        return spec.leaves.text(prepared.scope, unresolved_in_tool)
+    return None
+
+
+def too_many_writes(limit: int) -> Refusal:
+    return Refusal(
+        Status.INVALID,
+        f"The plan has more than {limit:,} writes (limits.writesPerPlan). Ask for less at a time.",
+    )

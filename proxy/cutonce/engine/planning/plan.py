@@ -1,0 +1,197 @@
+"""A plan in memory: what to run, and what that was found to mean."""
+
+import functools
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from cutonce.calls.answers import Answer
+from cutonce.engine.context import BackendCall, CallContext
+from cutonce.engine.resolving.resolve import ResolvedCall
+from cutonce.ledger.budgets import Charge
+from cutonce.ledger.plans import LastRun
+from cutonce.ledger.records import StepRecord
+from cutonce.policy.expressions import UNKNOWN
+from cutonce.policy.fields import Gate, Risk
+from cutonce.policy.model import Approvable, Approvers, Intent, Rule, backend_of
+from cutonce.policy.steps import ApplyStep, Step
+from cutonce.policy.templates import Template
+from cutonce.values.digests import digest
+from cutonce.values.masking import Mask
+from cutonce_adapters.base import Json
+
+SKIPPED = "(skipped)"
+"""In the scope of a block that a rewind left alone: why it did."""
+_AS_GIVEN = Template("${{ args }}")
+
+
+@functools.lru_cache(maxsize=1024)
+def _calling(tool_id: str) -> ApplyStep:
+    return ApplyStep.model_construct(id="result", call=tool_id, with_=_AS_GIVEN)
+
+
+@dataclass(frozen=True)
+class Block:
+    """Steps with the scope that they start from.
+
+    Expressions are pure. Running a block therefore sends exactly what its dry run listed, except where
+    an argument needs an earlier call's result.
+    """
+
+    steps: Sequence[Step]
+    scope: Json
+    touches: Sequence[str] = ()
+    """What its intent says that all of its writes change."""
+    reverts: StepRecord | None = None
+    """The write that it takes back, if it is an undo."""
+    via: str | None = None
+    """The intent, merge or builtin that its calls came through when it was planned."""
+    covered: bool = False
+    """An earlier write's undo takes all of its writes back."""
+    intent: tuple[Intent, Json] | None = None
+    """The intent whose `plan` made its scope, and the scope that this began with."""
+    inner: dict[int, list["Block"]] = field(default_factory=dict)
+    """By the identity of a step that calls an intent, a block for each time that it does."""
+    deferred: bool = False
+    """It is an inner intent whose reads wait for the run, as it follows writes that it depends on."""
+    context: CallContext | None = None
+    """In a rewind, the policy and the caller that it runs under."""
+    run: str | None = None
+    """In a rewind, the run whose backends it goes to."""
+    covers: Sequence[StepRecord] = ()
+    """Writes that count as undone once it has run, newest first. It is safe to run it again."""
+    needs: frozenset[int] = frozenset()
+    """The earlier blocks without which it must not run."""
+
+    def reverted(self) -> Json:
+        """What the journal keeps of this with each write of an undo."""
+        steps = [self.reverts] if self.reverts else self.covers
+        return {"run": self.run or steps[0].plan_id, "steps": [[step.plan_id, step.number] for step in steps]}
+
+    @classmethod
+    def calling(cls, call: BackendCall, via: str | None) -> "Block":
+        return cls([_calling(call.tool.id)], {"args": call.args}, via=via)
+
+
+@dataclass(slots=True)
+class PlannedCall:
+    tool: str
+    args: Json
+    risk: Risk
+    gate: Gate
+    redact: Sequence[str]
+    origin: tuple[int, int] | None = None
+    """The identities of its block and its step."""
+    undoable_gate: Gate | None = None
+    """Its gate instead, if the plan has an undo for every write."""
+    rule: Rule | None = None
+    firm: bool = False
+    """No grant can stand in for its approval."""
+    kinds: Sequence[str] = ()
+    """What a grant must cover, if that is less than its whole tool."""
+    uncertain: bool = False
+    """Whether it is sent, how often, or with what, depends on an earlier write."""
+    show: Any = None
+    undo: Json | None = None
+    leaves: str | None = None
+    impact: Any = None
+    pin: Any = None
+    touches: Sequence[str] | None = ()
+    """None while that depends on an earlier write."""
+    repeats: bool = False
+    """Its `forEach` is known only after earlier writes."""
+    labels: Sequence[str] = ()
+    """Its tool's."""
+
+    def masked(self, mask: Mask) -> Json:
+        """The tool's name is never masked, or an agent could hide it by passing it as a secret."""
+        return {"tool": self.tool, "args": mask.arguments(self.args, self.redact)}
+
+
+@dataclass
+class Rewinding:
+    runs: Sequence[str]
+    finishes: Sequence[str]
+    """Earlier attempts that stopped short."""
+    backend_ids: dict[str, str]
+    skips_changed: bool
+    process: str = ""
+
+    def as_json(self) -> Json:
+        return {"runs": self.runs, "finishes": self.finishes, "process": self.process}
+
+
+@dataclass
+class Plan:
+    calls: list[PlannedCall]
+    risk: Risk
+    gate: Gate
+    conclude: Callable[[list[Json]], Answer | Any]
+    """Given each block's scope at its end, returns the intent's result, or a plain tool's whole answer."""
+    blocks: list[Block] = field(default_factory=list)
+    impact: Any = None
+    pin: Any = None
+    plain: BackendCall | None = None
+    """The plan's one call, if it is a call to a backend's tool, whose answer is passed on."""
+    reads_only: bool = False
+    """It is an intent with no `apply`. Its calls have been made, and only its result is held back."""
+    backends: frozenset[str] = frozenset()
+    """Those that it may call, its undos included."""
+    locks: frozenset[str] = frozenset()
+    subject: list[str] = field(default_factory=list)
+    """What it is about, masked."""
+    warning: str | None = None
+    """What whoever agrees to it should know."""
+    repeats: LastRun | None = None
+    """An earlier run of the same call."""
+    eased: bool = False
+    """Its gate is lower than it would be without `gates.undoable`."""
+    approvers: frozenset[Approvers] = frozenset()
+    ttl: float | None = None
+    grantable: list[str] | None = field(default_factory=list)
+    """What grants must cover: the tool or intent of each call that needs a person. None if no grant will do."""
+    grants: dict[str, int] = field(default_factory=dict)
+    """The grants that have lowered its gate, and how many calls each covers."""
+    charges: list[Charge] = field(default_factory=list)
+    undoes: str | None = None
+    settles: Sequence[str] = ()
+    """Runs that no longer need attention once this plan has been applied."""
+    rewind: Rewinding | None = None
+
+    @property
+    def written(self) -> set[str]:
+        """The backends that it writes to."""
+        return {backend_of(call.tool) for call in self.calls if call.risk > Risk.READ}
+
+    def require(self, parts: Iterable[Approvable | None]) -> None:
+        """Adds the approvers that these rules or intents name. The shortest time to live counts."""
+        for part in filter(None, parts):
+            self.approvers |= {part.approvers} if part.approvers else set()
+            self.ttl = min(filter(None, [self.ttl, part.ttl]), default=None)
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.calls or self.reads_only)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        calls = [[call.tool, call.args, call.undo, call.leaves, call.repeats] for call in self.calls]
+        return digest([calls, self.pin])
+
+    def shown(self, mask: Mask) -> list[Any]:
+        return [call.masked(mask) if call.show is None else mask(call.show) for call in self.calls]
+
+    def listed(self, mask: Mask) -> list[Json]:
+        """The real calls, for the approver."""
+        return [
+            {**call.masked(mask), "risk": call.risk.value, "undoable": call.undo is not None}
+            | ({"leaves": mask(call.leaves)} if call.leaves else {})
+            | ({"forEach": UNKNOWN} if call.repeats else {})
+            | ({"takesBack": True} if self.undoes or self.rewind else {})
+            | ({"labels": list(call.labels)} if call.labels else {})
+            for call in self.calls
+        ]
+
+
+Planner = Callable[[CallContext, ResolvedCall], Awaitable[Plan]]

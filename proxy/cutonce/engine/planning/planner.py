@@ -1,0 +1,187 @@
+"""Makes the plan for each kind of call. Only reads reach a backend from here."""
+
+import asyncio
+from typing import Any
+
+from cutonce.calls.answers import Answer, Refusal, Result, Status, of_value
+from cutonce.catalog.routes import IntentRoute
+from cutonce.catalog.rules import READ_ONLY
+from cutonce.catalog.tools import Tool
+from cutonce.engine.context import BackendCall, CallContext
+from cutonce.engine.planning.dry_run import DryRun, too_many_writes
+from cutonce.engine.planning.nested import intent_scope
+from cutonce.engine.planning.plan import Block, Plan, PlannedCall
+from cutonce.engine.planning.script import plan_script
+from cutonce.engine.planning.subjects import agreed, touched
+from cutonce.engine.resolving.resolve import ResolvedCall, batched
+from cutonce.engine.undoing.stored import calls_of
+from cutonce.engine.undoing.undo_plan import plan_undo
+from cutonce.policy.expressions import Scope
+from cutonce.policy.fields import Gate, Risk
+from cutonce.policy.model import backend_of
+from cutonce.values.offload import offload
+from cutonce_adapters.base import Json
+from cutonce_adapters.wire import to_text
+
+_MOST_NAMES = 20
+
+
+async def make_plan(context: CallContext, call: ResolvedCall) -> Plan:
+    match call.builtin:
+        case "undo":
+            return await plan_undo(context, call.args["planId"], force=call.args.get("force", False))
+        case "batch":
+            plan = await _plan_batch(context, call.args["calls"])
+        case "script":
+            plan = await plan_script(context, call.args["code"], _plan_named)
+        case _:
+            plan = await _plan_named(context, call)
+    plan.subject = await _subject(context, plan.calls)
+    return plan
+
+
+async def _plan_named(context: CallContext, call: ResolvedCall) -> Plan:
+    """For a tool, a merge or an intent."""
+    if isinstance(call.route, IntentRoute):
+        plan = await _plan_intent(context, call.route, call)
+    else:
+        plan = await plan_tool(context, context.backend_call(call))
+    context.enforce_named(call, plan.risk)
+    plan.backends = call.route.backends
+    return plan
+
+
+async def _subject(context: CallContext, calls: list[PlannedCall]) -> list[str]:
+    """A plan's name in lists: what its writes touch, or the arguments that they share with their undos."""
+    names: dict[str, None] = {}
+    for count, call in enumerate(calls, 1):
+        own = context.mask(list(call.touches or ()))
+        if call.undo and not own:
+            shared = agreed(call.args, await calls_of(call.undo, context.runtime.catalog))
+            args = context.mask.arguments({name: call.args[name] for name in shared}, call.redact)
+            own = [" ".join(to_text(each)[:100] for each in args.values())]
+        names |= dict.fromkeys(filter(None, own))
+        if len(names) >= _MOST_NAMES:
+            break
+        if count % _MOST_NAMES == 0:
+            await asyncio.sleep(0)
+    return list(names)[:_MOST_NAMES]
+
+
+async def plan_tool(context: CallContext, call: BackendCall) -> Plan:
+    dry_run = DryRun(context)
+    block = await dry_run.call(call)
+    [planned] = dry_run.calls
+    plan = _from(
+        dry_run, [block], lambda scopes: shape(call.tool, dry_run.scopes[0], scopes[0]["result"]), planned.risk
+    )
+    plan.impact, plan.pin, plan.plain = planned.impact, planned.pin, call
+    return plan
+
+
+def shape(tool: Tool, scope: Scope, result: Result) -> Answer:
+    """A plain tool's answer: its backend's result as it came, or its `returns`."""
+    if tool.spec.returns and result.ok:
+        return Answer(Status.PASSED, of_value(tool.spec.returns.render({**scope, "result": result})))
+    return result.passed_on()
+
+
+async def _plan_intent(context: CallContext, route: IntentRoute, call: ResolvedCall) -> Plan:
+    intent, dry_run = route.intent, DryRun(context, refuses_gated_reads=call.refuses_gated_reads)
+    scope = dict(start := intent_scope(context, route, call.args))
+    await dry_run.preparer.perform(intent.plan, scope)
+    source = ("intents", route.name, "destructiveWhen")
+    destructive = await dry_run.preparer.holds(intent.destructive_when, scope, source)
+    block = Block(intent.apply, scope, touched(intent.touches, scope) or (), via=context.via, intent=(intent, start))
+    await dry_run.walk(block)
+    dry_run.check_atomic()
+
+    def returned(scopes: list[Json]) -> Any:
+        return intent.returns.render(scopes[0]) if intent.returns else None
+
+    nested = dry_run.preparer.nested
+    destructive = destructive or any(each.destructive for each in nested)
+    plan = _bundle(context, dry_run, [block], returned, Risk.DESTRUCTIVE if destructive else Risk.READ)
+    if nested:
+        plan.impact = [*(each.impact for each in nested if each.impact is not None), *(plan.impact or ())] or None
+        plan.pin = [plan.pin, *(each.pin for each in nested)]
+    for each in nested:
+        if each.call:
+            context.enforce_named(each.call, plan.risk)
+    intents = [intent, *(each.intent for each in nested)]
+    plan.gate = max(plan.gate, *(each.own_gate or Gate.ALLOW for each in intents))
+    plan.require(intents)
+    if plan.grantable is not None:
+        plan.grantable = [route.name] if plan.gate is Gate.APPROVE else []
+    if intent.impact:
+        plan.impact = plan.pin = await offload(scope, intent.impact.render, scope)
+    if intent.pin:
+        plan.pin = await offload(scope, intent.pin.render, scope)
+    if not intent.apply:
+        # Its reads have been made. A gate holds back what they found.
+        plan.calls = [
+            PlannedCall(read.tool.id, read.call.args, Risk.READ, read.decision.gate, read.tool.spec.redact)
+            for read in dry_run.preparer.reads
+        ]
+        plan.reads_only = True
+        plan.conclude = lambda scopes: Answer(Status.PASSED, of_value(returned(scopes)))
+    return plan
+
+
+async def _plan_batch(context: CallContext, entries: list[Json]) -> Plan:
+    if len(entries) > (limit := context.policy.limits.writes_per_plan):
+        raise too_many_writes(limit)
+    calls, dry_run = [_resolve_batched(context, entry) for entry in entries], DryRun(context)
+    blocks = [await dry_run.call(call) for call in calls]
+    reads = all(call.risk is Risk.READ for call in dry_run.calls)
+    for call in dry_run.calls:
+        if not reads and (call.risk is not Risk.REVERSIBLE or call.undo is None):
+            kind = "a write with no undo" if call.risk is Risk.REVERSIBLE else call.risk
+            advice = "A batch is either all reads or all undoable reversible writes. Call it by itself."
+            raise Refusal(Status.DENIED, f"`{call.tool}` is {'a read' if kind is Risk.READ else kind}. {advice}")
+
+    def results(scopes: list[Json]) -> Any:
+        answers = [
+            Result(shape(tool, own, scope["result"]).result)
+            for (tool, _), own, scope in zip(calls, dry_run.scopes, scopes, strict=True)
+        ]
+        values = [answer.value for answer in answers]
+        return Answer(Status.PASSED, of_value({"results": values})) if reads else values
+
+    plan = _bundle(context, dry_run, blocks, results, Risk.READ)
+    plan.backends = frozenset(map(backend_of, context.policy.reach(step for block in blocks for step in block.steps)))
+    return plan
+
+
+def _resolve_batched(context: CallContext, entry: Json) -> BackendCall:
+    call = context.resolve(batched(context.runtime, entry), entry.get("args", {}), nested=True)
+    if call.consent.dry_run:
+        raise Refusal(Status.INVALID, "`dryRun` belongs on the batch itself, not on one of its calls.")
+    return context.backend_call(call)
+
+
+def _bundle(context: CallContext, dry_run: DryRun, blocks: list[Block], conclude: Any, least: Risk) -> Plan:
+    calls = dry_run.calls
+    risk = max([least, *(call.risk for call in calls)])
+    if risk > Risk.READ and context.runtime.catalog.read_only:
+        raise Refusal(Status.DENIED, READ_ONLY)
+    plan = _from(dry_run, blocks, conclude, risk, bundled=True)
+    plan.impact = [call.impact for call in calls if call.impact is not None] or None
+    plan.pin = [call.pin for call in calls]
+    return plan
+
+
+def _from(dry_run: DryRun, blocks: list[Block], conclude: Any, risk: Risk, *, bundled: bool = False) -> Plan:
+    """Bundled calls also meet the gate of their risk, whatever a rule says of each."""
+    undoable = risk is Risk.REVERSIBLE and all(call.undo or call.risk is Risk.READ for call in dry_run.calls)
+    gate, otherwise = (dry_run.gate(risk if bundled else None, undoable=each) for each in (undoable, False))
+    plan = Plan(dry_run.calls, risk, gate, conclude, blocks, eased=gate < otherwise)
+    plan.locks, plan.warning = dry_run.locks(), dry_run.warning
+    reads = dry_run.preparer.reads
+    plan.require([*(call.rule for call in plan.calls), *(read.decision.rule for read in reads)])
+    if any(call.firm for call in plan.calls) or any(read.decision.firm for read in reads):
+        plan.grantable = None
+    elif gate is Gate.APPROVE:
+        held = [call for call in plan.calls if call.risk is risk or call.gate is Gate.APPROVE]
+        plan.grantable = [kind for call in held for kind in call.kinds or [call.tool]]
+    return plan

@@ -1,0 +1,200 @@
+"""Takes one backend call up to the point of sending: arguments, decision, and the tool's own plan."""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from cutonce.backends.rating import Rating
+from cutonce.calls.answers import Refusal, Result, Status
+from cutonce.catalog.rules import Decision, undecidable
+from cutonce.catalog.tools import Tool
+from cutonce.engine.context import BackendCall, CallContext
+from cutonce.engine.planning.nested import Nested, enter_intent, result_of
+from cutonce.engine.planning.subjects import touched
+from cutonce.engine.repeat import repeated
+from cutonce.engine.steps import Visit, failure, side_by_side, walk
+from cutonce.engine.undoing.stored import Undo
+from cutonce.policy.expressions import Expression, ExpressionError, Scope
+from cutonce.policy.fields import Gate, Risk
+from cutonce.policy.steps import ApplyStep, Reversal, Step, ids
+from cutonce.policy.templates import Location
+from cutonce.values.offload import offload
+from cutonce_adapters.base import Json
+
+_COVERED = Reversal.model_validate({"undo": "covered"})
+
+
+@dataclass(frozen=True, slots=True)
+class Prepared:
+    call: BackendCall
+    decision: Decision
+    scope: Json
+    """The scope of the tool's own expressions, after its `plan`."""
+    touches: Sequence[str] | None = ()
+    """None while that depends on an earlier write."""
+    warning: str | None = None
+    rating: Rating | None = None
+
+    @property
+    def tool(self) -> Tool:
+        return self.call.tool
+
+    @property
+    def writes(self) -> bool:
+        return self.decision.risk > Risk.READ
+
+    def undo(self, step: Step, scope: Scope, *, covered: bool = False) -> Undo:
+        """The step's own undo, or else the tool's."""
+        if covered:
+            return Undo(_COVERED, scope)
+        if isinstance(step, ApplyStep) and step.undo:
+            return Undo(step, scope)
+        return Undo(self.tool.spec, self.scope)
+
+
+class Preparer:
+    def __init__(self, context: CallContext, *, undoing: Gate | None = None, refuses_gated_reads: bool = False) -> None:
+        self.reads: list[Prepared] = []
+        self.nested: list[Nested] = []
+        self._context = context
+        self._undoing = undoing
+        self._planning: tuple[str, ...] = ()
+        """The tools whose own plans are running."""
+        self._refuses_gated_reads = refuses_gated_reads
+
+    async def prepare(self, call: BackendCall, *, partial: bool = False) -> Prepared:
+        """`partial` says that some arguments are not known yet."""
+        prepared = await self._decide(call)
+        if not (partial or self._undoing):
+            prepared = await self._run_tool_reads(prepared)
+        if not prepared.writes:
+            return prepared
+        if not self._undoing:
+            unresolved = {"args", "preview"} | ids(call.tool.spec.plan) if partial else set()
+            template, scope = call.tool.spec.touches, prepared.scope
+            touches = await offload(template and scope, touched, template, scope, unresolved)
+            prepared = dataclasses.replace(prepared, touches=touches)
+        return await self._protect(prepared)
+
+    async def perform(self, steps: Sequence[Step], scope: Json) -> None:
+        """Runs steps that may only read."""
+        await walk(steps, scope, self._step, together=self._together)
+
+    async def _together(self, visits: list[Visit]) -> list[Any]:
+        # Each has a preparer of its own, so that the reads are listed in order, whichever is answered first.
+        own = [
+            Preparer(self._context, undoing=self._undoing, refuses_gated_reads=self._refuses_gated_reads)
+            for _ in visits
+        ]
+        for each in own:
+            each._planning = self._planning
+        results = await side_by_side(
+            [functools.partial(each._step, visit) for each, visit in zip(own, visits, strict=True)]
+        )
+        for each in own:
+            self.reads += each.reads
+            self.nested += each.nested
+        return results
+
+    async def _step(self, visit: Visit) -> Result | list[Result]:
+        if not visit.step.calls_intent:
+            return await repeated(self._context, visit, self._read)
+        nested, scope = enter_intent(self._context, visit)
+        if self._refuses_gated_reads and (gate := nested.intent.own_gate or Gate.ALLOW) is not Gate.ALLOW:
+            raise gated_read(visit.tool_id, gate)
+        self.nested.append(nested)
+        await self.perform([*nested.intent.plan, *nested.intent.apply], scope)
+        return result_of(nested.intent, scope)
+
+    async def _read(self, visit: Visit) -> Result:
+        read = await self._decide(await self._context.bind(visit.tool_id, visit.arguments()))
+        if not read.writes:
+            read = await self._run_tool_reads(read)
+        if read.writes:
+            raise Refusal(Status.DENIED, f"`{read.tool.id}` is {read.decision.risk} here, and this step may only read.")
+        if self._refuses_gated_reads and read.decision.gate is not Gate.ALLOW:
+            raise gated_read(read.tool.id, read.decision.gate)
+        self.reads.append(read)
+        return visit.checked(await self._context.read(read.call))
+
+    async def own_undo(self, write: Prepared) -> Undo | None:
+        """The tool's own undo, for a write that is itself an undo. None if the tool's `plan` refuses."""
+        try:
+            await self.perform(write.tool.spec.plan if write.tool.spec.undo else (), write.scope)
+        except (Refusal, ExpressionError):
+            return None
+        return Undo(write.tool.spec, write.scope) if write.tool.spec.undo else None
+
+    async def holds(self, condition: Expression | None, scope: Scope, source: Location) -> bool:
+        """Evaluates a condition that is part of a decision, where an error denies."""
+        try:
+            return condition is not None and await offload(scope, condition.holds, scope)
+        except ExpressionError as error:
+            self._context.enforce(undecidable(error, source), "")
+            raise
+
+    async def _decide(self, call: BackendCall) -> Prepared:
+        context = self._context
+        decision = await context.decide(call, self._undoing)
+        scope = context.at_plan_time(call.tool.scope(call.args, context.caller))
+        return Prepared(call, decision, scope, rating=await context.rate(call))
+
+    async def _run_tool_reads(self, prepared: Prepared) -> Prepared:
+        """Runs the tool's own `plan` and preview, which may show the call to be destructive."""
+        call, scope = prepared.call, prepared.scope
+        tool, spec = call.tool, call.tool.spec
+        outer = self._planning
+        if outer.count(tool.id) > 1:
+            raise ExpressionError(f"The plan of `{tool.id}` keeps calling it. Skip that step for a read.")
+        self._planning = (*outer, tool.id)
+        try:
+            await self.perform(spec.plan, scope)
+        finally:
+            self._planning = outer
+        if native := spec.native_dry_run:
+            scope["preview"] = None
+            if native.when is None or native.when.holds(scope):
+                scope["preview"] = await self._preview(call, native.with_.render(scope))
+        source = ("tools", tool.id, "destructiveWhen")
+        if prepared.decision.risk < Risk.DESTRUCTIVE and await self.holds(spec.destructive_when, scope, source):
+            raised = await self._context.apply_opa(
+                call, tool.rulebook.raised(prepared.decision, tool.scope(call.args, self._context.caller), source)
+            )
+            return dataclasses.replace(prepared, decision=raised)
+        return prepared
+
+    async def _protect(self, write: Prepared) -> Prepared:
+        """A write that names the proxy's own files needs a person, whatever the rules say."""
+        runtime, (tool, args) = self._context.runtime, write.call
+        folders, paths = runtime.handles[tool.backend].folders, write.rating.paths if write.rating else None
+        args, touches = (args, write.touches or ()) if paths is None else ({}, list(paths))
+        if file := await offload([args, touches], self._context.protected.named_by, args, touches, folders):
+            reason = f"It names `{file.name}` or a folder that holds it, and that file controls Cutonce."
+            raised = dataclasses.replace(write.decision.at_least(Gate.APPROVE), reason=reason, source=())
+            self._context.enforce(raised, tool.id)
+            return dataclasses.replace(write, decision=raised, warning=f"it could change Cutonce's own `{file.name}`")
+        return write
+
+    async def _preview(self, call: BackendCall, extra: Any) -> Result:
+        tool = call.tool
+        if not isinstance(extra, dict) or not extra:
+            raise ExpressionError(f"The `nativeDryRun` of `{tool.id}` must give arguments that make it preview.")
+        # Not normalised: dropping a null here would turn the preview into the write.
+        preview = call._replace(args=call.args | extra)
+        # A backend ignores an argument that it does not know or cannot read, and writes.
+        unknown = tool.parameters.unknown(extra)
+        if problem := f"It has no argument `{unknown[0]}`." if unknown else tool.parameters.problems(preview.args):
+            raise ExpressionError(f"The `nativeDryRun` of `{tool.id}` does not fit the tool. {problem}")
+        await self._context.decide(preview)
+        result = await self._context.read(preview)
+        if not result.ok:
+            raise failure(tool.id, result)
+        return result
+
+
+def gated_read(name: str, gate: Gate) -> Refusal:
+    return Refusal(
+        Status.DENIED, f"`{name}` is a read with the gate `{gate}`, which a script cannot pass. Call it by itself."
+    )

@@ -1,0 +1,1 @@
+"""What is told of a call: the agent's answer, the audit trail and the notices to people."""

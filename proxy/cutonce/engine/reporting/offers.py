@@ -1,0 +1,128 @@
+"""What an agent is told about a stored plan, and how to go on from there."""
+
+from cutonce.calls.answers import Answer, Refusal, Status, say
+from cutonce.catalog.controls import DRY_RUN
+from cutonce.engine.context import CallContext
+from cutonce.engine.planning.plan import Plan
+from cutonce.engine.reporting.brief import brief, brief_plan
+from cutonce.engine.resolving.resolve import ResolvedCall
+from cutonce.ledger.locks import LockTimeout
+from cutonce.ledger.records import PlanRecord, State
+from cutonce.policy.fields import Gate, Risk
+from cutonce.policy.model import Policy
+from cutonce.values.masking import MASKED, Mask
+from cutonce.values.text import span
+from cutonce_adapters.base import Json
+from cutonce_adapters.wire import to_text
+
+_NOT_DONE = "Not done yet: this is only a plan"
+
+
+def offer(context: CallContext, call: ResolvedCall, status: Status, record: PlanRecord, *, stored: bool) -> Answer:
+    """A plan is not `stored` if nothing holds it back, or it is empty."""
+    token = record.id if stored and record.gate > Gate.PREVIEW else None
+    stale = status is Status.STALE
+    catalog = context.runtime.catalog
+    by_id = catalog.brief and stored and record.request is not None
+    action = (
+        f"call `{catalog.builtin_names['apply']}` with its planId"
+        if by_id
+        else _action(call, context.mask, token, stale)
+    )
+    lacks_undo = any(each["risk"] != Risk.READ and not each["undoable"] for each in record.calls)
+    return say(
+        status,
+        record.id if stored else None,
+        notice=None if status is Status.UNCHANGED else f"{_NOT_DONE}{f'; {record.notice}' if record.notice else '.'}",
+        planId=record.id if by_id else None,
+        **shown(context, record),
+        atomic=False if call.builtin == "script" and lacks_undo else None,
+        impact=brief(record.impact) if catalog.brief else record.impact,
+        confirmToken=token,
+        reason="Something changed since the plan was shown. Nothing ran." if stale else None,
+        next=_advice(context.policy, record if stored else None, action) if record.shown or token else None,
+    )
+
+
+def shown(context: CallContext, record: PlanRecord) -> Json:
+    """The fields that show a plan to the agent."""
+    return brief_plan(record) if context.runtime.catalog.brief else {"plan": record.shown}
+
+
+def notice(plan: Plan, now: float) -> str | None:
+    """What the agent and the approver should know before they agree to a plan."""
+    clauses = [plan.warning] if plan.warning else []
+    if earlier := plan.repeats:
+        ago = f"{span(now - earlier.finished_at)} ago (plan {earlier.id})"
+        if earlier.state is State.NEEDS_ATTENTION:
+            clauses.insert(0, f"the same call was made {ago} and may have taken effect, so this could do it twice")
+        else:
+            clauses.insert(0, f"the same call already ran {ago}, so this would do it again")
+    return f"{'; '.join(clauses)}." if clauses else None
+
+
+def attention_advice(policy: Policy, record: PlanRecord) -> str:
+    link = console_link(policy, record.id)
+    if record.rewind:
+        return "Only a part was taken back. Run the same command again to finish."
+    if record.undoes:
+        where = console_link(policy, record.undoes) or f"`cutonce undo {record.undoes}`"
+        return f"The run is only partly undone. Tell the user: they can finish the undo with {where}."
+    close = f"resolve the run at {link}" if link else f"run `cutonce resolve {record.id}`"
+    return f"Do not retry. Tell the user: they must check these steps, then {close}."
+
+
+def lock_refusal(timeout: LockTimeout) -> Refusal:
+    if run := timeout.abandoned_run:
+        advice = f"Tell the user: they must check it with `cutonce show {run}`, and then resolve it."
+        return Refusal(Status.FAILED, f"A run whose process has stopped holds the lock. Nothing was written. {advice}")
+    reason = "Another run still holds the lock (limits.lockWait). Nothing was written; repeat the same call shortly."
+    return Refusal(Status.FAILED, reason)
+
+
+def console_link(policy: Policy, plan_id: str) -> str | None:
+    return f"{policy.server.url.rstrip('/')}/console/plans/{plan_id}" if policy.server.url else None
+
+
+def rejection(context: CallContext, record: PlanRecord) -> Answer:
+    reason = record.reason or "A person rejected this plan."
+    advice = "Do not retry this call. Ask the user."
+    return say(Status.REJECTED, record.id, **shown(context, record), reason=reason, next=advice)
+
+
+def stored_answer(record: PlanRecord) -> Answer:
+    if record.answer is None:  # A person closed a run that no process could recover.
+        return say(Status.NEEDS_ATTENTION, record.id, plan=record.shown, reason=record.reason)
+    return Answer(
+        Status(record.answer["status"]),
+        record.answer["result"],
+        record.answer["rpcError"],
+        record.reason,
+        record.id,
+    )
+
+
+def _action(call: ResolvedCall, mask: Mask, token: str | None, stale: bool) -> str:
+    token_name = call.route.controls.token_name
+    if call.rewritten:
+        args = mask.arguments(call.args, call.redact)
+        action = f"call `{call.route.name}` with {to_text(args | ({token_name: token} if token else {DRY_RUN: False}))}"
+        return action if args == call.args else f"{action}, with the real values in place of {MASKED}"
+    if token:
+        return f"repeat the call with {'the new ' if stale else ''}{token_name}"
+    return f"repeat the call with dryRun: false{f' and no {token_name}' if stale else ''}"
+
+
+def _advice(policy: Policy, record: PlanRecord | None, action: str) -> str:
+    if record is None or record.gate is Gate.PREVIEW:
+        # Without the first sentence, a small model reports most previews as done.
+        return f"Do not say that it is done. To apply this plan, {action}."
+    if record.gate is Gate.CONFIRM:
+        return f"Once you are sure of this plan, {action}."
+    if record.state is State.APPROVED:
+        return f"This plan is approved. To apply it, {action}."
+    link = console_link(policy, record.id)
+    approve = f"approve it at {link}" if link else f"run `cutonce approve {record.id}`"
+    if (record.terms or {}).get("apply"):
+        return f"Show this to the user. It runs as soon as they {approve}. For its result, {action}."
+    return f"Show this to the user. After they {approve}, {action}."

@@ -1,0 +1,81 @@
+"""A call that a client ran itself, in the journal.
+
+Its run is applied once the checkpoint before it is taken, and its one step is completed when the client reports the
+call's end. A step that changed the project then has an ordinary undo. `leaves` says what that does not take back, or
+that the end was never reported. A step with neither changed nothing.
+"""
+
+import asyncio
+from datetime import timedelta
+from typing import TYPE_CHECKING, NamedTuple, cast
+
+from cutonce.calls.answers import Answer, Result
+from cutonce.engine.runtime import Runtime
+from cutonce.engine.undoing.stored import Undo, calls_of, thaw
+from cutonce.ledger.records import StepRecord
+from cutonce.policy.client import reversal
+from cutonce.policy.model import CLIENT
+from cutonce.values.masking import Mask
+from cutonce.values.text import first_few
+
+if TYPE_CHECKING:
+    from cutonce.backends.client import ClientBackend
+    from cutonce.checkpoints.store import Store
+
+NEVER_ENDED = "The client has not reported this call's end, so its changes count as someone else's."
+_MOST_NAMES = 20
+
+
+class Span(NamedTuple):
+    project: str
+    """The project's root."""
+    checkpoints: tuple[str, str]
+    """The ids of those before and after the call."""
+
+
+def span_of(step: StepRecord) -> Span | None:
+    """None for a step of another backend, and for a call that changed nothing or whose end was never reported."""
+    if not step.undo or step.undo["steps"][-1:] != [reversal().undo[-1].source]:
+        return None
+    steps, scope = thaw(step.undo)
+    args = steps[-1].with_.render(scope)
+    return Span(args["project"], tuple(args["spans"][0]))
+
+
+async def open_span(runtime: Runtime, key: str, applied: Answer) -> None:
+    """`key` is what the call's closing event will be known by."""
+    opening = Result(applied.result).data
+    leaves = Mask(runtime.file.credentials)(f"{opening['leaves']} {NEVER_ENDED}".strip())
+    await runtime.ledger.open_calls.add(key, str(applied.plan_id), opening, leaves)
+
+
+async def close_span(runtime: Runtime, key: str) -> None:
+    """Takes the checkpoint after a call, and gives its step an undo. It does nothing unless the call is open."""
+    from cutonce.backends.client import project_of
+
+    if (call := await runtime.ledger.open_calls.get(key)) is None:
+        return
+    store, opening, mask = store_of(runtime), call.opening, Mask(runtime.file.credentials)
+    options = {name: opening[name] for name in ("before", "only", "ignored")}
+    after = await asyncio.to_thread(store.take, project_of(opening), opening["paths"], **options)
+    span = [opening["before"], after]
+    changes = await asyncio.to_thread(store.changes, [span]) if span[0] != after else []
+    held = list(dict.fromkeys(each["name"] for each in changes if not each["problem"]))
+    unheld = [f"`{each['name']}` was {each['action']}, and {each['problem']}." for each in changes if each["problem"]]
+    outcome = {"result": {"data": {"project": opening["project"], "span": span}}}
+    undo = Undo(reversal(), outcome).freeze(set()) if held else None
+    await runtime.ledger.open_calls.close(
+        call,
+        undo=undo,
+        undo_calls=mask(await calls_of(undo, runtime.catalog)) or None,
+        leaves=mask(" ".join([opening["leaves"], *unheld[:_MOST_NAMES]]).strip()) or None,
+        subject=mask(first_few(held, _MOST_NAMES)),
+    )
+
+
+async def prune_checkpoints(runtime: Runtime) -> None:
+    await asyncio.to_thread(store_of(runtime).prune, timedelta(seconds=runtime.catalog.policy.audit.retention))
+
+
+def store_of(runtime: Runtime) -> "Store":
+    return cast("ClientBackend", runtime.handles[CLIENT].backend).store

@@ -1,0 +1,129 @@
+"""The writes of several runs, and how each bears on the others."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from cutonce.backends import identity
+from cutonce.engine.planning.subjects import same_subject
+from cutonce.engine.undoing.spans import Span, span_of
+from cutonce.files.paths import overlap, with_parents
+from cutonce.ledger.records import PlanRecord, StepRecord, StepState
+from cutonce.policy.model import CLIENT, backend_of
+from cutonce.values.digests import digest_of
+from cutonce.values.masking import MASKED
+from cutonce_adapters.base import Json
+from cutonce_adapters.wire import member, to_text
+
+_STATE_OF = re.compile(r"\w+:(/[^:]*)")
+
+
+@dataclass(frozen=True)
+class Footprint:
+    """What a write changed. Paths mean the same to every backend on this machine, and a subject only to its own."""
+
+    files: frozenset[str] = frozenset()
+    folders: frozenset[str] = frozenset()
+    """Those of which it changed something other than the files, as `index:/repo` does."""
+    backend: str = ""
+    tool: str = ""
+    subject: Json | None = None
+
+    @classmethod
+    def of(cls, tool: str, subject: Json | None, backend_ids: dict[str, str]) -> "Footprint":
+        touches = (subject or {}).get("touches", ())
+        return cls(
+            frozenset(each for each in touches if each.startswith("/")),
+            frozenset(found[1] for found in map(_STATE_OF.match, touches) if found),
+            digest_of(backend_ids.get(backend_of(tool), "")),
+            tool.partition(".")[2],
+            subject,
+        )
+
+    def meets(self, other: "Footprint") -> bool:
+        """Whether the two changed the same thing."""
+        if self.backend == other.backend and self.subject and other.subject:
+            return same_subject(self.subject, other.subject, same_tool=self.tool == other.tool)
+        return self._overlaps(other) or not self.folders.isdisjoint(other.folders)
+
+    def sees(self, later: "Footprint") -> bool:
+        """Whether a check of this write could notice the later one, as `git status` notices any file."""
+        return self.meets(later) or not self.folders.isdisjoint(later._above) or overlap(self.folders, later.folders)
+
+    def _overlaps(self, other: "Footprint") -> bool:
+        return not (self.files.isdisjoint(other._above) and other.files.isdisjoint(self._above))
+
+    @cached_property
+    def _above(self) -> set[str]:
+        return with_parents(self.files)
+
+
+class Edit(NamedTuple):
+    path: str
+    before: str | None
+    """None for a new file."""
+    after: str
+
+
+@dataclass(frozen=True)
+class Write:
+    run: PlanRecord
+    """The run that made it or, for one of a rewind, the run that it took back. That has its caller and backends."""
+    step: StepRecord
+
+    @cached_property
+    def footprint(self) -> Footprint:
+        return Footprint.of(self.step.tool, self.step.subject, self.run.backend_ids)
+
+    @cached_property
+    def edit(self) -> Edit | None:
+        """The texts of a file, if the write and its undo have them as the filesystem server's do, and no secret."""
+        step, undos = self.step, [call["args"] for call in self.step.undo_calls or ()]
+        if len(self.footprint.files) != 1 or len(undos) != 1 or "path" not in step.args or step.shown != step.args:
+            return None
+        before = undos[0].get("content")
+        after = step.args.get("content", member(member(step.undo, "scope"), "edited").get("text"))
+        is_new = undos[0].get("source") == step.args["path"]
+        if not isinstance(after, str) or not (is_new or (isinstance(before, str) and MASKED not in before)):
+            return None
+        return Edit(min(self.footprint.files), before, after)
+
+    @cached_property
+    def span(self) -> Span | None:
+        """The checkpoints around it, if it is a call of a client's own tool that is known to have changed something."""
+        return None if self.step.state is StepState.UNKNOWN else span_of(self.step)
+
+    @property
+    def is_clients(self) -> bool:
+        return backend_of(self.step.tool) == CLIENT and self.run.backend_ids.get(CLIENT) == identity.of_client()
+
+    @property
+    def is_void(self) -> bool:
+        """Whether it is a call of a client's own tool that turned out to change nothing."""
+        return self.is_clients and not (self.step.undo or self.step.leaves)
+
+    @property
+    def leaves(self) -> str | None:
+        return self.step.leaves and (f"{self.name}: {self.step.leaves}" if self.is_clients else self.step.leaves)
+
+    @property
+    def name(self) -> str:
+        """The tool, and what it was about. It is masked."""
+        shown, agreed = self.step.shown, (self.step.subject or {}).get("agreed") or ()
+        if "command" in shown or not self.footprint.files or self.step.shown != self.step.args:
+            about = (
+                shown.get("command")
+                or (self.is_clients and shown.get("path"))
+                or {name: shown[name] for name in agreed if name in shown}
+                or shown
+            )
+        else:
+            about = ", ".join(each for each in (self.step.subject or {})["touches"] if each in self.footprint.files)
+        text = to_text(about)
+        return f"`{self.step.tool}` {text if len(text) <= 200 else text[:199] + '…'}"
+
+
+def first_met(footprint: Footprint, writes: Sequence[Write]) -> Write | None:
+    return next((each for each in writes if footprint.meets(each.footprint)), None)

@@ -1,0 +1,43 @@
+"""Paths: which lies inside which, how one is shown, and how a file is replaced."""
+
+import os
+import tempfile
+from collections.abc import Collection, Iterable
+from itertools import accumulate
+from pathlib import Path
+
+from cutonce.values.text import visible
+
+
+def is_among(path: str, folders: Iterable[str]) -> bool:
+    """Whether a path is one of these, or inside one."""
+    return any(path == each or path.startswith(f"{each}/") for each in folders)
+
+
+def overlap(these: Collection[str], those: Collection[str]) -> bool:
+    """Whether one of these paths is one of those, or lies above or below one."""
+    return not (with_parents(these).isdisjoint(those) and with_parents(those).isdisjoint(these))
+
+
+def with_parents(paths: Iterable[str]) -> set[str]:
+    return {parent for path in paths for parent in accumulate(path.split("/"), "{}/{}".format)}
+
+
+def holds_home(folder: Path) -> bool:
+    """Such a folder is never taken for a project."""
+    return Path(os.path.realpath(os.path.expanduser("~"))).is_relative_to(folder)
+
+
+def printable(path: str | Path) -> str:
+    """One line of valid text, with whatever else is in the path escaped."""
+    return visible(os.fsencode(path).decode(errors="backslashreplace"))
+
+
+def replace_file(path: Path, data: bytes, new_mode: int | None = None) -> None:
+    """All at once, with the mode that it had, and through a symlink, such as one into someone's dotfiles."""
+    path = path.resolve()
+    with tempfile.TemporaryDirectory(prefix=".cutonce-", dir=path.parent) as folder:
+        (new := Path(folder, path.name)).write_bytes(data)
+        if mode := path.stat().st_mode if path.exists() else new_mode:
+            new.chmod(mode)
+        new.replace(path)

@@ -1,0 +1,245 @@
+"""What a text of SQL would do, told without knowing which database will run it."""
+
+import functools
+import logging
+import re
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from cutonce.sql.functions import PURE
+
+READ, REVERSIBLE, DESTRUCTIVE = _RISKS = ("read", "reversible", "destructive")
+
+# Parsing holds up every other call, so its work is bounded. What lies past a bound is destructive.
+MAX_CHARACTERS = 100_000
+MAX_TOKENS = 5_000
+MAX_NESTING = 20
+_MAX_STEPS = 20_000  # The parser backtracks, which for some short texts would take years.
+
+_DIALECTS = ("sqlite", "postgres", "mysql", "tsql")
+
+# Only what every dialect cuts up in the same way. They disagree on where a string ends after `\'`, on `'''`, `q'` and
+# `$$`, on whether `#`, `//` and `--x` start a comment, on whether CR ends one, and on `/*` and `/*!` inside one.
+# To some, `[`, a backtick and `:name(` open a name, so these must end at the same place either way.
+# PostgreSQL's `#>` is a comment to MySQL, so its line must end between two tokens, and the next must not open a call.
+_TOKEN = re.compile(
+    r"""(?P<space>   [ \t\r\n]+ )
+      | (?P<comment> --(?:[ \t][^\r\n]* | [-\w ]*)(?=\r?\n|\Z) | /\*(?![!+]|M!)(?:[^*/]|\*(?!/)|/(?!\*))*+\*/ )
+      | (?P<quoted>  (?!''')'(?:[^'\\]|''|\\[^'])*+' | (?!''')'[^']*+'(?=[^']*+\Z)
+                   | (?!"{3})"(?:[^"\\]|""|\\[^"])*+" | `(?:[\w .]|-(?!-))*+` )
+      | (?P<word>    (?![nN]?[qQ]')\w++ )
+      | (?P<mark>    \[(?=(?:[\w .,:+*]|-(?!-)|'[^]'\\]*+')*+\](?!\]))
+                   | \#>(?=(?:[^'"`[/\r\n-]|->|'[^'\\\r\n]*+'|"\w+")*+(?:\s*\Z|\r?\n\s*[\w,);]))
+                   | [:@$](?!=|\w*+(?:\$|\((?![\w, ]*+\))))
+                   | -(?!-) | /(?![/*]) | [](),;.+*%=<>!|&^~?] )""",
+    re.VERBOSE,
+)
+_EXPLAIN = re.compile(
+    r"""\A\s*EXPLAIN\b(
+        \s*\(\s*(ANALY[SZ]E|BUFFERS|COSTS|FORMAT|GENERIC_PLAN|MEMORY|SERIALIZE|SETTINGS|SUMMARY|TIMING|VERBOSE|WAL)\b
+        [\w\s,']*\)
+      | (\s+(QUERY\s+PLAN|ANALY[SZ]E|VERBOSE|EXTENDED|FORMAT\s*=\s*\w+)\b)*
+    )""",
+    re.IGNORECASE | re.VERBOSE,
+)
+_REPORT = re.compile(
+    r"""\s*PRAGMA\s+(\w+\.)?(
+        (table_x?info|table_list|index_x?info|index_list|foreign_key_(list|check)|(integrity|quick)_check)
+        (\s*\(\s*(\w+|'\w+'|"\w+")\s*\))?
+      | database_list|encoding|foreign_keys|journal_mode|page_(count|size)|(schema|user)_version
+    )[\s;]*
+    | \s*(SHOW\s+(TIME\s+ZONE|TRANSACTION\s+ISOLATION\s+LEVEL|[\w.]+) | TABLE\s+[\w.]+)[\s;]*""",
+    re.IGNORECASE | re.VERBOSE,
+)
+_CHANGE = re.compile(
+    r"""(?P<ctes>.*?)\b(?:DELETE\s+FROM|UPDATE(?:\s+OR\s+\w+)?)\b(?P<table>.*?)(?:\bSET\b.*?)?
+        (?P<where>\bWHERE\b.*?)?(?:\bRETURNING\b.*|;.*)?""",
+    re.IGNORECASE | re.DOTALL | re.VERBOSE,
+)
+
+_VERBS = frozenset(
+    """alter backup checkpoint commit create dbcc delete deny drop exec execute grant insert kill merge reconfigure
+    restore revert revoke rollback setuser shutdown truncate update use""".split()
+)
+"""SQL Server needs no semicolon, so `SELECT 1 DELETE FROM t` is two statements there. sqlglot sees an alias."""
+
+_EFFECTS = frozenset("command delete drop into lock merge nextvaluefor truncatetable update".split())
+_ROW_CHANGES = ("insert", "update", "delete")
+_COUNTABLE_PARTS = frozenset("alternative expressions returning this where with_".split())
+_INDEX_COMMAND = re.compile(
+    r"delete|rebuild|secure-delete|(auto|crisis|user)merge|pgsz|rank|hashsize|insttoken", re.IGNORECASE
+)
+"""Those that drop entries from a full-text index, or overwrite one of its settings."""
+_QUERIES = frozenset("describe except intersect select show subquery union values".split())
+
+
+@functools.lru_cache(maxsize=16)  # Several rules ask about the same query.
+def risk(query: str) -> str:
+    """`read`, `reversible` if it only adds rows, tables, views, indexes or columns, or else `destructive`."""
+    if _REPORT.fullmatch(code := _uncommented(query)):
+        return READ
+    # EXPLAIN ANALYZE runs its statement, so an explanation is rated as what it explains.
+    statements = _parsed(_EXPLAIN.sub("", code))
+    return max((each for statement in statements for each in _risks(statement)), key=_RISKS.index, default=DESTRUCTIVE)
+
+
+def counting_query(query: str) -> str:
+    """A read that gives, as `n`, the number of rows that a lone DELETE or UPDATE selects. Empty if there is none."""
+    statements = _parsed(code := _uncommented(query))
+    if len(statements) != 1 or not _is_countable(statements[0]):
+        return ""
+    # Cut from the text itself: sqlglot would write some expressions back with another meaning.
+    if not (found := _CHANGE.fullmatch(_outline(code))):
+        return ""
+    ctes, table, where = (code[slice(*found.span(part))].strip() for part in ("ctes", "table", "where"))
+    rows = " ".join(filter(None, [ctes, "SELECT 1 AS one FROM", table, where]))
+    counting = f"SELECT count(*) AS n FROM ({rows}) AS touched"
+    return counting if risk(counting) == READ else ""
+
+
+def written_tables(query: str) -> list[str]:
+    """The names, in lower case, of the tables whose rows it changes. Empty unless that is all that it does."""
+    statements = _parsed(_uncommented(query))
+    if not all(statement.key in _ROW_CHANGES for statement in statements):
+        return []
+    names = {_table_of(node) for statement in statements for node in statement.walk() if node.key in _ROW_CHANGES}
+    return [] if "" in names else sorted(names)
+
+
+def _table_of(change: Any) -> str:
+    target = change.this.this if getattr(change.this, "key", None) == "schema" else change.this
+    return str(target.name).lower() if getattr(target, "key", None) == "table" else ""
+
+
+def _uncommented(query: str) -> str:
+    """The text with a space for each comment, or nothing if it is too big or dialects would read it differently."""
+    if len(query) > MAX_CHARACTERS or "\0" in query:
+        return ""
+    parts, at, tokens, depth = [], 0, 0, 0
+    while at < len(query):
+        if (token := _TOKEN.match(query, at)) is None:
+            return ""
+        tokens += token.lastgroup != "space"
+        depth += (token[0] == "(") - (token[0] == ")")
+        if tokens > MAX_TOKENS or depth > MAX_NESTING:
+            return ""
+        parts.append(" " if token.lastgroup == "comment" else token[0])
+        at = token.end()
+    return "".join(parts)
+
+
+def _outline(code: str) -> str:
+    """A text of the same length, in which only the outermost statement's own words are left."""
+    parts, depth = [], 0
+    for token in _TOKEN.finditer(code):
+        depth += token[0] in ("(", "[")
+        parts.append("#" * len(token[0]) if depth or token.lastgroup == "quoted" else token[0])
+        depth -= token[0] in (")", "]")
+    return "".join(parts)
+
+
+def _parsed(code: str) -> list[Any]:
+    """The statements, as read by the first dialect that understands them all."""
+    steps = iter(range(_MAX_STEPS))
+    code = code.replace("#>", " ->")  # As harmless an operator, which no dialect takes for a comment.
+    for name in _DIALECTS:
+        try:
+            statements = _parser(name)(code, steps)
+        except Exception:  # On odd input sqlglot raises far more than its own errors.
+            continue
+        if all(statement.key != "command" for statement in statements):
+            return statements
+    return []
+
+
+@functools.cache
+def _parser(name: str) -> Callable[[str, Iterator[int]], list[Any]]:
+    from sqlglot import Dialect
+
+    logging.getLogger("sqlglot").setLevel(logging.ERROR)  # Its warnings quote the query.
+    dialect = Dialect.get_or_raise(name)
+
+    # sqlglot's own `max_nodes` does not bound the time: it raises the very error that starts backtracking.
+    class Bounded(dialect.parser_class):  # type: ignore[name-defined,misc]
+        steps: Iterator[int]
+
+        def _advance(self, times: int = 1) -> None:
+            if next(self.steps, None) is None:
+                raise TimeoutError
+            super()._advance(times)
+
+    def parse(code: str, steps: Iterator[int]) -> list[Any]:
+        parser = Bounded(dialect=dialect)
+        parser.steps = steps
+        return [each for each in parser.parse(dialect.tokenize(code), code) if each]
+
+    return parse
+
+
+def _risks(statement: Any) -> Iterator[str]:
+    yield READ if statement.key in _QUERIES or statement.key in _ADDS else DESTRUCTIVE
+    for node in statement.walk():
+        if node.key in _ADDS:
+            yield REVERSIBLE if _ADDS[node.key](node) else DESTRUCTIVE
+        elif node.key in _EFFECTS or _may_hide_effect(node):
+            yield DESTRUCTIVE
+
+
+def _inserts_only(insert: Any) -> bool:
+    conflict = insert.args.get("conflict")
+    return (
+        str(insert.args.get("alternative") or "abort").lower() in ("abort", "ignore", "rollback")
+        and not insert.args.get("overwrite")
+        and not _may_command_search_index(insert)
+        and not _table_of(insert).startswith("sqlite_")
+        and not insert.args.get("where")
+        and (conflict is None or conflict.text("action").upper() == "DO NOTHING")
+    )
+
+
+def _may_command_search_index(insert: Any) -> bool:
+    """SQLite's full-text tables take commands in a column of their own name: `INSERT INTO t(t) VALUES ('delete-all')`.
+
+    An ordinary table may have such a column too, so a value that is written out and is no command passes.
+    """
+    columns = [each.name.lower() for each in insert.this.expressions]
+    if (table := _table_of(insert)) not in columns:
+        return False
+    if getattr(insert.expression, "key", None) != "values":
+        return True
+    rows = (zip(columns, row.expressions, strict=False) for row in insert.expression.expressions)
+    values = (value for row in rows for column, value in row if column == table)
+    return any(value.key not in ("literal", "null") or _INDEX_COMMAND.match(value.name) for value in values)
+
+
+_ADDS: dict[str, Callable[[Any], bool]] = {
+    "insert": _inserts_only,
+    "create": lambda node: node.kind in ("TABLE", "VIEW", "INDEX") and not node.args.get("replace"),
+    "alter": lambda node: bool(node.actions) and all(action.key == "columndef" for action in node.actions),
+}
+"""For each kind of statement that can be harmless, a test of whether this one is."""
+
+
+def _may_hide_effect(node: Any) -> bool:
+    if node.key.startswith("anonymous"):
+        schema = node.parent.this if node.parent.key == "dot" else node.parent.args.get("db")
+        is_builtin = schema is None or schema.sql().lower() == "pg_catalog"
+        return not is_builtin or node.name.lower() not in PURE
+    if node.key == "identifier" and not node.quoted:
+        is_alias = node.arg_key == "alias" or node.parent.key == "tablealias"
+        return node.name.lower() == "nextval" or (is_alias and node.name.lower() in _VERBS)
+    return False
+
+
+def _is_countable(statement: Any) -> bool:
+    """Whether its rows are just those of one table that pass its WHERE, and the same each time."""
+    if statement.key not in ("delete", "update") or getattr(statement.this, "key", None) != "table":
+        return False
+    parts = {name for name, part in statement.args.items() if part}
+    if not parts <= _COUNTABLE_PARTS or statement.this.args.get("joins"):
+        return False
+    table = statement.this.name.lower()
+    # A DELETE goes to the real table, where a SELECT would see a CTE of that name.
+    return not any(
+        node.key == "rand" or (node.key == "cte" and node.alias.lower() == table) for node in statement.walk()
+    )

@@ -1,0 +1,67 @@
+import contextlib
+import sys
+
+import aiohttp
+import pytest
+from aiohttp import web
+from opentelemetry import trace
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+
+from cutonce.server.app import hosting
+from cutonce.telemetry import tracing
+from tests.support.harness import STORE
+
+TRACE, PARENT = "4bf92f3577b34da6a3ce929d0e0e4736", "00f067aa0ba902b7"
+TRACEPARENT = f"00-{TRACE}-{PARENT}-01"
+
+
+@pytest.fixture
+async def exported(stack, monkeypatch):
+    """The bodies that a collector has been sent."""
+    bodies, app = [], web.Application()
+
+    async def collect(request):
+        bodies.append(await request.read())
+        return web.Response()
+
+    app.router.add_post("/v1/traces", collect)
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", await stack.enter_async_context(hosting(app, "127.0.0.1:0")))
+    return bodies
+
+
+@pytest.mark.parametrize("place", ["header", "_meta"])
+async def test_a_trace_goes_through_the_proxy_to_the_backend(place, exported, store, guard):
+    proxy = await guard(STORE, "gates: {destructive: allow}", http=True)
+    call = {"name": "delete", "arguments": {"key": "private words"}, "_meta": {"traceparent": TRACEPARENT}}
+    async with aiohttp.ClientSession(proxy.url, headers={"Accept": "application/json, text/event-stream"}) as http:
+        store.data["private words"] = 1
+        store.fail("delete")
+        if place == "header":
+            await http.post("/v1/tools/delete", json=call["arguments"], headers={"traceparent": TRACEPARENT})
+        else:
+            hello = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "t", "version": "1"}}
+            opened = await http.post("/mcp", json={"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": hello})
+            session = {"Mcp-Session-Id": opened.headers["Mcp-Session-Id"]}
+            message = {"jsonrpc": "2.0", "id": 2, "method": "tools/call", "params": call}
+            await (await http.post("/mcp", json=message, headers=session)).read()
+    await proxy.proxy.traces.close()
+
+    requests = map(ExportTraceServiceRequest.FromString, exported)
+    spans = {s.name: s for r in requests for each in r.resource_spans for s in each.scope_spans[0].spans}
+    call, plan, backend = (spans[name] for name in ("call delete", "plan delete", "backend s.delete"))
+    assert ({each.trace_id.hex() for each in spans.values()}, call.parent_span_id.hex()) == ({TRACE}, PARENT)
+    assert plan.parent_span_id == backend.parent_span_id == call.span_id
+    assert {each.key: each.value.string_value for each in call.attributes}["cutonce.status"] == "failed"
+    assert backend.status.code == backend.status.STATUS_CODE_ERROR
+    message, headers = store.requests[-1]
+    assert message["params"]["_meta"]["traceparent"] == headers["traceparent"]
+    assert headers["traceparent"].startswith(f"00-{TRACE}-{backend.span_id.hex()}-")
+    assert not any(b"private words" in body for body in exported)
+    assert isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider)
+
+
+def test_without_the_extra_the_proxy_warns_and_serves(monkeypatch, caplog):
+    monkeypatch.setenv("OTEL_TRACES_EXPORTER", "otlp")
+    monkeypatch.setitem(sys.modules, "opentelemetry.sdk.trace", None)
+    assert isinstance(tracing.from_environment().span("call", "x"), contextlib.nullcontext)
+    assert "`otel` extra" in caplog.text
