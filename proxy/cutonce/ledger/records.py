@@ -80,6 +80,8 @@ class PlanRecord:
     shown: list[Any]
     calls: list[Json]
     impact: Any = None
+    changes: list[Json] | None = None
+    """What its writes are expected to change. None if that is unknown."""
     created_at: float
     expires_at: float
     decided_by: str | None = None
@@ -152,6 +154,8 @@ class StepRecord:
     """The run that last worked on its undo: its own, in a rollback."""
     reverts: Json | None = None
     """For a write of an undo: the `run` whose backends it goes to, and the `steps` that it takes back."""
+    changes: list[Json] | None = None
+    """What the write changed. None if that is unknown."""
 
     def summary(self) -> Json:
         summary = {"tool": self.tool, "args": self.shown, "state": self.state.value}

@@ -9,7 +9,7 @@ from cutonce.ledger.records import State, StepState
 from cutonce.policy.fields import Gate, Risk
 from cutonce_adapters.wire import decode, encode
 
-VERSION = "2"
+VERSION = "3"
 
 
 class Document(sa.TypeDecorator[Any]):
@@ -95,6 +95,7 @@ contents = sa.Table(
     sa.Column("planned_at", sa.Double),
     sa.Column("origin", Document),
     sa.Column("rewind", Document),
+    sa.Column("changes", Document),
 )
 
 steps = sa.Table(
@@ -113,6 +114,7 @@ steps = sa.Table(
     sa.Column("undo_calls", Document),
     sa.Column("undone_by", sa.Text),
     sa.Column("reverts", Document),
+    sa.Column("changes", Document),
 )
 
 locks = sa.Table(
