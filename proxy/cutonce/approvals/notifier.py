@@ -30,6 +30,11 @@ _LEVELS = {"pending": logging.INFO, "tripwire": logging.WARNING, "needs_attentio
 _PLACES = {"webhook": "the webhook", "slack": "Slack", "desktop": "the desktop"}
 
 
+def log_event(kind: str, details: Json) -> None:
+    """For an event that this process has just had."""
+    log.log(_LEVELS[kind], "%s", sentence(kind, details))
+
+
 class Notifier:
     def __init__(self, current: Callable[[], Runtime]) -> None:
         self._current = current
@@ -38,11 +43,6 @@ class Notifier:
         self._listener = Tasks()
         self._slack: Slack | None = None
         """The settings that the listener was started with."""
-
-    def notify(self, kind: str, details: Json) -> None:
-        """For an event that this process has just had."""
-        log.log(_LEVELS[kind], "%s", sentence(kind, details))
-        self.wake()
 
     def wake(self) -> None:
         self._wake.set()

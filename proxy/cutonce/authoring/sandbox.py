@@ -1,4 +1,4 @@
-"""The production proxy, or only its backends, started so that nothing is kept and nobody is notified."""
+"""The production executor, or only its backends, started so that nothing is kept and nobody is notified."""
 
 import asyncio
 import contextlib
@@ -8,23 +8,22 @@ from collections.abc import AsyncIterator
 from cutonce.backends.launcher import BackendHandle, Launcher
 from cutonce.ledger.ledger import Ledger
 from cutonce.policy.loading import PolicyFile
-from cutonce.policy.settings import Approvals
-from cutonce.proxy.proxy import Proxy
+from cutonce.proxy.executor import Executor
 
 PATIENCE = 60.0
 
 
 @contextlib.asynccontextmanager
-async def sandboxed(file: PolicyFile, launcher: Launcher) -> AsyncIterator[Proxy]:
-    """Its ledger is in memory, and it neither announces a pending plan nor waits for an approval."""
-    approvals = Approvals.model_construct(wait=0, max_grant=file.policy.approvals.max_grant)
+async def sandboxed(file: PolicyFile, launcher: Launcher) -> AsyncIterator[Executor]:
+    """Its ledger is in memory, and no call waits for an approval, as nobody could give one."""
+    approvals = file.policy.approvals.model_copy(update={"wait": 0})
     policy = file.policy.model_copy(update={"approvals": approvals})
     async with (
         Ledger("sqlite:///:memory:") as ledger,
-        Proxy(dataclasses.replace(file, policy=policy), ledger, launcher) as proxy,
+        Executor(dataclasses.replace(file, policy=policy), ledger, launcher) as executor,
     ):
-        await proxy.verify_start()
-        yield proxy
+        await executor.verify_start()
+        yield executor
 
 
 @contextlib.asynccontextmanager

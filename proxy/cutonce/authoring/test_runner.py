@@ -24,7 +24,7 @@ from cutonce.policy.checks import Findings
 from cutonce.policy.expressions import ExpressionError
 from cutonce.policy.fields import Gate, Risk
 from cutonce.policy.source import Problem
-from cutonce.proxy.proxy import Proxy
+from cutonce.proxy.executor import Executor
 from cutonce_adapters.base import Json
 
 _APPROVER = "the test's approver"
@@ -49,7 +49,7 @@ async def run_suite(suite: Suite) -> list[Outcome]:
 
 
 class _CaseRunner:
-    _proxy: Proxy
+    _executor: Executor
 
     def __init__(self, suite: Suite, index: int) -> None:
         self._suite = suite
@@ -65,9 +65,9 @@ class _CaseRunner:
 
     async def run(self) -> Outcome:
         launcher = MockLauncher(answer=self._answer, catalogs=self._suite.catalogs)
-        async with sandboxed(self._suite.file, launcher) as self._proxy:
+        async with sandboxed(self._suite.file, launcher) as self._executor:
             if self._case.frozen:
-                await self._proxy.ledger.freezes.add(Freeze(self._proxy.ledger.clock(), _APPROVER), "test")
+                await self._executor.ledger.freezes.add(Freeze(self._executor.ledger.clock(), _APPROVER), "test")
             for i, step in enumerate(self._case.steps):
                 at = ("tests", self._index, "steps", i)
                 self._mocks.prefer(step.mocks)
@@ -89,7 +89,7 @@ class _CaseRunner:
         return await (self._undo() if step.undo else self._approve(step.grant))
 
     async def _call(self, name: str, args: Json) -> Answer:
-        answer = await self._proxy.call(name, args, self._caller)
+        answer = await self._executor.call(name, args, self._caller)
         if answer.status in _OFFERS:
             self._offer = (name, args, answer.plan_id)
         elif answer.status in (Status.APPLIED, Status.PASSED) and answer.plan_id:
@@ -101,7 +101,7 @@ class _CaseRunner:
         if self._offer is None:
             raise _Impossible("There is nothing to approve: no earlier call was answered with a plan.")
         name, args, plan_id = self._offer
-        runtime = self._proxy.runtime
+        runtime = self._executor.runtime
         route = runtime.catalog.routes[name]
         args = route.controls.split(args)[0]
         if isinstance(route, ReplacedRoute):
@@ -124,7 +124,7 @@ class _CaseRunner:
         try:
             for i in range(max((need["count"] for need in needs), default=1)):
                 await actions.approve(
-                    self._proxy.ledger, record, f"{_APPROVER} {i + 1}", via, grant_for=seconds, times=times
+                    self._executor.ledger, record, f"{_APPROVER} {i + 1}", via, grant_for=seconds, times=times
                 )
         except NotPossible as error:
             raise _Impossible(str(error)) from None
@@ -132,7 +132,7 @@ class _CaseRunner:
     async def _undo(self) -> Answer:
         if self._applied is None:
             raise _Impossible("There is nothing to undo: no earlier step applied a plan.")
-        runtime = self._proxy.runtime
+        runtime = self._executor.runtime
         try:
             undo = ManualUndo(runtime, await runtime.ledger.plans.find(self._applied))
             return await undo.apply(_APPROVER, (await undo.preview()).fingerprint)
@@ -141,7 +141,7 @@ class _CaseRunner:
             return say(cause.status if isinstance(cause, Refusal) else Status.FAILED, reason=str(error))
 
     async def _answer(self, tool_id: str, args: Json) -> Json:
-        if await self._is_write(self._proxy.runtime.catalog.tools[tool_id], args):
+        if await self._is_write(self._executor.runtime.catalog.tools[tool_id], args):
             self._writes.append({"tool": tool_id, "args": args})
         return self._mocks.answer(tool_id, args)
 
@@ -152,7 +152,7 @@ class _CaseRunner:
                 if (previewing := native.with_.render(scope)) and matches(previewing, args):
                     return False
         # A read that `destructiveWhen` has raised shows only in being journalled.
-        ledger, raised = self._proxy.ledger, False
+        ledger, raised = self._executor.ledger, False
         for run in await ledger.plans.running() if tool.spec.destructive_when else ():
             raised = any(step.state is StepState.SENDING for step in await ledger.steps(run.id))
         return raised or tool.rulebook.decide(scope, tool.rater(args) if tool.rater else None).risk > Risk.READ
@@ -163,7 +163,7 @@ class _CaseRunner:
             yield (), f"No mock matches the call to `{tool}` with {shown(args)}."
             return
         # A misspelt name must not pass for a call that wrote nothing.
-        if step.call and step.call not in self._proxy.runtime.catalog.routes and step.expect is None:
+        if step.call and step.call not in self._executor.runtime.catalog.routes and step.expect is None:
             yield ("call",), str(answer.reason)
         found = [*_unexpected(step.expect, answer), *_unexpected_writes(step.writes, self._writes)]
         yield from ((at, f"{dotted(at)}: {text}") for at, text in found)

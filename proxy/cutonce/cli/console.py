@@ -32,8 +32,10 @@ async def console(path: Path | None, listen: str, link: str | None, command: tup
     import signal
 
     from cutonce.backends.launcher import Launcher
+    from cutonce.ledger.ledger import Ledger
+    from cutonce.ledger.location import ledger_url
+    from cutonce.proxy.executor import Executor
     from cutonce.proxy.reload import Reloader
-    from cutonce.server import serve
     from cutonce.server.console import sign_in, standalone
     from cutonce_adapters.tasks import Tasks
 
@@ -50,14 +52,16 @@ async def console(path: Path | None, listen: str, link: str | None, command: tup
     for signum in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(signum, stop.set)
     async with contextlib.AsyncExitStack() as stack:
-        proxy = None
         if file := server or _policy_if_any(path):
-            proxy = await stack.enter_async_context(serve.running(file, Launcher(inherit_environment=bool(command))))
-        if proxy and not command:
+            ledger = await stack.enter_async_context(Ledger(ledger_url(file.policy.ledger, file.folder)))
+            launcher = Launcher(inherit_environment=bool(command))
+            executor = await stack.enter_async_context(Executor(file, ledger, launcher))
+        else:
+            ledger, executor = await stack.enter_async_context(open_ledger(path, create=True)), None
+        if executor and not command:
             stack.push_async_callback((reloads := Tasks()).cancel)
-            reloads.spawn(Reloader(proxy).watch())
-        ledger = proxy.ledger if proxy else await stack.enter_async_context(open_ledger(path, create=True))
-        url = await stack.enter_async_context(standalone.hosted(ledger, proxy, listen))
+            reloads.spawn(Reloader(executor).watch())
+        url = await stack.enter_async_context(standalone.hosted(ledger, executor, listen))
         click.echo(
             f"The console shows the plans in {ledger.database.name}. Sign in as {person()} with this link, which "
             f"works once, within {sign_in.LINK_LIFE / 60:.0f} minutes:\n\n"

@@ -101,8 +101,8 @@ async def explain(
     if backend_of(tool) == CLIENT and CLIENT not in file.policy.backends:
         file = hooks_policy(file.path)
         args = {"cwd": str(Path.cwd()), "project": str(Project.at(Path.cwd()).root)} | args
-    async with sandboxed(file, Launcher()) as proxy:
-        explanation = await explain_call(file, proxy.runtime, tool, args, Caller(caller, roles, called=[*called]))
+    async with sandboxed(file, Launcher()) as executor:
+        explanation = await explain_call(file, executor.runtime, tool, args, Caller(caller, roles, called=[*called]))
     if as_json:
         print_json(dataclasses.asdict(explanation))
     else:

@@ -16,7 +16,7 @@ from cutonce.engine.undoing.spans import close_span, open_span
 from cutonce.files.paths import holds_home
 from cutonce.hooks.command import CHECK
 from cutonce.policy.model import CLIENT
-from cutonce.proxy.proxy import Proxy
+from cutonce.proxy.executor import Executor
 from cutonce.proxy.sessions import hook_caller
 from cutonce.values.digests import digest
 from cutonce.values.text import counted
@@ -56,8 +56,8 @@ class _Verdict(NamedTuple):
 
 
 class HookFront:
-    def __init__(self, proxy: Proxy) -> None:
-        self._proxy = proxy
+    def __init__(self, executor: Executor) -> None:
+        self._executor = executor
         self._verdicts: dict[str, _Verdict] = {}
         """By content, for the latest calls that have not ended."""
         self._callers: dict[str, Caller] = {}
@@ -66,11 +66,11 @@ class HookFront:
     async def open(self, event: Event, origin: Origin) -> str | None:
         """Returns why the call is refused, if it is."""
         if event.session == CHECK:
-            await self._proxy.ledger.locks.probe()
+            await self._executor.ledger.locks.probe()
             return CHECK
         content, arrived = _content(event), time.monotonic()
         if event.takes_over:
-            await close_span(self._proxy.runtime, _key(event._replace(call_id=event.takes_over)))
+            await close_span(self._executor.runtime, _key(event._replace(call_id=event.takes_over)))
         # Equal calls go one at a time, or two that waited for the same approval would both get its answer.
         async with self._turns.setdefault(content, asyncio.Lock()):
             if not ((verdict := self._verdicts.get(content)) and verdict.covers(event, arrived)):
@@ -80,24 +80,24 @@ class HookFront:
     async def close(self, event: Event) -> None:
         verdict = self._verdicts.pop(_content(event), None)
         if verdict is None or verdict.writes or verdict.call_id != event.call_id:
-            await close_span(self._proxy.runtime, _key(event))
+            await close_span(self._executor.runtime, _key(event))
 
     async def _decide(self, event: Event, origin: Origin) -> _Verdict:
-        proxy, name = self._proxy, f"{CLIENT}.{event.call.tool}"
+        executor, name = self._executor, f"{CLIENT}.{event.call.tool}"
         project = _project(event.cwd, origin.folder)
         args, caller = event.call.args | {"project": project}, self._callers.get(event.session)
         if caller is None:
-            caller = await hook_caller(proxy.ledger, event.session, origin.pid, origin.client, project)
+            caller = await hook_caller(executor.ledger, event.session, origin.pid, origin.client, project)
             _remember(self._callers, event.session, caller)
-        answer = await proxy.call(name, args, caller)
+        answer = await executor.call(name, args, caller)
         if answer.status in _HELD:
-            answer = await proxy.call(name, args | {TOKEN: answer.plan_id}, caller)
+            answer = await executor.call(name, args | {TOKEN: answer.plan_id}, caller)
         if answer.status is Status.FAILED:
-            await proxy.ledger.locks.probe()  # An answer does not say why a ledger failed, and this error does.
+            await executor.ledger.locks.probe()  # An answer does not say why a ledger failed, and this error does.
         if answer.status not in (Status.PASSED, Status.APPLIED):
             return _Verdict(event.call_id, time.monotonic(), self._refusal(answer), writes=False)
         if writes := answer.plan_id is not None:
-            await open_span(proxy.runtime, _key(event), answer)
+            await open_span(executor.runtime, _key(event), answer)
         return _Verdict(event.call_id, time.monotonic(), None, writes)
 
     def _refusal(self, answer: Answer) -> str:
@@ -108,7 +108,7 @@ class HookFront:
         if answer.status not in _HELD:
             mend = "Tell the user: `cutonce hook check` tests the hook, and `cutonce hook uninstall` removes it."
             return f"Cutonce could not guard this call, so it has not run. {answer.reason} {mend}"
-        file, impact = self._proxy.file, Result(answer.result).data.get("impact", {})
+        file, impact = self._executor.file, Result(answer.result).data.get("impact", {})
         named = f" -c {shlex.quote(str(file.path))}" if file.policy.ledger else ""
         link = console_link(file.policy, str(answer.plan_id))
         how = (

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from cutonce.calls.answers import Answer, Status, say
 from cutonce.calls.caller import Caller
@@ -13,10 +13,8 @@ from cutonce.engine.reporting.offers import stored_answer
 from cutonce.engine.runtime import Runtime
 from cutonce.ledger.records import LedgerError, PlanRecord, State
 from cutonce.policy.fields import Gate
+from cutonce.proxy.executor import Executor
 from cutonce_adapters.tasks import Tasks
-
-if TYPE_CHECKING:
-    from cutonce.proxy.proxy import Proxy
 
 log = logging.getLogger(__name__)
 
@@ -26,12 +24,12 @@ _RETRY = 30.0
 """For a plan that is still approved after an attempt, as during a freeze or while its backend is down."""
 
 
-async def resume(proxy: "Proxy", plan_id: str, arguments: Any, caller: Caller) -> Answer:
+async def resume(executor: Executor, plan_id: str, arguments: Any, caller: Caller) -> Answer:
     """Waits a while for the decision on a caller's plan, and then answers as its call would with the token.
 
     Without `arguments`, those that the ledger has kept are used.
     """
-    runtime, deadline = proxy.runtime, time.monotonic() + _PATIENCE
+    runtime, deadline = executor.runtime, time.monotonic() + _PATIENCE
     plans, clock = runtime.ledger.plans, runtime.ledger.clock
     try:
         record = await plans.get(plan_id[:100])
@@ -48,24 +46,24 @@ async def resume(proxy: "Proxy", plan_id: str, arguments: Any, caller: Caller) -
     except LedgerError as error:
         return say(Status.NEEDS_ATTENTION, reason=f"{ledger_failure(error)} The plan cannot be looked up. Wait again.")
     if record.state_at(clock()) is not State.PENDING:
-        return await _apply(proxy, record, arguments, caller.in_session(caller.session or record.session or ""))
+        return await _apply(executor, record, arguments, caller.in_session(caller.session or record.session or ""))
     if runtime.closing.is_set():
         return say(Status.FAILED, record.id, reason="The proxy is stopping. The plan still waits for a person.")
     return say(Status.NEEDS_APPROVAL, record.id, planId=record.id)
 
 
-async def keep_applying(proxy: "Proxy") -> None:
-    await proxy.started()
+async def keep_applying(executor: Executor) -> None:
+    await executor.started()
     tried: dict[str, float] = {}
     attempts = Tasks()
     try:
-        while not (runtime := proxy.runtime).closing.is_set():
+        while not (runtime := executor.runtime).closing.is_set():
             if runtime.catalog.policy.approvals.apply:
                 tried = {plan: at for plan, at in tried.items() if at > time.monotonic() - _RETRY}
                 for record in await _approved(runtime, tried):
                     tried[record.id] = time.monotonic()
                     if caller := _caller(runtime, record):
-                        attempts.spawn(_apply(proxy, record, record.request, caller))
+                        attempts.spawn(_apply(executor, record, record.request, caller))
             await asyncio.sleep(_POLL if runtime.catalog.policy.approvals.apply else 4 * _POLL)
     finally:
         await attempts.cancel()  # A run that has started goes on, as one does when its caller leaves.
@@ -90,8 +88,8 @@ def _caller(runtime: Runtime, record: PlanRecord) -> Caller | None:
     return replace(record.as_caller(), roles=tuple(roles), credential=credential)
 
 
-async def _apply(proxy: "Proxy", record: PlanRecord, arguments: Any, caller: Caller) -> Answer:
-    answer = await proxy.call(record.tool, arguments, caller, approved=record.id)
+async def _apply(executor: Executor, record: PlanRecord, arguments: Any, caller: Caller) -> Answer:
+    answer = await executor.call(record.tool, arguments, caller, approved=record.id)
     why = answer.reason if answer.status is Status.FAILED and not answer.plan_id else ""
     log.info("plan %s was decided, and its call ended as %s. %s", record.id, answer.status, why)
     return answer

@@ -1,7 +1,6 @@
 """Finds or starts the backends that runs used, whichever policies they came from, for a person to take them back."""
 
 import contextlib
-import dataclasses
 from collections.abc import AsyncIterator, Callable, Sequence
 from typing import NamedTuple
 
@@ -16,7 +15,7 @@ from cutonce.ledger.ledger import Ledger
 from cutonce.ledger.records import PlanRecord, StepRecord
 from cutonce.policy.client import default_policy, with_client
 from cutonce.policy.loading import PolicyFile
-from cutonce.proxy.proxy import Proxy
+from cutonce.proxy.executor import Executor
 from cutonce_adapters.wire import encode
 
 _CHANGED = (
@@ -27,7 +26,7 @@ _CHANGED = (
 class Sources(NamedTuple):
     """Where a run's backends are looked for, in this order."""
 
-    proxy: Proxy | None = None
+    proxy: Executor | None = None
     recorded: bool = False
     """Whether to start those that the ledger describes, which is only for whoever owns the ledger."""
     named: Callable[[], tuple[PolicyFile, Launcher]] | None = None
@@ -73,11 +72,8 @@ class Reach:
             except UserError as error:
                 self._problems[key] = str(error)
 
-    async def _open(self, file: PolicyFile, launcher: Launcher) -> Proxy:
-        # Policies may share a ledger, and one that is started only for this must not prune the others' runs.
-        audit = file.policy.audit.model_copy(update={"retention": float(1 << 40)})
-        file = dataclasses.replace(file, policy=file.policy.model_copy(update={"audit": audit}))
-        proxy = await self._stack.enter_async_context(Proxy(file, self.ledger, launcher))
+    async def _open(self, file: PolicyFile, launcher: Launcher) -> Executor:
+        proxy = await self._stack.enter_async_context(Executor(file, self.ledger, launcher))
         await proxy.settled(file.policy.backends)
         return proxy
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from cutonce.errors import UserError
 from cutonce.policy.loading import PolicyFile, load
-from cutonce.proxy.proxy import Proxy
+from cutonce.proxy.executor import Executor
 
 log = logging.getLogger(__name__)
 
@@ -23,28 +23,28 @@ _READ_AT_START = {
 
 
 class Reloader:
-    def __init__(self, proxy: Proxy, vet: Callable[[PolicyFile], None] = lambda file: None) -> None:
+    def __init__(self, executor: Executor, vet: Callable[[PolicyFile], None] = lambda file: None) -> None:
         """`vet` raises a `UserError` for a policy that is good in itself, but not for this process."""
-        self._proxy = proxy
+        self._executor = executor
         self._vet = vet
-        self._first = proxy.file.policy
+        self._first = executor.file.policy
         self._seen = self._contents()
         self._turn = asyncio.Lock()
 
     async def reload(self) -> bool:
-        proxy = self._proxy
+        executor = self._executor
         async with self._turn:
             self._seen = self._contents()
             try:
-                self._vet(file := load(proxy.file.files[0]))
-                await proxy.adopt(file)
+                self._vet(file := load(executor.file.files[0]))
+                await executor.adopt(file)
             except UserError as error:
-                proxy.metrics.reload_success.set(0)
+                executor.metrics.reload_success.set(0)
                 for line in str(error).splitlines():
                     log.error("reload failed, and the old policy stays: %s", line)
                 return False
             self._seen = self._contents() | self._seen  # It may have named a new pack.
-        proxy.metrics.reload_success.set(1)
+        executor.metrics.reload_success.set(1)
         log.info("reloaded the policy")
         for key, read in _READ_AT_START.items():
             if read(file.policy) != read(self._first):
@@ -55,7 +55,7 @@ class Reloader:
         """Reloads on any change. Editors and Kubernetes replace files, so it is their folders that are watched."""
         from watchfiles import awatch
 
-        files = [each for path in self._proxy.file.files for each in (path.absolute(), path.resolve())]
+        files = [each for path in self._executor.file.files for each in (path.absolute(), path.resolve())]
         names = {path.name for path in files} | {"..data"}
         folders = {path.parent for path in files}
         async for _ in awatch(
@@ -70,7 +70,7 @@ class Reloader:
                 await self.reload()
 
     def _contents(self) -> dict[Path, bytes | None]:
-        return contents(self._proxy.file.files)
+        return contents(self._executor.file.files)
 
 
 def contents(files: Iterable[Path]) -> dict[Path, bytes | None]:

@@ -14,7 +14,7 @@ from cutonce.errors import NotPossible
 from cutonce.ledger.ledger import Ledger
 from cutonce.ledger.records import LedgerError
 from cutonce.policy.model import Policy
-from cutonce.proxy.proxy import Proxy
+from cutonce.proxy.executor import Executor
 from cutonce.server.auth import Access, HttpError, credential
 from cutonce.server.console import api, list_pages, pages, session_pages, standing_page
 from cutonce.server.console.render import render
@@ -42,7 +42,7 @@ ROUTES = [*list_pages.routes, *pages.routes, *session_pages.routes, *standing_pa
 
 
 class Console:
-    def __init__(self, ledger: Ledger, policy: Callable[[], Policy], access: Access, proxy: Proxy | None) -> None:
+    def __init__(self, ledger: Ledger, policy: Callable[[], Policy], access: Access, proxy: Executor | None) -> None:
         self._ledger = ledger
         self._policy = policy
         self._access = access

@@ -17,7 +17,7 @@ from cutonce.ledger.ledger import Ledger
 from cutonce.ledger.plans import Condition
 from cutonce.ledger.records import PlanRecord, State, StepRecord
 from cutonce.ledger.search import Filter
-from cutonce.proxy.proxy import Proxy
+from cutonce.proxy.executor import Executor
 from cutonce.proxy.reach import Sources, undoing
 from cutonce.proxy.rewind import Rewind, rewinding
 from cutonce.server.auth import HttpError
@@ -40,7 +40,7 @@ class PollState(NamedTuple):
 
 
 class ApproverService:
-    def __init__(self, approver: Approver, ledger: Ledger, proxy: Proxy | None) -> None:
+    def __init__(self, approver: Approver, ledger: Ledger, proxy: Executor | None) -> None:
         """With no `proxy` there are no backends, and so no undo."""
         self.approver = approver
         self.ledger = ledger

@@ -13,7 +13,7 @@ from cutonce.ledger.grants import Grant
 from cutonce.ledger.ledger import Ledger
 from cutonce.ledger.records import PlanRecord
 from cutonce.policy.model import Budget
-from cutonce.proxy.proxy import Proxy
+from cutonce.proxy.executor import Executor
 from cutonce.server.auth import HttpError
 from cutonce.server.console.fields import words
 from cutonce.server.console.sign_in import Approver
@@ -54,7 +54,7 @@ def id_of(freeze: Freeze) -> str:
 
 class StandingService:
     def __init__(
-        self, approver: Approver, ledger: Ledger, proxy: Proxy | None, sees: Callable[[dict[str, str]], bool]
+        self, approver: Approver, ledger: Ledger, proxy: Executor | None, sees: Callable[[dict[str, str]], bool]
     ) -> None:
         self._sees = sees
         self._approver = approver
