@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, Self
 
+from cachetools import LRUCache
 from pydantic_core import to_json
 
 from cutonce.calls.answers import Result, Status
@@ -34,7 +35,7 @@ class Reply:
 
 class Connection(ABC):
     def __init__(self) -> None:
-        self._held: dict[str, Json] = {}
+        self._held = LRUCache[str, Json](_MOST_HELD)
         """The arguments of the calls that wait for a person, by plan. The ledger has them only masked."""
 
     @abstractmethod
@@ -66,8 +67,6 @@ class Connection(ABC):
     def _remember(self, reply: Reply, args: Json | None) -> Reply:
         if reply.status in (Status.NEEDS_APPROVAL, Status.STALE) and reply.plan_id and args is not None:
             self._held[reply.plan_id] = args
-            if len(self._held) > _MOST_HELD:
-                del self._held[next(iter(self._held))]
         return reply
 
     @abstractmethod

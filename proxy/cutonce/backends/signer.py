@@ -1,8 +1,9 @@
 """A backend's credentials for each caller: the headers that name them, and the OAuth token."""
 
-from collections import OrderedDict
 from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING, Any
+
+from cachetools import LRUCache
 
 from cutonce.backends.identity import is_credential
 from cutonce.calls.caller import Caller
@@ -30,7 +31,7 @@ class PolicySigner:
         self.on_account: Callable[[str], None] = lambda account: None
         self._backend, self._spec = backend, spec
         self._renewals, self._chores = Tasks(), Tasks()
-        self._exchanged: OrderedDict[tuple[str, str | None], Bearer] = OrderedDict()
+        self._exchanged = LRUCache[tuple[str, str | None], Bearer](MOST_TOKENS)
         self._client: OAuthClient | None = None
         self._sign_in: SignedInBearer | None = None
         bearer: Bearer | None = None
@@ -90,9 +91,6 @@ class PolicySigner:
             from cutonce.backends.bearers import ExchangedBearer
 
             self._exchanged[key] = ExchangedBearer(self._client, self._renewals, caller)
-            if len(self._exchanged) > MOST_TOKENS:
-                self._exchanged.popitem(last=False)
-        self._exchanged.move_to_end(key)
         return self._exchanged[key]
 
 

@@ -5,7 +5,9 @@ import os
 import shlex
 import time
 import weakref
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
+
+from cachetools import LRUCache
 
 from cutonce.calls.answers import Answer, Result, Status
 from cutonce.calls.caller import Caller
@@ -22,8 +24,6 @@ from cutonce.values.digests import digest
 from cutonce.values.text import counted
 from cutonce_adapters.base import Json
 from cutonce_adapters.hooks.events import Event
-
-T = TypeVar("T")
 
 _DUPLICATE_WITHIN = 10.0
 """After this, a repeat of a call that has not ended is a new call, as the user may have declined the first."""
@@ -58,9 +58,9 @@ class _Verdict(NamedTuple):
 class HookFront:
     def __init__(self, executor: Executor) -> None:
         self._executor = executor
-        self._verdicts: dict[str, _Verdict] = {}
+        self._verdicts = LRUCache[str, _Verdict](_REMEMBERED)
         """By content, for the latest calls that have not ended."""
-        self._callers: dict[str, Caller] = {}
+        self._callers = LRUCache[str, Caller](_REMEMBERED)
         self._turns = weakref.WeakValueDictionary[str, asyncio.Lock]()
 
     async def open(self, event: Event, origin: Origin) -> str | None:
@@ -74,7 +74,7 @@ class HookFront:
         # Equal calls go one at a time, or two that waited for the same approval would both get its answer.
         async with self._turns.setdefault(content, asyncio.Lock()):
             if not ((verdict := self._verdicts.get(content)) and verdict.covers(event, arrived)):
-                _remember(self._verdicts, content, verdict := await self._decide(event, origin))
+                verdict = self._verdicts[content] = await self._decide(event, origin)
         return verdict.refusal
 
     async def close(self, event: Event) -> None:
@@ -88,7 +88,7 @@ class HookFront:
         args, caller = event.call.args | {"project": project}, self._callers.get(event.session)
         if caller is None:
             caller = await hook_caller(executor.ledger, event.session, origin.pid, origin.client, project)
-            _remember(self._callers, event.session, caller)
+            self._callers[event.session] = caller
         answer = await executor.call(name, args, caller)
         if answer.status in _HELD:
             answer = await executor.call(name, args | {TOKEN: answer.plan_id}, caller)
@@ -121,13 +121,6 @@ class HookFront:
             f"Do not try another way. Ask the user to {how}, and then repeat the same call.",
         ]
         return " ".join(filter(None, parts))
-
-
-def _remember(latest: dict[str, T], key: str, value: T) -> None:
-    latest.pop(key, None)
-    latest[key] = value
-    if len(latest) > _REMEMBERED:
-        del latest[next(iter(latest))]
 
 
 def _content(event: Event) -> str:

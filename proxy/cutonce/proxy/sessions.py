@@ -2,7 +2,8 @@
 
 import asyncio
 import os
-from collections import OrderedDict
+
+from cachetools import LRUCache
 
 from cutonce.calls.caller import LOCAL, Caller
 from cutonce.ledger.ledger import Ledger
@@ -20,7 +21,7 @@ class UnnamedSessions:
 
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
-        self._latest: OrderedDict[str, tuple[str, float]] = OrderedDict()
+        self._latest = LRUCache[str, tuple[str, float]](_MOST_CALLERS)
 
     async def of(self, caller: Caller) -> Caller:
         now = self._ledger.clock()
@@ -32,9 +33,6 @@ class UnnamedSessions:
             except (LedgerError, TimeoutError):  # A read does not depend on the ledger.
                 session = new_id()
         self._latest[caller.id] = session, now
-        self._latest.move_to_end(caller.id)
-        if len(self._latest) > _MOST_CALLERS:
-            self._latest.popitem(last=False)
         return caller.in_session(session)
 
 

@@ -4,6 +4,8 @@ import asyncio
 import logging
 from typing import Any
 
+from cachetools import LRUCache
+
 from cutonce.calls.answers import PLAN_ID, Answer, Refusal, Status, plan_id_note, say
 from cutonce.calls.caller import Caller
 from cutonce.catalog.catalog import Catalog
@@ -27,16 +29,14 @@ class FunctionCalling:
 
     def __init__(self, proxy: Proxy) -> None:
         self._proxy = proxy
-        self._toolsets: dict[tuple[str, int], tuple[list[Json], Toolset]] = {}
+        self._toolsets = LRUCache[tuple[str, int], tuple[list[Json], Toolset]](_MOST_TOOLSETS)
         """By format and list of definitions. Each keeps its list alive, so that no other gets the same `id`."""
 
     async def toolset(self, name: str, caller: Caller) -> Toolset:
         definitions = await self._proxy.tools_for(caller)
-        found = self._toolsets.pop(key := (name, id(definitions)), None)
-        self._toolsets[key] = found = found or (definitions, Toolset(FORMATS[name], for_model(definitions)))
-        if len(self._toolsets) > _MOST_TOOLSETS:
-            del self._toolsets[next(iter(self._toolsets))]
-        return found[1]
+        if (key := (name, id(definitions))) not in self._toolsets:
+            self._toolsets[key] = definitions, Toolset(FORMATS[name], for_model(definitions))
+        return self._toolsets[key][1]
 
     async def answer(
         self, toolset: Toolset, calls: list[ToolCall], caller: Caller, *, media: bool = True

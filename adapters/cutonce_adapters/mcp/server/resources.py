@@ -6,6 +6,8 @@ import re
 from collections.abc import Awaitable, Callable, Sequence
 from typing import TypeVar
 
+from cachetools import LRUCache
+
 from cutonce_adapters.base import Json, NotSent, RpcError, Unanswered
 from cutonce_adapters.mcp import protocol
 from cutonce_adapters.mcp.client.backend import McpBackend, Watcher
@@ -35,7 +37,7 @@ class Resources:
         self._owners: dict[str, dict[str, McpBackend]] = {method: {} for method in LISTS}
         self._listed: set[str] = set()
         """The lists whose owners are up to date."""
-        self._found: dict[str, McpBackend] = {}
+        self._found = LRUCache[str, McpBackend](_MAX_FOUND)
         """Who last served a URI, so that a client's answers to its questions reach no other backend."""
 
     def forget(self, change: str) -> None:
@@ -58,8 +60,6 @@ class Resources:
             result = await backend.request(request.method, _own(request), request)
             if len(uri) <= _LONGEST_KEPT:
                 self._found[uri] = backend
-            if len(self._found) > _MAX_FOUND:
-                del self._found[next(iter(self._found))]
             return result
 
         return await self._at(uri, request, read_from)
