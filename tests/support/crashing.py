@@ -8,7 +8,7 @@ import signal
 from pathlib import Path
 
 from cutonce.cli import main
-from cutonce.engine.context import CallContext
+from cutonce.engine.sending import Sender
 from cutonce.ledger.journal import Journal
 from cutonce.ledger.plans import Plans
 
@@ -37,5 +37,5 @@ if __name__ == "__main__":
     after(Plans, "move", lambda plans, plan_id, state: state)
     after(Journal, "begin", lambda journal: "journalled")
     after(Journal, "mark", lambda journal, step, state: state)
-    after(CallContext, "send", lambda context, call, *rest: call.tool.name.startswith(WRITES) and "sent")
+    after(Sender, "send", lambda sender, call, *rest: call.tool.name.startswith(WRITES) and "sent")
     main()

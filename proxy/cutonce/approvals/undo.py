@@ -51,7 +51,7 @@ class Reversal:
     """An undo or a rewind. It raises `NotPossible` wherever that cannot be done, with the reason."""
 
     def __init__(self, context: CallContext, call: ResolvedCall, planner: Planner = make_plan) -> None:
-        context.via = context.target = "undo"
+        context.notes.via = context.notes.target = "undo"
         self._context = context
         self._call = call
         self._planner = planner

@@ -10,12 +10,13 @@ from cutonce.calls.caller import Caller
 from cutonce.catalog.routes import ClosedRoute, IntentRoute, MergedRoute, ReplacedRoute, Route, ToolRoute
 from cutonce.catalog.rules import Decision
 from cutonce.catalog.tools import Tool
-from cutonce.engine.context import BackendCall, CallContext
+from cutonce.engine.context import CallContext
 from cutonce.engine.gating import standing
 from cutonce.engine.planning.plan import Plan
 from cutonce.engine.planning.planner import make_plan, plan_tool
 from cutonce.engine.resolving.resolve import Hop, Resolution, ResolvedCall
 from cutonce.engine.runtime import Runtime
+from cutonce.engine.sending import BackendCall, Sender
 from cutonce.errors import NotPossible, UserError, did_you_mean
 from cutonce.policy.expressions import ExpressionError, NotYetKnown, Scope
 from cutonce.policy.fields import Gate, Risk
@@ -59,7 +60,7 @@ async def explain_call(file: PolicyFile, runtime: Runtime, name: str, args: Json
         explanation.status = error.status if isinstance(error, Refusal) else Status.FAILED
         explanation.reason = tracer.mask(str(error))
         if explanation.status is Status.DENIED:
-            explanation.risk, explanation.gate = explanation.risk or tracer.risk, Gate.DENY
+            explanation.risk, explanation.gate = explanation.risk or tracer.notes.risk, Gate.DENY
         else:
             tracer.note_candidates()
     explanation.trace = tracer.mask(tracer.events)
@@ -78,11 +79,19 @@ def _find(runtime: Runtime, name: str) -> Route | Tool:
     raise UserError(f"There is no tool `{name}`.{did_you_mean(name, [*catalog.routes, *catalog.tools])}")
 
 
+class _NeverWaiting(Sender):
+    async def pause(self, seconds: float, why: str, heed: Callable[[], Awaitable[None]] | None = None) -> bool:
+        if seconds:
+            raise Refusal(Status.FAILED, f"{why}. A real call would wait here, and `explain` does not.")
+        return True
+
+
 class _Tracer(CallContext):
     """The engine's own context, which notes how the name resolves and each decision that follows."""
 
     def __init__(self, file: PolicyFile, runtime: Runtime, caller: Caller) -> None:
         super().__init__(runtime, caller)
+        self.sender = _NeverWaiting(runtime, caller, None, self.mask, self.notes)
         self.events: list[Json] = []
         self._file = file
         self._intents: dict[str, IntentRoute] = {}
@@ -91,9 +100,9 @@ class _Tracer(CallContext):
         """What the call has got as far as."""
 
     async def follow(self, target: Route | Tool, args: Json) -> Plan:
-        await self.recall_session()
+        await self.sender.recall_session()
         if isinstance(target, Tool):
-            self._pending, self.target = target, target.id
+            self._pending, self.notes.target = target, target.id
             return await plan_tool(self, await self.bind(target.id, args, partial=not target.gates))
         call = self.resolve(target, args)
         if not isinstance(call.route, IntentRoute):
@@ -115,7 +124,7 @@ class _Tracer(CallContext):
         if plan.gate is Gate.APPROVE and (
             asked := {key: stored[key] for key in ("approvers", "owner") if key in stored}
         ):
-            self._note("approvers", str(self.via or self.target), (), **asked)
+            self._note("approvers", str(self.notes.via or self.notes.target), (), **asked)
 
     def accept(self, found: Resolution) -> ResolvedCall:
         if self._pending is None:
@@ -137,13 +146,8 @@ class _Tracer(CallContext):
 
     def enforce(self, decision: Decision | None, subject: str) -> None:
         if decision:
-            self._note_decision(decision, subject or str(self.via or self.target))
+            self._note_decision(decision, subject or str(self.notes.via or self.notes.target))
         super().enforce(decision, subject)
-
-    async def pause(self, seconds: float, why: str, heed: Callable[[], Awaitable[None]] | None = None) -> bool:
-        if seconds:
-            raise Refusal(Status.FAILED, f"{why}. A real call would wait here, and `explain` does not.")
-        return True
 
     def note_candidates(self) -> None:
         """For a call that ended early, lists the entries that could decide on the calls that it leads to."""

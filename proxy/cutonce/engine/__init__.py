@@ -7,6 +7,6 @@
     reporting   tells the agent, the audit trail and people what came of the call
     undoing     plans how to take recorded writes back; that plan is then gated and applied like any other
 
-`context` decides on a backend call and sends it; nothing else does either. A plain tool is an intent with one write,
-and so are the calls of a batch and the steps of an undo.
+`context` decides on a backend call and `sending` sends it; nothing else does either. A plain tool is an intent with
+one write, and so are the calls of a batch and the steps of an undo.
 """

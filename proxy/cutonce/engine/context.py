@@ -1,49 +1,40 @@
-"""What all work on one agent's call shares, and its only way to a backend.
+"""What all work on one agent's call shares.
 
 Arguments enter a call in three ways: from the agent (`resolve`), the policy (`bind`) or the journal (`recall`). Each
 teaches the mask their secrets. Only the first two make something that can be sent, so no path can skip masking.
 """
 
 import asyncio
-import contextlib
 import logging
-import math
 import time
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import replace
-from email.utils import parsedate_to_datetime
-from http import HTTPStatus
-from typing import Any, NamedTuple, TypeVar
+from functools import cached_property
+from typing import Final, TypeVar
 
 from cutonce.backends.rating import Rating
 from cutonce.backends.signer import values_to_keep
-from cutonce.calls.answers import Answer, Refusal, Result, Status
+from cutonce.calls.answers import Answer, Refusal, Status
 from cutonce.calls.caller import NOW, Caller
 from cutonce.catalog import opa
 from cutonce.catalog.routes import DeclaredRoute, Route
 from cutonce.catalog.rules import Decision, undecidable
 from cutonce.catalog.tools import Tool
 from cutonce.engine.planning.protected import ProtectedFiles, hooks_files
-from cutonce.engine.reporting.sent import Sent, SentLog
+from cutonce.engine.reporting.notes import Notes
+from cutonce.engine.reporting.sent import SentLog
 from cutonce.engine.resolving.resolve import Resolution, ResolvedCall, in_call, resolve
 from cutonce.engine.runtime import Runtime
+from cutonce.engine.sending import BackendCall, Sender
 from cutonce.ledger.records import LedgerError, StepRecord
-from cutonce.policy.expressions import ExpressionError
 from cutonce.policy.fields import Gate, Risk
-from cutonce.values.masking import Mask, literals_named, redacted_result
+from cutonce.values.masking import Mask, literals_named
 from cutonce.values.offload import offload
-from cutonce_adapters.base import BUSY, Backend, Failure, Json, NotSent, Peer, Relay, RpcError, Unanswered
-from cutonce_adapters.credentials import TokenRenewed
-from cutonce_adapters.mcp.protocol import PROGRESS
+from cutonce_adapters.base import Json, Peer
 
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
-
-_NO_SECRETS = Mask(frozenset())
-_PROGRESS_EVERY = 1.0
-_RETRY_PAUSES = (0.1, 0.4, 1.6)
-"""Before each further try of a read, where the backend does not say how long to wait."""
 
 
 def ledger_failure(error: LedgerError) -> str:
@@ -52,76 +43,29 @@ def ledger_failure(error: LedgerError) -> str:
     return "The ledger failed; the proxy's log has the cause."
 
 
-class BackendCall(NamedTuple):
-    """A tool with its arguments as they are sent. Only a `CallContext` makes one."""
-
-    tool: Tool
-    args: Json
-
-
 class CallContext:
-    __slots__ = (
-        "_began",
-        "_progress",
-        "_protected",
-        "_rated",
-        "_results",
-        "arrived",
-        "backend_calls",
-        "caller",
-        "gate",
-        "heed",
-        "mask",
-        "may_have_run",
-        "now",
-        "peer",
-        "policy",
-        "risk",
-        "runtime",
-        "sent",
-        "standing",
-        "target",
-        "via",
-    )
+    """Decides on backend calls, which `sender` sends. What the record needs to know goes in `notes`."""
 
-    def __init__(self, runtime: Runtime, caller: Caller, peer: Peer | None = None, arrived: float = 0) -> None:
-        self.runtime = runtime
-        self.policy = runtime.catalog.policy
-        self.caller = caller
-        self.peer = peer
-        self._began = time.monotonic()
-        self.arrived = arrived or self._began
-        self.mask = Mask(runtime.file.credentials)
-        self.via: str | None = None
-        """The intent, merge or builtin that backend calls come through."""
-        self.target: str | None = None
-        self.risk: Risk | None = None
-        self.gate: Gate | None = None
-        self.standing: Json | None = None
-        """For a replay: the gate that the `rules` gave, the `budgets` that raised it, and the `approvers` asked for."""
+    def __init__(
+        self, runtime: Runtime, caller: Caller, peer: Peer | None = None, arrived: float = 0, mask: Mask | None = None
+    ) -> None:
+        self.runtime: Final = runtime
+        self.policy: Final = runtime.catalog.policy
+        self.arrived: Final = arrived or time.monotonic()
+        self.mask: Final = Mask(runtime.file.credentials) if mask is None else mask
+        self.notes: Final = Notes(SentLog(runtime))
+        self.sender = Sender(runtime, caller, peer, self.mask, self.notes)
         self.now = caller.at or runtime.ledger.clock()
         """When the call's plan was first made, so that making it again gives the same plan."""
-        self._protected: ProtectedFiles | None = None
-        self._progress = 0, self._began
-        """How many reports have been sent, and when the last was."""
-        self.heed: Callable[[], Awaitable[None]] | None = None
-        """Raises if a poll must stop. It is set while the call holds locks."""
-        self.backend_calls = 0
-        self.may_have_run = False
-        """The call names a plan that is not known to be unused."""
-        self.sent = SentLog(runtime)
-        self._results = _NO_SECRETS
-        """Knows only what `redactResult` names."""
         self._rated: tuple[BackendCall, Rating] | None = None
 
     @property
+    def caller(self) -> Caller:
+        return self.sender.caller
+
+    @cached_property
     def protected(self) -> ProtectedFiles:
-        """Looked up once for a call, however many writes it has."""
-        if self._protected is None:
-            self._protected = ProtectedFiles(
-                [*self.runtime.file.files, *self.runtime.ledger.database.files, *hooks_files()]
-            )
-        return self._protected
+        return ProtectedFiles([*self.runtime.file.files, *self.runtime.ledger.database.files, *hooks_files()])
 
     def resolve(self, route: Route, args: Json, *, nested: bool = False) -> ResolvedCall:
         """`nested` is for a call within another, such as a batch."""
@@ -129,7 +73,7 @@ class CallContext:
         for hop in found.hops:
             self.mask.learn(hop.args, hop.route.redact)
         if not nested:
-            self.via, self.target = found.via, found.target
+            self.notes.via, self.notes.target = found.via, found.target
         if found.call:
             self.mask.learn(found.call.args, found.call.redact)
             if found.call.builtin == "script":
@@ -144,7 +88,7 @@ class CallContext:
         assert found.error
         self.enforce(found.denial, str(found.target))
         if isinstance(found.error, Refusal) and found.error.status is Status.DENIED:
-            self.gate = Gate.DENY
+            self.notes.gate = Gate.DENY
         raise found.error
 
     def backend_call(self, call: ResolvedCall) -> BackendCall:
@@ -174,26 +118,20 @@ class CallContext:
 
     def remember(self, step: StepRecord) -> None:
         self.mask.learn(step.args, self.redacted(step.tool))
-        self._learn_from_result((step.undo or {}).get("secrets"))
+        self.sender.learn_from_result((step.undo or {}).get("secrets"))
 
     def hide(self, value: T) -> T:
         """What a call concludes, without the values that `redactResult` names."""
-        if not self._results:
+        if not self.sender.result_mask:
             return value
         if isinstance(value, Answer):
-            return replace(value, result=self._results(value.result))
-        return self._results(value)  # type: ignore[no-any-return]
+            return replace(value, result=self.sender.result_mask(value.result))
+        return self.sender.result_mask(value)  # type: ignore[no-any-return]
 
     def with_secrets(self, undo: Json | None) -> Json | None:
         """Notes in a frozen undo which of its values came from such a result, for whoever shows it later."""
-        secrets = self._results.found_in(undo) if undo and self._results else None
+        secrets = self.sender.result_mask.found_in(undo) if undo and self.sender.result_mask else None
         return {**undo, "secrets": secrets} if undo and secrets else undo
-
-    def _learn_from_result(self, secrets: list[Any] | None) -> None:
-        if secrets:
-            self._results = self._results or Mask(frozenset())
-            for mask in (self.mask, self._results):
-                mask.learn({"": secrets}, [""])
 
     async def decide(self, call: BackendCall, undoing: Gate | None = None) -> Decision:
         """Returns the decision on a backend call, unless that is to deny it.
@@ -225,7 +163,7 @@ class CallContext:
         if self.runtime.opa and self.policy.opa:
             from cutonce_adapters.opa import OpaError
 
-            question = opa.question(tool.id, call.args, self.caller, decision, self.via)
+            question = opa.question(tool.id, call.args, self.caller, decision, self.notes.via)
             try:
                 decision = opa.weigh(decision, await self.runtime.opa.evaluate(question), self.policy.opa.gates)
             except OpaError as error:
@@ -243,97 +181,15 @@ class CallContext:
             args = route.parameters.normalise(route.applying(call.request or {}))
             self.enforce(route.denials.check(route.scope(args, self.caller) | {"tool": route.name}, risk), route.name)
 
-    async def recall_session(self) -> None:
-        """Reads what `called()` needs, if the policy uses it."""
-        if self.policy.asks_called and self.caller.called is None:
-            self.caller = replace(self.caller, called=await self.runtime.ledger.answered.tools(self.caller))
-
     def at_plan_time(self, scope: Json) -> Json:
         """Sets `now` to when the plan was first made. Until then it is the time of the decision."""
         scope[NOW] = self.now
         return scope
 
-    def report_progress(self, message: str) -> None:
-        """A client that hears nothing may give up, and tell its model that the call failed."""
-        count, at = self._progress
-        if self.peer and time.monotonic() > at + _PROGRESS_EVERY:
-            self._progress = count + 1, time.monotonic()
-            # Progress must rise, and a backend's own may follow.
-            self.peer.notify(PROGRESS, {"progress": (count + 1) / 1e6, "message": message})
-
     def enforce(self, decision: Decision | None, subject: str) -> None:
         if decision and decision.least is Gate.DENY:
-            self.risk, self.gate = decision.risk, decision.gate
+            self.notes.risk, self.notes.gate = decision.risk, decision.gate
             raise Refusal(Status.DENIED, decision.reason or f"The policy denies calls to `{subject}`.")
-
-    async def send(self, call: BackendCall, relay: Relay = Relay.META, *, reads: bool = False) -> Result:
-        """Calls a backend. Raises `NotSent` or `Unanswered`."""
-        tool, args = call
-        metrics, outcome, started = self.runtime.metrics, "unknown", time.perf_counter()
-        backend = self.runtime.handles[tool.backend].backend
-        self.backend_calls += 1
-        try:
-            try:
-                with self.runtime.traces.span("backend", tool.id) as span:
-                    span["error"] = True
-                    if backend.signer:
-                        sending = self._send_signed(backend, call, relay, reads)
-                    else:
-                        sending = (backend.read if reads else backend.call)(tool.name, args, self.peer, relay)
-                    result = Result(await sending)
-                    span["error"] = not result.ok
-            except RpcError as error:
-                result = Result(error)
-            if result.ok and (error_when := self.policy.backends[tool.backend].error_when):
-                try:
-                    scope = {"result": result, "args": args, "vars": tool.vars}
-                    if await offload(scope, error_when.holds, scope):
-                        result.raw, result.ok = {**result.raw, "isError": True}, False
-                except ExpressionError as error:
-                    raise Unanswered(f"`errorWhen` could not tell whether it worked: {error}") from None
-            outcome = "ok" if result.ok else "error"
-            if paths := tool.spec.redact_result:
-                result.redacted, secrets = await offload(result.raw, redacted_result, result.raw, paths)
-                self._learn_from_result(secrets)
-            if result.extra and result.extra["status"] == HTTPStatus.UNAUTHORIZED:
-                metrics.unauthorized.labels(tool.backend).inc()
-            if (called := self.caller.called) is not None and tool.id not in called:
-                await self.runtime.ledger.answered.add(self.caller, tool.id)
-                called.append(tool.id)
-            return result
-        except NotSent as error:
-            outcome = "not_sent"
-            metrics.unauthorized.labels(tool.backend).inc(error.status == HTTPStatus.UNAUTHORIZED)
-            raise
-        finally:
-            metrics.backend_calls(tool.backend, outcome).inc()
-            metrics.backend_seconds(tool.backend).observe(seconds := time.perf_counter() - started)
-            self.sent.add(
-                Sent(tool, args, self.mask, self.caller, self.via, outcome, self.runtime.ledger.clock(), seconds)
-            )
-
-    async def _send_signed(self, backend: Backend, call: BackendCall, relay: Relay, repeatable: bool) -> Json:
-        assert backend.signer
-        credentials = backend.signer.of(self.caller, self._began)
-        try:
-            return await backend.call_as(credentials, call.tool.name, call.args, self.peer, relay)
-        except TokenRenewed:
-            if not repeatable:
-                raise
-            return await self._send_signed(backend, call, relay, False)
-        finally:
-            self.mask.learn({"": credentials.secrets}, [""])
-
-    async def check_can_act(self, backends: Iterable[str]) -> None:
-        """Raises unless there are credentials for each, so that a plan is not used up for want of one."""
-        for name in backends:
-            try:
-                signer = self.runtime.handles[name].backend.signer
-                if signer and (bearer := signer.of(self.caller, self._began).bearer):
-                    await bearer.token()
-            except NotSent as error:
-                reason = f"Nothing was written. The backend `{name}` cannot be called: {error}"
-                raise Refusal(Status.FAILED, reason) from None
 
     def kept_for(self, backends: Iterable[str], caller: Caller | None = None) -> Json | None:
         """What a plan keeps of its caller's JWT, to act as them on these backends later."""
@@ -343,44 +199,6 @@ class CallContext:
         personal = [name for name in backends if name in specs and specs[name].is_personal]
         return {name: values_to_keep(name, specs[name], caller) for name in personal} or None
 
-    async def read(self, call: BackendCall, relay: Relay = Relay.META) -> Result:
-        """Sends a call that changes nothing, so one with no answer has simply failed, and can be tried again."""
-        tool, started = call.tool, time.monotonic()
-        for usual in (*_RETRY_PAUSES, math.inf):
-            outcome: Result | Failure
-            try:
-                outcome = await self.send(call, relay, reads=True)
-                status, asked = outcome.extra.get("status"), (outcome.headers or {}).get("retry-after")
-            except Failure as error:
-                outcome, status, asked = error, error.status, error.retry_after
-            if status not in BUSY:
-                break
-            pause = max(usual, _seconds(asked, self.runtime.ledger.clock()))
-            too_late = time.monotonic() - started + pause > self.policy.backends[tool.backend].timeout
-            if too_late or not await self.pause(pause, "The backend is busy"):
-                break
-        if isinstance(outcome, Failure):
-            raise Refusal(Status.FAILED, f"`{tool.id}` failed in the backend `{tool.backend}`: {outcome}")
-        return outcome
-
-    async def pause(self, seconds: float, why: str, heed: Callable[[], Awaitable[None]] | None = None) -> bool:
-        """Returns False at once if the proxy closes. `heed` is called meanwhile, and may raise."""
-        end = time.monotonic() + (0 if self.runtime.mocked else seconds)
-        while (left := end - time.monotonic()) > 0 and not self.runtime.closing.is_set():
-            await asyncio.sleep(min(left, 0.5))
-            self.report_progress(why)
-            if heed:
-                await heed()
-        return left <= 0
-
     def redacted(self, tool_id: str) -> Iterable[str]:
         """The tool's `redact`. It comes from the policy, as the tool's backend may be down."""
         return self.policy.tools[tool_id].redact if tool_id in self.policy.tools else ()
-
-
-def _seconds(retry_after: str | None, now: float) -> float:
-    """The header gives seconds or a date."""
-    with contextlib.suppress(ValueError, OverflowError):
-        if retry_after:
-            return int(retry_after) if retry_after.isdecimal() else parsedate_to_datetime(retry_after).timestamp() - now
-    return 0

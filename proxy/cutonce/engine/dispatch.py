@@ -43,21 +43,20 @@ async def dispatch(
     context = CallContext(runtime, caller, peer, arrived)
     with runtime.traces.span("call", name if name in runtime.catalog.routes else "unknown") as span:
         answer = await _answer(context, name, arguments, turn, approved)
-        span.update(caller=caller.id, risk=context.risk, gate=context.gate, status=answer.status)
+        span.update(caller=caller.id, risk=context.notes.risk, gate=context.notes.gate, status=answer.status)
         span.update(plan_id=answer.plan_id, error=answer.status in ERRORS)
     return answer
 
 
 async def _answer(context: CallContext, name: str, arguments: Any, turn: Turn | None, approved: str | None) -> Answer:
     runtime, started = context.runtime, time.perf_counter()
-    context.sent.hold()
+    context.notes.sent.hold()
     args: Json | None = None
     answer: Answer | None = None
     starts_over = False
     try:
         args = await checked(arguments, context.policy.limits)
-        if context.policy.asks_called:
-            await context.recall_session()
+        await context.sender.recall_session()
         call = await (reenter(context, name, args, Consent(token=approved)) if approved else enter(context, name, args))
         if isinstance(call, ResolvedCall) and call.builtin == "apply":
             call = await stored_call(context, call)
@@ -69,7 +68,7 @@ async def _answer(context: CallContext, name: str, arguments: Any, turn: Turn | 
             answer = await (turn.share(context, call, gate_and_apply) if turn else gate_and_apply(context, call))
     except Refusal as refusal:
         if isinstance(refusal, Unmet) and refusal.status is Status.DENIED:
-            context.gate = Gate.DENY
+            context.notes.gate = Gate.DENY
         answer = say(refusal.status, reason=context.mask(str(refusal)))
     except ExpressionError as error:
         answer = say(Status.FAILED, reason=context.mask(str(error)))
@@ -80,7 +79,7 @@ async def _answer(context: CallContext, name: str, arguments: Any, turn: Turn | 
         raise
     finally:
         if starts_over:
-            context.sent.release()
+            context.notes.sent.release()
         else:
             record_call(context, name, runtime.catalog.routes.get(name), args, answer, time.perf_counter() - started)
     if answer.plan_id and answer.status not in (Status.PLANNED, Status.UNCHANGED):
@@ -105,7 +104,7 @@ async def apply(context: CallContext, gate: Gatekeeper, passed: Passed) -> Answe
     async def claim_and_run() -> Answer | None:
         async with passed.release:
             if not passed.plan.rewind:  # Its runs have callers of their own.
-                await context.check_can_act(passed.plan.backends)
+                await context.sender.check_can_act(passed.plan.backends)
             record = await gate.claim(passed)
             return await run_writes(context, passed.plan, record, by_person=bool(passed.approver)) if record else None
 
@@ -113,7 +112,7 @@ async def apply(context: CallContext, gate: Gatekeeper, passed: Passed) -> Answe
 
 
 def _without_ledger(context: CallContext, error: LedgerError) -> Answer:
-    if not context.may_have_run:
+    if not context.notes.may_have_run:
         return say(Status.FAILED, reason=f"{ledger_failure(error)} This call wrote nothing.")
     reason = f"{ledger_failure(error)} Whether this plan has run cannot be looked up now."
     return say(
@@ -122,7 +121,7 @@ def _without_ledger(context: CallContext, error: LedgerError) -> Answer:
 
 
 async def _find(context: CallContext, query: str) -> Answer:
-    context.risk, context.gate = Risk.READ, Gate.ALLOW
+    context.notes.risk, context.notes.gate = Risk.READ, Gate.ALLOW
     catalog = context.runtime.catalog
     # The first search builds the index.
     found = await asyncio.to_thread(lambda: catalog.find(query, catalog.denied_to(context.caller)))
@@ -134,11 +133,11 @@ async def _read_if_allowed(context: CallContext, call: ResolvedCall) -> Answer |
     if call.tool is None or call.consent.token or call.consent.forbids(call.args):
         return None
     decision = await context.decide(read := context.backend_call(call))
-    context.risk, context.gate = decision.risk, decision.gate
+    context.notes.risk, context.notes.gate = decision.risk, decision.gate
     context.enforce_named(call, decision.risk)
     if decision.gate is not Gate.ALLOW or decision.risk is not Risk.READ or call.tool.needs_planning:
         return None
-    result = await context.read(read, Relay.ALL)
+    result = await context.sender.read(read, Relay.ALL)
     if call.tool.spec.returns:
         scope = call.tool.scope(call.args, context.caller)
         answer = await offload([scope, result], planner.shape, call.tool, scope, result)

@@ -79,8 +79,8 @@ class Rewind:
             tool, args = "rewind", {"session": ", ".join(each.id for each in what.sessions)}
             args |= {"to": what.after.id} if what.after else {}
             caller = Caller(what.sessions[0].caller, session=what.sessions[0].id)
-        context = CallContext(runtime, caller)
-        context.mask = Mask(frozenset().union(*(each.file.credentials for each in self._proxies)))
+        mask = Mask(frozenset().union(*(each.file.credentials for each in self._proxies)))
+        context = CallContext(runtime, caller, mask=mask)
         route = dataclasses.replace(runtime.catalog.builtin("undo"), name=tool)
 
         async def plan(context: CallContext, call: ResolvedCall) -> Plan:

@@ -72,7 +72,7 @@ async def roll_back(context: CallContext, journal: Journal, contexts: Sequence[C
         call = await context.bind(visit.tool_id, visit.arguments())
         await journal.hold()
         try:
-            return visit.checked(await context.send(call))
+            return visit.checked(await context.sender.send(call))
         except NotSent as error:
             raise Refusal(Status.FAILED, str(error)) from None
         except Unanswered as error:

@@ -46,7 +46,7 @@ async def run_reads(context: CallContext, plan: Plan) -> Answer:
 async def read_through(context: CallContext, plan: Plan, relay: Relay) -> Any:
     """Sends the calls of a plan that only reads, and returns what it concludes."""
     if plan.plain:
-        scopes: list[Json] = [{"result": await context.read(plan.plain, relay)}]
+        scopes: list[Json] = [{"result": await context.sender.read(plan.plain, relay)}]
         return context.hide(await offload(scopes, plan.conclude, scopes))
     scopes = [dict(block.scope) for block in plan.blocks]
     reads = zip(plan.blocks, scopes, strict=True)
@@ -89,7 +89,7 @@ async def _settle(context: CallContext, plan: Plan, record: PlanRecord) -> None:
 def _count_savings(context: CallContext, plan: Plan) -> None:
     own_calls = 1 if plan.gate is Gate.ALLOW else 2
     if not plan.plain:
-        context.runtime.metrics.round_trips_saved.inc(max(context.backend_calls - own_calls, 0))
+        context.runtime.metrics.round_trips_saved.inc(max(context.notes.backend_calls - own_calls, 0))
 
 
 class _Run:
@@ -143,7 +143,8 @@ class _Run:
 
     async def _walk(self, number: int, block: Block, scope: Json) -> None:
         context, journal, call = block.context or self._context, self._journal, self._caller_for(block)
-        context.via, context.heed, self._first = block.via or context.via, self._heed, len(journal.steps)
+        context.notes.via = block.via or context.notes.via
+        context.sender.heed, self._first = self._heed, len(journal.steps)
         if block.needs & self._skipped:
             self._skipped.add(number)
             return
@@ -232,7 +233,7 @@ class _Run:
                 return await self._write(block, visit, prepared, needs_undo=origin not in self._without_undo)
             except Frozen as frozen:
                 raise Refusal(Status.DENIED, str(frozen)) from None
-        result = await context.read(call, self._relay)
+        result = await context.sender.read(call, self._relay)
         self._refused = None if result.ok else result
         return visit.checked(result)
 
@@ -284,7 +285,7 @@ class _Run:
         self._senders.append(block)
         try:
             await journal.hold()
-            result = await context.send(prepared.call, self._relay)
+            result = await context.sender.send(prepared.call, self._relay)
             if not result.ok:
                 self._refused = result
                 raise failure(tool.id, result)
@@ -300,13 +301,13 @@ class _Run:
             await journal.mark(entry, StepState.DONE)
             return result
         undo_scope["result"], problem = result, None
-        context.heed = None  # The rollback that a freeze brings needs what these reads find.
+        context.sender.heed = None  # The rollback that a freeze brings needs what these reads find.
         try:
             await preparer.perform(undo.reversal.after, undo_scope)
         except (Refusal, ExpressionError) as error:
             # The write stands. Should its undo ever be needed, that will fail and say so.
             problem = context.mask(f"The reads after it failed: {error}")
-        context.heed = self._heed
+        context.sender.heed = self._heed
         frozen = await offload([prepared.scope, result], undo.freeze, set(), strict=False)
         calls = _masked(context, await calls_of(frozen, context.runtime.catalog))
         await journal.mark(entry, StepState.DONE, undo=context.with_secrets(frozen), undo_calls=calls, error=problem)

@@ -170,14 +170,14 @@ class Gatekeeper:
             self._context.now = record.planned_at
 
     async def _with_token(self, token: str) -> Outcome:
-        self._context.may_have_run = True
+        self._context.notes.may_have_run = True
         record = await self._plans.get(token[:100].strip())
         without = "" if self._call.by_id else f" without `{self._call.route.controls.token_name}`"
         again = f"Repeat the call{without} to get a new plan."
         if record is None or record.call_key != self._binding.key_for(record.backend_ids):
             # A tool that is only ever allowed seldom gives out a token, and ignores any other.
             if not (self._call.route.controls.gated or self._call.by_id):
-                self._context.may_have_run = False
+                self._context.notes.may_have_run = False
                 return await self._without_token()
             reason = f"This token is unknown, or was given for another call or other arguments. {again}"
             raise Refusal(Status.INVALID, reason)
@@ -186,13 +186,13 @@ class Gatekeeper:
             used = f"Its plan is {record.state}, so ask the user before you repeat it." if record.answer else again
             raise Refusal(Status.INVALID, f"This token is void here, as {changed}. {used}")
         state = record.state_at(now := self._clock())
-        self._context.risk, self._context.gate = record.risk, record.gate
-        self._context.standing = (record.terms or {}).get("standing")
+        self._context.notes.risk, self._context.notes.gate = record.risk, record.gate
+        self._context.notes.standing = (record.terms or {}).get("standing")
         if state is State.EXPIRED or (state is State.REJECTED and record.expires_at <= now):
             raise Refusal(Status.INVALID, f"This token has expired. {again}")
         if state not in (*OPEN, State.STALE):
             return self._ended(await self._plans.wait(record, State.RUNNING))
-        self._context.may_have_run = False
+        self._context.notes.may_have_run = False
         if state is State.STALE:
             return await self._successor()
         if self._call.consent.dry_run:
@@ -222,7 +222,7 @@ class Gatekeeper:
         deadline = time.monotonic() + self._context.policy.approvals.wait
 
         def over() -> bool:
-            self._context.report_progress("Waiting for a person to approve")
+            self._context.sender.report_progress("Waiting for a person to approve")
             return time.monotonic() >= deadline or self._clock() >= record.expires_at or self._runtime.closing.is_set()
 
         if (await self._plans.wait(record, State.PENDING, over)).state_at(self._clock()) is not State.PENDING:
@@ -267,7 +267,7 @@ class Gatekeeper:
                 except LockTimeout as timeout:
                     raise lock_refusal(timeout) from None
                 self._runtime.check_current()
-                self._context.backend_calls = 0  # An agent by itself would have made each read once.
+                self._context.notes.backend_calls = 0  # An agent by itself would have made each read once.
                 if not passes(plan := await self._make_plan(written)):
                     return plan
                 if all(name in names or name.partition("/")[0] in names for name in plan.locks):
@@ -277,12 +277,12 @@ class Gatekeeper:
 
     def _while_locked_out(self) -> None:
         self._runtime.check_open()
-        self._context.report_progress("Waiting for another run to end")
+        self._context.sender.report_progress("Waiting for another run to end")
 
     async def _outcome_if_used(self, record: PlanRecord) -> Answer | Race:
-        self._context.may_have_run = self._call.consent.token is not None
+        self._context.notes.may_have_run = self._call.consent.token is not None
         latest = await self._plans.wait(await self._plans.get(record.id) or record, State.RUNNING)
-        self._context.may_have_run = False
+        self._context.notes.may_have_run = False
         if latest.state is State.STALE:
             # Starting over would apply the successor's preview, which this call has not been shown.
             return await self._successor()
@@ -351,15 +351,13 @@ class Gatekeeper:
     async def _make_plan(self, locked: Collection[str] = (), *, previews: bool = False) -> Plan:
         """`locked` are the backends that it is expected to write to, if it holds their locks."""
         context = self._context
-        if locked and context.caller.called is not None:  # The session may have gone on while this call waited.
-            context.caller = replace(context.caller, called=None)
-        context.heed = functools.partial(standing.check_not_frozen, context, locked) if locked else None
-        await context.recall_session()
-        context.standing = None
+        context.sender.heed = functools.partial(standing.check_not_frozen, context, locked) if locked else None
+        await context.sender.recall_session(afresh=bool(locked))  # The session may have gone on while this waited.
+        context.notes.standing = None
         with self._runtime.traces.span("plan", self._call.route.name) as span:
             plan = await self._planner(context, self._call)
             span.update(risk=plan.risk, gate=plan.gate, calls=len(plan.calls))
-        context.risk, context.gate = plan.risk, plan.gate
+        context.notes.risk, context.notes.gate = plan.risk, plan.gate
         if plan.gate is Gate.DENY:
             raise Refusal(Status.DENIED, f"The policy denies this call, which is {plan.risk}.")
         if plan.risk > Risk.READ:  # It is worked out once, and here that need not hold up other calls.
@@ -368,7 +366,7 @@ class Gatekeeper:
             key = self._binding.key_for(self._runtime.identities(plan.backends))
             previews = previews or bool(self._call.consent.dry_run)
             await standing.weigh(context, plan, key, previews=previews, approved=self._approved)
-            context.gate = plan.gate
+            context.notes.gate = plan.gate
         return plan
 
     def _ended(self, record: PlanRecord) -> Answer:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 
 from sqlalchemy import Connection
 
-from cutonce.calls.answers import Refusal, Status
+from cutonce.calls.answers import Refusal
 from cutonce.engine.context import CallContext
 from cutonce.engine.planning.plan import Plan, PlannedCall
 from cutonce.ledger import freezes
@@ -30,10 +30,10 @@ async def weigh(context: CallContext, plan: Plan, call_key: str, *, previews: bo
     try:
         await _weigh(context, plan, call_key, spent, previews=previews, approved=approved)
     finally:
-        moved = context.gate is Gate.DENY or plan.gate is not by_rules
+        moved = context.notes.gate is Gate.DENY or plan.gate is not by_rules
         approvers = [each.model_dump() for each in plan.approvers]
         noted = {"rules": by_rules.value, "budgets": spent, "approvers": approvers}
-        context.standing = noted if moved or approvers else None
+        context.notes.standing = noted if moved or approvers else None
 
 
 def signature(name: str, budget: Budget) -> str:
@@ -85,8 +85,7 @@ def _denied_if_frozen(context: CallContext) -> Iterator[None]:
         yield
     except Frozen as frozen:
         context.runtime.metrics.frozen_calls.inc()
-        context.gate = Gate.DENY
-        raise Refusal(Status.DENIED, str(frozen)) from None
+        raise context.notes.denial(str(frozen)) from None
 
 
 def charges(context: CallContext, plan: Plan) -> Iterator[Charge]:
@@ -120,8 +119,7 @@ def _amount(context: CallContext, name: str, budget: Budget, call: PlannedCall) 
         problem = "it depends on an earlier write. Make that call by itself."
     except ExpressionError as error:
         problem = str(error)
-    context.gate = Gate.DENY
-    raise Refusal(Status.DENIED, f"The budget `{name}` cannot count the call to `{call.tool}`: {problem}")
+    raise context.notes.denial(f"The budget `{name}` cannot count the call to `{call.tool}`: {problem}")
 
 
 def _may_hold(budget: Budget, scope: Scope) -> bool:
@@ -139,8 +137,7 @@ def _over_budget(context: CallContext, plan: Plan, charge: Charge, balance: Bala
     if budget.then == "deny" or not approved:
         context.runtime.metrics.over_budget.labels(charge.budget).inc()
     if budget.then == "deny":
-        context.gate = Gate.DENY
-        raise Refusal(Status.DENIED, f"Over budget: {said}. {budget.reason}".strip())
+        raise context.notes.denial(f"Over budget: {said}. {budget.reason}".strip())
     plan.gate, plan.grantable = Gate.APPROVE, None
     plan.warning = f"{plan.warning}; {said}" if plan.warning else said
 
@@ -183,7 +180,7 @@ def terms_of(context: CallContext, plan: Plan) -> Json:
         "grants": list(plan.grants),
         "maxGrant": policy.approvals.max_grant,
         "apply": policy.approvals.apply,
-        "standing": context.standing,
+        "standing": context.notes.standing,
         "credential": caller.credential if policy.approvals.apply else None,
         "jwt": context.kept_for(plan.backends),
     }

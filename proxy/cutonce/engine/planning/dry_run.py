@@ -5,11 +5,12 @@ from collections.abc import Hashable, Iterable, Sequence, Set
 from typing import Any
 
 from cutonce.calls.answers import Refusal, Status
-from cutonce.engine.context import BackendCall, CallContext
+from cutonce.engine.context import CallContext
 from cutonce.engine.planning.nested import enter_intent
 from cutonce.engine.planning.plan import Block, PlannedCall
 from cutonce.engine.planning.prepare import Prepared, Preparer
 from cutonce.engine.planning.subjects import touched
+from cutonce.engine.sending import BackendCall
 from cutonce.engine.steps import Visit, walk
 from cutonce.engine.undoing.stored import backends_of, is_covered, is_sure_to_refuse
 from cutonce.ledger.records import StepRecord
@@ -49,7 +50,7 @@ class DryRun:
 
     async def call(self, call: BackendCall) -> Block:
         """Lists one call that an agent made. It has no expression to work out, so it needs no walk."""
-        block = Block.calling(call, self._context.via)
+        block = Block.calling(call, self._context.notes.via)
         await self._visit(block, Visit(block.steps[0], dict(block.scope), frozenset(), given=call.args))
         return block
 
@@ -110,7 +111,7 @@ class DryRun:
             await context.bind(visit.tool_id, args, partial=partial), partial=partial
         )
         if self._undoing and not (prepared.writes or partial or visit.uncertain) and self._first_look(prepared.call):
-            return visit.checked(await context.read(prepared.call))
+            return visit.checked(await context.sender.read(prepared.call))
         used = [prepared.scope, visit.scope.get("item", visit.scope)]
         await offload(used, self._list, block, visit, prepared, partial)
         return UNKNOWN

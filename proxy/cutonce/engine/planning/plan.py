@@ -7,8 +7,9 @@ from functools import cached_property
 from typing import Any
 
 from cutonce.calls.answers import Answer
-from cutonce.engine.context import BackendCall, CallContext
+from cutonce.engine.context import CallContext
 from cutonce.engine.resolving.resolve import ResolvedCall
+from cutonce.engine.sending import BackendCall
 from cutonce.ledger.budgets import Charge
 from cutonce.ledger.plans import LastRun
 from cutonce.ledger.records import StepRecord

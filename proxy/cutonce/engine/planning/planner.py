@@ -7,13 +7,14 @@ from cutonce.calls.answers import Answer, Refusal, Result, Status, of_value
 from cutonce.catalog.routes import IntentRoute
 from cutonce.catalog.rules import READ_ONLY
 from cutonce.catalog.tools import Tool
-from cutonce.engine.context import BackendCall, CallContext
+from cutonce.engine.context import CallContext
 from cutonce.engine.planning.dry_run import DryRun, too_many_writes
 from cutonce.engine.planning.nested import intent_scope
 from cutonce.engine.planning.plan import Block, Plan, PlannedCall
 from cutonce.engine.planning.script import plan_script
 from cutonce.engine.planning.subjects import agreed, touched
 from cutonce.engine.resolving.resolve import ResolvedCall, batched
+from cutonce.engine.sending import BackendCall
 from cutonce.engine.undoing.stored import calls_of
 from cutonce.engine.undoing.undo_plan import plan_undo
 from cutonce.policy.expressions import Scope
@@ -92,7 +93,9 @@ async def _plan_intent(context: CallContext, route: IntentRoute, call: ResolvedC
     await dry_run.preparer.perform(intent.plan, scope)
     source = ("intents", route.name, "destructiveWhen")
     destructive = await dry_run.preparer.holds(intent.destructive_when, scope, source)
-    block = Block(intent.apply, scope, touched(intent.touches, scope) or (), via=context.via, intent=(intent, start))
+    block = Block(
+        intent.apply, scope, touched(intent.touches, scope) or (), via=context.notes.via, intent=(intent, start)
+    )
     await dry_run.walk(block)
     dry_run.check_atomic()
 

@@ -10,10 +10,11 @@ from cutonce.backends.rating import Rating
 from cutonce.calls.answers import Refusal, Result, Status
 from cutonce.catalog.rules import Decision, undecidable
 from cutonce.catalog.tools import Tool
-from cutonce.engine.context import BackendCall, CallContext
+from cutonce.engine.context import CallContext
 from cutonce.engine.planning.nested import Nested, enter_intent, result_of
 from cutonce.engine.planning.subjects import touched
 from cutonce.engine.repeat import repeated
+from cutonce.engine.sending import BackendCall
 from cutonce.engine.steps import Visit, failure, side_by_side, walk
 from cutonce.engine.undoing.stored import Undo
 from cutonce.policy.expressions import Expression, ExpressionError, Scope
@@ -117,7 +118,7 @@ class Preparer:
         if self._refuses_gated_reads and read.decision.gate is not Gate.ALLOW:
             raise gated_read(read.tool.id, read.decision.gate)
         self.reads.append(read)
-        return visit.checked(await self._context.read(read.call))
+        return visit.checked(await self._context.sender.read(read.call))
 
     async def own_undo(self, write: Prepared) -> Undo | None:
         """The tool's own undo, for a write that is itself an undo. None if the tool's `plan` refuses."""
@@ -188,7 +189,7 @@ class Preparer:
         if problem := f"It has no argument `{unknown[0]}`." if unknown else tool.parameters.problems(preview.args):
             raise ExpressionError(f"The `nativeDryRun` of `{tool.id}` does not fit the tool. {problem}")
         await self._context.decide(preview)
-        result = await self._context.read(preview)
+        result = await self._context.sender.read(preview)
         if not result.ok:
             raise failure(tool.id, result)
         return result

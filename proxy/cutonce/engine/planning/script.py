@@ -96,7 +96,7 @@ class _Recorder:
 
     async def answer(self, made: Call) -> Any:
         """Raises `ToolFailed`, which the script can catch, only for a read that failed."""
-        context, via = self._context, self._context.via
+        context, via = self._context, self._context.notes.via
         context.runtime.check_current()
         self._passed_key = any(isinstance(each, str) and each in self._lists for each in made.kwargs.values())
         try:
@@ -104,7 +104,7 @@ class _Recorder:
             if call.consent.dry_run:
                 raise Refusal(Status.INVALID, "Leave `dryRun` out. A script's writes are always shown before they run.")
             if isinstance(call.route, DeclaredRoute):
-                context.via = call.route.name
+                context.notes.via = call.route.name
             return await self._answer(made, call)
         except Refusal as refusal:
             advice = f" {self._results()}" if self._passed_key and refusal.status is not Status.DENIED else ""
@@ -112,7 +112,7 @@ class _Recorder:
         except ExpressionError as error:
             raise Refusal(Status.FAILED, _at(made.line, str(error))) from None
         finally:
-            context.via = via
+            context.notes.via = via
 
     async def _answer(self, made: Call, call: ResolvedCall) -> Any:
         context = self._context

@@ -23,7 +23,8 @@ def record_call(
     by_person: bool = False,
 ) -> None:
     """`answer` is None for a call that ended without one, as when the client left."""
-    runtime, risk = context.runtime, context.risk or "unknown"
+    runtime, notes, peer = context.runtime, context.notes, context.sender.peer
+    risk = notes.risk or "unknown"
     if answer:
         runtime.metrics.calls(route.name if route else "unknown", risk, answer.status).inc()
         runtime.metrics.call_seconds(risk).observe(seconds)
@@ -34,9 +35,9 @@ def record_call(
         at=now - seconds,
         caller=context.caller.id,
         tool=name[:200],
-        target=context.target,
-        risk=context.risk and context.risk.value,
-        gate=context.gate and context.gate.value,
+        target=notes.target,
+        risk=notes.risk and notes.risk.value,
+        gate=notes.gate and notes.gate.value,
         status=answer.status.value if answer else CANCELLED,
         error=bool(answer and answer.result.get("isError")),
         seconds=seconds,
@@ -50,10 +51,14 @@ def record_call(
             runtime.catalog, now, lambda: snapshot(runtime.catalog, Mask(runtime.file.credentials))
         ),
         session=context.caller.session or None,
-        standing=encode(context.standing).decode() if context.standing else None,
+        standing=encode(notes.standing).decode() if notes.standing else None,
     )
-    context.sent.release(context.target, record.plan_id, with_arguments=kept is not None)
-    audit.add(record, context.peer.client_name if context.peer else None, None if by_person else runtime.file.folder)
+    notes.sent.release(notes.target, record.plan_id, with_arguments=kept is not None)
+    audit.add(
+        record,
+        peer.client_name if peer else None,
+        None if by_person else runtime.file.folder,
+    )
 
 
 def _outline(context: CallContext, route: Route | None, answer: Answer) -> str | None:

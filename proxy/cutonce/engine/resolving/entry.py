@@ -44,7 +44,7 @@ async def enter(context: CallContext, name: str, args: Json, *, nested: bool = F
 
 async def stored_call(context: CallContext, apply: ResolvedCall) -> ResolvedCall | Answer:
     """The call that a call of `apply` stands for: the one that made the plan, repeated with the plan's id."""
-    context.may_have_run = True
+    context.notes.may_have_run = True
     record = await context.runtime.ledger.plans.get(apply.args["planId"][:100].strip())
     if record is None or record.caller != context.caller.id or record.request is None:
         raise Refusal(Status.INVALID, "You have no plan with this `planId`. Make the call again to get one.")
@@ -56,7 +56,7 @@ async def reenter(context: CallContext, name: str, args: Json, consent: Consent)
     try:
         return replace(await enter(context, name, args), consent=consent, by_id=True)
     except (Refusal, ExpressionError):
-        plans, context.may_have_run = context.runtime.ledger.plans, True
+        plans, context.notes.may_have_run = context.runtime.ledger.plans, True
         if (record := await plans.get(str(consent.token))) and (ran := await plans.wait(record, State.RUNNING)).answer:
             return stored_answer(ran)
         raise

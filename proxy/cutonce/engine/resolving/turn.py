@@ -37,7 +37,7 @@ class Turn:
             if call.rewritten and key in self._rewritten:
                 first, answer = self._rewritten[key]
                 if first.runtime is context.runtime:
-                    context.risk, context.gate = first.risk, first.gate
+                    context.notes.risk, context.notes.gate = first.notes.risk, first.notes.gate
                     return answer
             if key in self._unseen and not call.consent.token:
                 call = dataclasses.replace(call, consent=Consent(dry_run=True))
@@ -47,6 +47,6 @@ class Turn:
                 self._unseen.add(key)
             if call.rewritten:
                 self._rewritten[key] = context, answer
-            elif not offered and context.risk is not Risk.READ:
+            elif not offered and context.notes.risk is not Risk.READ:
                 self._rewritten.clear()
             return answer

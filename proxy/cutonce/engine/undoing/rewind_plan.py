@@ -276,7 +276,7 @@ class _Planner:
         """Lists a block's calls. Its checks run now, unless a later write must be taken back first."""
         context, dry_run = self._dry_run(runtime, write.run)
         context.remember(write.step)
-        await context.recall_session()
+        await context.sender.recall_session()
         needs = frozenset(i for i, (later, _) in enumerate(self.taken) if footprint.meets(later))
         waits = bool(needs) or any(footprint.sees(later) for later, _ in self.taken)
         block = dataclasses.replace(block, context=context, run=write.run.id, needs=needs)
@@ -314,8 +314,8 @@ class _Planner:
         """Rules and fixed arguments must see the caller that they saw in the run."""
         caller = run.as_caller()
         if (key := (id(runtime), caller, digest(caller.kept))) not in self._dry_runs:
-            context = CallContext(runtime, caller)
-            context.via, context.mask = "undo", self.lead.mask
+            context = CallContext(runtime, caller, mask=self.lead.mask)
+            context.notes.via = "undo"
             self._dry_runs[key] = context, DryRun(context, undoing=Gate.APPROVE)
         return self._dry_runs[key]
 
