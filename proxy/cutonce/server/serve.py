@@ -15,7 +15,6 @@ from cutonce.policy.settings import parse_listen
 from cutonce.proxy.proxy import Proxy
 from cutonce.proxy.reload import Reloader
 from cutonce.proxy.sessions import stdio_caller
-from cutonce.server import memory
 from cutonce.server.origins import is_loopback
 from cutonce_adapters.base import Peer
 from cutonce_adapters.mcp.server.stdio import StdioFront
@@ -56,7 +55,6 @@ async def serve_until_stopped(
             from cutonce.server.app import listening  # aiohttp is slow to load, and stdio does not need it.
 
             await stack.enter_async_context(listening(proxy, listen))
-        chores.spawn(memory.keep_tidy())
         caller = await stdio_caller(proxy.ledger) if stdio else None
         work = [stop.wait(), _verify(proxy)]
         if caller:

@@ -3,16 +3,13 @@
 import os
 import re
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from cutonce.shell.arguments import parse
 from cutonce.shell.findings import DEEP, FILE, SOME, UNKNOWN
+from cutonce.shell.state import Shell
 from cutonce.shell.words import unescaped
 
-if TYPE_CHECKING:
-    from cutonce.shell.script import Shell
-
-Builtin = Callable[["Shell", list[str], str | None], str]
+Builtin = Callable[[Shell, list[str], str | None], str]
 
 _XARGS_OPTIONS = frozenset("-I -J -L -n -P -s -d -E -a -i= --arg-file --delimiter --max-args --max-procs".split())
 _PARALLEL_OPTIONS = _XARGS_OPTIONS | {"-j", "--jobs", "-N", "--colsep", "--joblog", "--timeout"}
@@ -20,50 +17,50 @@ _FIND_RUNS = ("-exec", "-execdir", "-ok", "-okdir")
 _FIND_NAMES = ("-name", "-iname", "-path", "-ipath", "-wholename")
 
 
-def _cd(shell: "Shell", words: list[str], stdin: str | None) -> str:
+def _cd(shell: Shell, words: list[str], stdin: str | None) -> str:
     folder = next(iter(parse(words).operands), shell.variable("HOME"))
     shell.enter(shell.variable("OLDPWD") if folder == "-" else folder)
     return ""
 
 
-def _pushd(shell: "Shell", words: list[str], stdin: str | None) -> str:
+def _pushd(shell: Shell, words: list[str], stdin: str | None) -> str:
     shell.variables["DIRSTACK"] = f"{shell.variable('PWD')}\n{shell.variable('DIRSTACK')}"
     return _cd(shell, words or [UNKNOWN], stdin)
 
 
-def _popd(shell: "Shell", words: list[str], stdin: str | None) -> str:
+def _popd(shell: Shell, words: list[str], stdin: str | None) -> str:
     folder, _, shell.variables["DIRSTACK"] = shell.variable("DIRSTACK").partition("\n")
     shell.enter(folder or UNKNOWN)
     return ""
 
 
-def _read(shell: "Shell", words: list[str], stdin: str | None) -> str:
+def _read(shell: Shell, words: list[str], stdin: str | None) -> str:
     shell.variables.update(dict.fromkeys(words, UNKNOWN))
     return ""
 
 
-def _shift(shell: "Shell", words: list[str], stdin: str | None) -> str:
+def _shift(shell: Shell, words: list[str], stdin: str | None) -> str:
     shell.bind([UNKNOWN])
     return ""
 
 
-def _set(shell: "Shell", words: list[str], stdin: str | None) -> str:
+def _set(shell: Shell, words: list[str], stdin: str | None) -> str:
     if "--" in words:
         shell.bind(words[words.index("--") + 1 :])
     return UNKNOWN
 
 
-def _eval(shell: "Shell", words: list[str], stdin: str | None) -> str:
+def _eval(shell: Shell, words: list[str], stdin: str | None) -> str:
     return shell.run(" ".join(words), stdin)
 
 
-def _echo(shell: "Shell", words: list[str], stdin: str | None) -> str:
+def _echo(shell: Shell, words: list[str], stdin: str | None) -> str:
     if words and re.fullmatch("-[neE]+", words[0]):
         return unescaped(" ".join(words[1:])) + "\n"
     return " ".join(words) + "\n"
 
 
-def _printf(shell: "Shell", words: list[str], stdin: str | None) -> str:
+def _printf(shell: Shell, words: list[str], stdin: str | None) -> str:
     if words[:1] in ([], ["-v"]):
         return _read(shell, words[1:2], stdin)
     form, values = re.split(r"%[-\d.]*[a-z]", unescaped(words[0])), words[1:]
@@ -76,7 +73,7 @@ def _printf(shell: "Shell", words: list[str], stdin: str | None) -> str:
     return "".join(output)
 
 
-def _tee(shell: "Shell", words: list[str], stdin: str | None) -> str:
+def _tee(shell: Shell, words: list[str], stdin: str | None) -> str:
     arguments = parse(words)
     for word in arguments.operands:
         shell.change("adds" if arguments.has("-a", "--append") else "overwrites", word, "tee")
@@ -85,7 +82,7 @@ def _tee(shell: "Shell", words: list[str], stdin: str | None) -> str:
     return stdin or UNKNOWN
 
 
-def _mktemp(shell: "Shell", words: list[str], stdin: str | None) -> str:
+def _mktemp(shell: Shell, words: list[str], stdin: str | None) -> str:
     arguments = parse(words, {"-p", "--suffix"})
     here = os.path.dirname("".join(arguments.operands[:1]))
     path = f"{next(iter(arguments.values('-p', '--tmpdir')), here or shell.files.temporary)}/tmp.XXXXXXXXXX"
@@ -94,16 +91,16 @@ def _mktemp(shell: "Shell", words: list[str], stdin: str | None) -> str:
     return path + "\n"
 
 
-def _dirname(shell: "Shell", words: list[str], stdin: str | None) -> str:
+def _dirname(shell: Shell, words: list[str], stdin: str | None) -> str:
     return "".join((UNKNOWN if UNKNOWN in each else os.path.dirname(each) or ".") + "\n" for each in words)
 
 
-def _basename(shell: "Shell", words: list[str], stdin: str | None) -> str:
+def _basename(shell: Shell, words: list[str], stdin: str | None) -> str:
     name = os.path.basename("".join(words[:1]).rstrip("/")).replace(DEEP, "")
     return name.removesuffix("".join(words[1:2])).replace(UNKNOWN, "*") + "\n"
 
 
-def _each(shell: "Shell", command: list[str], mark: str, items: list[str]) -> str:
+def _each(shell: Shell, command: list[str], mark: str, items: list[str]) -> str:
     """Runs the command once an item, in place of the mark or else at the end."""
     for item in dict.fromkeys(items or [UNKNOWN]):
         shell.findings.spend(sum(word.count(mark) for word in command) * (1 + len(item) // 100) if mark else 0)
@@ -115,7 +112,7 @@ def lines(stream: str | None) -> list[str]:
     return [UNKNOWN] if stream is None or FILE in stream else [each for each in stream.split("\n") if each]
 
 
-def _xargs(shell: "Shell", words: list[str], stdin: str | None) -> str:
+def _xargs(shell: Shell, words: list[str], stdin: str | None) -> str:
     arguments = parse(words, _XARGS_OPTIONS, end=1)
     mark = next(iter(arguments.values("-I", "-J", "-i", "--replace")), "{}" if arguments.has("-i", "--replace") else "")
     items = lines(None if arguments.has("-a", "--arg-file") else stdin)
@@ -127,14 +124,14 @@ def _xargs(shell: "Shell", words: list[str], stdin: str | None) -> str:
     return shell.child().execute([*command, *(" ".join(items).split() or [UNKNOWN])])
 
 
-def _parallel(shell: "Shell", words: list[str], stdin: str | None) -> str:
+def _parallel(shell: Shell, words: list[str], stdin: str | None) -> str:
     cut = words.index(":::") if ":::" in words else len(words)
     command = " ".join(parse(words[:cut], _PARALLEL_OPTIONS, end=1).operands)
     command = re.sub(r"\{[./#\d]+\}", "{}", command if "{" in command else command + " {}")
     return _each(shell, ["sh", "-c", command], "{}", words[cut + 1 :] or lines(stdin))
 
 
-def _fd(shell: "Shell", words: list[str], stdin: str | None) -> str:
+def _fd(shell: Shell, words: list[str], stdin: str | None) -> str:
     cut = next((at for at, word in enumerate(words) if word in ("-x", "-X", "--exec", "--exec-batch")), len(words))
     folders = parse(words[:cut], {"-e", "-t", "-E", "-d", "--extension", "--type", "--exclude"}).operands[1:]
     sees_ignored = parse(words[:cut]).has("-I", "-u", "--no-ignore", "--unrestricted")
@@ -144,7 +141,7 @@ def _fd(shell: "Shell", words: list[str], stdin: str | None) -> str:
     return "\n".join(found) + "\n"
 
 
-def _find(shell: "Shell", words: list[str], stdin: str | None) -> str:
+def _find(shell: Shell, words: list[str], stdin: str | None) -> str:
     """Follows the tests on names, and takes every other test to pass."""
     while words[:1] in (["-H"], ["-L"], ["-P"], ["-E"]):
         words = words[1:]

@@ -6,14 +6,11 @@ something. Code is never rated `read`.
 
 import re
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from cutonce.shell import queries
+from cutonce.shell.files import Change
 from cutonce.shell.findings import SOME, UNKNOWN, quoted
-
-if TYPE_CHECKING:
-    from cutonce.shell.files import Change
-    from cutonce.shell.script import Shell
+from cutonce.shell.state import Shell
 
 _TEXT = re.compile(
     r"""(?P<long>'''|\"\"\")(?P<block>(?:\\.|(?!(?P=long)).)*+)(?P=long)?
@@ -56,7 +53,7 @@ _NAME = re.compile(r"(?<![\w.§])[A-Za-z_]\w*+(?![(§])")
 _MAX_EXPRESSION = 400
 
 
-def rate(shell: "Shell", text: str, title: str, shape: str) -> None:
+def rate(shell: Shell, text: str, title: str, shape: str) -> None:
     code = _Code(shell, text)
     shell.findings.add("reversible", f"{title} runs code with no sign of harm.")
     for change, expression in code.changes():
@@ -80,7 +77,7 @@ def rate(shell: "Shell", text: str, title: str, shape: str) -> None:
 
 
 class _Code:
-    def __init__(self, shell: "Shell", text: str) -> None:
+    def __init__(self, shell: Shell, text: str) -> None:
         self._shell = shell
         self.strings: list[str] = []
         self.backticks: list[str] = []
@@ -113,7 +110,7 @@ class _Code:
                 parts[-1] += character
         return parts
 
-    def changes(self) -> Iterator[tuple["Change", str]]:
+    def changes(self) -> Iterator[tuple[Change, str]]:
         for call in _DELETES.finditer(self.outline):
             first = self.arguments(call.end())[0]
             is_method = not first.strip() or first.startswith("missing_ok")
@@ -151,7 +148,7 @@ class _Code:
 
         return _NAME.sub(value, expression)
 
-    def path(self, expression: str, change: "Change") -> str:
+    def path(self, expression: str, change: Change) -> str:
         """A path that is worked out from nothing outside the code is taken to be in the current folder."""
         expression, shell = self._traced(expression), self._shell
         literals = [each for each in self._literals(expression) if each]

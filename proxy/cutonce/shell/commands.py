@@ -3,16 +3,14 @@
 import os
 import re
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from cutonce.shell import builtins, code, guess, queries
 from cutonce.shell.arguments import Arguments, parse
 from cutonce.shell.files import CHANGES, join
 from cutonce.shell.findings import NAME, SOME, UNKNOWN, Push, quoted
 from cutonce.shell.programs import Program
-
-if TYPE_CHECKING:
-    from cutonce.shell.script import Shell
+from cutonce.shell.state import Shell
 
 _INSTALLED = frozenset({"", "/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/local/bin", "/opt/homebrew/bin"})
 _CUTONCE = re.compile(r"(?:^|/)cutonce(?:/(?:cli/)?__\w+__\.py|[-.@=<>[][^/]*)?/?$", re.IGNORECASE)
@@ -25,7 +23,7 @@ _DEFAULT_REASONS = {
 }
 
 
-def run(shell: "Shell", path: str, words: list[str], stdin: str | None) -> str:
+def run(shell: Shell, path: str, words: list[str], stdin: str | None) -> str:
     """Rates the command, and gives its output as far as that is known."""
     folder, name = os.path.split(path)
     if path in shell.functions:
@@ -51,7 +49,7 @@ def run(shell: "Shell", path: str, words: list[str], stdin: str | None) -> str:
     return UNKNOWN
 
 
-def _cutonce(shell: "Shell", words: list[str]) -> str:
+def _cutonce(shell: Shell, words: list[str]) -> str:
     """This is code and not data, so that no policy opens it up by accident."""
     arguments = parse(words, {"-c", "--config"})
     command = arguments.operands[:2] if arguments.operands[:1] == ["hook"] else arguments.operands[:1]
@@ -67,7 +65,7 @@ def _cutonce(shell: "Shell", words: list[str]) -> str:
     return UNKNOWN
 
 
-def _guess(shell: "Shell", name: str, arguments: Arguments, stdin: str | None, known: bool) -> None:
+def _guess(shell: Shell, name: str, arguments: Arguments, stdin: str | None, known: bool) -> None:
     words, operands = arguments.words, arguments.operands
     subcommand = guess.subcommand(operands)
     title = quoted(" ".join([name, *subcommand[:2]]))
@@ -91,7 +89,7 @@ def _guess(shell: "Shell", name: str, arguments: Arguments, stdin: str | None, k
             _interpret(shell, "sql", word, [], title, _shape(shell, name, subcommand[:1], arguments))
 
 
-def _known(shell: "Shell", name: str, program: Program, words: list[str], stdin: str | None) -> str:
+def _known(shell: Shell, name: str, program: Program, words: list[str], stdin: str | None) -> str:
     general, output = parse(words, program.options, program.options_end), UNKNOWN
     if words in (["--version"], ["--help"]):
         return output
@@ -122,7 +120,7 @@ def _known(shell: "Shell", name: str, program: Program, words: list[str], stdin:
 class _Command:
     """A command that a rule has matched."""
 
-    def __init__(self, shell: "Shell", name: str, arguments: Arguments, taken: int, stdin: str | None) -> None:
+    def __init__(self, shell: Shell, name: str, arguments: Arguments, taken: int, stdin: str | None) -> None:
         self.shell, self._name, self._arguments, self._taken, self._stdin = shell, name, arguments, taken, stdin
         self._subcommand = guess.subcommand(arguments.operands[:taken])
         self._operands = arguments.operands[taken:]
@@ -235,7 +233,7 @@ class _Command:
 
 
 def _interpret(
-    shell: "Shell", language: str, text: str, words: list[str], title: str, shape: str, stdin: str | None = None
+    shell: Shell, language: str, text: str, words: list[str], title: str, shape: str, stdin: str | None = None
 ) -> str:
     text = shell.files.text(text, shell.machine)
     if text.strip()[:1] == UNKNOWN and (language != "script" or not text.strip(UNKNOWN + " \n")):
@@ -252,5 +250,5 @@ def _interpret(
     return UNKNOWN
 
 
-def _shape(shell: "Shell", name: str, subcommand: list[str], arguments: Arguments) -> str:
+def _shape(shell: Shell, name: str, subcommand: list[str], arguments: Arguments) -> str:
     return shell.via + " ".join([name, *subcommand, *sorted(set(arguments.typed))])

@@ -29,6 +29,8 @@ DEEP = "\ufdd2"
 """Before a part of a path: at any depth, as `find` looks."""
 FILE = "\ufdd3"
 """Around a path: the text of that file, which is read only if something runs it."""
+GAP = "\ufdd4"
+"""Outside quotes: where one argument ends and the next starts."""
 DOCUMENT = "\ufdd8"
 """Before a number: that here-document."""
 _SHOWN = str.maketrans({UNKNOWN: "…", NAME: "…", DEEP: "**/", SOME: "*", FILE: ""})

@@ -1,13 +1,10 @@
 """SQL that is handed to a database's client."""
 
 import re
-from typing import TYPE_CHECKING
 
 from cutonce.shell.findings import UNKNOWN
+from cutonce.shell.state import Shell
 from cutonce.sql import rating as sql
-
-if TYPE_CHECKING:
-    from cutonce.shell.script import Shell
 
 _STATEMENT = re.compile(
     r"\s*(?:DROP\s+(?:TABLE|DATABASE|SCHEMA|INDEX|VIEW|USER|ROLE|KEYSPACE)|DELETE\s+FROM|TRUNCATE\s+(?:TABLE\s+\S+|\S+\s*$)"
@@ -36,7 +33,7 @@ def is_statement(text: str) -> bool:
     return bool(_STATEMENT.match(text))
 
 
-def rate(shell: "Shell", text: str, title: str, shape: str) -> None:
+def rate(shell: Shell, text: str, title: str, shape: str) -> None:
     for name, rest in _CLIENT_COMMAND.findall(text):
         shell.findings.spend()
         if name in ("\\!", ".shell", ".system"):

@@ -7,7 +7,7 @@ from pathlib import Path
 from cutonce.shell.files import Files
 from cutonce.shell.findings import UNKNOWN, Findings, Project, Push, Risk, Unreadable
 from cutonce.shell.programs import Programs, built_in
-from cutonce.shell.script import Shell
+from cutonce.shell.script import Walker
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Rating:
 def rate(command: str, cwd: Path | None, project: Project | None, programs: Programs | None = None) -> Rating:
     """Without a project there is no checkpoint, so every deletion or overwrite is destructive, and no file is read."""
     findings = Findings()
-    shell = Shell(
+    shell = Walker(
         findings, Files(findings, project), programs or built_in(), (str(cwd.absolute()) if cwd else UNKNOWN,)
     )
     try:

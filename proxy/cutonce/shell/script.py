@@ -1,95 +1,29 @@
 """Follows a script through its parse tree: lists, pipes, loops, redirections, variables and `cd`."""
 
-import os
 import re
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from cutonce.shell import builtins, commands, syntax, words
-from cutonce.shell.files import Change, Files, Machine, join
-from cutonce.shell.findings import DOCUMENT, FILE, MAX_CHARACTERS, UNKNOWN, Findings, Unreadable, quoted
-from cutonce.shell.programs import Programs
+from cutonce.shell.findings import DOCUMENT, MAX_CHARACTERS, UNKNOWN, Unreadable
+from cutonce.shell.state import Shell, few
 
 if TYPE_CHECKING:
     from tree_sitter import Node
 
-_MAX_FOLDERS = 8
 _WORDS = frozenset(
     """word string raw_string ansi_c_string concatenation expansion simple_expansion command_substitution
     process_substitution arithmetic_expansion""".split()
 )
 _SETTING = re.compile(r"([A-Za-z_]\w*)=(?!=)(.*)", re.DOTALL)
-_USUAL = {"EDITOR": "vi", "PAGER": "less", "SHELL": "sh", "PYTHON": "python", "CC": "cc", "CXX": "c++", "MAKE": "make"}
-_CHOOSES_A_PROGRAM = re.compile(
-    r"PATH|BASH_ENV|LESSOPEN|(?:LD|DYLD)_\w+|GIT_(?:EXTERNAL_DIFF|SSH\w*|CONFIG\w*)|\w*PAGER"
-)
 
 
-@dataclass
-class Shell:
-    """Each method that follows commands takes their input and gives their output, as far as those are known."""
-
-    findings: Findings
-    files: Files
-    programs: Programs
-    folders: tuple[str, ...]
-    """Every folder that the shell may be in by now."""
-    machine: Machine = "local"
-    via: str = ""
-    """The command that leads to this machine, such as `ssh `."""
-    variables: dict[str, str] = field(default_factory=dict)
-    functions: dict[str, "Node"] = field(default_factory=dict)
-    left: tuple[str, ...] = ()
-    """Where the shell still is after this statement, if a `cd` in it fails or is skipped."""
-    conditional: bool = False
-
-    def child(self) -> "Shell":
-        return replace(self, variables=dict(self.variables), functions=dict(self.functions), left=(), conditional=False)
-
-    def variable(self, name: str) -> str:
-        if name in self.variables:
-            return self.variables[name]
-        if name == "PWD":
-            return self.folders[0] if len(self.folders) == 1 else UNKNOWN
-        return {"HOME": self.files.home, "TMPDIR": self.files.temporary, "RANDOM": "0", **_USUAL}.get(name, UNKNOWN)
-
-    def assign(self, name: str, value: str) -> None:
-        if _CHOOSES_A_PROGRAM.fullmatch(name) and value not in ("", "cat"):
-            self.findings.add("reversible", f"It sets `{name}`, which decides what program runs.")
-        self.variables[name] = value
-
-    def bind(self, arguments: list[str]) -> None:
-        """Sets `$1` and the rest."""
-        numbered = {str(number): each for number, each in enumerate(arguments, 1)}
-        self._rebind(numbered | dict.fromkeys("@*", words.GAP.join(arguments)))
-
-    def _rebind(self, parameters: dict[str, str]) -> None:
-        self.variables = {name: value for name, value in self.variables.items() if not _is_parameter(name)} | parameters
-
-    def enter(self, word: str) -> None:
-        before, self.folders = self.folders, _few(os.path.normpath(join(each, word)) for each in self.folders)
-        self.variables["OLDPWD"] = before[0] if len(before) == 1 else UNKNOWN
-        made = self.findings.paths
-        if self.conditional or not all(self.files.is_folder(each) or each in made for each in self.folders):
-            self.left += before
-
-    def path(self, word: str) -> str:
-        return os.path.normpath(join(self.folders[0], word)) if len(self.folders) == 1 or word[:1] == "/" else UNKNOWN
-
-    def text_of(self, word: str) -> str:
-        """Stands for what is in a file."""
-        return FILE + self.path(word) + FILE
-
-    def change(self, change: Change, word: str, shape: str, hosts: bool = False) -> None:
-        for folder in self.folders:
-            self.files.change(change, word, folder, self.machine, self.via + shape, hosts)
-
+class Walker(Shell):
     def run(self, text: str, stdin: str | None = None) -> str:
         return self.statements(syntax.parse(text, self.findings).named_children, stdin)
 
     def execute(self, command: list[str], stdin: str | None = None) -> str:
-        """Follows one command, whose words are already expanded."""
         shell = self
         while command and (setting := _SETTING.fullmatch(command[0])):  # After `env` or `sudo`.
             shell, command = shell.child(), command[1:]
@@ -106,7 +40,7 @@ class Shell:
             self.left = ()
             output.append(self.walk(node, stdin))
             if self.left:
-                self.folders = _few(self.folders + self.left)
+                self.folders = few(self.folders + self.left)
         self.left, self.conditional = outer
         return "".join(output)
 
@@ -176,7 +110,7 @@ class Shell:
                 self.walk(each, stdin, own)
                 self.left = ()
             else:
-                self.folders = _few(self.folders + self.left)
+                self.folders = few(self.folders + self.left)
                 branch = self.child()
                 output.append(branch.walk(each, stdin, own))
                 self._merge(branch)
@@ -192,10 +126,10 @@ class Shell:
             self._merge(shell)
         return "".join(output)
 
-    def _merge(self, branch: "Shell") -> None:
+    def _merge(self, branch: Shell) -> None:
         """Takes in a branch that may or may not have run."""
         self.findings.spend(len(branch.variables) // 20)
-        self.folders = _few(self.folders + branch.folders)
+        self.folders = few(self.folders + branch.folders)
         self.functions.update(branch.functions)
         for name, value in branch.variables.items():
             self.variables[name] = value if self.variables.get(name) == value else UNKNOWN
@@ -272,25 +206,6 @@ class Shell:
         for setting in settings:
             shell._assignment(setting)
         return "".join(shell.execute(line, stdin) for line in lines if line)
-
-    def call(self, name: str, arguments: list[str], stdin: str | None) -> str:
-        """Runs a function that the script defined."""
-        if self.findings.depth > 30:
-            raise Unreadable(f"the function {quoted(name)} calls itself")
-        outer = {key: value for key, value in self.variables.items() if _is_parameter(key)}
-        self.bind(arguments)
-        output = self.walk(self.functions[name], stdin)
-        self._rebind(outer)
-        return output
-
-
-def _is_parameter(name: str) -> bool:
-    return name.isdigit() or name in ("@", "*")
-
-
-def _few(folders: Iterable[str]) -> tuple[str, ...]:
-    distinct = tuple(dict.fromkeys(folders))
-    return distinct if len(distinct) <= _MAX_FOLDERS else (UNKNOWN,)
 
 
 def _gap(before: "Node", after: "Node") -> bytes:

@@ -4,15 +4,15 @@ import fnmatch
 import re
 from typing import TYPE_CHECKING
 
-from cutonce.shell.findings import FILE, MAX_CHARACTERS, UNKNOWN, Unreadable
+from cutonce.shell.findings import FILE, GAP, MAX_CHARACTERS, UNKNOWN, Unreadable
+from cutonce.shell.state import Shell
 
 if TYPE_CHECKING:
     from tree_sitter import Node
 
-    from cutonce.shell.script import Shell
 
 # What has a meaning only outside quotes is swapped for a noncharacter until the word is whole.
-GAP, _OPEN, _COMMA, _CLOSE = "\ufdd4\ufdd5\ufdd6\ufdd7"
+_OPEN, _COMMA, _CLOSE = "\ufdd5\ufdd6\ufdd7"
 _UNQUOTED = {"{": _OPEN, ",": _COMMA, "}": _CLOSE}
 _RESTORED = str.maketrans({GAP: " ", _OPEN: "{", _COMMA: ",", _CLOSE: "}"})
 _BRACES = re.compile(f"{_OPEN}([^{_OPEN}{_CLOSE}{_COMMA}]*+{_COMMA}[^{_OPEN}{_CLOSE}]*+){_CLOSE}")
@@ -28,7 +28,7 @@ def source(node: "Node") -> str:
     return (node.text or b"").decode(errors="replace")
 
 
-def fields(shell: "Shell", raw: str) -> list[str]:
+def fields(shell: Shell, raw: str) -> list[str]:
     """The arguments that one expanded word makes."""
     if raw.isascii():
         return [raw]
@@ -58,7 +58,7 @@ def unescaped(text: str) -> str:
     return _C_ESCAPE.sub(character, text)
 
 
-def expand(shell: "Shell", node: "Node", in_quotes: bool = False) -> str:
+def expand(shell: Shell, node: "Node", in_quotes: bool = False) -> str:
     """Rates each command inside the word on the way."""
     shell.findings.spend()
     text = source(node)
@@ -106,7 +106,7 @@ def expand(shell: "Shell", node: "Node", in_quotes: bool = False) -> str:
     return value if in_quotes else re.sub(r"\s+", GAP, value)
 
 
-def document(shell: "Shell", number: str) -> str:
+def document(shell: Shell, number: str) -> str:
     """A here-document's text."""
     if not re.fullmatch("[0-9]{1,6}", number) or int(number) >= len(shell.findings.documents):
         raise Unreadable("a here-document in it is not understood")
@@ -135,7 +135,7 @@ def _closing(text: str, at: int) -> int:
     raise Unreadable("a `$(` is not closed")
 
 
-def _string(shell: "Shell", node: "Node") -> str:
+def _string(shell: Shell, node: "Node") -> str:
     data, parts, at = node.text or b"", [], 1
     for child in [*(each for each in node.named_children if each.type != "string_content"), None]:
         # The parser counts the spaces before a substitution as part of it.
@@ -148,12 +148,12 @@ def _string(shell: "Shell", node: "Node") -> str:
     return _bounded(parts)
 
 
-def _backticks(shell: "Shell", text: str) -> str:
+def _backticks(shell: Shell, text: str) -> str:
     """The parser takes two of these side by side for one, and does not see one inside another."""
     return " ".join(shell.child().run(re.sub(r"\\([`$\\])", r"\1", each)) for each in _BACKTICKS.findall(text))
 
 
-def _parameter(shell: "Shell", text: str) -> str:
+def _parameter(shell: Shell, text: str) -> str:
     if text in ("$$", "$!", "$?", "$#") or text.startswith("${#"):
         return "99999"
     if len(text) > 1000 or not (found := _PARAMETER.fullmatch(text)):
