@@ -5,10 +5,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Coroutine, Hashable
 from contextvars import ContextVar
 from enum import IntEnum
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
-if TYPE_CHECKING:
-    from cutonce_adapters.credentials import Credentials, Signer
+from cutonce_adapters.credentials import Credentials, Signer
 
 Json = dict[str, Any]
 
@@ -41,6 +40,18 @@ class Failure(Exception):
 
 class NotSent(Failure):
     """The request never reached the tool, so nothing happened."""
+
+
+class Unauthorized(NotSent):
+    """There is no credential that the backend would accept. The connection itself is sound."""
+
+
+class OAuthWanted(NotSent):
+    """A backend that is sent no credential has asked for a bearer token."""
+
+
+class TokenRenewed(Unauthorized):
+    """The backend refused a token, and there is a new one. Only what changes nothing may be sent again."""
 
 
 class Unanswered(Failure):
@@ -110,7 +121,7 @@ class Peer(Protocol):
 class Backend(ABC):
     """A source of tools that keeps itself connected between `start` and `close`."""
 
-    signer: "Signer | None" = None
+    signer: Signer | None = None
     """Set if its credentials are more than fixed headers. Calls then go through `call_as`."""
 
     def __init__(self, name: str) -> None:
@@ -143,7 +154,7 @@ class Backend(ABC):
         """As `call`, for a call that is known to change nothing."""
         return self.call(tool, args, peer, relay)
 
-    async def call_as(self, credentials: "Credentials", tool: str, args: Json, peer: Peer | None, relay: Relay) -> Json:
+    async def call_as(self, credentials: Credentials, tool: str, args: Json, peer: Peer | None, relay: Relay) -> Json:
         """As `call`, with what its `signer` gave for the caller."""
         return await self.call(tool, args, peer, relay)
 

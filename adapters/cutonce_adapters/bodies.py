@@ -4,7 +4,7 @@ import asyncio
 
 from aiohttp import web
 
-from cutonce_adapters.mcp.framing import too_large
+from cutonce_adapters.wire import too_large
 
 _UPLOAD_TIME = 120.0
 

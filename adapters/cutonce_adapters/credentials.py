@@ -4,20 +4,6 @@ from collections.abc import Callable, Collection, Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from cutonce_adapters.base import NotSent
-
-
-class Unauthorized(NotSent):
-    """There is no credential that the backend would accept. The connection itself is sound."""
-
-
-class OAuthWanted(NotSent):
-    """A backend that is sent no credential has asked for a bearer token."""
-
-
-class TokenRenewed(Unauthorized):
-    """The backend refused a token, and there is a new one. Only what changes nothing may be sent again."""
-
 
 class Bearer(Hashable, Protocol):
     """A source of access tokens."""

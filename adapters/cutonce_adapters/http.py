@@ -7,8 +7,8 @@ from typing import Any
 import aiohttp
 from yarl import URL
 
-from cutonce_adapters.base import TRACE, NotSent, Unanswered
-from cutonce_adapters.credentials import Credentials, TokenRenewed
+from cutonce_adapters.base import TRACE, NotSent, TokenRenewed, Unanswered
+from cutonce_adapters.credentials import Credentials
 
 SAFE_METHODS = ("GET", "HEAD", "QUERY")
 

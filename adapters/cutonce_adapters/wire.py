@@ -83,3 +83,7 @@ def member(parent: Any, key: str) -> dict[str, Any]:
 def listed(parent: dict[str, Any], key: str) -> list[Any]:
     """The same for a list."""
     return value if isinstance(value := parent.get(key), list) else []
+
+
+def too_large(limit: int) -> str:
+    return f"the message is over the limit of {limit:,} bytes (limits.messageBytes)"

@@ -10,7 +10,8 @@ gate, and `proxy` keeps all that going behind the fronts that `server` opens.
 
 from importlib import import_module
 
-__version__ = "0.2.0"
+from cutonce.version import __version__ as __version__
+
 __all__ = ["ToolError", "connect"]
 
 TYPE_CHECKING = False  # Every command and hook loads this file, so it imports nothing that they may not need.

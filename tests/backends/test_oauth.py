@@ -19,7 +19,7 @@ from cutonce.ledger.tables import tokens
 from cutonce.policy.loading import load
 from cutonce.policy.source import PolicyError
 from cutonce.server.auth import Access
-from cutonce_adapters.credentials import TokenRenewed
+from cutonce_adapters.base import TokenRenewed
 from tests.support.authority import Protected, browse, sign_in
 from tests.support.issuer import JWT
 from tests.support.processes import CUTONCE, cutonce, eventually

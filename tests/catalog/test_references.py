@@ -6,8 +6,8 @@ from cutonce.calls.answers import Refusal
 from cutonce.catalog.arguments import Parameters
 from cutonce.catalog.guess.guess import guess
 from cutonce.values.schemas import compile_schema
+from cutonce_adapters.documents.references import pointed_at, with_pointers
 from cutonce_adapters.functions.portable import portable
-from cutonce_adapters.references import pointed_at, with_pointers
 
 ID = "https://example.com/tool.json"
 DRAFT_4, DRAFT_7 = (f"http://json-schema.org/draft-0{n}/schema#" for n in (4, 7))

@@ -13,7 +13,7 @@ from cutonce.policy.source import PolicyError
 from cutonce.proxy.reload import Reloader
 from cutonce.server.auth import Access, HttpError
 from cutonce.values.digests import digest
-from cutonce_adapters.jwks import BadToken, Issuer, KeysUnavailable
+from cutonce_adapters.oauth.jwks import BadToken, Issuer, KeysUnavailable
 from tests.support.harness import STORE, Clock
 from tests.support.issuer import JWT
 from tests.support.processes import cutonce

@@ -12,7 +12,7 @@ from typing import Any
 import jsonschema_rs
 
 from cutonce_adapters.base import Json
-from cutonce_adapters.references import pointed_at, with_pointers
+from cutonce_adapters.documents.references import pointed_at, with_pointers
 from cutonce_adapters.wire import encode, member
 
 _NUMBER = (int, float)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from cutonce_adapters.wire import decode, decode_leniently, deeper_than
+from cutonce_adapters.wire import decode, decode_leniently, deeper_than, too_large
 
 _DEEPEST = 256
 """Far enough below the recursion limit that whatever is parsed can also be walked and encoded again."""
@@ -38,10 +38,6 @@ class Unreadable:
         """Whether it may be the answer to a request, rather than a stray line or a message of the server's own."""
         is_response = self.head.lstrip().startswith(b"{") and b'"method"' not in self.head[:64]
         return is_response and self.id in (request_id, None)
-
-
-def too_large(limit: int) -> str:
-    return f"the message is over the limit of {limit:,} bytes (limits.messageBytes)"
 
 
 def parse(frame: bytes | Unreadable, read: Callable[[bytes], Any] = decode) -> Any:

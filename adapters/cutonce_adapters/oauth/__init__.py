@@ -1,1 +1,1 @@
-"""An OAuth 2.1 client: finding a service's authorization server, signing a person in, and asking for tokens."""
+"""OAuth 2.1: finding a service's authorization server, signing a person in, and asking for and checking tokens."""

@@ -10,8 +10,8 @@ from pathlib import Path
 from yarl import URL
 
 from cutonce_adapters import http
-from cutonce_adapters.base import Backend, Json, NotSent, Peer, Relay, Unanswered
-from cutonce_adapters.credentials import ANONYMOUS, Credentials, Signer, Unauthorized
+from cutonce_adapters.base import Backend, Json, NotSent, Peer, Relay, Unanswered, Unauthorized
+from cutonce_adapters.credentials import ANONYMOUS, Credentials, Signer
 from cutonce_adapters.openapi import requests
 from cutonce_adapters.openapi.description import Description
 from cutonce_adapters.openapi.fields import Configured

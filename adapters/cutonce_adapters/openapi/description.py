@@ -6,7 +6,7 @@ from typing import Any
 from urllib.parse import urljoin
 
 from cutonce_adapters.base import Json
-from cutonce_adapters.references import pointed_at
+from cutonce_adapters.documents.references import pointed_at
 from cutonce_adapters.wire import listed, member
 
 VARIABLE = re.compile(r"\{([^{}]*)\}")

@@ -7,8 +7,8 @@ from typing import Any
 
 import yaml
 
+from cutonce_adapters.documents.yaml_builder import Fault, Node, YamlBuilder
 from cutonce_adapters.wire import decode_leniently, deeper_than
-from cutonce_adapters.yaml_builder import Fault, Node, YamlBuilder
 
 MAX_BYTES = 64 << 20
 MAX_VALUES = 2_000_000

@@ -12,7 +12,7 @@ from cutonce.calls.caller import Caller
 from cutonce.errors import UserError
 from cutonce.ledger.records import LedgerError
 from cutonce.values.digests import digest
-from cutonce_adapters.credentials import TokenRenewed, Unauthorized
+from cutonce_adapters.base import TokenRenewed, Unauthorized
 from cutonce_adapters.oauth.discovery import parameters
 from cutonce_adapters.oauth.requests import OAuthError
 from cutonce_adapters.tasks import Tasks

@@ -9,7 +9,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from cutonce import __version__
 from cutonce.backends.identity import of_address, of_client, of_command, of_module
 from cutonce.backends.rating import Rater
 from cutonce.backends.signer import PolicySigner
@@ -18,6 +17,7 @@ from cutonce.policy.loading import PolicyFile
 from cutonce.policy.settings import BackendSpec, ClientSpec
 from cutonce.values.digests import digest_of
 from cutonce.values.masking import Mask
+from cutonce.version import __version__
 from cutonce_adapters.base import Backend, Peer
 from cutonce_adapters.mcp.client.backend import McpBackend
 from cutonce_adapters.mcp.client.connect import Address, Connector, HttpConnector, ProcessConnector

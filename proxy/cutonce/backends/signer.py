@@ -12,8 +12,8 @@ from cutonce.policy.expressions import Expression, ExpressionError
 from cutonce.policy.loading import PolicyFile
 from cutonce.policy.settings import BackendSpec
 from cutonce.policy.templates import Template
-from cutonce_adapters.base import Json
-from cutonce_adapters.credentials import Bearer, Credentials, Unauthorized
+from cutonce_adapters.base import Json, Unauthorized
+from cutonce_adapters.credentials import Bearer, Credentials
 from cutonce_adapters.tasks import Tasks
 from cutonce_adapters.wire import to_text
 

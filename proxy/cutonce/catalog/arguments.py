@@ -21,8 +21,8 @@ from cutonce.values.schemas import (
     type_of,
 )
 from cutonce_adapters.base import Json
+from cutonce_adapters.documents.references import with_pointers
 from cutonce_adapters.openapi import Patch
-from cutonce_adapters.references import with_pointers
 from cutonce_adapters.wire import decode, deeper_than, encode, member, to_text
 
 _MAX_ERRORS = 5

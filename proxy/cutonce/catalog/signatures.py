@@ -13,7 +13,7 @@ from itertools import accumulate
 from typing import Any
 
 from cutonce_adapters.base import Json
-from cutonce_adapters.references import pointed_at
+from cutonce_adapters.documents.references import pointed_at
 from cutonce_adapters.wire import listed, member
 
 LONGEST_ARGUMENTS = 700

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from cutonce_adapters.base import Json
-from cutonce_adapters.references import subschemas
+from cutonce_adapters.documents.references import subschemas
 from cutonce_adapters.wire import listed, member
 
 _IN_EVERY_DRAFT = frozenset(

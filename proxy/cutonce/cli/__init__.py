@@ -2,7 +2,6 @@
 
 import click
 
-from cutonce import __version__
 from cutonce.cli import (
     call,
     console,
@@ -18,6 +17,7 @@ from cutonce.cli import (
     standing,
 )
 from cutonce.cli.common import Cutonce
+from cutonce.version import __version__
 
 
 @click.group(cls=Cutonce, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})

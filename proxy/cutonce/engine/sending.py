@@ -19,8 +19,7 @@ from cutonce.engine.runtime import Runtime
 from cutonce.policy.expressions import ExpressionError
 from cutonce.values.masking import Mask, redacted_result
 from cutonce.values.offload import offload
-from cutonce_adapters.base import BUSY, Backend, Failure, Json, NotSent, Peer, Relay, RpcError, Unanswered
-from cutonce_adapters.credentials import TokenRenewed
+from cutonce_adapters.base import BUSY, Backend, Failure, Json, NotSent, Peer, Relay, RpcError, TokenRenewed, Unanswered
 from cutonce_adapters.mcp.protocol import PROGRESS
 
 _PROGRESS_EVERY = 1.0

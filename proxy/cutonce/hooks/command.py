@@ -11,8 +11,8 @@ import sys
 import time
 import zlib
 
-from cutonce import __version__
 from cutonce.files.places import residents_folder
+from cutonce.version import __version__
 
 NAMES = ("claude", "codex", "gemini", "copilot")
 CHECK = "cutonce-hook-check"

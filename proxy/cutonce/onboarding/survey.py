@@ -12,8 +12,7 @@ from cutonce.policy import packs, source
 from cutonce.policy.loading import PolicyFile, load_text
 from cutonce.policy.source import PolicyError
 from cutonce.values.masking import Mask
-from cutonce_adapters.base import Json
-from cutonce_adapters.credentials import OAuthWanted, Unauthorized
+from cutonce_adapters.base import Json, OAuthWanted, Unauthorized
 from cutonce_adapters.wire import encode, member
 
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import yaml
 
 from cutonce.errors import UserError
-from cutonce_adapters.yaml_builder import TEXT_TAG, Fault, Node, YamlBuilder
+from cutonce_adapters.documents.yaml_builder import TEXT_TAG, Fault, Node, YamlBuilder
 
 MAX_BYTES = 8 << 20
 MAX_VALUES = 200_000

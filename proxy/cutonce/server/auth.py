@@ -19,7 +19,7 @@ from cutonce_adapters.mcp.headers import SESSION as MCP_SESSION
 from cutonce_adapters.wire import to_text
 
 if TYPE_CHECKING:
-    from cutonce_adapters.jwks import Issuer
+    from cutonce_adapters.oauth.jwks import Issuer
 
 METADATA = "/.well-known/oauth-protected-resource"
 
@@ -125,7 +125,7 @@ class Access:
         return (self._policy().server.url or str(request.url.origin())).rstrip("/")
 
     async def _bearer_of(self, token: str, jwt: Jwt) -> Principal:
-        from cutonce_adapters.jwks import BadToken, Issuer, KeysUnavailable  # Cryptography is slow to load.
+        from cutonce_adapters.oauth.jwks import BadToken, Issuer, KeysUnavailable  # Cryptography is slow to load.
 
         if (named := (jwt.issuer, jwt.jwks)) not in self._issuers:
             self._issuers = {named: Issuer(*named)}

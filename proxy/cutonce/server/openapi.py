@@ -2,9 +2,9 @@
 
 from http import HTTPStatus
 
-from cutonce import __version__
 from cutonce.calls.answers import Answer, Status
 from cutonce.ledger.records import State
+from cutonce.version import __version__
 from cutonce_adapters.base import Json
 from cutonce_adapters.functions.portable import portable
 

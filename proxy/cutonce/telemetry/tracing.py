@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager
 from typing import Any
 
-from cutonce import __version__
+from cutonce.version import __version__
 from cutonce_adapters.base import TRACE, Json
 
 log = logging.getLogger(__name__)

@@ -10,8 +10,8 @@ from typing import Any
 import jsonschema_rs
 
 from cutonce_adapters.base import Json
+from cutonce_adapters.documents.references import pointed_at, subschemas
 from cutonce_adapters.openapi.keywords import is_int_or_string
-from cutonce_adapters.references import pointed_at, subschemas
 from cutonce_adapters.wire import listed, member
 
 ALL_TYPES = frozenset(["null", "boolean", "integer", "number", "string", "array", "object"])

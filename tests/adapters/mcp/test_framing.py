@@ -9,7 +9,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cutonce_adapters.mcp.framing import Events, Lines, Unreadable, parse, too_large
+from cutonce_adapters.mcp.framing import Events, Lines, Unreadable, parse
+from cutonce_adapters.wire import too_large
 
 BOM = b"\xef\xbb\xbf"
 _WORDS = [b"\n", b"\n\n", b"\r", b"\r\n", b"data", b"data:", b"data: ", b"event:", b"id: ", b"retry:", b":", b" "]

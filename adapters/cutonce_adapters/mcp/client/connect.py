@@ -6,8 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 
-from cutonce_adapters.base import NotSent, RpcError, Unanswered
-from cutonce_adapters.credentials import OAuthWanted, Unauthorized
+from cutonce_adapters.base import NotSent, OAuthWanted, RpcError, Unanswered, Unauthorized
 from cutonce_adapters.mcp import protocol
 from cutonce_adapters.mcp.client.connection import Connection, LegacyConnection, ModernConnection, Terms
 from cutonce_adapters.mcp.client.pending import PendingRequests

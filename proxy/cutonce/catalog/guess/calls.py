@@ -19,8 +19,8 @@ from cutonce.policy.expressions import has_unknown
 from cutonce.policy.fields import Risk
 from cutonce.sql import rating as sql
 from cutonce_adapters.base import Json
+from cutonce_adapters.documents.references import pointed_at
 from cutonce_adapters.openapi import method_of
-from cutonce_adapters.references import pointed_at
 from cutonce_adapters.wire import member
 
 # These verbs leave it to the argument what is done. `schedule_command` and `save_query` do something of their own.

@@ -11,7 +11,7 @@ from cutonce.catalog.guess import wording
 from cutonce.catalog.guess.verbs import FACTS, Effect, effect, is_also_noun, words
 from cutonce.values.schemas import branches
 from cutonce_adapters.base import Json
-from cutonce_adapters.references import pointed_at, with_pointers
+from cutonce_adapters.documents.references import pointed_at, with_pointers
 from cutonce_adapters.wire import member
 
 _MOST_NODES = 2000

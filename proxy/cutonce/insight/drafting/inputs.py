@@ -13,7 +13,7 @@ from cutonce.policy.writer import is_identifier, selector
 from cutonce.values.json_paths import Path, dig, last_name, leaves
 from cutonce.values.schemas import branches, type_of
 from cutonce_adapters.base import Json
-from cutonce_adapters.references import with_pointers
+from cutonce_adapters.documents.references import with_pointers
 from cutonce_adapters.wire import member, to_text
 
 Values = dict[Key, Any]

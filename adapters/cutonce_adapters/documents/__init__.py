@@ -1,0 +1,1 @@
+"""Reading YAML and JSON documents that others wrote: policies, API descriptions and schemas."""
