@@ -6,7 +6,7 @@ GITHUB := .tools/github/node_modules/@octokit/openapi/generated/api.github.com.j
 # The tests and benchmarks start Cutonce many times, and would compile it each time.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint savings bench soak eval clean
+.PHONY: demo test lint docs savings bench soak eval clean
 
 demo: $(VENV)/.product
 	@$(BIN)/cutonce demo
@@ -18,6 +18,10 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# The reference pages, from the schemas and the commands' help.
+docs: $(VENV)/.product
+	$(BIN)/python docs/generate.py
 
 # What the proxy saves an agent. A missed target is reported, and stops nothing.
 savings: $(VENV)/.dev $(GITHUB)

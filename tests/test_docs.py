@@ -1,4 +1,4 @@
-"""The manual's examples load, its links lead somewhere, and it leaves out no command."""
+"""The manual's examples load, its links lead somewhere, and its references are up to date."""
 
 import re
 from pathlib import Path
@@ -9,6 +9,7 @@ import yaml
 from cutonce.authoring.test_file import load_suite
 from cutonce.cli import main
 from cutonce.policy.loading import load
+from docs import generate
 from tests.support.programs import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -63,11 +64,19 @@ def test_the_readme_lists_every_page():
     assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in PAGES[0].read_text()] == []
 
 
+@pytest.mark.parametrize("page", generate.PAGES, ids=lambda page: page.name)
+def test_a_reference_is_up_to_date(page):
+    assert generate.MARKED.search(page.read_text())
+    assert page.read_text() == generate.generated(page), f"docs/{page.name} is out of date. Run `make docs`."
+
+
+def test_every_key_and_function_has_a_meaning():
+    generated = "".join(found[0] for found in generate.MARKED.finditer(generate.generated(generate.PAGES[0])))
+    assert re.findall(r"^\| (`.*?`).*\|  \|$", generated, re.MULTILINE) == [], "Give each a description."
+
+
 def test_every_command_and_flag_is_in_the_reference():
-    rows = dict(re.findall(r"^\| `([a-z]+)(.*)", (ROOT / "docs/commands.md").read_text(), re.MULTILINE))
-    shared = {"--config", "--json", "--verbose", "--yes"}
-    flags = [(name, flag) for name, each in main.commands.items() for p in each.params for flag in p.opts]
-    assert rows.keys() == main.commands.keys()
-    assert [
-        (name, flag) for name, flag in flags if flag[:2] == "--" and flag not in shared and flag not in rows[name]
-    ] == []
+    sections = dict(re.findall(r"^### (\w+)\n(.*?)(?=^#|\Z)", (ROOT / "docs/commands.md").read_text(), re.S | re.M))
+    assert sections.keys() == main.commands.keys()
+    options = [(name, p.opts) for name, each in main.commands.items() for p in each.params if p.opts[0][0] == "-"]
+    assert [(name, flags) for name, flags in options if not any(flag in sections[name] for flag in flags)] == []

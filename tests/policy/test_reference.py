@@ -4,36 +4,18 @@ import json
 import re
 from pathlib import Path
 
-import pytest
-
 from cutonce.authoring import test_file
 from cutonce.authoring.test_runner import run_suite
-from cutonce.policy import model, shell, steps
 from cutonce.policy.expressions import Expression
 from tests.support.programs import ROOT
-
-PAGES = {
-    "policy": [
-        *(model.Policy, model.Rule, model.ToolSpec, model.Intent, model.Merge, model.MergeRoute, model.Tripwire),
-        *(steps.ApplyStep, steps.UndoStep),
-    ],
-    "shell": [shell.Program, shell.ProgramRule],
-    "authoring": [test_file.SuiteSpec, test_file.Case, test_file.CaseStep, test_file.Mock],
-}
 
 
 def page(name):
     return (ROOT / f"docs/{name}.md").read_text()
 
 
-@pytest.mark.parametrize("name", PAGES)
-def test_every_key_is_described(name):
-    keys = {field.alias for each in PAGES[name] for field in each.model_fields.values()}
-    assert keys - set(re.findall(r"`(\w+)[`:]", page(name))) == set()
-
-
 def test_the_example_expressions_have_their_values():
-    section = page("expressions").partition("## Examples")[2].partition("\n## ")[0]
+    section = page("policy-reference").partition("### Examples")[2].partition("\n#")[0]
     args = json.loads(re.search(r"`(\{.*\})`", section)[1])
     rows = re.findall(r"^\| `(.*)` \| `(.*)` \|$", section, re.MULTILINE)
     assert len(rows) > 10

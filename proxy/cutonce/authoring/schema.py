@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema
 
-from cutonce.policy.fields import Model
+from cutonce.policy.fields import Model, duration
 from cutonce.policy.model import Policy
 from cutonce_adapters.base import Json
 
@@ -16,9 +16,12 @@ class _ForEditors(GenerateJsonSchema):
         return False
 
     def default_schema(self, schema: Any) -> Json:
-        """A default is held as it is after parsing, such as 900.0 for `15m`, which could not be written."""
+        """A default is held as it is after parsing, such as 900.0 for `15m`. Give it as it is written."""
         generated = super().default_schema(schema)
-        if not isinstance(generated.get("default"), str | int):
+        if isinstance(seconds := generated.get("default"), float) and "15m" in generated.get("examples", ()):
+            unit = next((unit for unit in "dhm" if seconds and seconds % duration(f"1{unit}") == 0), "s")
+            generated["default"] = f"{seconds / duration(f'1{unit}'):g}{unit}"
+        elif not isinstance(generated.get("default"), str | int | list):
             generated.pop("default", None)
         return generated
 

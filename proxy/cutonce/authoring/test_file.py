@@ -27,9 +27,9 @@ class Mock(Model):
 
     tool: str = Field(description="As `backend.tool`.")
     args: Data = Field({}, description="A subset of the call's arguments.")
-    text: Text = ""
-    data: Anything = None
-    error: Text | None = None
+    text: Text = Field("", description="Answers with this text.")
+    data: Anything = Field(None, description="Answers with this JSON.")
+    error: Text | None = Field(None, description="Answers with an error that has this text.")
     status: int | None = Field(None, ge=200, le=599, description="The HTTP status that expressions see.")
     headers: dict[str, Text] = Field({}, description="The HTTP headers that expressions see.")
     unanswered: bool = Field(False, description="The call is sent and no answer comes.")
@@ -50,15 +50,15 @@ class Write(Model):
 class CaseGrant(Model):
     """As `cutonce approve --for` makes one."""
 
-    for_: Duration = Field(alias="for")
-    times: Count | None = None
+    for_: Duration = Field(alias="for", description="How long the grant lasts.")
+    times: Count | None = Field(None, description="How many more calls it covers.")
 
 
 class CaseStep(Model):
     """One of `call`, `approve` or `undo`."""
 
     call: str | None = Field(None, description="The name that an agent would call.")
-    args: Data = {}
+    args: Data = Field({}, description="The call's arguments.")
     approve: Literal[True] | None = Field(None, description="Passes the last plan's gate, and repeats its call.")
     grant: CaseGrant | None = Field(None, description="With `approve`, also makes a grant.")
     undo: Literal[True] | None = Field(None, description="Undoes the last applied run.")
@@ -76,18 +76,18 @@ class CaseStep(Model):
 
 
 class CaseCaller(Model):
-    id: Text = "local"
-    roles: list[str] = []
+    id: Text = Field("local", description="Becomes `caller.id`.")
+    roles: list[str] = Field([], description="Becomes `caller.roles`.")
 
 
 class Case(Model):
-    name: Text
-    caller: CaseCaller = Field(default_factory=CaseCaller)
+    name: Text = Field(description="Shown in the report.")
+    caller: CaseCaller = Field(default_factory=CaseCaller, description="Who makes its calls.")
     now: Annotated[AwareDatetime | None, Field(strict=False)] = Field(
-        None, description="The time that expressions see."
+        None, description="The time that expressions see, such as `2026-01-31T12:00:00Z`."
     )
     frozen: bool = Field(False, description="Starts with a freeze of all writes.")
-    mocks: list[Mock] = []
+    mocks: list[Mock] = Field([], description="Tried before the file's mocks.")
     steps: list[CaseStep] = Field(min_length=1)
 
 
@@ -98,7 +98,7 @@ class SuiteSpec(Model):
     catalogs: dict[str, Any] = Field({}, description="By backend, a saved `tools/list`: its file, or itself.")
     env: dict[str, Text] = Field({}, description="Values for the policy's `${NAME}`s.")
     mocks: list[Mock] = Field([], description="Mocks for every test, after its own.")
-    tests: list[Case] = Field(min_length=1)
+    tests: list[Case] = Field(min_length=1, description="The tests to run.")
 
 
 @dataclass(frozen=True)

@@ -85,7 +85,9 @@ def _moment(text: str) -> float:
     return moment(text, time.time())
 
 
-since_option = click.option("--since", metavar="WHEN", callback=_moment, help="Like 7d, or 2026-01-31 (UTC).")
+since_option = click.option(
+    "--since", metavar="WHEN", callback=_moment, help="Only since then: 7d, or 2026-01-31 (UTC)."
+)
 
 
 def say(*lines: str, err: bool = False) -> None:

@@ -95,7 +95,7 @@ async def demo() -> None:
 @click.argument("command", nargs=-1, required=True)
 @asynchronous
 async def wrap(command: tuple[str, ...], read_only: bool, verbose: bool, **flags: Any) -> None:
-    """Guard one stdio server, with no policy file."""
+    """Guard one stdio server, with no policy file. Give its command after `--`."""
     import shutil
 
     from cutonce.onboarding.wrap import wrap_policy
@@ -110,7 +110,12 @@ async def wrap(command: tuple[str, ...], read_only: bool, verbose: bool, **flags
 
 @click.command()
 @policy_option
-@click.option("--listen", metavar="HOST:PORT", callback=check_address, help="Default: 127.0.0.1:8787.")
+@click.option(
+    "--listen",
+    metavar="HOST:PORT",
+    callback=check_address,
+    help="Where to serve HTTP. Default: server.listen, or 127.0.0.1:8787.",
+)
 @click.option("--stdio", is_flag=True, help="Serve MCP on stdio, and HTTP only with --listen.")
 @click.option("--allow-unauthenticated", "no_auth", is_flag=True, help="Listen beyond loopback without `auth`.")
 @read_only_option

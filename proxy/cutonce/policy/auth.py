@@ -45,14 +45,14 @@ class Jwt(Model):
     """Tokens from an identity provider."""
 
     jwks: Url = Field(description="Where the issuer publishes its keys.")
-    issuer: str = Field(min_length=1)
-    audience: str = Field(min_length=1)
+    issuer: str = Field(min_length=1, description="What a token's `iss` must be.")
+    audience: str = Field(min_length=1, description="The audience that a token must name.")
     id_claim: str = Field("sub", description="The claim that becomes `caller.id`.")
     roles_claim: str = Field("roles", description="The claim that becomes `caller.roles`. Dots reach into objects.")
     approver_role: str | None = Field(None, description="Makes a token an approver's. Without it, none is.")
     approver_audience: str | None = Field(None, description="The audience of approvers' tokens. Default: `audience`.")
     audience_claim: str = Field("aud", description="The claim that must hold the audience.", min_length=1)
-    scopes: OneOrMany[Scope] = Field([], description="Those that a client is told to ask the issuer for.")
+    scopes: OneOrMany[Scope] = Field([], description="The scopes that a client is told to ask the issuer for.")
 
     @property
     def digest(self) -> str:
@@ -63,8 +63,8 @@ class Jwt(Model):
 
 
 class Auth(Model):
-    agents: dict[str, Agent] = Field({}, description="By `caller.id`.")
-    approvers: dict[str, Approver] = Field({}, description="By the name that is recorded with their decisions.")
+    agents: dict[str, Agent] = Field({}, description="Callers with an API key, by `caller.id`.")
+    approvers: dict[str, Approver] = Field({}, description="People who may approve, by the name that is recorded.")
     jwt: Jwt | None = None
     list_by_caller: bool = Field(False, description="Leaves out of a caller's list what is always denied to it.")
 

@@ -324,16 +324,15 @@ def _shell_risk(command: str) -> str:
 
 
 def _on_text(function: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda *texts: _to_cel(function(*map(_from_cel, texts)))
+    return functools.wraps(function)(lambda *texts: _to_cel(function(*map(_from_cel, texts))))
 
 
-@functools.cache
-def _extension() -> cel.CelExtension:
+def added_functions() -> dict[str, list[tuple[cel.Type, list[cel.Type], Callable[..., Any]]]]:
+    """By name, each overload's result type, parameter types and implementation. The reference quotes docstrings."""
     t = cel.Type
     mixed = [[t.DOUBLE, t.INT], [t.INT, t.DOUBLE]]
     arithmetic = {"_+_": operator.add, "_-_": operator.sub, "_*_": operator.mul, "_/_": operator.truediv}
-    # A name, then the result type, parameter types and implementation of each overload.
-    table: dict[str, list[tuple[cel.Type, list[cel.Type], Callable[..., Any]]]] = {
+    return {
         **{name: [(t.DOUBLE, pair, function) for pair in mixed] for name, function in arithmetic.items()},
         "abs": [(t.INT, [t.INT], abs), (t.DOUBLE, [t.DOUBLE], abs)],
         # An argument such as `7.0` arrives as an integer, and CEL rounds only doubles.
@@ -366,6 +365,10 @@ def _extension() -> cel.CelExtension:
             (t.DYN, [t.MAP], lambda keyed: sorted(_bounded(keyed), key=str)),
         ],
     }
+
+
+@functools.cache
+def _extension() -> cel.CelExtension:
     declarations = [
         cel.FunctionDecl(
             name,
@@ -374,7 +377,7 @@ def _extension() -> cel.CelExtension:
                 for i, (result, parameters, function) in enumerate(overloads)
             ],
         )
-        for name, overloads in table.items()
+        for name, overloads in added_functions().items()
     ]
     return cel.CelExtension("cutonce", declarations)
 

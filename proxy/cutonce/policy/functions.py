@@ -17,7 +17,7 @@ _NO_NEWLINE = "\n\\ No newline at end of file\n"
 
 
 def diff(before: str, after: str) -> str:
-    """A unified diff, or nothing if the texts are equal."""
+    """A unified diff, or `''` if the texts are equal."""
     if before == after:
         return ""
     # Only the lines from the first change to the last are split up, with their context.
@@ -131,7 +131,7 @@ def _span(start: int, end: int) -> str:
 
 
 def differences(one: dict[str, Any], other: dict[str, Any]) -> list[str]:
-    """The dotted names of the fields that differ. Services often list a set in any order, so order does not count."""
+    """The dotted names of the fields that differ. An absent field equals null, and a list's order does not count."""
     found = []
     for name in sorted(one.keys() | other.keys()):
         a, b = one.get(name), other.get(name)

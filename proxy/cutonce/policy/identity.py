@@ -28,13 +28,13 @@ CallerHeader = Annotated[HeaderValue, AfterValidator(_header)]
 class OAuth(Model):
     """How the proxy gets tokens for a backend."""
 
-    flow: Literal["code", "clientCredentials", "exchange"] = "code"
+    flow: Literal["code", "clientCredentials", "exchange"] = Field("code", description="`code` needs `cutonce login`.")
     client_id: Text | None = Field(None, description="Without it, `cutonce login` registers a client.")
-    client_secret: Annotated[Text, AfterValidator(str.strip)] | None = None
+    client_secret: Annotated[Text, AfterValidator(str.strip)] | None = Field(None, description="Needs `clientId`.")
     scopes: OneOrMany[Scope] = Field([], description="Default: those that the backend asks for.")
     token_url: Url | None = Field(None, description="For a backend that does not say where its tokens come from.")
     authorization_url: Url | None = Field(None, description="With `tokenUrl`, where a person signs in.")
-    redirect_port: int = Field(0, ge=0, le=65535, description="Of `cutonce login`'s redirect. Default: any.")
+    redirect_port: int = Field(0, ge=0, le=65535, description="The port of `cutonce login`'s redirect. 0 is any.")
     audience: str | None = Field(None, description="The backend's name at the authorization server.")
 
     @model_validator(mode="after")

@@ -5,11 +5,12 @@ from typing import Any
 
 
 def pluck(items: list[Any], field: str) -> list[Any]:
+    """That field of each item."""
     return [_field(item, field) for item in items]
 
 
 def unique(items: list[Any], field: str | None = None) -> list[Any]:
-    """The first of each group of items that are equal, or whose `field` is."""
+    """The first of each group of items that are equal or, if `field` is given, whose field is."""
     first: dict[Any, Any] = {}
     for item in items:
         first.setdefault(_key(item if field is None else _field(item, field)), item)
@@ -17,6 +18,7 @@ def unique(items: list[Any], field: str | None = None) -> list[Any]:
 
 
 def intersect(items: list[Any], others: list[Any]) -> list[Any]:
+    """The items that are also in `others`, in order and with any repeats."""
     wanted = set(map(_key, others))
     return [item for item in items if _key(item) in wanted]
 
@@ -28,6 +30,7 @@ def where_in(items: list[Any], fields: list[str], values: list[Any]) -> list[Any
 
 
 def left_join(left: list[Any], left_field: str, right: list[Any], right_field: str) -> list[Any]:
+    """`{left, right}` for each item of `left`: the item, and the items of `right` whose field equals its own."""
     groups = defaultdict(list)
     for item in right:
         groups[_key(_field(item, right_field))].append(item)
@@ -35,6 +38,7 @@ def left_join(left: list[Any], left_field: str, right: list[Any], right_field: s
 
 
 def pairs(left: list[Any], right: list[Any]) -> list[Any]:
+    """`{left, right}` for each position in two lists of one length."""
     if len(left) != len(right):
         raise ValueError(f"zip() needs lists of one length, and these have {len(left)} and {len(right)} items")
     return [{"left": one, "right": other} for one, other in zip(left, right, strict=True)]

@@ -44,9 +44,9 @@ def backend_of(tool: str) -> str:
 
 
 class Matcher(Model):
-    tools: OneOrMany[str] = Field(description="A glob over `backend.tool`, or a list of globs.")
-    when: Expr | None = None
-    reason: str = ""
+    tools: OneOrMany[str] = Field(description="Globs over `backend.tool`, by the backend's own names. Case matters.")
+    when: Expr | None = Field(None, description="Must also hold. If it fails to evaluate, the call is denied.")
+    reason: str = Field("", description="What a denied agent is told, and what `explain` shows.")
 
     @cached_property
     def globs(self) -> re.Pattern[str] | None:
@@ -58,7 +58,7 @@ class Matcher(Model):
 
 
 class Deny(Matcher):
-    """Refuses matching calls, whatever the rules say."""
+    """Refuses matching calls, whatever the rules say. `tools` may also hold an intent's or a merge's exact name."""
 
 
 class Approvers(Model):
@@ -90,9 +90,9 @@ class Budget(Matcher):
     """A cap on the count or the sum of writes in a window of time."""
 
     amount: Expr | None = Field(None, description="What one call spends. Default: 1.")
-    max: Annotated[float, Field(ge=0, allow_inf_nan=False)]
-    window: Duration
-    per: Literal["caller", "session", "all"] = "caller"
+    max: Annotated[float, Field(ge=0, allow_inf_nan=False)] = Field(description="How much may be spent.")
+    window: Duration = Field(description="The time in which `max` may be spent.")
+    per: Literal["caller", "session", "all"] = Field("caller", description="Whose spending adds up.")
     then: Literal["approve", "deny"] = Field("approve", description="The gate past `max`.")
 
     def account(self, caller: Caller) -> str:
@@ -112,7 +112,7 @@ class Budget(Matcher):
 class Rule(Approvable, Matcher):
     """Gives matching calls a risk, a gate or both. The first match decides."""
 
-    risk: RiskName | None = None
+    risk: RiskName | None = Field(None, description="Default: that of the next matching rule, or `unlisted`.")
     gate: GateName | None = Field(None, description="Overrides the risk's gate.")
 
     @model_validator(mode="after")
@@ -123,10 +123,10 @@ class Rule(Approvable, Matcher):
 
 
 class Gates(Model):
-    read: GateName = Gate.ALLOW
-    reversible: GateName = Gate.PREVIEW
+    read: GateName = Field(Gate.ALLOW, description="For a call that changes nothing.")
+    reversible: GateName = Field(Gate.PREVIEW, description="For a write that loses nothing.")
     undoable: GateName | None = Field(None, description="For a reversible plan with an undo for every write.")
-    destructive: GateName = Gate.APPROVE
+    destructive: GateName = Field(Gate.APPROVE, description="For any other write.")
 
     def of(self, risk: Risk, *, undoable: bool = False) -> Gate:
         gate: Gate = getattr(self, risk)
@@ -141,32 +141,32 @@ def _as_template(touches: Any) -> Any:
 class Planned(Model):
     """What a tool and an intent have in common."""
 
-    plan: list[Step] = Field([], description="Steps that read, to work out and show what would happen.")
-    impact: Value | None = Field(None, description="What the plan would change, for people to judge.")
+    plan: list[Step] = Field([], description="Reads made for the preview, and again just before the write.")
+    impact: Value | None = Field(None, description="What would change. If it differs at apply, the plan is stale.")
     pin: Value | None = Field(None, description="Replaces the impact in the stale check.")
-    destructive_when: Expr | None = Field(None, description="Raises the risk to destructive.")
-    returns: Value | None = Field(None, description="The result to answer with.")
+    destructive_when: Expr | None = Field(None, description="Raises the risk to destructive. It sees what `plan` read.")
+    returns: Value | None = Field(None, description="Replaces a tool's result, or gives an intent's.")
     touches: Annotated[Value | None, BeforeValidator(_as_template)] = Field(
-        None, description="An expression that names what a call changes: a text, or a list of texts."
+        None, description="An expression that names what a call changes, for locks: a text, or a list of texts."
     )
 
 
 class NativeDryRun(Model):
-    """The backend's own preview. It is trusted not to write."""
+    """The backend's own dry run. Its answer is `preview`, and the default `impact`. It is trusted not to write."""
 
     with_: Arguments = Field(description="The arguments that make the backend preview.")
-    when: Expr | None = None
+    when: Expr | None = Field(None, description="The calls that it works for.")
 
 
 class ToolSpec(Reversal, Planned):
-    """Changes to one of a backend's tools."""
+    """Changes how a backend's tool is listed, previewed and undone, also when an intent calls it."""
 
-    name: Name | None = None
-    description: str | None = None
+    name: Name | None = Field(None, description="What agents see in place of the backend's name for it.")
+    description: str | None = Field(None, description="What agents see in place of the backend's description.")
     hidden: bool = Field(False, description="Only intents and merges can call it.")
-    listed: bool = Field(False, description="It stays in the list of tools although `find` is there.")
-    fixed: dict[str, Value] = Field({}, description="Arguments that are set here and removed from the schema.")
-    redact: OneOrMany[str] = Field([], description="Arguments to mask in what is shown and logged.")
+    listed: bool = Field(False, description="Keeps it in the list although the `find` builtin is there.")
+    fixed: dict[str, Value] = Field({}, description="Arguments that the policy sets. They leave the schema.")
+    redact: OneOrMany[str] = Field([], description="Arguments to mask in what is shown and logged, such as `a.b`.")
     redact_result: OneOrMany[str] = Field([], description="Paths of its result to mask, from the agent too.")
     native_dry_run: NativeDryRun | None = None
 
@@ -175,11 +175,11 @@ class ToolSpec(Reversal, Planned):
 
 
 class Replacement(Model):
-    """A fine-grained tool that an intent hides. A call to it is rewritten into the intent."""
+    """A tool that an intent hides. A call to it is rewritten into the intent or, for a bare name, denied."""
 
-    tool: str
-    when: Expr | None = None
-    with_: Arguments | None = Field(None, description="The intent's arguments. Default: those that came.")
+    tool: str = Field(description="As `backend.tool`.")
+    when: Expr | None = Field(None, description="If false, the call is denied and told to use the intent.")
+    with_: Arguments | None = Field(None, description="The intent's arguments. Default: the agent's.")
 
     @property
     def rewrites(self) -> bool:
@@ -193,16 +193,16 @@ def _replacement(entry: Any) -> Any:
 class Declared(Model):
     """A tool that the policy itself declares."""
 
-    description: str = ""
-    input: InputSchema = Field({"type": "object", "properties": {}}, description="A JSON Schema.")
+    description: str = Field("", description="What agents read about it.")
+    input: InputSchema = Field({"type": "object", "properties": {}}, description="The JSON Schema of its arguments.")
 
 
 class Intent(Approvable, Planned, Declared):
     """One tool for one decision: `plan` steps that read, then `apply` steps that write, all or nothing."""
 
     replaces: list[Annotated[Replacement, BeforeValidator(_replacement, Replacement | str)]] = []
-    apply: list[ApplyStep] = []
-    gate: GateName | None = Field(None, description="The least that a call must pass.")
+    apply: list[ApplyStep] = Field([], description="Its writes. An intent needs `apply`, `returns` or both.")
+    gate: GateName | None = Field(None, description="The least strict gate that a call may pass.")
 
     @model_validator(mode="after")
     def _does_something(self) -> Self:
@@ -217,8 +217,8 @@ class Intent(Approvable, Planned, Declared):
 
 
 class MergeRoute(Model):
-    when: Expr | None = None
-    call: str | None = None
+    when: Expr | None = Field(None, description="Which calls take this route. Default: all.")
+    call: str | None = Field(None, description="The `backend.tool` to call, under its own rules. It is hidden.")
     with_: Arguments | None = Field(None, description="Default: the arguments that the target declares.")
     error: Value | None = Field(None, description="Answers `invalid` with this text.")
 
@@ -232,38 +232,42 @@ class MergeRoute(Model):
 class Merge(Declared):
     """Overlapping tools as one. The first route whose `when` holds takes the call."""
 
-    routes: list[MergeRoute] = Field(min_length=1)
+    routes: list[MergeRoute] = Field(min_length=1, description="Each has `call` or `error`.")
 
 
 class Tripwire(Declared):
-    """A listed tool that reaches no backend. A call is denied, counted and notified."""
+    """A decoy tool that reaches no backend. A call is denied, counted and notified."""
 
-    message: str = "This tool is not enabled."
+    message: str = Field("This tool is not enabled.", description="What the agent is told.")
 
 
 class Policy(Model):
     """A Cutonce policy."""
 
-    version: Literal[1]
+    version: Literal[1] = Field(description="The format of this file.")
     backends: dict[Name, BackendSpec] = {}
     rules: list[Rule] = []
     deny: list[Deny] = []
     budgets: dict[Name, Budget] = {}
     unlisted: Literal["guess", "destructive", "deny"] = Field("guess", description="For calls that no rule matches.")
-    gates: Gates = Field(default_factory=Gates)
-    tools: dict[str, ToolSpec] = Field({}, description="By `backend.tool`.")
+    gates: Gates = Field(
+        default_factory=Gates, description="The gate of each risk: what must happen before a call runs."
+    )
+    tools: dict[str, ToolSpec] = Field({}, description="Changes to backends' tools, by `backend.tool`.")
     intents: dict[Name, Intent] = {}
     merges: dict[Name, Merge] = {}
     tripwires: dict[Name, Tripwire] = {}
-    builtins: list[Builtin] = []
+    builtins: list[Builtin] = Field([], description="The proxy's own tools that agents get.")
     shell: Shell = Field(default_factory=Shell)
-    approvals: Approvals = Field(default_factory=Approvals)
+    approvals: Approvals = Field(
+        default_factory=Approvals, description="How long plans stay valid, and how people hear of them."
+    )
     opa: Opa | None = None
-    ledger: LedgerPlace | None = Field(None, description="A `sqlite:///` or `postgresql://` URL.")
-    server: Server = Field(default_factory=Server)
-    auth: Auth = Field(default_factory=Auth)
-    limits: Limits = Field(default_factory=Limits)
-    audit: Audit = Field(default_factory=Audit)
+    ledger: LedgerPlace | None = Field(None, description="A path or a `postgresql://` URL. Default: a local file.")
+    server: Server = Field(default_factory=Server, description="How HTTP is served.")
+    auth: Auth = Field(default_factory=Auth, description="Who may call, and who may approve.")
+    limits: Limits = Field(default_factory=Limits, description="Caps on sizes, counts and times.")
+    audit: Audit = Field(default_factory=Audit, description="What the audit log keeps.")
 
     @cached_property
     def redacted_names(self) -> frozenset[str]:

@@ -48,26 +48,28 @@ def _module(name: str) -> str:
 class BackendSpec(Model):
     """Where tools really run: an MCP server's `command` or `url`, an `openapi` description or a `python` module."""
 
-    command: str | None = Field(None, description="The program that serves MCP on stdio.", min_length=1)
-    args: list[Text] = []
+    command: str | None = Field(None, min_length=1, description="A program that serves MCP on stdio.")
+    args: list[Text] = Field([], description="The program's arguments. No shell reads them.")
     env: dict[str, Text] = Field({}, description="Added to a small safe base, not to the proxy's environment.")
-    cwd: str | None = None
+    cwd: str | None = Field(None, description="Where the program runs. Default: the policy's folder.")
     url: Url | None = Field(None, description="An MCP endpoint. With `openapi`, what goes before each path.")
     openapi: FileOrUrl | None = Field(None, description="An OpenAPI or Swagger description: a file or a URL.")
     python: Annotated[str, AfterValidator(_module)] | None = Field(None, description="A module of functions.")
-    headers: dict[HeaderName, CallerHeader] = Field({}, description="A value may use `${{ caller.id }}`.")
+    headers: dict[HeaderName, CallerHeader] = Field(
+        {}, description="Sent with each request. May use `${{ caller.id }}`."
+    )
     oauth: OAuthEntry = None
     media_types: dict[str, str] = Field({}, description="With `openapi`, the kind of body to send, by operation.")
-    scoped_by: OneOrMany[str] = Field([], description="Variables or headers that tell its data from another's.")
-    revision: Revision | None = Field(None, description="Holds the backend to one revision of MCP.")
+    scoped_by: OneOrMany[str] = Field([], description="Credentials in `env` or `headers` that select its data.")
+    revision: Revision | None = Field(None, description="The revision of MCP to speak. Default: detected.")
     pack: str | None = Field(None, description="A ready policy for this server, by name or path.")
     vars: Data = Field({}, description="Values for `vars` in this backend's expressions.")
     prefix: Prefix = Field("", description="Goes before the names of its tools and prompts.")
     timeout: Duration = Field(300.0, description="How long one call may take.")
-    error_when: Expr | None = Field(None, description="Marks a `result` as an error although it says it is none.")
-    parallel_writes: bool = False
+    error_when: Expr | None = Field(None, description="Marks a `result` as an error, where errors come as text.")
+    parallel_writes: bool = Field(False, description="Whether it may get several writes at once.")
     resources: bool = Field(True, description="Whether its resources are served. Tool rules do not cover them.")
-    prompts: bool = True
+    prompts: bool = Field(True, description="Whether its prompts are served.")
 
     @model_validator(mode="after")
     def _is_one_kind(self) -> Self:
@@ -110,11 +112,11 @@ NEEDS_A_PERSON: list[EventName] = ["pending", "tripwire", "needs_attention"]
 
 
 class Webhook(Model):
-    """Is told of plans to approve, calls to tripwires, and runs that need attention."""
+    """Where to send notifications. A bare URL also works."""
 
-    url: Url
+    url: Url = Field(description="Gets a POST for each event.")
     secret: str | None = Field(None, description="Signs each message.")
-    events: list[EventName] = Field(NEEDS_A_PERSON, description="Those that it is told of.")
+    events: list[EventName] = Field(NEEDS_A_PERSON, description="The events to send.")
 
 
 class Slack(Model):
@@ -153,15 +155,15 @@ class Approvals(Model):
 
 
 class Opa(Model):
-    """A second opinion on every backend call. The stricter gate wins. If OPA does not answer, the call is denied."""
+    """An Open Policy Agent server that checks every backend call. The stricter gate wins."""
 
-    url: Url
+    url: Url = Field(description="The server's address.")
     rule: str = Field("cutonce/decision", pattern=r"^\w+([/.]\w+)*$", description="A path like `cutonce/decision`.")
-    timeout: Duration = 2.0
-    headers: dict[HeaderName, HeaderValue] = {}
+    timeout: Duration = Field(2.0, description="With no answer in this time, the call is denied.")
+    headers: dict[HeaderName, HeaderValue] = Field({}, description="Sent with each query.")
     gates: list[GateName] = Field(
         [Gate.PREVIEW, Gate.CONFIRM, Gate.APPROVE],
-        description="Those that the rule may ask for besides `deny`. Every tool gains their arguments.",
+        description="The gates that the rule may ask for besides `deny`. Every tool gains their arguments.",
     )
 
 
@@ -188,31 +190,31 @@ LedgerPlace = Annotated[str, AfterValidator(_ledger)]
 
 
 class Server(Model):
-    listen: Annotated[str, AfterValidator(_listen)] = "127.0.0.1:8787"
+    listen: Annotated[str, AfterValidator(_listen)] = Field("127.0.0.1:8787", description="Where HTTP is served.")
     url: Url | None = Field(None, description="The address at which others reach the proxy.")
-    allowed_hosts: list[str] = Field([], description="Further names that a `Host` header may hold.")
+    allowed_hosts: list[str] = Field([], description="Names that `Host` may hold besides `localhost`, or `*`.")
     allowed_origins: list[str] = Field([], description="Further values that an `Origin` header may hold.")
     startup_wait: Wait = Field(10.0, description="How long lists and calls wait for backends that are starting.")
     shutdown_wait: Wait = Field(25.0, description="How long running applies get to finish on SIGTERM.")
 
 
 class Limits(Model):
-    message_bytes: Size = 16 << 20
-    nesting: Annotated[int, Field(gt=0, le=100)] = 64
+    message_bytes: Size = Field(16 << 20, description="The largest message.")
+    nesting: Annotated[int, Field(gt=0, le=100)] = Field(64, description="How deep arguments may nest.")
     argument_values: Count | None = Field(None, description="How many items and fields a call's arguments may hold.")
-    writes_per_plan: Count = 1000
-    pending_per_caller: Count = 100
+    writes_per_plan: Count = Field(1000, description="The most writes in one plan.")
+    pending_per_caller: Count = Field(100, description="The most plans that one caller may have waiting.")
     result_bytes: Size | None = Field(None, description="Cuts longer results, and says what was cut.")
     script_time: Duration = Field(5.0, description="How long a script may compute. Waiting for tools does not count.")
-    script_memory: Size = 64 << 20
-    script_calls: Count = 1000
-    sessions: Count = 1000
-    calls_in_flight: Count = 1000
+    script_memory: Size = Field(64 << 20, description="The memory that a script may use.")
+    script_calls: Count = Field(1000, description="The most tool calls in one script.")
+    sessions: Count = Field(1000, description="The most MCP sessions. Past it, the longest idle one is dropped.")
+    calls_in_flight: Count = Field(1000, description="The most calls at once. Past it, calls are refused.")
     lock_wait: Wait | None = Field(None, description="How long a run waits for its locks. Default: no limit.")
     lease: Duration = Field(15.0, description="How long a silent owner keeps a run before another recovers it.")
 
 
 class Audit(Model):
-    arguments: bool = Field(True, description="Whether a call's arguments are recorded.")
+    arguments: bool = Field(True, description="Whether a call's arguments are recorded, masked and up to 16 KiB.")
     outlines: bool = Field(True, description="Whether a result's shape and digests are recorded, with `arguments`.")
-    retention: Duration = Field(30 * 86400.0, description="How long calls and finished plans are kept.")
+    retention: Duration = Field(30 * 86400.0, description="How long calls, finished plans and checkpoints are kept.")

@@ -27,7 +27,7 @@ class Repeat(Model):
 
 
 class Step(Model):
-    """One of `call`, `value` or `require`."""
+    """One of `call`, `value` or `require`. Steps run in order, and a skipped step's outcome is null."""
 
     id: Identifier | None = Field(None, description="The name of this step's outcome in later expressions.")
     when: Expr | None = Field(None, description="Skips the step, or with `forEach` the item, unless true.")
@@ -37,8 +37,8 @@ class Step(Model):
     allow_error: Pattern | None = Field(None, description="Lets a read's error through if its text matches.")
     value: Value | None = Field(None, description="A value to work out and name.")
     require: Expr | None = Field(None, description="Stops with `message` unless true.")
-    message: Value | None = None
-    deny: bool = Field(False, description="A `require` that does not hold is a refusal, and not a failure.")
+    message: Value | None = Field(None, description="What the agent is told if `require` does not hold.")
+    deny: bool = Field(False, description="A `require` that does not hold answers `denied`, not `failed`.")
     repeat: Repeat | None = None
 
     @model_validator(mode="after")
@@ -67,6 +67,8 @@ class Step(Model):
 
 
 class UndoStep(Step):
+    """A step that takes a write back. It may also read, and `require` that the data is unchanged."""
+
     idempotent: bool = Field(False, description="The call does no harm if the write never happened, or if repeated.")
 
     @cached_property
@@ -100,7 +102,7 @@ class Reversal(Model):
 
 
 class ApplyStep(Reversal, Step):
-    """A step that may write."""
+    """A step that may write. Every write but the last needs `undo` or `leaves`. Undos run in reverse order."""
 
     show: Value | None = Field(None, description="What the plan lists for this call.")
 
