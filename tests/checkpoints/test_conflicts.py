@@ -109,7 +109,7 @@ def test_the_last_copy_of_what_is_not_held_stays(repo, command, finder):
     repo.call(f"{command}; rm b")
     done = repo.revert()
     repo.sh(f"{finder} | grep -qa KEY=1 && test -e b && ! test -e new")
-    assert any("all that is left of" in each["problem"] for each in done["left"])
+    assert any("all that is left of" in each["problem"] for each in done["unheld"])
 
 
 def test_a_call_that_deletes_the_session_s_own_ignored_file_goes_back_whole(repo):
@@ -124,5 +124,5 @@ def test_a_call_that_deletes_the_session_s_own_ignored_file_goes_back_whole(repo
 def test_the_branch_of_a_worktree_that_a_call_made_is_no_conflict(repo):
     repo.call("git worktree add -q ../other -b side; rm a")
     repo.sh("git -C ../other commit -qm more --allow-empty")
-    assert [each["name"] for each in repo.revert()["left"]] == ["refs/heads/side"]
+    assert [each["name"] for each in repo.revert()["unheld"]] == ["refs/heads/side"]
     repo.sh("test -e a && git -C ../other log --format=%s | grep -q more")

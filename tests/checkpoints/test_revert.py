@@ -96,7 +96,7 @@ def test_what_is_not_held_is_listed_and_never_overwritten(repo):
     repo.sh("truncate -s 5M big")
     repo.call("rm .env; mv big a; git init -q src; echo 1 > src/c; mkdir node_modules; touch node_modules/x")
     result = repo.revert()
-    assert names(result["left"]) == ["file .env", "file a", "file big", "file src/.git"]
+    assert names(result["unheld"]) == ["file .env", "file a", "file big", "file src/.git"]
     assert names(result["reverted"]) == ["file src/c"]
     assert (repo.root / "a").stat().st_size == 5 * 2**20
 
@@ -107,7 +107,7 @@ def test_a_call_may_break_the_repository(repo, name):
     repo.call(f"echo '[junk' > .git/{name}; rm a")
     result = repo.revert()
     assert repo.read("a") == "a\n"
-    assert "index .git" in names(result["left"])
+    assert "index .git" in names(result["unheld"])
     assert name == "index" or repo.sh("git status --porcelain") == ""
 
 

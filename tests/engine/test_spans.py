@@ -7,7 +7,8 @@ import pytest
 from cutonce.backends.launcher import Launcher
 from cutonce.calls.answers import Status
 from cutonce.calls.caller import LOCAL
-from cutonce.engine.undoing.spans import NEVER_ENDED, close_span, open_span, span_of
+from cutonce.engine.undoing.spans import NEVER_ENDED, close_span, open_span
+from cutonce.engine.undoing.stored import span_of
 from cutonce.ledger.ledger import Ledger
 from cutonce.policy.client import hooks_policy
 from cutonce.proxy.proxy import Proxy

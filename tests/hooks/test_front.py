@@ -12,7 +12,8 @@ import pytest
 from cutonce.approvals import actions
 from cutonce.approvals.undo import ManualUndo
 from cutonce.backends.launcher import Launcher
-from cutonce.engine.undoing.spans import NEVER_ENDED, span_of
+from cutonce.engine.undoing.spans import NEVER_ENDED
+from cutonce.engine.undoing.stored import span_of
 from cutonce.errors import UserError
 from cutonce.files.places import checkpoints_folder, residents_folder
 from cutonce.hooks.front import HookFront, Origin

@@ -43,8 +43,10 @@ class Reverted(TypedDict):
     """The revert's own span. None if conflicts stopped it, and it wrote nothing."""
     reverted: list[Change]
     conflicts: list[Change]
+    unheld: list[Change]
+    """What no checkpoint holds, as `changes` has said already."""
     left: list[Change]
-    """What cannot be taken back."""
+    """What is held, and turns out not to go back."""
 
 
 class Store:
@@ -239,4 +241,4 @@ def _pairs(timeline: Timeline, key: str, spans: Sequence[Span]) -> list[Pair]:
 
 def _listed(trails: Trails, plan: Plan) -> Reverted:
     conflicts, left = ([trails.change(*each) for each in sorted(why.items())] for why in (plan.conflicts, plan.left))
-    return Reverted(span=None, reverted=[], conflicts=conflicts, left=[*trails.unheld.values(), *left])
+    return Reverted(span=None, reverted=[], conflicts=conflicts, unheld=list(trails.unheld.values()), left=left)

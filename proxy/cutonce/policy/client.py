@@ -9,7 +9,7 @@ from cutonce.errors import UserError
 from cutonce.policy.loading import PolicyFile, load, load_text
 from cutonce.policy.model import CLIENT, Policy, ToolSpec
 from cutonce.policy.settings import ClientSpec
-from cutonce.policy.steps import Reversal
+from cutonce.policy.steps import UndoStep
 from cutonce_adapters.base import Json
 from cutonce_adapters.wire import to_text
 
@@ -55,16 +55,25 @@ def own_rules() -> Policy:
     return Policy.model_validate({"version": 1, "rules": rules})
 
 
+class RevertSpec(ToolSpec):
+    """Marks the tool whose result has a `project` and a `span`, so that its undo is stored as those checkpoints."""
+
+
 @cache
-def reversal() -> Reversal:
-    """Takes back a write whose `result.data` has a `project` and a `span`."""
-    span = {"project": "${{ result.data.project }}", "spans": "${{ [result.data.span] }}"}
+def revert_steps() -> list[UndoStep]:
+    """Take a `project` back through its `spans`. With `skips`, conflicts are left alone.
+
+    `before` is the checkpoint from which this can be undone in turn. If it is empty, one is taken and journalled first.
+    """
+    spans = {"project": "${{ project }}", "spans": "${{ spans }}"}
+    revert = {"skipChanged": "${{ skips }}", "before": "${{ kept == null ? before : kept.data.before }}"}
     steps: list[Any] = [
-        {"id": "found", "call": f"{CLIENT}.conflicts", "with": span},
-        {"require": "size(found.data.conflicts) == 0", "message": "${{ found.data.reason }}"},
-        {"call": f"{CLIENT}.revert", "with": span, "idempotent": True},
+        {"id": "found", "when": "!skips", "call": f"{CLIENT}.conflicts", "with": spans},
+        {"when": "!skips", "require": "size(found.data.conflicts) == 0", "message": "${{ found.data.reason }}"},
+        {"id": "kept", "when": "before == ''", "call": f"{CLIENT}.prepare", "with": spans},
+        {"id": "reverted", "call": f"{CLIENT}.revert", "with": spans | revert, "idempotent": True},
     ]
-    return Reversal.model_validate({"undo": steps})
+    return [UndoStep.model_validate(step) for step in steps]
 
 
 def abridged(args: Json) -> Json:
@@ -79,7 +88,7 @@ def with_client(file: PolicyFile) -> PolicyFile:
     if CLIENT in policy.backends:
         return file
     tools = {f"{CLIENT}.{each['name']}": ToolSpec.model_construct(hidden=True) for each in OWN_TOOLS}
-    tools[f"{CLIENT}.revert"] = ToolSpec.model_construct(hidden=True, undo=reversal().undo)
+    tools[f"{CLIENT}.revert"] = RevertSpec.model_construct(hidden=True, undo=revert_steps())
     # No other tool's name can have a dot, so these clash with none.
     tools |= {
         name: ToolSpec.model_construct(name=name) for name in (f"{CLIENT}.{each['name']}" for each in AGENT_TOOLS)

@@ -1,19 +1,17 @@
 """A call that a client ran itself, in the journal.
 
 Its run is applied once the checkpoint before it is taken, and its one step is completed when the client reports the
-call's end. A step that changed the project then has an ordinary undo. `leaves` says what that does not take back, or
+call's end. A step that changed the project then has those two checkpoints as its undo. `leaves` says what that does not take back, or
 that the end was never reported. A step with neither changed nothing.
 """
 
 import asyncio
 from datetime import timedelta
-from typing import TYPE_CHECKING, NamedTuple, cast
+from typing import TYPE_CHECKING, cast
 
 from cutonce.calls.answers import Answer, Result
 from cutonce.engine.runtime import Runtime
-from cutonce.engine.undoing.stored import Undo, calls_of, thaw
-from cutonce.ledger.records import StepRecord
-from cutonce.policy.client import reversal
+from cutonce.engine.undoing.stored import Checkpoints, calls_of
 from cutonce.policy.model import CLIENT
 from cutonce.values.masking import Mask
 from cutonce.values.text import first_few
@@ -24,22 +22,6 @@ if TYPE_CHECKING:
 
 NEVER_ENDED = "The client has not reported this call's end, so its changes count as someone else's."
 _MOST_NAMES = 20
-
-
-class Span(NamedTuple):
-    project: str
-    """The project's root."""
-    checkpoints: tuple[str, str]
-    """The ids of those before and after the call."""
-
-
-def span_of(step: StepRecord) -> Span | None:
-    """None for a step of another backend, and for a call that changed nothing or whose end was never reported."""
-    if not step.undo or step.undo["steps"][-1:] != [reversal().undo[-1].source]:
-        return None
-    steps, scope = thaw(step.undo)
-    args = steps[-1].with_.render(scope)
-    return Span(args["project"], tuple(args["spans"][0]))
 
 
 async def open_span(runtime: Runtime, key: str, applied: Answer) -> None:
@@ -62,8 +44,7 @@ async def close_span(runtime: Runtime, key: str) -> None:
     changes = await asyncio.to_thread(store.changes, [span]) if span[0] != after else []
     held = list(dict.fromkeys(each["name"] for each in changes if not each["problem"]))
     unheld = [f"`{each['name']}` was {each['action']}, and {each['problem']}." for each in changes if each["problem"]]
-    outcome = {"result": {"data": {"project": opening["project"], "span": span}}}
-    undo = Undo(reversal(), outcome).freeze(set()) if held else None
+    undo = dict(Checkpoints(project=opening["project"], checkpoints=span)) if held else None
     await runtime.ledger.open_calls.close(
         call,
         undo=undo,

@@ -1,22 +1,59 @@
-"""A write's undo as plain data, which any process can run later, under any policy."""
+"""A write's undo as plain data, which any process can run later, under any policy.
+
+It is of one of two kinds: `Steps` that a policy declared, or the `Checkpoints` around a write to a project.
+"""
 
 import functools
 from collections.abc import Iterable, Sequence, Set
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple, NotRequired, TypedDict
 
 from cutonce.catalog.catalog import Catalog
 from cutonce.engine.steps import Visit, walk
 from cutonce.ledger.records import StepRecord, StepState
+from cutonce.policy.client import RevertSpec, revert_steps
 from cutonce.policy.expressions import UNKNOWN, ExpressionError, NotYetKnown, Scope, merge_paths, prune
 from cutonce.policy.fields import Risk
-from cutonce.policy.model import backend_of
+from cutonce.policy.model import CLIENT, backend_of
 from cutonce.policy.steps import COVERED, Reversal, Step, UndoStep, ids
 from cutonce.policy.templates import Template
 from cutonce_adapters.base import Json
 from cutonce_adapters.wire import decode, encode
 
 _REST = "itemsLeftToUndo"
+
+
+class Steps(TypedDict):
+    steps: list[Json]
+    """As they were written."""
+    scope: Json
+    """As much as the steps need, with the value of each expression that could be worked out."""
+    blind: bool
+    """Whether it may run without knowing if the write happened."""
+    resumable: NotRequired[bool]
+    """Set once it has failed: whether that was at a known point."""
+
+
+class Checkpoints(TypedDict):
+    project: str
+    checkpoints: list[str] | None
+    """The ids of those before and after the write. None until it has been answered."""
+
+
+class Span(NamedTuple):
+    project: str
+    """The project's root."""
+    checkpoints: tuple[str, str]
+
+
+def is_checkpoints(frozen: Json | None) -> bool:
+    return frozen is not None and "checkpoints" in frozen
+
+
+def span_of(step: StepRecord) -> Span | None:
+    """None unless the step's undo is checkpoints, and both have been taken."""
+    pair = step.undo and step.undo.get("checkpoints")
+    return Span(step.undo["project"], tuple(pair)) if step.undo and pair else None
 
 
 @dataclass(frozen=True)
@@ -31,6 +68,9 @@ class Undo:
 
         With `strict`, an expression that is sure to fail raises now, while nothing has been written.
         """
+        if isinstance(self.reversal, RevertSpec):
+            span = self.scope["result"].data["span"] if "result" in self.scope else None
+            return dict(Checkpoints(project=self.scope["args"]["project"], checkpoints=span))
         steps = self.reversal.undo
         if not steps:
             return None
@@ -50,11 +90,8 @@ class Undo:
                     ):
                         raise
                 needed.append(expression.paths)
-        return {
-            "steps": [step.source for step in steps],
-            "scope": prune(self.scope, merge_paths(needed)) | known,
-            "blind": self._is_safe_if_unknown(),
-        }
+        scope = prune(self.scope, merge_paths(needed)) | known
+        return dict(Steps(steps=[step.source for step in steps], scope=scope, blind=self._is_safe_if_unknown()))
 
     @property
     def after_write(self) -> set[str]:
@@ -64,10 +101,10 @@ class Undo:
     @property
     def needs_result(self) -> bool:
         """Whether anything is left to read or to work out once the write has been answered."""
-        return bool(self.reversal.after) or any("result" in step.names for step in self.reversal.undo)
+        uses = isinstance(self.reversal, RevertSpec) or any("result" in step.names for step in self.reversal.undo)
+        return uses or bool(self.reversal.after)
 
     def _is_safe_if_unknown(self) -> bool:
-        """Whether it may run without knowing if the write happened."""
         steps = self.reversal.undo
         return all(not step.names & self.after_write for step in steps) and any(step.idempotent for step in steps)
 
@@ -81,7 +118,7 @@ def is_sure_to_refuse(frozen: Json) -> bool:
 
 
 def is_covered(frozen: Json | None) -> bool:
-    return bool(frozen and frozen["steps"] == [COVERED])
+    return bool(frozen and frozen.get("steps") == [COVERED])
 
 
 def covering(covered: StepRecord, run: Iterable[StepRecord]) -> list[StepRecord]:
@@ -113,7 +150,7 @@ def is_idempotent(write: StepRecord, catalog: Catalog) -> bool:
 
 
 def is_safe_if_unknown(write: StepRecord, catalog: Catalog) -> bool:
-    return bool(write.undo and write.undo["blind"]) and is_idempotent(write, catalog)
+    return bool(write.undo and write.undo.get("blind")) and is_idempotent(write, catalog)
 
 
 def is_repeatable(write: StepRecord, catalog: Catalog) -> bool:
@@ -132,6 +169,8 @@ def may_write(step: Step, catalog: Catalog) -> bool:
 
 
 def backends_of(frozen: Json | None) -> set[str]:
+    if is_checkpoints(frozen):
+        return {CLIENT}
     return {backend_of(step["call"]) for step in frozen["steps"] if step.get("call")} if frozen else set()
 
 
@@ -158,7 +197,7 @@ async def calls_of(frozen: Json | None, catalog: Catalog) -> list[Json]:
 
 def remainder(frozen: Json, steps: Sequence[Step], scope: Json, sent: Sequence[Visit], *, resumable: bool) -> Json:
     """What is left of an undo that ran with `steps` and `scope`, and stopped after the writes in `sent`."""
-    if not (sent and resumable):
+    if is_checkpoints(frozen) or not (sent and resumable):
         return frozen | {"resumable": resumable}
     last, known = sent[-1].step, dict(frozen["scope"])
     at = next(i for i, step in enumerate(steps) if step is last)
@@ -170,10 +209,13 @@ def remainder(frozen: Json, steps: Sequence[Step], scope: Json, sent: Sequence[V
                 items.remove(visit.scope["item"])
         rest, known[_REST] = [frozen["steps"][at] | {"forEach": _REST}, *rest], items
     needed = merge_paths(expression.paths for step in steps[at:] for _, expression in step.expressions)
-    return {"steps": rest, "scope": prune(scope, needed) | known, "blind": False, "resumable": True}
+    return dict(Steps(steps=rest, scope=prune(scope, needed) | known, blind=False, resumable=True))
 
 
 def thaw(frozen: Json) -> tuple[Sequence[UndoStep], Json]:
+    if is_checkpoints(frozen):
+        spans = [frozen["checkpoints"]] if frozen["checkpoints"] else UNKNOWN
+        return revert_steps(), {"project": frozen["project"], "spans": spans, "skips": False, "before": None}
     return _parse(encode(frozen["steps"])), dict(frozen["scope"])
 
 

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from cutonce.backends import identity
 from cutonce.engine.planning.subjects import same_subject
-from cutonce.engine.undoing.spans import Span, span_of
+from cutonce.engine.undoing.stored import Span, span_of
 from cutonce.files.paths import overlap, with_parents
-from cutonce.ledger.records import PlanRecord, StepRecord, StepState
+from cutonce.ledger.records import PlanRecord, StepRecord
 from cutonce.policy.model import CLIENT, backend_of
 from cutonce.values.digests import digest_of
 from cutonce.values.masking import MASKED
@@ -93,7 +93,7 @@ class Write:
     @cached_property
     def span(self) -> Span | None:
         """The checkpoints around it, if it is a call of a client's own tool that is known to have changed something."""
-        return None if self.step.state is StepState.UNKNOWN else span_of(self.step)
+        return span_of(self.step)
 
     @property
     def is_clients(self) -> bool:
