@@ -1,8 +1,8 @@
 """A call that a client ran itself, in the journal.
 
 Its run is applied once the checkpoint before it is taken, and its one step is completed when the client reports the
-call's end. A step that changed the project then has those two checkpoints as its undo. `leaves` says what that does not take back, or
-that the end was never reported. A step with neither changed nothing.
+call's end. A step that changed the project then has those two checkpoints as its undo. `leaves` says what that
+does not take back, or that the end was never reported. A step with neither changed nothing.
 """
 
 import asyncio

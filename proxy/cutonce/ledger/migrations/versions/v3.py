@@ -4,8 +4,12 @@ Each part is one function, which adds its own columns and converts its own rows.
 with `sa.table`, because `tables.py` describes only the latest format.
 """
 
+from typing import Any
+
 import sqlalchemy as sa
 from alembic import op
+
+from cutonce_adapters.wire import decode, encode, member
 
 revision = "3"
 down_revision = "2"
@@ -13,8 +17,44 @@ down_revision = "2"
 
 def upgrade() -> None:
     add_changes()
+    type_undos()
 
 
 def add_changes() -> None:
     for table in ("plan_contents", "steps"):
         op.add_column(table, sa.Column("changes", sa.Text))
+
+
+def type_undos() -> None:
+    """Checkpoints were frozen into steps, and a file's texts were found in its undo whenever they were needed."""
+    names = ("args", "shown", "undo", "undo_calls", "subject", "changes")
+    steps, connection = sa.table("steps", *map(sa.column, ("plan_id", "number", *names))), op.get_bind()
+    # One row at a time, as each may hold a file.
+    keys = sa.select(steps.c.plan_id, steps.c.number).where(steps.c.undo.is_not(None))
+    for plan_id, number in connection.execute(keys).all():
+        this = (steps.c.plan_id == plan_id) & (steps.c.number == number)
+        row = connection.execute(sa.select(*(steps.c[name] for name in names)).where(this)).one()
+        step = {name: each and decode(each) for name, each in zip(names, row, strict=True)}
+        if values := {name: encode(each).decode() for name, each in (_checkpoints(step) or _edit(step)).items()}:
+            connection.execute(steps.update().where(this).values(values))
+
+
+def _checkpoints(step: dict[str, Any]) -> dict[str, Any]:
+    undo = step["undo"]
+    if [each.get("call") for each in undo["steps"]] != ["client.conflicts", None, "client.revert"]:
+        return {}
+    [span] = undo["scope"].get("=[result.data.span]", [None])
+    return {"undo": {"project": step["args"]["project"], "checkpoints": span, "resumable": undo.get("resumable")}}
+
+
+def _edit(step: dict[str, Any]) -> dict[str, Any]:
+    files = [each for each in (step["subject"] or {}).get("touches", ()) if each.startswith("/")]
+    args, undos = step["args"], [call["args"] for call in step["undo_calls"] or ()]
+    if len(files) != 1 or len(undos) != 1 or "path" not in args or step["shown"] != args:
+        return {}
+    old, new = undos[0].get("content"), args.get("content", member(step["undo"]["scope"], "edited").get("text"))
+    is_new = undos[0].get("source") == args["path"]
+    if not isinstance(new, str) or not (is_new or isinstance(old, str)):
+        return {}
+    sides = {"action": "create", "before": None} if is_new else {"action": "update", "before": {"text": old}}
+    return {"changes": [{"resource": f"file{files[0]}", **sides, "after": {"text": new}}]}
