@@ -13,6 +13,7 @@ from docs import generate
 from tests.support.programs import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+OTHERS = [ROOT / f"{name}.md" for name in ("CHANGELOG", "CONTRIBUTING", "SECURITY")]
 EXAMPLES = {
     f"{page.name}-{i}": text
     for page in PAGES
@@ -48,7 +49,7 @@ def test_an_example_loads(name):
         assert load(path, {each: f"http://127.0.0.1/{each}" for each in variables}).policy.backends
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES + OTHERS, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     def leads_somewhere(link):
         file, _, anchor = link.partition("#")

@@ -1,4 +1,4 @@
-# The proxy in front of the demo backend, with its ledger, OPA and monitoring. See docs/deploying.md.
+# The proxy in front of the demo backend, with its ledger, OPA and monitoring. See docs/operating.md.
 name: cutonce
 
 x-confined: &confined

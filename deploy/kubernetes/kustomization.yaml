@@ -1,4 +1,4 @@
-# Needs the Secret `cutonce` and an image that the cluster can pull. See docs/deploying.md.
+# Needs the Secret `cutonce` and an image that the cluster can pull. See docs/operating.md.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: cutonce

@@ -1,4 +1,4 @@
-# docs/operations.md says what to do about each. Gauges that come from the ledger are the same on every replica: take
+# docs/operating.md says what to do about each. Gauges that come from the ledger are the same on every replica: take
 # their `max`, never their `sum`.
 groups:
   - name: cutonce

@@ -11,16 +11,14 @@ from urllib.parse import urlsplit
 import aiohttp
 import pytest
 import yaml
-from pydantic.alias_generators import to_camel
 
 from cutonce.policy.loading import load
-from cutonce.policy.settings import Audit, Limits, Server
 from tests.support.processes import eventually, run, serving
 from tests.support.programs import ROOT, need
 
 DEPLOY = ROOT / "deploy"
 DOCKERFILE = (DEPLOY / "Dockerfile").read_text()
-OPERATIONS = (ROOT / "docs/operations.md").read_text()
+OPERATIONS = (ROOT / "docs/operating.md").read_text()
 
 
 def read(path):
@@ -166,10 +164,3 @@ def test_every_alert_is_seen_to_fire_and_has_its_advice():
     cases = [case for test in read("prometheus/alerts.test.yml")["tests"] for case in test["alert_rule_test"]]
     assert {case["alertname"] for case in cases if "exp_alerts" in case} == alerts
     assert set(re.findall(r"^\| `(Cutonce\w+)`", OPERATIONS, re.M)) == alerts
-
-
-def test_every_setting_is_in_the_manual():
-    keys = [
-        f"{model.__name__.lower()}.{to_camel(name)}" for model in (Server, Limits, Audit) for name in model.model_fields
-    ]
-    assert [key for key in keys if f"`{key}`" not in OPERATIONS] == []

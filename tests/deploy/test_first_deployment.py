@@ -15,7 +15,7 @@ from tests.support.programs import ROOT, free_port, need
 
 
 async def test_two_replicas_take_a_write_an_approval_and_an_undo(postgres):
-    page = (ROOT / "docs/operations.md").read_text()
+    page = (ROOT / "docs/operating.md").read_text()
     ports = {port: str(free_port()) for port in ("8788", "8791", "8792")}
     page = re.sub("|".join(ports), lambda found: ports[found[0]], page)
     _, start, act, decide = re.findall(r"```sh\n(.*?)```", page, re.DOTALL)[:4]

@@ -9,7 +9,7 @@ from tests.support.harness import ADS
 from tests.support.processes import cutonce, eventually
 from tests.support.programs import ROOT
 
-CLOSING = re.search(r"```sql\n(.*?)```", (ROOT / "docs/operations.md").read_text(), re.S)[1]
+CLOSING = re.search(r"```sql\n(.*?)```", (ROOT / "docs/operating.md").read_text(), re.S)[1]
 POLICY = ADS, "gates: {reversible: confirm}"
 ALIGN = {"adUnitId": "home", "targetFloor": 2}
 

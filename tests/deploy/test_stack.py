@@ -133,6 +133,6 @@ async def test_the_stack_guards_the_demo_and_its_monitoring_sees_that(
     exposition = await get(f"{proxy.url}/metrics")
     linted = await run(need("promtool"), "check", "metrics", stdin=exposition)
     assert linted.returncode == 0, linted.stderr
-    documented = re.findall(r"^\| `(cutonce_\w+)` \| (\w+)", (ROOT / "docs/operations.md").read_text(), re.M)
+    documented = re.findall(r"^\| `(cutonce_\w+)` \| (\w+)", (ROOT / "docs/operating.md").read_text(), re.M)
     assert set(documented) == set(re.findall(r"^# TYPE (cutonce_\w+) (\w+)", exposition, re.M))
     assert [secret for secret in secrets.values() if secret in exposition + proxy.log] == []

@@ -105,7 +105,8 @@ def test_a_packs_mistakes_are_listed_at_its_own_lines(write_policy, pack):
 
 
 async def test_the_pack_in_the_manual_works(guard, store, pack):
-    pack.write_text(re.search(r"## Writing a pack.*?```yaml\n(.*?)```", (ROOT / "docs/packs.md").read_text(), re.S)[1])
+    page = (ROOT / "docs/policies.md").read_text()
+    pack.write_text(re.search(r"## Writing a pack.*?```yaml\n(.*?)```", page, re.S)[1])
     proxy = await guard(policy(s={"url": store.url, "vars": {"frozen": ["c"]}}), "builtins: [undo]")
     assert (await proxy.call("delete", key="c"))["status"] == "denied"
     assert (await proxy.call("put", key="a", value=5))["impact"] == {"from": 1, "to": 5}

@@ -23,6 +23,6 @@ def test_the_example_expressions_have_their_values():
 
 
 async def test_the_example_test_file_passes():
-    Path("crm.test.yaml").write_text(re.search(r"```yaml\n(.*?)```", page("authoring"), re.DOTALL)[1])
+    Path("crm.test.yaml").write_text(re.search(r"```yaml\n(policy:.*?)```", page("policies"), re.DOTALL)[1])
     [outcome] = await run_suite(test_file.load_suite(Path("crm.test.yaml")))
     assert outcome.failures == []

@@ -66,7 +66,7 @@ def parse(words: list[str], valued: Collection[str] = (), end: int | None = None
 
 
 class Pattern:
-    """Terms that must all hold, such as `push -f|--force*`. docs/shell.md has the grammar."""
+    """Terms that must all hold, such as `push -f|--force*`. docs/coding-agents.md has the grammar."""
 
     def __init__(self, source: str) -> None:
         self._operands: list[re.Pattern[str] | str] = []

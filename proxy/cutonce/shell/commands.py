@@ -174,7 +174,7 @@ class _Command:
             self.shell.findings.pushes.append(push)
 
     def _select(self, selectors: str | int) -> list[str]:
-        """The words that a rule's key names. docs/shell.md has the grammar."""
+        """The words that a rule's key names. docs/coding-agents.md has the grammar."""
         selected = []
         for term in str(selectors).split():
             for choice in term.split("|"):
