@@ -22,6 +22,6 @@ def test_a_package_imports_only_those_above_it_in_the_architecture():
     assert upward == []
 
 
-def test_only_the_call_context_makes_a_backend_call_or_teaches_the_mask():
+def test_only_a_calls_context_and_sender_make_a_backend_call_or_teach_the_mask():
     making = [path.name for path in SOURCE.rglob("*.py") if re.search(r"BackendCall\(|\.learn\(", path.read_text())]
-    assert making == ["context.py"]
+    assert sorted(making) == ["context.py", "sending.py"]
