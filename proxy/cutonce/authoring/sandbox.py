@@ -1,6 +1,5 @@
 """The production executor, or only its backends, started so that nothing is kept and nobody is notified."""
 
-import asyncio
 import contextlib
 import dataclasses
 from collections.abc import AsyncIterator
@@ -9,6 +8,7 @@ from cutonce.backends.launcher import BackendHandle, Launcher
 from cutonce.ledger.ledger import Ledger
 from cutonce.policy.loading import PolicyFile
 from cutonce.proxy.executor import Executor
+from cutonce.proxy.generation import Generation
 
 PATIENCE = 60.0
 
@@ -29,14 +29,10 @@ async def sandboxed(file: PolicyFile, launcher: Launcher) -> AsyncIterator[Execu
 @contextlib.asynccontextmanager
 async def inspected(file: PolicyFile) -> AsyncIterator[dict[str, BackendHandle]]:
     """Yields the backends once each has listed its tools, failed, or had its time. `problem` tells which."""
-    handles = {name: Launcher().create(name, file) for name in file.policy.backends}
+    generation = Generation(file, Launcher())
     try:
-        for handle in handles.values():
-            handle.backend.start()
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(PATIENCE):
-                for handle in handles.values():
-                    await handle.backend.settled.wait()
-        yield handles
+        await generation.start()
+        await generation.settle(PATIENCE)
+        yield generation.handles
     finally:
-        await asyncio.gather(*(handle.backend.close() for handle in handles.values()))
+        await generation.close([])
