@@ -1,4 +1,4 @@
-"""A ledger that the released commit 588bb4c wrote keeps working. `released/make.py` says how it was made.
+"""What the releases wrote keeps working. Each `make.py` under `released` says how its dumps were made.
 
 Only commands and calls touch the ledger here, so this holds for every later format. If it fails, fix the code or
 the migration, and leave the dumps alone: people have such ledgers.
@@ -12,21 +12,39 @@ import sqlite3
 import pytest
 
 from tests.ledger.released.deployment import ADS_POLICY, HERE, TWO_BACKENDS, deployed
+from tests.ledger.released.format2 import site as format2
 from tests.support.processes import run
 from tests.support.programs import need
 
 
-@pytest.fixture
-async def released(either_ledger):
-    """Restores the dump, and gives what the release said about it."""
-    database = either_ledger.partition(":")[0]
-    dump = (HERE / f"{database}.sql").read_text(encoding="utf-8")
-    if database == "sqlite":
-        with contextlib.closing(sqlite3.connect(either_ledger.removeprefix("sqlite:///"))) as connection:
+async def restore(url, dump):
+    if url.startswith("sqlite"):
+        with contextlib.closing(sqlite3.connect(url.removeprefix("sqlite:///"))) as connection:
             connection.executescript(f"PRAGMA journal_mode = WAL; {dump}")
     else:
-        await run(need("psql"), "-X", "-v", "ON_ERROR_STOP=1", either_ledger, stdin=dump, encoding="utf-8", check=True)
+        await run(need("psql"), "-X", "-v", "ON_ERROR_STOP=1", url, stdin=dump, encoding="utf-8", check=True)
+
+
+@pytest.fixture
+async def released(either_ledger):
+    """Restores the dump of format 1, and gives what the release said about it."""
+    database = either_ledger.partition(":")[0]
+    await restore(either_ledger, (HERE / f"{database}.sql").read_text(encoding="utf-8"))
     return json.loads((HERE / f"{database}.json").read_text())
+
+
+@pytest.fixture
+async def second(either_ledger, tmp_path):
+    """The same for format 2, with its files and checkpoints, all moved from their folder to the test's."""
+    stem = format2.HERE / either_ledger.partition(":")[0]
+    dump, said = (stem.with_suffix(suffix).read_text(encoding="utf-8") for suffix in (".sql", ".json"))
+    then, now = format2.named_after(json.loads(said)["folder"]), format2.named_after(tmp_path)
+    for old, new in zip(then, now, strict=True):
+        dump, said = dump.replace(old, new), said.replace(old, new)
+    await restore(either_ledger, dump)
+    await run("tar", "-xpf", stem.with_suffix(".tar.gz"), "--no-same-owner", cwd=tmp_path, check=True)
+    (tmp_path / format2.CHECKPOINTS / then[1]).rename(tmp_path / format2.CHECKPOINTS / now[1])
+    return json.loads(said)
 
 
 def as_released(now, then):
@@ -77,3 +95,40 @@ async def test_what_the_release_left_open_can_be_finished(released, either_ledge
     old_ids = {call["id"] for call in released["log"]}
     assert as_released([call for call in log if call["id"] in old_ids], released["log"]) == released["log"]
     assert [call["tool"] for call in log if call["id"] not in old_ids].count("disable_mediation_group") == 3
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}
+
+
+async def test_the_second_releases_runs_and_checkpoints_can_be_taken_back(second, either_ledger, stack, tmp_path):
+    site = await stack.enter_async_context(format2.site_in(tmp_path, either_ledger))
+    ads, plans, project = site.ads, second["plans"], tmp_path / "project"
+    ads.floors, ids = second["floors"], {name: plan["id"] for name, plan in plans.items()}
+
+    outputs = await asyncio.gather(*(site.cutonce("show", each, "--json") for each in ids.values()))
+    for (name, plan), shown in zip(plans.items(), map(json.loads, outputs), strict=True):
+        if name.endswith(("undone", "rewound")):  # The release said `applied` here, and "Undone" in words.
+            shown["status"] = plan["status"]
+        assert as_released(shown, plan) == plan, name
+    assert "-print('one')\n+two\n" in await site.cutonce("diff", "coding")
+    assert "-two\n+2\n" in await site.cutonce("diff", second["session"])
+
+    assert contents(project) == {"main.py": b"two\n", "new.txt": b"old\r\n"}
+    await site.cutonce("rewind", "coding", "--yes")
+    assert contents(project) == format2.PROJECT
+    git = await run("sh", "-c", "git log --format=%s && git status --short", cwd=project)
+    assert git.stdout == "first\n"
+    await site.cutonce("undo", ids["hook rewind"], "--yes")
+    assert contents(project) == format2.PROJECT | {"draft.txt": b"draft\n"}
+
+    assert contents(tmp_path / "files") == {"notes.txt": b"tea\n", "list.txt": b"one\n2\n"}
+    assert ads.floors["home"] == {"a": 2, "b": 2, "c": 2}
+    await site.cutonce("rewind", second["session"], "--yes")
+    assert ads.floors == {"home": {"a": 1.5, "b": 0.5, "c": 3.0}, "feed": {"a": 1.0}, "video": {"a": 4.25}}
+    assert contents(tmp_path / "files") == format2.FILES
+
+    await site.cutonce("approve", ids["waiting"], "--yes")
+    async with site.serving(tmp_path / "cutonce.yaml") as proxy:
+        answer = await proxy.call("disable_group", groupId="g1", confirmToken=ids["waiting"])
+    assert (answer, ads.disabled) == ({"disabled": "g1"}, ["g1"])

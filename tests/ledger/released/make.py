@@ -64,26 +64,35 @@ def output(*argv):
     return subprocess.check_output(argv, text=True)
 
 
-def save(database, lines):
-    header = f"-- Written by commit {RELEASE}, through make.py. Do not edit."
-    (HERE / f"{database}.sql").write_text("\n".join([header, *lines, ""]), encoding="utf-8")
+def save_dump(url, folder, release):
+    database = url.partition(":")[0]
+    if database == "sqlite":
+        with contextlib.closing(sqlite3.connect(url.removeprefix("sqlite:///"))) as connection:
+            lines = list(connection.iterdump())
+    else:
+        dump = output(need("pg_dump"), "--inserts", "--no-owner", url)
+        # Comments and psql's own commands vary with its version.
+        lines = [line for line in dump.split("\n") if line and not line.startswith(("--", "\\"))]
+    header = f"-- Written by commit {release}, through make.py. Do not edit."
+    (folder / f"{database}.sql").write_text("\n".join([header, *lines, ""]), encoding="utf-8")
+
+
+def python_of(checkout, release):
+    """Checks that it runs the release, unchanged."""
+    python = checkout / ".venv/bin/python"
+    assert output("git", "-C", checkout, "describe", "--always", "--dirty", "--exclude=*").startswith(release)
+    assert not output("git", "-C", checkout, "status", "--porcelain", "--untracked-files=no")
+    assert output(python, "-P", "-c", "import cutonce; print(cutonce.__file__)").startswith(str(checkout))
+    return python
 
 
 def main(checkout):
-    python = checkout / ".venv/bin/python"
-    assert output("git", "-C", checkout, "describe", "--always", "--dirty", "--exclude=*").startswith(RELEASE)
-    assert not output("git", "-C", checkout, "status", "--porcelain", "--untracked-files=no")
-    assert output(python, "-P", "-c", "import cutonce; print(cutonce.__file__)").startswith(str(checkout))
+    python = python_of(checkout, RELEASE)
     ADS_POLICY.write_text((checkout / "policies/examples/ads.yaml").read_text() + LASTING)
     with tempfile.TemporaryDirectory() as folder, postgres_server() as postgres:
-        asyncio.run(write("sqlite", f"sqlite:///{folder}/ledger.db", Path(folder), python))
-        with contextlib.closing(sqlite3.connect(f"{folder}/ledger.db")) as connection:
-            save("sqlite", connection.iterdump())
-
-        asyncio.run(write("postgresql", url := postgres.new_database(), Path(folder), python))
-        dump = output(need("pg_dump"), "--inserts", "--no-owner", url)
-        # Comments and psql's own commands vary with its version.
-        save("postgresql", [line for line in dump.split("\n") if line and not line.startswith(("--", "\\"))])
+        for database, url in (("sqlite", f"sqlite:///{folder}/ledger.db"), ("postgresql", postgres.new_database())):
+            asyncio.run(write(database, url, Path(folder), python))
+            save_dump(url, HERE, RELEASE)
 
 
 if __name__ == "__main__":
