@@ -80,9 +80,9 @@ def member(parent: Any, key: str) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
 
 
-def listed(parent: dict[str, Any], key: str) -> list[Any]:
+def listed(parent: Any, key: str) -> list[Any]:
     """The same for a list."""
-    return value if isinstance(value := parent.get(key), list) else []
+    return value if isinstance(parent, dict) and isinstance(value := parent.get(key), list) else []
 
 
 def too_large(limit: int) -> str:

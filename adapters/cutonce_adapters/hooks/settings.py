@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from cutonce_adapters.base import Json
-from cutonce_adapters.hooks import jsonc
+from cutonce_adapters.documents import jsonc
+from cutonce_adapters.documents.jsonc import Node
 from cutonce_adapters.hooks.clients import Client
-from cutonce_adapters.hooks.jsonc import Node
 
 OWN = re.compile(r"\bcutonce'? hook (claude|codex|gemini|copilot)\b")
 """Tells our commands from the user's other hooks."""

@@ -5,15 +5,12 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-import json5
-
 from cutonce.errors import UserError
 from cutonce_adapters.base import Json
-from cutonce_adapters.wire import deeper_than, member
+from cutonce_adapters.documents import jsonc
+from cutonce_adapters.wire import deeper_than, listed, member
 
 MAX_BYTES = 64 << 20
-MAX_COMMENTED = 512 << 10
-"""JSON with comments is parsed a thousand times more slowly than plain JSON."""
 MAX_DEPTH = 100
 
 
@@ -40,7 +37,7 @@ def read(path: Path) -> Any:
         if not deeper_than(MAX_DEPTH, document := parse(text)):
             return document
     except ValueError as error:
-        raise UserError(f"{path}: Not valid {kind}: {str(error).replace('<string>:', 'line ')}.") from None
+        raise UserError(f"{path}: Not valid {kind}: {error}.") from None
     except RecursionError:
         pass
     raise UserError(f"{path}: The file is nested too deeply.")
@@ -56,17 +53,14 @@ def read_if_there(path: Path) -> Any:
 
 
 def names(settings: Any, key: str) -> list[str]:
-    found = settings.get(key) if isinstance(settings, dict) else None
-    return list(map(str, found)) if isinstance(found, list) else []
+    return list(map(str, listed(settings, key)))
 
 
 def _json(text: str) -> Any:
     try:
         return json.loads(text)
     except ValueError:
-        if len(text) > MAX_COMMENTED:
-            raise
-    return json5.loads(text)
+        return jsonc.parse(text).value  # It takes comments, and is far slower.
 
 
 def saved_tools(path: Path) -> list[Json]:

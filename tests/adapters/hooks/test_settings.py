@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cutonce_adapters.hooks import jsonc
+from cutonce_adapters.documents import jsonc
 from cutonce_adapters.hooks.clients import CLIENTS
 from cutonce_adapters.hooks.settings import installed, with_hooks, without_hooks
 

@@ -1,4 +1,4 @@
-"""Edits JSON, with or without comments, and keeps every other byte. Removing an addition undoes it exactly."""
+"""Reads JSON with comments, and edits it without touching another byte. Removing an addition undoes it exactly."""
 
 import json
 import re
