@@ -9,7 +9,9 @@ from cutonce_adapters.wire import too_large
 _UPLOAD_TIME = 120.0
 
 
-class BadRequest(Exception):
+class HttpError(Exception):
+    """Refuses a request that we serve."""
+
     def __init__(self, status: int, reason: str) -> None:
         super().__init__(reason)
         self.status = status
@@ -18,7 +20,7 @@ class BadRequest(Exception):
 async def read_body(request: web.Request, limit: int) -> bytes:
     # A browser sends JSON to another origin only after asking, so this also stops forged requests.
     if not request.headers.get("Content-Type", "").lower().startswith("application/json"):
-        raise BadRequest(415, "Send the message with Content-Type: application/json.")
+        raise HttpError(415, "Send the message with Content-Type: application/json.")
     try:
         if (request.content_length or 0) <= limit:
             # A timer costs more than the rest of this function, and a small body has usually arrived already.
@@ -28,13 +30,13 @@ async def read_body(request: web.Request, limit: int) -> bytes:
     except web.RequestPayloadError:
         raise undecodable(request) from None
     except TimeoutError:
-        raise BadRequest(408, f"The body did not arrive within {_UPLOAD_TIME:g} s.") from None
-    raise BadRequest(413, f"Refused: {too_large(limit)}.")
+        raise HttpError(408, f"The body did not arrive within {_UPLOAD_TIME:g} s.") from None
+    raise HttpError(413, f"Refused: {too_large(limit)}.")
 
 
-def undecodable(request: web.Request) -> BadRequest:
+def undecodable(request: web.Request) -> HttpError:
     request.content.feed_eof()  # Or aiohttp reads on after the reply, and logs the same error as a crash.
-    return BadRequest(400, "The body does not match its Content-Encoding or Transfer-Encoding.")
+    return HttpError(400, "The body does not match its Content-Encoding or Transfer-Encoding.")
 
 
 async def _upload(request: web.Request, limit: int) -> bytes:

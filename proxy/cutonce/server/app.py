@@ -15,7 +15,6 @@ from cutonce.server import origins
 from cutonce.server.auth import METADATA, Access, HttpError
 from cutonce.server.console.app import Console
 from cutonce.server.v1 import V1
-from cutonce_adapters.bodies import BadRequest
 from cutonce_adapters.mcp.server.streamable import StreamableFront
 
 log = logging.getLogger(__name__)
@@ -38,9 +37,7 @@ def build(proxy: Proxy) -> web.Application:
             with proxy.traces.continuing(request.headers):
                 return await handler(request)
         except HttpError as refused:
-            return access.refusal(request, refused)
-        except BadRequest as bad:
-            response = web.json_response({"error": str(bad)}, status=bad.status)
+            response = access.refusal(request, refused)
             if request.content.exception():
                 response.force_close()  # Nothing more can be parsed on this connection.
             return response

@@ -14,7 +14,9 @@ from cutonce.policy.auth import Auth, Jwt
 from cutonce.policy.model import Policy
 from cutonce.server.openapi import SESSION_HEADER
 from cutonce.values.digests import digest
+from cutonce.values.json_paths import dig
 from cutonce_adapters.base import Json
+from cutonce_adapters.bodies import HttpError as HttpError
 from cutonce_adapters.mcp.headers import SESSION as MCP_SESSION
 from cutonce_adapters.wire import to_text
 
@@ -32,12 +34,6 @@ class Principal(NamedTuple):
     credential_digest: str
     """A digest of the policy's entry that authenticated them: their name and key, or the JWT settings."""
     expires_at: float | None = None
-
-
-class HttpError(Exception):
-    def __init__(self, status: int, reason: str) -> None:
-        super().__init__(reason)
-        self.status = status
 
 
 class Access:
@@ -181,10 +177,7 @@ def fingerprint(secret: str) -> str:
 
 def _claim(claims: Json, name: str) -> Any:
     """Some issuers name a claim by a URL, whose dots do not nest."""
-    found: Any = claims
-    for part in [name] if name in claims else name.split("."):
-        found = found.get(part) if isinstance(found, dict) else None
-    return found
+    return claims[name] if name in claims else dig(claims, tuple(name.split(".")))
 
 
 def _listed(value: Any) -> list[Any]:

@@ -9,7 +9,7 @@ from typing import Any
 from aiohttp import web
 
 from cutonce_adapters.base import Json, RpcError
-from cutonce_adapters.bodies import BadRequest, read_body
+from cutonce_adapters.bodies import HttpError, read_body
 from cutonce_adapters.mcp import apps, headers, protocol
 from cutonce_adapters.mcp.framing import parse
 from cutonce_adapters.mcp.server.backpressure import SLICE, Backpressure, Stream
@@ -56,7 +56,7 @@ class StreamableFront:
             self._ended.append(key)
             self._drop(key)
             return web.Response(status=204)
-        except BadRequest as refused:
+        except HttpError as refused:
             error = RpcError(BUSY if refused.status == 503 else protocol.INVALID_REQUEST, str(refused))
             asked = message.get("id") if isinstance(message, dict) and "method" in message else None
             response = _json(protocol.response(asked if protocol.is_id(asked) else None, error), refused.status)
@@ -79,13 +79,13 @@ class StreamableFront:
             except RpcError as error:
                 return _json(protocol.response(message["id"], error), 400)
         elif modern and isinstance(message, list):
-            raise BadRequest(400, "This revision has no batches.")
+            raise HttpError(400, "This revision has no batches.")
         if self.backpressure.unread >= self.backpressure.budget and (
             isinstance(message, list) or (method and "id" in message)
         ):
-            raise BadRequest(503, "Too many answers are waiting for clients to read them. Try again shortly.")
+            raise HttpError(503, "Too many answers are waiting for clients to read them. Try again shortly.")
         if method == "initialize" and len(encode(params.get("capabilities"))) > _MAX_CAPABILITIES:
-            raise BadRequest(413, f"`capabilities` may take {_MAX_CAPABILITIES:,} bytes at most.")
+            raise HttpError(413, f"`capabilities` may take {_MAX_CAPABILITIES:,} bytes at most.")
         session_id = None if modern or method == "initialize" else request.headers.get(headers.SESSION)
         session = self._session((caller, session_id)) if session_id else Session(caller)
 
@@ -138,7 +138,7 @@ class StreamableFront:
             return session
         agreed = _SESSION_ID.fullmatch(key[1])
         if not agreed or agreed[1] not in protocol.LEGACY or key in self._ended:
-            raise BadRequest(404, "The session is unknown or has ended. Send `initialize` again.")
+            raise HttpError(404, "The session is unknown or has ended. Send `initialize` again.")
         session = Session(key[0])
         session.version, session.greeted = agreed[1], True
         for kind, *parts in (ability.split("-") for ability in agreed[2].split("+") if ability):
@@ -151,7 +151,7 @@ class StreamableFront:
             # The one that is dropped loses only its subscriptions: its next request resumes it.
             idle = (old for old, each in self._sessions.items() if not each.requests and not each.send)
             if (oldest := next(idle, None)) is None:
-                raise BadRequest(503, f"{self._max_sessions} sessions are already in use (limits.sessions).")
+                raise HttpError(503, f"{self._max_sessions} sessions are already in use (limits.sessions).")
             self._drop(oldest)
         self._sessions[key] = session
         self._server.sessions.add(session)

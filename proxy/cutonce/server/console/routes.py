@@ -36,7 +36,7 @@ async def read_body(request: web.Request) -> bytes:
         if (request.content_length or 0) <= _LONGEST_BODY and len(body := await request.read()) <= _LONGEST_BODY:
             return body
     except web.RequestPayloadError:
-        raise HttpError(400, str(undecodable(request))) from None
+        raise undecodable(request) from None
     raise HttpError(413, f"The request is longer than {_LONGEST_BODY >> 10} KiB.")
 
 
