@@ -5,7 +5,7 @@ from collections.abc import Collection
 from typing import Any, NamedTuple
 
 from cutonce_adapters.base import Json
-from cutonce_adapters.wire import member, to_text
+from cutonce_adapters.wire import listed, member, to_text
 
 IMAGES = frozenset(["image/gif", "image/jpeg", "image/png", "image/webp"])
 PDF = "application/pdf"
@@ -36,7 +36,7 @@ class Output(NamedTuple):
 
 def output(result: Json, carried: Collection[str], largest_image: int | None) -> Output:
     """Takes a result in MCP's shape. Media of a type that is not `carried` is described in words."""
-    blocks = content if isinstance(content := result.get("content"), list) else []
+    blocks = listed(result, "content")
     parts = [_part(block, carried, largest_image) for block in blocks]
     if result.get("structuredContent") is not None and not any(map(_is_text, blocks)):
         parts.insert(0, to_text(result["structuredContent"]))

@@ -13,7 +13,7 @@ from yarl import URL
 
 from cutonce_adapters import http
 from cutonce_adapters.base import Failure, Json
-from cutonce_adapters.wire import decode
+from cutonce_adapters.wire import decode, listed
 
 TIMEOUT = 10.0
 _LIMIT = 1 << 20
@@ -118,4 +118,4 @@ def text(document: Json, key: str) -> str | None:
 
 
 def texts(document: Json, key: str) -> list[str]:
-    return [each for each in value if isinstance(each, str)] if isinstance(value := document.get(key), list) else []
+    return [each for each in listed(document, key) if isinstance(each, str)]

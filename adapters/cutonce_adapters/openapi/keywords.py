@@ -30,10 +30,11 @@ def _is_text(value: Any) -> bool:
 
 
 @functools.lru_cache(maxsize=1024)
-def _compiles(pattern: str) -> bool:
+def compiles(pattern: str, dialect: str | None = None) -> bool:
+    """`dialect` is the `$schema` that the pattern stands under."""
     try:
-        jsonschema_rs.validator_for({"pattern": pattern})
-    except ValueError:
+        jsonschema_rs.validator_for({"pattern": pattern} | ({"$schema": dialect} if dialect else {}), offline=True)
+    except (ValueError, jsonschema_rs.ReferencingError):
         return False
     return True
 
@@ -43,7 +44,7 @@ _SOUND: dict[str, Callable[[Any], bool]] = {
     "format": _is_text,
     "enum": lambda value: isinstance(value, list) and bool(value),
     "default": lambda value: value is not None,
-    "pattern": lambda value: _is_text(value) and len(value) < 1000 and _compiles(value),
+    "pattern": lambda value: _is_text(value) and len(value) < 1000 and compiles(value),
     "uniqueItems": lambda value: value is True,
     **dict.fromkeys(["minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"], _is_number),
     **dict.fromkeys(["minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties"], _is_count),

@@ -69,9 +69,9 @@ class StoredBearer(ABC):
     async def _lacks(self, scopes: list[str]) -> str:
         return f"its token lacks a scope. Add it to `oauth.scopes` in the policy: {' '.join(scopes)}"
 
-    @abstractmethod
     def _check_renewable(self) -> None:
         """Raises `Unauthorized` if only a person or a caller could bring a new token."""
+        return
 
     @abstractmethod
     async def _obtain(self) -> Tokens: ...
@@ -136,9 +136,6 @@ class StoredBearer(ABC):
 
 class OwnBearer(StoredBearer):
     """`flow: clientCredentials`."""
-
-    def _check_renewable(self) -> None:
-        return
 
     async def _obtain(self) -> Tokens:
         return Tokens("").with_token(await self._client.own_token())

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import Iterable
 from typing import Self
 
 import jwt
@@ -100,9 +99,10 @@ class OAuthClient:
                 advice = f"If `oauth.clientId` is meant for it, run `cutonce logout {self.backend}` first"
                 raise OAuthError(f"it now names another authorization server. {advice}")
             kept = earlier.scopes if same and not spec.scopes else []
-            scopes = _distinct([*(spec.scopes or authority.scopes), *kept, *(entry.wanted or "").split()])
+            scopes = [*(spec.scopes or authority.scopes), *kept, *(entry.wanted or "").split()]
             if scopes and not spec.scopes and "offline_access" in texts(authority.metadata, "scopes_supported"):
-                scopes = _distinct([*scopes, "offline_access"])
+                scopes.append("offline_access")
+            scopes = list(dict.fromkeys(scopes))
             client = authority.client(spec.client_id, spec.client_secret) if spec.client_id else None
             client, token = await code_flow.sign_in(authority, client, scopes, visit, spec.redirect_port)
         except OAuthError as error:
@@ -176,7 +176,3 @@ def _account(client: Client, token: Token) -> str:
             if subject := jwt.decode(each, options={"verify_signature": False}).get("sub"):
                 return digest([client.token_url, subject])
     return digest(token.access)
-
-
-def _distinct(scopes: Iterable[str]) -> list[str]:
-    return list(dict.fromkeys(scopes))

@@ -11,7 +11,7 @@ import jsonschema_rs
 
 from cutonce_adapters.base import Json
 from cutonce_adapters.documents.references import pointed_at, subschemas
-from cutonce_adapters.openapi.keywords import is_int_or_string
+from cutonce_adapters.openapi.keywords import compiles, is_int_or_string
 from cutonce_adapters.wire import listed, member
 
 ALL_TYPES = frozenset(["null", "boolean", "integer", "number", "string", "array", "object"])
@@ -48,16 +48,16 @@ def checkable(schema: Json) -> Json:
     """
     copied: Json = json.loads(json.dumps(schema))
     nodes = [node for node, _ in subschemas(copied)]
-    dialect = {key: schema[key] for key in ("$schema",) if key in schema}
+    dialect = str(schema.get("$schema", ""))
     loosened = False
     for node in nodes:
         if node.get("type") == "string" and is_int_or_string(node):
             node["type"] = ["string", "integer"]
-        if isinstance(node.get("pattern"), str) and not _compiles(dialect | {"pattern": node["pattern"]}):
+        if isinstance(node.get("pattern"), str) and not compiles(node["pattern"], dialect):
             del node["pattern"]
             loosened = True
         for pattern in list(member(node, "patternProperties")):
-            if not _compiles(dialect | {"pattern": pattern}):
+            if not compiles(pattern, dialect):
                 del node["patternProperties"][pattern]
                 node["additionalProperties"] = loosened = True
     # Under these keywords, a part that allows more would make the whole allow less.
@@ -67,14 +67,6 @@ def checkable(schema: Json) -> Json:
         if "oneOf" in node:
             node.setdefault("anyOf", node.pop("oneOf"))
     return copied
-
-
-def _compiles(schema: Json) -> bool:
-    try:
-        compile_schema(schema)
-    except ValueError:
-        return False
-    return True
 
 
 def _never_fetch(uri: str) -> Any:

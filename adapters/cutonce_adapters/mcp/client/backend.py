@@ -12,15 +12,9 @@ from cutonce_adapters.base import Backend, Json, NotSent, Peer, Relay, RpcError
 from cutonce_adapters.credentials import ANONYMOUS, Credentials, Signer
 from cutonce_adapters.mcp import protocol
 from cutonce_adapters.mcp.client.connect import FAILURES, Connector, Era, hang_up
-from cutonce_adapters.mcp.client.connection import (
-    RENEWED,
-    Connection,
-    LegacyConnection,
-    ModernConnection,
-    Terms,
-)
+from cutonce_adapters.mcp.client.connection import RENEWED, Connection, LegacyConnection, ModernConnection, Terms
 from cutonce_adapters.tasks import Tasks
-from cutonce_adapters.wire import member
+from cutonce_adapters.wire import listed, member
 
 log = logging.getLogger(__name__)
 
@@ -310,7 +304,7 @@ async def all_pages(connection: Connection, method: str, key: str, peer: Peer | 
     params: Json = {}
     for _ in range(_MAX_PAGES):
         page = await connection.request(method, params, peer, Relay.META)
-        items += page[key] if isinstance(page.get(key), list) else []
+        items += listed(page, key)
         if page.get("nextCursor") in (None, "", params.get("cursor")):
             return items
         params = {"cursor": page["nextCursor"]}

@@ -11,7 +11,7 @@ from yarl import URL
 
 from cutonce_adapters import http
 from cutonce_adapters.base import Json, NotSent, OAuthWanted, Unanswered, Unauthorized
-from cutonce_adapters.credentials import ANONYMOUS, Credentials
+from cutonce_adapters.credentials import Credentials
 from cutonce_adapters.mcp import headers
 from cutonce_adapters.mcp.client.transport import SessionLost, Transport, WrongTransport
 from cutonce_adapters.mcp.framing import Events, Unreadable, parse_from_backend
@@ -42,8 +42,6 @@ class _Remote(Transport):
 
     async def _request(self, method: str, url: URL, repeatable: bool = True, **options: Any) -> aiohttp.ClientResponse:
         try:
-            if self._credentials is ANONYMOUS:
-                return await http.send(self._http, method, url, self._jar, **options)
             return await http.send_as(
                 self._credentials, self._http, method, url, repeatable=repeatable, jar=self._jar, **options
             )
@@ -57,9 +55,6 @@ class _Remote(Transport):
 class StreamableTransport(_Remote):
     correlates = True
     _session: str | None = None
-
-    async def open(self) -> None:
-        return
 
     async def send(self, message: Json, schema: Json | None = None) -> None:
         method, params = message.get("method"), member(message, "params")

@@ -25,8 +25,8 @@ class Transport(ABC):
         """Takes a parsed message or an `Unreadable`, and the id of the request that it came with."""
         self.on_lost: Callable[[str], None] = lambda reason: None
 
-    @abstractmethod
-    async def open(self) -> None: ...
+    async def open(self) -> None:
+        return
 
     @abstractmethod
     async def send(self, message: Json, schema: Json | None = None) -> None:

@@ -4,18 +4,10 @@ from typing import Any
 
 from cutonce_adapters.base import Json, RpcError
 from cutonce_adapters.mcp import protocol
-from cutonce_adapters.wire import member, to_text
+from cutonce_adapters.mcp.server.resources import LISTS
+from cutonce_adapters.wire import listed, member, to_text
 
-_CACHEABLE = frozenset(
-    [
-        "server/discover",
-        "tools/list",
-        "prompts/list",
-        "resources/list",
-        "resources/templates/list",
-        "resources/read",
-    ]
-)
+_CACHEABLE = frozenset(["server/discover", "tools/list", "resources/read", *LISTS])
 _CONTENT_SINCE = {"audio": "2025-03-26", "resource_link": "2025-06-18"}
 _RETIRED = {
     protocol.RESOURCE_NOT_FOUND: protocol.INVALID_PARAMS,
@@ -59,21 +51,16 @@ def error(method: str, raised: RpcError, version: str) -> RpcError:
     code = raised.code
     if version == protocol.MODERN:
         code = _RETIRED.get(code, code)
-    elif method == "resources/read" and code == protocol.INVALID_PARAMS and _names_a_uri(raised.data):
+    elif method == "resources/read" and code == protocol.INVALID_PARAMS and "uri" in member(raised.to_json(), "data"):
         code = protocol.RESOURCE_NOT_FOUND
     return RpcError(code, str(raised), raised.data)
 
 
-def _names_a_uri(data: Any) -> bool:
-    return isinstance(data, dict) and "uri" in data
-
-
 def _structured(result: Json, version: str) -> Json:
     """Where the client cannot read the structured content, and the result has no text, it becomes the text."""
-    value, blocks = result["structuredContent"], result.get("content")
+    value, blocks = result["structuredContent"], listed(result, "content")
     if isinstance(value, dict) and version >= "2025-06-18":
         return result
-    blocks = blocks if isinstance(blocks, list) else []
     if value is not None and not any(_kind(block) == "text" for block in blocks):
         result = {**result, "content": [*blocks, {"type": "text", "text": to_text(value)}]}
     return result if isinstance(value, dict) else _without(result, "structuredContent")
