@@ -18,8 +18,7 @@ from cutonce.errors import NotPossible
 from cutonce.ledger.records import State
 from cutonce.policy.loading import load
 from cutonce.policy.source import PolicyError
-from cutonce.proxy.reach import Sources
-from cutonce.proxy.rewind import rewinding
+from cutonce.proxy.reach import Sources, undoing
 from cutonce_adapters.mcp.client import per_caller
 from tests.support.fake import Store
 from tests.support.harness import STORE
@@ -189,7 +188,7 @@ async def test_a_rewind_acts_as_the_caller_of_each_run(guard, s):
     g = await guard(policy(TEAM), BOTH)
     for team in ("red", "blue"):
         await applied(g, member_of(team).in_session("chat"))
-    async with rewinding(g.ledger, Period(await g.ledger.sessions.latest()), Sources(g.proxy)) as rewind:
+    async with undoing(g.ledger, Period(await g.ledger.sessions.latest()), Sources(g.proxy)) as rewind:
         await rewind.apply("person", (await rewind.preview()).fingerprint)
     assert (s.data, s.callers[4:]) == ({"a": 1, "b": 1}, ["ann@blue"] * 2 + ["ann@red"] * 2)
 

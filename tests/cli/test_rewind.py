@@ -267,7 +267,7 @@ async def test_a_credential_is_never_kept_and_is_asked_for(ads, guard, tmp_path,
 
     monkeypatch.delenv("ADS_URL")
     without = await cutonce("rewind", "--yes", env={k: v for k, v in os.environ.items() if k != "ADS_TOKEN"})
-    assert (without.returncode, "cannot be reached" in without.stderr, "ADS_TOKEN" in without.stderr) == (1, True, True)
+    assert (without.returncode, "cannot reach" in without.stderr, "ADS_TOKEN" in without.stderr) == (1, True, True)
     assert (await cutonce("rewind", "--yes")).returncode == 0
     assert ads.floors["home"] == before
 

@@ -41,7 +41,7 @@ async def test_it_passes_deny_and_keeps_to_its_scope(ads, host, guard):
 
     staging = await host(Ads(), "ADS_URL")
     with pytest.raises(NotPossible, match=r"other backends: `ads` \(127"):
-        ManualUndo((await guard(ADS)).proxy.runtime, run)
+        await ManualUndo((await guard(ADS)).proxy.runtime, run).preview()
     assert (ads.floors["home"], staging.calls) == ({"a": 2, "b": 2, "c": 2}, [])
 
 

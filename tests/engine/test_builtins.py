@@ -79,7 +79,7 @@ async def test_an_undo_passes_the_runs_gate_and_runs_once(store, guard):
     answers = await asyncio.gather(*(proxy.call("undo", planId=run, confirmToken=token) for _ in range(5)))
     assert ({answer["status"] for answer in answers}, len(store.called("put")), store.data) == ({"applied"}, 2, BEFORE)
     assert "already been undone" in (await proxy.call("undo", planId=run))["reason"]
-    assert "itself an undo" in (await proxy.call("undo", planId=token))["reason"]
+    assert (await proxy.call("undo", planId=token, dryRun=False))["status"] == "needs_approval"
 
 
 async def test_an_undo_that_cannot_be_done_writes_nothing(store, guard):

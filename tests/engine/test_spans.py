@@ -57,7 +57,7 @@ async def test_undo_keeps_what_a_person_changed_since(proxy, project):
     await close_span(proxy.runtime, "make")
     (project / "kept.txt").write_text("the person's")
     done = await cutonce("undo", run, "--yes")
-    assert (done.returncode, "`kept.txt`" in done.stderr) == (1, True)
+    assert (done.returncode, "kept.txt" in done.stderr) == (1, True)
     assert (project / "kept.txt").read_text() == "the person's"
 
 

@@ -130,7 +130,7 @@ async def test_a_failed_rollback_shows_the_old_values_and_can_be_tried_again(ads
 async def test_an_undo_says_what_stays(store, guard):
     proxy = await guard(STORE, f"{PUT}    leaves: Its history.\n  s.create: {{leaves: The new key.}}", FREE)
     partly = await undo(proxy, await put(proxy, "a", 5))
-    assert (partly.stdout.rstrip().endswith("This stays: Its history."), store.data["a"]) == (True, 1)
+    assert ("and stays:\n  Its history." in partly.stdout, store.data["a"]) == (True, 1)
     await proxy.call("create", value=1)
     nothing = await undo(proxy, (await proxy.ledger.plans.history(1))[0].id)
     assert (nothing.returncode, nothing.stdout) == (1, "")
@@ -154,7 +154,7 @@ async def test_from_another_folder_it_finds_the_policy_or_says_what_is_missing(a
     run = await align(proxy, 5)
     Path("elsewhere").mkdir()
     (other := Path("other.yaml")).write_text("version: 1")
-    assert f"cutonce undo {run} -c {proxy.path}" in (await cutonce("undo", run, "-c", other)).stderr
+    assert f"`-c {proxy.path}`" in (await cutonce("undo", run, "-c", other)).stderr
     moved = proxy.path.rename("moved.yaml")
     assert proxy.path.name in (await cutonce("undo", run, cwd="elsewhere")).stderr
     moved.rename(proxy.path)

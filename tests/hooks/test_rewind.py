@@ -11,17 +11,18 @@ from mcp import Client, StdioServerParameters
 
 from cutonce.approvals import actions
 from cutonce.approvals.changes import changes
-from cutonce.approvals.timeline import Period, Rewound
+from cutonce.approvals.plan_view import PlanView
+from cutonce.approvals.timeline import Period
 from cutonce.backends.launcher import Launcher
 from cutonce.calls.answers import Status
 from cutonce.calls.caller import LOCAL
 from cutonce.catalog.controls import TOKEN
+from cutonce.engine.planning.plan import OnConflict
 from cutonce.engine.undoing.spans import close_span, open_span
 from cutonce.errors import NotPossible
 from cutonce.policy.client import hooks_policy
 from cutonce.proxy.proxy import Proxy
-from cutonce.proxy.reach import Sources
-from cutonce.proxy.rewind import rewinding
+from cutonce.proxy.reach import Sources, undoing
 from cutonce.server.console.service import ApproverService
 from cutonce.server.console.sign_in import Approver
 from tests.support.processes import CUTONCE, cutonce, eventually, run
@@ -59,14 +60,16 @@ class Agent:
     async def period(self):
         return Period(await self.ledger.sessions.latest())
 
-    async def rewind(self, what=None, *, skip_changed=False):
+    async def rewind(self, what=None, *, skip_changed=False, force=False):
         sources = Sources(self.files and self.files.proxy, recorded=True)
-        async with rewinding(self.ledger, what or await self.period(), sources, skip_changed=skip_changed) as rewind:
+        async with undoing(
+            self.ledger, what or await self.period(), sources, OnConflict(skip_changed, force)
+        ) as rewind:
             self.preview = await rewind.preview()
             return await rewind.apply("person", self.preview.fingerprint)
 
     async def undo(self, answer):
-        return await self.rewind(Rewound(await self.ledger.plans.get(answer.plan_id)))
+        return await self.rewind(await self.ledger.plans.get(answer.plan_id))
 
 
 @pytest.fixture
@@ -139,6 +142,40 @@ async def test_what_was_left_alone_goes_back_once_it_can(agent, project):
     (project / "main.py").write_text("agent\n")
     await agent.rewind()
     assert state(project) == before
+
+
+async def test_after_a_skip_each_call_s_state_is_true(agent, project):
+    await agent.shell("echo agent > main.py; echo a > gone.txt")
+    await agent.shell("rm old.txt")
+    await agent.shell("echo again >> main.py")
+    after, period = state(project), await agent.period()
+
+    async def statuses():
+        return [(await PlanView.read(agent.ledger, run)).status for run, _ in (await period.runs(agent.ledger))[:3]]
+
+    (project / "main.py").write_text("person\n")
+    skipped = await agent.rewind(skip_changed=True)
+    assert [(project / name).exists() for name in ("old.txt", "gone.txt")] == [True, False]
+    assert await statuses() == ["partly_undone", "undone", "applied"]
+    diff = (await changes((await period.work(agent.ledger)).writes, str(project))).diff
+    assert [name in diff for name in ("main.py", "old.txt", "gone.txt")] == [True, False, False]
+    assert "nothing else to take back" in (await cutonce("rewind", "chat", "--skip-changed")).stdout
+    await agent.undo(skipped)
+    (project / "main.py").write_text("agent\nagain\n")
+    assert (state(project), await statuses()) == (after, ["applied"] * 3)
+
+
+async def test_a_file_that_an_undo_deletes_or_force_overwrites_comes_back(agent, project):
+    before = state(project)
+    await agent.shell("echo a person saved this meanwhile > notes.txt; echo agent > main.py")
+    [run] = await agent.ledger.plans.history(1)
+    (project / "main.py").write_text("person\n")
+    after = state(project)
+    with pytest.raises(NotPossible, match="--force"):
+        await agent.rewind(run)
+    forced = await agent.rewind(run, force=True)
+    assert (state(project), "main.py" in agent.preview.impact["overwrites"][0]) == (before, True)
+    assert ((await agent.undo(forced)).status, state(project)) == (Status.APPLIED, after)
 
 
 async def test_a_call_that_never_ended_is_someone_else_s(agent, project):

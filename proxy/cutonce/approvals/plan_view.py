@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 from cutonce.approvals import display
 from cutonce.calls.answers import Result
 from cutonce.engine.reporting.offers import stored_answer
+from cutonce.engine.undoing.stored import is_partly_reverted
 from cutonce.ledger.events import Event
 from cutonce.ledger.ledger import Ledger
 from cutonce.ledger.records import STANDING, PlanRecord, State, StepRecord, StepState
@@ -31,7 +32,8 @@ class PlanView(NamedTuple):
     def status(self) -> str:
         """An applied run that was taken back is `undone` or `partly_undone`."""
         states = {step.state for step in self.steps}
-        if self.record.state is not State.APPLIED or not (self.undo or states & {StepState.UNDONE, StepState.UNDOING}):
+        begun = states & {StepState.UNDONE, StepState.UNDOING} or any(map(is_partly_reverted, self.steps))
+        if self.record.state is not State.APPLIED or not (self.undo or begun):
             return display.status(self.record, self.now)
         whole = self.undo.state is State.APPLIED if self.undo else states.isdisjoint(STANDING)
         return "undone" if whole else "partly_undone"
@@ -50,9 +52,9 @@ class PlanView(NamedTuple):
 
     @property
     def rewound(self) -> Json | None:
-        """For an applied rewind: its impact, with what only its run found that it had to leave."""
+        """For a person's applied undo or rewind: its impact, with what only its run found that it had to leave."""
         record = self.record
-        if not record.rewind or record.state is not State.APPLIED:
+        if not record.rewind or record.rewind["process"] is None or record.state is not State.APPLIED:
             return None
         found = member(Result(stored_answer(record).result).data, "result")
         return {key: [*lines, *found.get(key, ())] for key, lines in record.impact.items()}
@@ -61,7 +63,7 @@ class PlanView(NamedTuple):
         record = self.record
         fields = {
             "id": record.id,
-            "status": display.status(record, self.now),
+            "status": self.status,
             "tool": record.tool,
             "subject": record.subject or None,
             "notice": display.capitalised(record.notice),
@@ -83,7 +85,7 @@ class PlanView(NamedTuple):
             "resolvedBy": record.resolved_by,
             "finishedAt": timestamp(record.finished_at),
             "reason": record.reason,
-            "undoes": record.undoes,
+            "undoes": display.run_undone_by(record),
             "undoneBy": self.undo and self.undo.id,
             "partlyUndone": self.status == "partly_undone" or None,
             "steps": self.writes or None,

@@ -5,13 +5,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from cutonce.engine.applying.rollback import undo_order
-from cutonce.engine.undoing.rewind_plan import Work
-from cutonce.engine.undoing.writes import Write
+from cutonce.engine.undoing.work import Work, work_of_runs
 from cutonce.errors import NotPossible
 from cutonce.files.paths import holds_home
 from cutonce.ledger.ledger import Ledger
-from cutonce.ledger.records import STANDING, PlanRecord, State, StepRecord, StepState
+from cutonce.ledger.records import PlanRecord, State, StepRecord
 from cutonce.ledger.sessions import SessionRecord
 
 
@@ -33,38 +31,7 @@ class Period(NamedTuple):
         return [(run, steps[run.id]) for run in runs]
 
     async def work(self, ledger: Ledger) -> Work:
-        runs = [(run, steps) for run, steps in await self.runs(ledger) if not is_reversal(run, steps)]
-        writes = [Write(run, step) for run, steps in runs[::-1] for step in undo_order(steps) if step.state in STANDING]
-        tried = {step.undone_by for _, steps in runs for step in steps}
-        return Work(
-            [each for each in writes if not each.is_void],
-            await _attempts(ledger, {run.id for run, _ in runs}, tried),
-        )
-
-
-class Rewound(NamedTuple):
-    """The writes of a rewind, and of the attempts that it finished."""
-
-    rewind: PlanRecord
-
-    async def work(self, ledger: Ledger) -> Work:
-        record = await ledger.plans.get(self.rewind.id) or self.rewind
-        assert record.rewind is not None
-        if record.undoes:
-            raise NotPossible("This run is itself the undo of a rewind. Run `cutonce rewind` again instead.")
-        if undo := await ledger.plans.undoing(record.id):
-            raise NotPossible(f"This rewind has already been undone, by plan {undo.id}.")
-        if record.state not in (State.APPLIED, State.NEEDS_ATTENTION):
-            raise NotPossible(f"Only a rewind that wrote something can be undone, and this one is {record.state}.")
-        plan_ids = [*record.rewind["finishes"], record.id]
-        steps = await ledger.steps_of(plan_ids)
-        writes: list[Write] = []
-        for step in reversed([step for each in plan_ids for step in steps[each] if step.state in STANDING]):
-            assert step.reverts
-            repeated = step.state is StepState.UNKNOWN and any(step.reverts == each.step.reverts for each in writes)
-            if not repeated and (run := await ledger.plans.get(step.reverts["run"])):
-                writes.append(Write(run, step))
-        return Work(writes, await _attempts(ledger, set(plan_ids), set()), undoes=record.id)
+        return await work_of_runs(ledger, [each for each in await self.runs(ledger) if not is_reversal(*each)])
 
 
 def ran_at(run: PlanRecord) -> float:
@@ -125,15 +92,3 @@ async def _here(ledger: Ledger, policy: Path) -> list[SessionRecord]:
         if found := [each for each in sessions if real.get(each.folder or "") == folder or each[:2] in under_policy]:
             return found
     return []
-
-
-async def _attempts(
-    ledger: Ledger, runs: set[str], tried: set[str | None]
-) -> list[tuple[PlanRecord, list[StepRecord]]]:
-    stopped = [
-        each
-        for each in await ledger.plans.in_state(State.NEEDS_ATTENTION)
-        if each.id not in runs and (each.id in tried or (each.rewind and runs & set(each.rewind["runs"])))
-    ]
-    steps = await ledger.steps_of([each.id for each in stopped])
-    return [(each, steps[each.id]) for each in stopped]

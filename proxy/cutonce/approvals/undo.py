@@ -1,27 +1,39 @@
-"""A person's undo of an applied run. Having seen the plan and agreed, they stand in for its gate."""
+"""A person's undo of a run, or rewind of a session. Having seen the plan and agreed, they stand in for its gate."""
 
 import contextlib
 import shlex
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any, Literal, NamedTuple
 
 from cutonce.approvals.display import backends, capitalised
+from cutonce.approvals.timeline import Period
 from cutonce.calls.answers import Answer, Refusal
+from cutonce.calls.caller import Caller
 from cutonce.engine.context import CallContext
 from cutonce.engine.dispatch import apply
 from cutonce.engine.gating.gate import Gatekeeper
-from cutonce.engine.planning.plan import Plan, Planner
-from cutonce.engine.planning.planner import make_plan
+from cutonce.engine.planning.plan import OnConflict, Plan
 from cutonce.engine.reporting.offers import notice
 from cutonce.engine.reporting.record import record_call
 from cutonce.engine.resolving.resolve import ResolvedCall
 from cutonce.engine.runtime import Runtime, Superseded
-from cutonce.engine.undoing.undo_plan import backends_used
+from cutonce.engine.undoing.rewind_plan import plan_rewind
+from cutonce.engine.undoing.work import Work, backends_used, work_of
+from cutonce.engine.undoing.writes import Write
 from cutonce.errors import NotPossible
-from cutonce.ledger.records import PlanRecord, StepRecord
+from cutonce.ledger.ledger import Ledger
+from cutonce.ledger.records import PlanRecord
 from cutonce.policy.expressions import ExpressionError
+from cutonce.values.digests import digest
+from cutonce.values.masking import Mask
 from cutonce_adapters.base import Json
+
+Target = PlanRecord | Period
+"""What a person asks to take back."""
+
+REFUSE = OnConflict()
 
 
 class Preview(NamedTuple):
@@ -30,46 +42,66 @@ class Preview(NamedTuple):
     fingerprint: str
     notice: str | None
     empty: Literal[True] | None
-    """For a rewind that has nothing to do."""
+    """It has nothing to do."""
 
 
-def out_of_reach(run: PlanRecord, why: str | None = None) -> NotPossible:
+async def work_for(ledger: Ledger, target: Target) -> Work:
+    try:
+        return await (target.work(ledger) if isinstance(target, Period) else work_of(ledger, target))
+    except Refusal as refusal:
+        raise NotPossible(str(refusal)) from None
+
+
+def out_of_reach(run: PlanRecord, why: str | None = None) -> str:
     ran_on = ", ".join(f"`{name}` ({where})" for name, where in backends(run).items())
     if run.policy:
-        how = f"Run `cutonce undo {run.id} -c {shlex.quote(run.policy)}`, with the variables that this policy had then."
+        how = f"with `-c {shlex.quote(run.policy)}`, and with the variables that this policy had then."
     else:
         how = (
-            f"Run `cutonce undo {run.id}` with the run's policy and environment. For a wrapped server, run it from its "
-            "folder and with its variables, followed by the flags of `wrap` and `-- COMMAND`, as the client spells it."
+            "with the run's policy and environment. For a wrapped server, run it from its folder and with its "
+            "variables, followed by the flags of `wrap` and `-- COMMAND`, as the client spells it."
         )
-    return NotPossible(
-        f"This process cannot reach what the run changed, as it was made for other backends: {ran_on}. {why or how}"
-    )
+    why = why or f"Run `cutonce undo` or `cutonce rewind` {how}"
+    return f"This process cannot reach what the run changed, as it was made for other backends: {ran_on}. {why}"
 
 
-class Reversal:
-    """An undo or a rewind. It raises `NotPossible` wherever that cannot be done, with the reason."""
+class ManualUndo:
+    """Its methods raise `NotPossible` wherever the undo cannot be done, with the reason."""
 
-    def __init__(self, context: CallContext, call: ResolvedCall, planner: Planner = make_plan) -> None:
-        context.notes.via = context.notes.target = "undo"
-        self._context = context
-        self._call = call
-        self._planner = planner
+    def __init__(
+        self,
+        runtime: Runtime,
+        target: Target,
+        on_conflict: OnConflict = REFUSE,
+        *,
+        runtime_of: Callable[[Write], Runtime | str] | None = None,
+        credentials: frozenset[str] = frozenset(),
+        process: str = "",
+    ) -> None:
+        """`runtime_of` gives the runtime that has a write's backends, or says why there is none."""
+        self._runtime, self._target, self._on_conflict, self._process = runtime, target, on_conflict, process
+        self._runtime_of = runtime_of or (lambda write: runtime)
+        self._mask = Mask(credentials | runtime.file.credentials)
+        if isinstance(target, Period):
+            tool, args = "rewind", {"session": ", ".join(each.id for each in target.sessions)}
+            args |= {"to": target.after.id} if target.after else {}
+            self._caller = Caller(target.sessions[0].caller, session=target.sessions[0].id)
+        else:
+            tool, args, self._caller = "undo", {"planId": target.id}, target.as_caller()
+        flags = {"skipChanged": on_conflict.skip, "force": on_conflict.force}
+        route = replace(runtime.catalog.builtin("undo"), name=tool)
+        self._call = ResolvedCall(route, args | {name: True for name, given in flags.items() if given})
 
-    async def preview(self) -> Preview:
+    async def preview(self, *, refuses: bool = True) -> Preview:
+        """Unless it `refuses`, it also shows a plan that has conflicts."""
         with self._explained():
-            plan = await self._planner(self._context, self._call)
-        return Preview(
-            plan.listed(self._context.mask),
-            self._context.mask(plan.impact),
-            plan.fingerprint,
-            capitalised(notice(plan, 0)),
-            None if plan.blocks or (plan.rewind and plan.rewind.finishes) else True,
-        )
+            plan = await self._plan(self._context(self._runtime, self._caller), self._call, refuses=refuses)
+        empty: Literal[True] | None = None if plan.blocks or plan.taking_back.finishes else True
+        return Preview(plan.listed(self._mask), plan.impact, plan.fingerprint, capitalised(notice(plan, 0)), empty)
 
     async def apply(self, person: str, fingerprint: str) -> Answer:
-        context, call, started = self._context, self._call, time.perf_counter()
-        gate = Gatekeeper(context, call, self._admissible)
+        context, call, started = self._context(self._runtime, self._caller), self._call, time.perf_counter()
+        gate = Gatekeeper(context, call, self._plan)
         with self._explained():
             passed = await gate.admit_for(person, fingerprint)
             if passed is None or (answer := await apply(context, gate, passed)) is None:
@@ -79,30 +111,37 @@ class Reversal:
         )
         return answer
 
-    async def _admissible(self, context: CallContext, call: ResolvedCall) -> Plan:
-        plan = await self._planner(context, call)
-        if plan.rewind and plan.impact["changed"] and not plan.rewind.skips_changed:
-            raise NotPossible(f"Nothing was written. {' '.join(plan.impact['changed'][:10])}")
-        return plan
+    async def _plan(self, lead: CallContext, call: ResolvedCall, *, refuses: bool = True) -> Plan:
+        contexts: dict[tuple[int, Caller, str], CallContext] = {}
+
+        def context_of(write: Write) -> CallContext | str:
+            """Rules and fixed arguments must see the caller that they saw in the run."""
+            used, caller = backends_used(write.run, [write.step]), write.run.as_caller()
+            if isinstance(runtime := self._runtime_of(write), str):
+                return runtime
+            if not runtime.holds(used):
+                return out_of_reach(write.run)
+            for name in used:
+                if problem := runtime.handles[name].backend.problem:
+                    return f"The backend `{name}` cannot be reached. {problem}"
+            return contexts.setdefault((id(runtime), caller, digest(caller.kept)), self._context(runtime, caller))
+
+        work = await work_for(lead.runtime.ledger, self._target)
+        plan = await plan_rewind(lead, work, context_of, self._on_conflict)
+        if refuses and plan.taking_back.refusal:
+            raise plan.taking_back.refusal
+        return replace(plan, taking_back=replace(plan.taking_back, process=self._process))
+
+    def _context(self, runtime: Runtime, caller: Caller) -> CallContext:
+        context = CallContext(runtime, caller, mask=self._mask)
+        context.notes.via = context.notes.target = "undo"
+        return context
 
     @contextlib.contextmanager
     def _explained(self) -> Iterator[None]:
         try:
             yield
         except (Refusal, ExpressionError) as error:
-            raise NotPossible(self._context.mask(str(error))) from None
+            raise NotPossible(self._mask(str(error))) from None
         except Superseded:
             raise NotPossible("The policy was reloaded. Nothing ran. Look at the undo again.") from None
-
-
-class ManualUndo(Reversal):
-    def __init__(
-        self, runtime: Runtime, run: PlanRecord, steps: Sequence[StepRecord] = (), *, force: bool = False
-    ) -> None:
-        """With the run's `steps`, only the backends that they used need be there."""
-        if not runtime.holds(backends_used(run, steps)):
-            raise out_of_reach(run)
-        # Rules and fixed arguments must see the caller that they saw in the run.
-        context = CallContext(runtime, run.as_caller())
-        args = {"planId": run.id} | ({"force": True} if force else {})
-        super().__init__(context, ResolvedCall(runtime.catalog.builtin("undo"), args))

@@ -83,15 +83,15 @@ class ClientBackend(Backend):
         return {"project": args["project"], "before": before, "leaves": leaves, **named}
 
     def _conflicts(self, args: Json) -> Json:
-        conflicts = self.store.conflicts(project_of(args), args["spans"])
+        conflicts = self.store.conflicts(project_of(args), args["spans"], force=args.get("force", False))
         return {"conflicts": conflicts, "reason": _reason(conflicts)}
 
     def _prepare(self, args: Json) -> Json:
         return {"before": self.store.prepare(project_of(args), args["spans"])}
 
     def _revert(self, args: Json) -> Json:
-        skips = args.get("skipChanged", False)
-        done = self.store.revert(project_of(args), args["spans"], skips, before=args.get("before"))
+        skips, force = args.get("skipChanged", False), args.get("force", False)
+        done = self.store.revert(project_of(args), args["spans"], skips, before=args.get("before"), force=force)
         if done["span"] is None:
             raise NotSent(_reason(done["conflicts"]))
         return {"project": args["project"], **done}
@@ -136,7 +136,7 @@ def _reason(conflicts: Sequence[Change]) -> str:
     if not conflicts:
         return ""
     names = _some([each["name"] for each in conflicts])
-    return f"It would overwrite later changes to {names}. Take those back first, or rewind with `--skip-changed`."
+    return f"It would overwrite later changes to {names}. Take those back first."
 
 
 def _some(names: Sequence[str]) -> str:

@@ -24,6 +24,7 @@ class Plan:
         now: str,
         repository: Repository | None,
         history: History,
+        force: bool = False,
     ) -> None:
         self.writes: dict[Thing, Entry | None] = {}
         self.done: dict[Thing, Entry | None] = {}
@@ -33,7 +34,7 @@ class Plan:
         """What stays, and is nobody's loss."""
         self._contents, self._trails, self.now = contents, trails, now
         self._first, self._last = spans[0][0], spans[-1][1]
-        self._compare()
+        self._compare(force)
         self._check_folders()
         if repository and not is_unheld(self.current(Thing(Area.REF, WHOLE))):
             self._check_refs(repository, history)
@@ -58,10 +59,13 @@ class Plan:
     def _in(self, *areas: Area) -> list[Thing]:
         return sorted(each for each in self.writes if each.area in areas)
 
-    def _compare(self) -> None:
+    def _compare(self, force: bool) -> None:
         for thing, stretches in self._trails.stretches.items():
             (target, expected), current = stretches[-1], self.current(thing)
-            if len(stretches) > 1:
+            if force and thing.area == Area.FILE and not is_unheld(current):
+                target = stretches[0].before
+                (self.done if same(current, target) else self.writes)[thing] = target
+            elif len(stretches) > 1:
                 self.conflicts[thing] = "someone else changed it between two calls"
             elif same(current, target):
                 self.done[thing] = target

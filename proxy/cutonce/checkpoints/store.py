@@ -104,9 +104,9 @@ class Store:
         with self._trails(spans) as (contents, trails):
             return render(contents, trails, limit)
 
-    def conflicts(self, project: Project, spans: Sequence[Span]) -> list[Change]:
-        """The things that cannot be taken back without losing someone else's work."""
-        with self._plan(project, spans) as (_, _, trails, plan):
+    def conflicts(self, project: Project, spans: Sequence[Span], *, force: bool = False) -> list[Change]:
+        """The things that cannot be taken back without losing someone else's work. `force` gives up that in files."""
+        with self._plan(project, spans, force) as (_, _, trails, plan):
             return _listed(trails, plan)["conflicts"]
 
     def prepare(self, project: Project, spans: Sequence[Span]) -> str:
@@ -115,14 +115,20 @@ class Store:
             return f"{_key(project)}-{plan.now}"
 
     def revert(
-        self, project: Project, spans: Sequence[Span], skip_changed: bool = False, *, before: str | None = None
+        self,
+        project: Project,
+        spans: Sequence[Span],
+        skip_changed: bool = False,
+        *,
+        before: str | None = None,
+        force: bool = False,
     ) -> Reverted:
         """Takes back what the spans changed. With conflicts it writes nothing, unless told to skip them.
 
         `before` comes from `prepare`. Calling again with it after a kill finishes the job, and gives the whole span.
         """
         key = _key(project)
-        with self._plan(project, spans) as (contents, timeline, trails, plan):
+        with self._plan(project, spans, force) as (contents, timeline, trails, plan):
             result = _listed(trails, plan)
             if plan.conflicts and not skip_changed:
                 return result
@@ -137,6 +143,20 @@ class Store:
         result["span"] = [f"{key}-{start}", f"{key}-{end}"]
         result["reverted"] = [trails.change(each) for each in sorted(edits)]
         return result
+
+    def part(self, span: Span, among: Sequence[Change]) -> list[str] | None:
+        """The span with no changes but those to these things. None if it changed none of them."""
+        key, wanted = _parse(span[0])[0], {(each["kind"], each["name"]) for each in among}
+        with self._shelf(key) as (contents, timeline):
+            [(before, after)] = _pairs(timeline, key, [span])
+            found = {thing: new for thing, _, new in differences(contents, before, after)}
+            edits = {thing: new for thing, new in found.items() if (thing.area.value, thing.label) in wanted}
+            if not edits:
+                return None
+            end = after if edits == found else derive(contents, before, edits)
+            contents.database.commit()
+            timeline.note(end)
+        return [span[0], f"{key}-{end}"]
 
     def prune(self, older_than: timedelta) -> int:
         """Deletes the checkpoints last used longer ago than this, and frees their disk. Gives their count."""
@@ -161,7 +181,9 @@ class Store:
             yield contents, follow(contents, timeline, _pairs(timeline, key, spans))
 
     @contextmanager
-    def _plan(self, project: Project, spans: Sequence[Span]) -> Iterator[tuple[Contents, Timeline, Trails, Plan]]:
+    def _plan(
+        self, project: Project, spans: Sequence[Span], force: bool = False
+    ) -> Iterator[tuple[Contents, Timeline, Trails, Plan]]:
         key = _key(project)
         with self._shelf(key, project) as (contents, timeline):
             pairs = _pairs(timeline, key, spans)
@@ -171,7 +193,7 @@ class Store:
             )
             contents.database.commit()
             timeline.note(now)
-            plan = Plan(contents, trails, pairs, now, Repository.of(project.root), self._history(key))
+            plan = Plan(contents, trails, pairs, now, Repository.of(project.root), self._history(key), force)
             yield contents, timeline, trails, plan
 
     def _record(self, project: Project, contents: Contents, named: Sequence[Path | str], exact: Collection[str]) -> str:

@@ -29,12 +29,12 @@ def main() -> None:
 main.add_section("Running", serve.demo, serve.wrap, serve.serve, hook.hook, call.call, login.login, login.logout)
 main.add_section(
     "Deciding",
-    *(plans.pending, plans.show, plans.approve, plans.reject, plans.resolve, serve.undo, console.console, log.log),
+    *(plans.pending, plans.show, plans.approve, plans.reject, plans.resolve, console.console, log.log),
 )
 main.add_section(
     "Standing decisions", standing.grants, standing.revoke, standing.freeze, standing.unfreeze, standing.abort
 )
-main.add_section("Taking back", sessions.sessions, sessions.diff, sessions.rewind)
+main.add_section("Taking back", sessions.sessions, sessions.diff, sessions.undo, sessions.rewind)
 main.add_section(
     "Writing a policy", init.init, init.classify, policy.check, policy.explain, policy.test, policy.schema, policy.lock
 )

@@ -8,19 +8,15 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from cutonce.cli.common import (
-    DEFAULT_POLICY,
     asynchronous,
     load_policy,
     open_ledger,
-    person,
     policy_option,
     start_logging,
 )
-from cutonce.cli.plans import confirm, id_argument, yes_option
-from cutonce.errors import NotPossible, UserError
+from cutonce.errors import UserError
 
 if TYPE_CHECKING:
-    from cutonce.backends.launcher import Launcher
     from cutonce.ledger.ledger import Ledger
     from cutonce.policy.loading import PolicyFile
 
@@ -58,16 +54,6 @@ def ledger_of(wrapped: "PolicyFile | None", path: Path | None) -> "Ledger":
     if wrapped and wrapped.policy.ledger:
         return Ledger(ledger_url(wrapped.policy.ledger, wrapped.folder), create=False)
     return open_ledger(path, policy=not wrapped)
-
-
-def named_backends(
-    server: "PolicyFile | None", path: Path | None, *, or_default: bool
-) -> "Callable[[], tuple[PolicyFile, Launcher]] | None":
-    from cutonce.backends.launcher import Launcher
-
-    if not (server or path or (or_default and DEFAULT_POLICY.exists())):
-        return None
-    return lambda: (server or load_policy(path), Launcher(inherit_environment=bool(server)))
 
 
 def check_address(context: click.Context, option: click.Parameter, value: str | None) -> str | None:
@@ -131,55 +117,3 @@ async def serve(
     file = load_policy(path)
     listen = listen if stdio else listen or file.policy.server.listen
     await serve_until_stopped(file, listen=listen, stdio=stdio, read_only=read_only, no_auth=no_auth)
-
-
-@click.command()
-@id_argument
-@policy_option
-@wrap_options
-@yes_option
-@click.option("--force", is_flag=True, help="Go ahead although a later run changed the same thing.")
-@click.argument("command", nargs=-1)
-@asynchronous
-async def undo(plan_id: str, path: Path | None, yes: bool, force: bool, command: tuple[str, ...], **flags: Any) -> None:
-    """Show how a run would be undone, ask, and do it.
-
-    It also finishes an undo or a rollback that stopped. It starts the run's backends by itself. If it cannot, give
-    their policy with -c, or a wrapped server's flags and its command after `--`.
-    """
-    import asyncio
-
-    from cutonce.approvals.timeline import Rewound
-    from cutonce.backends.identity import is_clients
-    from cutonce.calls.answers import Status
-    from cutonce.cli import terminal
-    from cutonce.cli.sessions import take_back
-    from cutonce.proxy.reach import Sources, undoing
-    from cutonce.values.text import visible
-
-    server = wrapped(command, **flags)
-    async with ledger_of(server, path) as ledger:
-        run = await ledger.plans.find(plan_id)
-        if run.rewind:
-            await take_back(ledger, Rewound(run), path, server, yes=yes, skip_changed=force)
-            return
-        # A policy that is named decides alone, as its `deny` may be stricter than that of the run's own.
-        recorded = not (server or path) or is_clients(run.backend_ids)
-        sources = Sources(recorded=recorded, named=named_backends(server, path, or_default=True))
-        async with undoing(ledger, run, sources, force=force) as manual:
-            preview = await manual.preview()
-            click.echo(f"To undo plan {run.id}:")
-            terminal.print_calls(preview.calls, preview.impact)
-            terminal.print_notice(preview.notice)
-            if not yes:
-                await asyncio.to_thread(confirm, "Undo this run?")
-            answer = await manual.apply(person(), preview.fingerprint)
-    if answer.status is Status.NEEDS_ATTENTION:
-        again = f"Run `cutonce undo {run.id}` again to finish, or see `cutonce show {run.id}`."
-        raise NotPossible(f"The run is only partly undone: {answer.reason}\n{again}")
-    if answer.status is not Status.APPLIED:
-        see = f" See `cutonce show {answer.plan_id}`." if answer.plan_id else ""
-        raise NotPossible(f"The undo ended as {answer.status}: {answer.reason}{see}")
-    left = (preview.impact or {}).get("leaves")
-    stays = f" This stays: {visible(' '.join(left))}" if left else ""
-    click.echo(f"\nUndone, by plan {answer.plan_id}.{stays}")

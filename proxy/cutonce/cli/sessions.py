@@ -1,8 +1,8 @@
-"""Commands that show a session, and take it back."""
+"""Commands that show a session, and take it or one run back."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -10,18 +10,21 @@ from cutonce.cli.common import (
     DEFAULT_POLICY,
     asynchronous,
     json_option,
+    load_policy,
     open_ledger,
     person,
     policy_option,
     print_json,
     since_option,
 )
-from cutonce.cli.plans import confirm, yes_option
-from cutonce.cli.serve import ledger_of, named_backends, wrap_options, wrapped
+from cutonce.cli.plans import confirm, id_argument, yes_option
+from cutonce.cli.serve import ledger_of, wrap_options, wrapped
 from cutonce.errors import NotPossible
 
 if TYPE_CHECKING:
-    from cutonce.approvals.timeline import Period, Rewound
+    from cutonce.approvals.timeline import Period
+    from cutonce.approvals.undo import Target
+    from cutonce.calls.answers import Answer
     from cutonce.ledger.ledger import Ledger
     from cutonce.policy.loading import PolicyFile
 
@@ -93,25 +96,32 @@ async def diff(session: str | None, path: Path | None, since: float | None, to: 
         click.echo(f"No changes of {_named(period)} stand.", err=True)
 
 
+def _take_back_options(command: Callable[..., None]) -> Callable[..., None]:
+    skip = click.option("--skip-changed", is_flag=True, help="Leave alone what someone else has changed.")
+    force = click.option("--force", is_flag=True, help="Overwrite what has changed since, where no guard forbids it.")
+    return skip(force(yes_option(wrap_options(command))))
+
+
+@click.command()
+@id_argument
+@policy_option
+@_take_back_options
+@click.argument("command", nargs=-1)
+@asynchronous
+async def undo(plan_id: str, **options: Any) -> None:
+    """Show how a run would be undone, ask, and do it.
+
+    It also finishes an undo or a rollback that stopped. It starts the run's backends by itself. If it cannot, give
+    their policy with -c, or a wrapped server's flags and its command after `--`.
+    """
+    await _take_back(lambda ledger: ledger.plans.find(plan_id), **options)
+
+
 @click.command(cls=_WithServer)
 @_period_options
-@click.option("--skip-changed", is_flag=True, help="Leave alone what someone else has changed, and do the rest.")
-@yes_option
-@wrap_options
+@_take_back_options
 @asynchronous
-async def rewind(
-    session: str | None,
-    path: Path | None,
-    since: float | None,
-    to: str | None,
-    caller: str | None,
-    skip_changed: bool,
-    yes: bool,
-    pack: str | None,
-    lean: bool,
-    settings: tuple[str, ...],
-    command: tuple[str, ...],
-) -> None:
+async def rewind(session: str | None, since: float | None, to: str | None, caller: str | None, **options: Any) -> None:
     """Show how a session would be taken back, ask, and do it.
 
     Default: this folder's latest session. It starts the session's backends by itself. If it cannot, give their policy
@@ -119,64 +129,73 @@ async def rewind(
     """
     from cutonce.approvals.timeline import choose
 
-    server = wrapped(command, pack, lean, settings)
-    async with ledger_of(server, path) as ledger:
-        period = await choose(ledger, session, since, to, caller, path or DEFAULT_POLICY)
-        await take_back(ledger, period, path, server, yes=yes, skip_changed=skip_changed)
+    policy = options["path"] or DEFAULT_POLICY
+    await _take_back(lambda ledger: choose(ledger, session, since, to, caller, policy), **options)
 
 
-async def take_back(
-    ledger: "Ledger",
-    what: "Period | Rewound",
-    path: Path | None,
-    server: "PolicyFile | None",
+async def _take_back(
+    find: "Callable[[Ledger], Awaitable[Target]]",
     *,
+    path: Path | None,
     yes: bool,
     skip_changed: bool,
+    force: bool,
+    **wrapping: Any,
 ) -> None:
-    """Rewinds a period, or undoes a rewind."""
     import asyncio
 
     from cutonce.approvals.timeline import Period
-    from cutonce.calls.answers import Result, Status
+    from cutonce.backends.launcher import Launcher
     from cutonce.cli import terminal
-    from cutonce.proxy.reach import Sources
-    from cutonce.proxy.rewind import rewinding
+    from cutonce.engine.planning.plan import OnConflict
+    from cutonce.proxy.reach import Sources, undoing
+
+    def load() -> "tuple[PolicyFile, Launcher]":
+        return server or load_policy(path), Launcher(inherit_environment=bool(server))
+
+    if (server := wrapped(**wrapping)) or path:
+        sources = Sources(recorded=True, named=load)
+    else:
+        sources = Sources(recorded=True, default=load if DEFAULT_POLICY.exists() else None)
+    async with ledger_of(server, path) as ledger:
+        target = await find(ledger)
+        name = _named(target) if isinstance(target, Period) else f"plan {target.id}"
+        async with undoing(ledger, target, sources, OnConflict(skip_changed, force)) as manual:
+            preview = await manual.preview()
+            _print_list(f"To take back {name}, newest first:", preview.impact["takesBack"])
+            _print_list("This cannot be taken back, and stays:", preview.impact["leaves"])
+            _print_list("This is left alone:", preview.impact["changed"])
+            _print_list("This is overwritten:", preview.impact["overwrites"])
+            if preview.empty:
+                click.echo(f"There is nothing {'else ' * any(preview.impact.values())}to take back in {name}.")
+                return
+            if not isinstance(target, Period):
+                terminal.print_calls(preview.calls, None)
+            terminal.print_notice(preview.notice)
+            if not yes:
+                await asyncio.to_thread(confirm, "Take this back?")
+            _report(answer := await manual.apply(person(), preview.fingerprint))
+        can_return = any(step.undo for step in await ledger.steps(str(answer.plan_id)))
+    redo = f" To put it back, run `cutonce undo {answer.plan_id}`." if can_return else ""
+    click.echo(f"Taken back, by plan {answer.plan_id}.{redo}")
+
+
+def _report(answer: "Answer") -> None:
+    """Raises unless the undo was applied, and lists what only its run found."""
+    from cutonce.calls.answers import Result, Status
     from cutonce_adapters.wire import member
 
-    # A ledger on a server does not say how to start a backend, so there the folder's policy is tried.
-    sources = Sources(recorded=True, named=named_backends(server, path, or_default=not ledger.database.files))
-    rewinds = isinstance(what, Period)
-    name = _named(what) if isinstance(what, Period) else f"the rewind {what.rewind.id}"
-    advice = f"Pass {'--skip-changed' if rewinds else '--force'} to leave those alone and take back the rest."
-    async with rewinding(ledger, what, sources, skip_changed=skip_changed) as rewind:
-        preview = await rewind.preview()
-        takes, leaves, changed = (preview.impact[key] for key in ("takesBack", "leaves", "changed"))
-        _print_list(f"To take back {name}, newest first:", takes)
-        _print_list("This cannot be taken back, and stays:", leaves)
-        if changed and not skip_changed:
-            listed = "".join(f"\n  {each}" for each in _some(changed))
-            raise NotPossible(f"Nothing was written, as these have changed or are out of reach:{listed}\n{advice}")
-        _print_list("This is left alone:", changed)
-        if preview.empty:
-            click.echo(f"There is {'nothing else' if leaves or changed else 'nothing'} to take back in {name}.")
-            return
-        terminal.print_notice(preview.notice)
-        if not yes:
-            await asyncio.to_thread(confirm, "Take this back?")
-        answer = await rewind.apply(person(), preview.fingerprint)
     if answer.status is Status.NEEDS_ATTENTION:
         again = f"Run the same command again to finish, or see `cutonce show {answer.plan_id}`."
-        raise NotPossible(f"Only a part was taken back: {answer.reason}\n{again}")
+        raise NotPossible(f"It is only partly undone: {answer.reason}\n{again}")
     if answer.status is Status.ROLLED_BACK:
+        advice = "Pass --skip-changed to leave that alone and take back the rest."
         raise NotPossible(f"Everything is as it was, as a check failed on the way: {answer.reason}\n{advice}")
     if answer.status is not Status.APPLIED:
         raise NotPossible(f"Nothing was taken back: {answer.reason}")
     found = member(Result(answer.result).data, "result")
     _print_list("This had changed too, and was left alone:", found.get("changed", ()))
     _print_list("This stays too:", found.get("leaves", ()))
-    redo = f" To put it all back, run `cutonce undo {answer.plan_id}`." if rewinds else ""
-    click.echo(f"Taken back, by plan {answer.plan_id}.{redo}")
 
 
 def _named(period: "Period") -> str:
@@ -187,13 +206,9 @@ def _named(period: "Period") -> str:
     return f"{'sessions' if period.sessions[1:] else 'session'} {ids}{after}"
 
 
-def _some(lines: Sequence[str]) -> list[str]:
+def _print_list(heading: str, lines: Sequence[str]) -> None:
     from cutonce.values.text import first_few, visible
 
-    return [visible(line) for line in first_few(lines, _MOST_LINES)]
-
-
-def _print_list(heading: str, lines: Sequence[str]) -> None:
     if lines:
         click.secho(heading, bold=True)
-        click.echo("".join(f"  {line}\n" for line in _some(lines)))
+        click.echo("".join(f"  {visible(line)}\n" for line in first_few(lines, _MOST_LINES)))

@@ -106,7 +106,7 @@ def _facts(view: PlanView) -> list[tuple[str, object]]:
         ("needs", waits and approvers.needed(record, view.decisions)),
         ("decided by", record.decided_by),
         ("resolved by", record.resolved_by),
-        ("undoes", record.undoes),
+        ("undoes", display.run_undone_by(record)),
         ("undone by", view.undo and f"{view.undo.id} ({display.status(view.undo, now)})"),
         *((each.kind, f"by {each.who}, {span(now - each.at)} ago ({each.route})") for each in decisions),
     ]

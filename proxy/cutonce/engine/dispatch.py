@@ -103,8 +103,7 @@ async def apply(context: CallContext, gate: Gatekeeper, passed: Passed) -> Answe
 
     async def claim_and_run() -> Answer | None:
         async with passed.release:
-            if not passed.plan.rewind:  # Its runs have callers of their own.
-                await context.sender.check_can_act(passed.plan.backends)
+            await context.sender.check_can_act(passed.plan.backends)
             record = await gate.claim(passed)
             return await run_writes(context, passed.plan, record, by_person=bool(passed.approver)) if record else None
 

@@ -39,11 +39,12 @@ AGENT_TOOLS = [
 ]
 """The client runs these. Cutonce decides and records."""
 
+_FLAG = {"type": "boolean"}
 _REVERTED = {"project": _TEXT, "spans": _SPANS}
 OWN_TOOLS = [
-    _tool("conflicts", _REVERTED),
+    _tool("conflicts", _REVERTED, {"force": _FLAG}),
     _tool("prepare", _REVERTED),
-    _tool("revert", _REVERTED, {"skipChanged": {"type": "boolean"}, "before": _TEXT}),
+    _tool("revert", _REVERTED, {"skipChanged": _FLAG, "force": _FLAG, "before": _TEXT}),
 ]
 """Only an undo or a rewind calls these. Each is the method of that name of a store of checkpoints."""
 
@@ -61,17 +62,18 @@ class RevertSpec(ToolSpec):
 
 @cache
 def revert_steps() -> list[UndoStep]:
-    """Take a `project` back through its `spans`. With `skips`, conflicts are left alone.
+    """Take a `project` back through its `spans`. It may `force` past conflicts, and `skips` the others.
 
     `before` is the checkpoint from which this can be undone in turn. If it is empty, one is taken and journalled first.
     """
     spans = {"project": "${{ project }}", "spans": "${{ spans }}"}
+    forced = spans | {"force": "${{ force }}"}
     revert = {"skipChanged": "${{ skips }}", "before": "${{ kept == null ? before : kept.data.before }}"}
     steps: list[Any] = [
-        {"id": "found", "when": "!skips", "call": f"{CLIENT}.conflicts", "with": spans},
+        {"id": "found", "when": "!skips", "call": f"{CLIENT}.conflicts", "with": forced},
         {"when": "!skips", "require": "size(found.data.conflicts) == 0", "message": "${{ found.data.reason }}"},
         {"id": "kept", "when": "before == ''", "call": f"{CLIENT}.prepare", "with": spans},
-        {"id": "reverted", "call": f"{CLIENT}.revert", "with": spans | revert, "idempotent": True},
+        {"id": "reverted", "call": f"{CLIENT}.revert", "with": forced | revert, "idempotent": True},
     ]
     return [UndoStep.model_validate(step) for step in steps]
 

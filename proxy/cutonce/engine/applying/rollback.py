@@ -43,15 +43,24 @@ async def recover(runtime: Runtime) -> None:
             if await plans.take_over(record.id, owner, lease):
                 log.warning("recovering run %s, whose owner has stopped", record.id)
                 context = CallContext(runtime, record.as_caller())
-                runtime.runs.spawn(_recover(context, record, runtime.ledger.journal(record.id, owner, lease)))
+                journal = runtime.ledger.journal(record.id, owner, lease)
+                # An undo is finished by running it again, so its recovery needs no backend.
+                runtime.runs.spawn(_recover(context, record, journal, sends=not record.rewind))
 
 
-async def _recover(context: CallContext, record: PlanRecord, journal: Journal) -> None:
+async def close_abandoned(runtime: Runtime, record: PlanRecord) -> None:
+    """Ends a run whose owner has stopped, and sends nothing. Its writes then need attention."""
+    owner, lease = secrets.token_hex(8), runtime.catalog.policy.limits.lease
+    if await runtime.ledger.plans.take_over(record.id, owner, lease):
+        journal = runtime.ledger.journal(record.id, owner, lease)
+        await _recover(CallContext(runtime, record.as_caller()), record, journal, sends=False)
+
+
+async def _recover(context: CallContext, record: PlanRecord, journal: Journal, *, sends: bool) -> None:
     with contextlib.suppress(LeaseLost, LedgerError):  # Either way, the run falls to whoever comes next.
         async with journal.heartbeat():
             journal.steps = await context.recall(record.id)
-            # A rewind is finished by running it again, so its recovery sends nothing and needs no backend.
-            await (_mark_unanswered(journal) if record.rewind else roll_back(context, journal))
+            await (roll_back(context, journal) if sends else _mark_unanswered(journal))
             answer = report(context, record, journal.steps, "The process that was applying this plan stopped.")
             await finish(context, record, journal, answer)
 

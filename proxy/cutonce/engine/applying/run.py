@@ -13,12 +13,13 @@ from cutonce.engine.applying.rollback import finish, report, roll_back, take_bac
 from cutonce.engine.context import CallContext, ledger_failure
 from cutonce.engine.planning.dry_run import leaves, plan_afresh, too_many_writes
 from cutonce.engine.planning.nested import enter_intent, result_of
-from cutonce.engine.planning.plan import SKIPPED, Block, Plan
+from cutonce.engine.planning.plan import SKIPPED, Block, Mode, Plan
 from cutonce.engine.planning.prepare import Prepared, Preparer
 from cutonce.engine.planning.subjects import subject
 from cutonce.engine.repeat import repeated
 from cutonce.engine.reporting.offers import shown, stored_answer
 from cutonce.engine.steps import Unmet, Visit, failure, side_by_side, walk
+from cutonce.engine.undoing.rewind_spans import rest_of
 from cutonce.engine.undoing.stored import calls_of, is_covered, is_sure_to_refuse
 from cutonce.ledger.freezes import Frozen
 from cutonce.ledger.journal import Journal, LeaseLost
@@ -80,7 +81,7 @@ async def _settle(context: CallContext, plan: Plan, record: PlanRecord) -> None:
     """Closes the runs that needed attention for writes that this one has taken back."""
     plans = context.runtime.ledger.plans
     with contextlib.suppress(LedgerError):  # They then stay listed, for a person to close.
-        for each in plan.settles:
+        for each in plan.taking_back.settles:
             if (run := await plans.get(each)) and run.state is State.NEEDS_ATTENTION:
                 reason = f"{run.reason} Resolved: plan {record.id} finished taking it back."
                 await plans.move(each, State.RESOLVED, resolved_by=record.decided_by or record.caller, reason=reason)
@@ -100,7 +101,7 @@ class _Run:
         self._plan = plan
         self._record = record
         self._journal = journal
-        self._undoing = record.gate if plan.undoes or plan.rewind else None
+        self._undoing = None if plan.mode is Mode.APPLY else record.gate
         self._senders: list[Block] = []
         """For each step of the journal, its block."""
         self._skipped: set[int] = set()
@@ -130,7 +131,7 @@ class _Run:
             for number, (block, scope) in enumerate(zip(self._plan.blocks, scopes, strict=True)):
                 await self._walk(number, block, scope)
         except (Refusal, ExpressionError) as error:
-            if not self._plan.rewind or (isinstance(error, Unmet) and self._can_go_back(block)):
+            if not self._undoing or (isinstance(error, Unmet) and self._can_go_back(block)):
                 await roll_back(self._context, self._journal, [each.context or self._context for each in self._senders])
             answer = report(self._context, self._record, self._journal.steps, self._context.mask(str(error)))
             if self._plan.plain and self._refused is not None:
@@ -155,20 +156,24 @@ class _Run:
                 scope |= await self._scope_of(block)
                 await walk(block.steps, scope, call)
         except Unmet as unmet:
-            if not (self._plan.rewind and self._plan.rewind.skips_changed):
+            if not self._plan.taking_back.on_conflict.skip:
                 raise
             scope[SKIPPED] = str(unmet)
             self._skipped.add(number)
             return
         for step in block.covers:
-            await journal.mark(step, StepState.UNDONE, undone_by=journal.plan_id, error=None)
-            await journal.mark_reverted(step, StepState.DONE)
+            if (rest := await rest_of(context.runtime, step, scope)) is None:
+                await journal.mark(step, StepState.UNDONE, undone_by=journal.plan_id, error=None)
+                await journal.mark_reverted(step, StepState.DONE)
+            elif rest:
+                await journal.mark(step, StepState.UNDOING, undone_by=journal.plan_id)
+                await journal.mark(step, StepState.UNDO_FAILED, undo=rest, error="A part of it was left alone.")
 
     async def _scope_of(self, block: Block) -> Json:
         return await plan_afresh(self._context, block, self._plan.risk) if self._journal.steps else dict(block.scope)
 
     def _can_go_back(self, failed: Block) -> bool:
-        """Whether a rewind that has met someone else's change can be as if it had written nothing."""
+        """Whether an undo that has met someone else's change can be as if it had written nothing."""
         undoable = all(step.undo and not is_sure_to_refuse(step.undo) for step in self._journal.steps)
         return undoable and all(each is not failed for each in self._senders)
 
@@ -250,17 +255,18 @@ class _Run:
 
     async def _write(self, block: Block, visit: Visit, prepared: Prepared, *, needs_undo: bool) -> Result:
         context, journal, (tool, args) = block.context or self._context, self._journal, prepared.call
-        preparer, rewind = Preparer(context, undoing=self._undoing), self._plan.rewind
-        if len(journal.steps) >= (limit := context.policy.limits.writes_per_plan) and not rewind:
+        preparer = Preparer(context, undoing=self._undoing)
+        if len(journal.steps) >= (limit := context.policy.limits.writes_per_plan) and not self._undoing:
             raise too_many_writes(limit)
         undo = (
             prepared.undo(visit.step, visit.scope, covered=block.covered) if isinstance(visit.step, ApplyStep) else None
         )
-        if rewind and not self._plan.undoes:
-            undo = await preparer.own_undo(prepared)
+        if self._plan.mode is Mode.UNDO:
+            undo = await preparer.own_undo(prepared, block.reverts)
         undo_scope = {**undo.scope, "planId": journal.plan_id} if undo else {}
         undo = undo and dataclasses.replace(undo, scope=undo_scope)
-        frozen = await offload(prepared.scope, undo.freeze, undo.after_write, strict=not rewind) if undo else None
+        strict = not self._undoing
+        frozen = await offload(prepared.scope, undo.freeze, undo.after_write, strict=strict) if undo else None
         if needs_undo and frozen and is_sure_to_refuse(frozen):
             lost = f"`{tool.id}` was shown with an undo, and would have none after what has been written since."
             raise Refusal(Status.FAILED, f"{lost} Make that call by itself.")
@@ -276,9 +282,7 @@ class _Run:
             shown=await offload(args, context.mask.arguments, args, tool.spec.redact),
             undo=context.with_secrets(frozen),
             undo_calls=_masked(context, undo_calls),
-            subject={}
-            if self._plan.undoes
-            else await offload(args, subject, args, touches, undo_calls, snapshot=snapshot),
+            subject=await offload(args, subject, args, touches, undo_calls, snapshot=snapshot),
             leaves=context.mask(leaves(visit, prepared)) if undo and not block.covered else None,
             reverts=block.reverted() if self._undoing else None,
         )

@@ -7,7 +7,7 @@ from typing import Any
 from cutonce.calls.answers import Answer, Status
 from cutonce.engine.context import CallContext
 from cutonce.engine.gating import standing
-from cutonce.engine.planning.plan import Plan
+from cutonce.engine.planning.plan import Mode, Plan
 from cutonce.engine.reporting.offers import notice, offer
 from cutonce.engine.resolving.resolve import ResolvedCall
 from cutonce.ledger.records import PlanRecord, State
@@ -51,8 +51,8 @@ class Binding:
             tool=call.route.name,
             args=context.mask.arguments(args, call.redact),
             call_key=self.key_for(backend_ids),
-            backend_ids=plan.rewind.backend_ids if plan.rewind else backend_ids,
-            rewind=plan.rewind.as_json() if plan.rewind else None,
+            backend_ids=plan.taking_back.backend_ids or backend_ids,
+            rewind=None if plan.mode is Mode.APPLY else plan.taking_back.as_json(),
             origin=self._runtime.origin,
             risk=plan.risk,
             gate=plan.gate,

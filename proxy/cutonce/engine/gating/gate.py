@@ -89,11 +89,7 @@ class Gatekeeper:
         plan, record, hold, now = passed.plan, passed.record, passed.hold, self._clock()
         assert hold
         session = self._context.caller.session or None
-        run: Json = {
-            "undoes": plan.undoes,
-            "owner": hold.holder,
-            "lease_until": now + self._context.policy.limits.lease,
-        }
+        run: Json = {"owner": hold.holder, "lease_until": now + self._context.policy.limits.lease}
         started = record or await offload(
             [self._call.args, plan.impact], self._binding.record, plan, State.RUNNING, **run
         )
@@ -112,7 +108,7 @@ class Gatekeeper:
                 record = started
                 record.decided_by, record.decided_at = passed.approver, now if passed.approver else None
                 if not await self._plans.add(record, also=start):
-                    raise Refusal(Status.INVALID, "This run has already been undone.")
+                    return None
             elif not await self._plans.move(record.id, State.RUNNING, also=start, session=session, **run):
                 return None
             elif record.decided_at:
@@ -120,7 +116,7 @@ class Gatekeeper:
         except (LockLost, GrantGone, Overspent):
             return None
         self._runtime.metrics.granted_runs.inc(bool(plan.grants))
-        record.owner, record.undoes, hold.claimed = hold.holder, plan.undoes, True
+        record.owner, hold.claimed = hold.holder, True
         return record
 
     async def readmit(self, lost: Passed) -> Answer | Passed:

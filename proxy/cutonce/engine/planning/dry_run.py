@@ -154,7 +154,7 @@ class DryRun:
 
     def _list(self, block: Block, visit: Visit, prepared: Prepared, partial: bool) -> None:
         limit = self._context.policy.limits.writes_per_plan
-        if len(self.calls) >= limit:
+        if len(self.calls) >= limit and not self._undoing:
             raise too_many_writes(limit)
         step, (tool, args), decision = visit.step, prepared.call, prepared.decision
         if prepared.writes and (step.allow_error or step.repeat or not (self._undoing or isinstance(step, ApplyStep))):

@@ -3,10 +3,11 @@
 import functools
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from enum import Enum
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
-from cutonce.calls.answers import Answer
+from cutonce.calls.answers import Answer, Refusal
 from cutonce.engine.context import CallContext
 from cutonce.engine.resolving.resolve import ResolvedCall
 from cutonce.engine.sending import BackendCall
@@ -23,7 +24,7 @@ from cutonce.values.masking import Mask
 from cutonce_adapters.base import Json
 
 SKIPPED = "(skipped)"
-"""In the scope of a block that a rewind left alone: why it did."""
+"""In the scope of a block that an undo left alone: why it did."""
 _AS_GIVEN = Template("${{ args }}")
 
 
@@ -57,9 +58,9 @@ class Block:
     deferred: bool = False
     """It is an inner intent whose reads wait for the run, as it follows writes that it depends on."""
     context: CallContext | None = None
-    """In a rewind, the policy and the caller that it runs under."""
+    """In an undo, the policy and the caller that it runs under."""
     run: str | None = None
-    """In a rewind, the run whose backends it goes to."""
+    """In an undo, the run whose backends it goes to."""
     covers: Sequence[StepRecord] = ()
     """Writes that count as undone once it has run, newest first. It is safe to run it again."""
     needs: frozenset[int] = frozenset()
@@ -110,14 +111,39 @@ class PlannedCall:
         return {"tool": self.tool, "args": mask.arguments(self.args, self.redact)}
 
 
-@dataclass
-class Rewinding:
-    runs: Sequence[str]
-    finishes: Sequence[str]
+class Mode(Enum):
+    APPLY = "It makes an agent's call. A failure rolls it back."
+    UNDO = "It takes recorded writes back, those of one run or of many. After a failure it is run again to finish."
+    REDO = "It takes the writes of an undo back, so that the first ones stand again, and with them their undos."
+
+
+class OnConflict(NamedTuple):
+    """What an undo does where someone else has changed a thing. With neither, it refuses."""
+
+    skip: bool = False
+    force: bool = False
+    """It overwrites where it can. That is never against a guard or a `deny`."""
+
+    @property
+    def only_skips(self) -> bool:
+        return self.skip and not self.force
+
+
+@dataclass(frozen=True)
+class TakingBack:
+    """What a plan takes back. It is empty in the mode `APPLY`."""
+
+    runs: Sequence[str] = ()
+    finishes: Sequence[str] = ()
     """Earlier attempts that stopped short."""
-    backend_ids: dict[str, str]
-    skips_changed: bool
-    process: str = ""
+    settles: Sequence[str] = ()
+    """Runs that no longer need attention once the plan has been applied."""
+    backend_ids: dict[str, str] = field(default_factory=dict)
+    on_conflict: OnConflict = OnConflict()  # noqa: RUF009
+    refusal: Refusal | None = None
+    """Why the plan can be shown, and must not run."""
+    process: str | None = None
+    """That of the person who runs it. None for an agent's undo."""
 
     def as_json(self) -> Json:
         return {"runs": self.runs, "finishes": self.finishes, "process": self.process}
@@ -155,10 +181,8 @@ class Plan:
     grants: dict[str, int] = field(default_factory=dict)
     """The grants that have lowered its gate, and how many calls each covers."""
     charges: list[Charge] = field(default_factory=list)
-    undoes: str | None = None
-    settles: Sequence[str] = ()
-    """Runs that no longer need attention once this plan has been applied."""
-    rewind: Rewinding | None = None
+    mode: Mode = Mode.APPLY
+    taking_back: TakingBack = field(default_factory=TakingBack)
 
     @property
     def written(self) -> set[str]:
@@ -189,7 +213,7 @@ class Plan:
             {**call.masked(mask), "risk": call.risk.value, "undoable": call.undo is not None}
             | ({"leaves": mask(call.leaves)} if call.leaves else {})
             | ({"forEach": UNKNOWN} if call.repeats else {})
-            | ({"takesBack": True} if self.undoes or self.rewind else {})
+            | ({} if self.mode is Mode.APPLY else {"takesBack": True})
             | ({"labels": list(call.labels)} if call.labels else {})
             for call in self.calls
         ]

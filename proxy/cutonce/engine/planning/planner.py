@@ -30,7 +30,7 @@ _MOST_NAMES = 20
 async def make_plan(context: CallContext, call: ResolvedCall) -> Plan:
     match call.builtin:
         case "undo":
-            return await plan_undo(context, call.args["planId"], force=call.args.get("force", False))
+            return await plan_undo(context, call.args["planId"])
         case "batch":
             plan = await _plan_batch(context, call.args["calls"])
         case "script":

@@ -17,6 +17,7 @@ from cutonce.engine.repeat import repeated
 from cutonce.engine.sending import BackendCall
 from cutonce.engine.steps import Visit, failure, side_by_side, walk
 from cutonce.engine.undoing.stored import Undo
+from cutonce.ledger.records import StepRecord
 from cutonce.policy.expressions import Expression, ExpressionError, Scope
 from cutonce.policy.fields import Gate, Risk
 from cutonce.policy.steps import ApplyStep, Reversal, Step, ids
@@ -120,13 +121,21 @@ class Preparer:
         self.reads.append(read)
         return visit.checked(await self._context.sender.read(read.call))
 
-    async def own_undo(self, write: Prepared) -> Undo | None:
-        """The tool's own undo, for a write that is itself an undo. None if the tool's `plan` refuses."""
+    async def own_undo(self, write: Prepared, reverts: StepRecord | None) -> Undo | None:
+        """For a write that is itself an undo: its tool's undo, unless the tool's `plan` refuses.
+
+        Where the tool has none, and is the one call that takes a write of its own back, that write is sent again.
+        """
+        if not write.tool.spec.undo:
+            if not reverts or [each["tool"] for each in reverts.undo_calls or ()] != [write.tool.id]:
+                return None
+            again = Reversal.model_validate({"undo": {"call": reverts.tool, "with": "${{ first }}"}})
+            return Undo(again, {"first": reverts.args}) if reverts.tool == write.tool.id else None
         try:
-            await self.perform(write.tool.spec.plan if write.tool.spec.undo else (), write.scope)
+            await self.perform(write.tool.spec.plan, write.scope)
         except (Refusal, ExpressionError):
             return None
-        return Undo(write.tool.spec, write.scope) if write.tool.spec.undo else None
+        return Undo(write.tool.spec, write.scope)
 
     async def holds(self, condition: Expression | None, scope: Scope, source: Location) -> bool:
         """Evaluates a condition that is part of a decision, where an error denies."""

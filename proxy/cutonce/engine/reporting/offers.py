@@ -64,9 +64,9 @@ def notice(plan: Plan, now: float) -> str | None:
 def attention_advice(policy: Policy, record: PlanRecord) -> str:
     link = console_link(policy, record.id)
     if record.rewind:
-        return "Only a part was taken back. Run the same command again to finish."
-    if record.undoes:
-        where = console_link(policy, record.undoes) or f"`cutonce undo {record.undoes}`"
+        if not (run := record.args.get("planId")):
+            return "Only a part was taken back. Run the same command again to finish."
+        where = console_link(policy, run) or f"`cutonce undo {run}`"
         return f"The run is only partly undone. Tell the user: they can finish the undo with {where}."
     close = f"resolve the run at {link}" if link else f"run `cutonce resolve {record.id}`"
     return f"Do not retry. Tell the user: they must check these steps, then {close}."

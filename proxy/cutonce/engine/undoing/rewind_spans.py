@@ -1,17 +1,18 @@
-"""A rewind's share of the calls that a client ran itself. A project's spans go back together."""
+"""An undo's share of the calls that a client ran itself. A project's spans go back together."""
 
 import asyncio
-import functools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from cutonce.engine.planning.plan import Block
+from cutonce.engine.planning.plan import Block, OnConflict
+from cutonce.engine.runtime import Runtime
+from cutonce.engine.undoing.spans import store_of
+from cutonce.engine.undoing.stored import span_of
 from cutonce.engine.undoing.writes import Footprint, Write
 from cutonce.ledger.records import StepRecord, StepState
-from cutonce.policy.model import CLIENT
-from cutonce.policy.steps import Reversal, UndoStep
+from cutonce.policy.client import revert_steps
 from cutonce_adapters.base import Json
 
 if TYPE_CHECKING:
@@ -24,6 +25,8 @@ _KINDS = {"ref": "the ref ", "index": "what is staged for ", "git": "git's own "
 class Findings(NamedTuple):
     changes: list["Change"]
     conflicts: list["Change"]
+    overwrites: list["Change"]
+    """The conflicts that `--force` goes past, unless they are left alone."""
 
 
 @dataclass
@@ -38,12 +41,16 @@ class Spans:
     def pairs(self) -> list[list[str]]:
         return [list(each.span.checkpoints) for each in reversed(self.writes) if each.span]
 
-    async def examine(self, store: "Store") -> Findings:
+    async def examine(self, store: "Store", on_conflict: OnConflict) -> Findings:
         from cutonce.checkpoints.project import Project
 
         def work() -> Findings:
             changes = [each for each in store.changes(self.pairs) if not each["problem"]]
-            return Findings(changes, store.conflicts(Project.rooted(Path(self.project)), self.pairs))
+            conflicts = store.conflicts(project := Project.rooted(Path(self.project)), self.pairs)
+            if not conflicts or on_conflict.only_skips:
+                return Findings(changes, conflicts, [])
+            staying = store.conflicts(project, self.pairs, force=True)
+            return Findings(changes, staying, [each for each in conflicts if each not in staying])
 
         return await asyncio.to_thread(work)
 
@@ -51,24 +58,23 @@ class Spans:
         files = frozenset(f"{self.project}/{each['name']}" for each in changes if each["kind"] == "file")
         return Footprint(files, frozenset(self.project for each in changes if each["kind"] != "file"))
 
-    def block(self, attempts: Iterable[StepRecord], *, skip_changed: bool, whole: bool) -> Block:
-        """Unless the `whole` goes back, the calls go on standing, so that a later rewind can do the rest."""
-        covers = [each.step for each in self.writes] if whole else []
+    def block(self, attempts: Iterable[StepRecord], on_conflict: OnConflict) -> Block:
         args = {"project": self.project, "spans": self.pairs}
         # An attempt that was killed has taken the checkpoint from which this rewind can be undone.
         killed = (each.args for each in attempts if each.state is StepState.UNKNOWN)
         before = next((each["before"] for each in killed if all(each.get(key) == args[key] for key in args)), "")
-        scope = args | {"skips": skip_changed, "before": before}
-        return Block(_steps(), scope, [self.project], covers=covers)
+        scope = args | {"skips": on_conflict.skip, "force": on_conflict.force, "before": before}
+        return Block(revert_steps(), scope, [self.project], covers=[each.step for each in self.writes])
 
     def action(self, change: "Change") -> str:
-        return f"{_VERBS[change['action']]} {_KINDS.get(change['kind'], '')}{self._name(change)}"
+        return f"{_VERBS[change['action']]} {self.label(change)}"
 
     def problem(self, change: "Change") -> str:
-        return f"{_KINDS.get(change['kind'], '')}{self._name(change)}: {change['problem']}."
+        return f"{self.label(change)}: {change['problem']}."
 
-    def _name(self, change: "Change") -> str:
-        return f"{self.project}/{change['name']}" if change["kind"] == "file" else f"{change['name']} in {self.project}"
+    def label(self, change: "Change") -> str:
+        kind, name = change["kind"], change["name"]
+        return f"{self.project}/{name}" if kind == "file" else f"{_KINDS.get(kind, '')}{name} in {self.project}"
 
 
 def by_project(writes: Iterable[Write]) -> dict[str, Spans]:
@@ -101,14 +107,12 @@ def problems_in(scope: Json, kind: str) -> list[str]:
     return [Spans(scope["project"]).problem(each) for each in done.data[kind]] if "skips" in scope and done else []
 
 
-@functools.cache
-def _steps() -> list[UndoStep]:
-    spans = {"project": "${{ project }}", "spans": "${{ spans }}"}
-    revert = {"skipChanged": "${{ skips }}", "before": "${{ before != '' ? before : kept.data.before }}"}
-    steps: list[Any] = [
-        {"id": "found", "when": "!skips", "call": f"{CLIENT}.conflicts", "with": spans},
-        {"when": "!skips", "require": "size(found.data.conflicts) == 0", "message": "${{ found.data.reason }}"},
-        {"id": "kept", "call": f"{CLIENT}.prepare", "with": spans},
-        {"id": "reverted", "call": f"{CLIENT}.revert", "with": spans | revert},
-    ]
-    return Reversal.model_validate({"undo": steps}).undo
+async def rest_of(runtime: Runtime, step: StepRecord, scope: Json) -> Json | None:
+    """A call's undo after a revert that left some things alone. None if all of it went back, and empty if none did."""
+    span, done = span_of(step), scope.get("reverted")
+    if not (span and step.undo and done and done.data["conflicts"]):
+        return None
+    rest = await asyncio.to_thread(store_of(runtime).part, span.checkpoints, done.data["conflicts"])
+    if rest is None:
+        return None
+    return {} if rest == list(span.checkpoints) else step.undo | {"rest": rest}

@@ -38,6 +38,8 @@ class Checkpoints(TypedDict):
     project: str
     checkpoints: list[str] | None
     """The ids of those before and after the write. None until it has been answered."""
+    rest: NotRequired[list[str]]
+    """Those around the part of it that an undo left alone."""
 
 
 class Span(NamedTuple):
@@ -50,9 +52,13 @@ def is_checkpoints(frozen: Json | None) -> bool:
     return frozen is not None and "checkpoints" in frozen
 
 
+def is_partly_reverted(step: StepRecord) -> bool:
+    return step.state is StepState.UNDO_FAILED and "rest" in (step.undo or ())
+
+
 def span_of(step: StepRecord) -> Span | None:
     """None unless the step's undo is checkpoints, and both have been taken."""
-    pair = step.undo and step.undo.get("checkpoints")
+    pair = step.undo and step.undo.get("rest" if is_partly_reverted(step) else "checkpoints")
     return Span(step.undo["project"], tuple(pair)) if step.undo and pair else None
 
 
@@ -110,11 +116,19 @@ class Undo:
 
 
 def is_sure_to_refuse(frozen: Json) -> bool:
-    """Whether one of its `require` steps is already known not to hold."""
+    return refusal_of(frozen) is not None
+
+
+def refusal_of(frozen: Json) -> str | None:
+    """The message of a `require` step that is already known not to hold, as far as that is known too."""
     steps, known = thaw(frozen)
-    return any(
-        step.require and not (step.when or step.for_each) and known.get(step.require.key) is False for step in steps
-    )
+    for step in steps:
+        if step.require and not (step.when or step.for_each) and known.get(step.require.key) is False:
+            try:
+                return step.message.text(known) if step.message else ""
+            except ExpressionError:
+                return ""
+    return None
 
 
 def is_covered(frozen: Json | None) -> bool:
@@ -215,7 +229,13 @@ def remainder(frozen: Json, steps: Sequence[Step], scope: Json, sent: Sequence[V
 def thaw(frozen: Json) -> tuple[Sequence[UndoStep], Json]:
     if is_checkpoints(frozen):
         spans = [frozen["checkpoints"]] if frozen["checkpoints"] else UNKNOWN
-        return revert_steps(), {"project": frozen["project"], "spans": spans, "skips": False, "before": None}
+        return revert_steps(), {
+            "project": frozen["project"],
+            "spans": spans,
+            "skips": False,
+            "force": False,
+            "before": None,
+        }
     return _parse(encode(frozen["steps"])), dict(frozen["scope"])
 
 

@@ -96,8 +96,7 @@ async def _plan_page(
         following=await service.next_after(record, read_filter(request, service.ledger.clock())),
         run=await service.run_undone_by(record),
         has_undo=any(step.undo for step in done),
-        undoable=any(step.undo for step in done) and all(step.undo or step.leaves for step in done),
-        out_of_reach=None if record.rewind or service.can_undo(record, steps) else str(out_of_reach(record)),
+        out_of_reach=None if record.rewind or service.can_undo(record, steps) else out_of_reach(record),
     )
 
 

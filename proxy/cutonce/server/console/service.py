@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 from cutonce.approvals import actions, display
 from cutonce.approvals.approvers import has_approved
 from cutonce.approvals.plan_view import PlanView
-from cutonce.approvals.timeline import Period, Rewound
-from cutonce.approvals.undo import Preview, Reversal
+from cutonce.approvals.undo import ManualUndo, Preview, Target
 from cutonce.backends.identity import is_clients
-from cutonce.engine.undoing.undo_plan import backends_used
+from cutonce.engine.planning.plan import OnConflict
+from cutonce.engine.undoing.work import backends_used
 from cutonce.errors import NotPossible
 from cutonce.ledger import search
 from cutonce.ledger.ledger import Ledger
@@ -19,7 +19,6 @@ from cutonce.ledger.records import PlanRecord, State, StepRecord
 from cutonce.ledger.search import Filter
 from cutonce.proxy.executor import Executor
 from cutonce.proxy.reach import Sources, undoing
-from cutonce.proxy.rewind import Rewind, rewinding
 from cutonce.server.auth import HttpError
 from cutonce.server.console.fields import grant_terms, open_state, words
 from cutonce.server.console.sign_in import Approver
@@ -157,32 +156,23 @@ class ApproverService:
             case "resolve":
                 await actions.resolve(ledger, record, who, words("note", given.get("note")), via)
 
-    async def preview_undo(self, run: PlanRecord) -> Preview:
-        async with self._undoing(run) as undo:
-            return await undo.preview()
+    async def preview_undo(self, target: Target, *, skip: bool = False, refuses: bool = True) -> Preview:
+        async with self._undoing(target, skip) as undo:
+            return await undo.preview(refuses=refuses)
 
-    async def undo(self, run: PlanRecord, fingerprint: Any) -> PlanRecord:
-        return await self.carry_out(self._undoing(run), fingerprint)
-
-    async def carry_out(self, opening: AbstractAsyncContextManager[Reversal | Rewind], fingerprint: Any) -> PlanRecord:
+    async def undo(self, target: Target, fingerprint: Any, *, skip: bool = False) -> PlanRecord:
         """Returns the undo's or the rewind's own run, however that ended."""
         if not fingerprint or not isinstance(fingerprint, str):
             raise HttpError(400, "Look at the undo first, and send back the `fingerprint` that came with it.")
-        async with opening as reversal:
-            answer = await reversal.apply(self.approver.name, fingerprint)
+        async with self._undoing(target, skip) as undo:
+            answer = await undo.apply(self.approver.name, fingerprint)
         if answer.plan_id is None:
             raise NotPossible(answer.reason)
         return await self.plan(answer.plan_id)
 
-    def rewinding(self, what: Period | Rewound, *, skip_changed: bool = False) -> AbstractAsyncContextManager[Rewind]:
-        return rewinding(self.ledger, what, self._sources, skip_changed=skip_changed)
-
-    def _undoing(self, run: PlanRecord) -> AbstractAsyncContextManager[Reversal | Rewind]:
-        return self.rewinding(Rewound(run)) if run.rewind else undoing(self.ledger, run, self._sources)
-
-    @property
-    def _sources(self) -> Sources:
-        return Sources(self._proxy, recorded=self.approver.owns_ledger)
+    def _undoing(self, target: Target, skip: bool) -> AbstractAsyncContextManager[ManualUndo]:
+        sources = Sources(self._proxy, recorded=self.approver.owns_ledger)
+        return undoing(self.ledger, target, sources, OnConflict(skip))
 
     async def _own(self) -> list[Condition]:
         return [] if self.approver.owns_ledger else [self._among(await self.ledger.plans.backend_sets())]

@@ -65,16 +65,15 @@ async def session(request: web.Request, service: ApproverService) -> web.Respons
 @routes.get(f"{_SESSION}/rewind")
 async def preview_rewind(request: web.Request, service: ApproverService) -> web.Response:
     period, skips = await _period(request, service), "skip" in request.query
-    async with service.rewinding(period, skip_changed=skips) as rewind:
-        preview = await rewind.preview()
+    preview = await service.preview_undo(period, skip=skips, refuses=False)
     values: dict[str, Any] = {"session": period.sessions[0], "after": period.after, "rewind": preview, "skips": skips}
     return await render_for(request, service, "rewind", address=_address, **values)
 
 
 @routes.post(f"{_SESSION}/rewind")
 async def rewind(request: web.Request, service: ApproverService) -> web.Response:
-    rewinding = service.rewinding(await _period(request, service), skip_changed="skip" in request.query)
-    run = await service.carry_out(rewinding, (await read_form(request)).get("fingerprint"))
+    period, fingerprint = await _period(request, service), (await read_form(request)).get("fingerprint")
+    run = await service.undo(period, fingerprint, skip="skip" in request.query)
     return redirect(request, f"plans/{run.id}")
 
 
