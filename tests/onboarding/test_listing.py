@@ -23,6 +23,11 @@ def test_claude_desktop_fills_in_nothing(save):
     }
 
 
+def test_a_long_file_may_have_comments_and_trailing_commas(save):
+    path = save("a.json", "// note\r\n" * 100_000 + '{"mcpServers": {/* é */ "a": {"url": "http://x",},},}')
+    assert specs(lists.read(path)) == {"a": {"url": "http://x"}}
+
+
 def test_a_claude_code_project_starts_its_servers_in_its_folder(save, tmp_path):
     servers = {
         "api": {"type": "http", "url": "${BASE:-http://127.0.0.1:1}/mcp", "headers": {"X-Key": "${KEY}"}},
