@@ -5,10 +5,11 @@ import contextlib
 import itertools
 import logging
 import math
-import time
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any
+
+from cachetools import TTLCache
 
 from cutonce_adapters.base import Json, NotSent, Peer, RpcError, Unanswered
 from cutonce_adapters.mcp import protocol
@@ -48,7 +49,8 @@ class PendingRequests:
         self._on_notification = on_notification
         self._ids = itertools.count(1)
         self._open: dict[int, _PendingRequest] = {}
-        self._abandoned: dict[int, tuple[object, float]] = {}
+        self._abandoned = TTLCache[int, object](math.inf, _LINGER)
+        """The client of each."""
         self._questions: dict[int | str, asyncio.Task[None]] = {}
         self._alarm: asyncio.TimerHandle | None = None
         self._callers: set[Hashable] = set()
@@ -133,22 +135,17 @@ class PendingRequests:
 
     def _abandon(self, number: int, method: str, params: Json, peer: Peer | None) -> None:
         if peer:
-            self._forget_abandoned()
-            self._abandoned[number] = (peer.client, time.monotonic() + _LINGER)
+            self._abandoned[number] = peer.client
         closing_cancels = self._transport.correlates and protocol.VERSION in member(params, "_meta")
         if method not in ("initialize", "server/discover") and not closing_cancels and not self.lost.done():
             self.tasks.spawn(self.tell(protocol.notification(protocol.CANCELLED, {"requestId": number})))
 
-    def _forget_abandoned(self) -> None:
-        now = time.monotonic()
-        for number in list(itertools.takewhile(lambda n: self._abandoned[n][1] < now, self._abandoned)):
-            del self._abandoned[number]
-
     def _settle(self, number: Any, outcome: Json | Exception) -> None:
         if type(number) is not int:
             return
-        self._abandoned.pop(number, None)
-        if (exchange := self._open.get(number)) and not exchange.answer.done():
+        if (exchange := self._open.get(number)) is None:
+            self._abandoned.pop(number, None)
+        elif not exchange.answer.done():
             exchange.answer.set_result(outcome)
 
     def _receive(self, message: Any, related: int | None) -> None:
@@ -178,10 +175,10 @@ class PendingRequests:
         """The requests that a server's own message may stem from, provided that they are all one client's."""
         if related is not None:
             return [self._open[related]] if related in self._open else []
-        self._forget_abandoned()
         waiting = [each for each in self._open.values() if each.peer and not each.answer.done()]
         clients = {id(each.peer.client) for each in waiting if each.peer}
-        clients.update(id(client) for client, _ in self._abandoned.values())
+        with self._abandoned.timer:  # This stops its clock, or an entry could expire while it is read.
+            clients.update(map(id, self._abandoned.values()))
         return waiting if len(clients) == 1 else []
 
     def _addressee(self, sources: list[_PendingRequest]) -> Peer | None:
