@@ -11,6 +11,7 @@ from cutonce.cli.common import (
     asynchronous,
     load_policy,
     open_ledger,
+    option_parser,
     policy_option,
     start_logging,
 )
@@ -56,13 +57,12 @@ def ledger_of(wrapped: "PolicyFile | None", path: Path | None) -> "Ledger":
     return open_ledger(path, policy=not wrapped)
 
 
-def check_address(context: click.Context, option: click.Parameter, value: str | None) -> str | None:
+@option_parser
+def check_address(text: str) -> str:
     from cutonce.policy.settings import parse_listen
 
-    try:
-        return value if value is None or parse_listen(value) else None
-    except ValueError as error:
-        raise click.BadParameter(str(error)) from None
+    parse_listen(text)
+    return text
 
 
 @click.command()
