@@ -1,5 +1,7 @@
 """Packages import one way, and masking cannot be skipped."""
 
+import ast
+import graphlib
 import re
 
 from tests.support.programs import ROOT
@@ -25,3 +27,24 @@ def test_a_package_imports_only_those_above_it_in_the_architecture():
 def test_only_a_calls_context_and_sender_make_a_backend_call_or_teach_the_mask():
     making = [path.name for path in SOURCE.rglob("*.py") if re.search(r"BackendCall\(|\.learn\(", path.read_text())]
     assert sorted(making) == ["context.py", "sending.py"]
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    """Imports inside a function, or only for the type checker, count too."""
+    paths = {
+        ".".join(path.relative_to(package.parent).with_suffix("").parts).removesuffix(".__init__"): path
+        for package in (SOURCE, ROOT / "adapters/cutonce_adapters")
+        for path in package.rglob("*.py")
+    }
+    graph = {module: set(imports(path, paths)) for module, path in paths.items()}
+    assert "cutonce.server.serve" in graph["cutonce.cli.call"]
+    graphlib.TopologicalSorter(graph).prepare()  # Its error names the circle.
+
+
+def imports(path, modules):
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import):
+            yield from (each.name for each in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            names = (f"{node.module}.{each.name}" for each in node.names)
+            yield from (name if name in modules else node.module for name in names)
