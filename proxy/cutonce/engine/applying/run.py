@@ -23,7 +23,7 @@ from cutonce.engine.undoing.rewind_spans import rest_of
 from cutonce.engine.undoing.stored import calls_of, is_covered, is_sure_to_refuse
 from cutonce.ledger.freezes import Frozen
 from cutonce.ledger.journal import Journal, LeaseLost
-from cutonce.ledger.records import LedgerError, PlanRecord, State, StepState
+from cutonce.ledger.records import STANDING, LedgerError, PlanRecord, State, StepRecord, StepState
 from cutonce.policy.client import abridged
 from cutonce.policy.expressions import ExpressionError
 from cutonce.policy.fields import Gate, Risk
@@ -79,12 +79,21 @@ async def run_writes(context: CallContext, plan: Plan, record: PlanRecord, *, by
 
 async def _settle(context: CallContext, plan: Plan, record: PlanRecord) -> None:
     """Closes the runs that needed attention for writes that this one has taken back."""
-    plans = context.runtime.ledger.plans
+    ledger, taken = context.runtime.ledger, plan.taking_back
+    plans = ledger.plans
     with contextlib.suppress(LedgerError):  # They then stay listed, for a person to close.
-        for each in plan.taking_back.settles:
-            if (run := await plans.get(each)) and run.state is State.NEEDS_ATTENTION:
+        for each in (*taken.finishes, *taken.runs):
+            run = await plans.get(each)
+            if not run or run.state is not State.NEEDS_ATTENTION:
+                continue
+            if each in taken.finishes or not any(map(_needs_attention, await ledger.steps(each))):
                 reason = f"{run.reason} Resolved: plan {record.id} finished taking it back."
                 await plans.move(each, State.RESOLVED, resolved_by=record.decided_by or record.caller, reason=reason)
+
+
+def _needs_attention(step: StepRecord) -> bool:
+    stays = step.state is StepState.DONE and step.leaves and not step.undo
+    return step.state in STANDING and not stays
 
 
 def _count_savings(context: CallContext, plan: Plan) -> None:

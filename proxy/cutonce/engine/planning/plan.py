@@ -136,8 +136,6 @@ class TakingBack:
     runs: Sequence[str] = ()
     finishes: Sequence[str] = ()
     """Earlier attempts that stopped short."""
-    settles: Sequence[str] = ()
-    """Runs that no longer need attention once the plan has been applied."""
     backend_ids: dict[str, str] = field(default_factory=dict)
     on_conflict: OnConflict = OnConflict()  # noqa: RUF009
     refusal: Refusal | None = None

@@ -115,10 +115,7 @@ class _Planner:
         changed = self.changed + ([] if self.on_conflict.force else self._overwrites)
         lists = {"takesBack": takes, "leaves": self._leaves, "changed": changed, "overwrites": overwrites}
         impact = {name: self.lead.mask(list(dict.fromkeys(each))) for name, each in lists.items()}
-        unsettled = {each.step.plan_id for each in (*self.blocked, *self._staying) if not each.step.leaves}
-        unsettled |= {each.step.plan_id for each in work.writes if each.step.state is StepState.UNKNOWN}
         attempts = [each.id for each, _ in work.attempts if not each.rewind or work.runs >= set(each.rewind["runs"])]
-        settles = [*attempts, *(each for each in runs if each not in unsettled)]
         refusal = self._refusal(impact, goes_on=bool(self._blocks or attempts))
 
         def conclude(scopes: list[Json]) -> Json:
@@ -143,7 +140,7 @@ class _Planner:
             warning=_UNGUARDED if self._unguarded else None,
             grantable=None,
             mode=Mode.REDO if work.redoes else Mode.UNDO,
-            taking_back=TakingBack(runs, attempts, settles, self._backend_ids, self.on_conflict, refusal),
+            taking_back=TakingBack(runs, attempts, self._backend_ids, self.on_conflict, refusal),
         )
 
     def _refusal(self, impact: Json, *, goes_on: bool) -> Refusal | None:
