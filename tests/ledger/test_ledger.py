@@ -105,6 +105,28 @@ async def test_of_fifty_racers_on_two_connections_one_wins(ledger, either_ledger
         assert sum(await asyncio.gather(*(each.plans.move(record.id, State.RUNNING) for each in both))) == 1
 
 
+@pytest.mark.parametrize(
+    ("path", "refused"),
+    [
+        ("", "undone"),
+        ("failed", "undoing"),
+        ("done", "failed"),
+        ("done left", "done"),
+        ("unknown unknown", "failed"),
+        ("done undoing undo_failed undoing undone undoing done", "sending"),
+    ],
+)
+async def test_a_step_moves_only_as_its_table_allows(ledger, path, refused):
+    journal = ledger.journal((await add(ledger, State.RUNNING, owner="me")).id, "me", 15)
+    step = await journal.begin(tool="s.put", args={}, shown={})
+    for state in path.split():
+        await journal.mark(step, StepState(state))
+    last = step.state
+    with pytest.raises(LedgerError, match=f"is `{last}`, and cannot become `{refused}`"):
+        await journal.mark(step, StepState(refused), error="It was written.")
+    assert [(each.state, each.error) for each in await ledger.steps(journal.plan_id)] == [(last, None)]
+
+
 async def test_a_former_owner_can_write_nothing(ledger):
     record = await add(ledger, State.RUNNING, owner="first", lease_until=ledger.clock() + 15)
     journal = ledger.journal(record.id, "first", 15)

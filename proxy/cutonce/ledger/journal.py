@@ -10,9 +10,11 @@ import sqlalchemy as sa
 
 from cutonce.ledger import freezes
 from cutonce.ledger.database import Database
-from cutonce.ledger.records import STANDING, LedgerError, PlanRecord, State, StepRecord, StepState
+from cutonce.ledger.records import STANDING, STEP_TRANSITIONS, LedgerError, PlanRecord, State, StepRecord, StepState
 from cutonce.ledger.tables import plans, steps
 from cutonce_adapters.base import Json
+
+Write = Callable[[sa.Connection], None]
 
 _RENEW = plans.update().where(
     plans.c.id == sa.bindparam("plan"),
@@ -21,7 +23,13 @@ _RENEW = plans.update().where(
 )
 _MOST_IDS = 500
 _ADD = steps.insert()
-_MARK = steps.update().where(steps.c.plan_id == sa.bindparam("plan"), steps.c.number == sa.bindparam("step"))
+_STEP = (steps.c.plan_id == sa.bindparam("plan")) & (steps.c.number == sa.bindparam("step"))
+_MOVE = {
+    to: steps.update().where(
+        _STEP, sa.or_(*(steps.c.state == each for each in StepState if to in (each, *STEP_TRANSITIONS.get(each, ()))))
+    )
+    for to in StepState
+}
 
 
 class LeaseLost(Exception):
@@ -69,6 +77,17 @@ async def writes_since(database: Database, run: PlanRecord) -> list[LaterWrite]:
     return [LaterWrite(*row.values()) for row in await database.rows(query)]
 
 
+def _move(plan_id: str, number: int, to: StepState, fields: Json) -> Write:
+    def move(connection: sa.Connection) -> None:
+        step = {"plan": plan_id, "step": number}
+        moved = connection.execute(_MOVE[to], {**step, "state": to, **fields}).rowcount
+        # Retention may have deleted the run that an undo took back.
+        if not moved and (state := connection.scalar(sa.select(steps.c.state).where(_STEP), step)):
+            raise LedgerError(f"Write {number + 1} of run {plan_id} is `{state}`, and cannot become `{to}`.")
+
+    return move
+
+
 class Journal:
     def __init__(self, database: Database, clock: Callable[[], float], plan_id: str, owner: str, lease: float) -> None:
         self.plan_id = plan_id
@@ -84,9 +103,12 @@ class Journal:
     async def begin(self, **fields: Any) -> StepRecord:
         """Returns once the step and its undo are durable."""
         step = StepRecord(plan_id=self.plan_id, number=len(self.steps), state=StepState.SENDING, **fields)
-        await self._write(
-            _ADD, {field.name: getattr(step, field.name) for field in dataclasses.fields(step)}, heed=True
-        )
+
+        def add(connection: sa.Connection) -> None:
+            freezes.check(connection, self.writer, self.plan_id)
+            connection.execute(_ADD, {field.name: getattr(step, field.name) for field in dataclasses.fields(step)})
+
+        await self._write(add)
         self.steps.append(step)
         return step
 
@@ -95,18 +117,17 @@ class Journal:
         for name, value in {"state": state, **fields}.items():
             setattr(step, name, value)
         # Losing `done` in a power cut leaves the step's outcome unknown, which recovery reports.
-        values = {"plan": step.plan_id, "step": step.number, "state": state, **fields}
-        await self._write(_MARK, values, durable=state is not StepState.DONE)
+        await self._write(_move(step.plan_id, step.number, state, fields), durable=state is not StepState.DONE)
 
     async def mark_reverted(self, step: StepRecord, state: StepState) -> None:
         """Marks the writes that a rewind's step took back, as that step is taken back in turn."""
         for plan_id, number in step.reverts["steps"] if step.reverts else ():
-            await self._write(_MARK, {"plan": plan_id, "step": number, "state": state, "undone_by": None})
+            await self._write(_move(plan_id, number, state, {"undone_by": None}))
 
     async def hold(self) -> None:
         """Checks that the lease is still held. Call it just before a send, as the process may have been paused."""
         while self._clock() > self._held_until - self._lease / 2:
-            await self._write(None, None)
+            await self._write()
 
     @contextlib.asynccontextmanager
     async def heartbeat(self) -> AsyncIterator[None]:
@@ -115,7 +136,7 @@ class Journal:
                 while True:
                     await asyncio.sleep(self._lease / 4)
                     with contextlib.suppress(LedgerError):  # The next step will find out, and stop.
-                        await self._write(None, None)
+                        await self._write()
 
         task = asyncio.create_task(beat())
         try:
@@ -123,9 +144,7 @@ class Journal:
         finally:
             task.cancel()
 
-    async def _write(
-        self, statement: sa.Executable | None, parameters: Any, *, durable: bool = True, heed: bool = False
-    ) -> None:
+    async def _write(self, write: Write = lambda connection: None, *, durable: bool = True) -> None:
         """Renews the lease and writes in one transaction, so that a former owner can write nothing."""
 
         def work(connection: sa.Connection) -> float:
@@ -133,10 +152,7 @@ class Journal:
             renewal = {"plan": self.plan_id, "holder": self.owner, "lease_until": until}
             if connection.execute(_RENEW, renewal).rowcount != 1:
                 raise LeaseLost
-            if heed:
-                freezes.check(connection, self.writer, self.plan_id)
-            if statement is not None:
-                connection.execute(statement, parameters)
+            write(connection)
             return until
 
         self._held_until = await self._database.transact(work, durable=durable)

@@ -1,4 +1,4 @@
-"""What the ledger holds, and the life cycle of a plan."""
+"""What the ledger holds, and the life cycles of a plan and of its steps."""
 
 import secrets
 from dataclasses import dataclass, field
@@ -50,7 +50,20 @@ class StepState(StrEnum):
     LEFT = "left"
     """It has no undo, and its `leaves` says what stays."""
     NOT_SENT = "not_sent"
+    """A write that its run never reached. It is reported, and has no row."""
 
+
+STEP_TRANSITIONS: dict[StepState, set[StepState]] = {
+    StepState.SENDING: {StepState.DONE, StepState.FAILED, StepState.UNKNOWN},
+    # A step is UNDONE without UNDOING if it goes with another step's undo, or an earlier attempt took it back.
+    StepState.DONE: {StepState.UNDOING, StepState.UNDONE, StepState.LEFT},
+    StepState.UNDOING: {StepState.UNDONE, StepState.UNDO_FAILED, StepState.DONE},
+    # Undoing an undo makes the write again, so it leads back to DONE from wherever that undo left the step.
+    StepState.UNDONE: {StepState.UNDOING, StepState.DONE},
+    StepState.UNDO_FAILED: {StepState.UNDOING, StepState.UNDONE, StepState.DONE},
+    StepState.UNKNOWN: {StepState.UNDOING, StepState.UNDONE, StepState.DONE},
+}
+"""Any state may also be written again, with new details. FAILED and LEFT are final."""
 
 STANDING = (StepState.SENDING, StepState.DONE, StepState.UNKNOWN, StepState.UNDOING, StepState.UNDO_FAILED)
 """The write is in the backend, or may be."""
