@@ -5,12 +5,11 @@ from collections.abc import Callable
 import sqlalchemy as sa
 
 from cutonce.calls.caller import Caller
-from cutonce.ledger.database import Database
+from cutonce.ledger.database import Database, upsert
 from cutonce.ledger.tables import answered, storable
 from cutonce.values.digests import digest
 
 _OF_SESSION = sa.select(answered.c.tool).where(answered.c.session == sa.bindparam("session"))
-_ADD = sa.text("INSERT INTO answered (session, tool, at) VALUES (:session, :tool, :at) ON CONFLICT DO NOTHING")
 
 
 class Answered:
@@ -22,7 +21,8 @@ class Answered:
         return [row["tool"] for row in await self._database.rows(_OF_SESSION, {"session": _key(caller)})]
 
     async def add(self, caller: Caller, tool: str) -> None:
-        await self._database.change(_ADD, {"session": _key(caller), "tool": storable(tool), "at": self._clock()})
+        row = {"session": _key(caller), "tool": storable(tool), "at": self._clock()}
+        await self._database.transact(lambda db: db.execute(upsert(db, answered).on_conflict_do_nothing(), row))
 
     async def drop_before(self, moment: float) -> int:
         return await self._database.change(answered.delete().where(answered.c.at < moment))

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from cutonce.ledger import retention
-from cutonce.ledger.database import Database
+from cutonce.ledger.database import Database, upsert
 from cutonce.ledger.events import Event
 from cutonce.ledger.records import LedgerError
 from cutonce.ledger.tables import calls, catalogs, events, sessions, storable
@@ -81,17 +81,19 @@ def _statement(dialect: str, rows: int) -> str:
 
 
 _APPEND = events.insert()
-_STORE_CATALOG = sa.text(
-    "INSERT INTO catalogs (id, at, snapshot) VALUES (:id, :at, :snapshot) "
-    "ON CONFLICT (id) DO UPDATE SET at = excluded.at, snapshot = excluded.snapshot"
-).bindparams(*(sa.bindparam(column.name, type_=column.type) for column in catalogs.c))
-
 _SEEN = ("caller", "id", "client", "folder", "started_at", "last_at")
-_STORE_SESSION = sa.text(
-    f"INSERT INTO sessions ({', '.join(_SEEN)}) VALUES (:{', :'.join(_SEEN)}) ON CONFLICT (caller, id) DO UPDATE SET "
-    "client = coalesce(sessions.client, excluded.client), folder = coalesce(sessions.folder, excluded.folder), "
-    "last_at = CASE WHEN sessions.last_at > excluded.last_at THEN sessions.last_at ELSE excluded.last_at END"
-).bindparams(*(sa.bindparam(name, type_=sessions.c[name].type) for name in _SEEN))
+
+
+def _store_catalogs(connection: sa.Connection, rows: list[Json]) -> None:
+    new = upsert(connection, catalogs)
+    connection.execute(new.on_conflict_do_update(index_elements=["id"], set_=dict(new.excluded)), rows)
+
+
+def _store_sessions(connection: sa.Connection, rows: list[Json]) -> None:
+    new, old = upsert(connection, sessions), sessions.c
+    merged: Json = {name: sa.func.coalesce(old[name], new.excluded[name]) for name in ("client", "folder")}
+    merged["last_at"] = sa.case((old.last_at > new.excluded.last_at, old.last_at), else_=new.excluded.last_at)
+    connection.execute(new.on_conflict_do_update(index_elements=["caller", "id"], set_=merged), rows)
 
 
 class AuditLog:
@@ -174,10 +176,10 @@ class AuditLog:
         seen, self._sessions = self._sessions, {}
 
         def write(connection: sa.Connection) -> None:
-            for _, snapshot in sorted(snapshots.items()):
-                connection.execute(_STORE_CATALOG, snapshot)
+            if snapshots:
+                _store_catalogs(connection, [snapshots[key] for key in sorted(snapshots)])
             if seen:
-                connection.execute(_STORE_SESSION, [seen[key] for key in sorted(seen)])
+                _store_sessions(connection, [seen[key] for key in sorted(seen)])
             _insert(connection, batch)
             if told or counts:
                 connection.execute(_APPEND, [each._asdict() for each in (*told, *counts)])

@@ -1,10 +1,11 @@
 """Transactions on a ledger, whichever database holds it."""
 
 import contextlib
+import importlib
 import re
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar, cast
 from urllib.parse import unquote
 
 import sqlalchemy as sa
@@ -12,6 +13,9 @@ import sqlalchemy as sa
 from cutonce.errors import UserError
 from cutonce.ledger import migrate
 from cutonce.ledger.records import LedgerError
+
+if TYPE_CHECKING:
+    from sqlalchemy.dialects.postgresql import Insert
 
 T = TypeVar("T")
 Pages = contextlib.AbstractAsyncContextManager[AsyncIterator[Sequence[Any]]]
@@ -96,6 +100,11 @@ class Database:
                 raise
             cause = getattr(error, "orig", error)  # The wrapper's text has the statement and its parameters.
             raise LedgerError(f"The ledger {self.name} failed: {str(cause) or type(cause).__name__}") from None
+
+
+def upsert(connection: sa.Connection, table: sa.Table) -> "Insert":
+    """An insert with `on_conflict_do_update` and `on_conflict_do_nothing`, which both dialects spell alike."""
+    return cast("Insert", importlib.import_module(f"sqlalchemy.dialects.{connection.dialect.name}").insert(table))
 
 
 def _parse(url: str) -> sa.URL:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from cutonce.ledger.database import Conflict, Database
+from cutonce.ledger.database import Conflict, Database, upsert
 from cutonce.ledger.events import Event, append
 from cutonce.ledger.records import OPEN, State
 from cutonce.ledger.tables import deliveries, events, plans
@@ -18,10 +18,6 @@ from cutonce.values.digests import digest
 from cutonce_adapters.base import Json
 
 _d = deliveries.c
-_FOLLOW = sa.text(
-    "INSERT INTO deliveries (topic, channel, backend_ids, heard, lone_event, failures, due_at) "
-    "VALUES (:topic, :channel, :backend_ids, :heard, :lone_event, 0, :due_at) ON CONFLICT DO NOTHING"
-).bindparams(sa.bindparam("backend_ids", type_=_d.backend_ids.type))
 _UNHEARD = ((events.c.plan_id == _d.topic) & (events.c.id > _d.heard)) | (events.c.id == _d.lone_event)
 # A plan's events commit in the order of their ids, as whoever appends one has locked the plan's row.
 _NEXT = sa.select(sa.func.min(events.c.id)).where(_UNHEARD).scalar_subquery()
@@ -66,8 +62,8 @@ class Deliveries:
     ) -> int:
         """For the transaction in which a plan comes to need a person. Returns how many channels are new to it."""
         row = {"topic": topic, "backend_ids": backend_ids, "heard": heard, "lone_event": lone_event}
-        row["due_at"] = self._clock()
-        return sum(connection.execute(_FOLLOW, row | {"channel": channel}).rowcount for channel in channels)
+        follow = upsert(connection, deliveries).values(failures=0, due_at=self._clock()).on_conflict_do_nothing()
+        return sum(connection.execute(follow, row | {"channel": channel}).rowcount for channel in channels)
 
     async def add_lone(self, event: Event, backend_ids: dict[str, str], channels: Collection[str]) -> None:
         """Adds an event that has no plan, unless an equal one still waits for every channel."""

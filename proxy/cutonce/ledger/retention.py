@@ -2,12 +2,8 @@
 
 import sqlalchemy as sa
 
-from cutonce.ledger.database import Database
-
-_NOTE = sa.text(
-    "INSERT INTO horizons (source, last_id) VALUES (:source, :id) ON CONFLICT (source) "
-    "DO UPDATE SET last_id = excluded.last_id WHERE excluded.last_id > horizons.last_id"
-)
+from cutonce.ledger.database import Database, upsert
+from cutonce.ledger.tables import horizons
 
 
 async def drop_before(database: Database, table: sa.Table, moment: float) -> int:
@@ -16,7 +12,11 @@ async def drop_before(database: Database, table: sa.Table, moment: float) -> int
     def drop(connection: sa.Connection) -> int:
         old = sa.select(table.c.id).where(table.c.at < moment).limit(5000)
         if ids := connection.scalars(table.delete().where(table.c.id.in_(old)).returning(table.c.id)).all():
-            connection.execute(_NOTE, {"source": table.name, "id": max(ids)})
+            note = upsert(connection, horizons).values(source=table.name, last_id=(last := max(ids)))
+            further = horizons.c.last_id < last
+            connection.execute(
+                note.on_conflict_do_update(index_elements=["source"], set_={"last_id": last}, where=further)
+            )
         return len(ids)
 
     return await database.transact(drop)
