@@ -11,6 +11,8 @@ import sqlite3
 
 import pytest
 
+from cutonce.engine.planning.subjects import subject
+from cutonce.ledger.ledger import Ledger
 from tests.ledger.released.deployment import ADS_POLICY, HERE, TWO_BACKENDS, deployed
 from tests.ledger.released.format2 import site as format2
 from tests.support.processes import run
@@ -95,6 +97,14 @@ async def test_what_the_release_left_open_can_be_finished(released, either_ledge
     old_ids = {call["id"] for call in released["log"]}
     assert as_released([call for call in log if call["id"] in old_ids], released["log"]) == released["log"]
     assert [call["tool"] for call in log if call["id"] not in old_ids].count("disable_mediation_group") == 3
+
+
+async def test_the_first_releases_writes_gain_their_subjects(released, either_ledger):
+    async with Ledger(either_ledger) as ledger:
+        writes = [step for name in ("intent", "batch") for step in await ledger.steps(released["plans"][name]["id"])]
+    named = [["adUnitId", "network"]] * 4 + [["key"]]
+    undos = [[{"args": {name: step.args[name] for name in names}}] for step, names in zip(writes, named, strict=True)]
+    assert [step.subject for step in writes] == [subject(s.args, (), u) for s, u in zip(writes, undos, strict=True)]
 
 
 def contents(folder):

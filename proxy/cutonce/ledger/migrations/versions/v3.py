@@ -4,25 +4,63 @@ Each part is one function, which adds its own columns and converts its own rows.
 with `sa.table`, because `tables.py` describes only the latest format.
 """
 
+import re
 from typing import Any
 
 import sqlalchemy as sa
 from alembic import op
 
+from cutonce.values.digests import digest
 from cutonce_adapters.wire import decode, encode, member
 
 revision = "3"
 down_revision = "2"
 
+_HOLE = re.compile(r"\$\{\{\s*(.*?)\s*\}\}", re.S)
+
 
 def upgrade() -> None:
     add_changes()
+    add_subjects()
     type_undos()
 
 
 def add_changes() -> None:
     for table in ("plan_contents", "steps"):
         op.add_column(table, sa.Column("changes", sa.Text))
+
+
+def add_subjects() -> None:
+    """Format 1 kept no subject, which is what tells that two writes changed the same thing."""
+    steps, connection = (
+        sa.table("steps", *map(sa.column, ("plan_id", "number", "args", "undo", "subject"))),
+        op.get_bind(),
+    )
+    keys = sa.select(steps.c.plan_id, steps.c.number).where(steps.c.subject.is_(None))
+    for plan_id, number in connection.execute(keys).all():
+        this = (steps.c.plan_id == plan_id) & (steps.c.number == number)
+        row = connection.execute(sa.select(steps.c.args, steps.c.undo).where(this)).one()
+        args, undo = decode(row.args), decode(row.undo or '{"steps": []}')
+        # Only a policy knows which of an undo's calls write. A read has an id, and is not the last.
+        calls = [each for each in undo["steps"] if "call" in each]
+        writes = [_filled(each.get("with"), undo["scope"]) for each in calls if "id" not in each or each is calls[-1]]
+        agreed = [name for name in args if any(isinstance(w, dict) and (name, args[name]) in w.items() for w in writes)]
+        hashed = {name: digest(value)[:16] for name, value in args.items()}
+        subject = {"touches": [], "args": hashed, "agreed": agreed, "snapshot": True}
+        connection.execute(steps.update().where(this).values(subject=encode(subject).decode()))
+
+
+def _filled(template: Any, scope: dict[str, Any]) -> Any:
+    """A stored undo has the value of each hole that was known at its write, under `=` and the hole's source."""
+    if isinstance(template, dict):
+        return {name: _filled(each, scope) for name, each in template.items()}
+    if isinstance(template, list):
+        return [_filled(each, scope) for each in template]
+    if not isinstance(template, str):
+        return template
+    if (hole := _HOLE.match(template)) and hole[0] == template:
+        return scope.get(f"={hole[1]}", template)
+    return _HOLE.sub(lambda hole: str(scope.get(f"={hole[1]}", hole[0])), template)
 
 
 def type_undos() -> None:
