@@ -100,7 +100,7 @@ def test_what_a_terminal_changes_is_no_part_of_a_wrapped_server(monkeypatch, nam
         return Launcher(inherit_environment=True).create("s", file)
 
     one, other = handle("1"), handle("2")
-    assert (one.identity == other.identity, one.former_identity == other.former_identity) == (same, False)
+    assert (one.identity == other.identity) == same
 
 
 async def test_an_allowed_write_advertises_no_schema_that_its_plan_would_break(store, guard):

@@ -34,14 +34,11 @@ _PASSWORD = re.compile(r"(://[^/@\s:]*):[^/@\s]+@")
 _STARTED = ", started by "
 
 
-def of_command(command: Command, spec: BackendSpec, *, inherits: bool, volatile: bool = False) -> str:
-    """Any inherited variable may tell the server where its data is, so all count unless `scopedBy` lists some.
-
-    `volatile` also counts those that terminals change, as a ledger of format 1 did.
-    """
+def of_command(command: Command, spec: BackendSpec, *, inherits: bool) -> str:
+    """Any inherited variable may tell the server where its data is, so all count unless `scopedBy` lists some."""
     named: list[str] = spec.scoped_by
     if inherits and "scoped_by" not in spec.model_fields_set:
-        named = [name for name in command.env if volatile or not _VOLATILE.fullmatch(name)]
+        named = [name for name in command.env if not _VOLATILE.fullmatch(name)]
     settings = _lasting(spec.env) | {name: command.env.get(name) for name in named}
     argv = [_without_password(each) for each in command.argv]
     said = f"{server_name(command.argv, command.cwd or '.')}{_STARTED}{command.argv[0]} in {command.cwd}"

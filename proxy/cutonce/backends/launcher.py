@@ -41,14 +41,12 @@ class BackendHandle:
     """A reload keeps the backend running if these are unchanged."""
     folders: Sequence[str] = ()
     """Those that a server on this machine may take a relative path from."""
-    former_identity: str | None = None
-    """What a ledger of format 1 recorded for it."""
     raters: Mapping[str, Rater] = field(default_factory=dict)
     """By name, for those of its tools whose calls are rated one by one."""
 
     @property
-    def digests(self) -> set[str]:
-        return {digest_of(each) for each in (self.identity, self.former_identity) if each}
+    def digest(self) -> str:
+        return digest_of(self.identity)
 
 
 @dataclass(frozen=True)
@@ -91,11 +89,10 @@ class Launcher:
             secrets = file.credentials.union(*(credentials_in(*pair) for pair in command.env.items()))
             connector = ProcessConnector(command, limit, Mask(secrets))
             identity = of_command(command, spec, inherits=self.inherit_environment)
-            former = of_command(command, spec, inherits=self.inherit_environment, volatile=True)
             folders = _folders(command)
         else:
             connector = HttpConnector(Address(str(spec.url), spec.fixed_headers), limit, Mask(file.credentials))
-            identity, former = of_address(str(spec.url), spec), None
+            identity = of_address(str(spec.url), spec)
             folders = _folders_at(spec.url, file)
         backend = (PerCallerBackend if spec.is_personal else McpBackend)(
             name,
@@ -108,7 +105,7 @@ class Launcher:
         )
         backend.prefix = spec.prefix
         backend.hides = [kind for kind in ("resources", "prompts") if not getattr(spec, kind)]
-        return BackendHandle(backend, identity, folders=folders, former_identity=former)
+        return BackendHandle(backend, identity, folders=folders)
 
     def _service(
         self, name: str, source: Path | str, spec: BackendSpec, file: PolicyFile, signer: PolicySigner | None

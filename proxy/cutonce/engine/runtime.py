@@ -57,10 +57,7 @@ class Runtime:
 
     def holds(self, backend_ids: Mapping[str, str]) -> bool:
         """Whether a plan was made for this runtime's backends."""
-        return all(
-            name in self.handles and digest in self.handles[name].digests
-            for name, digest in digests(backend_ids).items()
-        )
+        return digests(backend_ids).items() <= {name: each.digest for name, each in self.handles.items()}.items()
 
     def identities(self, backends: Iterable[str]) -> dict[str, str]:
         return {name: self.handles[name].identity for name in sorted(backends)}

@@ -85,6 +85,6 @@ class Pins:
 
 
 def _canonical(definition: Json) -> str:
-    if PATCH_META in (meta := member(definition, "_meta")):  # It is the proxy's own note, which older locks lack.
+    if PATCH_META in (meta := member(definition, "_meta")):  # It is the proxy's own note, which no model reads.
         definition = definition | {"_meta": {key: value for key, value in meta.items() if key != PATCH_META}}
     return json.dumps(whole_numbers(definition), indent=2, sort_keys=True, ensure_ascii=False) + "\n"

@@ -30,7 +30,7 @@ async def _undelivered(runtime: Runtime) -> int:
 async def _budgets_used(runtime: Runtime) -> dict[str, float]:
     """Only the fullest account of each, as a label for every caller or session would have no bound."""
     budgets = runtime.catalog.policy.budgets
-    ours = {digest for handle in runtime.handles.values() for digest in handle.digests}
+    ours = {handle.digest for handle in runtime.handles.values()}
     spent: dict[str, dict[str, float]] = {name: defaultdict(float) for name in budgets}
     for name, account, backend, amount in await runtime.ledger.budgets.accounts() if budgets else ():
         if name in budgets and backend in ours:

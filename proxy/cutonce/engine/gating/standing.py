@@ -95,7 +95,7 @@ def charges(context: CallContext, plan: Plan) -> Iterator[Charge]:
     caller, handles = context.caller, context.runtime.handles
     writes = [call for call in plan.calls if call.risk > Risk.READ]
     in_order = not any(call.uncertain for call in plan.calls)
-    backends = {digest for handle in handles.values() for digest in handle.digests}
+    backends = {handle.digest for handle in handles.values()}
     for name, budget in context.policy.budgets.items():
         spends = [
             Spend(digest_of(handles[backend_of(call.tool)].identity), amount, number if in_order else None)

@@ -63,7 +63,7 @@ class StandingService:
         self._deployment = proxy.file.deployment if proxy else None
         handles = self._runtime.handles if self._runtime else {}
         self._backends = {name: handle.identity for name, handle in handles.items()}
-        self._digests = sorted({each for handle in handles.values() for each in handle.digests})
+        self._digests = sorted({handle.digest for handle in handles.values()})
         self._by = approver.name, approver.via.route
 
     async def grants(self) -> list[Grant]:
