@@ -32,11 +32,15 @@ async def timed(work: Work, client: Client, times: int) -> float:
     return median(taken)
 
 
+def planned(answer: dict) -> int:
+    return sum(answer["calls"].values()) if "calls" in answer else len(answer["plan"])
+
+
 def intent(writes: int) -> Work:
     keys = [f"key{i}" for i in range(writes)]
 
     async def work(client: Client) -> None:
-        assert len((await client.json("add_all", keys=keys))["plan"]) == writes
+        assert planned(await client.json("add_all", keys=keys)) == writes
         assert (await client.json("add_all", keys=keys, dryRun=False))["status"] == "applied"
 
     return work
@@ -73,7 +77,7 @@ async def planning() -> None:
         async def work(client: Client) -> None:
             keys = [f"key{batch}_{i}" for batch in [next(batches)] for i in range(writes)]
             args = {"code": f"for key in {keys}:\n    add(key=key)"} if tool == "script" else {"keys": keys}
-            assert len((await client.json(tool, **args))["plan"]) == writes
+            assert planned(await client.json(tool, **args)) == writes
 
         return work
 

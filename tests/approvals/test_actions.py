@@ -92,7 +92,10 @@ async def test_an_approval_does_not_outlive_a_policy_that_asks_for_more(store, g
 async def test_the_last_approval_runs_the_plan_once_and_its_caller_can_look_it_up(store, guard, either_ledger):
     proxy, _ = await guard(STORE, AUTH, APPLY, http=True), await guard(STORE, AUTH, APPLY)
     token = (await delete(proxy))["confirmToken"]
-    assert await send(proxy, "bot", f"/v1/plans/{token}") == (200, {"id": token, "state": "pending"})
+    assert await send(proxy, "bot", f"/v1/plans/{token}") == (
+        200,
+        {"id": token, "state": "pending", "plan": [{"tool": "s.delete", "args": {"key": "a"}}]},
+    )
     assert (await send(proxy, "other", f"/v1/plans/{token}"))[0] == 404
     await decide(proxy, "ann", token)
 

@@ -1,12 +1,17 @@
-"""`apply`, brief previews, `gates.undoable` and `find`: fewer calls, and less to read."""
+"""`apply`, the size of answers, `gates.undoable` and `find`: fewer calls, and less to read."""
 
 import json
+import random
 
+import aiohttp
 import pytest
 
+from cutonce.calls.answers import text_of, with_plan_id
 from cutonce.calls.caller import Caller
+from cutonce.engine.reporting.brief import fitted
+from cutonce_adapters.wire import encode
 from tests.support.harness import ADS, STORE
-from tests.support.processes import cutonce
+from tests.support.processes import cutonce, serving
 
 LEAN = "builtins: [apply, undo]"
 PUT = """
@@ -53,23 +58,84 @@ async def test_a_tool_advertises_no_gate_argument_and_takes_both(store, guard):
     assert store.data == {"a": 5, "c": 3}
 
 
-async def test_a_preview_gives_the_start_and_the_counts_and_the_approver_everything(store, guard):
-    proxy, text = await guard(STORE, PUT, "builtins: [apply, script, undo]"), "".join(f"line {i}\n" for i in range(500))
+@pytest.mark.parametrize("gate", ["allow", "preview", "confirm", "approve"])
+async def test_listing_apply_changes_only_what_next_says(store, guard, gate):
+    answers = [
+        await (await guard(STORE, PUT, f"gates: {{reversible: {gate}}}", listed)).call(
+            "put", key=key, value=5, dryRun=True
+        )
+        for key, listed in [("a", ""), ("b", LEAN)]
+    ]
+    assert list(answers[0]) == list(answers[1])
+    assert [each["plan"] for each in answers] == [[{"tool": "s.put", "args": {"key": k, "value": 5}}] for k in "ab"]
+    assert ["`apply`" in each["next"] for each in answers] == [False, True]
+    assert ("approve" in answers[0]["next"]) == (gate == "approve")
+    for each in answers:
+        assert each["planId"] in (await cutonce("show", each["planId"])).stdout
+
+
+@pytest.mark.parametrize("builtins", ["[apply, script, undo]", "[script, undo]"])
+async def test_long_values_are_cut_for_the_agent_and_not_for_the_approver(store, guard, builtins):
+    proxy, text = await guard(STORE, PUT, f"builtins: {builtins}"), "".join(f"line {i}\n" for i in range(500))
     preview = await proxy.call("put", key="a", value=text)
-    assert len(json.dumps(preview)) < 1000
-    assert preview["plan"] == [{"tool": "s.put"}], "the agent knows its own arguments"
-    scripted = await proxy.call("script", code=f"put(key='a', value={text!r})")
-    assert scripted["plan"][0]["args"]["value"].endswith(f"({len(text):,} characters)")
+    assert len(encode(preview)) < 2200
+    assert preview["plan"] == (await proxy.call("script", code=f"put(key='a', value={text!r})"))["plan"]
+    assert preview["plan"][0]["args"]["value"].endswith(f"({len(text):,} characters)")
     assert "+line 3\n" in preview["impact"] and preview["impact"].endswith("500 lines added and 1 removed)")
     assert "+line 499" in (await cutonce("show", preview["planId"])).stdout
-    result = await proxy.result("apply", planId=preview["planId"])
+    result = await proxy.result("put", key="a", value=text, dryRun=False)
     assert (result["content"][-1]["text"], store.data["a"]) == (f"[planId: {preview['planId']}]", text)
 
 
-async def test_a_long_plan_is_counted_by_tool(ads, guard):
+@pytest.mark.parametrize(("writes", "listed"), [(12, 12), (100, 3)])
+async def test_a_plan_is_whole_if_it_fits_and_else_counted_by_tool(ads, guard, writes, listed):
+    ads.floors["home"] = {f"n{i}": 1 for i in range(writes)}
+    proxy = await guard(ADS)
+    for consent in ({}, {"dryRun": False}):
+        answer = await proxy.call("align_ecpm_floors", adUnitId="home", targetFloor=2, **consent)
+        counts = {"ads.set_ecpm_floor": writes} if listed < writes else None
+        assert (len(answer["plan"]), answer.get("calls")) == (listed, counts)
+    assert set(ads.floors["home"].values()) == {2}
+
+
+async def test_the_api_has_all_of_a_plan_that_was_cut(ads, write_policy):
     ads.floors["home"] = {f"n{i}": 1 for i in range(100)}
-    preview = await (await guard(ADS, LEAN)).call("align_ecpm_floors", adUnitId="home", targetFloor=2)
-    assert (len(preview["plan"]), preview["calls"]) == (3, {"ads.set_ecpm_floor": 100})
+    async with serving(write_policy(ADS)) as server:
+        preview = await server.call("align_ecpm_floors", adUnitId="home", targetFloor=2)
+        async with aiohttp.request("GET", f"{server.url}/v1/plans/{preview['planId']}") as reply:
+            plan = (await reply.json())["plan"]
+    assert (len(plan), plan[:3]) == (100, preview["plan"])
+
+
+def test_changes_lose_their_long_values_before_their_number():
+    def changes(count):
+        return [{"resource": f"note/{i}", "action": "create", "after": {"text": "é" * 5000}} for i in range(count)]
+
+    few, many = (fitted({"changes": changes(n), "changeCounts": {"note": {"create": n}}}) for n in (5, 500))
+    assert [each["resource"] for each in few["changes"]] == [f"note/{i}" for i in range(5)]
+    assert few["changes"][0]["after"]["text"].endswith("(5,000 characters)")
+    assert (len(many["changes"]), many["changeCounts"]) == (3, {"note": {"create": 500}})
+
+
+def test_a_value_of_any_shape_is_made_to_fit():
+    chance = random.Random(1)
+
+    def value(depth):
+        size = chance.choice([0, 1, 3, 12])
+        if not depth or chance.random() < 0.2:
+            return chance.choice([None, 10**size, "x" * size**3, "🙂" * size**3])
+        items = [value(depth - 1) for _ in range(size)]
+        return chance.choice([items, {"k" * chance.choice([1, 900]) + str(i): each for i, each in enumerate(items)}])
+
+    for _ in range(100):
+        fields = {"plan": [{"tool": "s.put", "args": value(3)}] * chance.choice([1, 200]), "impact": value(3)}
+        cut = fitted(fields)
+        assert len(encode(cut)) <= 2048 and isinstance(cut["plan"], list) and cut["plan"]
+        assert cut == fields or len(encode(fields)) > 1800
+
+
+def test_the_note_of_a_run_hides_no_structured_content():
+    assert text_of(with_plan_id({"structuredContent": {"n": 1}}, "ab")) == '{"n":1}\n[planId: ab]'
 
 
 @pytest.mark.parametrize("otherwise", ["preview", "deny"])

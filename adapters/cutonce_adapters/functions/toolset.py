@@ -3,7 +3,7 @@
 import contextlib
 import hashlib
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from typing import Any
 
 from cutonce_adapters.base import Json
@@ -52,15 +52,9 @@ class Toolset:
         real = self._arguments.get(name, {})
         return name, {real.get(key, key): value for key, value in call.arguments.items()}
 
-    def messages(
-        self, calls: list[ToolCall], results: list[Json], *, media: bool = True, notes: Iterable[str] = ()
-    ) -> list[Json]:
-        """Each of the `notes` follows its result, unless it is empty."""
+    def messages(self, calls: list[ToolCall], results: list[Json], *, media: bool = True) -> list[Json]:
         vendor = self._vendor
         outputs = [output(result, vendor.media if media else (), vendor.largest_image) for result in results]
-        for each, note in zip(outputs, notes, strict=False):
-            if note:
-                each.parts.append(note)
         return vendor.messages(list(zip(calls, outputs, strict=True))) if calls else []
 
     def _tool(self, definition: Json, alias: str) -> Json:

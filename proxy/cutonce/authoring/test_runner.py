@@ -17,6 +17,7 @@ from cutonce.catalog.controls import DRY_RUN
 from cutonce.catalog.routes import ReplacedRoute
 from cutonce.catalog.tools import Tool
 from cutonce.engine.context import CallContext
+from cutonce.engine.reporting.offers import whole
 from cutonce.errors import NotPossible
 from cutonce.ledger.freezes import Freeze
 from cutonce.ledger.records import PlanRecord, State, StepState
@@ -76,10 +77,8 @@ class _CaseRunner:
                     answer = await self._take(step)
                 except _Impossible as error:
                     return Outcome(self._case.name, [Problem(self._suite.place(at), str(error))])
-                failures = [
-                    Problem(self._suite.place((*at, *below)), text) for below, text in self._judge(step, answer)
-                ]
-                if failures:
+                found = self._judge(step, answer, await self._uncut(answer))
+                if failures := [Problem(self._suite.place((*at, *below)), text) for below, text in found]:
                     return Outcome(self._case.name, failures, _value(answer))
         return Outcome(self._case.name, [])
 
@@ -157,7 +156,14 @@ class _CaseRunner:
             raised = any(step.state is StepState.SENDING for step in await ledger.steps(run.id))
         return raised or tool.rulebook.decide(scope, tool.rater(args) if tool.rater else None).risk > Risk.READ
 
-    def _judge(self, step: CaseStep, answer: Answer) -> Findings:
+    async def _uncut(self, answer: Answer) -> Json:
+        """A test is of the plan, and not of how much of it fits in an answer."""
+        value, plans = _value(answer), self._executor.ledger.plans
+        is_plan = isinstance(value, dict) and value.get("status") == answer.status and "applied" in value
+        record = await plans.get(answer.plan_id) if answer.plan_id and is_plan else None
+        return {name: each for name, each in whole(record).items() if name in value} if record else {}
+
+    def _judge(self, step: CaseStep, answer: Answer, uncut: Json) -> Findings:
         if self._mocks.unmocked:
             tool, args = self._mocks.unmocked[0]
             yield (), f"No mock matches the call to `{tool}` with {shown(args)}."
@@ -165,7 +171,7 @@ class _CaseRunner:
         # A misspelt name must not pass for a call that wrote nothing.
         if step.call and step.call not in self._executor.runtime.catalog.routes and step.expect is None:
             yield ("call",), str(answer.reason)
-        found = [*_unexpected(step.expect, answer), *_unexpected_writes(step.writes, self._writes)]
+        found = [*_unexpected(step.expect, answer, uncut), *_unexpected_writes(step.writes, self._writes)]
         yield from ((at, f"{dotted(at)}: {text}") for at, text in found)
 
 
@@ -173,14 +179,14 @@ def _value(answer: Answer) -> Any:
     return Result(answer.result).value
 
 
-def _unexpected(expected: Any, answer: Answer) -> Findings:
+def _unexpected(expected: Any, answer: Answer, uncut: Json) -> Findings:
     if expected is None:
         return
     result, actual = Result(answer.result), _value(answer)
     if isinstance(expected, dict) and not (isinstance(actual, str) and list(expected) == ["contains"]):
         # A backend's own result has no `status`, or one that means something else.
         about = {"status": answer.status.value, "isError": not result.ok, "text": result.text, "data": result.data}
-        own = actual if isinstance(actual, dict) else {}
+        own = actual | uncut if isinstance(actual, dict) else {}
         actual = about | own | {key: each for key, each in about.items() if matches(expected.get(key, ()), each)}
     elif isinstance(expected, str):
         actual = result.text

@@ -83,21 +83,13 @@ def of_value(value: Any) -> Json:
     return {**_text(value), "structuredContent": value} if isinstance(value, dict) else _text(value)
 
 
-def plan_id_note(plan_id: str) -> str:
-    return f"[planId: {plan_id}]"
-
-
 def with_plan_id(result: Json, plan_id: str) -> Json:
     """Puts the id where a model reads it. Some clients show it the text, and others the structured content."""
     blocks, structured = result.get("content"), result.get("structuredContent")
-    content = [*(blocks if isinstance(blocks, list) else ()), {"type": "text", "text": plan_id_note(plan_id)}]
-    if isinstance(structured, dict):
-        return {
-            **result,
-            "content": content,
-            "structuredContent": {**structured, "planId": structured.get("planId", plan_id)},
-        }
-    return {**result, "content": content}
+    if not (blocks and isinstance(blocks, list)):  # The note alone would be taken for the whole result.
+        blocks = [] if structured is None else _text(structured)["content"]
+    marked = {**result, "content": [*blocks, {"type": "text", "text": f"[planId: {plan_id}]"}]}
+    return marked | ({"structuredContent": {"planId": plan_id, **structured}} if isinstance(structured, dict) else {})
 
 
 def _text(value: Any) -> Json:

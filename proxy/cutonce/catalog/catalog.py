@@ -67,8 +67,8 @@ class Catalog:
         for backend in policy.backends:
             self._admit(backend, listed.get(backend, []), objections.get(backend) if objections else None)
         unpinned = list(self._withhold_unpinned(pins)) if pins else []
-        self.brief = "apply" in policy.builtins and not read_only
-        """Plans are applied by their id, so previews and the list need not say everything."""
+        self._terse = "apply" in policy.builtins and not read_only
+        """Plans are applied by their id, so the list need not say everything."""
         hidden = self._hidden()
         taken = {*policy.intents, *policy.merges, *policy.tripwires}
         taken.update(tool.exposed for tool in self.tools.values() if tool.gates and tool.id not in hidden)
@@ -82,7 +82,7 @@ class Catalog:
             self.routes.setdefault(route.name, route)
         shown = [route.definition for route in self.routes.values() if route.definition and self._lists(route)]
         self.definitions = [
-            each | {"inputSchema": terse(each["inputSchema"])} if self.brief else each for each in shown
+            each | {"inputSchema": terse(each["inputSchema"])} if self._terse else each for each in shown
         ]
         self._denied = lru_cache(_MOST_CALLERS)(self._denied_to)
         self._without = lru_cache(_MOST_LISTS)(lambda names: [d for d in self.definitions if d["name"] not in names])
@@ -185,7 +185,7 @@ class Catalog:
         definition = {key: value for key, value in tool.definition.items() if value is not None and key != "execution"}
         definition |= {
             "name": name,
-            "inputSchema": controls.advertise(without(tool.parameters.schema, spec.fixed), brief=self.brief),
+            "inputSchema": controls.advertise(without(tool.parameters.schema, spec.fixed), by_id=self._terse),
         }
         if spec.description is not None:
             definition["description"] = spec.description
@@ -239,6 +239,11 @@ class Catalog:
         """The name by which an agent reaches a backend's tool, if it has one."""
         routes = (each for each in self.routes.values() if isinstance(each, ToolRoute | ReplacedRoute))
         return next((each for each in routes if each.tool.id == tool_id), None)
+
+    def listed_builtin(self, kind: Any) -> str | None:
+        """The name by which an agent can call it, if it can."""
+        name = self.builtin_names.get(kind)
+        return name if name and self.routes[name].definition else None
 
     def builtin(self, kind: Any) -> BuiltinRoute:
         declared = Declared.model_construct(
@@ -321,7 +326,7 @@ class Catalog:
         definition = {
             "name": name,
             "description": declared.description,
-            "inputSchema": controls.advertise(declared.input, brief=self.brief),
+            "inputSchema": controls.advertise(declared.input, by_id=self._terse),
         }
         definition |= {"annotations": {"readOnlyHint": True}} if reads else {}
         listed = definition if gates - {Gate.DENY} else None

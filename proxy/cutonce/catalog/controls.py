@@ -51,11 +51,11 @@ class Controls:
         consent = Consent(None if dry_run is None else not (dry_run is False or dry_run == "false"), token)
         return {key: value for key, value in args.items() if key not in self._owned}, consent
 
-    def advertise(self, schema: Json, *, brief: bool = False) -> Json:
-        """`brief` says that `apply` is listed, so neither argument is needed."""
+    def advertise(self, schema: Json, *, by_id: bool = False) -> Json:
+        """`by_id` says that `apply` is listed, so neither argument is needed."""
         if not self.gated:
             return schema
-        if brief:
+        if by_id:
             return without(schema, [DRY_RUN])
         added: Json = {}
         if self.previews:

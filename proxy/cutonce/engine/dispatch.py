@@ -11,6 +11,7 @@ from cutonce.engine.applying.run import run_reads, run_writes
 from cutonce.engine.context import CallContext, ledger_failure
 from cutonce.engine.gating.gate import Gatekeeper, Passed
 from cutonce.engine.planning import planner
+from cutonce.engine.reporting.offers import Offer, answer_to, whole
 from cutonce.engine.reporting.record import record_call
 from cutonce.engine.resolving.entry import checked, enter, reenter, stored_call
 from cutonce.engine.resolving.resolve import ResolvedCall
@@ -93,6 +94,8 @@ async def gate_and_apply(context: CallContext, call: ResolvedCall) -> Answer:
     outcome = await gate.admit()
     while isinstance(outcome, Passed):
         outcome = await apply(context, gate, outcome) or await gate.readmit(outcome)
+    if isinstance(outcome, Offer):
+        return await offload([call.args, *whole(outcome.record).values()], answer_to, context, call, outcome)
     return outcome
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from cachetools import LRUCache
 
-from cutonce.calls.answers import Answer, Result, Status
+from cutonce.calls.answers import Answer, Status
 from cutonce.calls.caller import Caller
 from cutonce.catalog.controls import TOKEN
 from cutonce.checkpoints.project import Project
@@ -95,12 +95,12 @@ class HookFront:
         if answer.status is Status.FAILED:
             await executor.ledger.locks.probe()  # An answer does not say why a ledger failed, and this error does.
         if answer.status not in (Status.PASSED, Status.APPLIED):
-            return _Verdict(event.call_id, time.monotonic(), self._refusal(answer), writes=False)
+            return _Verdict(event.call_id, time.monotonic(), await self._refusal(answer), writes=False)
         if writes := answer.plan_id is not None:
             await open_span(executor.runtime, _key(event), answer)
         return _Verdict(event.call_id, time.monotonic(), None, writes)
 
-    def _refusal(self, answer: Answer) -> str:
+    async def _refusal(self, answer: Answer) -> str:
         if answer.status is Status.REJECTED:
             return f"The user rejected this call in Cutonce, and it has not run. {answer.reason} Do not retry it."
         if answer.status is Status.DENIED:
@@ -108,7 +108,8 @@ class HookFront:
         if answer.status not in _HELD:
             mend = "Tell the user: `cutonce hook check` tests the hook, and `cutonce hook uninstall` removes it."
             return f"Cutonce could not guard this call, so it has not run. {answer.reason} {mend}"
-        file, impact = self._executor.file, Result(answer.result).data.get("impact", {})
+        file, plan = self._executor.file, await self._executor.ledger.plans.get(str(answer.plan_id))
+        impact = (plan and plan.impact) or {}  # The answer's may be cut.
         named = f" -c {shlex.quote(str(file.path))}" if file.policy.ledger else ""
         link = console_link(file.policy, str(answer.plan_id))
         how = (

@@ -6,7 +6,7 @@ from typing import Any
 
 from cachetools import LRUCache
 
-from cutonce.calls.answers import PLAN_ID, Answer, Refusal, Status, plan_id_note, say
+from cutonce.calls.answers import Answer, Refusal, Status, say
 from cutonce.calls.caller import Caller
 from cutonce.catalog.catalog import Catalog
 from cutonce.catalog.routes import BuiltinRoute, IntentRoute, MergedRoute, ToolRoute
@@ -17,7 +17,6 @@ from cutonce_adapters.base import Json
 from cutonce_adapters.functions.toolset import FORMATS, Toolset
 from cutonce_adapters.functions.vendor import ToolCall
 from cutonce_adapters.mcp.apps import for_model
-from cutonce_adapters.wire import member
 
 log = logging.getLogger(__name__)
 
@@ -47,17 +46,7 @@ class FunctionCalling:
             name, arguments = toolset.restore(call)
             wanted.append((name, Refusal(Status.INVALID, call.problem) if call.problem else arguments))
         answers = await run_turn(self._proxy, wanted, caller)
-        catalog = self._proxy.runtime.catalog  # With brief previews, the engine has added the id.
-        notes = map(_run_note, answers) if "undo" in catalog.builtin_names and not catalog.brief else ()
-        return toolset.messages(calls, [each.result for each in answers], media=media, notes=notes)
-
-
-def _run_note(answer: Answer) -> str:
-    """No vendor's format has a place for `_meta`, and `undo` needs the id in it."""
-    result = answer.result
-    if result.get("isError") or not answer.plan_id or member(result, "_meta").get(PLAN_ID) != answer.plan_id:
-        return ""
-    return plan_id_note(answer.plan_id)
+        return toolset.messages(calls, [each.result for each in answers], media=media)
 
 
 async def run_turn(proxy: Proxy, calls: list[tuple[str, Any]], caller: Caller) -> list[Answer]:

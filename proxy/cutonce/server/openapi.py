@@ -86,6 +86,8 @@ def _plan_operations(taken: set[str], answers: Json) -> Json:
     fields = {
         "id": {"type": "string"},
         "state": {"type": "string", "enum": [state.value for state in State]},
+        "plan": {"type": "array", "items": {}},
+        "impact": {},
         "reason": {"type": "string"},
         "answer": _schema("Result"),
     }
@@ -93,7 +95,7 @@ def _plan_operations(taken: set[str], answers: Json) -> Json:
     parameters = [{"name": "id", "in": "path", "required": True, "schema": {"type": "string"}}]
     get = {
         "operationId": unique("cutonce_get_plan"),
-        "description": "Gives the state of one of your own plans, and its answer once it has run.",
+        "description": "Gives one of your own plans whole, with its state, and its answer once it has run.",
         "parameters": parameters,
         "responses": {
             "200": {"description": "The plan.", "content": _json(plan)},

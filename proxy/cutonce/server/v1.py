@@ -11,6 +11,7 @@ from aiohttp import web
 from cutonce.calls.answers import Answer, Refusal, Status
 from cutonce.calls.caller import Caller
 from cutonce.engine.context import ledger_failure
+from cutonce.engine.reporting.offers import whole
 from cutonce.errors import did_you_mean
 from cutonce.ledger.records import LedgerError
 from cutonce.proxy.approved import resume
@@ -101,7 +102,7 @@ class V1:
             raise HttpError(503, f"{ledger_failure(error)} Try again shortly.") from None
         if record is None or record.caller != caller.id or not runtime.holds(record.backend_ids):
             raise HttpError(404, "You have no plan with this id.")
-        plan = {"id": record.id, "state": record.state_at(runtime.ledger.clock()).value}
+        plan = {"id": record.id, "state": record.state_at(runtime.ledger.clock()).value, **whole(record)}
         plan |= {"reason": record.reason} if record.reason else {}
         return await self._reply(request, plan | ({"answer": record.answer["result"]} if record.answer else {}))
 

@@ -176,12 +176,6 @@ def test_structured_content_is_given_once(given):
     assert given(structuredContent={"n": 1})[0] == given(text('{"n":1}'), structuredContent={"n": 1})[0] == '{"n":1}'
 
 
-def test_a_note_follows_its_own_result_and_hides_no_structured_content(toolset, vendor):
-    calls = toolset.calls(vendor.turn([("c", "t", {}), ("d", "t", {})]))
-    messages = toolset.messages(calls, [{"structuredContent": {"n": 1}}] * 2, notes=["", "[note]"])
-    assert [said for _, said in vendor.answers(messages)] == ['{"n":1}', '{"n":1}\n[note]']
-
-
 def test_an_error_is_marked_as_one(given, format):
     said, message = given(text("No such key."), isError=True)
     if format == "anthropic":

@@ -163,7 +163,7 @@ async def take_back(
 
 def report(context: CallContext, record: PlanRecord, steps: list[StepRecord], reason: str) -> Answer:
     """The answer for a run that did not apply. Its status follows from the steps' states alone."""
-    shared = shown(context, record) | {"reason": reason}
+    shared = shown(record) | {"reason": reason}
     if all(step.state is StepState.FAILED for step in steps):
         return say(Status.FAILED, record.id, **shared)
     left = list(dict.fromkeys(step.leaves for step in steps if step.leaves and step.state is not StepState.FAILED))

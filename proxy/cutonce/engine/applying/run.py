@@ -17,6 +17,7 @@ from cutonce.engine.planning.plan import SKIPPED, Block, Mode, Plan
 from cutonce.engine.planning.prepare import Prepared, Preparer
 from cutonce.engine.planning.subjects import subject
 from cutonce.engine.repeat import repeated
+from cutonce.engine.reporting.brief import fitted
 from cutonce.engine.reporting.offers import shown, stored_answer
 from cutonce.engine.steps import Unmet, Visit, failure, side_by_side, walk
 from cutonce.engine.undoing.rewind_spans import rest_of
@@ -41,7 +42,7 @@ async def run_reads(context: CallContext, plan: Plan) -> Answer:
     _count_savings(context, plan)
     if isinstance(value, Answer):
         return value.within(limit)
-    return say(Status.APPLIED, plan=plan.shown(context.mask), result=shortened(value, limit))
+    return say(Status.APPLIED, **fitted({"plan": plan.shown(context.mask)}), result=shortened(value, limit))
 
 
 async def read_through(context: CallContext, plan: Plan, relay: Relay) -> Any:
@@ -68,7 +69,7 @@ async def run_writes(context: CallContext, plan: Plan, record: PlanRecord, *, by
         except LedgerError as error:
             # Writes may have been sent, so this must not reach the agent as `failed`.
             reason = f"Another process took this run over, and its outcome cannot be read. {ledger_failure(error)}"
-            return say(Status.NEEDS_ATTENTION, record.id, planId=record.id, plan=record.shown, reason=reason)
+            return say(Status.NEEDS_ATTENTION, record.id, planId=record.id, **shown(record), reason=reason)
     if answer.status is Status.APPLIED:
         _count_savings(context, plan)
         await _settle(context, plan, record)
@@ -147,7 +148,7 @@ class _Run:
                 own = self._context.hide(self._refused.redacted or self._refused.raw)
                 return self._tagged(dataclasses.replace(answer, result=own, rpc_error=self._refused.rpc_error))
             if isinstance(error, Refusal) and error.status is Status.DENIED and answer.status is Status.FAILED:
-                return say(Status.DENIED, self._record.id, **shown(self._context, self._record), reason=answer.reason)
+                return say(Status.DENIED, self._record.id, **shown(self._record), reason=answer.reason)
             return answer
         return await offload(scopes, self._concluded, scopes)
 
@@ -195,9 +196,7 @@ class _Run:
         if isinstance(value, Answer):
             return self._tagged(dataclasses.replace(value, status=Status.APPLIED, plan_id=record.id))
         result = shortened(value, self._limit)
-        return say(
-            Status.APPLIED, record.id, planId=record.id, **shown(self._context, record), result=result, reason=note
-        )
+        return say(Status.APPLIED, record.id, planId=record.id, **shown(record), result=result, reason=note)
 
     def _tagged(self, answer: Answer) -> Answer:
         """For an answer that is a tool's own, and so has no field for the plan's id."""
@@ -206,8 +205,7 @@ class _Run:
         if self._record.gate is not Gate.ALLOW or undoable:
             meta = member(answer.result, "_meta") | {PLAN_ID: self._record.id}
             answer.result = {**answer.result, "_meta": meta}
-        catalog = self._context.runtime.catalog
-        if catalog.brief and "undo" in catalog.builtin_names and undoable and answer.status is Status.APPLIED:
+        if undoable and answer.status is Status.APPLIED and self._context.runtime.catalog.listed_builtin("undo"):
             answer.result = with_plan_id(answer.result, self._record.id)
         return answer
 

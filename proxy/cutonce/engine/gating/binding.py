@@ -1,14 +1,14 @@
-"""Ties a plan to the call that made it: its key, its record in the ledger, and how that is shown."""
+"""Ties a plan to the call that made it: its key, and its record in the ledger."""
 
 import secrets
 from dataclasses import replace
 from typing import Any
 
-from cutonce.calls.answers import Answer, Status
+from cutonce.calls.answers import Status
 from cutonce.engine.context import CallContext
 from cutonce.engine.gating import standing
 from cutonce.engine.planning.plan import Mode, Plan
-from cutonce.engine.reporting.offers import notice, offer
+from cutonce.engine.reporting.offers import Offer, notice
 from cutonce.engine.resolving.resolve import ResolvedCall
 from cutonce.ledger.records import PlanRecord, State
 from cutonce.policy.client import abridged
@@ -42,9 +42,8 @@ class Binding:
             args = abridged(args)
             plan = replace(plan, calls=[replace(each, args=abridged(each.args)) for each in plan.calls])
         # A model reads and copies the id. Only past a preview is it a token, which nobody must guess.
-        short = self._runtime.catalog.brief and plan.gate <= Gate.PREVIEW
         return PlanRecord(
-            id=secrets.token_hex(8 if short else 16),
+            id=secrets.token_hex(8 if plan.gate <= Gate.PREVIEW else 16),
             state=state,
             caller=context.caller.id,
             roles=list(context.caller.roles),
@@ -72,9 +71,9 @@ class Binding:
             **fields,
         )
 
-    def present(self, status: Status, plan: Plan, record: PlanRecord | None) -> Answer:
+    def offer(self, status: Status, plan: Plan, record: PlanRecord | None = None) -> Offer:
         shown = self.record(plan, State.PENDING)
         if record:  # Its impact may have been worked out afresh, where a `pin` allows that.
             shown.id, shown.state, shown.gate = record.id, record.state, record.gate
             shown.terms, shown.request = record.terms, record.request
-        return offer(self._context, self._call, status, shown, stored=record is not None)
+        return Offer(status, shown, stored=record is not None)

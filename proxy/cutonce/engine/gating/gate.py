@@ -15,7 +15,7 @@ from cutonce.engine.gating import standing
 from cutonce.engine.gating.binding import Binding
 from cutonce.engine.planning import planner
 from cutonce.engine.planning.plan import Plan, Planner
-from cutonce.engine.reporting.offers import lock_refusal, offer, rejection, stored_answer
+from cutonce.engine.reporting.offers import Offer, lock_refusal, rejection, stored_answer
 from cutonce.engine.resolving.resolve import ResolvedCall
 from cutonce.ledger.budgets import Overspent
 from cutonce.ledger.grants import GrantGone
@@ -51,7 +51,9 @@ class Race(Enum):
     LOST = "Another call changed the plan's state first, so this one must look again."
 
 
-Outcome = Answer | Passed | Race
+Held = Offer | Answer
+"""A plan that must wait, or how the one that the call names has ended."""
+Outcome = Held | Passed | Race
 
 
 class Gatekeeper:
@@ -68,7 +70,7 @@ class Gatekeeper:
         self._binding = Binding(context, call)
         self._key = self._binding.key_for(context.runtime.identities(call.route.backends))
 
-    async def admit(self) -> Answer | Passed:
+    async def admit(self) -> Held | Passed:
         """Returns the plan if it may run now, and else what to tell the agent."""
         while True:
             self._runtime.check_current()
@@ -119,7 +121,7 @@ class Gatekeeper:
         record.owner, hold.claimed = hold.holder, True
         return record
 
-    async def readmit(self, lost: Passed) -> Answer | Passed:
+    async def readmit(self, lost: Passed) -> Held | Passed:
         """For a call that could not claim its plan."""
         outcome = await self._outcome_if_used(lost.record) if lost.record else Race.LOST
         return await self.admit() if outcome is Race.LOST else outcome
@@ -145,8 +147,8 @@ class Gatekeeper:
                 return outcome
             plan = outcome
         if plan.is_empty:
-            return self._binding.present(Status.UNCHANGED, plan, None)
-        if not gated and self._is_kept(plan) and (active := await self._active_plan()) and active.state not in OPEN:
+            return self._binding.offer(Status.UNCHANGED, plan)
+        if not gated and (active := await self._active_plan()) and active.state not in OPEN:
             return self._ended(active)
         return await self._offer(plan, active, None)
 
@@ -154,11 +156,6 @@ class Gatekeeper:
         consent = self._call.consent
         held_back = consent.forbids(self._call.args) if plan.risk is Risk.READ else consent.dry_run
         return plan.gate is Gate.ALLOW and not (held_back or plan.is_empty)
-
-    def _is_kept(self, plan: Plan) -> bool:
-        """Whether a later call needs the plan to be stored. An allowed one is, if `apply` could name it."""
-        by_id = self._runtime.catalog.brief and plan.risk > Risk.READ
-        return not plan.is_empty and (plan.gate > Gate.ALLOW or by_id)
 
     def _plan_as_of(self, record: PlanRecord | None) -> None:
         self._approved = record is not None and record.state is State.APPROVED
@@ -214,7 +211,7 @@ class Gatekeeper:
                 return active
         return None
 
-    async def _await_approval(self, record: PlanRecord) -> Answer | Race:
+    async def _await_approval(self, record: PlanRecord) -> Held | Race:
         deadline = time.monotonic() + self._context.policy.approvals.wait
 
         def over() -> bool:
@@ -223,7 +220,7 @@ class Gatekeeper:
 
         if (await self._plans.wait(record, State.PENDING, over)).state_at(self._clock()) is not State.PENDING:
             return Race.LOST
-        return offer(self._context, self._call, Status.NEEDS_APPROVAL, record, stored=True)
+        return Offer(Status.NEEDS_APPROVAL, record)
 
     async def _use(self, record: PlanRecord) -> Outcome:
         """Plans again, and passes if nothing has changed."""
@@ -275,7 +272,7 @@ class Gatekeeper:
         self._runtime.check_open()
         self._context.sender.report_progress("Waiting for another run to end")
 
-    async def _outcome_if_used(self, record: PlanRecord) -> Answer | Race:
+    async def _outcome_if_used(self, record: PlanRecord) -> Held | Race:
         self._context.notes.may_have_run = self._call.consent.token is not None
         latest = await self._plans.wait(await self._plans.get(record.id) or record, State.RUNNING)
         self._context.notes.may_have_run = False
@@ -284,7 +281,7 @@ class Gatekeeper:
             return await self._successor()
         return stored_answer(latest) if latest.answer else Race.LOST
 
-    async def _successor(self) -> Answer:
+    async def _successor(self) -> Held:
         """Answers a use of a stale plan with the call's active plan."""
         while True:
             active = await self._active_plan()
@@ -296,26 +293,26 @@ class Gatekeeper:
             ) is not Race.LOST:
                 return outcome
 
-    async def _offer(self, plan: Plan, active: PlanRecord | None, status: Status | None) -> Answer | Race:
+    async def _offer(self, plan: Plan, active: PlanRecord | None, status: Status | None) -> Held | Race:
         """Shows a plan, and stores it for the call that will apply it."""
-        if not self._is_kept(plan):
-            return self._binding.present(status or Status.PLANNED, plan, None)
+        if plan.is_empty:
+            return self._binding.offer(status or Status.PLANNED, plan)
         if active and not (standing.is_covered(self._context, plan, active) and plan.gate is active.gate):
             if not await self._plans.move(active.id, State.STALE):
                 return Race.LOST
             active = None
-        shown_as, large = status or _STATUS.get(plan.gate, Status.PLANNED), [self._call.args, plan.impact]
+        shown_as = status or _STATUS.get(plan.gate, Status.PLANNED)
         if active:
-            return await offload(large, self._binding.present, shown_as, plan, active)
+            return await offload([self._call.args, plan.impact], self._binding.offer, shown_as, plan, active)
         if stored := await self._store(plan):
-            return await offload(large, offer, self._context, self._call, shown_as, stored, stored=True)
+            return Offer(shown_as, stored)
         return await self._offer_rival(plan, status)
 
-    async def _offer_rival(self, plan: Plan, status: Status | None) -> Answer | Race:
+    async def _offer_rival(self, plan: Plan, status: Status | None) -> Held | Race:
         """Another call stored its plan first. This one must not start over, or it could apply that preview unseen."""
         rival = await self._plans.live(self._key)
         if plan.gate <= Gate.PREVIEW and not (rival and rival.state in OPEN):
-            return self._binding.present(status or Status.PLANNED, plan, None)
+            return self._binding.offer(status or Status.PLANNED, plan)
         return await self._offer(plan, rival, status) if rival and rival.state_at(self._clock()) in OPEN else Race.LOST
 
     async def _store(self, plan: Plan) -> PlanRecord | None:
@@ -323,13 +320,13 @@ class Gatekeeper:
         record = await offload(
             [self._call.args, plan.impact], self._binding.record, plan, State.PENDING, live_key=self._key
         )
-        record.request = (
-            self._call.request if self._runtime.catalog.brief or self._context.policy.approvals.apply else None
-        )
-        limit = self._context.policy.limits.pending_per_caller
+        policy = self._context.policy
+        if "apply" in policy.builtins or policy.approvals.apply:  # They are unmasked, so they are kept only for a use.
+            record.request = self._call.request
+        limit = policy.limits.pending_per_caller
 
         def follow(connection: Connection) -> None:
-            channels = self._context.policy.approvals.channels if plan.gate is Gate.APPROVE else ()
+            channels = policy.approvals.channels if plan.gate is Gate.APPROVE else ()
             self._runtime.ledger.deliveries.follow(connection, record.id, record.backend_ids, channels)
 
         try:
@@ -366,4 +363,4 @@ class Gatekeeper:
         return plan
 
     def _ended(self, record: PlanRecord) -> Answer:
-        return rejection(self._context, record) if record.state is State.REJECTED else stored_answer(record)
+        return rejection(record) if record.state is State.REJECTED else stored_answer(record)

@@ -11,7 +11,7 @@ from cutonce.engine.context import CallContext
 from cutonce.engine.planning.dry_run import lock_names, too_many_writes
 from cutonce.engine.planning.plan import Plan, Planner
 from cutonce.engine.planning.prepare import gated_read
-from cutonce.engine.reporting.brief import brief
+from cutonce.engine.reporting.brief import fitted
 from cutonce.engine.resolving.entry import checked, enter
 from cutonce.engine.resolving.resolve import ResolvedCall
 from cutonce.policy.expressions import ExpressionError
@@ -171,7 +171,8 @@ def _joined(parts: list[Plan], value: Any) -> Plan:
         if value is not None:
             return value
         ends = iter(scopes)
-        return brief([_plain(part.conclude([next(ends) for _ in part.blocks])) for part in parts])
+        results = [_plain(part.conclude([next(ends) for _ in part.blocks])) for part in parts]
+        return fitted({"result": results})["result"]
 
     calls = [call for part in parts for call in part.calls]
     # One write with no undo keeps the whole run from being undone, so `gates.undoable` then eases none of them.

@@ -1,10 +1,13 @@
 """What an agent is told about a stored plan, and how to go on from there."""
 
+from collections import Counter
+from typing import NamedTuple
+
 from cutonce.calls.answers import Answer, Refusal, Status, say
 from cutonce.catalog.controls import DRY_RUN
 from cutonce.engine.context import CallContext
 from cutonce.engine.planning.plan import Plan
-from cutonce.engine.reporting.brief import brief, brief_plan
+from cutonce.engine.reporting.brief import fitted
 from cutonce.engine.resolving.resolve import ResolvedCall
 from cutonce.ledger.locks import LockTimeout
 from cutonce.ledger.records import PlanRecord, State
@@ -18,35 +21,47 @@ from cutonce_adapters.wire import to_text
 _NOT_DONE = "Not done yet: this is only a plan"
 
 
-def offer(context: CallContext, call: ResolvedCall, status: Status, record: PlanRecord, *, stored: bool) -> Answer:
-    """A plan is not `stored` if nothing holds it back, or it is empty."""
-    token = record.id if stored and record.gate > Gate.PREVIEW else None
-    stale = status is Status.STALE
-    catalog = context.runtime.catalog
-    by_id = catalog.brief and stored and record.request is not None
-    action = (
-        f"call `{catalog.builtin_names['apply']}` with its planId"
-        if by_id
-        else _action(call, context.mask, token, stale)
-    )
+class Offer(NamedTuple):
+    """A plan that the gate holds back. It is not `stored` if it is empty, or if the same call is being applied."""
+
+    status: Status
+    record: PlanRecord
+    stored: bool = True
+
+
+def answer_to(context: CallContext, call: ResolvedCall, offer: Offer) -> Answer:
+    status, record, stored = offer
+    plan_id, stale = record.id if stored else None, status is Status.STALE
+    token = plan_id if record.gate > Gate.PREVIEW else None
+    if record.request is not None and (apply := context.runtime.catalog.listed_builtin("apply")):
+        action = f"call `{apply}` with its planId"
+    else:
+        action = _action(call, context.mask, token, stale)
     lacks_undo = any(each["risk"] != Risk.READ and not each["undoable"] for each in record.calls)
     return say(
         status,
-        record.id if stored else None,
+        plan_id,
         notice=None if status is Status.UNCHANGED else f"{_NOT_DONE}{f'; {record.notice}' if record.notice else '.'}",
-        planId=record.id if by_id else None,
-        **shown(context, record),
+        planId=plan_id,
+        **shown(record, with_impact=True),
         atomic=False if call.builtin == "script" and lacks_undo else None,
-        impact=brief(record.impact) if catalog.brief else record.impact,
         confirmToken=token,
         reason="Something changed since the plan was shown. Nothing ran." if stale else None,
         next=_advice(context.policy, record if stored else None, action) if record.shown or token else None,
     )
 
 
-def shown(context: CallContext, record: PlanRecord) -> Json:
-    """The fields that show a plan to the agent."""
-    return brief_plan(record) if context.runtime.catalog.brief else {"plan": record.shown}
+def whole(record: PlanRecord) -> Json:
+    """All that the agent may see of its plan."""
+    return {"plan": record.shown} | ({} if record.impact is None else {"impact": record.impact})
+
+
+def shown(record: PlanRecord, *, with_impact: bool = False) -> Json:
+    """The fields that show a plan in an answer. If some of its calls are left out, `calls` counts them all by tool."""
+    fields = fitted({name: value for name, value in whole(record).items() if with_impact or name != "impact"})
+    if len(fields["plan"]) < len(record.shown):
+        fields |= fitted({"calls": dict(Counter(call["tool"] for call in record.calls))})
+    return fields
 
 
 def notice(plan: Plan, now: float) -> str | None:
@@ -84,15 +99,15 @@ def console_link(policy: Policy, plan_id: str) -> str | None:
     return f"{policy.server.url.rstrip('/')}/console/plans/{plan_id}" if policy.server.url else None
 
 
-def rejection(context: CallContext, record: PlanRecord) -> Answer:
+def rejection(record: PlanRecord) -> Answer:
     reason = record.reason or "A person rejected this plan."
     advice = "Do not retry this call. Ask the user."
-    return say(Status.REJECTED, record.id, **shown(context, record), reason=reason, next=advice)
+    return say(Status.REJECTED, record.id, planId=record.id, **shown(record), reason=reason, next=advice)
 
 
 def stored_answer(record: PlanRecord) -> Answer:
     if record.answer is None:  # A person closed a run that no process could recover.
-        return say(Status.NEEDS_ATTENTION, record.id, plan=record.shown, reason=record.reason)
+        return say(Status.NEEDS_ATTENTION, record.id, planId=record.id, **shown(record), reason=record.reason)
     return Answer(
         Status(record.answer["status"]),
         record.answer["result"],
@@ -114,7 +129,7 @@ def _action(call: ResolvedCall, mask: Mask, token: str | None, stale: bool) -> s
 
 
 def _advice(policy: Policy, record: PlanRecord | None, action: str) -> str:
-    if record is None or record.gate is Gate.PREVIEW:
+    if record is None or record.gate <= Gate.PREVIEW:
         # Without the first sentence, a small model reports most previews as done.
         return f"Do not say that it is done. To apply this plan, {action}."
     if record.gate is Gate.CONFIRM:

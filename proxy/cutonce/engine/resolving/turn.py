@@ -9,7 +9,7 @@ from cutonce.calls.answers import Answer, Status
 from cutonce.catalog.controls import Consent
 from cutonce.engine.context import CallContext
 from cutonce.engine.resolving.resolve import ResolvedCall
-from cutonce.policy.fields import Risk
+from cutonce.policy.fields import Gate, Risk
 from cutonce.values.digests import digest
 from cutonce.values.offload import offload
 
@@ -43,7 +43,7 @@ class Turn:
                 call = dataclasses.replace(call, consent=Consent(dry_run=True))
             answer = await answer_call(context, call)
             offered = answer.status in _OFFERS
-            if offered and answer.plan_id:
+            if offered and answer.plan_id and context.notes.gate is not Gate.ALLOW:
                 self._unseen.add(key)
             if call.rewritten:
                 self._rewritten[key] = context, answer
