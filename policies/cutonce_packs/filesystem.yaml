@@ -108,6 +108,10 @@ tools:
           : info.ok ? 'Replaces a file of %d bytes for good: %s.'.format([length, loss])
           : 'Makes a file for good: ' + loss + '.') }}
     pin: ["${{ real }}", "${{ version }}", "${{ before == null ? null : sha256(before.text) }}"]
+    changes:
+      resource: file${{ real }}
+      before: &old "${{ !info.ok ? null : loss == '' ? {'text': before.text} : {'bytes': length} }}"
+      after: {text: "${{ args.content }}"}
     after: &written
       id: written
       when: "!readable"
@@ -169,6 +173,10 @@ tools:
         + (loss != '' ? 'This cannot be undone, and corrupts any bytes that are not UTF-8: ' + loss + '.'
           : before.text.contains('\r\n') ? 'This also turns every CRLF in the file into LF.' : '') }}
     pin: ["${{ version }}", "${{ preview.text }}", "${{ loss == '' && before.text.contains('\\r\\n') }}"]
+    changes:
+      resource: file${{ real }}
+      before: *old
+      after: {text: "${{ edited == null ? '(known after apply)' : edited.text }}"}
     after:
       - *written
       - id: edited
@@ -222,6 +230,10 @@ tools:
     impact: >-
       Moves ${{ real }} to ${{ args.destination }}.${{
         settings == [] ? '' : ' This changes the settings of Git or of a client: ' + settings[0] }}
+    changes:
+      resource: file${{ real }}
+      before: {path: "${{ real }}"}
+      after: {path: "${{ target }}"}
     undo:
       - id: now
         call: self.get_file_info
@@ -244,6 +256,10 @@ tools:
     touches: "info.ok ? 'folder:' + real : real"
     destructiveWhen: settings && !info.ok
     impact: "${{ settings && !info.ok ? 'This changes the settings of Git or of a client: ' + real : null }}"
+    changes:
+      resource: file${{ real }}
+      before: "${{ info.ok ? {'folder': true} : null }}"
+      after: {folder: true}
     # A folder that holds anything but what other undos have moved aside stays where it is.
     undo:
       - id: now

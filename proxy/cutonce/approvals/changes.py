@@ -4,7 +4,9 @@ import asyncio
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from cutonce.approvals import display
 from cutonce.approvals.timeline import Period, is_reversal
+from cutonce.calls.changes import joined
 from cutonce.engine.undoing.rewind_spans import by_project
 from cutonce.engine.undoing.writes import Edit, Write
 from cutonce.errors import UserError
@@ -61,7 +63,10 @@ async def summary(ledger: Ledger, session: SessionRecord) -> Summary:
 async def changes(writes: Sequence[Write], folder: str | None) -> Changes:
     """Takes the writes newest first. Paths are given from `folder`, if they are in it."""
     text = await asyncio.to_thread(lambda: _of_edits(writes[::-1], folder) + _of_spans(writes))
-    return Changes(text, [each for each in reversed(writes) if not (each.edit or (each.span and not each.leaves))])
+    others = [each for each in reversed(writes) if not (each.edit or (each.span and not each.leaves))]
+    rest = display.of_changes(joined(each.step.changes for each in others if not each.span), whole_texts=False)
+    text += "".join(f"# {line.margin('')}{line.words}\n" for each in rest or () for line in display.outline(each))
+    return Changes(text, others)
 
 
 def _of_spans(writes: Sequence[Write]) -> str:

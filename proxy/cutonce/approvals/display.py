@@ -1,14 +1,16 @@
 """Puts plans into words for people. What an agent or a backend wrote can never pass for our own layout."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
 from cutonce.backends import identity
+from cutonce.calls.changes import UNKNOWN, Change, joined
 from cutonce.ledger.freezes import Freeze
 from cutonce.ledger.grants import Grant
-from cutonce.ledger.records import PlanRecord
+from cutonce.ledger.records import PlanRecord, StepRecord, StepState
 from cutonce.policy.fields import Gate, Risk
+from cutonce.policy.functions import diff
 from cutonce.values.text import timestamp, visible, visible_line
 from cutonce_adapters.base import Json
 from cutonce_adapters.wire import to_text
@@ -59,6 +61,41 @@ def scalar(value: Any) -> str:
     """A string is quoted wherever it could be taken for a number, or its start or end would be hard to see."""
     bare = isinstance(value, str) and _BARE.fullmatch(value) and value not in ("true", "false", "null")
     return visible(value if bare else to_text([value])[1:-1])
+
+
+def of_changes(changes: Sequence[Change] | None, *, whole_texts: bool = True) -> list[Json] | None:
+    """Changes as a value to outline. A text of many lines is a diff, or else just its length."""
+
+    def text(value: Any) -> Any:
+        return f"text of {len(value):,} characters" if _has_lines(value) and not whole_texts else value
+
+    def field(name: str, before: Json, after: Json) -> Any:
+        old, new = before.get(name), after.get(name)
+        if whole_texts and isinstance(old, str) and isinstance(new, str) and new != UNKNOWN and _has_lines(old + new):
+            return diff(old, new)
+        return {word: text(side[name]) for word, side in (("from", before), ("to", after)) if name in side}
+
+    def fields(before: Json | None, after: Json | None) -> Json:
+        if before is None or after is None:
+            return {name: text(each) for name, each in (before or after or {}).items()}
+        return {name: field(name, before, after) for name in before | after}
+
+    named = [{f"{each['action']} {each['resource']}": fields(each["before"], each["after"])} for each in changes or ()]
+    return named or None
+
+
+def changes(record: PlanRecord, steps: Sequence[StepRecord] = ()) -> list[Change] | None:
+    """What a run changed, or what a plan that has not run would."""
+    return joined(step.changes for step in steps if step.state is not StepState.FAILED) if steps else record.changes
+
+
+def shown_changes(record: PlanRecord, steps: Sequence[StepRecord] = ()) -> list[Json] | None:
+    """A policy that has an impact has chosen how its texts are shown, so they are not given twice."""
+    return of_changes(changes(record, steps), whole_texts=record.impact is None)
+
+
+def _has_lines(value: Any) -> bool:
+    return isinstance(value, str) and "\n" in value
 
 
 def arguments(args: Any, *calls: Json) -> Any:

@@ -14,6 +14,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import TypedDict
 
+from cutonce.calls import changes as model
 from cutonce.checkpoints.contents import Contents
 from cutonce.checkpoints.diff import render
 from cutonce.checkpoints.entries import PASSED_OVER
@@ -98,6 +99,11 @@ class Store:
         """The things that the spans left changed. One that cannot be taken back has a `problem`."""
         with self._trails(spans) as (_, trails):
             return trails.changes()
+
+    def states(self, span: Span, root: str) -> list[model.Change]:
+        """What a span changed, with no file's contents. `root` is its project's."""
+        with self._trails([span]) as (_, trails):
+            return trails.states(root)
 
     def diff(self, spans: Sequence[Span], limit: int = 100_000) -> str:
         """A unified diff of at most `limit` characters, with control characters escaped. Words start with `#`."""

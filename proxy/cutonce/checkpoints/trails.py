@@ -4,12 +4,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypedDict
 
+from cutonce.calls import changes as model
 from cutonce.checkpoints.contents import Contents
-from cutonce.checkpoints.entries import IGNORED, PASSED_OVER, REBUILT, Entry, is_folder, is_unheld
+from cutonce.checkpoints.entries import IGNORED, PASSED_OVER, REBUILT, Entry, Kind, is_folder, is_unheld
 from cutonce.checkpoints.repository import ELSEWHERE, STASH, STASH_LOG
 from cutonce.checkpoints.things import LINKED, Area, Difference, Thing, differences, lookup, same
 from cutonce.checkpoints.timeline import Pair, Timeline
-from cutonce.files.paths import with_parents
+from cutonce.files.paths import printable, with_parents
+from cutonce_adapters.base import Json
 
 
 class Change(TypedDict):
@@ -44,6 +46,18 @@ class Trails:
 
     def changes(self) -> list[Change]:
         return [*map(self.change, sorted(self.stretches)), *self.unheld.values()]
+
+    def states(self, root: str) -> list[model.Change]:
+        """What is held of each thing before and after. A file is named by its path, and git's things by their names."""
+        return [
+            change
+            for thing, stretches in sorted(self.stretches.items())
+            for change in model.between(
+                f"file{printable(root)}/{thing.label}" if thing.area == Area.FILE else f"{thing.area}/{thing.label}",
+                _state(stretches[0].before),
+                _state(stretches[-1].after),
+            )
+        ]
 
     def _add_all(self, origin: str, found: list[Difference]) -> None:
         """What goes from where no checkpoint holds it may have been moved, packed or stashed. Its new form stays."""
@@ -134,6 +148,15 @@ def _takes_in(thing: Thing, before: Entry | None, after: Entry, sizes: set[int])
     if thing.area != Area.FILE:
         return thing.area != Area.INDEX and thing.name in (STASH, STASH_LOG)
     return not is_folder(after) and (before is None or after.size in sizes)
+
+
+def _state(entry: Entry | None) -> Json | None:
+    if entry is None:
+        return None
+    mode = {"mode": f"{entry.mode:o}"}
+    if entry.kind == Kind.FILE:
+        return {"bytes": entry.size, "digest": entry.value} | mode
+    return {"folder": True} | mode if is_folder(entry) else {"target": printable(entry.value)}
 
 
 def _change(thing: Thing, before: Entry | None, after: Entry | None, problem: str | None) -> Change:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
+from cutonce.calls.changes import Change
 from cutonce.ledger.database import Database
 from cutonce.ledger.tables import contents, open_calls, steps
 from cutonce_adapters.base import Json
@@ -38,6 +39,7 @@ class OpenCalls:
         self,
         call: OpenCall,
         *,
+        changes: list[Change] | None,
         undo: Json | None,
         undo_calls: list[Json] | None,
         leaves: str | None,
@@ -49,7 +51,7 @@ class OpenCalls:
             if not connection.execute(open_calls.delete().where(open_calls.c.plan_id == call.plan_id)).rowcount:
                 return
             step = steps.update().where(steps.c.plan_id == call.plan_id)
-            connection.execute(step.values(undo=undo, undo_calls=undo_calls, leaves=leaves))
+            connection.execute(step.values(changes=changes, undo=undo, undo_calls=undo_calls, leaves=leaves))
             plan = contents.c.plan_id == call.plan_id
             [listed] = connection.execute(sa.select(contents.c.calls).where(plan)).scalar_one()
             listed |= {"undoable": undo is not None} | ({"leaves": leaves} if leaves else {})

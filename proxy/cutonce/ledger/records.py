@@ -6,6 +6,7 @@ from enum import StrEnum
 from typing import Any
 
 from cutonce.calls.caller import Caller
+from cutonce.calls.changes import Change
 from cutonce.errors import NotPossible
 from cutonce.policy.fields import Gate, Risk
 from cutonce_adapters.base import Json
@@ -93,7 +94,7 @@ class PlanRecord:
     shown: list[Any]
     calls: list[Json]
     impact: Any = None
-    changes: list[Json] | None = None
+    changes: list[Change] | None = None
     """What its writes are expected to change. None if that is unknown."""
     created_at: float
     expires_at: float
@@ -167,7 +168,7 @@ class StepRecord:
     """The run that last worked on its undo: its own, in a rollback."""
     reverts: Json | None = None
     """For a write of an undo: the `run` whose backends it goes to, and the `steps` that it takes back."""
-    changes: list[Json] | None = None
+    changes: list[Change] | None = None
     """What the write changed. None if that is unknown."""
 
     def summary(self) -> Json:

@@ -126,6 +126,7 @@ class _Checker:
             scope = scope | {"preview": _RESULT}
         yield from _names(tool, at, scope, "impact", "pin", "destructive_when", "touches")
         yield from _names(tool, at, scope | {"result": _RESULT}, "returns")
+        yield from _names(tool, at, scope | {"result": _RESULT} | _outcomes(tool.after), "changes")
         yield from self._reversal(tool, at, scope)
         if tool.covered:
             yield (*at, "undo"), "`covered` is for a step of an intent, where an earlier write's undo covers it."

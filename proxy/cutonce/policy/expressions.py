@@ -16,6 +16,7 @@ from cel_expr_python import cel
 
 from cutonce.calls.answers import Result
 from cutonce.calls.caller import CALLED, NOW
+from cutonce.calls.changes import UNKNOWN as UNKNOWN
 from cutonce.policy import advice, file_paths, functions, git_status, lists
 from cutonce.sql import rating as sql
 from cutonce_adapters.wire import decode_leniently, to_text
@@ -23,9 +24,6 @@ from cutonce_adapters.wire import decode_leniently, to_text
 Scope = Mapping[str, Any]
 Paths = dict[str, "Paths | None"]
 """The parts of a value that an expression reaches. None stands for the whole."""
-
-UNKNOWN = "(known after apply)"
-"""Stands for a value that an earlier write will produce. Compare with `is`: data may hold the same text."""
 
 MAX_BUILT_LIST = 2000
 """`map` and `filter` take memory quadratic in the list's length."""

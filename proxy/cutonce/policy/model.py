@@ -169,6 +169,11 @@ class ToolSpec(Reversal, Planned):
     redact: OneOrMany[str] = Field([], description="Arguments to mask in what is shown and logged, such as `a.b`.")
     redact_result: OneOrMany[str] = Field([], description="Paths of its result to mask, from the agent too.")
     native_dry_run: NativeDryRun | None = None
+    changes: Value | None = Field(
+        None,
+        description="What a call changes: a `resource` with its fields `before` and `after`, or a list of such. "
+        "Until the write has been answered, `result` and the ids of the `after` steps are null.",
+    )
 
     def steps(self) -> Iterator[Step]:
         yield from (*self.plan, *self.after, *self.undo)

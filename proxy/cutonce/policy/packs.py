@@ -13,7 +13,7 @@ from cutonce.policy.model import Intent, ToolSpec
 from cutonce.policy.source import Entries, Items, Problem
 from cutonce.policy.steps import expressions_in
 
-_NEEDS = {"after": "undo", "pin": "nativeDryRun"}
+_NEEDS = [("after", "undo"), ("pin", "nativeDryRun"), *(("changes", each) for each in ("plan", "after", "undo"))]
 """A pack's key that goes when an override removes the other."""
 _KEYS = ("version", "rules", "deny", "tools", "intents", "errorWhen", "scopedBy", "vars")
 _REFERRING = ("call", "tool", "tools", "replaces")
@@ -144,7 +144,7 @@ def _override(base: Entries, own: Entries, depth: int) -> Entries:
 def _override_entry(entry: Entries, own: Entries) -> None:
     """Steps that replace a pack's are followed by those of the pack's that its other keys still need."""
     replaced = {key: _steps(entry, key) for key in ("after", "plan") if key in own and key in entry}
-    orphans = [key for key, needs in _NEEDS.items() if own.get(needs, True) is None and key not in own]
+    orphans = [key for key, needs in _NEEDS if own.get(needs, True) is None and key not in own]
     try:
         parsed = (Intent if "apply" in entry else ToolSpec).model_validate(entry) if replaced else None
     except ValidationError:

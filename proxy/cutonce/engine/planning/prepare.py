@@ -8,6 +8,7 @@ from typing import Any
 
 from cutonce.backends.rating import Rating
 from cutonce.calls.answers import Refusal, Result, Status
+from cutonce.calls.changes import Change, between
 from cutonce.catalog.rules import Decision, undecidable
 from cutonce.catalog.tools import Tool
 from cutonce.engine.context import CallContext
@@ -54,6 +55,22 @@ class Prepared:
         if isinstance(step, ApplyStep) and step.undo:
             return Undo(step, scope)
         return Undo(self.tool.spec, self.scope)
+
+    def changes(self, answered: Scope | None = None) -> list[Change] | None:
+        """As the tool declares them, or None. `answered` has the write's `result`, and what was read after it."""
+        spec = self.tool.spec
+        late = {name: (answered or {}).get(name) for name in ("result", *ids(spec.after))}
+        if spec.changes is None or (declared := spec.changes.render(self.scope | late)) is None:
+            return None
+        found = []
+        for each in declared if isinstance(declared, list) else [declared]:
+            match each:
+                case {"resource": str(resource), "before": dict() | None as old, "after": dict() | None as new}:
+                    found += between(resource, old, new)
+                case _:
+                    shape = "a text as `resource`, and a map or null as `before` and as `after`"
+                    raise ExpressionError(f"Each of the `changes` of `{self.tool.id}` must have {shape}.")
+        return found
 
 
 class Preparer:

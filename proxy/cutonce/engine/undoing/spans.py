@@ -10,6 +10,7 @@ from datetime import timedelta
 from typing import TYPE_CHECKING, cast
 
 from cutonce.calls.answers import Answer, Result
+from cutonce.calls.changes import masked
 from cutonce.engine.runtime import Runtime
 from cutonce.engine.undoing.stored import Checkpoints, calls_of
 from cutonce.policy.model import CLIENT
@@ -45,8 +46,10 @@ async def close_span(runtime: Runtime, key: str) -> None:
     held = list(dict.fromkeys(each["name"] for each in changes if not each["problem"]))
     unheld = [f"`{each['name']}` was {each['action']}, and {each['problem']}." for each in changes if each["problem"]]
     undo = dict(Checkpoints(project=opening["project"], checkpoints=span)) if held else None
+    states = await asyncio.to_thread(store.states, span, opening["project"]) if held else None
     await runtime.ledger.open_calls.close(
         call,
+        changes=masked(states, mask),
         undo=undo,
         undo_calls=mask(await calls_of(undo, runtime.catalog)) or None,
         leaves=mask(" ".join([opening["leaves"], *unheld[:_MOST_NAMES]]).strip()) or None,

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from cutonce.backends import identity
+from cutonce.calls.changes import UNKNOWN
 from cutonce.engine.planning.subjects import same_subject
 from cutonce.engine.undoing.stored import Span, span_of
 from cutonce.files.paths import overlap, with_parents
@@ -15,7 +16,7 @@ from cutonce.policy.model import CLIENT, backend_of
 from cutonce.values.digests import digest_of
 from cutonce.values.masking import MASKED
 from cutonce_adapters.base import Json
-from cutonce_adapters.wire import member, to_text
+from cutonce_adapters.wire import to_text
 
 _STATE_OF = re.compile(r"\w+:(/[^:]*)")
 
@@ -79,16 +80,15 @@ class Write:
 
     @cached_property
     def edit(self) -> Edit | None:
-        """The texts of a file, if the write and its undo have them as the filesystem server's do, and no secret."""
-        step, undos = self.step, [call["args"] for call in self.step.undo_calls or ()]
-        if len(self.footprint.files) != 1 or len(undos) != 1 or "path" not in step.args or step.shown != step.args:
+        """The texts of a file, if the write changed nothing else, and both are known and hold no secret."""
+        if len(changes := self.step.changes or ()) != 1 or not changes[0]["resource"].startswith("file/"):
             return None
-        before = undos[0].get("content")
-        after = step.args.get("content", member(member(step.undo, "scope"), "edited").get("text"))
-        is_new = undos[0].get("source") == step.args["path"]
-        if not isinstance(after, str) or not (is_new or (isinstance(before, str) and MASKED not in before)):
+        [change] = changes
+        old, new = ((side or {}).get("text") for side in (change["before"], change["after"]))
+        texts = [new] if change["action"] == "create" else [old, new]
+        if not all(isinstance(each, str) and each != UNKNOWN and MASKED not in each for each in texts):
             return None
-        return Edit(min(self.footprint.files), before, after)
+        return Edit(change["resource"].removeprefix("file"), old, str(new))
 
     @cached_property
     def span(self) -> Span | None:
