@@ -45,6 +45,9 @@ async def test_undo_takes_a_call_back_with_no_policy(proxy, project):
     [step] = await proxy.ledger.steps(run)
     assert (span_of(step).project, step.leaves) == (str(project), None)
     assert (await proxy.ledger.plans.get(run)).subject == ["kept.txt", "moved.txt"]
+    gone, made = step.changes
+    assert (gone["resource"], gone["action"], gone["before"]["bytes"]) == (f"file{project}/kept.txt", "delete", 5)
+    assert (made["resource"], made["action"], made["after"]) == (f"file{project}/moved.txt", "create", gone["before"])
 
     done = await cutonce("undo", run, "--yes")
     assert (done.returncode, "moved.txt" in done.stdout) == (0, True), done.stderr

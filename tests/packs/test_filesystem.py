@@ -1,9 +1,12 @@
 """The filesystem pack in front of the real server."""
 
 import asyncio
+import json
 import os
 
 import pytest
+
+from tests.support.processes import cutonce
 
 LATIN_1 = "café = 1\n".encode("latin-1")
 
@@ -54,6 +57,28 @@ async def test_a_write_shows_its_diff_and_is_undone_to_the_byte(start, root):
         await fs.undo(run)
         assert tree(root) == before
     assert (root / "a.txt").stat().st_mode & 0o777 == 0o750
+
+
+async def test_a_write_gives_its_changes_and_its_record_has_what_was_read_back(start, root):
+    fs = await start()
+    put(root, {"a.txt": b"one\r\ntwo\r\n"})
+    old = {"resource": f"file{root}/a.txt", "action": "update", "before": {"text": "one\r\ntwo\r\n"}}
+    plan = await fs.call("edit_file", path="a.txt", edits=edit("two", "2"), dryRun=True)
+    assert plan["changes"] == [old | {"after": {"text": "(known after apply)"}}]
+    assert plan["changeCounts"] == {"file": {"update": 1}}
+
+    run = await fs.write("edit_file", path="a.txt", edits=edit("two", "2"))
+    shown = json.loads((await cutonce("show", run, "--json")).stdout)
+    assert shown["changes"] == [old | {"after": {"text": (root / "a.txt").read_bytes().decode()}}]
+    assert "Changes" in (await cutonce("show", run)).stdout
+
+    for tool, args, counts in [
+        ("write_file", {"path": "new.txt", "content": ""}, {"file": {"create": 1}}),
+        ("write_file", {"path": "a.txt", "content": "one\n2\n"}, None),
+        ("create_directory", {"path": "sub"}, {"file": {"create": 1}}),
+        ("move_file", {"source": "a.txt", "destination": "b.txt"}, {"file": {"update": 1}}),
+    ]:
+        assert (await fs.call(tool, **args, dryRun=True)).get("changeCounts") == counts
 
 
 async def test_undo_moves_a_new_file_aside_and_never_loses_later_work(start, root):

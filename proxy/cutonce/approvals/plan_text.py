@@ -32,11 +32,6 @@ def describe(record: PlanRecord) -> str:
     said = [f"The agent asks to run {record.tool}, which is {record.risk}."]
     said += ["", str(display.capitalised(record.notice))] if record.notice else []
     script, impact = section("Script", display.script_of(record)), section("Impact", record.impact)
-    lines = [
-        *script,
-        Line(0, "", ""),
-        *calls(record.calls),
-        *section("Changes", display.shown_changes(record)),
-        *impact,
-    ]
+    changes = section("Changes", display.shown_changes(record))
+    lines = [*script, Line(0, "", ""), *calls(record.calls), *changes, *impact]
     return "\n".join([*map(visible, said), *(line.margin("| ") + line.words for line in lines)])

@@ -92,7 +92,7 @@ def _edit(step: dict[str, Any]) -> dict[str, Any]:
         return {}
     old, new = undos[0].get("content"), args.get("content", member(step["undo"]["scope"], "edited").get("text"))
     is_new = undos[0].get("source") == args["path"]
-    if not isinstance(new, str) or not (is_new or isinstance(old, str)):
+    if not isinstance(new, str) or not (is_new or (isinstance(old, str) and "[redacted]" not in old)):
         return {}
     sides = {"action": "create", "before": None} if is_new else {"action": "update", "before": {"text": old}}
     return {"changes": [{"resource": f"file{files[0]}", **sides, "after": {"text": new}}]}
