@@ -5,6 +5,7 @@ from typing import NamedTuple, Self
 
 from cutonce.approvals import display
 from cutonce.calls.answers import Result
+from cutonce.calls.changes import counts
 from cutonce.engine.reporting.offers import stored_answer
 from cutonce.engine.undoing.stored import is_partly_reverted
 from cutonce.ledger.events import Event
@@ -75,6 +76,8 @@ class PlanView(NamedTuple):
             "args": record.args,
             "plan": record.shown,
             "calls": record.calls,
+            "changes": (changes := display.changes(record, self.steps)),
+            "changeCounts": counts(changes),
             "impact": record.impact,
             "createdAt": timestamp(record.created_at),
             "expiresAt": timestamp(record.expires_at),

@@ -87,6 +87,7 @@ def print_plan(view: PlanView) -> None:
     if not display.shows_real_calls(record):
         print_lines(plan_text.section("Shown to the agent", display.arguments(record.shown, *record.calls)))
     print_calls(record.calls, record.impact)
+    print_lines(plan_text.section("Changes", display.shown_changes(record, view.steps)))
     if view.steps:
         print_lines([*plan_text.heading("Steps"), *_steps(display.arguments(view.writes, *record.calls))])
 

@@ -9,6 +9,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from cutonce.calls.answers import PLAN_ID, Answer, Refusal, Result, Status, say, shortened, with_plan_id
+from cutonce.calls.changes import masked
 from cutonce.engine.applying.rollback import finish, report, roll_back, take_back
 from cutonce.engine.context import CallContext, ledger_failure
 from cutonce.engine.planning.dry_run import leaves, plan_afresh, too_many_writes
@@ -291,6 +292,7 @@ class _Run:
             undo_calls=_masked(context, undo_calls),
             subject=await offload(args, subject, args, touches, undo_calls, snapshot=snapshot),
             leaves=context.mask(leaves(visit, prepared)) if undo and not block.covered else None,
+            **await _changes_of(context, prepared),
             reverts=block.reverted() if self._undoing else None,
         )
         self._senders.append(block)
@@ -309,7 +311,7 @@ class _Run:
             await journal.mark(entry, StepState.UNKNOWN, error=context.mask(reason))
             raise Refusal(Status.NEEDS_ATTENTION, reason) from None
         if undo is None or entry.undo is None or not undo.needs_result:
-            await journal.mark(entry, StepState.DONE)
+            await journal.mark(entry, StepState.DONE, **await _changes_of(context, prepared, {"result": result}))
             return result
         undo_scope["result"], problem = result, None
         context.sender.heed = None  # The rollback that a freeze brings needs what these reads find.
@@ -321,7 +323,8 @@ class _Run:
         context.sender.heed = self._heed
         frozen = await offload([prepared.scope, result], undo.freeze, set(), strict=False)
         calls = _masked(context, await calls_of(frozen, context.runtime.catalog))
-        await journal.mark(entry, StepState.DONE, undo=context.with_secrets(frozen), undo_calls=calls, error=problem)
+        found = await _changes_of(context, prepared, undo_scope) | {"undo_calls": calls, "error": problem}
+        await journal.mark(entry, StepState.DONE, undo=context.with_secrets(frozen), **found)
         return result
 
     def _stranded(self, error: LedgerError) -> Answer:
@@ -329,6 +332,15 @@ class _Run:
         log.error("run %s stopped, as the ledger failed", self._record.id)
         reason = f"{ledger_failure(error)} Nothing more was sent. The run is recovered once the ledger is back."
         return report(self._context, self._record, self._journal.steps, reason)
+
+
+async def _changes_of(context: CallContext, write: Prepared, answered: Json | None = None) -> Json:
+    """A step's `changes`, if they can be worked out. Where they cannot, the journal keeps what it has."""
+    try:
+        changes = write.tool.spec.changes and await offload([write.scope, answered], write.changes, answered)
+    except ExpressionError:
+        return {}
+    return {} if changes is None else {"changes": masked(changes, context.mask, write.tool.spec.redact)}
 
 
 def _masked(context: CallContext, calls: list[Json]) -> list[Json] | None:

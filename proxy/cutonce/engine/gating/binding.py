@@ -59,6 +59,7 @@ class Binding:
             shown=plan.shown(context.mask),
             calls=plan.listed(context.mask),
             impact=context.mask(plan.impact),
+            changes=plan.changes(context.mask),
             locks=sorted(plan.locks),
             subject=plan.subject,
             notice=notice(plan, now),

@@ -179,6 +179,7 @@ class DryRun:
         in_tool = {"args", "preview"} | ids(spec.plan) if partial else set()
         planned.show = step.show.render(visit.scope, visit.unresolved) if step.show else None
         if prepared.writes:
+            planned.changes = None if partial or visit.repeats or visit.uncertain else prepared.changes()
             undo = prepared.undo(step, visit.scope, covered=block.covered)
             unresolved = visit.unresolved if undo.reversal is step else in_tool
             planned.undo = undo.freeze(unresolved | undo.after_write | {"planId"})
@@ -189,7 +190,7 @@ class DryRun:
             planned.impact = spec.impact.render(prepared.scope, in_tool)
         elif (preview := prepared.scope.get("preview")) is not None:
             planned.impact = preview.value
-        elif tool.is_clients and (rating := prepared.rating) and decision.gate is Gate.APPROVE:
+        elif (rating := prepared.rating) and decision.gate is Gate.APPROVE:
             reasons = [rating.reason if rating.risk is Risk.DESTRUCTIVE else "", decision.reason]
             # The losses are left out of the pin, as a folder that is in use never has the same size twice.
             planned.pin = " ".join(filter(None, dict.fromkeys(reasons))) or "The policy holds this call."

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from cutonce.calls.answers import Answer, Refusal
+from cutonce.calls.changes import Change, joined, masked
 from cutonce.engine.context import CallContext
 from cutonce.engine.resolving.resolve import ResolvedCall
 from cutonce.engine.sending import BackendCall
@@ -97,6 +98,8 @@ class PlannedCall:
     show: Any = None
     undo: Json | None = None
     leaves: str | None = None
+    changes: list[Change] | None = None
+    """None if they are unknown."""
     impact: Any = None
     pin: Any = None
     touches: Sequence[str] | None = ()
@@ -200,7 +203,11 @@ class Plan:
     @cached_property
     def fingerprint(self) -> str:
         calls = [[call.tool, call.args, call.undo, call.leaves, call.repeats] for call in self.calls]
-        return digest([calls, self.pin])
+        changes = joined(call.changes for call in self.calls)
+        return digest([calls, self.pin, *([] if changes is None else [changes])])
+
+    def changes(self, mask: Mask) -> list[Change] | None:
+        return joined(masked(call.changes, mask, call.redact) for call in self.calls)
 
     def shown(self, mask: Mask) -> list[Any]:
         return [call.masked(mask) if call.show is None else mask(call.show) for call in self.calls]
