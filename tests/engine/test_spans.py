@@ -52,6 +52,8 @@ async def test_undo_takes_a_call_back_with_no_policy(proxy, project):
     done = await cutonce("undo", run, "--yes")
     assert (done.returncode, "moved.txt" in done.stdout) == (0, True), done.stderr
     assert {each.name: each.read_bytes() for each in project.iterdir()} == {"kept.txt": b"one\r\n"}
+    [back] = await proxy.ledger.steps((await proxy.ledger.steps(run))[0].undone_by)
+    assert [each["action"] for each in back.changes] == ["create", "delete"]
 
 
 async def test_undo_keeps_what_a_person_changed_since(proxy, project):

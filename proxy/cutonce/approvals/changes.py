@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from cutonce.approvals import display
 from cutonce.approvals.timeline import Period, is_reversal
-from cutonce.calls.changes import joined
 from cutonce.engine.undoing.rewind_spans import by_project
 from cutonce.engine.undoing.writes import Edit, Write
 from cutonce.errors import UserError
@@ -63,10 +62,13 @@ async def summary(ledger: Ledger, session: SessionRecord) -> Summary:
 async def changes(writes: Sequence[Write], folder: str | None) -> Changes:
     """Takes the writes newest first. Paths are given from `folder`, if they are in it."""
     text = await asyncio.to_thread(lambda: _of_edits(writes[::-1], folder) + _of_spans(writes))
-    others = [each for each in reversed(writes) if not (each.edit or (each.span and not each.leaves))]
-    rest = display.of_changes(joined(each.step.changes for each in others if not each.span), whole_texts=False)
-    text += "".join(f"# {line.margin('')}{line.words}\n" for each in rest or () for line in display.outline(each))
-    return Changes(text, others)
+    return Changes(text, [each for each in reversed(writes) if not (each.edit or (each.span and not each.leaves))])
+
+
+def details(write: Write) -> list[str]:
+    """The changes of one of the `others`, as lines. Those of a span are in the diff."""
+    found = None if write.span else display.of_changes(write.step.changes, whole_texts=False)
+    return [line.margin("") + line.words for each in found or () for line in display.outline(each, depth=1)]
 
 
 def _of_spans(writes: Sequence[Write]) -> str:

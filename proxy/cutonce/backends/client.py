@@ -94,7 +94,7 @@ class ClientBackend(Backend):
         done = self.store.revert(project_of(args), args["spans"], skips, before=args.get("before"), force=force)
         if done["span"] is None:
             raise NotSent(_reason(done["conflicts"]))
-        return {"project": args["project"], **done}
+        return {"project": args["project"], **done, "changes": self.store.states(done["span"], args["project"])}
 
 
 def project_of(args: Json) -> Project:

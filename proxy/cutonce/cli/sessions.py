@@ -79,7 +79,7 @@ async def sessions(path: Path | None, since: float | None, as_json: bool, limit:
 @asynchronous
 async def diff(session: str | None, path: Path | None, since: float | None, to: str | None, caller: str | None) -> None:
     """Show all that a session changed. Default: this folder's latest."""
-    from cutonce.approvals.changes import changes
+    from cutonce.approvals.changes import changes, details
     from cutonce.approvals.timeline import choose
     from cutonce.values.text import visible, visible_line
 
@@ -91,7 +91,7 @@ async def diff(session: str | None, path: Path | None, since: float | None, to: 
     if found.others:
         click.echo("\n# Other writes, oldest first:" if found.diff else "# Writes, oldest first:")
     for write in found.others:
-        click.echo(f"# {write.step.plan_id[:8]} {visible(write.name)}")
+        click.echo("\n# ".join([f"# {write.step.plan_id[:8]} {visible(write.name)}", *details(write)]))
     if not (found.diff or found.others):
         click.echo(f"No changes of {_named(period)} stand.", err=True)
 

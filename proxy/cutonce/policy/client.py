@@ -10,6 +10,7 @@ from cutonce.policy.loading import PolicyFile, load, load_text
 from cutonce.policy.model import CLIENT, Policy, ToolSpec
 from cutonce.policy.settings import ClientSpec
 from cutonce.policy.steps import UndoStep
+from cutonce.policy.templates import Template
 from cutonce_adapters.base import Json
 from cutonce_adapters.wire import to_text
 
@@ -90,7 +91,8 @@ def with_client(file: PolicyFile) -> PolicyFile:
     if CLIENT in policy.backends:
         return file
     tools = {f"{CLIENT}.{each['name']}": ToolSpec.model_construct(hidden=True) for each in OWN_TOOLS}
-    tools[f"{CLIENT}.revert"] = RevertSpec.model_construct(hidden=True, undo=revert_steps())
+    changes = Template("${{ result == null ? null : result.data.changes }}")
+    tools[f"{CLIENT}.revert"] = RevertSpec.model_construct(hidden=True, undo=revert_steps(), changes=changes)
     # No other tool's name can have a dot, so these clash with none.
     tools |= {
         name: ToolSpec.model_construct(name=name) for name in (f"{CLIENT}.{each['name']}" for each in AGENT_TOOLS)

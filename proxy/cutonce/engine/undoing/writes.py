@@ -113,12 +113,8 @@ class Write:
         """The tool, and what it was about. It is masked."""
         shown, agreed = self.step.shown, (self.step.subject or {}).get("agreed") or ()
         if "command" in shown or not self.footprint.files or self.step.shown != self.step.args:
-            about = (
-                shown.get("command")
-                or (self.is_clients and shown.get("path"))
-                or {name: shown[name] for name in agreed if name in shown}
-                or shown
-            )
+            own = shown.get("command") or (self.is_clients and shown.get("path"))
+            about = own or {name: shown[name] for name in agreed if name in shown} or shown
         else:
             about = ", ".join(each for each in (self.step.subject or {})["touches"] if each in self.footprint.files)
         text = to_text(about)
