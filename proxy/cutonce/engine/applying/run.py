@@ -337,7 +337,7 @@ class _Run:
 async def _changes_of(context: CallContext, write: Prepared, answered: Json | None = None) -> Json:
     """A step's `changes`, if they can be worked out. Where they cannot, the journal keeps what it has."""
     try:
-        changes = write.tool.spec.changes and await offload([write.scope, answered], write.changes, answered)
+        changes = await offload(write.tool.spec.changes and [write.scope, answered], write.changes, answered)
     except ExpressionError:
         return {}
     return {} if changes is None else {"changes": masked(changes, context.mask, write.tool.spec.redact)}

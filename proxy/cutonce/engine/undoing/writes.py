@@ -81,7 +81,7 @@ class Write:
     @cached_property
     def edit(self) -> Edit | None:
         """The texts of a file, if the write changed nothing else, and both are known and hold no secret."""
-        if len(changes := self.step.changes or ()) != 1 or not changes[0]["resource"].startswith("file/"):
+        if len(changes := self.step.changes or []) != 1 or not changes[0]["resource"].startswith("file/"):
             return None
         [change] = changes
         old, new = ((side or {}).get("text") for side in (change["before"], change["after"]))
