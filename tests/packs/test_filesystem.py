@@ -47,7 +47,8 @@ async def test_a_write_shows_its_diff_and_is_undone_to_the_byte(start, root):
     assert tree(root) == before
 
     put(root, {"a.txt": b"one\nthree\n"})
-    assert (await fs.call("write_file", path="a.txt", content="one\n2\n", dryRun=False))["status"] == "stale"
+    again = await fs.call("write_file", path="a.txt", content="one\n2\n", dryRun=False)
+    assert (again["status"], f"`file{root}/a.txt` differs in `text`." in again["reason"]) == ("stale", True)
 
     (root / "a.txt").chmod(0o750)
     for content in ["\ufeffé😀\r\nb\r\n".encode(), b"", b"a\0b", b'{"json": 1.10}', b"${{ 1 + 1 }}", b"ENOENT: no"]:

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
 from cutonce.backends import identity
-from cutonce.calls.changes import UNKNOWN, Change, joined
+from cutonce.calls.changes import UNKNOWN, Change
 from cutonce.ledger.freezes import Freeze
 from cutonce.ledger.grants import Grant
-from cutonce.ledger.records import PlanRecord, StepRecord, StepState
+from cutonce.ledger.records import PlanRecord, StepRecord
 from cutonce.policy.fields import Gate, Risk
 from cutonce.policy.functions import diff
 from cutonce.values.text import timestamp, visible, visible_line
@@ -84,14 +84,9 @@ def of_changes(changes: Sequence[Change] | None, *, whole_texts: bool = True) ->
     return named or None
 
 
-def changes(record: PlanRecord, steps: Sequence[StepRecord] = ()) -> list[Change] | None:
-    """What a run changed, or what a plan that has not run would."""
-    return joined(step.changes for step in steps if step.state is not StepState.FAILED) if steps else record.changes
-
-
 def shown_changes(record: PlanRecord, steps: Sequence[StepRecord] = ()) -> list[Json] | None:
     """A policy that has an impact has chosen how its texts are shown, so they are not given twice."""
-    return of_changes(changes(record, steps), whole_texts=record.impact is None)
+    return of_changes(record.changes_of(steps), whole_texts=record.impact is None)
 
 
 def _has_lines(value: Any) -> bool:

@@ -76,7 +76,7 @@ class PlanView(NamedTuple):
             "args": record.args,
             "plan": record.shown,
             "calls": record.calls,
-            "changes": (changes := display.changes(record, self.steps)),
+            "changes": (changes := record.changes_of(self.steps)),
             "changeCounts": counts(changes),
             "impact": record.impact,
             "createdAt": timestamp(record.created_at),

@@ -161,7 +161,8 @@ class _CaseRunner:
         value, plans = _value(answer), self._executor.ledger.plans
         is_plan = isinstance(value, dict) and value.get("status") == answer.status and "applied" in value
         record = await plans.get(answer.plan_id) if answer.plan_id and is_plan else None
-        return {name: each for name, each in whole(record).items() if name in value} if record else {}
+        fields = whole(record, await self._executor.ledger.steps(record.id)) if record else {}
+        return {name: each for name, each in fields.items() if name in value}
 
     def _judge(self, step: CaseStep, answer: Answer, uncut: Json) -> Findings:
         if self._mocks.unmocked:

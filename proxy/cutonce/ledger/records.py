@@ -1,12 +1,13 @@
 """What the ledger holds, and the life cycles of a plan and of its steps."""
 
 import secrets
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
 from cutonce.calls.caller import Caller
-from cutonce.calls.changes import Change
+from cutonce.calls.changes import Change, joined
 from cutonce.errors import NotPossible
 from cutonce.policy.fields import Gate, Risk
 from cutonce_adapters.base import Json
@@ -138,6 +139,10 @@ class PlanRecord:
     def state_at(self, now: float) -> State:
         """Expiry is worked out from the time, so a plan expires even while no proxy runs."""
         return State.EXPIRED if self.state in OPEN and self.expires_at <= now else self.state
+
+    def changes_of(self, steps: "Sequence[StepRecord]") -> list[Change] | None:
+        """What the writes of its run changed or, if there are none, what it would change."""
+        return joined(step.changes for step in steps if step.state is not StepState.FAILED) if steps else self.changes
 
     def progress(self, steps: "list[StepRecord]") -> list[Json]:
         """The steps of a run that stopped short, then the writes that it never reached."""

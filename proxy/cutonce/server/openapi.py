@@ -87,6 +87,8 @@ def _plan_operations(taken: set[str], answers: Json) -> Json:
         "id": {"type": "string"},
         "state": {"type": "string", "enum": [state.value for state in State]},
         "plan": {"type": "array", "items": {}},
+        "changes": {"type": "array", "items": {"type": "object"}},
+        "changeCounts": {"type": "object"},
         "impact": {},
         "reason": {"type": "string"},
         "answer": _schema("Result"),

@@ -98,11 +98,12 @@ class V1:
         caller, runtime = await self._access.agent(request), self._proxy.runtime
         try:
             record = await runtime.ledger.plans.get(request.match_info["id"][:100])
+            steps = await runtime.ledger.steps(record.id) if record else []
         except LedgerError as error:
             raise HttpError(503, f"{ledger_failure(error)} Try again shortly.") from None
         if record is None or record.caller != caller.id or not runtime.holds(record.backend_ids):
             raise HttpError(404, "You have no plan with this id.")
-        plan = {"id": record.id, "state": record.state_at(runtime.ledger.clock()).value, **whole(record)}
+        plan = {"id": record.id, "state": record.state_at(runtime.ledger.clock()).value, **whole(record, steps)}
         plan |= {"reason": record.reason} if record.reason else {}
         return await self._reply(request, plan | ({"answer": record.answer["result"]} if record.answer else {}))
 

@@ -197,7 +197,8 @@ class _Run:
         if isinstance(value, Answer):
             return self._tagged(dataclasses.replace(value, status=Status.APPLIED, plan_id=record.id))
         result = shortened(value, self._limit)
-        return say(Status.APPLIED, record.id, planId=record.id, **shown(record), result=result, reason=note)
+        plan = shown(record, applied=self._journal.steps)
+        return say(Status.APPLIED, record.id, planId=record.id, **plan, result=result, reason=note)
 
     def _tagged(self, answer: Answer) -> Answer:
         """For an answer that is a tool's own, and so has no field for the plan's id."""

@@ -243,6 +243,8 @@ class Gatekeeper:
         if not await self._plans.move(record.id, State.STALE):
             return await self._outcome_if_used(record)
         outcome = await self._offer(plan, None, Status.STALE)
+        if isinstance(outcome, Offer):
+            return outcome._replace(earlier=record.changes)
         return await self._successor() if outcome is Race.LOST else outcome
 
     async def _plan_under_locks(

@@ -1,16 +1,18 @@
 """What an agent is told about a stored plan, and how to go on from there."""
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from cutonce.calls.answers import Answer, Refusal, Status, say
+from cutonce.calls.changes import Change, counts, difference
 from cutonce.catalog.controls import DRY_RUN
 from cutonce.engine.context import CallContext
 from cutonce.engine.planning.plan import Plan
 from cutonce.engine.reporting.brief import fitted
 from cutonce.engine.resolving.resolve import ResolvedCall
 from cutonce.ledger.locks import LockTimeout
-from cutonce.ledger.records import PlanRecord, State
+from cutonce.ledger.records import PlanRecord, State, StepRecord
 from cutonce.policy.fields import Gate, Risk
 from cutonce.policy.model import Policy
 from cutonce.values.masking import MASKED, Mask
@@ -27,10 +29,12 @@ class Offer(NamedTuple):
     status: Status
     record: PlanRecord
     stored: bool = True
+    earlier: list[Change] | None = None
+    """The changes of the stale plan that it replaces."""
 
 
 def answer_to(context: CallContext, call: ResolvedCall, offer: Offer) -> Answer:
-    status, record, stored = offer
+    status, record, stored, earlier = offer
     plan_id, stale = record.id if stored else None, status is Status.STALE
     token = plan_id if record.gate > Gate.PREVIEW else None
     if record.request is not None and (apply := context.runtime.catalog.listed_builtin("apply")):
@@ -38,6 +42,7 @@ def answer_to(context: CallContext, call: ResolvedCall, offer: Offer) -> Answer:
     else:
         action = _action(call, context.mask, token, stale)
     lacks_undo = any(each["risk"] != Risk.READ and not each["undoable"] for each in record.calls)
+    differs = f"{found} " if (found := difference(earlier, record.changes)) else ""
     return say(
         status,
         plan_id,
@@ -46,19 +51,22 @@ def answer_to(context: CallContext, call: ResolvedCall, offer: Offer) -> Answer:
         **shown(record, with_impact=True),
         atomic=False if call.builtin == "script" and lacks_undo else None,
         confirmToken=token,
-        reason="Something changed since the plan was shown. Nothing ran." if stale else None,
+        reason=f"Something changed since the plan was shown. {differs}Nothing ran." if stale else None,
         next=_advice(context.policy, record if stored else None, action) if record.shown or token else None,
     )
 
 
-def whole(record: PlanRecord) -> Json:
-    """All that the agent may see of its plan."""
-    return {"plan": record.shown} | ({} if record.impact is None else {"impact": record.impact})
+def whole(record: PlanRecord, steps: Sequence[StepRecord] = ()) -> Json:
+    """All that the agent may see of its plan. With its run's `steps`, the changes are those that it made."""
+    changes = record.changes_of(steps)
+    fields = {"plan": record.shown, "changes": changes, "changeCounts": counts(changes), "impact": record.impact}
+    return {name: value for name, value in fields.items() if value is not None}
 
 
-def shown(record: PlanRecord, *, with_impact: bool = False) -> Json:
+def shown(record: PlanRecord, *, with_impact: bool = False, applied: Sequence[StepRecord] = ()) -> Json:
     """The fields that show a plan in an answer. If some of its calls are left out, `calls` counts them all by tool."""
-    fields = fitted({name: value for name, value in whole(record).items() if with_impact or name != "impact"})
+    names = ("plan", "changes", "changeCounts") if applied else ("plan",)
+    fields = fitted({name: each for name, each in whole(record, applied).items() if with_impact or name in names})
     if len(fields["plan"]) < len(record.shown):
         fields |= fitted({"calls": dict(Counter(call["tool"] for call in record.calls))})
     return fields
