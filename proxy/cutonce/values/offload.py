@@ -8,8 +8,6 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, ParamSpec, TypeVar
 
-from cutonce.calls.answers import Result
-
 P = ParamSpec("P")
 T = TypeVar("T")
 
@@ -44,6 +42,6 @@ def exceeds(value: Any, values: int, characters: float = float("inf")) -> bool:
             if values < 0:
                 return True
             found += each.values() if isinstance(each, dict) else each
-        elif type(each) is Result:
+        elif hasattr(each, "raw"):  # A backend's `Result`.
             found.append(each.raw)
     return characters < 0
