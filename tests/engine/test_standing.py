@@ -11,6 +11,7 @@ import pytest
 from cutonce.approvals import actions
 from cutonce.calls.caller import LOCAL, Caller
 from cutonce.errors import NotPossible
+from cutonce.ledger.freezes import Freeze
 from tests.support.harness import ADS, STORE
 from tests.support.processes import cutonce, eventually, serving
 
@@ -249,3 +250,15 @@ async def test_a_freeze_spares_reads_others_a_persons_undo_and_the_approved_plan
     await cutonce("unfreeze")
     await proxy.call("disable_mediation_group", BOT, groupId="g1", confirmToken=token)
     assert ads.disabled == ["g1"]
+
+
+async def test_unfreeze_leaves_anothers_freeze_unless_it_is_named(ads, guard):
+    freezes = (await guard(ADS)).ledger.freezes
+    await freezes.add(theirs := Freeze(1, "dana", "Incident 12"), "console")
+    await cutonce("freeze")
+    assert theirs.id in (await cutonce("unfreeze")).stdout
+    assert ((await cutonce("unfreeze")).returncode, await freezes.in_force()) == (1, [theirs])
+    await freezes.add(other := Freeze(2, "lee"), "console")
+    await cutonce("unfreeze", theirs.id)
+    assert await freezes.in_force() == [other]
+    assert (await cutonce("unfreeze", "--all")).stdout == "Nothing is frozen now.\n"

@@ -168,7 +168,7 @@ def grant_as_json(grant: Grant) -> Json:
 
 def freeze_as_json(freeze: Freeze) -> Json:
     fields = {"by": freeze.who, "at": timestamp(freeze.at), "reason": freeze.reason, "caller": freeze.caller}
-    return given(fields | {"backend": freeze.backend, "wholeLedger": freeze.deployment is None})
+    return given({"id": freeze.id} | fields | {"backend": freeze.backend, "wholeLedger": freeze.deployment is None})
 
 
 def script_of(record: PlanRecord) -> str | None:

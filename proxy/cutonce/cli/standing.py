@@ -77,18 +77,33 @@ async def freeze(path: Path | None, caller: str | None, backend: str | None, rea
 
 
 @click.command()
+@click.argument("freeze_id", metavar="[ID]", required=False)
 @policy_option
 @caller_option
 @backend_option
+@click.option("--all", "anyones", is_flag=True, help="Lift other people's freezes too.")
 @asynchronous
-async def unfreeze(path: Path | None, caller: str | None, backend: str | None) -> None:
-    """Lift the freeze that has these options, or with none, every freeze."""
+async def unfreeze(
+    freeze_id: str | None, path: Path | None, caller: str | None, backend: str | None, anyones: bool
+) -> None:
+    """Lift your own freezes, or anyone's by its id, and list those that stay."""
+    from cutonce.cli import terminal
+    from cutonce.ledger.freezes import Freeze
+
+    def chosen(each: Freeze) -> bool:
+        meant = (anyones or each.who == person()) if freeze_id is None else each.id == freeze_id
+        return meant and each.is_named(caller, backend)
+
     async with open_ledger(path) as ledger:
-        lifted = await ledger.freezes.lift(person(), "command", lambda each: each.is_named(caller, backend))
-        left = len(await ledger.freezes.in_force())
-    if left and not lifted:
-        raise NotPossible("No freeze has exactly these options. Without options, `cutonce unfreeze` lifts them all.")
-    click.echo(f"Lifted. {left} more in force." if left else "Nothing is frozen now.")
+        lifted = await ledger.freezes.lift(person(), "command", chosen)
+        left = await ledger.freezes.in_force()
+    if not left:
+        return click.echo("Nothing is frozen now.")
+    rows = [(each.id, each.who, each.caller or "all", each.backend or "all", each.reason or "") for each in left]
+    terminal.print_table(["ID", "BY", "CALLER", "BACKEND", "REASON"], rows)
+    if not lifted:
+        raise NotPossible("Nothing was lifted. To lift one of these, whoever made it, run `cutonce unfreeze ID`.")
+    click.echo(f"Lifted {lifted}. The freezes above are still in force.")
 
 
 @click.command()

@@ -9,7 +9,7 @@ from cutonce.ledger import events
 from cutonce.ledger.database import Database
 from cutonce.ledger.events import Event
 from cutonce.ledger.tables import freezes
-from cutonce.values.digests import digest_of
+from cutonce.values.digests import digest, digest_of
 
 
 class Writer(NamedTuple):
@@ -35,6 +35,11 @@ class Freeze(NamedTuple):
     """An approver of staging must not freeze production, which may share the ledger."""
     digests: list[str] | None = None
     """With `deployment`, those of the backends that it had. They stay frozen wherever they are served from."""
+
+    @property
+    def id(self) -> str:
+        """A freeze never changes, so its fields identify it, whichever release stored it."""
+        return digest([float(self.at), *self[1:]])[:12]
 
     def stops(self, writer: Writer | None, plan_id: str | None = None) -> bool:
         """With no `writer`, the writes are a person's."""
@@ -105,14 +110,15 @@ class Freezes:
 
         await self._database.transact(work)
 
-    async def lift(self, who: str, route: str, chosen: Callable[[Freeze], bool] = lambda freeze: True) -> int:
-        """Returns how many were lifted."""
+    async def lift(self, who: str, route: str, chosen: Callable[[Freeze], bool] | None = None) -> int:
+        """With no `chosen`, it lifts those that `who` made. Returns how many were lifted."""
+        wanted = chosen or (lambda freeze: freeze.who == who)
 
         def work(connection: sa.Connection) -> int:
             lifted = 0
             for each in _all(connection):
                 same = (freezes.c[name] == value for name, value in each._asdict().items() if name != "digests")
-                if not each.plan_id and chosen(each) and connection.execute(freezes.delete().where(*same)).rowcount:
+                if not each.plan_id and wanted(each) and connection.execute(freezes.delete().where(*same)).rowcount:
                     events.append(connection, Event(self._clock(), "unfrozen", None, who, route, None, _named(each)))
                     lifted += 1
             return lifted
@@ -121,4 +127,4 @@ class Freezes:
 
 
 def _named(freeze: Freeze) -> dict[str, Any]:
-    return {"caller": freeze.caller, "backend": freeze.backend}
+    return {"freeze": freeze.id, "caller": freeze.caller, "backend": freeze.backend}

@@ -284,3 +284,17 @@ async def test_bad_requests_are_explained_and_change_nothing(ads, guard, monkeyp
     monkeypatch.setattr(proxy.ledger.plans, "get", down)
     status, answer = await api(proxy, f"POST plans/{token}/approve")
     assert (status, "db.internal" in answer["error"]) == (503, False)
+
+
+async def test_anothers_freeze_of_the_same_scope_is_lifted_only_by_its_id(ads, guard):
+    proxy = await guard(ADS, AUTH, http=True)
+    await api(proxy, "POST freeze", BOTS_OWN_KEY)
+    theirs, mine = (await api(proxy, "POST freeze"))[1]
+    assert theirs["id"] != mine["id"]
+    assert await api(proxy, "POST unfreeze") == (200, [theirs])
+    assert [(await api(proxy, "POST unfreeze", json=each))[0] for each in ({}, {"id": ""}, {"id": 1})] == [
+        409,
+        409,
+        400,
+    ]
+    assert await api(proxy, "POST unfreeze", json={"id": theirs["id"]}) == (200, [])

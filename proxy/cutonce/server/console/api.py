@@ -101,7 +101,7 @@ async def freeze(request: web.Request, service: ApproverService) -> web.Response
 
 @routes.post("/api/unfreeze")
 async def unfreeze(request: web.Request, service: ApproverService) -> web.Response:
-    await service.standing.unfreeze(**await _fields(request, "caller", "backend"))
+    await service.standing.unfreeze(**await _fields(request, "caller", "backend", "id"))
     return await freezes(request, service)
 
 

@@ -48,10 +48,6 @@ class Account(NamedTuple):
         return given(fields)
 
 
-def id_of(freeze: Freeze) -> str:
-    return digest([freeze.caller, freeze.backend, freeze.deployment, freeze.digests])[:32]
-
-
 class StandingService:
     def __init__(
         self, approver: Approver, ledger: Ledger, proxy: Executor | None, sees: Callable[[dict[str, str]], bool]
@@ -147,17 +143,18 @@ class StandingService:
             freeze = freeze._replace(deployment=self._deployment, digests=named)
         await self._ledger.freezes.add(freeze, self._approver.via.route)
 
-    async def lift(self, freeze_id: str) -> None:
-        await self._ledger.freezes.lift(*self._by, lambda each: id_of(each) == freeze_id and self.may_lift(each))
+    async def unfreeze(self, caller: Any = None, backend: Any = None, id: Any = None) -> None:
+        """Lifts the approver's own freezes, or anyone's by its `id`. A caller or a backend narrows either."""
+        named, freeze_id = (words("caller", caller), words("backend", backend)), words("id", id)
 
-    async def unfreeze(self, caller: Any = None, backend: Any = None) -> None:
-        """Lifts the freezes that were made with this caller and backend, or with neither, all that may be."""
-        named = words("caller", caller), words("backend", backend)
-        lifted = await self._ledger.freezes.lift(*self._by, lambda each: each.is_named(*named) and self.may_lift(each))
-        if not lifted and (left := await self.freezes()):
-            if any(map(self.may_lift, left)):
-                raise NotPossible("No freeze that you can lift has exactly this caller and backend.")
+        def chosen(each: Freeze) -> bool:
+            meant = each.who == self._approver.name if freeze_id is None else each.id == freeze_id
+            return meant and each.is_named(*named) and self.may_lift(each)
+
+        if not await self._ledger.freezes.lift(*self._by, chosen) and (left := await self.freezes()):
+            if all(each.id != freeze_id for each in left) and any(map(self.may_lift, left)):
+                raise NotPossible("No such freeze is in force. Another person's freeze is lifted only by its `id`.")
             raise NotAllowed(
-                "This freeze also holds for backends that this policy does not have. Lift it with `cutonce unfreeze`, "
-                "or sign in with a link from `cutonce console`."
+                "This freeze also holds for backends that this policy does not have. Lift it with "
+                "`cutonce unfreeze ID`, or sign in with a link from `cutonce console`."
             )

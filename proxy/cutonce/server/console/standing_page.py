@@ -5,7 +5,6 @@ from aiohttp import web
 from cutonce.server.console.render import render_for
 from cutonce.server.console.routes import Routes, read_form, redirect
 from cutonce.server.console.service import ApproverService
-from cutonce.server.console.standing import id_of
 
 routes = Routes()
 
@@ -18,7 +17,7 @@ async def standing(request: web.Request, service: ApproverService) -> web.Respon
         request,
         service,
         "standing",
-        freezes=[(each, service.standing.may_lift(each) and id_of(each)) for each in await service.standing.freezes()],
+        freezes=[(each, service.standing.may_lift(each)) for each in await service.standing.freezes()],
         callers=(await service.callers_and_tools())[0],
         backends=await service.standing.backend_names(),
         titles=await service.standing.backend_titles(),
@@ -37,7 +36,7 @@ async def change(request: web.Request, service: ApproverService) -> web.Response
         case "unfreeze":
             await standing.unfreeze()
         case "lift":
-            await standing.lift(request.match_info["id"])
+            await standing.unfreeze(id=request.match_info["id"])
         case "revoke":
             await standing.revoke(request.match_info["id"])
         case "reset":
