@@ -98,7 +98,8 @@ async def unfreeze(
         lifted = await ledger.freezes.lift(person(), "command", chosen)
         left = await ledger.freezes.in_force()
     if not left:
-        return click.echo("Nothing is frozen now.")
+        click.echo("Nothing is frozen now.")
+        return
     rows = [(each.id, each.who, each.caller or "all", each.backend or "all", each.reason or "") for each in left]
     terminal.print_table(["ID", "BY", "CALLER", "BACKEND", "REASON"], rows)
     if not lifted:
