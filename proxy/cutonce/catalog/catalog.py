@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from functools import cached_property, lru_cache
+from itertools import product
 from typing import TYPE_CHECKING, Any
 
 from cutonce.backends.rating import Rater
@@ -11,6 +12,7 @@ from cutonce.calls.caller import Caller
 from cutonce.catalog.arguments import Parameters
 from cutonce.catalog.audience import denied_names
 from cutonce.catalog.controls import DRY_RUN, Controls, without
+from cutonce.catalog.gates import combine
 from cutonce.catalog.routes import (
     BUILTINS,
     BuiltinRoute,
@@ -22,7 +24,7 @@ from cutonce.catalog.routes import (
     Route,
     ToolRoute,
 )
-from cutonce.catalog.rules import READ_ONLY, Denials
+from cutonce.catalog.rules import READ_ONLY, Decision, Denials
 from cutonce.catalog.secrets import secret_inputs
 from cutonce.catalog.terse import terse
 from cutonce.catalog.tools import Objection, Tool, digested
@@ -284,8 +286,10 @@ class Catalog:
                 return self._intent_gates(inner) | {Gate.ALLOW}
             if (tool := self.tools.get(str(step.call))) is None:
                 return unlisted
-            by_risk = {self.policy.gates.of(risk, undoable=each) for risk in tool.risks for each in (False, True)}
-            return {max(gate, least) for gate in self._gates_of(tool) for least in by_risk} or {Gate.DENY}
+            return {
+                combine(self.policy.gates, [Decision(risk, gate)], bundled=True, undoable=undoable).gate
+                for risk, gate, undoable in product(tool.risks, self._gates_of(tool), (False, True))
+            } or {Gate.DENY}
 
         reads = [of(step, {self.policy.gates.read}) for step in intent.plan if step.call]
         calls = [step for step in intent.apply if step.call]

@@ -8,6 +8,7 @@ from typing import Any
 from cutonce.backends.rating import Rating
 from cutonce.calls.answers import Refusal, Status
 from cutonce.calls.caller import CALLED, Caller
+from cutonce.catalog.gates import combine
 from cutonce.catalog.routes import ClosedRoute, IntentRoute, Route, ToolRoute
 from cutonce.catalog.rules import Decision, Denials, Rulebook, undecidable
 from cutonce.catalog.tools import Tool
@@ -42,6 +43,8 @@ class Verdict:
     """All that it may need."""
     writes: list[Json] = field(default_factory=list)
     """As a plan lists them. One has `forEach` if it is not known how often it is sent."""
+    parts: list[Decision] = field(default_factory=list)
+    """On the calls that it surely makes, as if none had an undo."""
 
     def meet(self, decision: Decision) -> None:
         if decision.gate > self.least or not self.source:
@@ -60,6 +63,7 @@ class Verdict:
         if surely:
             self.meet(Decision(other.risk or Risk.READ, other.least, other.reason, other.source))
             self.risk = other.risk and self.risk
+            self.parts += other.parts
         else:
             self.doubt([other.least], _DEPENDS)
         for why in other.doubts:
@@ -116,13 +120,14 @@ class _Redecider:
         self.undoable = self._has_undos(call)
         if call.tool:
             verdict.take(await self._call(call.tool, call.args, once=True))
+            self._combine(verdict, bundled=False)
         elif isinstance(call.route, IntentRoute):
             verdict.take(await self._intent(call.route, call.args))
         else:
             for entry in call.args["calls"]:
                 given = entry.get("args", {})
                 verdict.take(await self.route(batched(self.runtime, entry), given if isinstance(given, dict) else None))
-            self._by_risk(verdict)
+            self._combine(verdict)
             self.target = route.name
         return verdict
 
@@ -157,11 +162,11 @@ class _Redecider:
         ratings: Sequence[Rating | None] = [None]
         if guessed := rulebook.call_guess:
             ratings = [guessed(args)] if guessed.is_known(args) else guessed.possible
-        decision, *worse = [rulebook.decide(scope, rating) for rating in ratings]
-        if self.undoable and decision.undoable:
-            decision = replace(decision, gate=decision.undoable)
+        alone, *worse = [rulebook.decide(scope, rating) for rating in ratings]
+        decision = combine(self.policy.gates, [alone], undoable=self.undoable)
         rivals = [] if decision.source[:1] == ("deny",) else self._rivals(rulebook, scope)
-        verdict.meet(min([decision, *rivals], key=lambda each: each.gate))
+        verdict.meet(min([decision, alone, *rivals], key=lambda each: each.gate))  # Its plan settles which it is.
+        verdict.parts += [] if rivals else [alone]
         for each in worse:
             verdict.doubt([each.gate], f"The guess cannot be told: {self.lacks or 'it needs a read'}")
         for rival in rivals:
@@ -177,7 +182,7 @@ class _Redecider:
             finally:
                 self._planning.remove(tool.id)
             if tool.spec.destructive_when:
-                raised = rulebook.raised(decision, scope, ("tools", tool.id, "destructiveWhen"))
+                raised = rulebook.raised(alone, scope, ("tools", tool.id, "destructiveWhen"))
                 self._raise(verdict, tool.spec.destructive_when, scope | {"preview": UNKNOWN}, raised)
             self._require(verdict, tool.spec.plan, scope, ("tools", tool.id, "plan"))
             if verdict.risk is not Risk.READ:
@@ -203,24 +208,25 @@ class _Redecider:
             verdict.take(min((each for each, _ in writes), key=lambda each: each.least))
         for each, surely in reads + writes:
             verdict.take(each, surely=surely)
-        self._by_risk(verdict, *(each.risk for each, _ in writes))
         at = ("intents", route.name)
         self._asks(intent)
         self._require(verdict, intent.plan, scope, (*at, "plan"))
         self._require(verdict, intent.apply, scope, (*at, "apply"))
         raised = Decision(Risk.DESTRUCTIVE, self.policy.gates.destructive, source=(*at, "destructiveWhen"))
         self._raise(verdict, intent.destructive_when, scope, raised)
-        verdict.meet(Decision(Risk.READ, intent.own_gate or Gate.ALLOW, source=(*at, "gate")))
+        verdict.parts.append(Decision(Risk.READ, intent.own_gate or Gate.ALLOW, source=(*at, "gate")))
+        self._combine(verdict, *(each.risk for each, _ in writes))
         return verdict
 
-    def _by_risk(self, verdict: Verdict, *possible: Risk | None) -> None:
-        """Bundled calls also meet the gate of their highest risk."""
-        verdict.meet(
-            Decision(
-                Risk.READ, self.policy.gates.of(verdict.risk or Risk.READ, undoable=self.undoable), source=("gates",)
-            )
-        )
-        verdict.doubt((self.policy.gates.of(risk, undoable=self.undoable) for risk in possible if risk), _DEPENDS)
+    def _combine(self, verdict: Verdict, *possible: Risk | None, bundled: bool = True) -> None:
+        """`possible` are the risks of the calls that it may make."""
+
+        def met(risk: Risk | None) -> Decision:
+            parts = [*verdict.parts, Decision(risk or Risk.READ, Gate.ALLOW)]
+            return combine(self.policy.gates, parts, bundled=bundled, undoable=self.undoable)
+
+        verdict.meet(met(verdict.risk))
+        verdict.doubt([met(risk).gate for risk in possible], _DEPENDS)
 
     async def _walk(self, steps: Sequence[Step], scope: Json) -> list[tuple[Verdict, bool]]:
         """The verdict on each call that the steps may make, and whether they surely make it."""

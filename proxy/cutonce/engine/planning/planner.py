@@ -4,8 +4,9 @@ import asyncio
 from typing import Any
 
 from cutonce.calls.answers import Answer, Refusal, Result, Status, of_value
+from cutonce.catalog.gates import combine
 from cutonce.catalog.routes import IntentRoute
-from cutonce.catalog.rules import READ_ONLY
+from cutonce.catalog.rules import READ_ONLY, Decision
 from cutonce.catalog.tools import Tool
 from cutonce.engine.context import CallContext
 from cutonce.engine.planning.dry_run import DryRun, too_many_writes
@@ -73,9 +74,7 @@ async def plan_tool(context: CallContext, call: BackendCall) -> Plan:
     dry_run = DryRun(context)
     block = await dry_run.call(call)
     [planned] = dry_run.calls
-    plan = _from(
-        dry_run, [block], lambda scopes: shape(call.tool, dry_run.scopes[0], scopes[0]["result"]), planned.risk
-    )
+    plan = _from(context, dry_run, [block], lambda scopes: shape(call.tool, dry_run.scopes[0], scopes[0]["result"]))
     plan.impact, plan.pin, plan.plain = planned.impact, planned.pin, call
     return plan
 
@@ -103,16 +102,16 @@ async def _plan_intent(context: CallContext, route: IntentRoute, call: ResolvedC
         return intent.returns.render(scopes[0]) if intent.returns else None
 
     nested = dry_run.preparer.nested
-    destructive = destructive or any(each.destructive for each in nested)
-    plan = _bundle(context, dry_run, [block], returned, Risk.DESTRUCTIVE if destructive else Risk.READ)
+    intents = [intent, *(each.intent for each in nested)]
+    risk = Risk.DESTRUCTIVE if destructive or any(each.destructive for each in nested) else Risk.READ
+    own = Decision(risk, max(each.own_gate or Gate.ALLOW for each in intents))
+    plan = _bundle(context, dry_run, [block], returned, own)
     if nested:
         plan.impact = [*(each.impact for each in nested if each.impact is not None), *(plan.impact or ())] or None
         plan.pin = [plan.pin, *(each.pin for each in nested)]
     for each in nested:
         if each.call:
             context.enforce_named(each.call, plan.risk)
-    intents = [intent, *(each.intent for each in nested)]
-    plan.gate = max(plan.gate, *(each.own_gate or Gate.ALLOW for each in intents))
     plan.require(intents)
     if plan.grantable is not None:
         plan.grantable = [route.name] if plan.gate is Gate.APPROVE else []
@@ -151,7 +150,7 @@ async def _plan_batch(context: CallContext, entries: list[Json]) -> Plan:
         values = [answer.value for answer in answers]
         return Answer(Status.PASSED, of_value({"results": values})) if reads else values
 
-    plan = _bundle(context, dry_run, blocks, results, Risk.READ)
+    plan = _bundle(context, dry_run, blocks, results, Decision(Risk.READ, Gate.ALLOW))
     plan.backends = frozenset(map(backend_of, context.policy.reach(step for block in blocks for step in block.steps)))
     return plan
 
@@ -163,28 +162,32 @@ def _resolve_batched(context: CallContext, entry: Json) -> BackendCall:
     return context.backend_call(call)
 
 
-def _bundle(context: CallContext, dry_run: DryRun, blocks: list[Block], conclude: Any, least: Risk) -> Plan:
-    calls = dry_run.calls
-    risk = max([least, *(call.risk for call in calls)])
-    if risk > Risk.READ and context.runtime.catalog.read_only:
+def _bundle(context: CallContext, dry_run: DryRun, blocks: list[Block], conclude: Any, own: Decision) -> Plan:
+    calls, plan = dry_run.calls, _from(context, dry_run, blocks, conclude, own)
+    if plan.risk > Risk.READ and context.runtime.catalog.read_only:
         raise Refusal(Status.DENIED, READ_ONLY)
-    plan = _from(dry_run, blocks, conclude, risk, bundled=True)
     plan.impact = [call.impact for call in calls if call.impact is not None] or None
     plan.pin = [call.pin for call in calls]
     return plan
 
 
-def _from(dry_run: DryRun, blocks: list[Block], conclude: Any, risk: Risk, *, bundled: bool = False) -> Plan:
-    """Bundled calls also meet the gate of their risk, whatever a rule says of each."""
-    undoable = risk is Risk.REVERSIBLE and all(call.undo or call.risk is Risk.READ for call in dry_run.calls)
-    gate, otherwise = (dry_run.gate(risk if bundled else None, undoable=each) for each in (undoable, False))
-    plan = Plan(dry_run.calls, risk, gate, conclude, blocks, eased=gate < otherwise)
+def _from(
+    context: CallContext, dry_run: DryRun, blocks: list[Block], conclude: Any, own: Decision | None = None
+) -> Plan:
+    """`own` is what an intent or a batch asks for itself."""
+    calls, reads = dry_run.calls, dry_run.preparer.reads
+    parts = [Decision(call.risk, call.gate, undoable=call.undoable_gate) for call in calls]
+    parts += [*(read.decision for read in reads), *([own] if own else ())]
+    met, otherwise = (
+        combine(context.policy.gates, parts, bundled=bool(own), undoable=each)
+        for each in (all(call.undo or call.risk is Risk.READ for call in calls), False)
+    )
+    plan = Plan(calls, met.risk, met.gate, conclude, blocks, eased=met.gate < otherwise.gate)
     plan.locks, plan.warning = dry_run.locks(), dry_run.warning
-    reads = dry_run.preparer.reads
     plan.require([*(call.rule for call in plan.calls), *(read.decision.rule for read in reads)])
     if any(call.firm for call in plan.calls) or any(read.decision.firm for read in reads):
         plan.grantable = None
-    elif gate is Gate.APPROVE:
-        held = [call for call in plan.calls if call.risk is risk or call.gate is Gate.APPROVE]
+    elif plan.gate is Gate.APPROVE:
+        held = [call for call in plan.calls if call.risk is plan.risk or call.gate is Gate.APPROVE]
         plan.grantable = [kind for call in held for kind in call.kinds or [call.tool]]
     return plan

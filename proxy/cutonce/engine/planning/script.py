@@ -5,7 +5,9 @@ from itertools import islice
 from typing import Any
 
 from cutonce.calls.answers import Answer, Refusal, Result, Status, of_value
+from cutonce.catalog.gates import combine
 from cutonce.catalog.routes import DeclaredRoute, IntentRoute
+from cutonce.catalog.rules import Decision
 from cutonce.engine.applying.run import read_through
 from cutonce.engine.context import CallContext
 from cutonce.engine.planning.dry_run import lock_names, too_many_writes
@@ -16,6 +18,7 @@ from cutonce.engine.resolving.entry import checked, enter
 from cutonce.engine.resolving.resolve import ResolvedCall
 from cutonce.policy.expressions import ExpressionError
 from cutonce.policy.fields import Gate, Risk
+from cutonce.policy.model import Gates
 from cutonce_adapters.base import Json, Relay
 from cutonce_adapters.interpreter import Call, ScriptError, ToolFailed
 
@@ -59,7 +62,7 @@ async def plan_script(context: CallContext, code: str, plan_call: Planner) -> Pl
         unchanged = recorder.wrote and value is None
         return Plan([], Risk.READ, Gate.ALLOW, lambda scopes: answer, reads_only=not unchanged)
     _check_not_mixed(recorder.writes)
-    plan = _joined([write.plan for write in recorder.writes], value)
+    plan = _joined(context.policy.gates, [write.plan for write in recorder.writes], value)
     plan.backends |= recorder.read_from
     plan.locks |= lock_names(context, ((backend, ()) for backend in recorder.read_from))
     return plan
@@ -165,7 +168,7 @@ def _check_not_mixed(writes: list[_Write]) -> None:
         raise Refusal(Status.DENIED, f"{where}: {rule}. Split {names} off into a script or a call of its own.")
 
 
-def _joined(parts: list[Plan], value: Any) -> Plan:
+def _joined(gates: Gates, parts: list[Plan], value: Any) -> Plan:
     def conclude(scopes: list[Json]) -> Any:
         """The script's value, or else the start of what its writes returned, which may hold new ids."""
         if value is not None:
@@ -177,10 +180,14 @@ def _joined(parts: list[Plan], value: Any) -> Plan:
     calls = [call for part in parts for call in part.calls]
     # One write with no undo keeps the whole run from being undone, so `gates.undoable` then eases none of them.
     undoable = all(call.undo or call.risk is Risk.READ for call in calls)
+    each_alone = [
+        Decision(part.risk, gates.reversible if part.eased else part.gate, undoable=part.gate) for part in parts
+    ]
+    met = combine(gates, [Decision(Risk.READ, Gate.PREVIEW), *each_alone], undoable=undoable)
     return Plan(
         calls=calls,
-        risk=max(part.risk for part in parts),
-        gate=max(Gate.PREVIEW, *(part.gate for part in parts), *(call.gate for call in calls if not undoable)),
+        risk=met.risk,
+        gate=met.gate,
         conclude=conclude,
         blocks=[block for part in parts for block in part.blocks],
         impact=[part.impact for part in parts if part.impact is not None] or None,
