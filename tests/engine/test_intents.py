@@ -30,7 +30,7 @@ async def test_a_late_argument_is_shown_as_such_and_filled_in_when_sent(store, g
     proxy = await guard(POLICY, UNDOABLE, LINK)
     answer = await proxy.apply("link")
     assert answer["plan"][1] == {"tool": "s.put", "args": {"key": "a", "value": LATE}}
-    assert (answer["status"], answer["result"], len(answer["planId"])) == ("applied", {"key": "id1"}, 32)
+    assert (answer["status"], answer["result"], len(answer["planId"])) == ("applied", {"key": "id1"}, 16)
     assert store.data == BEFORE | {"a": "id1", "id1": "new"}
 
 
@@ -109,7 +109,7 @@ async def test_an_undo_can_check_after_reads_and_the_rest_go_on_if_it_refuses(st
         ("undone", None),
         ("undo_failed", "b has changed since."),
     ]
-    assert (answer["status"], store.data) == ("needs_attention", {"a": "undone by 32", "b": "someone else's", "c": 3})
+    assert (answer["status"], store.data) == ("needs_attention", {"a": "undone by 16", "b": "someone else's", "c": 3})
     await proxy.proxy.measure()
     assert proxy.metric("cutonce_runs_needing_attention") == 1
 

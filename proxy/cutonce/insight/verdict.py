@@ -54,7 +54,7 @@ class Verdict:
 
     def doubt(self, gates: Iterable[Gate], why: str) -> None:
         """One of `gates` may be met, or none."""
-        if (most := max(gates, default=self.most)) > self.least:
+        if (most := max(gates, default=self.least)) > self.least:
             self.most, self.risk = max(self.most, most), None
             if why not in self.doubts:
                 self.doubts.append(why)
@@ -222,10 +222,10 @@ class _Redecider:
         """`possible` are the risks of the calls that it may make."""
 
         def met(risk: Risk | None) -> Decision:
-            parts = [*verdict.parts, Decision(risk or Risk.READ, Gate.ALLOW)]
+            parts = [*verdict.parts, Decision(max(verdict.risk or Risk.READ, risk or Risk.READ), Gate.ALLOW)]
             return combine(self.policy.gates, parts, bundled=bundled, undoable=self.undoable)
 
-        verdict.meet(met(verdict.risk))
+        verdict.meet(met(None))
         verdict.doubt([met(risk).gate for risk in possible], _DEPENDS)
 
     async def _walk(self, steps: Sequence[Step], scope: Json) -> list[tuple[Verdict, bool]]:
