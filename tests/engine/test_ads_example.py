@@ -32,6 +32,7 @@ async def test_the_whole_story(ads, mode):
             "notice": "Not done yet: this is only a plan.",
             "status": "needs_approval",
             "applied": False,
+            "planId": token,
             "plan": [{"tool": "ads.disable_group", "args": {"groupId": "g1"}}],
             "impact": {"revenueShare": 0.31},
         }

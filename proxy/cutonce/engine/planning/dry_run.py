@@ -66,12 +66,6 @@ class DryRun:
         await self.walk(block)
         (self._of_run if independent else self._touched).extend(self._touching)
 
-    def gate(self, risk: Risk | None = None, *, undoable: bool) -> Gate:
-        """The strictest gate of the calls, of the reads that planned them, and of `risk`."""
-        gates = [(undoable and call.undoable_gate) or call.gate for call in self.calls]
-        gates += [self._context.policy.gates.of(risk, undoable=undoable)] if risk else []
-        return max([*gates, *(read.decision.gate for read in self.preparer.reads)])
-
     def locks(self) -> frozenset[str]:
         if all(call.risk is Risk.READ for call in self.calls):
             return frozenset()
