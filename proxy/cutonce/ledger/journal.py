@@ -36,11 +36,6 @@ class LeaseLost(Exception):
     """Another process has taken the run over."""
 
 
-async def read_steps(database: Database, plan_id: str) -> list[StepRecord]:
-    rows = await database.rows(steps.select().where(steps.c.plan_id == plan_id).order_by(steps.c.number))
-    return [StepRecord(**row) for row in rows]
-
-
 async def read_steps_of(database: Database, plan_ids: Sequence[str]) -> dict[str, list[StepRecord]]:
     found: dict[str, list[StepRecord]] = {each: [] for each in plan_ids}
     for start in range(0, len(plan_ids), _MOST_IDS):
@@ -52,7 +47,6 @@ async def read_steps_of(database: Database, plan_ids: Sequence[str]) -> dict[str
 
 class LaterWrite(NamedTuple):
     plan_id: str
-    number: int
     tool: str
     subject: Json | None
     backend_ids: dict[str, str]
@@ -67,9 +61,7 @@ async def writes_since(database: Database, run: PlanRecord) -> list[LaterWrite]:
     wrote_later = (plans.c.state != State.RESOLVED) | (plans.c.lease_until > run.lease_until)
     later = ((plans.c.finished_at > run.finished_at) & wrote_later) | (plans.c.state == State.RUNNING)
     query = (
-        sa.select(
-            steps.c.plan_id, steps.c.number, steps.c.tool, steps.c.subject, plans.c.backend_ids, plans.c.finished_at
-        )
+        sa.select(steps.c.plan_id, steps.c.tool, steps.c.subject, plans.c.backend_ids, plans.c.finished_at)
         .join_from(steps, plans)
         .where(later, plans.c.undoes.is_(None), ~undone, steps.c.reverts.is_(None), steps.c.state.in_(STANDING))
         .order_by(plans.c.finished_at.desc())

@@ -12,7 +12,7 @@ from cutonce.ledger.deliveries import Deliveries
 from cutonce.ledger.events import Events
 from cutonce.ledger.freezes import Freezes
 from cutonce.ledger.grants import Grants
-from cutonce.ledger.journal import Journal, LaterWrite, read_steps, read_steps_of, writes_since
+from cutonce.ledger.journal import Journal, LaterWrite, read_steps_of, writes_since
 from cutonce.ledger.locks import Locks
 from cutonce.ledger.open_calls import OpenCalls
 from cutonce.ledger.plans import Plans
@@ -56,7 +56,7 @@ class Ledger:
         return Journal(self.database, self.clock, plan_id, owner, lease)
 
     async def steps(self, plan_id: str) -> list[StepRecord]:
-        return await read_steps(self.database, plan_id)
+        return (await self.steps_of([plan_id]))[plan_id]
 
     async def steps_of(self, plan_ids: Sequence[str]) -> dict[str, list[StepRecord]]:
         return await read_steps_of(self.database, plan_ids)
