@@ -2,6 +2,8 @@ import pytest
 
 from cutonce.calls.changes import UNKNOWN, between, counts, difference, joined, masked
 from cutonce.values.masking import MASKED, Mask
+from tests.support.approving import AUTH, KEY, Visitor
+from tests.support.harness import STORE
 
 GOLD = between("customer/7", {"tier": "free", "name": "Ada"}, {"tier": "gold", "name": "Ada"})
 
@@ -50,3 +52,42 @@ def test_a_secret_is_masked_with_what_it_replaces():
 )
 def test_a_later_working_out_must_agree_on_all_that_was_known(earlier, later, said):
     assert difference(earlier, later) == said
+
+
+PUT = """
+builtins: [batch]
+tools:
+  s.put:
+    plan: [{id: old, call: s.get, with: {key: "${{ args.key }}"}}]
+    changes:
+      resource: entry/${{ args.key }}
+      before: {value: "${{ old.data.value }}"}
+      after: {value: "${{ found == null ? args.value : found.data.value }}"}
+    after: {id: found, call: s.get, with: {key: "${{ args.key }}"}}
+    undo: {call: s.put, with: {key: "${{ args.key }}", value: "${{ old.data.value }}"}}
+"""
+
+
+async def test_an_applied_plan_gives_what_each_write_changed(store, guard):
+    store.data = {"a": 1}
+    proxy = await guard(STORE, PUT)
+    answer = await proxy.apply("batch", calls=[{"tool": "put", "args": {"key": "a", "value": n}} for n in (2, 3)])
+    assert [(each["before"]["value"], each["after"]["value"]) for each in answer["changes"]] == [(1, 2), (2, 3)]
+    assert (answer["changeCounts"], store.data) == ({"entry": {"update": 2}}, {"a": 3})
+
+
+async def test_the_console_shows_changes_as_text_and_without_secrets(store, guard, stack):
+    store.data = {"<b>": "old-secret"}
+    proxy = await guard(STORE, PUT + "    redact: [value]\n", AUTH, "gates: {reversible: approve}", http=True)
+    visitor = Visitor(stack, proxy.url)
+    await visitor.sign_in(KEY)
+    plan = await proxy.call("put", key="<b>", value="new-secret")
+    assert plan["changes"][0]["before"] == plan["changes"][0]["after"] == {"value": MASKED}
+    page = (await visitor.get(f"plans/{plan['planId']}")).text
+    assert ("update entry/&lt;b&gt;" in page, "-secret" in page) == (True, False)
+
+
+async def test_changes_of_the_wrong_shape_stop_the_call(store, guard):
+    proxy = await guard(STORE, "tools: {s.put: {changes: {resource: entry/a, after: 1}}}")
+    answer = await proxy.call("put", key="a", value=1)
+    assert ("must have a text as `resource`" in answer["reason"], store.called("put")) == (True, [])
