@@ -124,7 +124,7 @@ async def test_a_server_that_shows_its_tools_only_to_a_caller_is_asked_as_the_fi
 
 async def test_a_call_that_a_reload_overtakes_has_the_new_backend_list_its_tools(guard, s):
     s.insists = True
-    g = await guard(policy(), "gates: {reversible: allow}")
+    g = await guard(policy().replace("timeout:", "parallelWrites: false, timeout:"), "gates: {reversible: allow}")
     s.fail("put", release := asyncio.Event())
     holding = asyncio.create_task(g.call("put", Caller("ann"), key="a", value=2))
     await eventually(lambda: s.calls)

@@ -13,6 +13,7 @@ import sqlalchemy as sa
 from cutonce.files.paths import overlap
 from cutonce.ledger.ledger import Ledger
 from cutonce.ledger.records import State
+from cutonce.ledger.tables import locks
 from cutonce.policy.loading import load
 from tests.support.fake import Store
 from tests.support.harness import STORE
@@ -20,6 +21,21 @@ from tests.support.processes import cutonce, eventually, serving
 
 FREE = "gates: {reversible: allow}"
 PARALLEL = STORE.replace("timeout:", "parallelWrites: true, timeout:")
+NAMED = STORE + "tools: {s.get: {touches: args.key}}\n"
+TWO = STORE.replace("rules:", '  t: {url: "${T_URL}", prefix: t_}\nrules:\n  - {tools: t.put, risk: reversible}')
+SLOW_TOOLS = """
+import asyncio
+
+__all__ = ["put"]
+_running = set()
+
+async def put(key: str):
+    _running.add(key)
+    await asyncio.sleep(0.05)
+    at_once = len(_running)
+    _running.remove(key)
+    return {"atOnce": at_once}
+"""
 SCALE = """
 intents:
   scale:
@@ -98,20 +114,108 @@ async def test_runs_that_touch_other_things_do_not_wait(store, guard):
     await first
 
 
-async def test_a_run_holds_none_of_its_locks_while_it_waits_for_one(store, guard):
-    proxy = await guard(PARALLEL, SCALE, FREE)
-    first, release = await held(store, proxy, "b")
-    both = asyncio.create_task(proxy.call("scale", keys=["a", "b"], times=2, plus=0))
-    await eventually(lambda: proxy.ledger.locks.waiting)
-    await add(proxy, "a", 10)
+async def test_a_waiter_that_needs_two_backends_is_passed_by_no_later_arrival(store, host, guard, either_ledger):
+    other = await host(Store(), "T_URL")
+    both = """  both:
+    apply:
+      - {call: s.put, with: {key: a, value: 0}, leaves: It stays.}
+      - {call: t.put, with: {key: z, value: 0}}
+"""
+    proxies = [await guard(TWO, SCALE + both, FREE) for _ in range(2)]
+    first, release = await held(store, proxies[0])
+    calls = [("both", {}), *(("t_put", {"key": "z", "value": value}) for value in (1, 2))]
+    calls += [("scale", {"keys": ["a"], "times": 10, "plus": plus}) for plus in range(1, 5)]
+    waiting = []
+    for proxy, (name, args) in zip(itertools.cycle(proxies), calls):
+        waiting.append(asyncio.create_task(proxy.call(name, **args)))
+        await eventually(lambda: sum(each.ledger.locks.waiting for each in proxies) == len(waiting))
     release.set()
-    await asyncio.gather(first, both)
-    assert store.data == {"a": 22, "b": 6, "c": 3}
+    await asyncio.gather(first, *waiting)
+    assert (other.called("put")[0]["value"], store.data["a"]) == (0, 1234)
+
+
+RUNS = {
+    "lone": ("put", {"key": "z", "value": 1}),
+    "lone script": ("script", {"code": "put(key='y', value=1)", "dryRun": False}),
+    "two writes": ("script", {"code": "put(key='w', value=1)\nput(key='x', value=1)", "dryRun": False}),
+    "read and write": ("script", {"code": "put(key='v', value=get(key='c')['value'])", "dryRun": False}),
+    "names a": ("scale", {"keys": ["a"], "times": 1, "plus": 1}),
+    "names b": ("scale", {"keys": ["b"], "times": 1, "plus": 1}),
+    "names a and b": ("scale", {"keys": ["a", "b"], "times": 1, "plus": 1}),
+}
+
+
+@pytest.mark.parametrize(
+    ("policy", "first", "second", "waits"),
+    [
+        (NAMED, "lone", "lone", False),
+        (NAMED, "lone", "lone script", False),
+        (NAMED, "lone", "names a", True),
+        (NAMED, "names a", "lone", True),
+        (NAMED, "lone", "two writes", True),
+        (NAMED, "read and write", "lone", True),
+        (NAMED, "names a", "names b", False),
+        (NAMED, "names a", "names a and b", True),
+        (NAMED, "names a", "two writes", True),
+        (STORE, "names a", "names b", True),  # Their reads have no names.
+        (NAMED.replace("timeout:", "parallelWrites: false, timeout:"), "lone", "lone", True),
+        (NAMED.replace("timeout:", "parallelWrites: false, timeout:"), "names a", "names b", True),
+        (PARALLEL, "read and write", "two writes", False),
+    ],
+    ids=lambda each: "" if "\n" in str(each) else None,
+)
+async def test_what_a_run_on_a_url_waits_for(store, guard, policy, first, second, waits):
+    proxy = await guard(policy, SCALE, FREE, "builtins: [script]")
+
+    async def run(kind):
+        name, args = RUNS[kind]
+        if name == "script":
+            await proxy.call(name, code=args["code"])
+        return await proxy.call(name, **args)
+
+    store.fail("put", release := asyncio.Event())
+    runs = [asyncio.create_task(run(first))]
+    await eventually(lambda: store.called("put"))
+    runs.append(asyncio.create_task(run(second)))
+    await eventually(lambda: proxy.ledger.locks.waiting or runs[1].done())
+    assert (len(store.called("put")) == 1) is waits
+    release.set()
+    await asyncio.gather(*runs)
+
+
+async def test_a_write_with_reads_after_it_has_the_backend_to_itself(store, guard):
+    after = "after: [{id: now, call: s.get, with: {key: a}}], undo: {call: s.put, with: {key: a, value: 1}}"
+    proxy = await guard(STORE, FREE, f"tools: {{s.put: {{{after}}}}}")
+    store.fail("put", release := asyncio.Event())
+    writes = asyncio.gather(*(proxy.call("put", key="a", value=value) for value in (8, 9)))
+    await eventually(lambda: proxy.ledger.locks.waiting)
+    release.set()
+    await writes
+    assert [name for name, _ in store.calls] == ["put", "get", "put", "get"]
+
+
+async def test_a_backend_that_the_proxy_starts_keeps_to_one_run(guard, tmp_path):
+    (tmp_path / "slow_tools.py").write_text(SLOW_TOOLS)
+    policy = "version: 1\nbackends: {p: {python: slow_tools}}\nrules: [{tools: p.put, risk: reversible}]"
+    proxy = await guard(policy, FREE)
+    answers = await asyncio.gather(*(proxy.call("put", key=key) for key in "abc"))
+    assert answers == [{"atOnce": 1}] * 3
+
+
+async def test_a_waiter_whose_process_has_died_loses_its_place(store, guard):
+    proxy = await guard(STORE, SCALE, FREE)
+    names = (await proxy.ledger.plans.get((await add(proxy, "a", 1))["planId"])).locks
+    row = {"holder": "dead", "names": names, "waiting_since": 1, "lease_until": proxy.ledger.clock() + 600}
+    await proxy.ledger.database.change(locks.insert(), row)
+    behind = add(proxy, "a", 10)
+    await eventually(lambda: proxy.ledger.locks.waiting)
+    await proxy.ledger.database.change(locks.update().values(lease_until=1))  # The live waiter's lapses too.
+    assert ((await behind)["status"], store.data["a"]) == ("applied", 12)
 
 
 async def test_the_backend_of_an_undo_is_locked_too(store, host, guard):
     other = await host(Store(), "T_URL")
-    policy = STORE.replace("rules:", '  t: {url: "${T_URL}", prefix: t_}\nrules:\n  - {tools: t.put, risk: reversible}')
+    policy = TWO.replace("prefix:", "parallelWrites: false, prefix:")
     proxy = await guard(policy, FREE, "tools: {s.put: {undo: {call: t.put, with: {key: undone, value: 1}}}}")
     store.fail("put", release := asyncio.Event())
     first = asyncio.create_task(proxy.call("put", key="a", value=9))
@@ -169,7 +273,7 @@ def test_a_name_overlaps_those_above_and_below_it():
     assert not overlap(["a/b"], ["a/bc", "b"]) and not overlap([], ["a"])
 
 
-@pytest.mark.parametrize(("policy", "seed"), [(STORE, 1), (PARALLEL, 2)], ids=["backend", "touches"])
+@pytest.mark.parametrize(("policy", "seed"), [(STORE, 1), (PARALLEL, 2), (NAMED, 3)], ids=["whole", "touches", "named"])
 async def test_any_interleaving_ends_as_some_order_of_the_applied_runs(
     store, write_policy, either_ledger, policy, seed
 ):

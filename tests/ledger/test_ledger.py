@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import os
 import sqlite3
+import threading
 from pathlib import Path
 
 import pytest
@@ -250,6 +251,40 @@ async def test_audit_rows_wait_for_a_ledger_that_is_failing(tmp_path):
         ledger.audit.add(call(2.0))
         await ledger.audit.flush()
         assert [row["at"] for row in await ledger.audit.latest(9)] == [1.0, 2.0]
+
+
+async def test_transactions_that_wait_together_share_a_commit_and_fail_alone(tmp_path):
+    async with Ledger(f"sqlite:///{tmp_path}/ledger.db") as ledger:
+        database, commits, busy, go = ledger.database, [], threading.Event(), threading.Event()
+
+        def note(connection):
+            commits.append(connection.exec_driver_sql("PRAGMA synchronous").scalar())
+
+        def hold_up(connection):
+            sa.event.listen(connection.engine, "commit", note)
+            busy.set()
+            go.wait()
+
+        def write(number, connection):
+            connection.execute(tables.horizons.insert(), {"source": str(number), "last_id": number})
+            if number % 3 == 0:
+                raise ValueError(number)
+
+        async def committed(number):
+            await database.transact(lambda connection: write(number, connection), durable=number == 5)
+            with contextlib.closing(sqlite3.connect(tmp_path / "ledger.db")) as other:
+                return other.execute("SELECT last_id FROM horizons WHERE last_id = ?", [number]).fetchone()[0]
+
+        first = asyncio.create_task(database.transact(hold_up, durable=False))
+        await asyncio.to_thread(busy.wait)
+        writes = asyncio.gather(*map(committed, range(8)), return_exceptions=True)
+        await asyncio.sleep(0)
+        go.set()
+        await first
+        assert [each for each in await writes if not isinstance(each, ValueError)] == [1, 2, 4, 5, 7]
+        full, normal = 2, 1
+        assert commits == [normal, full]
+        assert sorted(row["last_id"] for row in await database.rows(tables.horizons.select())) == [1, 2, 4, 5, 7]
 
 
 async def test_a_step_and_its_undoing_wait_for_the_disk(tmp_path):

@@ -1,18 +1,19 @@
 """Locks that keep runs apart, across processes.
 
-A lock's name is a path, and it conflicts with every path above or below it. One row holds all of a holder's locks, so
-they are taken at once or not at all. The row has a lease until a run starts. From then on it belongs to the run, and
-goes only when the run ends, which after a crash is when recovery has.
+A lock's name is a path, and it conflicts with every path above or below it. A name that ends in `/` is shared: it
+conflicts only with names that are not. One row has all of a call's names, so they are taken at once or not at all. The
+row waits until it conflicts with no holder and with no waiter that arrived before it. It has a lease until a run
+starts. From then on it belongs to the run, and goes only when the run ends, which after a crash is when recovery has.
 """
 
 import asyncio
 import contextlib
-import heapq
+import functools
 import secrets
 import time
-import weakref
 from collections.abc import AsyncIterator, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
@@ -21,16 +22,18 @@ from cutonce.ledger.database import Database
 from cutonce.ledger.records import LedgerError
 from cutonce.ledger.tables import locks, plans
 
+SHARED = "/"
+
 _POLL = 0.03
-_LONGEST_STREAK = 1.0
-"""A process whose calls have held a lock for this long in a row leaves a gap for other processes."""
 _ABANDONED_LEASES = 4
 _PROBE = [" " * (64 << 10)]
 
 _ONE_AT_A_TIME = sa.select(sa.func.pg_advisory_xact_lock(0x6375746C6F636B))
 _DROP_LAPSED = locks.delete().where(locks.c.lease_until < sa.bindparam("now"))
-_HELD = sa.select(locks.c.names, locks.c.plan_id, plans.c.lease_until).outerjoin(plans, plans.c.id == locks.c.plan_id)
-_TAKE = locks.insert()
+_ROWS = sa.select(locks.c.holder, locks.c.names, locks.c.waiting_since, locks.c.plan_id, plans.c.lease_until).outerjoin(
+    plans, plans.c.id == locks.c.plan_id
+)
+_ADD = locks.insert()
 _UNCLAIMED = (locks.c.holder == sa.bindparam("who")) & locks.c.plan_id.is_(None)
 _UPDATE = locks.update().where(_UNCLAIMED)
 _RELEASE = locks.delete().where(_UNCLAIMED)
@@ -54,37 +57,45 @@ class Hold:
     claimed: bool = False
 
 
-class _Queue:
-    """The calls of this process that want the same locks, oldest first. Only the first asks the ledger."""
+class _Row(NamedTuple):
+    holder: str
+    names: list[str]
+    waiting_since: float | None
+    """None once it holds its locks."""
+    run: str | None = None
+    run_lease_until: float = 0
 
-    def __init__(self) -> None:
-        self.busy_since = time.monotonic()
-        self._taken = False
-        self._turns: list[tuple[float, int, asyncio.Future[None]]] = []
 
-    def join(self, arrived: float) -> asyncio.Future[None]:
-        """Whoever gets its turn must `release`. Cancelling it before that leaves the queue."""
-        turn: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        heapq.heappush(self._turns, (arrived, id(turn), turn))
-        if not self._taken:
-            self.release()
-        return turn
+@dataclass(slots=True)
+class _Waiter:
+    row: _Row
+    lease: float
+    rival: _Row | None = None
+    """What was in its way at the last look."""
+    turn: asyncio.Future[Exception | None] = field(default_factory=asyncio.Future)
+    """Done once it holds its locks, or with the ledger's error."""
 
-    def release(self) -> None:
-        while self._turns and self._turns[0][2].cancelled():
-            heapq.heappop(self._turns)
-        self._taken = bool(self._turns)
-        if self._taken:
-            heapq.heappop(self._turns)[2].set_result(None)
+
+def conflict(these: list[str], those: list[str]) -> bool:
+    return any(
+        overlap([name for name in one if not name.endswith(SHARED)], [name.removesuffix(SHARED) for name in other])
+        for one, other in ((these, those), (those, these))
+    )
 
 
 class Locks:
     def __init__(self, database: Database, clock: Callable[[], float]) -> None:
-        self.waiting = 0
-        """How many calls of this process wait for locks that another run holds."""
         self._database = database
         self._clock = clock
-        self._queues: weakref.WeakValueDictionary[frozenset[str], _Queue] = weakref.WeakValueDictionary()
+        self._waiters: dict[str, _Waiter] = {}
+        self._changed = asyncio.Event()
+        self._looking = asyncio.Lock()
+        self._serving: asyncio.Task[None] | None = None
+
+    @property
+    def waiting(self) -> int:
+        """How many calls of this process wait for another run."""
+        return sum(each.rival is not None for each in self._waiters.values())
 
     @contextlib.asynccontextmanager
     async def hold(
@@ -92,95 +103,96 @@ class Locks:
     ) -> AsyncIterator[Hold]:
         """Raises `LockTimeout` after `wait` seconds. `check` is called while waiting, and may raise to give up.
 
-        `arrived` is the call's place in line, which it keeps when it has to ask again, as after a reload.
+        `arrived`, a monotonic time, is the call's place in line. It keeps that when it asks again, as after a reload.
         """
         hold = Hold(names, secrets.token_hex(8))
         if not names:
             yield hold
             return
-        queue = self._queues.setdefault(names, _Queue())
-        deadline = None if wait is None else asyncio.get_running_loop().time() + wait
-        async with contextlib.AsyncExitStack() as stack:
-            await self._queue_up(queue, arrived, deadline, check)
-            stack.callback(queue.release)
-            await self._acquire(hold, lease, deadline, check, stack)
-            stack.callback(asyncio.create_task(self._keep(hold, lease)).cancel)
+        check()
+        row = _Row(hold.holder, sorted(names), time.time() - (time.monotonic() - arrived))
+        waiter = self._waiters[hold.holder] = _Waiter(row, lease)
+        self._changed.set()
+        if not self._serving or self._serving.done():
+            self._serving = asyncio.create_task(self._serve())
+        keeping = asyncio.create_task(self._keep(hold, lease))
+        try:
+            await self._wait(waiter, wait, check)
             yield hold
+        finally:
+            keeping.cancel()
+            self._waiters.pop(hold.holder, None)
+            if not hold.claimed:
+                await asyncio.shield(self._release(hold))
+            self._changed.set()
 
     async def probe(self) -> None:
         """Raises unless the ledger can take a write of a usual size. The row has lapsed already, and locks nothing."""
 
         def work(connection: sa.Connection) -> None:
             self._begin(connection)
-            connection.execute(_TAKE, {"holder": secrets.token_hex(8), "names": _PROBE, "lease_until": 0})
+            connection.execute(_ADD, {"holder": secrets.token_hex(8), "names": _PROBE, "lease_until": 0})
 
         await self._database.transact(work, durable=False)
 
-    async def _queue_up(self, queue: _Queue, arrived: float, deadline: float | None, check: Callable[[], None]) -> None:
-        check()
-        if (turn := queue.join(arrived)).done():
-            return
-        self.waiting += 1
-        try:
-            while not (await asyncio.wait([turn], timeout=_POLL))[0]:
+    async def _wait(self, waiter: _Waiter, wait: float | None, check: Callable[[], None]) -> None:
+        started = time.monotonic()
+        while not (await asyncio.wait([waiter.turn], timeout=_POLL))[0]:
+            if rival := waiter.rival:
                 check()
-                if deadline is not None and asyncio.get_running_loop().time() >= deadline:
+                waited = time.monotonic() - started
+                if rival.run and rival.run_lease_until < self._clock() and waited > _ABANDONED_LEASES * waiter.lease:
+                    raise LockTimeout(rival.run)
+                if wait is not None and waited >= wait:
                     raise LockTimeout
-        except BaseException:
-            if not turn.cancel():
-                queue.release()
-            raise
-        finally:
-            self.waiting -= 1
+        if error := waiter.turn.result():
+            raise error
 
-    async def _acquire(
-        self,
-        hold: Hold,
-        lease: float,
-        deadline: float | None,
-        check: Callable[[], None],
-        stack: contextlib.AsyncExitStack,
-    ) -> None:
-        loop, queue = asyncio.get_running_loop(), self._queues[hold.names]
-        if time.monotonic() - queue.busy_since > _LONGEST_STREAK:
-            await asyncio.sleep(2 * _POLL)
-            queue.busy_since = time.monotonic()
-        attempt, started = self._attempt(hold, lease), loop.time()
+    async def _release(self, hold: Hold) -> None:
+        async with self._looking:  # A look that is under way may yet add the row.
+            pass
+        with contextlib.suppress(LedgerError):  # The lease then ends the hold.
+            await self._database.transact(lambda db: db.execute(_RELEASE, {"who": hold.holder}), durable=False)
 
-        async def release() -> None:
-            # An attempt runs to its end even if this call is cancelled. If the ledger fails, the lease ends the hold.
-            with contextlib.suppress(LedgerError):
-                if await attempt is None and not hold.claimed:
-                    await self._database.transact(lambda db: db.execute(_RELEASE, {"who": hold.holder}), durable=False)
+    async def _serve(self) -> None:
+        """Asks the ledger for all of this process's waiters at once. Only polling shows what other processes did."""
+        while self._waiters:
+            self._changed.clear()
+            async with self._looking:
+                waiters, rivals, error = dict(self._waiters), {}, None
+                try:
+                    rivals = await self._database.transact(functools.partial(self._look, waiters), durable=False)
+                except Exception as failure:
+                    error = failure
+            for holder, waiter in waiters.items():
+                waiter.rival = rivals.get(holder)
+                if not waiter.rival:
+                    self._waiters.pop(holder, None)
+                    waiter.turn.set_result(error)
+            if self._waiters:
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(self._changed.wait(), _POLL)
 
-        stack.push_async_callback(release)
-        while rival := await asyncio.shield(attempt):
-            check()
-            run, lease_until = rival
-            if run and lease_until < self._clock() and loop.time() - started > _ABANDONED_LEASES * lease:
-                raise LockTimeout(run)
-            if deadline is not None and loop.time() >= deadline:
-                raise LockTimeout
-            self.waiting += 1
-            try:
-                await asyncio.sleep(_POLL)
-            finally:
-                self.waiting -= 1
-            attempt = self._attempt(hold, lease)
-
-    def _attempt(self, hold: Hold, lease: float) -> asyncio.Task[tuple[str | None, float] | None]:
-        """Gives None if it took the locks, and else the run that is in the way, with the end of its lease."""
-
-        def work(connection: sa.Connection) -> tuple[str | None, float] | None:
-            self._begin(connection)
-            for names, run, lease_until in connection.execute(_HELD).all():
-                if overlap(names, hold.names):
-                    return run, lease_until
-            row = {"holder": hold.holder, "names": sorted(hold.names), "lease_until": self._clock() + lease}
-            connection.execute(_TAKE, row)
-            return None
-
-        return asyncio.create_task(self._database.transact(work, durable=False))
+    def _look(self, waiters: dict[str, _Waiter], connection: sa.Connection) -> dict[str, _Row]:
+        """Puts the waiters in line, and gives locks to those whose turn it is. Returns each other one's rival."""
+        self._begin(connection)
+        stored = {row.holder: _Row(*row) for row in connection.execute(_ROWS).all()}
+        line = {holder: waiter.row for holder, waiter in waiters.items()} | stored
+        ahead: dict[tuple[str, ...], _Row] = {}
+        rivals, new = {}, []
+        for row in sorted(line.values(), key=lambda row: (row.waiting_since or 0, row.holder)):
+            if waiter := waiters.get(row.holder):
+                if rival := next((each for each in ahead.values() if conflict(each.names, row.names)), None):
+                    rivals[row.holder] = rival
+                place = {"waiting_since": rival and row.waiting_since, "lease_until": self._clock() + waiter.lease}
+                if row.holder not in stored:
+                    new.append({"holder": row.holder, "names": row.names, **place})
+                elif not rival:
+                    connection.execute(_UPDATE, {"who": row.holder, **place})
+            ahead.setdefault(tuple(row.names), row)
+        if new:
+            connection.execute(_ADD, new)
+        return rivals
 
     def _begin(self, connection: sa.Connection) -> None:
         """Keeps other takers out until the commit. In SQLite, the first write does that."""

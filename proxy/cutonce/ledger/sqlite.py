@@ -1,6 +1,7 @@
 """SQLite, on one connection and one thread: it has one writer, and a queue is fairer than its busy-waiting.
 
 A whole transaction goes to the thread at once. Crossing over for each statement would cost more than the commit.
+Transactions that wait for the thread together share one commit, and so one wait for the disk.
 """
 
 import asyncio
@@ -8,10 +9,12 @@ import contextlib
 import os
 import sqlite3
 import time
+from collections import deque
 from collections.abc import AsyncIterator, Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import sqlalchemy as sa
 
@@ -20,6 +23,16 @@ from cutonce.ledger.records import LedgerError
 from cutonce_adapters.tasks import outlasting
 
 T = TypeVar("T")
+
+_LARGEST_GROUP = 32
+"""Other processes cannot write while a group runs."""
+
+
+class _Job(NamedTuple):
+    work: Callable[[sa.Connection], Any]
+    durable: bool
+    too_late: float
+    future: Future[Any]
 
 
 class Sqlite:
@@ -30,23 +43,16 @@ class Sqlite:
         self._patience = patience
         self._inodes: dict[str, int | None] = {}
         self._thread = ThreadPoolExecutor(1, "ledger")
+        self._jobs: deque[_Job] = deque()
         self._engine = sa.create_engine("sqlite://", creator=self._connect, poolclass=sa.StaticPool)
         self._connection: sa.Connection | None = None
 
     async def transact(self, work: Callable[[sa.Connection], T], durable: bool) -> T:
-        too_late = time.monotonic() + 3 * self._patience
-
-        def run() -> T:
-            if time.monotonic() > too_late:
-                raise TimeoutError("too much is waiting for it")
-            self._check_in_place()
-            connection = self._connection = self._connection or self._engine.connect()
-            with connection.begin():
-                driver: Any = connection.connection.driver_connection
-                driver.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
-                return work(connection)
-
-        return await self._on_thread(run)
+        job = _Job(work, durable, time.monotonic() + 3 * self._patience, Future())
+        self._jobs.append(job)
+        self._thread.submit(self._commit_group)
+        result: T = await outlasting(asyncio.wrap_future(job.future))
+        return result
 
     @contextlib.asynccontextmanager
     async def pages(self, query: sa.Executable, size: int) -> AsyncIterator[AsyncIterator[Sequence[Any]]]:
@@ -69,6 +75,26 @@ class Sqlite:
     async def _on_thread(self, work: Callable[[], T]) -> T:
         return await outlasting(asyncio.wrap_future(self._thread.submit(work)))
 
+    def _commit_group(self) -> None:
+        """Runs the jobs that are waiting, with one commit. No job that saw a write is answered before that commit."""
+        if not (group := [self._jobs.popleft() for _ in range(min(len(self._jobs), _LARGEST_GROUP))]):
+            return
+        try:
+            self._check_in_place()
+            connection = self._connection = self._connection or self._engine.connect()
+            with connection.begin():
+                driver: Any = connection.connection.driver_connection
+                driver.execute(f"PRAGMA synchronous = {'FULL' if any(job.durable for job in group) else 'NORMAL'}")
+                answers = []
+                for job in group:
+                    answers.append(_run(job, connection, driver))
+                    if not driver.in_transaction:
+                        answers.pop()()
+        except BaseException as error:
+            answers = [partial(job.future.set_exception, error) for job in group if not job.future.done()]
+        for answer in answers:
+            answer()
+
     def _connect(self) -> sqlite3.Connection:
         if self._file:
             _create(self._file)
@@ -89,6 +115,27 @@ class Sqlite:
         for path, inode in self._inodes.items():
             if _inode(path) != inode:
                 raise OSError(f"{Path(path).name} was deleted or replaced while in use, so Cutonce must be restarted")
+
+
+def _run(job: _Job, connection: sa.Connection, driver: sqlite3.Connection) -> Callable[[], None]:
+    """Returns what answers the job. A job that fails takes back only its own writes.
+
+    The driver begins a transaction at the first write, so that a group of reads never waits for another process.
+    """
+    if joins := driver.in_transaction:
+        driver.execute("SAVEPOINT job")
+    try:
+        if time.monotonic() > job.too_late:
+            raise TimeoutError("too much is waiting for it")
+        answer = partial(job.future.set_result, job.work(connection))
+    except Exception as error:
+        if joins and not driver.in_transaction:  # SQLite has rolled the whole group back, as for a full disk.
+            raise
+        driver.execute("ROLLBACK TO job") if joins else driver.rollback()
+        answer = partial(job.future.set_exception, error)
+    if joins:
+        driver.execute("RELEASE job")
+    return answer
 
 
 def _create(file: Path) -> None:

@@ -124,6 +124,7 @@ locks = sa.Table(
     sa.Column("names", Document, nullable=False),
     sa.Column("plan_id", sa.Text),
     sa.Column("lease_until", sa.Double),
+    sa.Column("waiting_since", sa.Double),
 )
 
 open_calls = sa.Table(

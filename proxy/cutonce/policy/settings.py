@@ -67,7 +67,9 @@ class BackendSpec(Model):
     prefix: Prefix = Field("", description="Goes before the names of its tools and prompts.")
     timeout: Duration = Field(300.0, description="How long one call may take.")
     error_when: Expr | None = Field(None, description="Marks a `result` as an error, where errors come as text.")
-    parallel_writes: bool = Field(False, description="Whether it may get several writes at once.")
+    parallel_writes: bool | None = Field(
+        None, description="Whether runs may overlap. Default: some may with `url` or `openapi`, and otherwise none."
+    )
     resources: bool = Field(True, description="Whether its resources are served. Tool rules do not cover them.")
     prompts: bool = Field(True, description="Whether its prompts are served.")
 

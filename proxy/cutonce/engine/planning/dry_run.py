@@ -1,11 +1,12 @@
 """Walks through steps that write, and lists the calls that they would make."""
 
 import functools
-from collections.abc import Hashable, Iterable, Sequence, Set
+from collections.abc import Hashable, Sequence, Set
 from typing import Any
 
 from cutonce.calls.answers import Refusal, Status
 from cutonce.engine.context import CallContext
+from cutonce.engine.planning.lock_names import Use, lock_names
 from cutonce.engine.planning.nested import enter_intent
 from cutonce.engine.planning.plan import Block, PlannedCall
 from cutonce.engine.planning.prepare import Prepared, Preparer
@@ -20,7 +21,6 @@ from cutonce.policy.fields import Gate, Risk
 from cutonce.policy.model import backend_of
 from cutonce.policy.steps import ApplyStep, Step, ids
 from cutonce.values import json_paths
-from cutonce.values.digests import digest_of
 from cutonce.values.offload import offload
 from cutonce_adapters.base import Json
 
@@ -44,6 +44,8 @@ class DryRun:
         self._of_run: list[_Subject] = []
         """What the independent undos of the current run are about. Only an earlier run's checks wait for them."""
         self._waits = False
+        self._reads_around = False
+        """A write has a preview by its backend, or reads after it."""
 
     async def walk(self, block: Block) -> None:
         await walk(block.steps, dict(block.scope), functools.partial(self._visit, block))
@@ -69,9 +71,12 @@ class DryRun:
     def locks(self) -> frozenset[str]:
         if all(call.risk is Risk.READ for call in self.calls):
             return frozenset()
-        uses = [(backend_of(call.tool), call.touches) for call in self.calls]
-        uses += [(backend, call.touches) for call in self.calls for backend in backends_of(call.undo)]
-        return lock_names(self._context, [*uses, *((read.tool.backend, ()) for read in self.preparer.reads)])
+        uses = [Use(read.tool.backend, read.touches) for read in self.preparer.reads]
+        lone = len(self.calls) == 1 and not (uses or self._undoing or self._reads_around)
+        for call in self.calls:
+            backends = {backend_of(call.tool), *backends_of(call.undo)}
+            uses += [Use(backend, call.touches, call.risk > Risk.READ) for backend in backends]
+        return lock_names(self._context, uses, lone=lone)
 
     def check_atomic(self) -> None:
         writes = [call for call in self.calls if call.risk > Risk.READ]
@@ -162,6 +167,8 @@ class DryRun:
         if prepared.writes:
             unknown = prepared.touches is None and not block.touches
             planned.touches = None if unknown else [*block.touches, *(prepared.touches or ())]
+        else:
+            planned.touches = prepared.touches
         if prepared.rating:
             planned.kinds = self._context.mask([f"{tool.id} {each}" for each in prepared.rating.kinds])
         self.warning = self.warning or prepared.warning
@@ -175,6 +182,7 @@ class DryRun:
         if prepared.writes:
             planned.changes = None if partial or visit.repeats or visit.uncertain else prepared.changes()
             undo = prepared.undo(step, visit.scope, covered=block.covered)
+            self._reads_around |= bool(undo.reversal.after or prepared.scope.get("preview"))
             unresolved = visit.unresolved if undo.reversal is step else in_tool
             planned.undo = undo.freeze(unresolved | undo.after_write | {"planId"})
             planned.leaves = None if block.covered else leaves(visit, prepared, in_tool)
@@ -220,18 +228,6 @@ async def _outline(steps: Sequence[Step], scope: Json) -> list[Any]:
 
     await walk(steps, dict(scope), note)
     return calls
-
-
-def lock_names(context: CallContext, uses: Iterable[tuple[str, Sequence[str] | None]]) -> frozenset[str]:
-    """A run locks each backend that it uses or, if that takes parallel writes, what the run touches there."""
-    names = set()
-    for backend, touches in uses:
-        whole = digest_of(context.runtime.handles[backend].identity)
-        if touches is None or not context.policy.backends[backend].parallel_writes:
-            names.add(whole)
-        else:
-            names.update(f"{whole}/{each}" for each in touches)
-    return frozenset(names)
 
 
 def _subject(tool: str, args: Json) -> _Subject:

@@ -57,7 +57,7 @@ async def _subject(context: CallContext, calls: list[PlannedCall]) -> list[str]:
     """A plan's name in lists: what its writes touch, or the arguments that they share with their undos."""
     names: dict[str, None] = {}
     for count, call in enumerate(calls, 1):
-        own = context.mask(list(call.touches or ()))
+        own = context.mask(list(call.touches or ()) if call.risk > Risk.READ else [])
         if call.undo and not own:
             shared = agreed(call.args, await calls_of(call.undo, context.runtime.catalog))
             args = context.mask.arguments({name: call.args[name] for name in shared}, call.redact)

@@ -89,7 +89,7 @@ class Preparer:
         if not (partial or self._undoing):
             prepared = await self._run_tool_reads(prepared)
         if not prepared.writes:
-            return prepared
+            return prepared if partial else _named(prepared)
         if not self._undoing:
             unresolved = {"args", "preview"} | ids(call.tool.spec.plan) if partial else set()
             template, scope = call.tool.spec.touches, prepared.scope
@@ -135,7 +135,7 @@ class Preparer:
             raise Refusal(Status.DENIED, f"`{read.tool.id}` is {read.decision.risk} here, and this step may only read.")
         if self._refuses_gated_reads and read.decision.gate is not Gate.ALLOW:
             raise gated_read(read.tool.id, read.decision.gate)
-        self.reads.append(read)
+        self.reads.append(_named(read))
         return visit.checked(await self._context.sender.read(read.call))
 
     async def own_undo(self, write: Prepared, reverts: StepRecord | None) -> Undo | None:
@@ -219,6 +219,14 @@ class Preparer:
         if not result.ok:
             raise failure(tool.id, result)
         return result
+
+
+def _named(read: Prepared) -> Prepared:
+    """A tool's `touches` may have been written for its writes alone. A read that it does not fit has no name."""
+    try:
+        return dataclasses.replace(read, touches=touched(read.tool.spec.touches, read.scope))
+    except ExpressionError:
+        return read
 
 
 def gated_read(name: str, gate: Gate) -> Refusal:

@@ -10,7 +10,8 @@ from cutonce.catalog.routes import DeclaredRoute, IntentRoute
 from cutonce.catalog.rules import Decision
 from cutonce.engine.applying.run import read_through
 from cutonce.engine.context import CallContext
-from cutonce.engine.planning.dry_run import lock_names, too_many_writes
+from cutonce.engine.planning.dry_run import too_many_writes
+from cutonce.engine.planning.lock_names import Use, lock_names, unshared
 from cutonce.engine.planning.plan import Plan, Planner
 from cutonce.engine.planning.prepare import gated_read
 from cutonce.engine.reporting.brief import fitted
@@ -63,8 +64,9 @@ async def plan_script(context: CallContext, code: str, plan_call: Planner) -> Pl
         return Plan([], Risk.READ, Gate.ALLOW, lambda scopes: answer, reads_only=not unchanged)
     _check_not_mixed(recorder.writes)
     plan = _joined(context.policy.gates, [write.plan for write in recorder.writes], value)
-    plan.backends |= recorder.read_from
-    plan.locks |= lock_names(context, ((backend, ()) for backend in recorder.read_from))
+    plan.backends |= recorder.backends
+    if recorder.read_from or len(recorder.writes) > 1:
+        plan.locks = unshared(plan.locks) | lock_names(context, map(Use, recorder.read_from))
     return plan
 
 
@@ -73,6 +75,7 @@ class _Recorder:
         self.writes: list[_Write] = []
         self.wrote = False
         """A write was called, even if it had nothing to do."""
+        self.backends: set[str] = set()
         self.read_from: set[str] = set()
         self._context = context
         self._plan_call = plan_call
@@ -129,7 +132,8 @@ class _Recorder:
             plan = await self._plan_call(context, replace(call, refuses_gated_reads=True) if reads else call)
             if plan.gate is Gate.DENY:
                 raise Refusal(Status.DENIED, f"The policy denies this call, which is {plan.risk}.")
-            self.read_from |= plan.backends
+            self.backends |= plan.backends
+            self.read_from |= set() if plan.locks else plan.backends
             if plan.risk > Risk.READ or plan.is_empty:
                 self._record(made, plan)
                 return None

@@ -22,12 +22,17 @@ _HOLE = re.compile(r"\$\{\{\s*(.*?)\s*\}\}", re.S)
 def upgrade() -> None:
     add_changes()
     add_subjects()
+    add_waiters()
     type_undos()
 
 
 def add_changes() -> None:
     for table in ("plan_contents", "steps"):
         op.add_column(table, sa.Column("changes", sa.Text))
+
+
+def add_waiters() -> None:
+    op.add_column("locks", sa.Column("waiting_since", sa.Double))
 
 
 def add_subjects() -> None:
