@@ -37,6 +37,8 @@ bench: savings .tools/mcp-proxy/.peer .tools/fastmcp/.peer
 	$(BIN)/python -m benchmarks.scale
 	@echo
 	$(BIN)/python -m benchmarks.stalls
+	@echo
+	$(BIN)/python -m benchmarks.writes
 
 soak: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.soak

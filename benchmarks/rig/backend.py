@@ -51,7 +51,9 @@ class Backend:
         return "x" * int(args["size"]) if name == "blob" else str(args.get("text", "ok"))
 
 
-def serve_http(backend: Backend, port: int, needs_user: bool) -> None:
+def serve_http(backend: Backend, port: int, needs_user: bool, delay: float) -> None:
+    import asyncio
+
     from aiohttp import web
 
     async def handle(request: web.Request) -> web.Response:
@@ -61,6 +63,8 @@ def serve_http(backend: Backend, port: int, needs_user: bool) -> None:
                 return web.Response(status=403)
             backend.user = request.headers["X-User"]
         body = backend.answer(data)
+        if delay and b'"tools/call"' in data:
+            await asyncio.sleep(delay)
         return web.Response(body=body, status=200 if body else 202, content_type="application/json")
 
     app = web.Application(client_max_size=1 << 26)
@@ -81,6 +85,7 @@ if __name__ == "__main__":
     parser.add_argument("--tools", type=int, default=50)
     parser.add_argument("--record")
     parser.add_argument("--user", action="store_true", help="Refuse a request without `X-User`, and record that.")
+    parser.add_argument("--delay", type=float, default=0, help="Seconds that a call over HTTP takes.")
     options = parser.parse_args()
     backend = Backend(options.tools, options.record)
-    serve_http(backend, options.port, options.user) if options.port else serve_stdio(backend)
+    serve_http(backend, options.port, options.user, options.delay) if options.port else serve_stdio(backend)

@@ -1,14 +1,16 @@
 """Queries over the audit rows. Long answers come in pages, so memory does not grow with the ledger."""
 
 from collections.abc import Collection
-from typing import NamedTuple
+from types import SimpleNamespace
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
 from cutonce.calls.answers import REFUSALS, Status
 from cutonce.catalog.snapshots import Snapshot
+from cutonce.ledger import large_values
 from cutonce.ledger.database import Database, Pages
-from cutonce.ledger.tables import calls, catalogs, contents, events, plans
+from cutonce.ledger.tables import Abridged, calls, catalogs, contents, events, plans
 
 _c = calls.c
 _DECIDED = _c["catalog", "tool", "target", "caller", "roles", "args", "risk", "gate", "status", "session", "standing"]
@@ -78,6 +80,12 @@ class History:
         planned = sa.select(contents.c.calls).join(plans).where(plans.c.id == _c.plan_id, by_agent).scalar_subquery()
         query = sa.select(*_DECIDED, n.label("n"), _c.id, _c.at, _c.error, _c.plan_id, planned.label("calls"))
         return self._database.pages(query.where(_c.at >= (self._since or 0) - lead).order_by(_c.at, _c.id))
+
+    async def whole(self, row: Any) -> Any:
+        """A row of `in_order`, with any large values of its `calls` put back."""
+        if not isinstance(getattr(row, "calls", None), Abridged):
+            return row
+        return SimpleNamespace(**await self._database.transact(lambda db: large_values.restored(db, row._asdict())))
 
     async def resets(self) -> list[tuple[float, str, str]]:
         """When a person reset which budget and account, oldest first."""

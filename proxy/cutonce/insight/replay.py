@@ -72,7 +72,7 @@ async def replay_calls(history: History, file: PolicyFile, advance: Callable[[in
         replayer = _Replayer(file, await history.snapshots(), spending, stack)
         async for page in await stack.enter_async_context(history.in_order(window) if window else history.distinct()):
             for row in page:
-                await replayer.take(row)
+                await replayer.take(await history.whole(row) if window else row)
             advance(sum(row.n for row in page))
     return replayer.report
 

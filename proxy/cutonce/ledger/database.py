@@ -11,7 +11,7 @@ from urllib.parse import unquote
 import sqlalchemy as sa
 
 from cutonce.errors import UserError
-from cutonce.ledger import migrate
+from cutonce.ledger import large_values, migrate
 from cutonce.ledger.records import LedgerError
 
 if TYPE_CHECKING:
@@ -71,7 +71,11 @@ class Database:
             return await self._driver.transact(work, durable)
 
     async def rows(self, query: sa.Executable, parameters: Any = None) -> Sequence[Any]:
-        return await self.transact(lambda connection: connection.execute(query, parameters).mappings().all())
+        def read(connection: sa.Connection) -> Sequence[Any]:
+            rows = connection.execute(query, parameters).mappings().all()
+            return [large_values.restored(connection, row) for row in rows]
+
+        return await self.transact(read)
 
     async def change(self, statement: sa.Executable, parameters: Any = None) -> int:
         """Returns the number of rows changed."""

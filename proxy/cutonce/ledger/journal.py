@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from cutonce.ledger import freezes
+from cutonce.ledger import freezes, large_values
 from cutonce.ledger.database import Database
 from cutonce.ledger.records import STANDING, STEP_TRANSITIONS, LedgerError, PlanRecord, State, StepRecord, StepState
 from cutonce.ledger.tables import plans, steps
@@ -72,7 +72,7 @@ async def writes_since(database: Database, run: PlanRecord) -> list[LaterWrite]:
 def _move(plan_id: str, number: int, to: StepState, fields: Json) -> Write:
     def move(connection: sa.Connection) -> None:
         step = {"plan": plan_id, "step": number}
-        moved = connection.execute(_MOVE[to], {**step, "state": to, **fields}).rowcount
+        moved = large_values.write(connection, _MOVE[to], plan_id, {**step, "state": to, **fields})
         # Retention may have deleted the run that an undo took back.
         if not moved and (state := connection.scalar(sa.select(steps.c.state).where(_STEP), step)):
             raise LedgerError(f"Write {number + 1} of run {plan_id} is `{state}`, and cannot become `{to}`.")
@@ -98,7 +98,8 @@ class Journal:
 
         def add(connection: sa.Connection) -> None:
             freezes.check(connection, self.writer, self.plan_id)
-            connection.execute(_ADD, {field.name: getattr(step, field.name) for field in dataclasses.fields(step)})
+            values = {field.name: getattr(step, field.name) for field in dataclasses.fields(step)}
+            large_values.write(connection, _ADD, self.plan_id, values)
 
         await self._write(add)
         self.steps.append(step)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from cutonce.calls.changes import Change
+from cutonce.ledger import large_values
 from cutonce.ledger.database import Database
 from cutonce.ledger.tables import contents, open_calls, steps
 from cutonce_adapters.base import Json
@@ -53,7 +54,8 @@ class OpenCalls:
             step = steps.update().where(steps.c.plan_id == call.plan_id)
             connection.execute(step.values(changes=changes, undo=undo, undo_calls=undo_calls, leaves=leaves))
             plan = contents.c.plan_id == call.plan_id
-            [listed] = connection.execute(sa.select(contents.c.calls).where(plan)).scalar_one()
+            row = connection.execute(sa.select(contents.c.calls).where(plan)).mappings().one()
+            [listed] = large_values.restored(connection, row)["calls"]
             listed |= {"undoable": undo is not None} | ({"leaves": leaves} if leaves else {})
             connection.execute(contents.update().where(plan).values(calls=[listed], subject=subject))
 

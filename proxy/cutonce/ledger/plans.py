@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from cutonce.errors import NotPossible
-from cutonce.ledger import budgets, events, freezes
+from cutonce.ledger import budgets, events, freezes, large_values
 from cutonce.ledger.database import Conflict, Database
 from cutonce.ledger.events import Event
 from cutonce.ledger.locks import release_run
@@ -197,7 +197,7 @@ class Plans:
 
         def work(connection: sa.Connection) -> None:
             connection.execute(plans.insert(), {key: values.pop(key) for key in plans.c.keys()})  # noqa: SIM118
-            connection.execute(contents.insert(), {"plan_id": record.id, **values})
+            large_values.write(connection, contents.insert(), record.id, {"plan_id": record.id, **values})
             if also:
                 also(connection)
             if most_pending is not None:
@@ -244,7 +244,7 @@ class Plans:
             ):
                 events.append(connection, Event(now, to.value, plan_id))
             if moved and answer:
-                connection.execute(_STORE_ANSWER, {"plan": plan_id, "answer": answer})
+                large_values.write(connection, _STORE_ANSWER, plan_id, {"plan": plan_id, "answer": answer})
             return moved
 
         try:

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from cutonce.ledger.database import Database
 from cutonce.ledger.plans import Condition
 from cutonce.ledger.records import OPEN, STANDING, PlanRecord, State, StepState
-from cutonce.ledger.tables import Words, contents, plans, steps
+from cutonce.ledger.tables import Words, contents, large_values, plans, steps
 from cutonce_adapters.wire import to_text
 
 UNDONE = "undone"
@@ -24,6 +24,8 @@ _IS_UNDONE = sa.exists().where(_UNDOS.c.undoes == plans.c.id, _UNDOS.c.state == 
 )
 _TEXTS = plans.c.tool, plans.c.caller, plans.c.reason, plans.c.decided_by, plans.c.resolved_by
 _DOCUMENTS = [sa.type_coerce(column, Words) for column in (contents.c.subject, contents.c.args, contents.c.calls)]
+
+_LARGE = sa.exists().where(large_values.c.plan_id == plans.c.id, large_values.c.searched)
 
 
 class Filter(NamedTuple):
@@ -125,6 +127,7 @@ def _mentions(word: str) -> Condition:
         plans.c.id.startswith(word.lower(), autoescape=True),
         *(column.icontains(word, autoescape=True) for column in _TEXTS),
         *(column.icontains(as_stored, autoescape=True) for column in _DOCUMENTS),
+        _LARGE.where(sa.type_coerce(large_values.c.text, Words).icontains(as_stored, autoescape=True)),
     )
 
 

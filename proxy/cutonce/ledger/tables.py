@@ -1,7 +1,7 @@
 """The current schema. A change here needs a migration, and a test holds the two together."""
 
 from enum import StrEnum
-from typing import Any
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
@@ -12,6 +12,16 @@ from cutonce_adapters.wire import decode, encode
 VERSION = "3"
 
 
+class Abridged(NamedTuple):
+    """A document whose large parts are in `large_values`. It is stored after an `@`, with which no JSON starts."""
+
+    plan_id: str
+    rest: list[Any]
+    """The document, as the one item, with null in each gap."""
+    gaps: list[tuple[list[Any], str]]
+    """The path and the digest of each part."""
+
+
 class Document(sa.TypeDecorator[Any]):
     """JSON in a text column, which unlike `jsonb` keeps NULs, key order and long integers."""
 
@@ -19,10 +29,10 @@ class Document(sa.TypeDecorator[Any]):
     cache_ok = True
 
     def process_bind_param(self, value: Any, dialect: Any) -> str | None:
-        return None if value is None else encode(value).decode()
+        return None if value is None else ("@" if isinstance(value, Abridged) else "") + encode(value).decode()
 
     def process_result_value(self, value: Any, dialect: Any) -> Any:
-        return None if value is None else decode(value)
+        return None if value is None else Abridged(*decode(value[1:])) if value.startswith("@") else decode(value)
 
 
 def storable(text: str) -> str:
@@ -115,6 +125,15 @@ steps = sa.Table(
     sa.Column("undone_by", sa.Text),
     sa.Column("reverts", Document),
     sa.Column("changes", Document),
+)
+
+large_values = sa.Table(
+    "large_values",
+    metadata,
+    sa.Column("plan_id", Words, sa.ForeignKey("plans.id", ondelete="CASCADE"), primary_key=True),
+    sa.Column("digest", sa.Text, primary_key=True),
+    sa.Column("searched", sa.Boolean, nullable=False),
+    sa.Column("text", sa.Text, nullable=False),
 )
 
 locks = sa.Table(

@@ -23,12 +23,23 @@ def upgrade() -> None:
     add_changes()
     add_subjects()
     add_waiters()
+    add_large_values()
     type_undos()
 
 
 def add_changes() -> None:
     for table in ("plan_contents", "steps"):
         op.add_column(table, sa.Column("changes", sa.Text))
+
+
+def add_large_values() -> None:
+    op.create_table(
+        "large_values",
+        sa.Column("plan_id", sa.Text, sa.ForeignKey("plans.id", ondelete="CASCADE"), primary_key=True),
+        sa.Column("digest", sa.Text, primary_key=True),
+        sa.Column("searched", sa.Boolean, nullable=False),
+        sa.Column("text", sa.Text, nullable=False),
+    )
 
 
 def add_waiters() -> None:
