@@ -89,11 +89,13 @@ def _store_catalogs(connection: sa.Connection, rows: list[Json]) -> None:
     connection.execute(new.on_conflict_do_update(index_elements=["id"], set_=dict(new.excluded)), rows)
 
 
-def _store_sessions(connection: sa.Connection, rows: list[Json]) -> None:
-    new, old = upsert(connection, sessions), sessions.c
+@functools.lru_cache(maxsize=4)
+def _store_sessions(engine: sa.Engine) -> sa.Insert:
+    """Every write needs this statement, and building it costs more than running it."""
+    new, old = upsert(engine, sessions), sessions.c
     merged: Json = {name: sa.func.coalesce(old[name], new.excluded[name]) for name in ("client", "folder")}
     merged["last_at"] = sa.case((old.last_at > new.excluded.last_at, old.last_at), else_=new.excluded.last_at)
-    connection.execute(new.on_conflict_do_update(index_elements=["caller", "id"], set_=merged), rows)
+    return new.on_conflict_do_update(index_elements=["caller", "id"], set_=merged)
 
 
 class AuditLog:
@@ -179,7 +181,7 @@ class AuditLog:
             if snapshots:
                 _store_catalogs(connection, [snapshots[key] for key in sorted(snapshots)])
             if seen:
-                _store_sessions(connection, [seen[key] for key in sorted(seen)])
+                connection.execute(_store_sessions(connection.engine), [seen[key] for key in sorted(seen)])
             _insert(connection, batch)
             if told or counts:
                 connection.execute(_APPEND, [each._asdict() for each in (*told, *counts)])

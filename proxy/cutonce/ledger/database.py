@@ -106,7 +106,7 @@ class Database:
             raise LedgerError(f"The ledger {self.name} failed: {str(cause) or type(cause).__name__}") from None
 
 
-def upsert(connection: sa.Connection, table: sa.Table) -> "Insert":
+def upsert(connection: sa.Connection | sa.Engine, table: sa.Table) -> "Insert":
     """An insert with `on_conflict_do_update` and `on_conflict_do_nothing`, which both dialects spell alike."""
     return cast("Insert", importlib.import_module(f"sqlalchemy.dialects.{connection.dialect.name}").insert(table))
 
