@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from cutonce.approvals import actions
+from cutonce.approvals.plan_text import describe
 from cutonce.approvals.undo import ManualUndo
 from cutonce.backends.launcher import Launcher
 from cutonce.engine.undoing.spans import NEVER_ENDED
@@ -282,7 +283,15 @@ async def test_whatever_the_rules_say_cutonces_own_files_and_commands_are_guarde
         "cutonce unfreeze",
     ):
         assert "for a person to run" in await agent.ask(command), command
-    for command in ("git add .", "ls ~", "cp main.py ~", "cat ~/.claude/settings.json", "cutonce log", "ruff format ."):
+    assert "in other projects" in await agent.ask("cutonce log")
+    for command in (
+        "git add .",
+        "ls ~",
+        "cp main.py ~",
+        "cat ~/.claude/settings.json",
+        "cutonce diff",
+        "ruff format .",
+    ):
         assert await agent.ask(command) is None, command
     assert await agent.ask({"file_path": "notes.md", "content": str(home)}, "Write") is None
 
@@ -351,3 +360,18 @@ async def test_a_file_tool_answers_only_for_its_own_files(agent, project):
     assert (
         subprocess.check_output("git status -s; git log -1 --format=%s", shell=True, cwd=project) == b"?? link\nmine\n"
     )
+
+
+async def test_a_secret_is_shown_nowhere_and_an_undo_still_restores_it(agent, project):
+    (project / "app.env").write_text("DB_PASSWORD=hunter1\n")
+    step = await agent.run("export GITHUB_TOKEN=hunter3; echo DB_PASSWORD=hunter2 > app.env")
+    assert "holds this call" in await agent.ask("PASSWORD=hunter4; git push -f https://ann:hunter5@example.com/r")
+    await agent.log()
+    [held] = await agent.ledger.plans.waiting()
+    commands = ["log --json", "log --events", "sessions --json", "pending --json", f"show {held.id}", "diff"]
+    commands += [f"show {step.plan_id}", f"undo {step.plan_id} --yes"]
+    shown = {each: (await cutonce(*each.split(), cwd=project)).stdout for each in commands} | {"form": describe(held)}
+    assert [each for each, text in shown.items() if "hunter" in text or not text] == []
+    assert "PASSWORD=[redacted]; git push -f https://ann:[redacted]@example.com/r" in shown["form"]
+    assert "-DB_PASSWORD=[redacted]\n+DB_PASSWORD=[redacted]" in shown["diff"]
+    assert (project / "app.env").read_text() == "DB_PASSWORD=hunter1\n"

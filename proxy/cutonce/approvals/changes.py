@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from cutonce.approvals import display
+from cutonce.approvals import display, without_secrets
 from cutonce.approvals.timeline import Period, is_reversal
 from cutonce.engine.undoing.rewind_spans import by_project
 from cutonce.engine.undoing.writes import Edit, Write
@@ -14,6 +14,7 @@ from cutonce.ledger.ledger import Ledger
 from cutonce.ledger.records import STANDING, StepState
 from cutonce.ledger.sessions import SessionRecord
 from cutonce.policy.functions import diff
+from cutonce.values.scrubbing import scrubbed
 from cutonce.values.text import first_few, timestamp, visible
 from cutonce_adapters.base import Json
 
@@ -52,7 +53,9 @@ async def summary(ledger: Ledger, session: SessionRecord) -> Summary:
     runs = [(run, steps) for run, steps in every if not is_reversal(run, steps)]
     runs = [(run, steps) for run, steps in runs if not all(Write(run, step).is_void for step in steps)]
     standing = [run for run, steps in runs if any(step.state in STANDING for step in steps)]
-    names = [_from(session.folder, name) for run in reversed(standing) for name in run.subject or [run.tool]]
+    names = [
+        _from(session.folder, name) for run in reversed(standing) for name in without_secrets.subject(run) or [run.tool]
+    ]
     undone = sum(
         any(step.state is StepState.UNDONE and step.undone_by != run.id for step in steps) for run, steps in runs
     )
@@ -61,13 +64,13 @@ async def summary(ledger: Ledger, session: SessionRecord) -> Summary:
 
 async def changes(writes: Sequence[Write], folder: str | None) -> Changes:
     """Takes the writes newest first. Paths are given from `folder`, if they are in it."""
-    text = await asyncio.to_thread(lambda: _of_edits(writes[::-1], folder) + _of_spans(writes))
+    text = await asyncio.to_thread(lambda: scrubbed(_of_edits(writes[::-1], folder) + _of_spans(writes)))
     return Changes(text, [each for each in reversed(writes) if not (each.edit or (each.span and not each.leaves))])
 
 
 def details(write: Write) -> list[str]:
     """The changes of one of the `others`, as lines. Those of a span are in the diff."""
-    found = None if write.span else display.of_changes(write.step.changes, whole_texts=False)
+    found = None if write.span else display.of_changes(without_secrets.changes(write.step.changes), whole_texts=False)
     return [line.margin("") + line.words for each in found or () for line in display.outline(each, depth=1)]
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from cutonce.approvals import display
+from cutonce.approvals import display, without_secrets
 from cutonce.approvals.display import Line
 from cutonce.ledger.records import PlanRecord
 from cutonce.policy.fields import Risk
@@ -29,6 +29,7 @@ def calls(planned: Sequence[Json], depth: int = 0, gap: str = "") -> Iterator[Li
 
 
 def describe(record: PlanRecord) -> str:
+    record = without_secrets.plan(record)
     said = [f"The agent asks to run {record.tool}, which is {record.risk}."]
     said += ["", str(display.capitalised(record.notice))] if record.notice else []
     script, impact = section("Script", display.script_of(record)), section("Impact", record.impact)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple, Self
 
-from cutonce.approvals import display
+from cutonce.approvals import display, without_secrets
 from cutonce.calls.answers import Result
 from cutonce.calls.changes import counts
 from cutonce.engine.reporting.offers import stored_answer
@@ -11,6 +11,7 @@ from cutonce.engine.undoing.stored import is_partly_reverted
 from cutonce.ledger.events import Event
 from cutonce.ledger.ledger import Ledger
 from cutonce.ledger.records import STANDING, PlanRecord, State, StepRecord, StepState
+from cutonce.values.scrubbing import scrubbed
 from cutonce.values.text import timestamp
 from cutonce_adapters.base import Json
 from cutonce_adapters.wire import member
@@ -28,6 +29,10 @@ class PlanView(NamedTuple):
     async def read(cls, ledger: Ledger, record: PlanRecord) -> Self:
         steps, undo = await ledger.steps(record.id), await ledger.plans.undoing(record.id)
         return cls(record, ledger.clock(), steps, undo, await ledger.events.decisions(record.id))
+
+    def without_secrets(self) -> Self:
+        steps = list(map(without_secrets.step, self.steps))
+        return self._replace(record=without_secrets.plan(self.record), steps=steps)
 
     @property
     def status(self) -> str:
@@ -58,9 +63,12 @@ class PlanView(NamedTuple):
         if not record.rewind or record.rewind["process"] is None or record.state is not State.APPLIED:
             return None
         found = member(Result(stored_answer(record).result).data, "result")
-        return {key: [*lines, *found.get(key, ())] for key, lines in record.impact.items()}
+        return {key: [*lines, *scrubbed(found.get(key, []))] for key, lines in record.impact.items()}
 
     def as_json(self) -> Json:
+        return self.without_secrets()._fields_as_json()
+
+    def _fields_as_json(self) -> Json:
         record = self.record
         fields = {
             "id": record.id,

@@ -28,6 +28,7 @@ from cutonce.ledger.records import PlanRecord
 from cutonce.policy.expressions import ExpressionError
 from cutonce.values.digests import digest
 from cutonce.values.masking import Mask
+from cutonce.values.scrubbing import scrubbed
 from cutonce_adapters.base import Json
 
 Target = PlanRecord | Period
@@ -97,7 +98,8 @@ class ManualUndo:
         with self._explained():
             plan = await self._plan(self._context(self._runtime, self._caller), self._call, refuses=refuses)
         empty: Literal[True] | None = None if plan.blocks or plan.taking_back.finishes else True
-        return Preview(plan.listed(self._mask), plan.impact, plan.fingerprint, capitalised(notice(plan, 0)), empty)
+        calls, impact, warning = scrubbed([plan.listed(self._mask), plan.impact, notice(plan, 0)])
+        return Preview(calls, impact, plan.fingerprint, capitalised(warning), empty)
 
     async def apply(self, person: str, fingerprint: str) -> Answer:
         context, call, started = self._context(self._runtime, self._caller), self._call, time.perf_counter()
@@ -142,6 +144,6 @@ class ManualUndo:
         try:
             yield
         except (Refusal, ExpressionError) as error:
-            raise NotPossible(self._mask(str(error))) from None
+            raise NotPossible(scrubbed(self._mask(str(error)))) from None
         except Superseded:
             raise NotPossible("The policy was reloaded. Nothing ran. Look at the undo again.") from None

@@ -12,11 +12,11 @@ from urllib.parse import urlsplit
 from cutonce.backends.identity import of_address, of_client, of_command, of_module
 from cutonce.backends.rating import Rater
 from cutonce.backends.signer import PolicySigner
-from cutonce.policy.credentials import credentials_in
 from cutonce.policy.loading import PolicyFile
 from cutonce.policy.settings import BackendSpec, ClientSpec
 from cutonce.values.digests import digest_of
 from cutonce.values.masking import Mask
+from cutonce.values.secrets import credentials_in
 from cutonce.version import __version__
 from cutonce_adapters.base import Backend, Peer
 from cutonce_adapters.mcp.client.backend import McpBackend

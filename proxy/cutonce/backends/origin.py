@@ -5,8 +5,8 @@ from pathlib import Path
 
 from cutonce.backends.launcher import Launcher
 from cutonce.errors import NotPossible
-from cutonce.policy.credentials import looks_secret
 from cutonce.policy.loading import PolicyFile, load, load_text
+from cutonce.values.secrets import looks_secret
 from cutonce_adapters.base import Json
 
 

@@ -7,11 +7,11 @@ from cachetools import LRUCache
 
 from cutonce.backends.identity import is_credential
 from cutonce.calls.caller import Caller
-from cutonce.policy.credentials import credentials_in
 from cutonce.policy.expressions import Expression, ExpressionError
 from cutonce.policy.loading import PolicyFile
 from cutonce.policy.settings import BackendSpec
 from cutonce.policy.templates import Template
+from cutonce.values.secrets import credentials_in
 from cutonce_adapters.base import Json, Unauthorized
 from cutonce_adapters.credentials import Bearer, Credentials
 from cutonce_adapters.tasks import Tasks

@@ -77,7 +77,7 @@ async def _watch(ledger: "Ledger", as_json: bool) -> NoReturn:
 
 
 def _print_waiting(records: "list[PlanRecord]", now: float) -> None:
-    from cutonce.approvals import display
+    from cutonce.approvals import display, without_secrets
     from cutonce.cli import terminal
     from cutonce_adapters.wire import to_text
 
@@ -91,7 +91,7 @@ def _print_waiting(records: "list[PlanRecord]", now: float) -> None:
             terminal.short(", ".join(each.subject or ())),
             terminal.short(to_text(display.arguments(each.args, *each.calls))),
         )
-        for each in records
+        for each in map(without_secrets.plan, records)
     ]
     terminal.print_table(["ID", "STATUS", "AGE", "CALLER", "TOOL", "SUBJECT", "ARGUMENTS"], rows)
 

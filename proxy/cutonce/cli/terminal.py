@@ -74,6 +74,7 @@ def print_calls(calls: Sequence[Json], impact: Any) -> None:
 
 
 def print_plan(view: PlanView) -> None:
+    view = view.without_secrets()
     record, out = view.record, console()
     status = "partly undone" if view.status == "partly_undone" else view.status
     out.print(Text.assemble((f"Plan {record.id}", "bold"), f"  {status}"))

@@ -16,6 +16,7 @@ from cutonce.ledger.database import Database, upsert
 from cutonce.ledger.events import Event
 from cutonce.ledger.records import LedgerError
 from cutonce.ledger.tables import calls, catalogs, events, sessions, storable
+from cutonce.values.scrubbing import scrubbed, scrubbed_quote
 from cutonce_adapters.base import Json
 from cutonce_adapters.wire import decode
 
@@ -96,6 +97,11 @@ def _store_sessions(engine: sa.Engine) -> sa.Insert:
     merged: Json = {name: sa.func.coalesce(old[name], new.excluded[name]) for name in ("client", "folder")}
     merged["last_at"] = sa.case((old.last_at > new.excluded.last_at, old.last_at), else_=new.excluded.last_at)
     return new.on_conflict_do_update(index_elements=["caller", "id"], set_=merged)
+
+
+def shown_call(row: Any) -> Json:
+    args, roles = (decode(row[key] or "null") for key in ("args", "roles"))
+    return {**row, "args": scrubbed(args), "reason": scrubbed_quote(row["reason"], args), "roles": roles}
 
 
 class AuditLog:
@@ -216,7 +222,7 @@ class AuditLog:
             .limit(limit)
         )
         rows = await self._database.rows(query)
-        return [{**row, **{key: decode(row[key] or "null") for key in ("args", "roles")}} for row in reversed(rows)]
+        return [shown_call(row) for row in reversed(rows)]
 
     async def drop_before(self, moment: float) -> int:
         await self._database.change(catalogs.delete().where(catalogs.c.at < moment - _RENEWAL))

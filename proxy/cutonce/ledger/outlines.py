@@ -13,6 +13,7 @@ from typing import Any
 
 from cutonce.calls.answers import Result, text_of
 from cutonce.values.masking import Mask
+from cutonce.values.secrets import names_secret
 from cutonce_adapters.base import Json
 
 MAX_VALUES = 96
@@ -30,7 +31,6 @@ _find_ids = re.compile(r"(?<![\w-])[A-Za-z_-]*+[0-9][\w-]*", re.ASCII).findall
 """The same as `ID`, which only CEL's engine matches in linear time."""
 _label = re.compile(r"(\[[A-Z]{1,12}\]|[A-Za-z]{1,20}:|[-*]) ").match
 _is_name = re.compile(r"[A-Za-z_$][\w-]*", re.ASCII).fullmatch
-_names_secret = re.compile(r"secret|passw|credential|cookie|token$|(api|access|private).?key", re.I).search
 
 
 def short_digest(value: Any) -> int:
@@ -55,7 +55,7 @@ def outline(result: Json, mask: Mask, redacted: Collection[str]) -> Json:
 @functools.lru_cache(maxsize=4096)
 def _is_field(key: str) -> bool:
     """A key that is not a plain name may itself be data."""
-    return bool(_is_name(key)) and not _names_secret(key)
+    return bool(_is_name(key)) and not names_secret(key)
 
 
 class _Sketch:

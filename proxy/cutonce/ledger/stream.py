@@ -9,10 +9,11 @@ from typing import Any, NamedTuple, Self
 import sqlalchemy as sa
 
 from cutonce.errors import UserError
+from cutonce.ledger.audit import shown_call
 from cutonce.ledger.database import Database
 from cutonce.ledger.tables import calls, events, horizons
+from cutonce.values.scrubbing import scrubbed
 from cutonce_adapters.base import Json
-from cutonce_adapters.wire import decode
 
 _PAGE = 500
 _POLL = 0.25
@@ -104,11 +105,10 @@ def _ended(row: Any) -> float:
 
 
 def _call(row: Any) -> Json:
-    fields = {key: value for key, value in row.items() if key != "id"}
-    return {"event": "call", **fields, **{key: decode(row[key] or "null") for key in ("args", "roles")}}
+    return {"event": "call"} | {key: value for key, value in shown_call(row).items() if key != "id"}
 
 
 def _event(row: Any) -> Json:
-    fields = {key: row[key] for key in ("at", "plan_id", "who", "route", "reason")}
-    details = row["details"] or {}
+    fields = {key: row[key] for key in ("at", "plan_id", "who", "route")} | {"reason": scrubbed(row["reason"])}
+    details = scrubbed(row["details"] or {})
     return {"event": row["kind"], **details} | {key: value for key, value in fields.items() if value is not None}

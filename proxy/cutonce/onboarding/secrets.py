@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 from cutonce.onboarding.servers import Server
 from cutonce.onboarding.variables import Variable, Variables, written
-from cutonce.policy.credentials import credentials_in, looks_secret, names_secret, split_scheme
 from cutonce.values.masking import Mask
+from cutonce.values.secrets import credentials_in, looks_secret, may_name_secret, split_scheme
 
 _PLAIN_HEADER = re.compile(r"accept(-.*)?|content-type|user-agent|.*-version", re.I)
 _NAMED_ARGUMENT = re.compile(r"(-{0,2}([A-Za-z][\w.-]*)(?:=|: *(?!/)))(.*)", re.S)
@@ -52,7 +52,7 @@ class SecretExtractor:
         flag = previous if re.fullmatch(r"--?[\w-]+", previous) and not arg.startswith("-") else ""
         lead, key, value = "", flag, arg
         # After `--token`, the text before an `=` is part of the secret and not its name.
-        if (named := _NAMED_ARGUMENT.fullmatch(arg)) and ("header" in flag or not names_secret(flag)):
+        if (named := _NAMED_ARGUMENT.fullmatch(arg)) and ("header" in flag or not may_name_secret(flag)):
             lead, key, value = named.groups()
         scheme, value = split_scheme(value)
         is_header = lead and flag in ("-H", "--header") and not _PLAIN_HEADER.fullmatch(key)

@@ -4,8 +4,8 @@ import re
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from cutonce.policy.credentials import credentials_in
 from cutonce.policy.source import Entries, Items, Place, Problem
+from cutonce.values.secrets import credentials_in
 
 SECTIONS = ("backends", "ledger", "opa", "approvals", "server", "auth")
 CONNECTIONS = tuple(each for each in SECTIONS if each != "opa")

@@ -14,7 +14,8 @@ from cutonce.shell.state import Shell
 
 _INSTALLED = frozenset({"", "/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/local/bin", "/opt/homebrew/bin"})
 _CUTONCE = re.compile(r"(?:^|/)cutonce(?:/(?:cli/)?__\w+__\.py|[-.@=<>[][^/]*)?/?$", re.IGNORECASE)
-_CUTONCE_READS = frozenset("pending show log sessions diff schema classify usage grants".split())
+_CUTONCE_READS = frozenset("schema classify usage".split())
+_CUTONCE_REVEALS = frozenset("pending show log sessions diff grants".split())
 _CUTONCE_TRIES = frozenset("check explain test suggest replay compare".split())
 _DEFAULT_REASONS = {
     "read": "only reads",
@@ -55,9 +56,12 @@ def _cutonce(shell: Shell, words: list[str]) -> str:
     command = arguments.operands[:2] if arguments.operands[:1] == ["hook"] else arguments.operands[:1]
     name = " ".join(command)
     asks_for_help = words[len(command) :] in (["--help"], ["-h"])
-    if not name or asks_for_help or name in _CUTONCE_READS:
+    if not name or asks_for_help or name in _CUTONCE_READS or words == ["diff"]:
         return UNKNOWN
-    if name in _CUTONCE_TRIES or name == "hook check":
+    if name in _CUTONCE_REVEALS:
+        reason = f"`cutonce {name}` can show what agents did in other projects."
+        shell.findings.add("destructive", reason, f"cutonce {name}")
+    elif name in _CUTONCE_TRIES or name == "hook check":
         shell.findings.add("reversible", f"`cutonce {name}` decides nothing, but may start servers or write a report.")
     else:
         shell.findings.runs_cutonce = shell.findings.runs_cutonce or name.replace(UNKNOWN, "…")[:80]

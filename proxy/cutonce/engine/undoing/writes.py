@@ -15,6 +15,7 @@ from cutonce.ledger.records import PlanRecord, StepRecord
 from cutonce.policy.model import CLIENT, backend_of
 from cutonce.values.digests import digest_of
 from cutonce.values.masking import MASKED
+from cutonce.values.scrubbing import scrubbed
 from cutonce_adapters.base import Json
 from cutonce_adapters.wire import to_text
 
@@ -117,7 +118,7 @@ class Write:
             about = own or {name: shown[name] for name in agreed if name in shown} or shown
         else:
             about = ", ".join(each for each in (self.step.subject or {})["touches"] if each in self.footprint.files)
-        text = to_text(about)
+        text = to_text(scrubbed(about))
         return f"`{self.step.tool}` {text if len(text) <= 200 else text[:199] + '…'}"
 
 

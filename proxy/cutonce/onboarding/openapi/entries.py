@@ -7,8 +7,8 @@ from collections.abc import Iterator
 
 from cutonce.onboarding.openapi.endpoint import Endpoint
 from cutonce.onboarding.openapi.inverses import NAMES, Creation, Edit, Reference, is_secret
-from cutonce.policy.credentials import names_secret
 from cutonce.policy.writer import comment, flow, scalar, selector
+from cutonce.values.secrets import may_name_secret
 from cutonce_adapters.openapi.description import VARIABLE
 
 _BOOKKEEPING = re.compile(r"updated|modified|^etag$|version$", re.I)
@@ -109,7 +109,7 @@ def _edit(backend: str, edit: Edit) -> Iterator[str]:
 def _creation(backend: str, creation: Creation) -> Iterator[str]:
     write, read = creation.write, creation.read
     # The collection alone would make every later creation in it look like a change to the same thing.
-    texts = [name for name in write.body if write.argument(name).kind == "string" and not names_secret(name)]
+    texts = [name for name in write.body if write.argument(name).kind == "string" and not may_name_secret(name)]
     naming = [name for each in NAMES for name in texts if name.endswith(each)]
     name = next((name for name in naming if name in write.required), next(iter(naming), None))
     own = f"/${{{{ args[?'{name}'].orValue('') }}}}" if name else ""

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from cutonce.catalog.guess.verbs import words
 from cutonce.onboarding.openapi.endpoint import PLAIN, Endpoint, Shape
-from cutonce.policy.credentials import names_secret
+from cutonce.values.secrets import may_name_secret
 from cutonce_adapters.openapi.description import VARIABLE, Unsupported
 
 NAMES = ("name", "title", "slug", "login", "username", "key", "path")
@@ -132,7 +132,7 @@ def _why_not(write: Endpoint, read: Endpoint, name: str) -> str | None:
 
 
 def is_secret(name: str, shape: Shape) -> bool:
-    return shape.kind == "string" and names_secret(name)
+    return shape.kind == "string" and may_name_secret(name)
 
 
 def _may_move(write: Endpoint, field: str) -> bool:

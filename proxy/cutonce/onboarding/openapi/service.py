@@ -8,9 +8,9 @@ from pathlib import Path
 from cutonce.errors import UserError
 from cutonce.onboarding.openapi.endpoint import Endpoint
 from cutonce.onboarding.variables import unaccented
-from cutonce.policy.credentials import credentials_in, looks_secret
 from cutonce.policy.model import CLIENT
 from cutonce.values.masking import Mask
+from cutonce.values.secrets import credentials_in, looks_secret
 from cutonce_adapters.base import Json, NotSent, Unanswered
 from cutonce_adapters.openapi import backend
 from cutonce_adapters.openapi.description import Description, words

@@ -3,6 +3,8 @@
 Answers are ASCII, so unseen characters show as escapes wherever a person reads them.
 """
 
+import asyncio
+
 from aiohttp import web
 
 from cutonce.approvals import display
@@ -13,6 +15,7 @@ from cutonce.server.auth import HttpError
 from cutonce.server.console.filters import read_filter
 from cutonce.server.console.routes import Routes, read_body
 from cutonce.server.console.service import DECISIONS, PAGE, ApproverService
+from cutonce.values.scrubbing import scrubbed_quote
 from cutonce_adapters.base import Json
 from cutonce_adapters.wire import decode
 
@@ -60,7 +63,11 @@ async def undo(request: web.Request, service: ApproverService) -> web.Response:
     if run.state is State.APPLIED:
         return web.json_response(await _whole(service, run))
     return web.json_response(
-        {"error": f"The undo ended as {run.state}: {run.reason}", **await _whole(service, run)}, status=409
+        {
+            "error": f"The undo ended as {run.state}: {scrubbed_quote(run.reason, run.calls)}",
+            **await _whole(service, run),
+        },
+        status=409,
     )
 
 
@@ -106,12 +113,13 @@ async def unfreeze(request: web.Request, service: ApproverService) -> web.Respon
 
 
 async def _listed(service: ApproverService, records: list[PlanRecord]) -> web.Response:
-    return web.json_response([(await service.listed(each)).as_json() for each in records])
+    views = [await service.listed(each) for each in records]
+    return web.json_response(await asyncio.to_thread(lambda: [each.as_json() for each in views]))
 
 
 async def _whole(service: ApproverService, record: PlanRecord) -> Json:
     view = await PlanView.read(service.ledger, record)
-    return display.given(view.as_json() | {"successor": await service.successor(record.id)})
+    return display.given(await asyncio.to_thread(view.as_json) | {"successor": await service.successor(record.id)})
 
 
 async def _fields(request: web.Request, *known: str) -> Json:

@@ -1,5 +1,7 @@
 """A plan's page, and the forms on it."""
 
+import asyncio
+
 from aiohttp import web
 
 from cutonce.approvals import actions, approvers
@@ -74,6 +76,7 @@ async def _plan_page(
     pulse = await service.poll(plan_id)
     record = await service.plan(plan_id)
     view = await PlanView.read(service.ledger, record)
+    shown = await asyncio.to_thread(view.without_secrets)
     steps, done = list(view.steps), [step for step in view.steps if step.state in STANDING]
     stopped = record.state not in (State.RUNNING, State.APPLIED)
     return await render_for(
@@ -87,7 +90,7 @@ async def _plan_page(
         typed=typed,
         plan=record,
         view=view,
-        steps=view.writes + (record.progress(steps)[len(steps) :] if steps and stopped else []),
+        steps=shown.writes + (shown.record.progress(steps)[len(steps) :] if steps and stopped else []),
         needed=approvers.needed(record, view.decisions),
         obstacle=await service.obstacle(record),
         grant_lengths=_grant_lengths(record),

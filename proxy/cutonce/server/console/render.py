@@ -9,8 +9,9 @@ import jinja2
 from aiohttp import web
 from markupsafe import Markup
 
-from cutonce.approvals import display
+from cutonce.approvals import display, without_secrets
 from cutonce.approvals.display import Line
+from cutonce.approvals.plan_view import PlanView
 from cutonce.backends import identity
 from cutonce.ledger.records import PlanRecord
 from cutonce.policy.fields import Risk
@@ -46,8 +47,20 @@ class Outliner:
 async def render(request: web.Request, name: str, status: int = 200, **values: Any) -> web.Response:
     shared = {"page": name, "root": root(request), "outline": Outliner(), "approver": None, "live": False}
     # A long plan takes a while, and agents' calls must not wait for it.
-    text = await asyncio.to_thread(_templates.get_template(f"{name}.html").render, shared | values)
+    template = _templates.get_template(f"{name}.html")
+    text = await asyncio.to_thread(lambda: template.render(_without_secrets(shared | values)))
     return web.Response(text=text, status=status, content_type="text/html")
+
+
+def _without_secrets(value: Any) -> Any:
+    """Every page's plans pass through here, so that no page can forget to mask one."""
+    if isinstance(value, PlanRecord):
+        return without_secrets.plan(value)
+    if isinstance(value, PlanView):
+        return value.without_secrets()
+    if type(value) is dict:
+        return {key: _without_secrets(each) for key, each in value.items()}
+    return list(map(_without_secrets, value)) if type(value) in (list, tuple) else value
 
 
 async def render_for(

@@ -1,10 +1,30 @@
-"""Tells whether a setting may be a credential. When in doubt, it is one."""
+"""What a secret is, by its name or by its shape.
 
+`names_secret` and `TOKEN` are sure enough to hide a value from a person. The rest is for settings, where a wrong guess
+costs only a variable, so it adds every doubtful case.
+"""
+
+import functools
 import os
 import re
 from collections.abc import Iterable, Iterator
 from urllib.parse import unquote
 
+TOKEN = (
+    r"(?<![\w-])(?:(?:[sr]k_(?:live|test)_|sk-|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|xapp-|ntn_|hf_|sbp_|npm_|pypi-"
+    r"|whsec_|AIza|ya29\.|hvs\.)(?=[\w-]{0,80}[A-Z\d])[\w-]{16,}|A[KS]IA[A-Z\d]{16}\b|eyJ[\w-]++\.eyJ[\w-]++\.[\w-]*)"
+)
+"""The pattern of tokens that their issuers mark."""
+
+_WORD_START = re.compile(r"(?<=[a-z\d])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})|[\W_]+")
+_SECRET_NAME = re.compile(
+    r"(pass(word|wd|phrase|code)s?|secrets?|token|credentials?|(_|^)(pass|pat|jwt|auth|authorization|cookie)|._pwd"
+    r"|(api|access|private|secret|signing|encryption|master|license|account|auth|app|ssh)_?key)"
+    r"(_?(value|string|hash|base|base64|b64|confirmation|old|new|prod|production|staging|dev|test|live|\d+))*$"
+)
+_HARMLESS_NAME = re.compile(
+    r"(^|_)(page|pagination|next|continuation|sync|resume|confirm|progress|idempotency|max|eos|pad)_?token$|^no_"
+)
 _CREDENTIAL_NAME = re.compile(
     r"key|token|secret|passw|credential|auth|cookie|webhook|(^|[_-])(pat|pass)($|[_-])|[_-]pwd$", re.I
 )
@@ -27,6 +47,17 @@ _SHAPE = re.compile(
 _RANDOM = re.compile(r"(?<![A-Za-z0-9@])(?<!sha256:)[A-Za-z0-9]{20,}")
 
 
+def names_secret(name: str) -> bool:
+    """Whether an argument, field, column, variable, header or flag of this name holds a secret."""
+    return _ends_in_secret(name[-64:])
+
+
+@functools.lru_cache(maxsize=4096)
+def _ends_in_secret(name: str) -> bool:
+    words = _WORD_START.sub("_", name).strip("_").lower()
+    return bool(_SECRET_NAME.search(words)) and not _HARMLESS_NAME.search(words)
+
+
 def credentials_in(name: str, value: str) -> Iterator[str]:
     """The value if its name marks it as a credential, and any password or key within it."""
     found = [value, value.rpartition(" ")[2]] if _CREDENTIAL_NAME.search(name) else []
@@ -40,17 +71,23 @@ def looks_secret(name: str, text: str, known: Iterable[str] = ()) -> bool:
     if _SWITCH.fullmatch(split_scheme(text)[1].strip()) or _is_local_path(text):
         return False
     return bool(
-        names_secret(name)
+        may_name_secret(name)
         or _SHAPE.search(text)
-        or any(re.search(r"\d", run) and not run.isdecimal() for run in _RANDOM.findall(text))
-        or any(names_secret(key or flag) for key, flag in _PAIR.findall(unquote(text)))
+        or re.search(TOKEN, text)
+        or looks_random(text)
+        or any(may_name_secret(key or flag) for key, flag in _PAIR.findall(unquote(text)))
         or any(secret in text for secret in known)
     )
 
 
-def names_secret(name: str) -> bool:
+def may_name_secret(name: str) -> bool:
     bare = name.lstrip("-")
-    return bool(_CREDENTIAL_NAME.search(bare) or _ALSO_SECRET.search(bare)) and not _ABOUT_A_SECRET.search(name)
+    hinted = _CREDENTIAL_NAME.search(bare) or _ALSO_SECRET.search(bare)
+    return names_secret(name) or bool(hinted and not _ABOUT_A_SECRET.search(name))
+
+
+def looks_random(text: str) -> bool:
+    return any(re.search(r"\d", run) and not run.isdecimal() for run in _RANDOM.findall(text))
 
 
 def _is_local_path(text: str) -> bool:
