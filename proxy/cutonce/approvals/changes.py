@@ -11,10 +11,10 @@ from cutonce.engine.undoing.writes import Edit, Write
 from cutonce.errors import UserError
 from cutonce.files.places import checkpoints_folder
 from cutonce.ledger.ledger import Ledger
-from cutonce.ledger.records import STANDING, StepState
+from cutonce.ledger.records import STANDING, PlanRecord, StepState
 from cutonce.ledger.sessions import SessionRecord
 from cutonce.policy.functions import diff
-from cutonce.values.scrubbing import scrubbed
+from cutonce.values.scrubbing import scrubbed, scrubbed_quote
 from cutonce.values.text import first_few, timestamp, visible
 from cutonce_adapters.base import Json
 
@@ -53,13 +53,15 @@ async def summary(ledger: Ledger, session: SessionRecord) -> Summary:
     runs = [(run, steps) for run, steps in every if not is_reversal(run, steps)]
     runs = [(run, steps) for run, steps in runs if not all(Write(run, step).is_void for step in steps)]
     standing = [run for run, steps in runs if any(step.state in STANDING for step in steps)]
-    names = [
-        _from(session.folder, name) for run in reversed(standing) for name in without_secrets.subject(run) or [run.tool]
-    ]
+    names = [_from(session.folder, name) for run in reversed(standing) for name in _subject(run)]
     undone = sum(
         any(step.state is StepState.UNDONE and step.undone_by != run.id for step in steps) for run, steps in runs
     )
     return Summary(session, list(dict.fromkeys(names)), len(runs), undone, [run.backend_ids for run, _ in runs])
+
+
+def _subject(run: PlanRecord) -> list[str]:
+    return scrubbed_quote(run.subject, run.calls) or [run.tool]
 
 
 async def changes(writes: Sequence[Write], folder: str | None) -> Changes:

@@ -11,6 +11,7 @@ from cutonce.catalog.snapshots import Snapshot
 from cutonce.ledger import large_values
 from cutonce.ledger.database import Database, Pages
 from cutonce.ledger.tables import Abridged, calls, catalogs, contents, events, plans
+from cutonce.values.scrubbing import scrubbed
 
 _c = calls.c
 _DECIDED = _c["catalog", "tool", "target", "caller", "roles", "args", "risk", "gate", "status", "session", "standing"]
@@ -56,7 +57,7 @@ class History:
         refused = _c.status.in_([status.value for status in REFUSALS])
         query = sa.select(_c.reason).where(*self._period, _c.tool == tool, refused).group_by(_c.reason)
         rows = await self._database.rows(query.order_by(sa.func.count().desc(), _c.reason).limit(1))
-        return rows[0]["reason"] if rows else None
+        return scrubbed(rows[0]["reason"]) if rows else None
 
     def worked(self, bursts: Collection[Burst] = ()) -> Pages:
         """Calls that ran without an error, each caller's in order. `bursts` narrows them."""

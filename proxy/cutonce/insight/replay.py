@@ -20,6 +20,7 @@ from cutonce.insight.verdict import Verdict, logged_caller, redecide
 from cutonce.policy.fields import Gate
 from cutonce.policy.loading import PolicyFile
 from cutonce.policy.model import Approvers
+from cutonce.values.scrubbing import scrubbed
 from cutonce_adapters.base import Json, NotSent
 from cutonce_adapters.wire import decode
 
@@ -111,7 +112,9 @@ class _Replayer:
             self.report.skipped[left_out] += row.n
         elif change := _compare(row, route, standing, before, verdict, self.file):
             self.report.changes[change] += row.n
-            self.report.examples.setdefault(change, {"caller": row.caller, "args": decode(row.args or "null")})
+            self.report.examples.setdefault(
+                change, {"caller": row.caller, "args": scrubbed(decode(row.args or "null"))}
+            )
         else:
             self.report.unchanged += row.n
 

@@ -29,11 +29,11 @@ _SHAPES = [
         r"""://[^\s/@:"']*+:([^\s/"'`$;&|<>()\\?#]{1,256})@""",
         r"://([A-Za-z\d]{20,}+)@",
         r"hooks\.slack\.com/services/([\w/]+)",
-        r"\bBearer +([\w.~+/=-]{16,})",
+        r"""(?<![^\s"'])Bearer +(?=[\w-]{12})([\w.~+/=-]{16,})""",
         rf"""\bcurl [^\n;&|]{{0,200}}?(?<= )(?:-u|--user) ["']?[\w.@-]*+:({_WORD})""",
         rf"""\b(?:mysql\w{{0,5}} [^\n;&|]{{0,200}}?(?<= )-p|sshpass -p ?|redis-cli [^\n;&|]{{0,200}}?(?<= )-a )"""
         rf"""["']?({_WORD})""",
-        rf"(?i:\b(?:identified by|password) ')({_WORD})'",
+        rf"(?i:(?<!\S)(?:identified by|password) ')({_WORD})'",
     )
 ]
 _BREAK = r"(?:\r?\n|\\n)[ \t+-]{0,16}"
@@ -48,6 +48,7 @@ _NO_SECRET = re.compile(r"(?i:true|false|yes|no|on|off|none|null|nil|bearer|basi
 _CODE = re.compile(r"=.*|str|string|bool|boolean|bytes|number|await|[A-Za-z]*[._][A-Za-z._]*|[A-Za-z]{1,3}")
 _QUOTED = re.compile(r"""'([^'\n]{1,256})'|"((?:[^"\n`$\\]|\$(?![({A-Z_])){1,256})\"""")
 _PHRASE = re.compile(r"\S+|\w[\w!?,]*( \w[\w!?,]*)+")
+_ASSIGNMENT = re.compile(r"""(?<![\w-])(\w++=\S*+)[ \t]++(?:(?i:bearer|basic|token) +)?["']?\Z""")
 _COOKIES = re.compile(r"(; [\w.-]+=[\w.%+/=-]+)+")
 _RUNS = re.compile(r"command|cmd|script|code|sql|query", re.I)
 
@@ -122,8 +123,10 @@ class _Text:
         is_random = looks_random(word)
         if _NO_SECRET.fullmatch(word) or not (is_random or (names_secret(name) and word[0] not in "/~.*-")):
             return None
-        # `TOKEN= rm x` runs `rm`, and in `TOKEN=rm; $TOKEN x` so does the variable.
-        if (sign[0] == "=" and sign[1:]) or (name in self._expanded and not re.search(r"\d", word)):
+        if found["scheme"] and not (quote or ":" in sign):
+            return None
+        # In `TOKEN=rm; $TOKEN x`, the value runs.
+        if self._follows_assignment(start) or (name in self._expanded and not re.search(r"\d", word)):
             return None
         # In `token = args.token`, `token=token`, `token: str` and `token = read()`, what follows the name is code.
         is_code = not (in_shell or is_random or found["scheme"]) and (
@@ -137,6 +140,11 @@ class _Text:
                 return None
             return whole.end() - 1
         return rest.end() if name.lower() == "cookie" and (rest := _COOKIES.match(self._text, end)) else end
+
+    def _follows_assignment(self, at: int) -> bool:
+        """`TOKEN= rm` and `A=token: rm` both run `rm`."""
+        found = _ASSIGNMENT.search(self._text, max(at - 200, 0), at)
+        return found is not None and sum(map(found[1].count, "\"'")) % 2 == 0
 
     def _opens(self, quoted: re.Match[str]) -> bool:
         """Whether its quotes are sure to be a pair. In `echo "token=";reboot;""` they are not."""

@@ -110,3 +110,17 @@ async def test_lifting_one_freeze_leaves_those_on_backends_of_the_same_name(ads,
     for form in re.findall(r"standing/freezes/\w+/lift", (await visitor.get("standing")).text)[:2]:
         await visitor.submit(form)
     assert [each.deployment for each in await proxy.ledger.freezes.in_force()] == ["production"]
+
+
+async def test_no_page_shows_a_secret_and_the_backend_gets_it(store, guard, stack):
+    proxy = await guard(STORE, AUTH, "gates: {reversible: approve}", http=True)
+    visitor, args = Visitor(stack, proxy.url), {"key": "a", "value": "PORT=80\nDB_PASSWORD=hunter2\n"}
+    await visitor.sign_in(KEY)
+    token = (await proxy.call("put", **args))["confirmToken"]
+    pages = [await visitor.get(each) for each in ("", f"plans/{token}", f"review?plan={token}")]
+    await proxy.approve(token)
+    await proxy.call("put", **args, confirmToken=token)
+    pages += [await visitor.get(each) for each in ("history", f"plans/{token}", f"plans/{token}/json")]
+    assert [("[redacted]" in page.text, "hunter2" in page.text) for page in pages] == [(True, False)] * 6
+    assert "hunter2" not in (await visitor.get(f"plans/{token}/undo")).text
+    assert store.data["a"] == args["value"]
