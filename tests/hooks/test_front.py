@@ -283,7 +283,6 @@ async def test_whatever_the_rules_say_cutonces_own_files_and_commands_are_guarde
         "cutonce unfreeze",
     ):
         assert "for a person to run" in await agent.ask(command), command
-    assert "in other projects" in await agent.ask("cutonce log")
     for command in (
         "git add .",
         "ls ~",
@@ -375,3 +374,4 @@ async def test_a_secret_is_shown_nowhere_and_an_undo_still_restores_it(agent, pr
     assert "PASSWORD=[redacted]; git push -f https://ann:[redacted]@example.com/r" in shown["form"]
     assert "-DB_PASSWORD=[redacted]\n+DB_PASSWORD=[redacted]" in shown["diff"]
     assert (project / "app.env").read_text() == "DB_PASSWORD=hunter1\n"
+    assert "in other projects" in await agent.ask("cutonce log")

@@ -14,8 +14,8 @@ from cutonce.shell.state import Shell
 
 _INSTALLED = frozenset({"", "/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/local/bin", "/opt/homebrew/bin"})
 _CUTONCE = re.compile(r"(?:^|/)cutonce(?:/(?:cli/)?__\w+__\.py|[-.@=<>[][^/]*)?/?$", re.IGNORECASE)
-_CUTONCE_READS = frozenset("schema classify usage".split())
-_CUTONCE_REVEALS = frozenset("pending show log sessions diff grants".split())
+_CUTONCE_READS = frozenset("pending schema classify usage grants".split())
+_CUTONCE_REVEALS = frozenset("show log sessions diff".split())
 _CUTONCE_TRIES = frozenset("check explain test suggest replay compare".split())
 _DEFAULT_REASONS = {
     "read": "only reads",

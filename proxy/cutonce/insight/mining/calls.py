@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from cutonce.ledger.outlines import short_digest
 from cutonce.values.json_paths import Path, field_of, leaves
 from cutonce.values.masking import MASKED
+from cutonce.values.scrubbing import scrubbed
 from cutonce_adapters.base import Json
 from cutonce_adapters.wire import decode
 
@@ -40,7 +41,7 @@ class Call:
 
     @property
     def args(self) -> Json:
-        return {name: value for name, value in decode(self._args).items() if name not in self._controls}
+        return {name: value for name, value in scrubbed(decode(self._args)).items() if name not in self._controls}
 
     @property
     def outline(self) -> Json:
