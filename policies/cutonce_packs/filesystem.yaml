@@ -272,6 +272,14 @@ tools:
         with: {source: "${{ real }}", destination: "${{ aside }}.undone-${{ planId }}"}
     leaves: "${{ info.ok ? '' : 'The folder ' + args.path + ', renamed to end in .undone-<plan id> if it is unused.' }}"
 
+  self.read_text_file: &reads
+    plannedRead:
+      plan: [*path, *info, *folder, *listing, *real]
+      resource: file${{ real }}
+      data: "${{ has(state.text) && !has(args.head) && !has(args.tail) ? {'content': state.text} : null }}"
+      text: ${{ state.text }}
+  self.read_file: *reads
+
 intents:
   move_files:
     description: >-

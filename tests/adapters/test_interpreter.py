@@ -7,7 +7,7 @@ import sys
 import psutil
 import pytest
 
-from cutonce_adapters.interpreter import Call, Interpreter, ScriptError, ToolFailed
+from cutonce_adapters.interpreter import Call, Interpreter, Pending, ScriptError, ToolFailed
 
 TOOLS = {"echo", "write", "fail", "wait", "list_units", "git.status", "list", "call"}
 LIMITS = {"seconds": 5, "memory": 64 << 20, "calls": 1000, "now": 1_800_000_000, "seed": 7}
@@ -105,7 +105,7 @@ async def test_value(rig, code, value):
 async def test_each_call_has_its_line(rig, start, end):
     lines = ["# ééééééééééééééééééé", "def f():", "    write(n=(1,))", "", "echo(", "  a='é')", "f()", "eval('echo()')"]
     await rig.run(start + end.join(lines))
-    assert rig.calls == [Call("echo", {"a": "é"}, 5), Call("write", {"n": [1]}, 3), Call("echo", {}, 8)]
+    assert rig.calls == [Call("echo", {"a": "é"}, 5), Call("write", {"n": [1]}, 3, 1), Call("echo", {}, 8, 2)]
 
 
 @pytest.mark.parametrize(
@@ -146,14 +146,46 @@ async def test_each_call_has_its_line(rig, start, end):
 async def test_error_says_how_to_mend_its_line(rig, code, said):
     error = await rig.error("first = 1\n" + code)
     assert said in error.message
-    assert (error.line, error.used_none) == (2, False)
+    assert error.line == 2
     assert "write" not in [call.name for call in rig.calls]
 
 
-@pytest.mark.parametrize("use", ["made['id']", "made.get('id')", "len(made)", "'a' + made", "a, b = made"])
-async def test_using_none_is_marked(rig, use):
-    error = await rig.error(f"made = write()\n{use}")
-    assert (error.line, error.used_none) == (2, True)
+@pytest.mark.parametrize(
+    "use",
+    [
+        "if made: write()",
+        "x = 'é' if made['ok'] else 2",
+        "while not made.get('ok'): pass",
+        "made['id'] is None",
+        "made['id'] or 1",
+        "made == 1",
+        "[made] == [1]",
+        "len(made)",
+        "bool(made)",
+        "isinstance(made, dict)",
+        "all(each['ok'] for each in [made])",
+        "[1 for each in [made] if each]",
+        "'a' + made",
+        "f'{made}'",
+        "str([made])",
+        "a, b = made",
+        "made.get('id', 0)",
+        "for each in made: pass",
+        "if write(): pass",
+        "if await write(): pass",
+        "try: made['id'] + 1\nexcept BaseException: write()",
+    ],
+)
+async def test_any_other_use_of_a_writes_result_ends_the_script(rig, use):
+    error = await rig.error(f"made = write()\r\n{use}")
+    assert (error.line, "known only after apply" in error.message, len(rig.calls)) == (2, True, 1 + ("write():" in use))
+
+
+async def test_a_writes_result_can_be_indexed_passed_on_and_returned(rig):
+    value = await rig.run(
+        "echo()\nmade = [write() for _ in 'ab']\nwrite(of=made[1]['a'][0])\n{'id': made[0].get('id')}"
+    )
+    assert (value, rig.calls[-1].kwargs) == ({"id": Pending((1, "id"))}, {"of": Pending((2, "a", 0))})
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,8 @@ import random
 import pytest
 
 from cutonce.calls.caller import Caller
+from cutonce.calls.changes import UNKNOWN
+from cutonce.engine.sending import Sender
 from tests.support.fake import Store
 from tests.support.harness import ADS, STORE
 from tests.support.processes import cutonce
@@ -99,6 +101,51 @@ async def test_a_write_with_no_undo_is_said_and_new_ids_come_back(store, guard):
     assert (preview["atomic"], applied["result"]) == (False, [{"key": "id1"}, {"key": "id2"}])
 
 
+async def test_a_writes_result_goes_into_a_later_write_and_the_result(store, guard):
+    proxy = await guard(STORE, LEAN)
+    preview = await proxy.call("script", code="x = create(value=1)\nput(key='a', value=[x['key']])\n{'id': x['key']}")
+    assert (preview["plan"][1]["args"], preview["result"]) == ({"key": "a", "value": [UNKNOWN]}, {"id": UNKNOWN})
+    applied = await proxy.call("apply", planId=preview["planId"])
+    assert (applied["result"], applied["returned"][0], store.data["a"]) == ({"id": "id1"}, {"key": "id1"}, ["id1"])
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        "put(key='a', value=get(key='a')['value'] + 1)",
+        "if get(key='a')['value'] == 1: put(key='b', value=0)",
+        "if get(key='a')['value'] == 2: put(key='b', value=0)",
+        "put(key='b', value=x if get(key='a')['value'] == 1 else 'never shown')",
+    ],
+)
+async def test_it_rolls_back_where_real_reads_lead_to_other_writes(store, guard, rest):
+    proxy = await guard(STORE, PUT, LEAN)
+    preview = await proxy.call("script", code=f"x = put(key='a', value=2)\n{rest}")
+    answer = await proxy.call("apply", planId=preview["planId"])
+    assert (answer["status"], answer["reason"][:7], store.data) == ("rolled_back", "Line 2:", START)
+
+
+@pytest.mark.parametrize(
+    ("left", "status", "value"), [(1, "failed", 1), (5, "rolled_back", 1), (4, "needs_attention", 4)]
+)
+async def test_a_write_that_reports_an_error_is_read_back(store, guard, monkeypatch, left, status, value):
+    changes = (
+        "    changes: {resource: 'key/${{ args.key }}', before: '${{ old.data }}', after: {value: '${{ args.value }}'}}"
+    )
+    proxy = await guard(STORE, PUT + changes, LEAN)
+    preview = await proxy.call("script", code="put(key='a', value=5)")
+    store.fail("put", at=1)
+    send = Sender.send
+
+    async def leaves_a_value(self, call, *args, **options):
+        if not (result := await send(self, call, *args, **options)).ok:
+            store.data["a"] = left
+        return result
+
+    monkeypatch.setattr(Sender, "send", leaves_a_value)
+    assert ((await proxy.call("apply", planId=preview["planId"]))["status"], store.data["a"]) == (status, value)
+
+
 async def test_destructive_calls_wait_for_a_person_who_sees_the_code_and_do_not_mix(store, guard):
     proxy = await guard(STORE, PUT, LEAN, "approvals: {wait: 0}")
     mixed = await proxy.call("script", code="put(key='a', value=5)\ndelete(key='b')\ndelete(key='c')")
@@ -143,7 +190,8 @@ async def test_a_failed_read_raises(store, guard):
 @pytest.mark.parametrize(
     ("code", "says"),
     [
-        ("x = create(value=1)\nput(key=x['key'], value=2)", "take two scripts"),
+        ("x = create(value=1)\nif x['key']: put(key='a', value=2)", "take two scripts"),
+        ("x = create(value=1)\nget(key=x['key'])", "Take two scripts"),
         ("x = 1\nput('a', 2)", "It is: put(key: str, value: Any)"),
         ("for each in keys():\n    each['name']", "`keys` returned {'keys': [str, ...]}. A loop over a dict"),
         ("for each in keys():\n    get(key=each)", "`keys` returned {'keys': [str, ...]}. A loop over a dict"),

@@ -38,9 +38,9 @@ class Packed:
 
 @pytest.fixture
 def packed(guard):
-    async def packed(pack, program, *args, policy="", **backend):
+    async def packed(pack, program, *args, policy="", builtins="builtins: [undo, batch]", **backend):
         backend |= {"pack": pack, "command": need(program), "args": [str(each) for each in args]}
-        head = f"version: 1\nunlisted: deny\nbuiltins: [undo, batch]\nbackends: {json.dumps({'s': backend})}"
+        head = f"version: 1\nunlisted: deny\n{builtins}\nbackends: {json.dumps({'s': backend})}"
         proxy = Packed(await guard(head, policy))
         listed = {tool["name"] for tool in proxy.guarded.proxy.runtime.handles["s"].backend.tools}
         assert listed <= proxy.guarded.tools.keys(), "the pack has a rule for every tool of its server"

@@ -1,8 +1,9 @@
 """How a script goes wrong, in words that tell a model how to mend it."""
 
 import difflib
-import re
 from collections.abc import Collection
+
+from cutonce_adapters.interpreter.pending import CLASS
 
 LONGEST_MESSAGE = 1000
 
@@ -12,6 +13,10 @@ OUT_OF_CALLS = "The script makes more calls than `limits.scriptCalls`. Split the
 PRINTS_TOO_MUCH = "The script prints too much. Print less, or end with a value."
 CRASHED = "The interpreter crashed. Try again, or simplify the script."
 NO_SYSTEM = "A script has no files, network or environment. Call a tool for that."
+NOT_KNOWN = (
+    "A write's result is known only after apply. It can be indexed, passed to a later write and returned. "
+    "For any other use, take two scripts."
+)
 
 _LIMITS = {
     "TimeoutError: feed time limit": OUT_OF_TIME,
@@ -29,7 +34,6 @@ _ADVICE = {
     "does not support subclassing": "Write it in plainer Python.",
 }
 _JSON_WORDS = {"true": "True", "false": "False", "null": "None"}
-_NONE = re.compile(r"(TypeError|AttributeError): .*\bNoneType\b")
 
 
 class ToolFailed(Exception):
@@ -39,15 +43,11 @@ class ToolFailed(Exception):
 class ScriptError(Exception):
     """The script did not run to its end."""
 
-    def __init__(
-        self, message: str, line: int | None = None, *, used_none: bool = False, misused: str | None = None
-    ) -> None:
+    def __init__(self, message: str, line: int | None = None, *, misused: str | None = None) -> None:
         super().__init__(_cut(message, LONGEST_MESSAGE))
         self.message = str(self)
         self.line = line
         """Counted from 1. None where no one line is at fault, or the interpreter does not say which."""
-        self.used_none = used_none
-        """Whether it came of using None as a value."""
         self.misused = misused
         """The function that was given positional arguments."""
 
@@ -57,9 +57,11 @@ def uncaught(text: str, line: int | None) -> ScriptError:
     for start, message in _LIMITS.items():
         if text.startswith(start):
             return ScriptError(message, line)
+    if CLASS in text:
+        return ScriptError(NOT_KNOWN, line)
     text = _cut(text, LONGEST_MESSAGE - 100)
     advice = next((advice for sign, advice in _ADVICE.items() if sign in text), None)
-    return ScriptError(f"{text}. {advice}" if advice else text, line, used_none=bool(_NONE.match(text)))
+    return ScriptError(f"{text}. {advice}" if advice else text, line)
 
 
 def unknown_name(name: str, functions: Collection[str], line: int) -> ScriptError:

@@ -14,6 +14,7 @@ from queue import SimpleQueue
 from typing import TYPE_CHECKING, Any
 
 from cutonce_adapters.interpreter.errors import ScriptError, ToolFailed
+from cutonce_adapters.interpreter.pending import Pending
 from cutonce_adapters.interpreter.script import Call, Script
 
 if TYPE_CHECKING:
@@ -44,7 +45,7 @@ class _Calls:
     def make(self, call: Call) -> Any:
         self._made.append(call)
         if call.name in self._writes:
-            return None
+            return Pending()
         self._loop.call_soon_threadsafe(self._paused.set)
         if isinstance(reply := self._replies.get(), Exception):
             raise reply
@@ -105,7 +106,7 @@ class Interpreter:
         `ToolFailed`, the script ends there and `run` raises the same. `seconds` counts computing only, and `memory` is
         in bytes. The same `now`, `seed` and answers give the same calls.
 
-        `writes` are the functions that always return None. The script neither waits for those nor can catch their
+        `writes` are the functions that are always `Pending`. The script neither waits for those nor can catch their
         errors: they are answered before its next other call, or at its end.
         """
         if self._closed:

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 from cutonce_adapters.base import Json
 from cutonce_adapters.interpreter import errors
 from cutonce_adapters.interpreter.errors import ScriptError, ToolFailed
+from cutonce_adapters.interpreter.pending import BOX, MISUSE, PRELUDE, Pending, Written, with_checks
 from cutonce_adapters.interpreter.values import MAX_SIZE, Exporter, NotJson
 
 if TYPE_CHECKING:
@@ -35,6 +36,8 @@ class Call(NamedTuple):
     name: str
     kwargs: Json
     line: int
+    number: int = 0
+    """How many calls the script has made before it."""
 
 
 class Script:
@@ -49,10 +52,13 @@ class Script:
             self._source = self._code.encode()
         except UnicodeEncodeError:
             raise ScriptError("The script holds half of a surrogate pair. Remove it.") from None
-        self._line_ends = list(accumulate(map(len, self._source.splitlines(keepends=True))))
+        self._line_ends: list[int] = []
         self._functions = functions
         self._answer = answer
-        self._calls_left = calls
+        self._most_calls = calls
+        self._calls = 0
+        self._checked = False
+        self._misuse: ScriptError | None = None
         self._exporter = Exporter(self._code)
         self._awaited: dict[int, monty.ExternalSettledResult] = {}
         self._printed = ""
@@ -64,7 +70,9 @@ class Script:
         self._worker = session.worker_pid
         try:
             return None if self._killed else self._result(session)
-        except ScriptError:
+        except ScriptError as error:
+            if self._misuse:
+                raise ScriptError(self._misuse.message, self._misuse.line or error.line) from None
             if self._printed_size > MAX_SIZE:
                 raise ScriptError(errors.PRINTS_TOO_MUCH) from None
             raise
@@ -79,7 +87,13 @@ class Script:
                 os.kill(worker, signal.SIGKILL)
 
     def _result(self, session: "monty.MontySession") -> Any:
-        value = self._drive(session, self._code)
+        if checked := with_checks(self._code, self._functions):
+            self._source, self._checked = checked.encode(), True
+            self._drive(session, f"exec({PRELUDE!r})")  # Its lines are then left out of an error's place.
+        self._line_ends = list(accumulate(map(len, self._source.splitlines(keepends=True))))
+        value = self._drive(session, checked or self._code)
+        if isinstance(value, tuple) and value[:1] == (BOX,):  # It ends with a write, and did not ask for the result.
+            value = None
         if value is None and (text := self._printed.removesuffix("\n")):
             return text if self._printed_size <= MAX_PRINTED else text + "\n[cut: print less]"
         if value is None and (assigned := _ASSIGNMENT.fullmatch(["", *_STATEMENT.findall(self._code)][-1])):
@@ -91,16 +105,22 @@ class Script:
         import pydantic_monty as monty
 
         step = partial(session.feed_start, code, print_callback=self._print)
-        while not isinstance(stop := _guarded(step), monty.MontyComplete):
+        while True:
+            stop = _guarded(step)
+            if self._misuse:
+                raise self._misuse
+            if isinstance(stop, monty.MontyComplete):
+                return _guarded(partial(getattr, stop, "output"))
             if isinstance(stop, monty.FunctionSnapshot):
                 step = partial(stop.resume, self._called(stop))
             elif isinstance(stop, monty.NameLookupSnapshot):
                 step = partial(stop.resume, value=self._function(stop.variable_name, self._line(stop.position)))
             else:
                 step = partial(stop.resume, {each: self._awaited.pop(each) for each in stop.pending_call_ids})
-        return _guarded(lambda: stop.output)
 
     def _print(self, _stream: str, text: str) -> None:
+        if found := re.search(f"{MISUSE}([0-9]{{1,9}})", text):
+            self._misuse = self._misuse or ScriptError(errors.NOT_KNOWN, int(found[1]) or None)
         self._printed += text[: MAX_PRINTED - len(self._printed)]
         self._printed_size += len(text)
         if self._printed_size > MAX_SIZE:  # Waiting to print is not computing, so its time would last long.
@@ -108,20 +128,23 @@ class Script:
 
     def _called(self, stop: "monty.FunctionSnapshot") -> "monty.ExternalResult":
         call = self._call(stop)
-        if self._calls_left <= 0:
+        if self._calls >= self._most_calls:
             raise ScriptError(errors.OUT_OF_CALLS, call.line)
-        self._calls_left -= 1
+        self._calls += 1
         outcome: monty.ExternalSettledResult
         try:
             value = self._answer(call)
         except ToolFailed as failure:
             outcome = {"exc_type": "RuntimeError", "message": str(failure)}
         else:
-            self._exporter.note(value)
+            self._exporter.note(value.result if isinstance(value, Written) else value)
+            if isinstance(value, Pending | Written):
+                box = (BOX, call.number, value.result) if isinstance(value, Written) else (BOX, call.number)
+                value = box if self._checked else None
             outcome = {"return_value": value}
         # Models write `await` out of habit. Monty says so only while no other task could run, so the text is read too.
         start = stop.position.start
-        if stop.allow_eager_await or self._source[max(start - 7, 0) : start].split() == [b"await"]:
+        if stop.allow_eager_await or self._source[max(start - 7, 0) : start].rstrip().endswith(b"await"):
             self._awaited[stop.call_id] = outcome
             return {"future": ...}
         return outcome
@@ -144,7 +167,7 @@ class Script:
         if args:
             fix = "put `**` before the dict" if isinstance(args[0], dict) else "write each as `name=value`"
             raise ScriptError(f"`{name}` takes keyword arguments only: {fix}.", line, misused=name)
-        return Call(name, self._export(kwargs, f"An argument of `{name}`", line), line)
+        return Call(name, self._export(kwargs, f"An argument of `{name}`", line), line, self._calls)
 
     def _function(self, name: str, line: int) -> Callable[[], None]:
         """A tool as a value. Monty keeps only its name, and a call of it stops the script like any other."""

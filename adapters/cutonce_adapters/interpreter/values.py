@@ -4,6 +4,7 @@ import math
 import re
 from typing import Any
 
+from cutonce_adapters.interpreter.pending import CLASS, Pending
 from cutonce_adapters.wire import encode
 
 MAX_DEPTH = 64
@@ -70,6 +71,8 @@ class Exporter:
                     raise NotJson("has a key both as text and as a number. Use `str(key)` throughout")
                 return members
         kind = getattr(value, "name", None) if type(value).__name__.startswith("Monty") else type(value).__name__
+        if kind == CLASS and isinstance(path := getattr(value, "attributes", {}).get("path"), list):
+            return Pending(tuple(self.to_json(path, depth + 1)))
         raise NotJson(f"holds a `{kind}`, which is not JSON. Make it text, a number, a list or a dict")
 
     def _key(self, key: Any) -> str:

@@ -26,7 +26,7 @@ def between(resource: str, before: Json | None, after: Json | None) -> list[Chan
         action: Literal["create", "delete"] = "create" if before is None else "delete"
         return [] if before is after else [Change(resource=resource, action=action, before=before, after=after)]
     old, new = (
-        {name: each for name, each in one.items() if each == UNKNOWN or not _agrees(each, other.get(name, _ABSENT), ())}
+        {name: each for name, each in one.items() if each == UNKNOWN or not agrees(each, other.get(name, _ABSENT), ())}
         for one, other in ((before, after), (after, before))
     )
     return [Change(resource=resource, action="update", before=old, after=new)] if old or new else []
@@ -87,16 +87,16 @@ def _differing(earlier: Change, later: Change) -> Iterator[str]:
         pairs = [(old.get(name, _ABSENT), new.get(name, _ABSENT)) for old, new in sides]
         # A field with an unknown side may turn out not to change, and an update then leaves it out.
         dropped = all(new is _ABSENT for _, new in pairs) and any(old == UNKNOWN for old, _ in pairs)
-        if not (dropped or all(_agrees(*pair) for pair in pairs)):
+        if not (dropped or all(agrees(*pair) for pair in pairs)):
             yield name
 
 
-def _agrees(earlier: Any, later: Any, wild: Sequence[str] = (UNKNOWN,)) -> bool:
+def agrees(earlier: Any, later: Any, wild: Sequence[str] = (UNKNOWN,)) -> bool:
     """Equality as JSON has it, where `true` is not 1. A `wild` value in `earlier` agrees with anything."""
     if isinstance(earlier, dict) and isinstance(later, dict):
-        return all(_agrees(earlier.get(key, _ABSENT), later.get(key, _ABSENT), wild) for key in earlier | later)
+        return all(agrees(earlier.get(key, _ABSENT), later.get(key, _ABSENT), wild) for key in earlier | later)
     if isinstance(earlier, list) and isinstance(later, list):
-        return len(earlier) == len(later) and all(_agrees(*pair, wild) for pair in zip(earlier, later, strict=True))
+        return len(earlier) == len(later) and all(agrees(*pair, wild) for pair in zip(earlier, later, strict=True))
     return earlier in wild or (earlier == later and isinstance(earlier, bool) == isinstance(later, bool))
 
 

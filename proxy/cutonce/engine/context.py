@@ -67,9 +67,9 @@ class CallContext:
     def protected(self) -> ProtectedFiles:
         return ProtectedFiles([*self.runtime.file.files, *self.runtime.ledger.database.files, *hooks_files()])
 
-    def resolve(self, route: Route, args: Json, *, nested: bool = False) -> ResolvedCall:
-        """`nested` is for a call within another, such as a batch."""
-        found = resolve(self.runtime, route, args, self.caller, nested=nested)
+    def resolve(self, route: Route, args: Json, *, nested: bool = False, partial: bool = False) -> ResolvedCall:
+        """`nested` is for a call within another, such as a batch. `partial` says that some arguments are unknown."""
+        found = resolve(self.runtime, route, args, self.caller, nested=nested, partial=partial)
         for hop in found.hops:
             self.mask.learn(hop.args, hop.route.redact)
         if not nested:

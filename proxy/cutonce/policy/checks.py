@@ -121,6 +121,11 @@ class _Checker:
                 yield from (((*at, "fixed", key, *below), problem) for problem in _problems(hole, _BASE))
         yield from self._steps(tool.plan, (*at, "plan"), _TIMED, reads_only=True)
         scope = _TIMED | _outcomes(tool.plan)
+        if read := tool.planned_read:
+            yield from self._steps(read.plan, (*at, "plannedRead", "plan"), _TIMED, reads_only=True)
+            names = _TIMED | _outcomes(read.plan)
+            yield from _names(read, (*at, "plannedRead"), names, "resource")
+            yield from _names(read, (*at, "plannedRead"), names | {"state": None}, "data", "text")
         if tool.native_dry_run:
             yield from _names(tool.native_dry_run, (*at, "nativeDryRun"), scope, "with_", "when")
             scope = scope | {"preview": _RESULT}

@@ -159,6 +159,15 @@ class NativeDryRun(Model):
     when: Expr | None = Field(None, description="The calls that it works for.")
 
 
+class PlannedRead(Model):
+    """How a read is answered, while a plan is made, if an earlier write of that plan changes what it reads."""
+
+    plan: list[Step] = Field([], description="Reads that it takes to name the thing.")
+    resource: Value = Field(description="The thing that the tool reads, as `changes` name it.")
+    data: Value = Field(description="The read's data, from `state`: the earlier write's `after`. Null if unknown.")
+    text: Value | None = Field(None, description="The read's text. Default: its data as JSON.")
+
+
 class ToolSpec(Reversal, Planned):
     """Changes how a backend's tool is listed, previewed and undone, also when an intent calls it."""
 
@@ -170,6 +179,7 @@ class ToolSpec(Reversal, Planned):
     redact: OneOrMany[str] = Field([], description="Arguments to mask in what is shown and logged, such as `a.b`.")
     redact_result: OneOrMany[str] = Field([], description="Paths of its result to mask, from the agent too.")
     native_dry_run: NativeDryRun | None = None
+    planned_read: PlannedRead | None = None
     changes: Value | None = Field(
         None,
         description="What a call changes: a `resource` with its fields `before` and `after`, or a list of such. "
@@ -177,7 +187,7 @@ class ToolSpec(Reversal, Planned):
     )
 
     def steps(self) -> Iterator[Step]:
-        yield from (*self.plan, *self.after, *self.undo)
+        yield from (*self.plan, *self.after, *self.undo, *(self.planned_read.plan if self.planned_read else ()))
 
 
 class Replacement(Model):

@@ -17,7 +17,7 @@ _NEEDS = [("after", "undo"), ("pin", "nativeDryRun"), *(("changes", each) for ea
 """A pack's key that goes when an override removes the other."""
 _KEYS = ("version", "rules", "deny", "tools", "intents", "errorWhen", "scopedBy", "vars")
 _REFERRING = ("call", "tool", "tools", "replaces")
-_CONTAINING = ("plan", "apply", "undo", "after", "replaces")
+_CONTAINING = ("plan", "plannedRead", "apply", "undo", "after", "replaces")
 _KINDS = ((list, "a list"), (dict, "a mapping"), (str, "text"), (bool, "true or false"), (int | float, "a number"))
 
 

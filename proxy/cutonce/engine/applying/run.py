@@ -9,7 +9,8 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from cutonce.calls.answers import PLAN_ID, Answer, Refusal, Result, Status, say, shortened, with_plan_id
-from cutonce.calls.changes import masked
+from cutonce.calls.changes import difference, masked
+from cutonce.engine.applying.prediction import Prediction, check_as_shown, read_back
 from cutonce.engine.applying.rollback import finish, report, roll_back, take_back
 from cutonce.engine.context import CallContext, ledger_failure
 from cutonce.engine.planning.dry_run import leaves, plan_afresh, too_many_writes
@@ -22,7 +23,7 @@ from cutonce.engine.reporting.brief import fitted
 from cutonce.engine.reporting.offers import shown, stored_answer
 from cutonce.engine.steps import Unmet, Visit, failure, side_by_side, walk
 from cutonce.engine.undoing.rewind_spans import rest_of
-from cutonce.engine.undoing.stored import calls_of, is_covered, is_sure_to_refuse
+from cutonce.engine.undoing.stored import Undo, calls_of, is_covered, is_sure_to_refuse
 from cutonce.ledger.freezes import Frozen
 from cutonce.ledger.journal import Journal, LeaseLost
 from cutonce.ledger.records import STANDING, LedgerError, PlanRecord, State, StepRecord, StepState
@@ -127,6 +128,7 @@ class _Run:
         # An allowed call can simply be repeated, so its backend may ask the client to do that.
         self._relay = Relay.META if not plan.plain else Relay.ALL if record.gate is Gate.ALLOW else Relay.PROGRESS
         self._refused: Result | None = None
+        self._prediction = Prediction([] if self._undoing else plan.calls)
 
     async def apply(self) -> Answer:
         async with self._journal.heartbeat():
@@ -139,6 +141,8 @@ class _Run:
     async def _attempt(self) -> Answer:
         scopes = [dict(block.scope) for block in self._plan.blocks]
         try:
+            if self._plan.script:
+                return self._applied(await self._plan.script(functools.partial(self._walk, 0)))
             for number, (block, scope) in enumerate(zip(self._plan.blocks, scopes, strict=True)):
                 await self._walk(number, block, scope)
         except (Refusal, ExpressionError) as error:
@@ -164,7 +168,7 @@ class _Run:
             if block.reverts:
                 await take_back(context, journal, block.reverts, block.steps, scope, call)
             else:
-                scope |= await self._scope_of(block)
+                scope |= await self._scope_of(block) if block.intent else {}
                 await walk(block.steps, scope, call)
         except Unmet as unmet:
             if not self._plan.taking_back.on_conflict.skip:
@@ -196,9 +200,11 @@ class _Run:
             note = self._context.mask(f"Everything was applied, but `returns` could not be worked out: {error}")
         if isinstance(value, Answer):
             return self._tagged(dataclasses.replace(value, status=Status.APPLIED, plan_id=record.id))
-        result = shortened(value, self._limit)
-        plan = shown(record, applied=self._journal.steps)
-        return say(Status.APPLIED, record.id, planId=record.id, **plan, result=result, reason=note)
+        return self._applied({"result": shortened(value, self._limit), "reason": note})
+
+    def _applied(self, fields: Json) -> Answer:
+        plan = shown(self._record, applied=self._journal.steps)
+        return say(Status.APPLIED, self._record.id, planId=self._record.id, **plan, **fields)
 
     def _tagged(self, answer: Answer) -> Answer:
         """For an answer that is a tool's own, and so has no field for the plan's id."""
@@ -240,9 +246,14 @@ class _Run:
     async def _call(self, block: Block, visit: Visit) -> Result:
         context, origin = block.context or self._context, (id(block), id(visit.step))
         call = await context.bind(visit.tool_id, visit.arguments())
-        prepared = await Preparer(context, undoing=self._undoing).prepare(call)
+        planned = self._prediction.take(origin, call.args)
+        # The plan has just been made under the run's locks, so its first call is already worked out.
+        fresh = planned.prepared if planned and planned is self._plan.calls[0] else None
+        prepared = fresh or await Preparer(context, undoing=self._undoing).prepare(call)
         self._check_no_stricter(block, prepared, self._risks.get(origin, Risk.READ), origin not in self._without_undo)
         if prepared.writes:
+            if planned and not fresh:
+                await offload(prepared.scope, check_as_shown, context, planned, prepared)
             try:
                 return await self._write(block, visit, prepared, needs_undo=origin not in self._without_undo)
             except Frozen as frozen:
@@ -264,14 +275,13 @@ class _Run:
 
     async def _write(self, block: Block, visit: Visit, prepared: Prepared, *, needs_undo: bool) -> Result:
         context, journal, (tool, args) = block.context or self._context, self._journal, prepared.call
-        preparer = Preparer(context, undoing=self._undoing)
         if len(journal.steps) >= (limit := context.policy.limits.writes_per_plan) and not self._undoing:
             raise too_many_writes(limit)
         undo = (
             prepared.undo(visit.step, visit.scope, covered=block.covered) if isinstance(visit.step, ApplyStep) else None
         )
         if self._plan.mode is Mode.UNDO:
-            undo = await preparer.own_undo(prepared, block.reverts)
+            undo = await Preparer(context, undoing=self._undoing).own_undo(prepared, block.reverts)
         undo_scope = {**undo.scope, "planId": journal.plan_id} if undo else {}
         undo = undo and dataclasses.replace(undo, scope=undo_scope)
         strict = not self._undoing
@@ -300,9 +310,6 @@ class _Run:
         try:
             await journal.hold()
             result = await context.sender.send(prepared.call, self._relay)
-            if not result.ok:
-                self._refused = result
-                raise failure(tool.id, result)
         except (Refusal, NotSent) as error:
             reason = str(error) if isinstance(error, Refusal) else f"`{tool.id}` was not sent: {error}"
             await journal.mark(entry, StepState.FAILED, error=context.mask(reason))
@@ -311,22 +318,47 @@ class _Run:
             reason = f"`{tool.id}` was sent, and whether it ran is unknown: {error}."
             await journal.mark(entry, StepState.UNKNOWN, error=context.mask(reason))
             raise Refusal(Status.NEEDS_ATTENTION, reason) from None
-        if undo is None or entry.undo is None or not undo.needs_result:
-            await journal.mark(entry, StepState.DONE, **await _changes_of(context, prepared, {"result": result}))
-            return result
-        undo_scope["result"], problem = result, None
-        context.sender.heed = None  # The rollback that a freeze brings needs what these reads find.
+        context.sender.heed = None  # The rollback that a freeze brings needs what the reads after a write find.
+        if not result.ok:
+            await self._check_took_effect(context, entry, prepared, result)
+        await self._record_done(context, entry, prepared, undo, result)
+        context.sender.heed = self._heed
+        if not result.ok:
+            raise Refusal(Status.FAILED, f"{failure(tool.id, result)} Reading back showed that it took effect anyway.")
+        return result
+
+    async def _check_took_effect(self, context: CallContext, entry: StepRecord, write: Prepared, error: Result) -> None:
+        """For a write that reported an error. Unless it did just what was planned, this records that and raises."""
+        reason = str(failure(write.tool.id, error))
+        if not (found := None if self._undoing else await read_back(context, write)):
+            self._refused = error
+            await self._journal.mark(entry, StepState.FAILED, error=context.mask(reason))
+            raise Refusal(Status.FAILED, reason)
+        if difference(write.changes(), found):
+            reason += f" `{found[0]['resource']}` has changed all the same, by a part of this write or by someone else."
+            changes = masked(found, context.mask, write.tool.spec.redact)
+            await self._journal.mark(entry, StepState.UNKNOWN, error=context.mask(reason), changes=changes)
+            raise Refusal(Status.NEEDS_ATTENTION, reason)
+
+    async def _record_done(
+        self, context: CallContext, entry: StepRecord, write: Prepared, undo: Undo | None, result: Result
+    ) -> None:
+        """Makes the `after` reads, and journals the undo and the changes as they then are."""
+        late = undo if undo and entry.undo is not None and undo.needs_result else None
+        spec = write.tool.spec
+        found: Json = {}
+        scope = {**(late.scope if late else write.scope), "result": result}
+        after = late.reversal.after if late else spec.after if spec.changes and not self._undoing else ()
         try:
-            await preparer.perform(undo.reversal.after, undo_scope)
+            await Preparer(context, undoing=self._undoing).perform(after, scope)
         except (Refusal, ExpressionError) as error:
             # The write stands. Should its undo ever be needed, that will fail and say so.
-            problem = context.mask(f"The reads after it failed: {error}")
-        context.sender.heed = self._heed
-        frozen = await offload([prepared.scope, result], undo.freeze, set(), strict=False)
-        calls = _masked(context, await calls_of(frozen, context.runtime.catalog))
-        found = await _changes_of(context, prepared, undo_scope) | {"undo_calls": calls, "error": problem}
-        await journal.mark(entry, StepState.DONE, undo=context.with_secrets(frozen), **found)
-        return result
+            found["error"] = context.mask(f"The reads after it failed: {error}")
+        if late:
+            frozen = await offload([write.scope, result], Undo(late.reversal, scope).freeze, set(), strict=False)
+            calls = _masked(context, await calls_of(frozen, context.runtime.catalog))
+            found |= {"undo": context.with_secrets(frozen), "undo_calls": calls}
+        await self._journal.mark(entry, StepState.DONE, **found, **await _changes_of(context, write, scope))
 
     def _stranded(self, error: LedgerError) -> Answer:
         """With no ledger nothing more may be sent, not even an undo. Recovery takes the run from here."""

@@ -5,10 +5,12 @@ from collections.abc import Hashable, Sequence, Set
 from typing import Any
 
 from cutonce.calls.answers import Refusal, Status
+from cutonce.calls.changes import agrees
 from cutonce.engine.context import CallContext
 from cutonce.engine.planning.lock_names import Use, lock_names
 from cutonce.engine.planning.nested import enter_intent
 from cutonce.engine.planning.plan import Block, PlannedCall
+from cutonce.engine.planning.planned_state import PlannedState
 from cutonce.engine.planning.prepare import Prepared, Preparer
 from cutonce.engine.planning.subjects import touched
 from cutonce.engine.sending import BackendCall
@@ -29,8 +31,16 @@ _Subject = frozenset[Hashable]
 
 
 class DryRun:
-    def __init__(self, context: CallContext, *, undoing: Gate | None = None, refuses_gated_reads: bool = False) -> None:
-        self.preparer = Preparer(context, undoing=undoing, refuses_gated_reads=refuses_gated_reads)
+    def __init__(
+        self,
+        context: CallContext,
+        *,
+        undoing: Gate | None = None,
+        refuses_gated_reads: bool = False,
+        state: PlannedState | None = None,
+    ) -> None:
+        self._state = PlannedState() if state is None else state
+        self.preparer = Preparer(context, undoing=undoing, refuses_gated_reads=refuses_gated_reads, state=self._state)
         self.calls: list[PlannedCall] = []
         self.scopes: list[Json] = []
         """For each call, the scope of its tool's own expressions."""
@@ -50,10 +60,11 @@ class DryRun:
     async def walk(self, block: Block) -> None:
         await walk(block.steps, dict(block.scope), functools.partial(self._visit, block))
 
-    async def call(self, call: BackendCall) -> Block:
+    async def call(self, call: BackendCall, *, partial: bool = False) -> Block:
         """Lists one call that an agent made. It has no expression to work out, so it needs no walk."""
         block = Block.calling(call, self._context.notes.via)
-        await self._visit(block, Visit(block.steps[0], dict(block.scope), frozenset(), given=call.args))
+        unresolved = frozenset(["args"] if partial else ())
+        await self._visit(block, Visit(block.steps[0], dict(block.scope), unresolved, given=call.args))
         return block
 
     async def walk_undo(self, block: Block, write: StepRecord, *, independent: bool, waits: bool = False) -> None:
@@ -102,7 +113,7 @@ class DryRun:
             return await self._inner(block, visit, partial)
         if visit.step.repeat:
             visit = visit.attempt(1, None)
-        if partial and not isinstance(source, dict):
+        if partial and not (isinstance(source, dict) or isinstance(visit.given, dict)):
             args = dict.fromkeys(context.runtime.tool(visit.tool_id).parameters.properties, UNKNOWN)
         else:
             args = visit.arguments()
@@ -179,8 +190,16 @@ class DryRun:
         # While its arguments are unknown, so is everything that the tool's own plan would find.
         in_tool = {"args", "preview"} | ids(spec.plan) if partial else set()
         planned.show = step.show.render(visit.scope, visit.unresolved) if step.show else None
+        planned.impact, planned.pin = impact_of(prepared, in_tool)
+        if len(self.calls) == 1 and not (planned.uncertain or self._undoing):
+            planned.prepared = prepared
+        if partial and not (spec.impact or spec.pin):
+            planned.pin = UNKNOWN
         if prepared.writes:
-            planned.changes = None if partial or visit.repeats or visit.uncertain else prepared.changes()
+            if not planned.uncertain and (states := prepared.states()) is not None:
+                planned.changes, current = self._state.add(states)
+                if not current:  # Its impact was worked out from a state that an earlier write leaves behind.
+                    planned.impact, planned.pin = planned.impact and UNKNOWN, UNKNOWN
             undo = prepared.undo(step, visit.scope, covered=block.covered)
             self._reads_around |= bool(undo.reversal.after or prepared.scope.get("preview"))
             unresolved = visit.unresolved if undo.reversal is step else in_tool
@@ -188,17 +207,21 @@ class DryRun:
             planned.leaves = None if block.covered else leaves(visit, prepared, in_tool)
             if planned.undo and is_sure_to_refuse(planned.undo):
                 planned.undo = planned.leaves = None  # Nobody may be told that it can be taken back.
-        if spec.impact:
-            planned.impact = spec.impact.render(prepared.scope, in_tool)
-        elif (preview := prepared.scope.get("preview")) is not None:
-            planned.impact = preview.value
-        elif (rating := prepared.rating) and decision.gate is Gate.APPROVE:
-            reasons = [rating.reason if rating.risk is Risk.DESTRUCTIVE else "", decision.reason]
-            # The losses are left out of the pin, as a folder that is in use never has the same size twice.
-            planned.pin = " ".join(filter(None, dict.fromkeys(reasons))) or "The policy holds this call."
-            planned.impact = {"reason": planned.pin, **rating.losses}
-            return
-        planned.pin = spec.pin.render(prepared.scope, in_tool) if spec.pin else planned.impact
+
+
+def impact_of(call: Prepared, unresolved: Set[str] = frozenset()) -> tuple[Any, Any]:
+    """A call's impact, and its pin."""
+    spec, decision, impact = call.tool.spec, call.decision, None
+    if spec.impact:
+        impact = spec.impact.render(call.scope, unresolved)
+    elif (preview := call.scope.get("preview")) is not None:
+        impact = preview.value
+    elif (rating := call.rating) and decision.gate is Gate.APPROVE:
+        reasons = [rating.reason if rating.risk is Risk.DESTRUCTIVE else "", decision.reason]
+        # The losses are left out of the pin, as a folder that is in use never has the same size twice.
+        pin = " ".join(filter(None, dict.fromkeys(reasons))) or "The policy holds this call."
+        return {"reason": pin, **rating.losses}, pin
+    return impact, spec.pin.render(call.scope, unresolved) if spec.pin else impact
 
 
 async def plan_afresh(context: CallContext, block: Block, risk: Risk) -> Json:
@@ -211,8 +234,10 @@ async def plan_afresh(context: CallContext, block: Block, risk: Risk) -> Json:
     intent, scope, preparer = block.intent[0], dict(block.intent[1]), Preparer(context)
     await preparer.perform(intent.plan, scope)
     worse = risk < Risk.DESTRUCTIVE and await preparer.holds(intent.destructive_when, scope, ("intents",))
-    if worse or await _outline(block.steps, scope) != await _outline(block.steps, block.scope):
-        change = "be destructive" if worse else "make other calls than were shown"
+    pin = intent.pin or intent.impact
+    other = await _outline(block.steps, scope) != await _outline(block.steps, block.scope)
+    if worse or other or (pin and not agrees(pin.render(block.scope), pin.render(scope))):
+        change = "be destructive" if worse else "make other calls than were shown" if other else "have another impact"
         raise Refusal(Status.FAILED, f"After the writes before it, an intent would {change}. Call it by itself.")
     return scope
 

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from cutonce.calls.answers import Answer, Refusal
 from cutonce.calls.changes import Change, joined, masked
 from cutonce.engine.context import CallContext
+from cutonce.engine.planning.prepare import Prepared
 from cutonce.engine.resolving.resolve import ResolvedCall
 from cutonce.engine.sending import BackendCall
 from cutonce.ledger.budgets import Charge
@@ -77,6 +78,10 @@ class Block:
         return cls([_calling(call.tool.id)], {"args": call.args}, via=via)
 
 
+RunBlock = Callable[[Block, Json], Awaitable[None]]
+"""Sends the calls of a block, and adds their outcomes to the scope."""
+
+
 @dataclass(slots=True)
 class PlannedCall:
     tool: str
@@ -102,12 +107,15 @@ class PlannedCall:
     """None if they are unknown."""
     impact: Any = None
     pin: Any = None
+    """What must still hold just before it is sent."""
     touches: Sequence[str] | None = ()
     """None while that depends on an earlier write."""
     repeats: bool = False
     """Its `forEach` is known only after earlier writes."""
     labels: Sequence[str] = ()
     """Its tool's."""
+    prepared: Prepared | None = None
+    """Kept for a plan's first call, which nothing comes between."""
 
     def masked(self, mask: Mask) -> Json:
         """The tool's name is never masked, or an agent could hide it by passing it as a secret."""
@@ -162,6 +170,8 @@ class Plan:
     pin: Any = None
     plain: BackendCall | None = None
     """The plan's one call, if it is a call to a backend's tool, whose answer is passed on."""
+    script: Callable[[RunBlock], Awaitable[Json]] | None = None
+    """Runs the blocks from within the script that made them, and returns the fields of the answer."""
     reads_only: bool = False
     """It is an intent with no `apply`. Its calls have been made, and only its result is held back."""
     backends: frozenset[str] = frozenset()

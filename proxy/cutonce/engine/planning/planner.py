@@ -12,13 +12,14 @@ from cutonce.engine.context import CallContext
 from cutonce.engine.planning.dry_run import DryRun, too_many_writes
 from cutonce.engine.planning.nested import intent_scope
 from cutonce.engine.planning.plan import Block, Plan, PlannedCall
+from cutonce.engine.planning.planned_state import PlannedState
 from cutonce.engine.planning.script import plan_script
 from cutonce.engine.planning.subjects import agreed, touched
 from cutonce.engine.resolving.resolve import ResolvedCall, batched
 from cutonce.engine.sending import BackendCall
 from cutonce.engine.undoing.stored import calls_of
 from cutonce.engine.undoing.undo_plan import plan_undo
-from cutonce.policy.expressions import Scope
+from cutonce.policy.expressions import UNKNOWN, Scope, has_unknown
 from cutonce.policy.fields import Gate, Risk
 from cutonce.policy.model import backend_of
 from cutonce.values.offload import offload
@@ -42,12 +43,12 @@ async def make_plan(context: CallContext, call: ResolvedCall) -> Plan:
     return plan
 
 
-async def _plan_named(context: CallContext, call: ResolvedCall) -> Plan:
-    """For a tool, a merge or an intent."""
+async def _plan_named(context: CallContext, call: ResolvedCall, state: PlannedState | None = None) -> Plan:
+    """For a tool, a merge or an intent. `state` is that of the script which makes the call."""
     if isinstance(call.route, IntentRoute):
-        plan = await _plan_intent(context, call.route, call)
+        plan = await _plan_intent(context, call.route, call, state)
     else:
-        plan = await plan_tool(context, context.backend_call(call))
+        plan = await plan_tool(context, context.backend_call(call), state)
     context.enforce_named(call, plan.risk)
     plan.backends = call.route.backends
     return plan
@@ -70,9 +71,9 @@ async def _subject(context: CallContext, calls: list[PlannedCall]) -> list[str]:
     return list(names)[:_MOST_NAMES]
 
 
-async def plan_tool(context: CallContext, call: BackendCall) -> Plan:
-    dry_run = DryRun(context)
-    block = await dry_run.call(call)
+async def plan_tool(context: CallContext, call: BackendCall, state: PlannedState | None = None) -> Plan:
+    dry_run = DryRun(context, state=state)
+    block = await dry_run.call(call, partial=state is not None and has_unknown(call.args))
     [planned] = dry_run.calls
     plan = _from(context, dry_run, [block], lambda scopes: shape(call.tool, dry_run.scopes[0], scopes[0]["result"]))
     plan.impact, plan.pin, plan.plain = planned.impact, planned.pin, call
@@ -86,8 +87,10 @@ def shape(tool: Tool, scope: Scope, result: Result) -> Answer:
     return result.passed_on()
 
 
-async def _plan_intent(context: CallContext, route: IntentRoute, call: ResolvedCall) -> Plan:
-    intent, dry_run = route.intent, DryRun(context, refuses_gated_reads=call.refuses_gated_reads)
+async def _plan_intent(
+    context: CallContext, route: IntentRoute, call: ResolvedCall, state: PlannedState | None
+) -> Plan:
+    intent, dry_run = route.intent, DryRun(context, refuses_gated_reads=call.refuses_gated_reads, state=state)
     scope = dict(start := intent_scope(context, route, call.args))
     await dry_run.preparer.perform(intent.plan, scope)
     source = ("intents", route.name, "destructiveWhen")
@@ -119,6 +122,8 @@ async def _plan_intent(context: CallContext, route: IntentRoute, call: ResolvedC
         plan.impact = plan.pin = await offload(scope, intent.impact.render, scope)
     if intent.pin:
         plan.pin = await offload(scope, intent.pin.render, scope)
+    for each_call in plan.calls if intent.impact or intent.pin else ():
+        each_call.pin = UNKNOWN  # The intent's own was shown in its place.
     if not intent.apply:
         # Its reads have been made. A gate holds back what they found.
         plan.calls = [

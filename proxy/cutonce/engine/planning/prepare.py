@@ -13,6 +13,7 @@ from cutonce.catalog.rules import Decision, undecidable
 from cutonce.catalog.tools import Tool
 from cutonce.engine.context import CallContext
 from cutonce.engine.planning.nested import Nested, enter_intent, result_of
+from cutonce.engine.planning.planned_state import Overlap, PlannedState, States
 from cutonce.engine.planning.subjects import touched
 from cutonce.engine.repeat import repeated
 from cutonce.engine.sending import BackendCall
@@ -57,6 +58,10 @@ class Prepared:
         return Undo(self.tool.spec, self.scope)
 
     def changes(self, answered: Scope | None = None) -> list[Change] | None:
+        states = self.states(answered)
+        return None if states is None else [change for each in states for change in between(*each)]
+
+    def states(self, answered: Scope | None = None) -> list[States] | None:
         """As the tool declares them, or None. `answered` has the write's `result`, and what was read after it."""
         spec = self.tool.spec
         late = {name: (answered or {}).get(name) for name in ("result", *ids(spec.after))}
@@ -66,7 +71,7 @@ class Prepared:
         for each in declared if isinstance(declared, list) else [declared]:
             match each:
                 case {"resource": str(resource), "before": dict() | None as old, "after": dict() | None as new}:
-                    found += between(resource, old, new)
+                    found.append(States(resource, old, new))
                 case _:
                     shape = "a text as `resource`, and a map or null as `before` and as `after`"
                     raise ExpressionError(f"Each of the `changes` of `{self.tool.id}` must have {shape}.")
@@ -74,7 +79,15 @@ class Prepared:
 
 
 class Preparer:
-    def __init__(self, context: CallContext, *, undoing: Gate | None = None, refuses_gated_reads: bool = False) -> None:
+    def __init__(
+        self,
+        context: CallContext,
+        *,
+        undoing: Gate | None = None,
+        refuses_gated_reads: bool = False,
+        state: PlannedState | None = None,
+    ) -> None:
+        self._state = state
         self.reads: list[Prepared] = []
         self.nested: list[Nested] = []
         self._context = context
@@ -104,7 +117,9 @@ class Preparer:
     async def _together(self, visits: list[Visit]) -> list[Any]:
         # Each has a preparer of its own, so that the reads are listed in order, whichever is answered first.
         own = [
-            Preparer(self._context, undoing=self._undoing, refuses_gated_reads=self._refuses_gated_reads)
+            Preparer(
+                self._context, undoing=self._undoing, refuses_gated_reads=self._refuses_gated_reads, state=self._state
+            )
             for _ in visits
         ]
         for each in own:
@@ -136,7 +151,21 @@ class Preparer:
         if self._refuses_gated_reads and read.decision.gate is not Gate.ALLOW:
             raise gated_read(read.tool.id, read.decision.gate)
         self.reads.append(_named(read))
+        # Where the planned state cannot answer, the check just before each write catches what this read got wrong.
+        if (overlap := await self.overlap(read.call)) and overlap.result:
+            return overlap.result
         return visit.checked(await self._context.sender.read(read.call))
+
+    async def overlap(self, read: BackendCall) -> Overlap | None:
+        """None unless an earlier write of the plan is known to change what this reads."""
+        if not (self._state and (spec := read.tool.spec.planned_read)):
+            return None
+        scope = self._context.at_plan_time(read.tool.scope(read.args, self._context.caller))
+        try:
+            await Preparer(self._context).perform(spec.plan, scope)
+        except Refusal:
+            return None  # The read itself will say what is wrong.
+        return await offload(scope, self._state.overlap, spec, scope)
 
     async def own_undo(self, write: Prepared, reverts: StepRecord | None) -> Undo | None:
         """For a write that is itself an undo: its tool's undo, unless the tool's `plan` refuses.

@@ -1,6 +1,7 @@
 """What is found out about a call on its way, for its audit row, its trace and the metrics."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from cutonce.calls.answers import Refusal, Status
 from cutonce.engine.reporting.sent import SentLog
@@ -18,6 +19,8 @@ class Notes:
     gate: Gate | None = None
     standing: Json | None = None
     """For a replay: the gate that the `rules` gave, the `budgets` that raised it, and the `approvers` asked for."""
+    result: Any = None
+    """What a script is predicted to give, masked."""
     backend_calls: int = 0
     may_have_run: bool = False
     """The call names a plan that is not known to be unused."""

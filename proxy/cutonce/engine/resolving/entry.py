@@ -35,11 +35,13 @@ async def checked(arguments: Any, limits: Limits) -> Json:
     return arguments
 
 
-async def enter(context: CallContext, name: str, args: Json, *, nested: bool = False) -> ResolvedCall:
+async def enter(
+    context: CallContext, name: str, args: Json, *, nested: bool = False, partial: bool = False
+) -> ResolvedCall:
     route = context.runtime.route(name)
     if isinstance(route, ClosedRoute) and route.tripwire:
         await notices.tripped(context.runtime, route.name, context.caller.id)
-    return await offload(args, context.resolve, route, args, nested=nested)
+    return await offload(args, context.resolve, route, args, nested=nested, partial=partial)
 
 
 async def stored_call(context: CallContext, apply: ResolvedCall) -> ResolvedCall | Answer:

@@ -1,0 +1,55 @@
+"""Holds a write to what its plan showed, just before it is sent, and finds out what a failed one really did."""
+
+from collections import defaultdict
+
+from cutonce.calls.answers import Refusal, Status
+from cutonce.calls.changes import Change, agrees, between, difference
+from cutonce.engine.context import CallContext
+from cutonce.engine.planning.dry_run import impact_of
+from cutonce.engine.planning.plan import PlannedCall
+from cutonce.engine.planning.prepare import Prepared, Preparer
+from cutonce.policy.expressions import UNKNOWN, ExpressionError
+from cutonce_adapters.base import Json
+from cutonce_adapters.wire import to_text
+
+
+class Prediction:
+    def __init__(self, calls: list[PlannedCall]) -> None:
+        self._waiting: dict[tuple[int, int] | None, list[PlannedCall]] = defaultdict(list)
+        for call in calls:
+            self._waiting[call.origin].append(call)
+
+    def take(self, origin: tuple[int, int], args: Json) -> PlannedCall | None:
+        """The call of the plan that this one was shown as."""
+        waiting = self._waiting[origin]
+        at = next((at for at, call in enumerate(waiting) if agrees(call.args, args)), None)
+        return None if at is None else waiting[at] if waiting[at].repeats else waiting.pop(at)
+
+
+def check_as_shown(context: CallContext, shown: PlannedCall, write: Prepared) -> None:
+    found = difference(shown.changes, write.changes()) if shown.changes is not None else None
+    if not found and shown.pin is not UNKNOWN:
+        impact, pin = impact_of(write)
+        if not agrees(shown.pin, pin):
+            now, then = (to_text(context.mask(each))[:200] for each in (impact, shown.impact))
+            found = f"Its impact is {now}, and was shown as {then}." if now != then else "What it acts on has changed."
+    if found:
+        stopped = f"`{write.tool.id}` was not sent, as by its turn it would not do what was shown."
+        raise Refusal(Status.FAILED, f"{stopped} {found} Make that call by itself.")
+
+
+async def read_back(context: CallContext, write: Prepared) -> list[Change] | None:
+    """What has changed although a write reported an error, or None if that cannot be told.
+
+    The reads that found a thing's state before the write are made again, and now find its state after.
+    """
+    spec = write.tool.spec
+    if not (spec.changes and spec.plan):
+        return None
+    try:
+        earlier, scope = write.states(), dict(write.scope)
+        await Preparer(context).perform(spec.plan, scope)
+        now = {each.resource: each.before for each in Prepared(write.call, write.decision, scope).states() or ()}
+    except (Refusal, ExpressionError):
+        return None
+    return [change for name, before, _ in earlier or () for change in between(name, before, now.get(name, before))]
