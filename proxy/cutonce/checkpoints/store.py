@@ -28,7 +28,7 @@ from cutonce.checkpoints.things import Area, below, derive, differences, lookup,
 from cutonce.checkpoints.timeline import Pair, Timeline
 from cutonce.checkpoints.trails import Change, Trails, follow
 from cutonce.errors import NotPossible
-from cutonce.files.paths import printable
+from cutonce.files.paths import printable, with_parents
 
 __all__ = ["Change", "Reverted", "Span", "Store"]
 
@@ -93,6 +93,8 @@ class Store:
                 taken = narrow(contents, start, taken, project.names(named))
             contents.database.commit()
             timeline.note(taken, start)
+            if start and only:
+                timeline.note_partial((start, taken), taken)
         return f"{key}-{taken}"
 
     def changes(self, spans: Sequence[Span]) -> list[Change]:
@@ -150,18 +152,23 @@ class Store:
         result["reverted"] = [trails.change(each) for each in sorted(edits)]
         return result
 
-    def part(self, span: Span, among: Sequence[Change]) -> list[str] | None:
-        """The span with no changes but those to these things. None if it changed none of them."""
-        key, wanted = _parse(span[0])[0], {(each["kind"], each["name"]) for each in among}
+    def part(self, span: Span, among: Sequence[Change], *, without: bool = False) -> list[str] | None:
+        """The span with no changes but those to these things, or `without` those. None if that leaves no change."""
+        key, listed = _parse(span[0])[0], {(each["kind"], each["name"]) for each in among}
         with self._shelf(key) as (contents, timeline):
             [(before, after)] = _pairs(timeline, key, [span])
             found = {thing: new for thing, _, new in differences(contents, before, after)}
-            edits = {thing: new for thing, new in found.items() if (thing.area.value, thing.label) in wanted}
-            if not edits:
+            kept = [thing for thing in found if ((thing.area.value, thing.label) in listed) != without]
+            if not kept:
                 return None
+            folders = with_parents(thing.name for thing in kept if thing.area == Area.FILE and found[thing])
+            kept += [thing for thing in found if thing.area == Area.FILE and thing.name in folders]
+            edits = {thing: found[thing] for thing in kept}
             end = after if edits == found else derive(contents, before, edits)
             contents.database.commit()
             timeline.note(end)
+            if end != after:
+                timeline.note_partial((before, end), after)
         return [span[0], f"{key}-{end}"]
 
     def prune(self, older_than: timedelta) -> int:

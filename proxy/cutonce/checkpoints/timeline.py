@@ -1,9 +1,11 @@
 """Which checkpoints exist and when each was taken, from which it follows which spans overlapped.
 
 Each checkpoint has a file, with a line for each time that it was taken, and for each time that a span from it ended.
+A *partial* span holds only some of the changes of its time. It has a line too, which names the end whose times it has.
 """
 
 import os
+import re
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -24,6 +26,12 @@ class Timeline:
         self._append(checkpoint, f"{now} -\n")
         if before:
             self._append(before, f"{now} {checkpoint}\n")
+
+    def note_partial(self, span: Pair, whole: str) -> None:
+        self._append(span[0], f"{span[1]} of {whole}\n")
+
+    def is_partial(self, span: Pair) -> bool:
+        return f"{span[1]} of " in (self._folder / span[0]).read_text()
 
     def overlaps(self, spans: Sequence[Pair]) -> Iterator[tuple[list[Pair], list[Pair]]]:
         """Groups spans that ran at the same time. Each comes in the given order, and with the last to end first."""
@@ -55,12 +63,13 @@ class Timeline:
             os.utime(file.fileno(), (time.time(),) * 2)
 
     def _times(self, span: Pair) -> Iterator[tuple[int, int]]:
-        start = 0
-        for line in (self._folder / span[0]).read_text().splitlines():
+        start, text = 0, (self._folder / span[0]).read_text()
+        ends = {span[1], *re.findall(rf"{span[1]} of (\w+)", text)}
+        for line in text.splitlines():
             when, _, after = line.partition(" ")
             if after == "-":
                 start = int(when)
-            elif after == span[1]:
+            elif after in ends:
                 yield start, int(when)
 
 

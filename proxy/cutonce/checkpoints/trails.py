@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from typing import NamedTuple, TypedDict
 
 from cutonce.calls import changes as model
 from cutonce.checkpoints.contents import Contents
 from cutonce.checkpoints.entries import IGNORED, PASSED_OVER, REBUILT, Entry, Kind, is_folder, is_unheld
+from cutonce.checkpoints.foreign import foreign
 from cutonce.checkpoints.repository import ELSEWHERE, STASH, STASH_LOG
 from cutonce.checkpoints.things import LINKED, Area, Difference, Thing, differences, lookup, same
 from cutonce.checkpoints.timeline import Pair, Timeline
@@ -118,13 +120,16 @@ class Trails:
 
 def follow(contents: Contents, timeline: Timeline, spans: Sequence[Pair]) -> Trails:
     trails = Trails()
-    for group, by_end in timeline.overlaps(spans):
-        trails._add_all(group[0][0], list(_together(contents, group, by_end)))
+    for group, _ in timeline.overlaps(spans):
+        trails._add_all(group[0][0], list(_together(contents, timeline, group)))
     trails.stretches = {thing: each for thing, each in trails.stretches.items() if len(each) > 1 or not same(*each[0])}
+    for thing, why in dict(foreign(contents, trails.stretches, spans[0][0], spans[-1][1])).items():
+        trails.unheld[thing] = trails.change(thing, why)
+        del trails.stretches[thing]
     return trails
 
 
-def _together(contents: Contents, group: list[Pair], by_end: list[Pair]) -> Iterator[Difference]:
+def _together(contents: Contents, timeline: Timeline, group: list[Pair]) -> Iterator[Difference]:
     """Calls that overlap see each other's changes, so they count as one, from the first start to the last end."""
     if len(group) == 1:
         yield from differences(contents, *group[0])
@@ -134,14 +139,16 @@ def _together(contents: Contents, group: list[Pair], by_end: list[Pair]) -> Iter
         entries = [lookup(contents, each, thing) for each in checkpoints]
         return next((each for each in entries if each not in PASSED_OVER), entries[0])
 
-    starts = [span[0] for span in group]
+    regrouped = cache(lambda spans: list(timeline.overlaps(spans)))
+    partial = set(filter(timeline.is_partial, group))
     changed = {span: {thing for thing, _, _ in differences(contents, *span)} for span in group}
     for thing in sorted(set().union(*changed.values())):
-        # A narrowed span's end says nothing of what that span did not change.
-        telling = [span[1] for span in by_end if thing in changed[span]]
-        before, after = first_held(starts, thing), first_held(telling, thing)
-        if not same(before, after):
-            yield thing, before, after
+        # A partial span says nothing of what it did not change, so someone else may have changed that meanwhile.
+        for spans, by_end in regrouped(tuple(each for each in group if thing in changed[each] or each not in partial)):
+            if ends := [span[1] for span in by_end if thing in changed[span]]:
+                before, after = first_held([span[0] for span in spans], thing), first_held(ends, thing)
+                if not same(before, after):
+                    yield thing, before, after
 
 
 def _takes_in(thing: Thing, before: Entry | None, after: Entry, sizes: set[int]) -> bool:
