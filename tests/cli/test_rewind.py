@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import random
+import re
 import subprocess
 
 import pytest
@@ -153,6 +154,14 @@ async def test_a_rewind_can_be_undone_and_made_again(either_ledger, project):
         redone = await cutonce("undo", rewind.id, *policy)
         assert (redone.returncode, project.files) == (0, changed), redone.stderr
         assert await project.proxy.ledger.plans.undoing(first) is None
+
+
+async def test_an_undo_shows_from_what_to_what(project):
+    run = await project.write("a.txt", "agent\n")
+    done = await cutonce("undo", run, "--yes", check=True)
+    assert re.search(r"Changes.*-agent.*\+one", done.stdout, re.S), done.stdout
+    [change] = (await project.proxy.ledger.plans.undoing(run)).changes
+    assert (change["before"], change["after"]) == ({"text": "agent\n"}, {"text": project.files["a.txt"]})
 
 
 @pytest.mark.parametrize("how", ["afterwards", "between", "another session"])

@@ -80,6 +80,14 @@ async def test_force_is_suggested_only_where_it_works(store, guard, command, gua
     assert (forced.returncode, store.data) == ((1, BEFORE | {"a": 7, "b": 5}) if guarded else (0, BEFORE))
 
 
+async def test_force_is_not_suggested_past_a_guard_that_has_yet_to_look(store, guard):
+    proxy = await guard(STORE, GUARDED)
+    for value, session in (5, "chat"), (7, "other"), (9, "chat"):
+        await put(proxy, ("a", value), session=session)
+    refused = await cutonce("rewind", "chat", "--yes")
+    assert ("a later run" in refused.stderr, "--force" in refused.stderr, store.data["a"]) == (True, False, 9)
+
+
 @either_command
 async def test_what_is_skipped_stays_and_goes_back_later(store, guard, command):
     proxy = await guard(STORE, GUARDED)
@@ -106,6 +114,16 @@ async def test_an_undo_is_undone_and_made_again(store, guard, either_ledger):
         assert store.data == BEFORE
         redo = await proxy.call("undo", planId=undo)
         assert (redo["status"], store.data) == ("applied", BEFORE | {"a": 6, "b": 7})
+
+
+async def test_undos_go_to_any_depth_and_nothing_goes_back_twice(store, guard):
+    proxy = await guard(STORE, UNGUARDED)
+    runs = [await put(proxy, ("a", 5), ("a", 6), ("b", 7))]
+    for expected in [BEFORE, BEFORE | {"a": 6, "b": 7}] * 2 + [BEFORE]:
+        runs.append((await proxy.call("undo", planId=runs[-1]))["planId"])
+        assert store.data == expected
+    for run in runs[:-1]:
+        assert ("already been undone" in (await proxy.call("undo", planId=run))["reason"], store.data) == (True, BEFORE)
 
 
 async def test_an_intent_s_undo_is_undone_by_a_person_and_not_by_the_agent(ads, guard):

@@ -49,7 +49,11 @@ def call(at, **fields):
 
 async def test_the_migrations_build_the_schema_that_the_code_uses(ledger):
     def differences(connection):
-        context = MigrationContext.configure(connection, opts={"version_table": "ledger_version"})
+        def is_used(item, name, kind, *_):
+            return "undoes" not in (item.columns if kind == "unique_constraint" else [name])
+
+        options = {"version_table": "ledger_version", "include_object": is_used}
+        context = MigrationContext.configure(connection, opts=options)
         return compare_metadata(context, tables.metadata), context.get_current_revision()
 
     def rebuild(connection):

@@ -107,6 +107,19 @@ async def test_the_first_releases_writes_gain_their_subjects(released, either_le
     assert [step.subject for step in writes] == [subject(s.args, (), u) for s, u in zip(writes, undos, strict=True)]
 
 
+async def test_the_first_releases_undo_is_still_known_as_one(either_ledger):
+    database = either_ledger.partition(":")[0]
+    plans = json.loads((HERE / f"{database}.json").read_text())["plans"]
+    run, undo = plans["intent"]["id"], plans["batch"]["id"]
+    table = "plans" if database == "sqlite" else "public.plans"
+    link = f"UPDATE {table} SET undoes = '{run}' WHERE id = '{undo}';"
+    await restore(either_ledger, (HERE / f"{database}.sql").read_text(encoding="utf-8") + link)
+    async with Ledger(either_ledger) as ledger:
+        assert (await ledger.plans.undoing(run)).id == undo
+        assert {step.state for step in await ledger.steps(run)} == {"undone"}
+        assert undo not in [each.plan_id for each in await ledger.writes_since(await ledger.plans.get(run))]
+
+
 def contents(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}
 

@@ -178,7 +178,7 @@ def script_of(record: PlanRecord) -> str | None:
 def run_undone_by(record: PlanRecord) -> str | None:
     """The id of the run that this plan takes back, or would, or tried to."""
     asked = record.args.get("planId") if record.tool in ("undo", "cutonce_undo") else None
-    return record.undoes or (asked if isinstance(asked, str) else None)
+    return asked if isinstance(asked, str) else None
 
 
 def started_by_person(record: PlanRecord) -> str | None:

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from cutonce.engine.undoing.work import Work, work_of_runs
+from cutonce.engine.undoing.work import Work, ran_at, work_of_runs
 from cutonce.errors import NotPossible
 from cutonce.files.paths import holds_home
 from cutonce.ledger.ledger import Ledger
-from cutonce.ledger.records import PlanRecord, State, StepRecord
+from cutonce.ledger.records import PlanRecord, StepRecord
 from cutonce.ledger.sessions import SessionRecord
 
 
@@ -34,14 +34,9 @@ class Period(NamedTuple):
         return await work_of_runs(ledger, [each for each in await self.runs(ledger) if not is_reversal(*each)])
 
 
-def ran_at(run: PlanRecord) -> float:
-    """Resolving a run moves its `finished_at`."""
-    return run.finished_at if run.finished_at and run.state is not State.RESOLVED else run.decided_at or run.created_at
-
-
 def is_reversal(run: PlanRecord, steps: Sequence[StepRecord]) -> bool:
     """Whether it is an undo or a rewind."""
-    return bool(run.undoes or run.rewind or any(step.reverts for step in steps))
+    return bool(run.rewind or any(step.reverts for step in steps))
 
 
 async def choose(

@@ -11,6 +11,7 @@ from cutonce.approvals.display import backends, capitalised
 from cutonce.approvals.timeline import Period
 from cutonce.calls.answers import Answer, Refusal
 from cutonce.calls.caller import Caller
+from cutonce.calls.changes import Change
 from cutonce.engine.context import CallContext
 from cutonce.engine.dispatch import apply
 from cutonce.engine.gating.gate import Gatekeeper
@@ -44,6 +45,7 @@ class Preview(NamedTuple):
     notice: str | None
     empty: Literal[True] | None
     """It has nothing to do."""
+    changes: list[Change] | None
 
 
 async def work_for(ledger: Ledger, target: Target) -> Work:
@@ -98,8 +100,8 @@ class ManualUndo:
         with self._explained():
             plan = await self._plan(self._context(self._runtime, self._caller), self._call, refuses=refuses)
         empty: Literal[True] | None = None if plan.blocks or plan.taking_back.finishes else True
-        calls, impact, warning = scrubbed([plan.listed(self._mask), plan.impact, notice(plan, 0)])
-        return Preview(calls, impact, plan.fingerprint, capitalised(warning), empty)
+        calls, impact, changes = scrubbed([plan.listed(self._mask), plan.impact, plan.changes(self._mask)])
+        return Preview(calls, impact, plan.fingerprint, capitalised(scrubbed(notice(plan, 0))), empty, changes)
 
     async def apply(self, person: str, fingerprint: str) -> Answer:
         context, call, started = self._context(self._runtime, self._caller), self._call, time.perf_counter()

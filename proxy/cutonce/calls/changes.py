@@ -32,6 +32,11 @@ def between(resource: str, before: Json | None, after: Json | None) -> list[Chan
     return [Change(resource=resource, action="update", before=old, after=new)] if old or new else []
 
 
+def inverse(change: Change) -> Change:
+    action: Any = {"create": "delete", "delete": "create"}.get(change["action"], "update")
+    return Change(resource=change["resource"], action=action, before=change["after"], after=change["before"])
+
+
 def joined(parts: Iterable[Sequence[Change] | None]) -> list[Change] | None:
     """The changes of several writes. None if none of them is known."""
     known = [part for part in parts if part is not None]

@@ -144,6 +144,7 @@ async def _take_back(
 ) -> None:
     import asyncio
 
+    from cutonce.approvals import display, plan_text
     from cutonce.approvals.timeline import Period
     from cutonce.backends.launcher import Launcher
     from cutonce.cli import terminal
@@ -171,6 +172,7 @@ async def _take_back(
                 return
             if not isinstance(target, Period):
                 terminal.print_calls(preview.calls, None)
+            terminal.print_lines(plan_text.section("Changes", display.of_changes(preview.changes)))
             terminal.print_notice(preview.notice)
             if not yes:
                 await asyncio.to_thread(confirm, "Take this back?")

@@ -55,15 +55,13 @@ class LaterWrite(NamedTuple):
 
 async def writes_since(database: Database, run: PlanRecord) -> list[LaterWrite]:
     """The writes that stand from runs that ended after this one, newest first. Undos and undone runs are left out."""
-    undos = plans.alias("undos")
-    undone = sa.exists().where(undos.c.undoes == plans.c.id, undos.c.state == State.APPLIED)
     # Resolving a run moves its `finished_at`, so there the lease tells when it last wrote.
     wrote_later = (plans.c.state != State.RESOLVED) | (plans.c.lease_until > run.lease_until)
     later = ((plans.c.finished_at > run.finished_at) & wrote_later) | (plans.c.state == State.RUNNING)
     query = (
         sa.select(steps.c.plan_id, steps.c.tool, steps.c.subject, plans.c.backend_ids, plans.c.finished_at)
         .join_from(steps, plans)
-        .where(later, plans.c.undoes.is_(None), ~undone, steps.c.reverts.is_(None), steps.c.state.in_(STANDING))
+        .where(later, steps.c.reverts.is_(None), steps.c.state.in_(STANDING))
         .order_by(plans.c.finished_at.desc())
     )
     return [LaterWrite(*row.values()) for row in await database.rows(query)]

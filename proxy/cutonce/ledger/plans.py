@@ -33,15 +33,12 @@ _OPEN = (
     )
     .order_by(plans.c.created_at)
 )
-_UNDOS = plans.alias("undos")
 _OWN_STEPS = sa.exists().where(steps.c.plan_id == plans.c.id)
 _REWOUND = _OWN_STEPS.where(steps.c.undone_by != plans.c.id) & ~_OWN_STEPS.where(
     sa.or_(*(steps.c.state == state for state in STANDING)), steps.c.undo.is_not(None)
 )
 _OF_CALL = sa.select(plans.c.id, plans.c.state, plans.c.finished_at).where(plans.c.call_key == sa.bindparam("key"))
-_STANDS = _OF_CALL.where(
-    plans.c.finished_at > sa.bindparam("since"), ~sa.exists().where(_UNDOS.c.undoes == plans.c.id), ~_REWOUND
-)
+_STANDS = _OF_CALL.where(plans.c.finished_at > sa.bindparam("since"), ~_REWOUND)
 # Each is one step in the index, however often the call has run.
 _LAST_RUNS = sa.union_all(
     *(
@@ -112,8 +109,7 @@ class Plans:
         """The run's undo, or the rewind that has taken all of it back."""
         rewound = sa.select(plans.c.id).where(plans.c.id == plan_id, _REWOUND).correlate(None)
         by = sa.select(steps.c.undone_by).where(steps.c.plan_id.in_(rewound)).correlate(None)
-        found = await self._select(_WHOLE.where(plans.c.undoes == plan_id))
-        found = found or await self._select(_WHOLE.where(plans.c.id.in_(by), contents.c.rewind.is_not(None)))
+        found = await self._select(_WHOLE.where(plans.c.id.in_(by), contents.c.rewind.is_not(None)))
         return max(found, key=lambda record: record.created_at, default=None)
 
     async def in_state(self, state: State) -> list[PlanRecord]:
@@ -192,7 +188,7 @@ class Plans:
         return await self._select(_WHOLE.where(self._abandoned()))
 
     async def add(self, record: PlanRecord, most_pending: int | None = None, *, also: Also | None = None) -> bool:
-        """Returns False if the same call already has an active plan, or another plan undoes the same run."""
+        """Returns False if the same call already has an active plan."""
         values = {field.name: getattr(record, field.name) for field in dataclasses.fields(record)}
 
         def work(connection: sa.Connection) -> None:
@@ -227,8 +223,6 @@ class Plans:
         values |= {"state": to, "plan": plan_id, "now": now, "holder": by_owner}
         if to not in _STILL_LIVE:
             values |= {"live_key": None, "finished_at": now}
-        if to in (State.FAILED, State.ROLLED_BACK, State.NEEDS_ATTENTION):
-            values["undoes"] = None  # Something is left to undo, so another attempt may follow.
         update = _transition(to, by_owner is not None)
 
         def work(connection: sa.Connection) -> bool:

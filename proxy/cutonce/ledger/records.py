@@ -106,8 +106,6 @@ class PlanRecord:
     reason: str | None = None
     owner: str | None = None
     lease_until: float | None = None
-    undoes: str | None = None
-    """The run that this one undoes or has undone. It is unique, and is cleared if the undo does not finish."""
     answer: Json | None = None
     locks: list[str] | None = None
     """Those that its run would take."""

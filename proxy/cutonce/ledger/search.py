@@ -16,11 +16,9 @@ STATES = (*(state.value for state in State), UNDONE)
 
 SLICE = 1000
 
-_UNDOS = plans.alias("undos")
 _STEPS = sa.exists().where(steps.c.plan_id == plans.c.id)
-_IS_UNDONE = sa.exists().where(_UNDOS.c.undoes == plans.c.id, _UNDOS.c.state == State.APPLIED) | (
-    _STEPS.where(steps.c.state == StepState.UNDONE)
-    & ~_STEPS.where(steps.c.state.in_(STANDING), steps.c.undo.is_not(None))
+_IS_UNDONE = _STEPS.where(steps.c.state == StepState.UNDONE) & ~_STEPS.where(
+    steps.c.state.in_(STANDING), steps.c.undo.is_not(None)
 )
 _TEXTS = plans.c.tool, plans.c.caller, plans.c.reason, plans.c.decided_by, plans.c.resolved_by
 _DOCUMENTS = [sa.type_coerce(column, Words) for column in (contents.c.subject, contents.c.args, contents.c.calls)]

@@ -78,7 +78,6 @@ plans = sa.Table(
     sa.Column("reason", Words),
     sa.Column("owner", sa.Text),
     sa.Column("lease_until", sa.Double),
-    sa.Column("undoes", sa.Text, unique=True),
     sa.Column("session", Words, index=True),
     # Previews that were never applied stay `pending` until retention, so what is open is found by its expiry.
     sa.Index("ix_plans_state", "state", "expires_at", "caller"),

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from cutonce.calls.answers import Refusal, Status
+from cutonce.calls.changes import inverse
 from cutonce.engine.context import CallContext
 from cutonce.engine.planning import subjects
 from cutonce.engine.planning.dry_run import DryRun
@@ -94,6 +95,7 @@ class _Planner:
         self._backend_ids: dict[str, str] = {}
         self._surveys: dict[str, tuple[Spans, Findings]] = {}
         self._unguarded = False
+        self._force_may_fail = False
         self._runs = {
             key: list(run) for key, run in itertools.groupby(self.work.writes, lambda each: each.step.plan_id)
         }
@@ -109,6 +111,8 @@ class _Planner:
         await self._find_outside_writes()
         for each in interleaved(work.writes, await self._survey_projects()):
             await (self._add_spans(each) if isinstance(each, Spans) else self._add(each))
+        if work.redone and self._blocks and not self.changed:
+            self._blocks.append(Block([], {}, covers=work.redone, needs=frozenset(range(len(self._blocks)))))
         runs = sorted({each.step.plan_id for each in work.writes})
         takes = [line if count == 1 else f"{line} ({count} times)" for line, count in Counter(self._takes).items()]
         overwrites = self._overwrites if self.on_conflict.force else []
@@ -149,7 +153,7 @@ class _Planner:
             command = f"`cutonce {'undo' if named else 'rewind'}`"
             lines = [f"  {visible(each)}" for each in first_few(impact["changed"], _MOST_CONFLICTS)]
             lines.append(f"With `--skip-changed`, {command} leaves those alone and takes back the rest.")
-            lines[-1] += "" if self.changed else " With `--force`, it goes ahead and overwrites them."
+            lines[-1] += "" if self.changed or self._force_may_fail else " With `--force`, it goes ahead and overwrites them."
             return Refusal(self._status, "\n".join(["Nothing was written, as these are in the way:", *lines]))
         if named and not (goes_on or impact["changed"]):
             why = f"This stays: {' '.join(impact['leaves'])}" if impact["leaves"] else "It changed nothing that stands."
@@ -239,7 +243,7 @@ class _Planner:
         if (why := self._changed_by_others(write)) and not self._overwrite(write, why):
             return None
         try:
-            await self._take_back(write, context)
+            await self._take_back(write, context, overwrites=bool(why))
         except (Refusal, ExpressionError) as error:
             self._status = error.status if isinstance(error, Refusal) else Status.FAILED
             self._block(write, self.lead.mask(str(error)))
@@ -263,7 +267,7 @@ class _Planner:
             return "someone else changed it between two calls"
         return None
 
-    async def _take_back(self, write: Write, context: CallContext) -> None:
+    async def _take_back(self, write: Write, context: CallContext, *, overwrites: bool) -> None:
         step = write.step
         assert step.undo
         steps, scope = thaw(step.undo)
@@ -289,6 +293,11 @@ class _Planner:
             if not self._overwrite(write, "its undo may already have run, so check that it has not"):
                 return None
         self._unguarded |= not guarded
+        # A listed read is a check that waits for an earlier undo.
+        self._force_may_fail |= overwrites and guarded and any(call.risk is Risk.READ for call in tried.calls)
+        # Only a guard tells that the thing is still as the write left it.
+        if guarded and not overwrites and tried.calls and step.changes and step.state is StepState.DONE:
+            tried.calls[-1].changes = list(map(inverse, reversed(step.changes)))
         self._takes.append(write.name)
         self._leaves += [write.leaves] if write.leaves else []
         return self._accept(tried, write, write.footprint)

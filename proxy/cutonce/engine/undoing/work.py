@@ -1,7 +1,7 @@
 """The recorded writes that an undo or a rewind is to take back, gathered from the ledger."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from cutonce.calls.answers import Refusal, Status
 from cutonce.engine.applying.rollback import undo_order
@@ -26,11 +26,13 @@ class Work:
     """Earlier undos and rewinds of them that stopped short."""
     named: PlanRecord | None = None
     """The one run that an undo names."""
+    redone: Sequence[StepRecord] = ()
+    """If that is an undo's undo, its own writes. They go when the first ones do, which are the `writes`."""
 
     @property
     def redoes(self) -> bool:
         """Whether the writes are those of an undo or a rewind."""
-        return bool(self.named and self.named.rewind)
+        return bool(self.named and self.named.rewind and not self.redone)
 
 
 async def work_of_runs(ledger: Ledger, runs: Sequence[Run], named: PlanRecord | None = None) -> Work:
@@ -64,7 +66,25 @@ async def work_of(ledger: Ledger, run: PlanRecord) -> Work:
     finished = [await ledger.plans.get(each) for each in run.rewind["finishes"]] if run.rewind else []
     records = [*filter(None, finished), run]
     journals = await ledger.steps_of([each.id for each in records])
+    own = [step for steps in journals.values() for step in steps if step.state in STANDING]
+    undone = [step for _, steps in await _reverted_by(ledger, own) for step in steps]
+    if first := await _reverted_by(ledger, undone):
+        # Only the first writes have undos, so whichever id a person gives, nothing is taken back twice.
+        return replace(await work_of_runs(ledger, first, run), redone=[replace(each, reverts=None) for each in own])
     return await work_of_runs(ledger, [(each, journals[each.id]) for each in records], run)
+
+
+async def _reverted_by(ledger: Ledger, steps: Sequence[StepRecord]) -> list[Run]:
+    """The writes that these took back, by run, oldest first."""
+    keys = {tuple(key) for step in steps if step.reverts for key in step.reverts["steps"]}
+    journals = await ledger.steps_of([plan_id for plan_id, _ in keys])
+    runs = sorted(filter(None, [await ledger.plans.get(each) for each in journals]), key=ran_at)
+    return [(run, [each for each in journals[run.id] if (run.id, each.number) in keys]) for run in runs]
+
+
+def ran_at(run: PlanRecord) -> float:
+    """Resolving a run moves its `finished_at`."""
+    return run.finished_at if run.finished_at and run.state is not State.RESOLVED else run.decided_at or run.created_at
 
 
 def backends_used(run: PlanRecord, steps: Collection[StepRecord]) -> dict[str, str]:

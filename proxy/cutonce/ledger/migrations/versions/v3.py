@@ -25,6 +25,7 @@ def upgrade() -> None:
     add_waiters()
     add_large_values()
     type_undos()
+    link_undos()
 
 
 def add_changes() -> None:
@@ -77,6 +78,21 @@ def _filled(template: Any, scope: dict[str, Any]) -> Any:
     if (hole := _HOLE.match(template)) and hole[0] == template:
         return scope.get(f"={hole[1]}", template)
     return _HOLE.sub(lambda hole: str(scope.get(f"={hole[1]}", hole[0])), template)
+
+
+def link_undos() -> None:
+    """An undo named its run in `plans.undoes`. The column stays, unused, as SQLite cannot drop a unique one."""
+    plans, connection = sa.table("plans", *map(sa.column, ("id", "undoes", "state"))), op.get_bind()
+    contents = sa.table("plan_contents", sa.column("plan_id"), sa.column("rewind"))
+    steps = sa.table("steps", *map(sa.column, ("plan_id", "state", "undo", "undone_by", "reverts")))
+    for undo, run, state in connection.execute(sa.select(plans).where(plans.c.undoes.is_not(None))).all():
+        rewind = encode({"runs": [run], "finishes": [], "process": None}).decode()
+        connection.execute(contents.update().filter_by(plan_id=undo, rewind=None).values(rewind=rewind))
+        reverts = encode({"run": run, "steps": []}).decode()
+        connection.execute(steps.update().filter_by(plan_id=undo, reverts=None).values(reverts=reverts))
+        if state == "applied":  # Format 1 did not say so in the run's own steps.
+            taken = steps.update().where(steps.c.undo.is_not(None), steps.c.state.in_(["done", "undone"]))
+            connection.execute(taken.filter_by(plan_id=run, undone_by=None).values(state="undone", undone_by=undo))
 
 
 def type_undos() -> None:
