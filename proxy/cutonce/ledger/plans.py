@@ -34,11 +34,11 @@ _OPEN = (
     .order_by(plans.c.created_at)
 )
 _OWN_STEPS = sa.exists().where(steps.c.plan_id == plans.c.id)
-_REWOUND = _OWN_STEPS.where(steps.c.undone_by != plans.c.id) & ~_OWN_STEPS.where(
+REWOUND = _OWN_STEPS.where(steps.c.undone_by != plans.c.id) & ~_OWN_STEPS.where(
     sa.or_(*(steps.c.state == state for state in STANDING)), steps.c.undo.is_not(None)
 )
 _OF_CALL = sa.select(plans.c.id, plans.c.state, plans.c.finished_at).where(plans.c.call_key == sa.bindparam("key"))
-_STANDS = _OF_CALL.where(plans.c.finished_at > sa.bindparam("since"), ~_REWOUND)
+_STANDS = _OF_CALL.where(plans.c.finished_at > sa.bindparam("since"), ~REWOUND)
 # Each is one step in the index, however often the call has run.
 _LAST_RUNS = sa.union_all(
     *(
@@ -107,7 +107,7 @@ class Plans:
 
     async def undoing(self, plan_id: str) -> PlanRecord | None:
         """The run's undo, or the rewind that has taken all of it back."""
-        rewound = sa.select(plans.c.id).where(plans.c.id == plan_id, _REWOUND).correlate(None)
+        rewound = sa.select(plans.c.id).where(plans.c.id == plan_id, REWOUND).correlate(None)
         by = sa.select(steps.c.undone_by).where(steps.c.plan_id.in_(rewound)).correlate(None)
         found = await self._select(_WHOLE.where(plans.c.id.in_(by), contents.c.rewind.is_not(None)))
         return max(found, key=lambda record: record.created_at, default=None)

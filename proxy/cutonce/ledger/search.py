@@ -6,8 +6,8 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from cutonce.ledger.database import Database
-from cutonce.ledger.plans import Condition
-from cutonce.ledger.records import OPEN, STANDING, PlanRecord, State, StepState
+from cutonce.ledger.plans import REWOUND, Condition
+from cutonce.ledger.records import OPEN, PlanRecord, State, StepState
 from cutonce.ledger.tables import Words, contents, large_values, plans, steps
 from cutonce_adapters.wire import to_text
 
@@ -16,10 +16,6 @@ STATES = (*(state.value for state in State), UNDONE)
 
 SLICE = 1000
 
-_STEPS = sa.exists().where(steps.c.plan_id == plans.c.id)
-_IS_UNDONE = _STEPS.where(steps.c.state == StepState.UNDONE) & ~_STEPS.where(
-    steps.c.state.in_(STANDING), steps.c.undo.is_not(None)
-)
 _TEXTS = plans.c.tool, plans.c.caller, plans.c.reason, plans.c.decided_by, plans.c.resolved_by
 _DOCUMENTS = [sa.type_coerce(column, Words) for column in (contents.c.subject, contents.c.args, contents.c.calls)]
 
@@ -132,6 +128,6 @@ def _mentions(word: str) -> Condition:
 def _in_state(state: str, now: float) -> Condition:
     """The state as a page shows it: a plan expires by the clock, and an undone run is no longer `applied`."""
     if state in (State.APPLIED, UNDONE):
-        return (plans.c.state == State.APPLIED) & (_IS_UNDONE if state == UNDONE else ~_IS_UNDONE)
+        return (plans.c.state == State.APPLIED) & (REWOUND if state == UNDONE else ~REWOUND)
     lapsed = plans.c.state.in_(OPEN) & (plans.c.expires_at <= now)
     return (plans.c.state == state) | lapsed if state == State.EXPIRED else (plans.c.state == state) & ~lapsed

@@ -229,13 +229,7 @@ def remainder(frozen: Json, steps: Sequence[Step], scope: Json, sent: Sequence[V
 def thaw(frozen: Json) -> tuple[Sequence[UndoStep], Json]:
     if is_checkpoints(frozen):
         spans = [frozen["checkpoints"]] if frozen["checkpoints"] else UNKNOWN
-        return revert_steps(), {
-            "project": frozen["project"],
-            "spans": spans,
-            "skips": False,
-            "force": False,
-            "before": None,
-        }
+        return revert_steps(), dict(project=frozen["project"], spans=spans, skips=False, force=False, before=None)
     return _parse(encode(frozen["steps"])), dict(frozen["scope"])
 
 
