@@ -20,7 +20,7 @@ from cutonce.engine.undoing.stored import (
     covering,
     is_checkpoints,
     is_covered,
-    is_repeatable,
+    is_idempotent,
     is_safe_if_unknown,
     is_sure_to_refuse,
     looks_first,
@@ -153,7 +153,8 @@ class _Planner:
             command = f"`cutonce {'undo' if named else 'rewind'}`"
             lines = [f"  {visible(each)}" for each in first_few(impact["changed"], _MOST_CONFLICTS)]
             lines.append(f"With `--skip-changed`, {command} leaves those alone and takes back the rest.")
-            lines[-1] += "" if self.changed or self._force_may_fail else " With `--force`, it goes ahead and overwrites them."
+            if not (self.changed or self._force_may_fail):
+                lines[-1] += " With `--force`, it goes ahead and overwrites them."
             return Refusal(self._status, "\n".join(["Nothing was written, as these are in the way:", *lines]))
         if named and not (goes_on or impact["changed"]):
             why = f"This stays: {' '.join(impact['leaves'])}" if impact["leaves"] else "It changed nothing that stands."
@@ -284,9 +285,9 @@ class _Planner:
                 raise
             # It is no longer as the run left it, so the attempt that stopped did take it back.
             return self._confirm(write) if sent else None
-        by_rollback = step.undone_by in (None, step.plan_id) and step.state in _BEGUN
+        by_rollback = step.undone_by in (None, step.plan_id) and step.state in _BEGUN and not stopped_cleanly(step)
         # A file that is as the run left it shows that the undo has not run.
-        safe = is_repeatable(step, context.runtime.catalog) or (guarded and write.footprint.files)
+        safe = is_idempotent(step, context.runtime.catalog) or (guarded and write.footprint.files)
         if (sent or by_rollback) and not safe:
             if sent and [each.state for each in sent] == [StepState.DONE] * len(step.undo_calls or ()):
                 return self._confirm(write)

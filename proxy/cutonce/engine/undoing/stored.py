@@ -167,11 +167,6 @@ def is_safe_if_unknown(write: StepRecord, catalog: Catalog) -> bool:
     return bool(write.undo and write.undo.get("blind")) and is_idempotent(write, catalog)
 
 
-def is_repeatable(write: StepRecord, catalog: Catalog) -> bool:
-    """Whether an undo that did not finish can be run again without sending a write twice, or that does no harm."""
-    return stopped_cleanly(write) or is_idempotent(write, catalog)
-
-
 def stopped_cleanly(write: StepRecord) -> bool:
     """Whether its undo failed at a known point, from which it can go on."""
     return write.state is StepState.UNDO_FAILED and bool(write.undo and write.undo.get("resumable"))
@@ -229,7 +224,8 @@ def remainder(frozen: Json, steps: Sequence[Step], scope: Json, sent: Sequence[V
 def thaw(frozen: Json) -> tuple[Sequence[UndoStep], Json]:
     if is_checkpoints(frozen):
         spans = [frozen["checkpoints"]] if frozen["checkpoints"] else UNKNOWN
-        return revert_steps(), dict(project=frozen["project"], spans=spans, skips=False, force=False, before=None)
+        scope = {"project": frozen["project"], "spans": spans, "skips": False, "force": False, "before": None}
+        return revert_steps(), scope
     return _parse(encode(frozen["steps"])), dict(frozen["scope"])
 
 
