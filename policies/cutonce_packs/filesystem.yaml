@@ -57,6 +57,22 @@ tools:
         value: >-
           ${{ regex.extract(info.ok ? listing.text : info.text, "(?s)^E[^']*, (?:stat|scandir) '(.*)"
                 + (folder ? r"..cutonce-absent'$" : "'$")).orValue(path) }}
+      # `deny` sees only the text of a path. A symlink may be on the way to it, or on the way to a protected one.
+      - &probes
+        id: probes
+        forEach: vars.protected.map(kept, [kept, kept + '/.cutonce-absent']).flatten()
+        call: self.list_directory
+        with: {path: "${{ item }}"}
+        allowError: ^(ENOTDIR|ENOENT|Access denied|Parent directory)
+      - &guarded
+        id: guarded
+        value: >-
+          ${{ vars.protected + probes.filter(probe, !probe.ok).map(probe,
+                regex.extractAll(probe.text, r"(?s)^E[^']*, scandir '(.*?)(?:/[.]cutonce-absent)?'$")).flatten() }}
+      - &unprotected
+        require: "!guarded.exists(kept, under(real, kept))"
+        message: This path leads to a protected one.
+        deny: true
       - &settings
         id: settings
         value: ${{ settingsAmong([path, real]) != [] }}
@@ -153,6 +169,9 @@ tools:
       - *regular
       - *listing
       - *real
+      - *probes
+      - *guarded
+      - *unprotected
       - *settings
       - *length
       - *before
@@ -211,6 +230,11 @@ tools:
       - *real
       - id: target
         value: ${{ regex.extract(taken.text, r"(?s)^E[^']*, stat '(.*)'$").orValue(args.destination) }}
+      - *probes
+      - *guarded
+      - require: "!guarded.exists(kept, under(real, kept) || under(target, kept) || under(kept, real))"
+        message: This move would change a protected path.
+        deny: true
       # A folder takes along what is in it, and that may be settings before the move or only after it.
       - id: search
         when: folder
@@ -251,7 +275,28 @@ tools:
         with: {source: "${{ args.destination }}", destination: "${{ real }}"}
 
   self.create_directory:
-    plan: [*path, *info, *folder, *listing, *real, *settings, *aside]
+    plan:
+      - *path
+      - *info
+      - *folder
+      - *listing
+      - *real
+      - *probes
+      - *guarded
+      - *unprotected
+      - *settings
+      - *aside
+      # The server also makes the missing folders above this one.
+      - id: above
+        when: "!info.ok"
+        forEach: >-
+          cel.bind(parts, real.split('/'),
+            parts.transformList(i, part, i > 1, parts.slice(0, i).join('/')))
+        call: self.get_file_info
+        with: {path: "${{ item }}"}
+        allowError: ^(ENOENT|Access denied)
+      - id: parents
+        value: "${{ info.ok ? [] : above.filter(each, each.text.startsWith('ENOENT')).map(each, each.item) }}"
     # A folder that exists is not changed, and neither is anything in it.
     touches: "info.ok ? 'folder:' + real : real"
     destructiveWhen: settings && !info.ok
@@ -270,7 +315,9 @@ tools:
       - when: "!info.ok && now.ok && regex.replace(now.text, r'(?m)^.*[.]undone-[0-9a-f]{16,32}$', '').trim() == ''"
         call: self.move_file
         with: {source: "${{ real }}", destination: "${{ aside }}.undone-${{ planId }}"}
-    leaves: "${{ info.ok ? '' : 'The folder ' + args.path + ', renamed to end in .undone-<plan id> if it is unused.' }}"
+    leaves: >-
+      ${{ info.ok ? '' : 'The folder ' + args.path + ', renamed to end in .undone-<plan id> if it is unused.'
+        + (parents == [] ? '' : ' The new folders above it: ' + parents.join(', ') + '.') }}
 
   self.read_text_file: &reads
     plannedRead:

@@ -177,9 +177,33 @@ async def test_protected_paths(start, root):
     assert tree(root) == before
     await fs.write("write_file", path=f"{root}/top/keeper", content="")
 
-    # The documented limit: the text of a path does not show a symlink.
-    (root / "pub/link").symlink_to(root / "top/keep")
-    assert (await fs.call("write_file", path=f"{root}/pub/link/x", content=""))["status"] == "planned"
+
+async def test_no_symlink_gets_around_a_protected_path(start, root):
+    before = put(root, {"top/keep/x": b"1", "real/folder/x": b"1", "real/file": b"1", "pub/y": b"3"})
+    for link, target in {"pub/link": "top/keep", "pub/up": "top", "door": "real"}.items():
+        (root / link).symlink_to(root / target)
+    kept = ["top/keep", "door/folder", "door/file", "door/absent", "../outside"]
+    fs = await start(vars={"protected": [f"{root}/{each}" for each in kept]})
+    written = ["pub/link/x", "pub/link/new", "real/folder/x", "real/file", "real/absent"]
+    for tool, args in [
+        *(("write_file", {"path": f"{root}/{path}", "content": ""}) for path in written),
+        ("edit_file", {"path": f"{root}/pub/link/x", "edits": edit("1", "")}),
+        ("create_directory", {"path": f"{root}/pub/link/new"}),
+        ("move_file", {"source": f"{root}/pub/y", "destination": f"{root}/pub/link/y"}),
+        ("move_file", {"source": f"{root}/pub/link/x", "destination": f"{root}/x"}),
+        ("move_file", {"source": f"{root}/pub/up", "destination": f"{root}/moved"}),
+    ]:
+        assert (await fs.call(tool, **args))["status"] == "denied", (tool, args)
+    assert tree(root) == before
+    await fs.undo(await fs.write("write_file", path=f"{root}/door/other", content=""))
+
+
+async def test_an_undo_names_the_new_folders_that_stay(start, root):
+    fs = await start()
+    (root / "old").mkdir()
+    run = await fs.write("create_directory", path="old/a/b/c")
+    (left,) = (await fs.call("undo", planId=run))["impact"]["leaves"]
+    assert left.endswith(f"The new folders above it: {root}/old/a, {root}/old/a/b.")
 
 
 async def test_a_move_is_undone_even_through_a_symlink(start, root):
