@@ -122,7 +122,9 @@ async def test_another_scope_leaves_the_run_alone_and_a_person_can_close_it(ads,
     async with serving(write_policy(ADS, CONFIRMED), launcher=CRASHING) as server:
         await crash(server, ledger, token := await token_from(server), GOOD_RUN[:4])
     staging = await host(Ads(), "ADS_URL")
-    assert (await use(await guard(ADS, CONFIRMED), token))["status"] == "invalid"
+    assert (await use(other := await guard(ADS, CONFIRMED), token))["status"] == "invalid"
+    assert await other.proxy.measure()
+    assert other.metric("cutonce_runs_needing_attention") == 1
     assert "abandoned" in (await cutonce("pending")).stdout
     assert (await cutonce("resolve", token)).returncode == 0
     assert (staging.calls, (await ledger.plans.get(token)).state) == ([], State.RESOLVED)
