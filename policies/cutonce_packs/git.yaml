@@ -43,6 +43,8 @@ tools:
     impact:
       head: ${{ status.text.split('\n')[1] }}
       commits: ${{ staged }}
+    # The status names a file in the same way whatever is in it.
+    pin: ["${{ status.text.split('\\n')[1] }}", "${{ staged }}", "${{ gitStamp(status.text, args.repo_path, []) }}"]
 
   self.git_reset:
     plan: *index
@@ -61,7 +63,16 @@ tools:
     touches: *touched
     destructiveWhen: adds.replaces != []
     impact: "${{ {'stages': adds.stages, ?'losesStagedVersionOf': optional.ofNonZeroValue(adds.replaces)} }}"
-    after: {<<: *status, id: added}
+    pin: ["${{ adds }}", "${{ gitStamp(status.text, args.repo_path, args.files) }}"]
+    # An add that fails may still stage files. Reading these back shows that.
+    changes: >-
+      ${{ args.files == [':(exclude)*'] ? null : {
+            'resource': 'index' + cleanPath('/' + args.repo_path),
+            'before': {'staged': staged, 'editedSinceStaged': adds.replaces},
+            'after': {'editedSinceStaged': [], 'staged': added == null ? '(known after apply)'
+              : regex.extract(added.text, r'(?m)^Changes to be committed:((?:\n.+)+)')
+                  .optMap(section, regex.extractAll(section, r'\n\t(.+)')).orValue([])}} }}
+    after: &added {<<: *status, id: added}
     # The server can only unstage everything.
     undo:
       - require: staged == []
@@ -175,10 +186,12 @@ intents:
         show:
           stage: ${{ args.files }}
           selects: ${{ gitAdds(status.text, args.repo_path, literal).stages }}
+        after: *added
         undo: *unstage
       - id: commit
         call: self.git_commit
         with: {repo_path: "${{ args.repo_path }}", message: "${{ args.message }}"}
         show: {commit: "${{ args.message }}"}
     impact: ${{ status.text }}
+    pin: ["${{ status.text }}", "${{ gitStamp(status.text, args.repo_path, literal) }}"]
     returns: ${{ commit.text }}

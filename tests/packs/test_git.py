@@ -202,3 +202,26 @@ async def test_a_plan_lists_what_it_stages_and_asks_only_if_something_is_lost(gi
         assert (held["status"], held["impact"]["losesStagedVersionOf"]) == ("needs_approval", ["é b"])
     await git.write("git_add", **repo.at, files=["a"])
     assert (repo("show", ":a"), repo("show", ":é b")) == ("2", "2")
+
+
+async def test_a_file_that_is_edited_after_the_preview_is_not_committed(git, repo):
+    (repo.path / "new").mkdir()
+    repo.put(**{"a": "1", "other": "1", "new/é": "1"})
+    commit = {"message": "first"}
+    for tool, args, edited in [
+        ("commit_files", {"files": ["a"], **commit}, "a"),
+        ("git_add", {"files": ["new"]}, "new/é"),
+    ]:
+        assert (await git.call(tool, **repo.at, **args))["status"] == "planned"
+        repo.put(**{edited: "edited"})
+        assert (await git.call(tool, **repo.at, **args, dryRun=False))["status"] == "stale"
+    assert repo("ls-files") == ""
+
+    repo("add", "new")
+    await git.call("git_commit", **repo.at, **commit)
+    repo.put(**{"new/é": "staged again"})
+    repo("add", "new")
+    assert (await git.call("git_commit", **repo.at, **commit, dryRun=False))["status"] == "stale"
+    repo.put(other="not part of the commit")
+    await git.result("git_commit", **repo.at, **commit, dryRun=False)
+    assert (repo.state, repo("show", "HEAD:new/é")) == ((["first"], []), "staged again")

@@ -343,6 +343,7 @@ def added_functions() -> dict[str, list[tuple[cel.Type, list[cel.Type], Callable
         "sqlCount": [(t.STRING, [t.STRING], _on_text(sql.counting_query))],
         "sqlTables": [(t.DYN, [t.STRING], _on_text(sql.written_tables))],
         "gitAdds": [(t.DYN, [t.STRING, t.STRING, t.LIST], _on_text(git_status.adds))],
+        "gitStamp": [(t.STRING, [t.STRING, t.STRING, t.LIST], _on_text(git_status.stamp))],
         "cleanPath": [(t.STRING, [t.STRING], _on_text(file_paths.clean))],
         "settingsAmong": [(t.DYN, [t.LIST], _on_text(file_paths.settings_among))],
         "sha256": [(t.STRING, [t.STRING], _on_text(lambda text: hashlib.sha256(text.encode()).hexdigest()))],

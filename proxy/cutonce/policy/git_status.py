@@ -1,12 +1,16 @@
-"""What a `git add` would do, told from the text of `git status`."""
+"""What a `git add` would do, told from the text of `git status`, and whether the files in it have been edited."""
 
 import codecs
+import contextlib
 import fnmatch
+import os
 import re
 from collections.abc import Callable, Iterator
+from itertools import islice
 from pathlib import PurePosixPath
 
 from cutonce.policy.file_paths import clean
+from cutonce.values.digests import digest
 
 _NAME = r'"(?:[^"\\]|\\.)*"'
 _CHANGE = re.compile(
@@ -15,6 +19,7 @@ _CHANGE = re.compile(
     re.VERBOSE,
 )
 _MAGIC = re.compile(r":\((?P<long>[^)]*)\)|:(?P<short>[!^/]*):?")
+_MAX_STAMPED = 10_000
 
 
 def adds(status: str, repository: str, pathspecs: list[str]) -> dict[str, list[str]]:
@@ -28,6 +33,31 @@ def adds(status: str, repository: str, pathspecs: list[str]) -> dict[str, list[s
     stages = sorted(filter(selects, edited | others))
     at_stake = edited.intersection(_changes(status, "Changes to be committed"))
     return {"stages": stages, "replaces": [path for path in stages if path in at_stake]}
+
+
+def stamp(status: str, repository: str, pathspecs: list[str]) -> str:
+    """A digest of the sizes and times, on the proxy's disk, of the files that `git add` would stage.
+
+    With no pathspecs, it is of the files that are staged. It covers the first 10,000 files.
+    """
+    staged = _changes(status, "Changes to be committed")
+    paths = adds(status, repository, pathspecs)["stages"] if pathspecs else staged
+    found = []
+    for file in islice((file for path in paths for file in _files(os.path.join(repository, path))), _MAX_STAMPED):
+        with contextlib.suppress(OSError):  # It is deleted, or the server runs on another machine.
+            info = os.lstat(file)
+            found.append([info.st_size, info.st_mtime_ns, info.st_mode])
+    return digest(found)
+
+
+def _files(path: str) -> Iterator[str]:
+    """The status lists a new folder as one entry, with a slash at its end."""
+    if not path.endswith("/"):
+        yield path
+        return
+    for folder, below, names in os.walk(path):
+        below[:] = sorted(set(below) - {".git"})
+        yield from (os.path.join(folder, name) for name in sorted(names))
 
 
 def _section(status: str, title: str) -> list[str]:
