@@ -58,7 +58,9 @@ tests:
 
   - name: so does a write to a Git hook, even through a symlink
     mocks:
-      - {tool: fs.list_directory, error: "ENOTDIR: not a directory, scandir '/srv/.git/hooks/pre-commit'"}
+      - tool: fs.list_directory
+        args: {path: /srv/link}
+        error: "ENOTDIR: not a directory, scandir '/srv/.git/hooks/pre-commit'"
     steps:
       - {call: write_file, args: {path: /srv/link, content: new}, expect: {status: needs_approval}, writes: []}
 
@@ -83,7 +85,7 @@ tests:
 
   - name: no file moves if one destination is taken
     mocks:
-      - {tool: fs.list_directory, error: "ENOTDIR: not a directory, scandir '/srv/a'"}
+      - {tool: fs.list_directory, args: {path: /srv/a}, error: "ENOTDIR: not a directory, scandir '/srv/a'"}
     steps:
       - call: move_files
         args:

@@ -47,6 +47,7 @@ tests:
         args: {files: [":(literal)a"]}
         error: ignored
         then: [{tool: git.git_status, text: "Status:\nOn branch main\nChanges to be committed:\n\tmodified:   a"}]
+      - {tool: git.git_reset, text: unstaged, then: [{tool: git.git_status, text: "Status:\nOn branch main"}]}
     steps:
       - *commit
       - approve: true

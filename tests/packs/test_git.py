@@ -225,3 +225,14 @@ async def test_a_file_that_is_edited_after_the_preview_is_not_committed(git, rep
     repo.put(other="not part of the commit")
     await git.result("git_commit", **repo.at, **commit, dryRun=False)
     assert (repo.state, repo("show", "HEAD:new/é")) == ((["first"], []), "staged again")
+
+
+async def test_an_add_that_fails_and_still_stages_is_rolled_back(git, repo):
+    repo.put(**{".gitignore": "secret"})
+    repo("add", ".")
+    repo("commit", "-m", "first")
+    repo.put(a="1", secret="1")
+    await git.call("git_add", **repo.at, files=["a", "secret"])
+    await git.result("git_add", **repo.at, files=["a", "secret"], dryRun=False)
+    (run,) = await git.guarded.ledger.plans.history(1)
+    assert (run.state, repo.state) == ("rolled_back", (["first"], []))
