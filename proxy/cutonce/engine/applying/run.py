@@ -24,6 +24,7 @@ from cutonce.engine.reporting.offers import shown, stored_answer
 from cutonce.engine.steps import Unmet, Visit, failure, side_by_side, walk
 from cutonce.engine.undoing.rewind_spans import rest_of
 from cutonce.engine.undoing.stored import Undo, calls_of, is_covered, is_sure_to_refuse
+from cutonce.engine.undoing.unrestored import with_unrestored
 from cutonce.ledger.freezes import Frozen
 from cutonce.ledger.journal import Journal, LeaseLost
 from cutonce.ledger.records import STANDING, LedgerError, PlanRecord, State, StepRecord, StepState
@@ -294,6 +295,7 @@ class _Run:
         undo_calls = await calls_of(frozen, context.runtime.catalog)
         touches = [*block.touches, *(prepared.touches or ())]
         snapshot = bool(undo and undo.reversal.after)
+        stays = leaves(visit, prepared) if undo and not block.covered else None
         args = abridged(args) if tool.is_clients else args
         entry = await journal.begin(
             tool=tool.id,
@@ -302,7 +304,7 @@ class _Run:
             undo=context.with_secrets(frozen),
             undo_calls=_masked(context, undo_calls),
             subject=await offload(args, subject, args, touches, undo_calls, snapshot=snapshot),
-            leaves=context.mask(leaves(visit, prepared)) if undo and not block.covered else None,
+            leaves=context.mask(with_unrestored(stays, prepared.call, undo_calls, context.runtime.catalog)),
             **await _changes_of(context, prepared),
             reverts=block.reverted() if self._undoing else None,
         )
@@ -356,8 +358,9 @@ class _Run:
             found["error"] = context.mask(f"The reads after it failed: {error}")
         if late:
             frozen = await offload([write.scope, result], Undo(late.reversal, scope).freeze, set(), strict=False)
-            calls = _masked(context, await calls_of(frozen, context.runtime.catalog))
-            found |= {"undo": context.with_secrets(frozen), "undo_calls": calls}
+            calls = await calls_of(frozen, context.runtime.catalog)
+            found |= {"undo": context.with_secrets(frozen), "undo_calls": _masked(context, calls)}
+            found["leaves"] = context.mask(with_unrestored(entry.leaves, write.call, calls, context.runtime.catalog))
         await self._journal.mark(entry, StepState.DONE, **found, **await _changes_of(context, write, scope))
 
     def _stranded(self, error: LedgerError) -> Answer:
