@@ -56,6 +56,13 @@ async def test_any_document_comes_back_whole_and_goes_with_its_plan(either_ledge
         assert not await ledger.database.rows(large_values.select())
 
 
+async def test_an_impact_that_is_one_text_is_kept_once_too(store, guard):
+    proxy = await guard(STORE, "tools: {s.put: {impact: '${{ args.value }}'}}")
+    plan_id = (await proxy.call("put", key="a", value=TEXT))["planId"]
+    assert await stored_characters(proxy.ledger) < len(TEXT) * 1.3
+    assert (await proxy.ledger.plans.get(plan_id)).impact == TEXT
+
+
 async def test_a_search_sees_large_arguments_but_not_masked_ones(store, guard):
     proxy = await guard(STORE, "tools: {s.put: {redact: [value.hidden]}}", "gates: {reversible: allow}")
     await proxy.call("put", key="a", value={"open": f"{TEXT} needle", "hidden": f"{TEXT} thimble"})

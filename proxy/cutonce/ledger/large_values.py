@@ -11,7 +11,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from cutonce.ledger.records import LedgerError
-from cutonce.ledger.tables import Abridged, large_values
+from cutonce.ledger.tables import Abridged, Document, contents, large_values, steps
 from cutonce_adapters.base import Json
 from cutonce_adapters.wire import decode, encode
 
@@ -19,6 +19,7 @@ _LARGE = 32 << 10
 _MOST_MEMBERS = 200
 _DEEPEST = 8
 """Anything wider or deeper than these is kept as one value, since each member is encoded to measure it."""
+_DOCUMENTS = {column.key for column in (*contents.c, *steps.c) if isinstance(column.type, Document)}
 _SEARCHED = ("args", "calls")
 """In a plan, these are masked."""
 
@@ -31,7 +32,7 @@ def write(connection: sa.Connection, statement: sa.Insert | sa.Update, plan_id: 
     """Writes a row of this plan's contents or steps. False if there is none to update."""
     values, new = dict(values), dict[str, Json]()
     for column, value in values.items():
-        if isinstance(value, (dict, list)) and len(text := encode(value)) >= _LARGE:
+        if column in _DOCUMENTS and value and len(text := encode(value)) >= _LARGE:
             values[column] = abridged = Abridged(plan_id, [decode(text)], [])
             searched = column in _SEARCHED and "number" not in values
             for path, part in _take_out(abridged.rest, 0, text, []):
