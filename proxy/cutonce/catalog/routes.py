@@ -98,7 +98,7 @@ BUILTINS: dict[str, Json] = {
         "description": (
             "Make many tool calls in one, as Python. Tools are functions with keyword arguments: "
             '`for x in list_items()["items"]: set_item(id=x["id"], on=True)`. Reads return their JSON, from before '
-            "any write. Writes return None, and become one all-or-nothing plan. The last expression is the result."
+            "any write. Writes become one all-or-nothing plan. The last expression is the result."
         ),
         "inputSchema": _takes("code"),
     },
