@@ -48,6 +48,6 @@ async def test_it_passes_deny_and_keeps_to_its_scope(ads, host, guard):
 async def test_only_what_was_shown_runs(ads, guard):
     proxy = await guard(ADS)
     run = await proxy.ledger.plans.get((await proxy.apply("align_ecpm_floors", **ALIGN))["planId"])
-    with pytest.raises(NotPossible, match="Something changed"):
+    with pytest.raises(NotPossible, match="differs from the one that was shown"):
         await ManualUndo(proxy.proxy.runtime, run).apply("approver", "another fingerprint")
     assert ads.floors["home"] == {"a": 2, "b": 2, "c": 2}

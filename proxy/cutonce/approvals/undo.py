@@ -36,6 +36,7 @@ Target = PlanRecord | Period
 """What a person asks to take back."""
 
 REFUSE = OnConflict()
+_LOOK_AGAIN = "Nothing ran. Look at it again."
 
 
 class Preview(NamedTuple):
@@ -107,9 +108,11 @@ class ManualUndo:
         context, call, started = self._context(self._runtime, self._caller), self._call, time.perf_counter()
         gate = Gatekeeper(context, call, self._plan)
         with self._explained():
-            passed = await gate.admit_for(person, fingerprint)
-            if passed is None or (answer := await apply(context, gate, passed)) is None:
-                raise NotPossible("Something changed since the undo was shown. Nothing ran. Look at it again.")
+            if isinstance(passed := await gate.admit_for(person, fingerprint), Plan):
+                parts = " and ".join(passed.differs_from(fingerprint)) or "fingerprint"
+                raise NotPossible(f"The undo differs from the one that was shown in its {parts}. {_LOOK_AGAIN}")
+            if (answer := await apply(context, gate, passed)) is None:
+                raise NotPossible(f"Another run came first. {_LOOK_AGAIN}")
         record_call(
             context, call.route.name, call.route, call.args, answer, time.perf_counter() - started, by_person=True
         )

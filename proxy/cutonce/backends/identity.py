@@ -3,6 +3,7 @@
 A plan records the *identity* of each of its backends: a digest and then words for people. Only digests count.
 """
 
+import hashlib
 import json
 import re
 from collections.abc import Mapping
@@ -13,7 +14,8 @@ from cutonce.backends.server_name import server_name
 from cutonce.files.places import checkpoints_folder
 from cutonce.policy.model import CLIENT
 from cutonce.policy.settings import BackendSpec
-from cutonce.values.digests import digest
+from cutonce.values.digests import digest, digest_of
+from cutonce.values.secrets import credentials_in
 from cutonce.values.text import visible
 from cutonce_adapters.mcp.client.process import Command
 
@@ -61,6 +63,21 @@ def of_module(module: str, folder: Path) -> str:
 
 def of_client() -> str:
     return _identity([CLIENT, checkpoints_folder()], "a coding agent's own tools")
+
+
+def credential_of(identity: str, spec: BackendSpec, command: Command | None = None) -> str:
+    """A digest of what an identity leaves out. It is salted and slow, as a password may be short."""
+    settings = {**spec.headers, **(command.env if command else {})}
+    secrets: list[object] = [
+        (name, value)
+        for name, value in sorted(settings.items())
+        if (is_credential(name) or any(credentials_in(name, value))) and not _VOLATILE.fullmatch(name)
+    ]
+    secrets += filter(_PASSWORD.search, [spec.url or "", *settings.values(), *(command.argv if command else ())])
+    if not secrets:
+        return ""
+    text = json.dumps([secrets, spec.header_templates and spec.vars], sort_keys=True, default=str)
+    return hashlib.pbkdf2_hmac("sha256", text.encode(), digest_of(identity).encode(), 50_000, 16).hex()
 
 
 def is_clients(backend_ids: Mapping[str, str]) -> bool:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from cutonce.backends.identity import of_address, of_client, of_command, of_module
+from cutonce.backends.identity import credential_of, of_address, of_client, of_command, of_module
 from cutonce.backends.rating import Rater
 from cutonce.backends.signer import PolicySigner
 from cutonce.policy.loading import PolicyFile
@@ -43,6 +43,8 @@ class BackendHandle:
     """Those that a server on this machine may take a relative path from."""
     raters: Mapping[str, Rater] = field(default_factory=dict)
     """By name, for those of its tools whose calls are rated one by one."""
+    credential: str = ""
+    """Tells a test key from a live one, which the identity does not."""
 
     @property
     def digest(self) -> str:
@@ -65,6 +67,8 @@ class Launcher:
     def create(self, name: str, file: PolicyFile) -> BackendHandle:
         handle = self._handle(name, spec := file.policy.backends[name], file)
         handle.settings = self.settings(spec, file)
+        command = self._command(spec.command, spec, file.folder) if spec.command else None
+        handle.credential = credential_of(handle.identity, spec, command)
         if isinstance(signer := handle.backend.signer, PolicySigner):
             signer.on_account = lambda account: setattr(handle, "identity", of_address(str(spec.url), spec, account))
         return handle

@@ -84,12 +84,16 @@ def of_value(value: Any) -> Json:
 
 
 def with_plan_id(result: Json, plan_id: str) -> Json:
-    """Puts the id where a model reads it. Some clients show it the text, and others the structured content."""
+    return with_note(result, "planId", plan_id)
+
+
+def with_note(result: Json, name: str, value: str) -> Json:
+    """Puts a note where a model reads it. Some clients show it the text, and others the structured content."""
     blocks, structured = result.get("content"), result.get("structuredContent")
     if not (blocks and isinstance(blocks, list)):  # The note alone would be taken for the whole result.
         blocks = [] if structured is None else _text(structured)["content"]
-    marked = {**result, "content": [*blocks, {"type": "text", "text": f"[planId: {plan_id}]"}]}
-    return marked | ({"structuredContent": {"planId": plan_id, **structured}} if isinstance(structured, dict) else {})
+    marked = {**result, "content": [*blocks, {"type": "text", "text": f"[{name}: {value}]"}]}
+    return marked | ({"structuredContent": {name: value, **structured}} if isinstance(structured, dict) else {})
 
 
 def _text(value: Any) -> Json:

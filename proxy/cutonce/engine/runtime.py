@@ -13,6 +13,7 @@ from cutonce.catalog.tools import Tool
 from cutonce.errors import did_you_mean
 from cutonce.ledger.freezes import Writer
 from cutonce.ledger.ledger import Ledger
+from cutonce.ledger.records import PlanRecord
 from cutonce.policy.loading import PolicyFile
 from cutonce.policy.model import backend_of
 from cutonce.telemetry.metrics import Metrics
@@ -61,6 +62,14 @@ class Runtime:
 
     def identities(self, backends: Iterable[str]) -> dict[str, str]:
         return {name: self.handles[name].identity for name in sorted(backends)}
+
+    def credentials(self, backends: Iterable[str]) -> dict[str, str]:
+        return {name: self.handles[name].credential for name in sorted(backends) if name in self.handles}
+
+    def rotated_since(self, record: PlanRecord) -> list[str]:
+        """The backends whose credential is not the one that a plan was made with."""
+        then = record.term("backendCredentials") or {}
+        return [name for name, each in self.credentials(then).items() if each != then[name]]
 
     def writer(self, caller: str, backends: Iterable[str]) -> Writer:
         return Writer(caller, self.file.deployment, self.identities(backends))

@@ -46,7 +46,10 @@ _LAST_RUNS = sa.union_all(
         for query, state in ((_OF_CALL, State.NEEDS_ATTENTION), (_STANDS, State.APPLIED), (_STANDS, State.RESOLVED))
     )
 )
-_STORE_ANSWER = contents.update().where(contents.c.plan_id == sa.bindparam("plan"))
+_RAN_SINCE = _OF_CALL.where(
+    plans.c.state.in_([State.APPLIED, State.RESOLVED]), plans.c.finished_at > sa.bindparam("since")
+).limit(1)
+_STORE = contents.update().where(contents.c.plan_id == sa.bindparam("plan"))
 _SUPERSEDE = (
     plans.update()
     .where(plans.c.live_key == sa.bindparam("key"), sa.or_(*(plans.c.state == state for state in OPEN)))
@@ -97,6 +100,13 @@ class Plans:
         runs = connection.execute(_LAST_RUNS, {"key": call_key, "since": self._clock() - within})
         found = [LastRun(*row) for row in runs]
         return max(found, key=lambda run: (run.state is State.NEEDS_ATTENTION, run.finished_at), default=None)
+
+    def ran_since(self, connection: sa.Connection, call_key: str, since: float) -> bool:
+        """A run counts even if it has been undone."""
+        return connection.scalar(_RAN_SINCE, {"key": call_key, "since": since}) is not None
+
+    def store_impact(self, connection: sa.Connection, plan_id: str, impact: Any) -> None:
+        large_values.write(connection, _STORE, plan_id, {"plan": plan_id, "impact": impact})
 
     async def approved(self, but: Collection[str]) -> list[PlanRecord]:
         waits = (plans.c.state == State.APPROVED) & (plans.c.expires_at > self._clock())
@@ -238,7 +248,7 @@ class Plans:
             ):
                 events.append(connection, Event(now, to.value, plan_id))
             if moved and answer:
-                large_values.write(connection, _STORE_ANSWER, plan_id, {"plan": plan_id, "answer": answer})
+                large_values.write(connection, _STORE, plan_id, {"plan": plan_id, "answer": answer})
             return moved
 
         try:

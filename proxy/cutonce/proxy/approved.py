@@ -79,7 +79,7 @@ async def _approved(runtime: Runtime, tried: dict[str, float]) -> list[PlanRecor
 def _caller(runtime: Runtime, record: PlanRecord) -> Caller | None:
     """None unless this proxy should apply the plan, and its caller could still make the call."""
     terms, auth = record.terms or {}, runtime.catalog.policy.auth
-    if not (terms.get("apply") and runtime.holds(record.backend_ids)):
+    if not (terms.get("apply") and runtime.holds(record.backend_ids)) or runtime.rotated_since(record):
         return None
     if (credential := terms.get("credential")) and credential not in auth.agent_digests:
         log.warning("plan %s is approved, and is not applied, as its caller's key was withdrawn", record.id)

@@ -5,22 +5,26 @@ import re
 import stat
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from cutonce.errors import NotPossible
 from cutonce.files import git
 from cutonce.files.paths import printable
-from cutonce.shell.findings import Push
-from cutonce.shell.rating import Rating
+
+if TYPE_CHECKING:  # The parser is slow to load.
+    from cutonce.shell.findings import Push
+    from cutonce.shell.rating import Rating
 
 _SHOWN = 10
 _MAX_ENTRIES = 20_000
 _MAX_BRANCHES = 5
 _MAX_COMMITS = 1000
+_MOST_NEW_FILES = 10
+_LOG_BYTES = 2**20
 _REF = re.compile(r"\w[\w./@^~-]*")
 
 
-def would_lose(rating: Rating) -> dict[str, Any]:
+def would_lose(rating: "Rating") -> dict[str, Any]:
     """JSON for an approver, or nothing. It reads the disk and may run git, so call it off the event loop."""
     losses: dict[str, Any] = {}
     if files := _files(rating.lost):
@@ -28,6 +32,21 @@ def would_lose(rating: Rating) -> dict[str, Any]:
     if commits := [each for push in rating.pushes[:2] for each in _dropped(push)]:
         losses["commits"] = commits
     return losses
+
+
+def has_grown(shown: dict[str, Any], now: dict[str, Any]) -> bool:
+    """Whether more would be lost than was shown. A folder in use is never the same twice, so a log may grow."""
+    if any(each not in shown.get("commits", ()) for each in now.get("commits", ())):
+        return True
+    if not (new := now.get("files")):
+        return False
+    return bool(
+        not (old := shown.get("files"))
+        or set(new["paths"]) - set(old["paths"])
+        or new["complete"] < old["complete"]
+        or new["count"] > old["count"] + min(old["count"] // 10, _MOST_NEW_FILES)
+        or new["bytes"] > old["bytes"] * 1.1 + _LOG_BYTES
+    )
 
 
 def _files(paths: Sequence[Path]) -> dict[str, Any]:
@@ -54,7 +73,7 @@ def _files(paths: Sequence[Path]) -> dict[str, Any]:
     return {"paths": shown, "count": count, "bytes": size, "complete": complete} if roots else {}
 
 
-def _dropped(push: Push) -> list[dict[str, Any]]:
+def _dropped(push: "Push") -> list[dict[str, Any]]:
     """By the remote's branches as they were last fetched."""
     current = "".join(_git(push.folder, "symbolic-ref", "--short", "-q", "HEAD"))
     upstream = _git(push.folder, "config", "--get", f"branch.{current}.remote")

@@ -51,6 +51,10 @@ class Race(Enum):
     LOST = "Another call changed the plan's state first, so this one must look again."
 
 
+class _HasRun(Exception):
+    """The call has run since its last preview."""
+
+
 Held = Offer | Answer
 """A plan that must wait, or how the one that the call names has ended."""
 Outcome = Held | Passed | Race
@@ -79,11 +83,11 @@ class Gatekeeper:
             if outcome is not Race.LOST:
                 return outcome
 
-    async def admit_for(self, approver: str, fingerprint: str) -> Passed | None:
-        """For a person who has been shown a plan and agreed to it. None if the plan has changed since."""
+    async def admit_for(self, approver: str, fingerprint: str) -> Passed | Plan:
+        """For a person who has been shown a plan and agreed to it. If that has changed since, gives the new one."""
         self._by_person = True
         outcome = await self._plan_under_locks((), (), lambda plan: plan.fingerprint == fingerprint)
-        return replace(outcome, approver=approver) if isinstance(outcome, Passed) else None
+        return replace(outcome, approver=approver) if isinstance(outcome, Passed) else outcome
 
     async def claim(self, passed: Passed) -> PlanRecord | None:
         """Starts the plan's run in the ledger, and gives it the locks. None if another call has come first."""
@@ -102,6 +106,8 @@ class Gatekeeper:
             give_to_run(connection, hold, started.id)
             if passed.record is None:
                 self._plans.supersede(connection, self._key)
+            elif plan.is_rated:  # It may lose less than was shown, or a little more.
+                self._plans.store_impact(connection, started.id, self._context.mask(plan.impact))
             ledger.grants.use(connection, plan.grants)
             ledger.budgets.spend(connection, started.id, plan.charges, excused)
 
@@ -187,7 +193,7 @@ class Gatekeeper:
             return self._ended(await self._plans.wait(record, State.RUNNING))
         self._context.notes.may_have_run = False
         if state is State.STALE:
-            return await self._successor()
+            return await self._successor(record)
         if self._call.consent.dry_run:
             return await self._without_token()
         if state is State.PENDING and record.gate is Gate.APPROVE:
@@ -202,7 +208,7 @@ class Gatekeeper:
         while active := await self._plans.live(self._key):
             if active.state is State.RUNNING:
                 ended = await self._plans.wait(active, State.RUNNING)
-                if joins_preview and active.gate is Gate.PREVIEW:
+                if joins_preview and active.gate is Gate.PREVIEW and self._answers_this(ended):
                     return ended
                 self._runtime.check_current()
             elif active.expires_at <= self._clock():
@@ -228,7 +234,7 @@ class Gatekeeper:
         written = {backend_of(call["tool"]) for call in record.calls if call["risk"] != Risk.READ}
         try:
             plan = await self._plan_under_locks(
-                record.locks or (), written, lambda plan: standing.is_covered(self._context, plan, record)
+                record.locks or (), written, lambda plan: not standing.differences(self._context, plan, record)
             )
         except (Refusal, ExpressionError) as error:
             # Planning may have run into the writes of a call that is using the same plan.
@@ -242,10 +248,8 @@ class Gatekeeper:
             return replace(plan, record=record)
         if not await self._plans.move(record.id, State.STALE):
             return await self._outcome_if_used(record)
-        outcome = await self._offer(plan, None, Status.STALE)
-        if isinstance(outcome, Offer):
-            return outcome._replace(earlier=record.changes)
-        return await self._successor() if outcome is Race.LOST else outcome
+        outcome = await self._offer_instead(record, plan, None)
+        return await self._successor(record) if outcome is Race.LOST else outcome
 
     async def _plan_under_locks(
         self, expected: Iterable[str], written: Collection[str], passes: Callable[[Plan], bool]
@@ -280,34 +284,48 @@ class Gatekeeper:
         self._context.notes.may_have_run = False
         if latest.state is State.STALE:
             # Starting over would apply the successor's preview, which this call has not been shown.
-            return await self._successor()
-        return stored_answer(latest) if latest.answer else Race.LOST
+            return await self._successor(latest)
+        return self._ended(latest) if latest.answer and self._answers_this(latest) else Race.LOST
 
-    async def _successor(self) -> Held:
+    def _answers_this(self, run: PlanRecord) -> bool:
+        """Whether a run's answer is this call's too. With no token, another session asked for a write of its own."""
+        retries = self._call.consent.token or run.session == self._context.caller.session
+        return bool(retries) or run.state is not State.APPLIED
+
+    async def _successor(self, stale: PlanRecord) -> Held:
         """Answers a use of a stale plan with the call's active plan."""
         while True:
             active = await self._active_plan()
             if active and active.state not in OPEN:
                 return self._ended(active)
             self._plan_as_of(active)
-            if (
-                outcome := await self._offer(await self._make_plan(previews=True), active, Status.STALE)
-            ) is not Race.LOST:
+            outcome = await self._offer_instead(stale, await self._make_plan(previews=True), active)
+            if outcome is not Race.LOST:
                 return outcome
 
-    async def _offer(self, plan: Plan, active: PlanRecord | None, status: Status | None) -> Held | Race:
+    async def _offer_instead(self, stale: PlanRecord, plan: Plan, active: PlanRecord | None) -> Held | Race:
+        if isinstance(outcome := await self._offer(plan, active, Status.STALE, stale.created_at), Offer):
+            return outcome._replace(earlier=stale.changes, differs=standing.differences(self._context, plan, stale))
+        return outcome
+
+    async def _offer(
+        self, plan: Plan, active: PlanRecord | None, status: Status | None, previewed_at: float = 0
+    ) -> Held | Race:
         """Shows a plan, and stores it for the call that will apply it."""
         if plan.is_empty:
             return self._binding.offer(status or Status.PLANNED, plan)
-        if active and not (standing.is_covered(self._context, plan, active) and plan.gate is active.gate):
+        if active and (standing.differences(self._context, plan, active) or plan.gate is not active.gate):
             if not await self._plans.move(active.id, State.STALE):
                 return Race.LOST
             active = None
         shown_as = status or _STATUS.get(plan.gate, Status.PLANNED)
         if active:
             return await offload([self._call.args, plan.impact], self._binding.offer, shown_as, plan, active)
-        if stored := await self._store(plan):
-            return Offer(shown_as, stored)
+        try:
+            if stored := await self._store(plan, previewed_at):
+                return Offer(shown_as, stored)
+        except _HasRun:
+            return self._binding.offer(shown_as, plan)._replace(has_run=True)
         return await self._offer_rival(plan, status)
 
     async def _offer_rival(self, plan: Plan, status: Status | None) -> Held | Race:
@@ -317,7 +335,7 @@ class Gatekeeper:
             return self._binding.offer(status or Status.PLANNED, plan)
         return await self._offer(plan, rival, status) if rival and rival.state_at(self._clock()) in OPEN else Race.LOST
 
-    async def _store(self, plan: Plan) -> PlanRecord | None:
+    async def _store(self, plan: Plan, previewed_at: float) -> PlanRecord | None:
         """None if the call already has an active plan."""
         record = await offload(
             [self._call.args, plan.impact], self._binding.record, plan, State.PENDING, live_key=self._key
@@ -327,7 +345,12 @@ class Gatekeeper:
             record.request = self._call.request
         limit = policy.limits.pending_per_caller
 
+        # Were such a preview stored, the next retry of the same message would apply it.
+        retry_applies = self._call.consent.dry_run is False and plan.gate is Gate.PREVIEW and plan.risk > Risk.READ
+
         def follow(connection: Connection) -> None:
+            if retry_applies and self._plans.ran_since(connection, self._key, previewed_at):
+                raise _HasRun
             channels = policy.approvals.channels if plan.gate is Gate.APPROVE else ()
             self._runtime.ledger.deliveries.follow(connection, record.id, record.backend_ids, channels)
 
@@ -365,4 +388,6 @@ class Gatekeeper:
         return plan
 
     def _ended(self, record: PlanRecord) -> Answer:
-        return rejection(record) if record.state is State.REJECTED else stored_answer(record)
+        if record.state is State.REJECTED:
+            return rejection(record)
+        return stored_answer(record, self._context.caller.session)

@@ -19,6 +19,7 @@ from cutonce.ledger.records import PlanRecord, State
 from cutonce.policy.expressions import ExpressionError, NotYetKnown, Scope
 from cutonce.policy.fields import Gate, Risk
 from cutonce.policy.model import Approvers, Budget, backend_of
+from cutonce.shell.losses import has_grown
 from cutonce.values.digests import digest, digest_of
 from cutonce.values.text import span
 from cutonce_adapters.base import Json
@@ -71,7 +72,8 @@ async def _weigh(
                 spent.append(signature(charge.budget, context.policy.budgets[charge.budget]))
                 _over_budget(context, plan, charge, balance, approved=approved)
     if plan.gate is Gate.APPROVE and plan.grantable and not approved:
-        _apply_grants(context, plan, await ledger.grants.live(context.caller.id))
+        given = [(each, await ledger.plans.get(each.plan_id)) for each in await ledger.grants.live(context.caller.id)]
+        _apply_grants(context, plan, [each for each, on in given if on and not context.runtime.rotated_since(on)])
 
 
 async def check_not_frozen(context: CallContext, written: Iterable[str]) -> None:
@@ -182,15 +184,19 @@ def terms_of(context: CallContext, plan: Plan) -> Json:
         "apply": policy.approvals.apply,
         "standing": context.notes.standing,
         "credential": caller.credential if policy.approvals.apply else None,
+        "backendCredentials": context.runtime.credentials(plan.backends | plan.written),
         "jwt": context.kept_for(plan.backends),
     }
     return {key: value for key, value in terms.items() if value}
 
 
-def is_covered(context: CallContext, plan: Plan, shown: PlanRecord) -> bool:
-    """Whether passing the gate of the plan that was shown is enough for this one."""
-    terms = shown.terms or {}
-    if plan.gate is Gate.APPROVE and terms_of(context, plan).get("owner") not in (None, terms.get("owner")):
-        return False
-    asked = {Approvers(**each) for each in terms.get("approvers", ())}
-    return plan.fingerprint == shown.fingerprint and plan.gate <= shown.gate and plan.approvers <= asked
+def differences(context: CallContext, plan: Plan, shown: PlanRecord) -> list[str]:
+    """The parts of a plan for which it is not enough to have passed the gate of the one that was shown."""
+    asked = {Approvers(**each) for each in shown.term("approvers") or ()}
+    owner = terms_of(context, plan).get("owner") if plan.gate is Gate.APPROVE else None
+    others = {
+        "impact": plan.is_rated and has_grown(shown.impact or {}, context.mask(plan.impact or {})),
+        "gate": plan.gate > shown.gate or not plan.approvers <= asked or owner not in (None, shown.term("owner")),
+        "backend credential": context.runtime.rotated_since(shown),
+    }
+    return list(dict.fromkeys([*plan.differs_from(shown.fingerprint), *filter(others.get, others)]))

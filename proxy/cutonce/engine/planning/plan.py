@@ -210,11 +210,21 @@ class Plan:
     def is_empty(self) -> bool:
         return not (self.calls or self.reads_only)
 
+    @property
+    def is_rated(self) -> bool:
+        """Its impact is what its backend found that it would lose, which the fingerprint leaves out."""
+        return bool(self.plain and self.plain.tool.rater and not self.plain.tool.spec.impact)
+
     @cached_property
     def fingerprint(self) -> str:
-        calls = [[call.tool, call.args, call.undo, call.leaves, call.repeats] for call in self.calls]
-        changes = joined(call.changes for call in self.calls)
-        return digest([calls, self.pin, *([] if changes is None else [changes])])
+        """A digest of each part that is shown. An undo's values are not, and the run reads them afresh."""
+        calls = [[call.tool, call.args, call.show, bool(call.undo), call.leaves, call.repeats] for call in self.calls]
+        parts = calls, self.pin, joined(call.changes for call in self.calls)
+        return ".".join(digest(each)[:32] for each in parts)
+
+    def differs_from(self, fingerprint: str) -> list[str]:
+        parts = zip(("calls", "impact", "changes"), self.fingerprint.split("."), fingerprint.split("."), strict=False)
+        return [name for name, own, other in parts if own != other]
 
     def changes(self, mask: Mask) -> list[Change] | None:
         return joined(masked(call.changes, mask, call.redact) for call in self.calls)

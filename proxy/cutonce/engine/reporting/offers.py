@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from cutonce.calls.answers import Answer, Refusal, Status, say, shortened
+from cutonce.calls.answers import Answer, Refusal, Status, say, shortened, with_note
 from cutonce.calls.changes import Change, counts, difference
 from cutonce.catalog.controls import DRY_RUN
 from cutonce.engine.context import CallContext
@@ -21,6 +21,7 @@ from cutonce_adapters.base import Json
 from cutonce_adapters.wire import to_text
 
 _NOT_DONE = "Not done yet: this is only a plan"
+_RAN_ELSEWHERE = "This call wrote nothing. Another session ran the same plan, once, and this is that run's result."
 
 
 class Offer(NamedTuple):
@@ -31,10 +32,14 @@ class Offer(NamedTuple):
     stored: bool = True
     earlier: list[Change] | None = None
     """The changes of the stale plan that it replaces."""
+    differs: Sequence[str] = ()
+    """The parts in which it differs from that plan."""
+    has_run: bool = False
+    """The call has run since its last preview, so `dryRun: false` will not apply this."""
 
 
 def answer_to(context: CallContext, call: ResolvedCall, offer: Offer) -> Answer:
-    status, record, stored, earlier = offer
+    status, record, stored = offer.status, offer.record, offer.stored
     plan_id, stale = record.id if stored else None, status is Status.STALE
     token = plan_id if record.gate > Gate.PREVIEW else None
     if record.request is not None and (apply := context.runtime.catalog.listed_builtin("apply")):
@@ -42,7 +47,11 @@ def answer_to(context: CallContext, call: ResolvedCall, offer: Offer) -> Answer:
     else:
         action = _action(call, context.mask, token, stale)
     lacks_undo = any(each["risk"] != Risk.READ and not each["undoable"] for each in record.calls)
-    differs = f"{found} " if (found := difference(earlier, record.changes)) else ""
+    reason = _why_stale(offer) if stale else None
+    advice = _advice(context.policy, record if stored else None, action) if record.shown or token else None
+    if offer.has_run:
+        reason = "The same call has already run, from this session or another. This one wrote nothing."
+        advice = "Only if it should happen once more, repeat the call without dryRun to get a new plan."
     return say(
         status,
         plan_id,
@@ -52,9 +61,16 @@ def answer_to(context: CallContext, call: ResolvedCall, offer: Offer) -> Answer:
         result=shortened(context.notes.result, context.policy.limits.result_bytes),
         atomic=False if call.builtin == "script" and lacks_undo else None,
         confirmToken=token,
-        reason=f"Something changed since the plan was shown. {differs}Nothing ran." if stale else None,
-        next=_advice(context.policy, record if stored else None, action) if record.shown or token else None,
+        reason=reason,
+        next=advice,
     )
+
+
+def _why_stale(offer: Offer) -> str:
+    if not offer.differs:
+        return "The plan that was shown has been replaced by a later plan or run of the same call. Nothing ran."
+    detail = f"{found} " if (found := difference(offer.earlier, offer.record.changes)) else ""
+    return f"The plan differs from the one that was shown in its {' and '.join(offer.differs)}. {detail}Nothing ran."
 
 
 def whole(record: PlanRecord, steps: Sequence[StepRecord] = ()) -> Json:
@@ -114,16 +130,14 @@ def rejection(record: PlanRecord) -> Answer:
     return say(Status.REJECTED, record.id, planId=record.id, **shown(record), reason=reason, next=advice)
 
 
-def stored_answer(record: PlanRecord) -> Answer:
+def stored_answer(record: PlanRecord, session: str = "") -> Answer:
+    """Sessions that make the same call share its plan, so a `session` that did not run it is told so."""
     if record.answer is None:  # A person closed a run that no process could recover.
         return say(Status.NEEDS_ATTENTION, record.id, planId=record.id, **shown(record), reason=record.reason)
-    return Answer(
-        Status(record.answer["status"]),
-        record.answer["result"],
-        record.answer["rpcError"],
-        record.reason,
-        record.id,
-    )
+    result = record.answer["result"]
+    if record.state is State.APPLIED and session and record.session not in (None, session):
+        result = with_note(result, "notice", _RAN_ELSEWHERE)
+    return Answer(Status(record.answer["status"]), result, record.answer["rpcError"], record.reason, record.id)
 
 
 def _action(call: ResolvedCall, mask: Mask, token: str | None, stale: bool) -> str:

@@ -17,6 +17,7 @@ from cutonce.engine.steps import Unmet
 from cutonce.engine.undoing.rewind_spans import Findings, Spans, by_project, interleaved, problems_in
 from cutonce.engine.undoing.spans import store_of
 from cutonce.engine.undoing.stored import (
+    backends_of,
     covering,
     is_checkpoints,
     is_covered,
@@ -40,6 +41,7 @@ from cutonce_adapters.base import Json
 ContextOf = Callable[[Write], CallContext | str]
 """Gives the context in which a write's undo is sent, or says why there is none."""
 
+_ROTATED = "`{}` has another credential than it had in the run, so check that it is the same account"
 _UNGUARDED = (
     "nothing checks whether someone else has changed these things since the run, and such a change would be lost"
 )
@@ -96,6 +98,7 @@ class _Planner:
         self._surveys: dict[str, tuple[Spans, Findings]] = {}
         self._unguarded = False
         self._force_may_fail = False
+        self._rotated: set[str] = set()
         self._runs = {
             key: list(run) for key, run in itertools.groupby(self.work.writes, lambda each: each.step.plan_id)
         }
@@ -121,6 +124,7 @@ class _Planner:
         impact = {name: self.lead.mask(list(dict.fromkeys(each))) for name, each in lists.items()}
         attempts = [each.id for each, _ in work.attempts if not each.rewind or work.runs >= set(each.rewind["runs"])]
         refusal = self._refusal(impact, goes_on=bool(self._blocks or attempts))
+        rotated = [_ROTATED.format(name) for name in sorted(self._rotated)]
 
         def conclude(scopes: list[Json]) -> Json:
             """What only the run itself found."""
@@ -134,14 +138,14 @@ class _Planner:
         return Plan(
             calls=self._calls,
             risk=Risk.REVERSIBLE,
-            gate=max([self.gate, *(call.gate for call in self._calls)]),
+            gate=max([self.gate, Gate.CONFIRM if rotated else Gate.ALLOW, *(call.gate for call in self._calls)]),
             conclude=conclude,
             blocks=self._blocks,
             impact=impact,
-            pin=impact,
+            pin=[impact, rotated],
             locks=frozenset(self._locks | {f"run/{each}" for each in runs}),
             subject=list(work.named.subject or ()) if work.named else [],
-            warning=_UNGUARDED if self._unguarded else None,
+            warning="; ".join(rotated + [_UNGUARDED] * self._unguarded) or None,
             grantable=None,
             mode=Mode.REDO if work.redoes else Mode.UNDO,
             taking_back=TakingBack(runs, attempts, self._backend_ids, self.on_conflict, refusal),
@@ -299,6 +303,7 @@ class _Planner:
         # Only a guard tells that the thing is still as the write left it.
         if guarded and not overwrites and tried.calls and step.changes and step.state is StepState.DONE:
             tried.calls[-1].changes = list(map(inverse, reversed(step.changes)))
+        self._rotated |= set(context.runtime.rotated_since(write.run)) & set(backends_of(step.undo))
         self._takes.append(write.name)
         self._leaves += [write.leaves] if write.leaves else []
         return self._accept(tried, write, write.footprint)
