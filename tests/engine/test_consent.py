@@ -10,7 +10,7 @@ from cutonce.approvals.undo import ManualUndo
 from cutonce.backends.launcher import Launcher
 from cutonce.calls.caller import Caller
 from cutonce.errors import NotPossible
-from cutonce.policy.loading import load_text
+from cutonce.policy.loading import load
 from tests.engine.test_plan_life import WATCHED
 from tests.engine.test_script import LEAN, PUT, START
 from tests.engine.test_standing import BOT, grant
@@ -54,9 +54,10 @@ async def test_a_grant_under_a_test_key_covers_nothing_under_a_live_one(store, g
         "{url: 'http://127.0.0.1/mcp', headers: {X-Api-Key: %s}}",
     ],
 )
-def test_whatever_an_identity_leaves_out_is_in_the_credential(backend):
-    policies = [load_text(f"version: 1\nbackends: {{s: {backend % key}}}") for key in ("old", "old", "new")]
+async def test_whatever_an_identity_leaves_out_is_in_the_credential(write_policy, backend):
+    policies = [load(write_policy(f"version: 1\nbackends: {{s: {backend % key}}}")) for key in ("old", "old", "new")]
     old, same, new = (Launcher().create("s", each) for each in policies)
+    await asyncio.gather(*(each.backend.close() for each in (old, same, new)))
     assert (old.identity, old.credential) == (new.identity, same.credential)
     assert old.credential != new.credential
 

@@ -132,11 +132,11 @@ class TestWhatRunsIsWhatWasShown:
         assert production_ads.disabled == []
 
     @pytest.mark.parametrize(
-        ("header", "scoped_by", "crosses"),
-        [("X-Tenant", [], False), ("X-Api-Key", [], True), ("X-Api-Key", ["X-Api-Key"], False)],
+        ("header", "scoped_by", "status"),
+        [("X-Tenant", [], "invalid"), ("X-Api-Key", [], "stale"), ("X-Api-Key", ["X-Api-Key"], "invalid")],
     )
     async def test_a_header_is_part_of_the_scope_unless_it_is_a_credential(
-        self, store, guard, header, scoped_by, crosses
+        self, store, guard, header, scoped_by, status
     ):
         def policy(value):
             return STORE.replace("timeout:", f"headers: {{{header}: {value}}}, scopedBy: {scoped_by}, timeout:")
@@ -144,8 +144,8 @@ class TestWhatRunsIsWhatWasShown:
         first, second = await guard(policy("first-value")), await guard(policy("second-value"))
         token = (await first.call("delete", key="a"))["confirmToken"]
         await first.approve(token)
-        await second.call("delete", key="a", confirmToken=token)
-        assert ("a" not in store.data) is crosses
+        answer = await second.call("delete", key="a", confirmToken=token)
+        assert (answer["status"], "a" in store.data) == (status, True)
         assert "first-value" not in str(await first.ledger.plans.get(token))
 
     async def test_key_order_and_the_spelling_of_numbers_do_not_matter(self, store, guard):
