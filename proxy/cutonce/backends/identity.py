@@ -73,7 +73,8 @@ def credential_of(identity: str, spec: BackendSpec, command: Command | None = No
         for name, value in sorted(settings.items())
         if (is_credential(name) or any(credentials_in(name, value))) and not _VOLATILE.fullmatch(name)
     ]
-    secrets += filter(_PASSWORD.search, [spec.url or "", *settings.values(), *(command.argv if command else ())])
+    texts = [spec.url or "", *settings.values(), *(command.argv if command else ())]
+    secrets += [each for each in texts if _PASSWORD.search(each)]
     if not secrets:
         return ""
     text = json.dumps([secrets, spec.header_templates and spec.vars], sort_keys=True, default=str)
