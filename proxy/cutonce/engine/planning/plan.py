@@ -223,6 +223,9 @@ class Plan:
         return ".".join(digest(each)[:32] for each in parts)
 
     def differs_from(self, fingerprint: str) -> list[str]:
+        if "." not in fingerprint:  # A plan from ledger format 1 or 2 has one digest, and showed no changes.
+            calls = [[call.tool, call.args, call.undo, call.leaves, call.repeats] for call in self.calls]
+            return [] if digest([calls, self.pin]) == fingerprint else ["calls or impact"]
         parts = zip(("calls", "impact", "changes"), self.fingerprint.split("."), fingerprint.split("."), strict=False)
         return [name for name, own, other in parts if own != other]
 
