@@ -85,7 +85,7 @@ class _Planner:
         self.blocked: list[Write] = []
         self._overwrites: list[str] = []
         """The conflicts that `--force` goes past. Planning does too, to find out whether that would work."""
-        self._status = Status.INVALID
+        self._error: Refusal | None = None
         self._staying: list[Write] = []
         self._blocks: list[Block] = []
         self._calls: list[PlannedCall] = []
@@ -159,7 +159,10 @@ class _Planner:
             lines.append(f"With `--skip-changed`, {command} leaves those alone and takes back the rest.")
             if not (self.changed or self._force_may_fail):
                 lines[-1] += " With `--force`, it goes ahead and overwrites them."
-            return Refusal(self._status, "\n".join(["Nothing was written, as these are in the way:", *lines]))
+            status = self._error.status if self._error else Status.INVALID
+            refusal = Refusal(status, "\n".join(["Nothing was written, as these are in the way:", *lines]))
+            refusal.__cause__ = None if self._overwrites else self._error
+            return refusal
         if named and not (goes_on or impact["changed"]):
             why = f"This stays: {' '.join(impact['leaves'])}" if impact["leaves"] else "It changed nothing that stands."
             why += " It was itself an undo, so repeat the call or command before it instead." * self.work.redoes
@@ -250,7 +253,7 @@ class _Planner:
         try:
             await self._take_back(write, context, overwrites=bool(why))
         except (Refusal, ExpressionError) as error:
-            self._status = error.status if isinstance(error, Refusal) else Status.FAILED
+            self._error = self._error or Refusal(getattr(error, "status", Status.FAILED), self.lead.mask(str(error)))
             self._block(write, self.lead.mask(str(error)))
 
     def _add_covered(self, write: Write) -> None:

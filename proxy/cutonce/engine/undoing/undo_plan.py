@@ -28,8 +28,8 @@ async def plan_undo(context: CallContext, plan_id: str) -> Plan:
         raise Refusal(Status.INVALID, f"This run cannot be undone: `{lost[0]}` has no undo.")
     gate = Gate.APPROVE if run.term("grants") else run.gate  # A grant was for the run, and not for its undo.
     plan = await plan_rewind(context, work, lambda write: context, OnConflict(), gate)
-    if plan.taking_back.refusal:
-        raise plan.taking_back.refusal
+    if refusal := plan.taking_back.refusal:
+        raise refusal.__cause__ or refusal  # An agent has no flags, so it gets a guard's or a rule's own words.
     # The calls tell an agent what is taken back.
     impact = {"leaves": plan.impact["leaves"]} if plan.impact["leaves"] else None
     approvers = frozenset(Approvers(**each) for each in run.term("approvers") or ())
