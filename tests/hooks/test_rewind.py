@@ -178,7 +178,7 @@ async def test_a_file_that_an_undo_deletes_or_force_overwrites_comes_back(agent,
     assert ((await agent.undo(forced)).status, state(project)) == (Status.APPLIED, after)
 
 
-async def test_a_call_that_never_ended_is_someone_else_s(agent, project):
+async def test_a_call_that_never_ended_is_listed_and_stays(agent, project):
     await agent.shell("rm old.txt")
     await agent.shell("echo unseen > main.py", ends=False)
     await agent.rewind()

@@ -57,13 +57,19 @@ class Client:
         if not isinstance(given, dict):
             given = self.arguments(text(event, arguments))
         call_id, parent = (str(event.get(name) or "") or None for name in ("tool_use_id", "parent_tool_use_id"))
-        call = make(given, cwd)
-        return call and Event(text(event, session)[:_LONGEST_ID], cwd, call_id, call, closes, parent)
+        call, goes_on = make(given, cwd), closes and self.goes_on(event, given)
+        return call and Event(text(event, session)[:_LONGEST_ID], cwd, call_id, call, closes, parent, goes_on)
 
     def closes(self, event: Json) -> bool | None:
         """None for an event that comes neither before nor after a call."""
         name = text(event, "hook_event_name")
         return name in self.closing if name in (self.opening, *self.closing) else None
+
+    def goes_on(self, event: Json, given: Json) -> bool:
+        """Whether a closing event is of a command that still runs. Codex sends none for such a command."""
+        result = event.get("tool_response")
+        moved = isinstance(result, dict) and "backgroundTaskId" in result
+        return moved or bool(given.get("is_background")) or event.get("tool_name") == "Monitor"
 
     def arguments(self, given: str) -> Json:
         raise BadEvent("its tool's arguments are not an object")
@@ -186,6 +192,11 @@ class Copilot(Client):
 
     def closes(self, event: Json) -> bool:
         return "toolResult" in event or "error" in event
+
+    def goes_on(self, event: Json, given: Json) -> bool:
+        return "command" in given and bool(
+            re.search("<command [^>]*(background|still running)", str(event.get("toolResult")))
+        )
 
     def arguments(self, given: str) -> Json:
         """They come as JSON in a text, or for a patch as the patch itself."""

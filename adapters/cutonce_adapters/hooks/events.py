@@ -29,6 +29,8 @@ class Event(NamedTuple):
     is_closing: bool
     takes_over: str | None = None
     """The id of a shell call that this one runs in place of, and for which no closing event will come."""
+    goes_on: bool = False
+    """The client has stopped waiting for the command, which still runs."""
 
 
 Maker = Callable[[Json, str], Call | None]

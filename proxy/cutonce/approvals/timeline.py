@@ -19,6 +19,8 @@ class Period(NamedTuple):
     sessions: Sequence[SessionRecord]
     since: float | None = None
     after: PlanRecord | None = None
+    probable: bool = False
+    """Whether the changes that are only probably theirs count too."""
 
     async def runs(self, ledger: Ledger) -> list[tuple[PlanRecord, list[StepRecord]]]:
         """Oldest first, with their steps."""
@@ -31,7 +33,8 @@ class Period(NamedTuple):
         return [(run, steps[run.id]) for run in runs]
 
     async def work(self, ledger: Ledger) -> Work:
-        return await work_of_runs(ledger, [each for each in await self.runs(ledger) if not is_reversal(*each)])
+        runs = [each for each in await self.runs(ledger) if not is_reversal(*each)]
+        return await work_of_runs(ledger, runs, probable=self.probable)
 
 
 def is_reversal(run: PlanRecord, steps: Sequence[StepRecord]) -> bool:

@@ -119,9 +119,12 @@ async def undo(plan_id: str, **options: Any) -> None:
 
 @click.command(cls=_WithServer)
 @_period_options
+@click.option("--all", "probable", is_flag=True, help="Also take back what is only probably the agent's.")
 @_take_back_options
 @asynchronous
-async def rewind(session: str | None, since: float | None, to: str | None, caller: str | None, **options: Any) -> None:
+async def rewind(
+    session: str | None, since: float | None, to: str | None, caller: str | None, probable: bool, **options: Any
+) -> None:
     """Show how a session would be taken back, ask, and do it.
 
     Default: this folder's latest session. It starts the session's backends by itself. If it cannot, give their policy
@@ -129,8 +132,11 @@ async def rewind(session: str | None, since: float | None, to: str | None, calle
     """
     from cutonce.approvals.timeline import choose
 
-    policy = options["path"] or DEFAULT_POLICY
-    await _take_back(lambda ledger: choose(ledger, session, since, to, caller, policy), **options)
+    async def find(ledger: "Ledger") -> "Period":
+        period = await choose(ledger, session, since, to, caller, options["path"] or DEFAULT_POLICY)
+        return period._replace(probable=probable)
+
+    await _take_back(find, **options)
 
 
 async def _take_back(

@@ -20,6 +20,7 @@ from cutonce.hooks.command import CHECK
 from cutonce.policy.model import CLIENT
 from cutonce.proxy.executor import Executor
 from cutonce.proxy.sessions import hook_caller
+from cutonce.shell.syntax import has_background_job
 from cutonce.values.digests import digest
 from cutonce.values.text import counted
 from cutonce_adapters.base import Json
@@ -80,14 +81,20 @@ class HookFront:
     async def close(self, event: Event) -> None:
         verdict = self._verdicts.pop(_content(event), None)
         if verdict is None or verdict.writes or verdict.call_id != event.call_id:
-            await close_span(self._executor.runtime, _key(event))
+            goes_on = event.goes_on or has_background_job(event.call.args.get("command", ""))
+            await close_span(self._executor.runtime, _key(event), goes_on=goes_on)
 
     async def _decide(self, event: Event, origin: Origin) -> _Verdict:
         executor, name = self._executor, f"{CLIENT}.{event.call.tool}"
         project = _project(event.cwd, origin.folder)
         args, caller = event.call.args | {"project": project}, self._callers.get(event.session)
         if caller is None:
-            caller = await hook_caller(executor.ledger, event.session, origin.pid, origin.client, project)
+            # A session is of the folder that it was started in, wherever the agent has stepped since.
+            start = Project.at(origin.folder).root if origin.folder else None
+            folder = str(start) if start and not holds_home(start) else None
+            caller = await hook_caller(
+                executor.ledger, event.session, origin.pid, origin.client, folder or project, moves=bool(folder)
+            )
             self._callers[event.session] = caller
         answer = await executor.call(name, args, caller)
         if answer.status in _HELD:
@@ -97,7 +104,7 @@ class HookFront:
         if answer.status not in (Status.PASSED, Status.APPLIED):
             return _Verdict(event.call_id, time.monotonic(), await self._refusal(answer), writes=False)
         if writes := answer.plan_id is not None:
-            await open_span(executor.runtime, _key(event), answer)
+            await open_span(executor.runtime, _key(event), answer, event.call.args.get("command", ""))
         return _Verdict(event.call_id, time.monotonic(), None, writes)
 
     async def _refusal(self, answer: Answer) -> str:

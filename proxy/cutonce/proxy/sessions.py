@@ -49,16 +49,20 @@ async def stdio_caller(ledger: Ledger) -> Caller:
     return LOCAL.in_session(await ledger.sessions.link(LOCAL.id, link, choose))
 
 
-async def hook_caller(ledger: Ledger, session_id: str, pid: int, client: str, folder: str) -> Caller:
+async def hook_caller(
+    ledger: Ledger, session_id: str, pid: int, client: str, folder: str, *, moves: bool = False
+) -> Caller:
     """For a hook's event. `pid` is that of the hook's command, which must still be running.
 
     The session is that of a stdio proxy which serves the same client process, and else `session_id`. It stays the
-    same for a `session_id`, so the answer may be kept.
+    same for a `session_id`, so the answer may be kept. It keeps its first folder too, unless it `moves`.
     """
 
     def choose(last: SessionRecord | None) -> Json:
         chosen = known or (last.id if last and _running(last) else session_id)
-        return {"id": chosen, "alias": session_id, "client": client, "folder": folder}
+        return {"id": chosen, "alias": session_id, "client": client} | (
+            {"folder": folder} if moves or not known else {}
+        )
 
     known = await ledger.sessions.by_alias(LOCAL.id, session_id)
     link = processes.client_of(pid) or f"hook/{session_id}"

@@ -59,6 +59,17 @@ def parse(text: str, findings: Findings) -> "Node":
     return root
 
 
+def has_background_job(text: str) -> bool:
+    """Whether the script puts a command in the background with `&`."""
+    try:
+        nodes = [parse(text, Findings())] if "&" in text.replace("&&", "") else []
+    except Unreadable:
+        return True
+    for node in nodes:
+        nodes += node.children
+    return any(node.type == "&" for node in nodes)
+
+
 def _simplified(text: str, findings: Findings) -> str:
     """The same script without here-documents, `<>` or a `$` that stands for itself."""
     parts, at, pipes = [], 0, 0

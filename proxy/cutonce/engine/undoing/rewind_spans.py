@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -11,6 +12,7 @@ from cutonce.engine.runtime import Runtime
 from cutonce.engine.undoing.spans import store_of
 from cutonce.engine.undoing.stored import span_of
 from cutonce.engine.undoing.writes import Footprint, Write
+from cutonce.files.paths import overlap, printable
 from cutonce.ledger.records import StepRecord, StepState
 from cutonce.policy.client import revert_steps
 from cutonce_adapters.base import Json
@@ -19,6 +21,7 @@ if TYPE_CHECKING:
     from cutonce.checkpoints.store import Change, Store
 
 _VERBS = {"created": "delete", "deleted": "bring back", "modified": "restore"}
+_UNNAMED = " (the command did not name it, so you may have saved it)"
 _KINDS = {"ref": "the ref ", "index": "what is staged for ", "git": "git's own ", "repository": "the repository "}
 
 
@@ -67,7 +70,21 @@ class Spans:
         return Block(revert_steps(), scope, [self.project], covers=[each.step for each in self.writes])
 
     def action(self, change: "Change") -> str:
-        return f"{_VERBS[change['action']]} {self.label(change)}"
+        mark = _UNNAMED if change["kind"] == "file" and change["name"] in self._unnamed else ""
+        return f"{_VERBS[change['action']]} {self.label(change)}{mark}"
+
+    @cached_property
+    def _unnamed(self) -> set[str]:
+        """The files that changed during a shell call which did not name them."""
+        return {
+            name
+            for step in (each.step for each in self.writes)
+            if step.undo and "named" in step.undo and "command" in step.shown
+            for name in (
+                each["resource"].removeprefix(f"file{printable(self.project)}/") for each in step.changes or ()
+            )
+            if not overlap([name], step.undo["named"])
+        }
 
     def problem(self, change: "Change") -> str:
         return f"{self.label(change)}: {change['problem']}."
@@ -110,9 +127,11 @@ def problems_in(scope: Json, kind: str) -> list[str]:
 async def rest_of(runtime: Runtime, step: StepRecord, scope: Json) -> Json | None:
     """A call's undo after a revert that left some things alone. None if all of it went back, and empty if none did."""
     span, done = span_of(step), scope.get("reverted")
-    if not (span and step.undo and done and done.data["conflicts"]):
+    if not (span and step.undo and done and (staying := [*done.data["conflicts"], *step.undo.get("doubted", ())])):
         return None
-    rest = await asyncio.to_thread(store_of(runtime).part, span.checkpoints, done.data["conflicts"])
-    if rest is None:
+    recorded = (span_of(step, own=False) or span).checkpoints
+    rest = await asyncio.to_thread(store_of(runtime).part, recorded, staying)
+    if rest is None and not step.undo.get("doubted"):
         return None
-    return {} if rest == list(span.checkpoints) else step.undo | {"rest": rest}
+    stored = {name: each for name, each in step.undo.items() if name not in ("own", "doubted")}
+    return {} if rest == list(span.checkpoints) else stored | {"rest": rest or [recorded[0]] * 2}

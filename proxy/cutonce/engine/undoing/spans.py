@@ -6,6 +6,7 @@ does not take back, or that the end was never reported. A step with neither chan
 """
 
 import asyncio
+import re
 from datetime import timedelta
 from typing import TYPE_CHECKING, cast
 
@@ -13,48 +14,68 @@ from cutonce.calls.answers import Answer, Result
 from cutonce.calls.changes import masked
 from cutonce.engine.runtime import Runtime
 from cutonce.engine.undoing.stored import Checkpoints, calls_of
+from cutonce.files.paths import printable
 from cutonce.policy.model import CLIENT
 from cutonce.values.masking import Mask
 from cutonce.values.text import first_few
+from cutonce_adapters.base import Json
 
 if TYPE_CHECKING:
     from cutonce.backends.client import ClientBackend
     from cutonce.checkpoints.store import Store
 
-NEVER_ENDED = "The client has not reported this call's end, so its changes count as someone else's."
+NEVER_ENDED = "The client has not reported this call's end."
+GOES_ON = "It went on in the background."
+_PUSH = re.compile(r"\bgit(\s+-\S+(\s+[^-\s]\S*)?)*\s+push\b")
 _MOST_NAMES = 20
 
 
-async def open_span(runtime: Runtime, key: str, applied: Answer) -> None:
+async def open_span(runtime: Runtime, key: str, applied: Answer, command: str = "") -> None:
     """`key` is what the call's closing event will be known by."""
     opening = Result(applied.result).data
+    if _PUSH.search(command):
+        opening = opening | {"leaves": f"{opening['leaves']} What it pushed stays on the remote.".strip()}
     leaves = Mask(runtime.file.credentials)(f"{opening['leaves']} {NEVER_ENDED}".strip())
     await runtime.ledger.open_calls.add(key, str(applied.plan_id), opening, leaves)
 
 
-async def close_span(runtime: Runtime, key: str) -> None:
+async def close_span(runtime: Runtime, key: str, *, goes_on: bool = False) -> None:
     """Takes the checkpoint after a call, and gives its step an undo. It does nothing unless the call is open."""
-    from cutonce.backends.client import project_of
-
     if (call := await runtime.ledger.open_calls.get(key)) is None:
         return
     store, opening, mask = store_of(runtime), call.opening, Mask(runtime.file.credentials)
-    options = {name: opening[name] for name in ("before", "only", "ignored")}
-    after = await asyncio.to_thread(store.take, project_of(opening), opening["paths"], **options)
+    after = await asyncio.to_thread(take_after, store, opening)
     span = [opening["before"], after]
     changes = await asyncio.to_thread(store.changes, [span]) if span[0] != after else []
     held = list(dict.fromkeys(each["name"] for each in changes if not each["problem"]))
     unheld = [f"`{each['name']}` was {each['action']}, and {each['problem']}." for each in changes if each["problem"]]
-    undo = dict(Checkpoints(project=opening["project"], checkpoints=span)) if held else None
+    recorded = Checkpoints(project=opening["project"], checkpoints=span, ended=runtime.ledger.clock())
+    undo = dict(recorded) | authored(opening) if held else None
     states = await asyncio.to_thread(store.states, span, opening["project"]) if held else None
     await runtime.ledger.open_calls.close(
         call,
         changes=masked(states, mask),
         undo=undo,
         undo_calls=mask(await calls_of(undo, runtime.catalog)) or None,
-        leaves=mask(" ".join([opening["leaves"], *unheld[:_MOST_NAMES]]).strip()) or None,
+        leaves=mask(" ".join([opening["leaves"], *unheld[:_MOST_NAMES], GOES_ON * goes_on]).strip()) or None,
         subject=mask(first_few(held, _MOST_NAMES)),
+        goes_on=goes_on,
     )
+
+
+def take_after(store: "Store", opening: Json) -> str:
+    from cutonce.backends.client import project_of
+
+    options = {name: opening[name] for name in ("before", "only", "ignored")}
+    return store.take(project_of(opening), opening["paths"], **options)
+
+
+def authored(opening: Json) -> Json:
+    """The part of a call's undo that says which files the call named."""
+    from cutonce.backends.client import project_of
+
+    names = project_of(opening).names(opening["paths"])
+    return {"named": sorted(printable(each.removeprefix("./")) for each in names)}
 
 
 async def prune_checkpoints(runtime: Runtime) -> None:

@@ -40,6 +40,11 @@ class Checkpoints(TypedDict):
     """The ids of those before and after the write. None until it has been answered."""
     rest: NotRequired[list[str]]
     """Those around the part of it that an undo left alone."""
+    ended: NotRequired[float]
+    named: NotRequired[list[str]]
+    """The files and folders that a client's call named."""
+    own: NotRequired[list[str]]
+    """Those around the call's own changes. Each undo works this out anew, as it does the changes that are `doubted`."""
 
 
 class Span(NamedTuple):
@@ -56,9 +61,10 @@ def is_partly_reverted(step: StepRecord) -> bool:
     return step.state is StepState.UNDO_FAILED and "rest" in (step.undo or ())
 
 
-def span_of(step: StepRecord) -> Span | None:
+def span_of(step: StepRecord, *, own: bool = True) -> Span | None:
     """None unless the step's undo is checkpoints, and both have been taken."""
     pair = step.undo and step.undo.get("rest" if is_partly_reverted(step) else "checkpoints")
+    pair = (own and step.undo and step.undo.get("own")) or pair
     return Span(step.undo["project"], tuple(pair)) if step.undo and pair else None
 
 

@@ -35,8 +35,12 @@ class Work:
         return bool(self.named and self.named.rewind and not self.redone)
 
 
-async def work_of_runs(ledger: Ledger, runs: Sequence[Run], named: PlanRecord | None = None) -> Work:
-    """Takes the runs oldest first."""
+async def work_of_runs(
+    ledger: Ledger, runs: Sequence[Run], named: PlanRecord | None = None, *, probable: bool = False
+) -> Work:
+    """Takes the runs oldest first. With `probable`, it includes the changes that are only probably theirs."""
+    from cutonce.engine.undoing.authorship import attributed
+
     writes: list[Write] = []
     for run, steps in reversed(runs):
         for step in (each for each in undo_order(steps) if each.state in STANDING):
@@ -52,6 +56,7 @@ async def work_of_runs(ledger: Ledger, runs: Sequence[Run], named: PlanRecord | 
     found = [each for plan_id in tried - ids if (each := await ledger.plans.get(plan_id)) and each.state in _STOPPED]
     journals = await ledger.steps_of([each.id for each in found])
     attempts = [(each, journals[each.id]) for each in sorted(found, key=lambda each: each.created_at)]
+    writes = await attributed(ledger, [each for each in writes if not each.is_void], ids, probable=probable)
     return Work([each for each in writes if not each.is_void], ids, attempts, named)
 
 
