@@ -149,6 +149,6 @@ class ManualUndo:
         try:
             yield
         except (Refusal, ExpressionError) as error:
-            raise NotPossible(scrubbed(self._mask(str(error)))) from None
+            raise NotPossible(scrubbed(self._mask(str(error)))) from error.__cause__
         except Superseded:
             raise NotPossible("The policy was reloaded. Nothing ran. Look at the undo again.") from None

@@ -136,8 +136,8 @@ class _CaseRunner:
             undo = ManualUndo(runtime, await runtime.ledger.plans.find(self._applied))
             return await undo.apply(_APPROVER, (await undo.preview()).fingerprint)
         except NotPossible as error:
-            cause = error.__context__
-            return say(cause.status if isinstance(cause, Refusal) else Status.FAILED, reason=str(error))
+            cause, reason = error.__context__, str(error.__cause__ or error)
+            return say(cause.status if isinstance(cause, Refusal) else Status.FAILED, reason=reason)
 
     async def _answer(self, tool_id: str, args: Json) -> Json:
         if await self._is_write(self._executor.runtime.catalog.tools[tool_id], args):
