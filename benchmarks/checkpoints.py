@@ -31,6 +31,14 @@ def measure(folder: Path, count: int) -> dict[str, str]:
         path = root / f"p{number // 1000}/m{number // 20}/f{number}.py"
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(f"value = {number}\n" * 60)
+    for number in range(30_000):
+        (package := root / f"node_modules/p{number // 20}").mkdir(parents=True, exist_ok=True)
+        (package / f"f{number}.js").write_text(f"exports.value = {number}\n")
+    for number in range(1_000):  # 200 MB that does not compress.
+        (part := root / f"data/d{number // 100}").mkdir(parents=True, exist_ok=True)
+        (part / f"f{number}.bin").write_bytes(os.urandom(200_000))
+    (root / "package.json").write_text("{}\n")
+    (root / ".gitignore").write_text("node_modules\ndata\n")
 
     def git(*arguments: str) -> None:
         env = {"PATH": os.environ["PATH"]}

@@ -97,10 +97,10 @@ def test_a_locked_index_is_left_alone(repo):
 @pytest.mark.parametrize(
     ("command", "finder"),
     [
-        ("mv .env settings", "cat settings"),
-        ("mkdir kept && tar czf kept/all.tgz .env && rm .env", "tar xOf kept/all.tgz"),
+        ("head -c 6 big > settings && rm big", "cat settings"),
+        ("mkdir kept && tar czf kept/all.tgz big && rm big", "tar xOf kept/all.tgz"),
         ("mv big moved && head -c 6 moved > a && gzip moved", "zcat moved.gz"),
-        ("git stash -qa", "git show stash^3:.env"),
+        ("git stash -qa", "git show stash^3:big"),
     ],
 )
 def test_the_last_copy_of_what_is_not_held_stays(repo, command, finder):
@@ -119,6 +119,33 @@ def test_a_call_that_deletes_the_session_s_own_ignored_file_goes_back_whole(repo
     repo.call("mv run.log report")
     repo.revert()
     assert repo.state() == before
+
+
+def test_a_conflict_in_an_ignored_file_blocks_nothing_else(repo):
+    repo.sh("echo '*.log' >> .gitignore; echo 1 | tee x.log y.log")
+    repo.call("rm x.log; echo 2 >> y.log; touch made")
+    repo.sh("echo server >> y.log")
+    assert repo.conflicts() == []
+    done = repo.revert()
+    assert (names(done["reverted"]), names(done["conflicts"])) == (["file made", "file x.log"], ["file y.log"])
+    assert repo.read("y.log") == "1\n2\nserver\n"
+    repo.revert(force=True)
+    assert repo.read("y.log") == "1\n"
+
+
+@pytest.mark.parametrize("agent", ["echo 2 > dev.db", "echo 2 | tee dev.db dev.db-wal"])
+def test_a_database_is_not_put_beside_a_later_journal(repo, agent):
+    repo.sh("echo 'dev.db*' >> .gitignore; echo 1 > dev.db")
+    repo.call(agent)
+    repo.sh("echo 3 > dev.db-wal")
+    assert "file dev.db" in names(repo.revert()["conflicts"])
+    assert repo.read("dev.db") == "2\n"
+
+
+def test_work_in_a_worktree_inside_the_project_is_not_the_calls(repo):
+    repo.sh("git worktree add -q inner")
+    repo.call("echo theirs > inner/a")
+    assert repo.store.changes(repo.spans) == []
 
 
 def test_the_branch_of_a_worktree_that_a_call_made_is_no_conflict(repo):

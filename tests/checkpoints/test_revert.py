@@ -8,13 +8,24 @@ import pytest
 
 from cutonce.checkpoints import files
 from cutonce.files import git
-from tests.support.scratch_project import names
+from cutonce.files.paths import overlap
+from tests.support.scratch_project import Scratch, names
 
 GC = "git reflog expire --expire=now --all; git gc -q --prune=now"
 FORK = (
     "git checkout -qb side; echo side > a; git commit -qam side; git checkout -q main; echo main > a; git commit -qam m"
 )
+SUBMODULE = """git init -q ../lib; (cd ../lib; echo x > x; echo '*.log' > .gitignore; git add .; git commit -qm x)
+    git -c protocol.file.allow=always submodule -q add ../lib; git commit -qm lib
+    echo mine | tee -a lib/x lib/new lib/y.log"""
+DATA = "mkdir -p data/target; echo 1 > data/target/labels.csv; echo /data >> .gitignore"
 CASES = {
+    "ignored, under a build's name": (DATA, "rm -rf data"),
+    "ignored, moved": (DATA, "mv data data_old"),
+    "ignored, changed by a script": (DATA, "echo 2 | tee .env data/target/labels.csv data/new"),
+    "submodule updated": (SUBMODULE, "git submodule -q update --force"),
+    "submodule removed": (SUBMODULE, "git submodule -q deinit -f lib"),
+    "submodule reset": (SUBMODULE + "; git config submodule.recurse true", "git reset -q --hard"),
     "crlf": (r"echo '* text=auto' > .gitattributes; printf 'x\r\ny\n' > a; git add .", "rm a; git checkout a"),
     "binary": ("head -c 700000 /dev/urandom > a", "echo x >> a; : > b"),
     "modes": ("chmod 600 a; chmod 2750 src", "chmod 755 a src; chmod 444 b"),
@@ -84,7 +95,8 @@ def test_a_call_is_taken_back(repo, case):
 
 
 @pytest.mark.parametrize("named", [".env", ".", "link"])
-def test_an_ignored_file_is_held_if_named(repo, named):
+def test_a_named_file_is_held_whatever_room_is_left(repo, named):
+    repo = Scratch(repo.root.parent, ignored_bytes=0)
     repo.sh("ln -s .env link")
     start = repo.state()
     repo.call("echo KEY=2 > .env", named)
@@ -92,13 +104,38 @@ def test_an_ignored_file_is_held_if_named(repo, named):
     there_and_back(repo, start)
 
 
+@pytest.mark.parametrize("room", [0, 100])
+def test_ignored_files_that_are_moved_and_then_deleted_come_back(repo, room):
+    repo = Scratch(repo.root.parent, ignored_bytes=room)
+    repo.call("mkdir old; mv .env old")
+    repo.call("rm -rf old", "old")
+    assert repo.revert()["conflicts"] == []
+    assert repo.read(".env" if room else "old/.env") == "KEY=1\n"
+
+
 def test_what_is_not_held_is_listed_and_never_overwritten(repo):
-    repo.sh("truncate -s 5M big")
-    repo.call("rm .env; mv big a; git init -q src; echo 1 > src/c; mkdir node_modules; touch node_modules/x")
+    repo.sh("truncate -s 5M big; mkdir .venv; touch .venv/pyvenv.cfg package.json")
+    repo.call("rm -r .venv; mv big a; git init -q src; echo 1 > src/c; mkdir node_modules; touch node_modules/x")
     result = repo.revert()
-    assert names(result["unheld"]) == ["file .env", "file a", "file big", "file src/.git"]
+    assert names(result["unheld"]) == ["file .venv", "file a", "file big", "file src/.git"]
     assert names(result["reverted"]) == ["file src/c"]
     assert (repo.root / "a").stat().st_size == 5 * 2**20
+
+
+def test_git_s_state_in_a_submodule_or_a_clone_is_named(repo):
+    repo.sh(SUBMODULE + "; git clone -q ../lib old")
+    repo.call("touch lib/.gitignore old/x; git -C lib status; git -C old status")
+    assert repo.store.changes(repo.spans) == []
+    repo.call("git -C lib commit -qam more; git -C old rm -q x; git clone -q ../lib new")
+    assert names(repo.revert()["unheld"]) == ["file new", "file old/.git", "git modules/lib"]
+    assert repo.read("old/x") == repo.read("new/x") == "x\n"
+
+
+def test_a_file_with_crlf_does_not_come_back_as_modified(repo):
+    repo.sh(r"echo '* text=auto' > .gitattributes; printf 'x\r\n' > a; git add .; git commit -qm crlf")
+    repo.call("echo more >> a; git reset -q --hard")
+    repo.revert()
+    assert ((repo.root / "a").read_bytes(), repo.sh("git status --porcelain")) == (b"x\r\n", "")
 
 
 @pytest.mark.parametrize("name", ["config", "HEAD", "index"])
@@ -185,5 +222,35 @@ def test_any_sequence_of_commands_is_taken_back(repo, seed):
     repo.sh("set +e\n" + "\n".join(command() for _ in range(10)), check=False)
     start = repo.state()
     for _ in range(10):
-        repo.call(f"set +e\n{command()}\n{command()}", ".", check=False)
+        repo.call(f"set +e\n{command()}\n{command()}", check=False)
     there_and_back(repo, start)
+
+
+SCRIPTS = [
+    *"echo {n} >> {p};seq {n} > {p};rm -rf {p};mv {p} {q};mkdir -p {q} && mv {p} {q};cp -r {p} {q}".split(";") * 2,
+    *(f"git submodule {each}" for each in ("update --force", "deinit -f lib", "foreach git clean -fdx")),
+    *(f"git {each}" for each in ("reset --hard --recurse-submodules", "clean -fdx", "stash -a", "add -A")),
+    *["git -C lib commit -am {n}", "echo {p} >> .gitignore", ": > .gitignore", "tar czf {n}.tgz {p} --remove-files"],
+]
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("CHECKPOINT_SEEDS", "8"))))
+def test_with_ignored_files_submodules_and_caps_each_byte_is_back_or_named(repo, seed):
+    rng = random.Random(seed)
+    caps = {"file_bytes": 3000, "total_bytes": rng.choice([900, 9000]), "ignored_bytes": rng.choice([900, 9000])}
+    repo = Scratch(repo.root.parent, **caps)
+    repo.sh(f"{SUBMODULE}; {DATA}; seq 200 | tee data/m lib/m.log m; seq 150 > data/n; seq 2000 > data/big")
+    paths = "a m .env data data/m data/big data/target old lib lib/x lib/y.log lib/m.log".split()
+    start = repo.state()[0]
+    for _ in range(6):
+        p, q = rng.sample(paths, 2)
+        repo.call(rng.choice(SCRIPTS).format(p=p, q=q, n=rng.randrange(999)), *[p][rng.randrange(2) :], check=False)
+    last = repo.state()[0]
+    done = repo.revert(skip_changed=True)
+    end = repo.state()[0]
+    named = [each["name"] for kind in ("unheld", "left", "conflicts") for each in done[kind] if each["kind"] == "file"]
+    changed = [path for path in start | end if start.get(path) != end.get(path)]
+    assert [path for path in changed if not overlap([path], named)] == []
+    # The rewind itself deletes no last copy.
+    before, surviving, after = ({value for _, value in each.values()} for each in (start, last, end))
+    assert before & surviving <= after

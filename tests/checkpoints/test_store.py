@@ -11,14 +11,14 @@ import pytest
 from cutonce.checkpoints import survey
 from cutonce.checkpoints.store import Store
 from cutonce.errors import NotPossible
-from tests.support.scratch_project import Scratch, files
+from tests.support.scratch_project import Scratch, files, names
 
 NOISE = "head -c 1000000 /dev/urandom"
 
 
 def test_equal_states_have_equal_ids(repo):
     first = repo.take()
-    repo.sh("touch a; git status; git gc -q; echo 1 > .env")
+    repo.sh("touch a; git status; git gc -q")
     assert repo.take() == Store(repo.folder).take(repo.project) == first
 
 
@@ -59,14 +59,32 @@ def test_nothing_of_the_projects_is_run_or_touched(repo, monkeypatch):
     assert not (repo.root.parent / "ran").exists()
 
 
-@pytest.mark.parametrize("limits", [{"files": 3}, {"total_bytes": 10**6}, {"file_bytes": 10**5}])
-def test_caps_are_checked_before_writing(tmp_path, limits):
-    scratch = Scratch(tmp_path, **limits)
-    scratch.sh(f"for n in 1 2 3 4; do {NOISE} > $n; done; echo a > a")
-    scratch.call("rm a", "a")
+@pytest.mark.parametrize("cap", [{"files": 3}, {"total_bytes": 10**5}, {"file_bytes": 10**5}, {"ignored_bytes": 10**5}])
+def test_a_cap_leaves_out_the_largest_files_and_names_those_that_change(tmp_path, cap):
+    scratch = Scratch(tmp_path, **cap)
+    scratch.sh(f"for n in 1 2 3; do {NOISE} > $n; done; echo a > a; echo b > b")
+    scratch.sh(f"echo '{'*' if 'ignored_bytes' in cap else ''}' > .gitignore")
+    scratch.call("echo x > a; rm 1; echo x | dd of=2 conv=notrunc")
     assert scratch.disk() < 100_000
-    scratch.revert()
-    assert scratch.read("a") == "a\n"
+    done = scratch.revert()
+    assert (scratch.read("a"), names(done["unheld"])) == ("a\n", ["file 1", "file 2"])
+
+
+@pytest.mark.parametrize("command", ["rm a", "echo 12345 > c"])
+def test_a_file_that_only_gains_or_loses_its_room_has_not_changed(tmp_path, command):
+    scratch = Scratch(tmp_path, total_bytes=20)
+    scratch.sh("echo 123456 > a; seq 6 > b; seq 7 > d")
+    scratch.call(command)
+    assert names(scratch.store.changes(scratch.spans)) == [f"file {command[-1]}"]
+
+
+def test_a_folder_with_too_many_files_is_named_as_unseen(tmp_path):
+    scratch = Scratch(tmp_path, ignored_files=5)
+    scratch.sh("mkdir -p data/{few,many}; touch data/few/a data/many/{1..9}; echo data > .gitignore")
+    before, _ = scratch.call("rm data/few/a data/many/1")
+    assert scratch.store.unseen(before) == ["data/many"]
+    done = scratch.revert()
+    assert (names(done["reverted"]), names(done["unheld"])) == (["file data/few/a"], ["file data/many"])
 
 
 def test_a_full_disk_is_a_clear_error(plain):

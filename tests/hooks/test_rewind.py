@@ -308,10 +308,11 @@ async def test_an_ignored_log_that_grows_beside_a_checkout_is_no_conflict(agent,
     (project / "logs/b").write_text("later\n")
     await agent.rewind()
     assert [(project / name).read_text() for name in (".env", "logs/a", "logs/b")] == ["mine\n", "mine\n", "later\n"]
+    assert agent.preview.impact["leaves"] == [f"{project}/logs/b: someone else has changed it since."]
 
 
-async def test_a_script_s_checkout_over_an_ignored_file_is_listed(agent, project):
+async def test_a_script_s_checkout_over_an_ignored_file_goes_back(agent, project):
     subprocess.run(TRACKS_ENV + "echo git checkout -q other > go.sh", shell=True, cwd=project, check=True)
     await agent.shell("sh go.sh")
     await agent.rewind()
-    assert "`.env` was modified, and a checkpoint does not hold" in agent.preview.impact["leaves"][0]
+    assert (project / ".env").read_text() == "mine\n"

@@ -75,12 +75,14 @@ class ClientBackend(Backend):
             paths = [each for each in paths if Path(each).is_relative_to(project.root) or project.contains(each)]
             leaves = f"It wrote outside the project: {_some(outside)}." if outside else ""
         before = self.store.take(project, paths, ignored=rating.takes_ignored)
+        if tool == "shell" and (unseen := self.store.unseen(before)):
+            leaves += f" In {_some(unseen)}, there are too many files to see a change that the call does not name."
         named = {
             "paths": list(map(whole_characters, paths)),
             "only": tool in ("write", "edit"),
             "ignored": rating.takes_ignored,
         }
-        return {"project": args["project"], "before": before, "leaves": leaves, **named}
+        return {"project": args["project"], "before": before, "leaves": leaves.strip(), **named}
 
     def _conflicts(self, args: Json) -> Json:
         conflicts = self.store.conflicts(project_of(args), args["spans"], force=args.get("force", False))

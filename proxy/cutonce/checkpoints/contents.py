@@ -108,7 +108,8 @@ class Contents:
     def _put(self, data: bytes, prefix: str = "") -> str:
         digest = prefix + hashlib.sha256(data).hexdigest()[:32]
         if not self.database.execute("SELECT 1 FROM parts WHERE digest = ?", (digest,)).fetchone():
-            packed = zlib.compress(data, 1)
+            # Much ignored data is compressed already, and trying again would be most of the time taken.
+            packed = zlib.compress(data, 1 if len(zlib.compress(data[:4096], 1)) < 4000 else 0)
             self.claim(len(packed))
             self.database.execute("INSERT INTO parts VALUES (?, ?)", (digest, packed))
         return digest

@@ -3,6 +3,8 @@
 from enum import StrEnum
 from typing import NamedTuple
 
+from cutonce.checkpoints.stamps import CHANGED, SIZE, Stamp
+
 
 class Kind(StrEnum):
     FILE = "f"  # `value` is the digest of its bytes.
@@ -16,6 +18,7 @@ class Entry(NamedTuple):
     kind: str
     value: str
     mode: int = 0
+    """For what is not held, a number that changes when the thing does."""
     size: int = 0
 
 
@@ -31,8 +34,20 @@ PASSED_OVER = (IGNORED, REBUILT, NESTED, UNNAMED)
 """These say nothing of the thing itself: another checkpoint of the same state may hold it."""
 
 
-def oversize(size: int) -> Entry:
-    return Entry(Kind.UNHELD, "it is over the cap for one file", size=size)
+OVERSIZE = Entry(Kind.UNHELD, "it is over the cap for one file")
+OVER_TOTAL = Entry(Kind.UNHELD, "smaller files fill the cap for the project")
+CROWDED = Entry(Kind.UNHELD, "the project has too many files to look into it")
+INNER_GIT = Entry(Kind.UNHELD, "it is the HEAD, refs and index of a submodule or a nested repository")
+
+
+def noted(why: Entry, seen: Stamp) -> Entry:
+    """Enough of what is not held to see that it changed."""
+    return Entry(why.kind, why.value, seen[CHANGED], seen[SIZE])
+
+
+def is_displaced(entry: Entry | None) -> bool:
+    """Whether it is left out only because other files took the room."""
+    return entry is not None and entry.kind == Kind.UNHELD and entry.value in (OVER_TOTAL.value, CROWDED.value)
 
 
 def outside(size: int) -> Entry:

@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
+from cutonce.checkpoints.repository import Repository
 from cutonce.files.git import GitFailed, start
 
 
@@ -14,9 +15,9 @@ class Ignores:
 
     _BATCH_BYTES = 4096  # Fits in any pipe, so neither side waits for the other.
 
-    def __init__(self, root: Path, exclude: Path | None) -> None:
+    def __init__(self, root: Path, repository: Repository | None) -> None:
         self._root = root
-        self._exclude = exclude
+        self.exclude = str(repository.shared / "info/exclude") if repository else os.devnull
         self._running: tuple[subprocess.Popen[bytes], tempfile.TemporaryDirectory[str]] | None = None
 
     def among(self, folder: str, names: Sequence[str]) -> frozenset[str]:
@@ -55,4 +56,4 @@ class Ignores:
         Path(empty.name, "HEAD").write_text("ref: refs/heads/main\n")
         arguments = ["check-ignore", "--no-index", "--stdin", "-z", "--verbose", "--non-matching"]
         env = {"GIT_DIR": empty.name, "GIT_WORK_TREE": str(self._root), "GIT_FLUSH": "1"}
-        return start(arguments, env, {"core.excludesFile": str(self._exclude or os.devnull)}, self._root), empty
+        return start(arguments, env, {"core.excludesFile": self.exclude}, self._root), empty

@@ -1,11 +1,13 @@
 """Decides what a revert writes, and what it must leave alone. It writes nothing."""
 
 import os
+import re
 from collections.abc import Iterable, Sequence
 
 from cutonce.checkpoints.contents import Contents
 from cutonce.checkpoints.entries import Entry, Kind, is_folder, is_unheld
 from cutonce.checkpoints.history import History
+from cutonce.checkpoints.project import Project
 from cutonce.checkpoints.repository import ELSEWHERE, OPERATION, STASH, STASH_LOG, Repository, objects_in
 from cutonce.checkpoints.things import HEAD, REPOSITORY, WHOLE, Area, Thing, inside, lookup, same
 from cutonce.checkpoints.timeline import Pair
@@ -13,6 +15,7 @@ from cutonce.checkpoints.trails import Trails
 from cutonce.files.paths import is_among, with_parents
 
 _STASH = (Thing(Area.REF, STASH), Thing(Area.GIT, STASH_LOG))
+_JOURNAL = re.compile(r"-(wal|journal|shm)$")
 
 
 class Plan:
@@ -22,7 +25,7 @@ class Plan:
         trails: Trails,
         spans: Sequence[Pair],
         now: str,
-        repository: Repository | None,
+        project: Project,
         history: History,
         force: bool = False,
     ) -> None:
@@ -35,7 +38,10 @@ class Plan:
         self._contents, self._trails, self.now = contents, trails, now
         self._first, self._last = spans[0][0], spans[-1][1]
         self._compare(force)
+        self._check_spellings(project)
+        self._check_databases()
         self._check_folders()
+        repository = Repository.of(project.root)
         if repository and not is_unheld(self.current(Thing(Area.REF, WHOLE))):
             self._check_refs(repository, history)
         self._check_names(Area.REF)
@@ -44,6 +50,9 @@ class Plan:
         if any(each in self.conflicts for each in _STASH):
             self._refuse(_STASH, "someone else changed the stash")
         self._check_repository(repository, history)
+        ignored = project.ignored(each.name for each in self.conflicts if each.area == Area.FILE)
+        self.blocked = {each for each in self.conflicts if each.name not in ignored}
+        """The conflicts that stop a revert. One in an ignored file, such as a log, does not."""
 
     def current(self, thing: Thing) -> Entry | None:
         return lookup(self._contents, self.now, thing)
@@ -75,6 +84,24 @@ class Plan:
                 self.conflicts[thing] = f"a checkpoint cannot hold it now: {current.value}"
             else:
                 self.conflicts[thing] = "someone else has changed it since"
+
+    def _check_spellings(self, project: Project) -> None:
+        for thing in [each for each in self._in(Area.FILE) if not self.current(each)]:
+            other = Thing(Area.FILE, project.spelled(thing.name))
+            if other != thing and self._final(other):
+                self._refuse([thing], f"this disk takes it for `{other.label}`, which someone else has made")
+
+    def _check_databases(self) -> None:
+        """A SQLite file is corrupt beside a journal from another moment."""
+        for name in {_JOURNAL.sub("", each.name) for each in self._in(Area.FILE)}:
+            files = [Thing(Area.FILE, name + each) for each in ("", "-wal", "-journal", "-shm")]
+            origins = [self._trails.origins[each] for each in files if each in self.writes]
+            staying = [each for each in files[:3] if each not in self.writes and each not in self.done]
+            if any(each in self.conflicts for each in staying) or (
+                files[0] in self.writes
+                and any(self.current(each) not in (None, lookup(self._contents, origins[0], each)) for each in staying)
+            ):
+                self._refuse(files, "someone else has used the database since")
 
     def _check_folders(self) -> None:
         for thing in reversed(self._in(Area.FILE)):

@@ -2,15 +2,17 @@
 
 import os
 from collections.abc import Collection, Iterable
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 
-from cutonce.checkpoints.entries import IGNORED, NESTED, REBUILT, UNREADABLE
-from cutonce.checkpoints.repository import OWN, SHARED
-from cutonce.checkpoints.survey import ALWAYS_REBUILT, Folder, Limits, Listing, Survey, TooLarge
-from cutonce.files.paths import holds_home, is_among, overlap, printable
+from cutonce.checkpoints.entries import INNER_GIT, NESTED, REBUILT, UNREADABLE
+from cutonce.checkpoints.ignores import Ignores
+from cutonce.checkpoints.repository import OWN, SHARED, Repository
+from cutonce.checkpoints.survey import Folder, Limits, Listing, Survey, TooLarge
+from cutonce.files.git import GitFailed
+from cutonce.files.paths import holds_home, is_among, on_disk, overlap, printable
 
 __all__ = ["Limits", "Project"]
 
@@ -67,22 +69,37 @@ class Project:
         return None
 
     def survey(self, named: Iterable[Path | str], exact: Collection[str], store: Path) -> Folder | None:
-        """All that a checkpoint holds. Of a project that is too large, that is only what is named."""
+        """All that a checkpoint holds. Of a home folder, that is only what is named."""
         fitting = set()
         for path in self.names(named):
             if ".git" not in path.split("/"):
                 with suppress(TooLarge):
                     self._survey(path)
                     fitting.add(path)
-        with suppress(TooLarge):
-            if not holds_home(self.root):
-                return Survey(self.root, self.limits, self._listings, True, fitting, exact, store=store).run()
-        return Survey(self.root, self.limits, self._listings, False, fitting, exact, capped=False, store=store).run()
+        whole = not holds_home(self.root)
+        return Survey(self.root, self.limits, self._listings, whole, fitting, exact, store=store).run()
+
+    def ignored(self, names: Iterable[str]) -> set[str]:
+        """Those of a checkpoint's names that git ignores now, and does not track."""
+        repository, found = Repository.of(self.root), set()
+        with suppress(GitFailed), closing(Ignores(self.root, repository)) as ignores:
+            tracked = repository.index().tracked if repository else ()
+            found = {f"./{each}" for each in ignores.among(".", [name[2:] for name in names if name not in tracked])}
+        return found
+
+    def spelled(self, name: str) -> str:
+        """A checkpoint's name for a path, which on some disks has other spellings, such as `./Data` for `./data`."""
+        path = "."
+        for step in name.split("/")[1:]:
+            path += "/" + on_disk(f"{self.root}/{path}", step)
+        return path
 
     def _survey(self, named: str | None) -> Folder | None:
         if named in (None, ".") and holds_home(self.root):
             raise TooLarge("it holds the home folder")
-        return Survey(self.root, self.limits, self._listings, named is None, [named] if named else []).run()
+        return Survey(
+            self.root, self.limits, self._listings, not named, [named] if named else [], capped=bool(named)
+        ).run()
 
     def _uncovered(self, path: str, named: bool) -> str | None:
         if path.startswith("./.git/") and is_among(path.removeprefix("./.git/"), (*SHARED, *OWN, "index.lock")):
@@ -91,23 +108,22 @@ class Project:
             return f"`{printable(path[2:])}` is a repository's own data"
         if named and path == "." and os.path.lexists(self.root / ".git"):
             return "the project's folder holds `.git`, the repository itself"
-        if not ALWAYS_REBUILT.isdisjoint(path.split("/")[:-1]):
-            return None
-        harmless = (REBUILT,) if named else (REBUILT, IGNORED, NESTED)
+        harmless = {each.value for each in ((REBUILT,) if named else (REBUILT, NESTED, INNER_GIT))}
         found = self._survey(path if named else None)
         for folder in found.walk() if found else ():
             where = f"{self.root}/{folder.path}"
             closed = (name for name in folder.names if named and not _is_readable(f"{where}/{name}"))
             for name, why in (folder.unheld | dict.fromkeys(closed, UNREADABLE)).items():
                 each = f"{folder.path}/{name}"
-                if why not in harmless and overlap([each], [path]):
+                spared = name in folder.ignored and (folder.why is REBUILT or not named)
+                if not spared and why.value not in harmless and overlap([each], [path]):
                     return f"a checkpoint does not hold `{printable(each[2:])}`: {why.value}"
         return None
 
     def _inside(self, path: str) -> str | None:
         if not Path(path).is_relative_to(self.root):
             return None
-        return "/".join((".", *Path(path).relative_to(self.root).parts))
+        return self.spelled("/".join((".", *Path(path).relative_to(self.root).parts)))
 
 
 def _spellings(path: Path | str, follow: bool) -> list[str]:

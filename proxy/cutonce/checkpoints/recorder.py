@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from cutonce.checkpoints.contents import PART_BYTES, Contents
-from cutonce.checkpoints.entries import SPECIAL, UNREADABLE, Entry, Kind, outside, oversize
+from cutonce.checkpoints.entries import OVERSIZE, SPECIAL, UNREADABLE, Entry, Kind, noted, outside
 from cutonce.checkpoints.history import History
 from cutonce.checkpoints.project import Project
 from cutonce.checkpoints.repository import Index, Repository
@@ -17,6 +17,7 @@ from cutonce.checkpoints.stamps import MODE, SIZE, Stamp, settled, stamp
 from cutonce.checkpoints.survey import Folder
 from cutonce.checkpoints.things import LINKED, OWN, Area
 from cutonce.files.git import GitFailed
+from cutonce.files.paths import printable
 
 
 class _Known(NamedTuple):
@@ -42,6 +43,8 @@ class Recorder:
         """Of the paths `beyond` the project, it notes only which exist."""
         self._project, self._contents, self._now = project, contents, time.time_ns()
         root = {Area.FILE: self._folder(found)} if found else {}
+        if found and found.unseen:
+            root[Area.UNSEEN] = Entry(Kind.TEXT, "\n".join(map(printable, found.unseen)))
         existing: dict[str, Entry] = {}
         for path in beyond:
             with suppress(OSError, ValueError):
@@ -67,9 +70,9 @@ class Recorder:
         return Entry(Kind.FOLDER, digest, folder.mode)
 
     def _git_files(self, repository: Repository) -> str:
-        stamps = repository.files()
+        stamps, inner = repository.files(), repository.submodules()
         return self._files(
-            Area.GIT, [*stamps], [*stamps.values()], {}, lambda name: f"{repository.folder_of(name)}/{name}"
+            Area.GIT, [*stamps], [*stamps.values()], inner, lambda name: f"{repository.folder_of(name)}/{name}"
         )
 
     def _staged(self, index: Index) -> str:
@@ -101,7 +104,7 @@ class Recorder:
             if not stat.S_ISREG(seen[MODE]):
                 return SPECIAL
             if seen[SIZE] > cap:
-                return oversize(seen[SIZE])
+                return noted(OVERSIZE, seen)
             with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb", buffering=0) as file:
                 data = file.read(seen[SIZE] + 1)
                 while seen[SIZE] != len(data) <= cap and (more := file.read(PART_BYTES)):  # It is being written.
@@ -113,7 +116,7 @@ class Recorder:
                 return UNREADABLE
             raise
         if len(data) > cap:
-            return oversize(len(data))
+            return noted(OVERSIZE, seen)
         digest = self._contents.put(data[start : start + PART_BYTES] for start in range(0, len(data), PART_BYTES))
         return Entry(Kind.FILE, digest, stat.S_IMODE(seen[MODE]), len(data))
 

@@ -3,13 +3,14 @@
 import os
 import re
 import stat
+import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, Self
 
-from cutonce.checkpoints.entries import Entry, Kind
+from cutonce.checkpoints.entries import INNER_GIT, Entry, Kind
 from cutonce.checkpoints.stamps import MODE, Stamp, settled, stamp
 from cutonce.files import git
 from cutonce.files.paths import is_among
@@ -94,6 +95,22 @@ class Repository:
                 found[name] = seen
         return found
 
+    def submodules(self) -> dict[str, Entry]:
+        """Git's own data for each submodule, which stays where it is when the submodule's files go."""
+        found = {}
+        for folder, folders, files in os.walk(self.own / "modules"):
+            if "HEAD" in files:
+                found[os.path.relpath(folder, self.own)] = Repository(self.root, Path(folder), Path(folder)).noted()
+                folders[:] = {"modules"}.intersection(folders)
+        return found
+
+    def noted(self) -> Entry:
+        """Enough of a repository inside the project to see that its HEAD, refs or index changed."""
+        watched = ("HEAD", "index", "logs/HEAD", STASH_LOG, "packed-refs", "refs/heads", "refs/tags", "reftable")
+        seen = tuple(stamp(f"{self.own}/{each}") for each in watched)
+        read = _mark if all(settled(each) for each in seen if each) else _mark.__wrapped__
+        return INNER_GIT._replace(mode=read(self, seen))
+
     def refs(self) -> dict[str, Entry]:
         listed = self.git("for-each-ref", "--format=%(refname)%00%(objectname)%00%(symref)%00%(HEAD)%(worktreepath)%00")
         refs = {}
@@ -119,15 +136,30 @@ class Repository:
         return git.run("config", "--file", config, "extensions.refStorage", ok=(0, 1, 128)).strip() == b"reftable"
 
     def index(self) -> Index:
-        seen = stamp(self.own / "index")
+        seen, known = stamp(self.own / "index"), _known_index(self)
         if seen is None:
             return Index({})
-        return _known_index(self, seen) if settled(seen) else _read_index(self)
+        if (index := known.get(seen)) is None:
+            known.clear()
+            trusted, index = settled(seen), _read_index(self)
+            known |= {seen: index} if trusted else {}
+        return index
 
 
-@lru_cache(maxsize=4)
-def _known_index(repository: Repository, seen: Stamp) -> Index:
-    return _read_index(repository)
+@lru_cache(maxsize=64)
+def _known_index(repository: Repository) -> dict[Stamp, Index]:
+    """Where a repository's latest index is remembered."""
+    return {}
+
+
+@lru_cache(maxsize=256)
+def _mark(repository: Repository, seen: tuple[Stamp | None, ...]) -> int:
+    """Not the stamps themselves, as even `git status` writes the index."""
+    try:
+        state = (repository.own / "HEAD").read_bytes(), repository.refs(), _read_index(repository)
+    except (git.GitFailed, OSError):
+        return 0
+    return zlib.crc32(ascii(state).encode())
 
 
 def _read_index(repository: Repository) -> Index:

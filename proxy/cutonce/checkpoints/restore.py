@@ -25,6 +25,7 @@ from cutonce.checkpoints.stamps import stamp
 from cutonce.checkpoints.survey import SCRATCH
 from cutonce.checkpoints.things import REPOSITORY, Area, Thing
 from cutonce.errors import NotPossible
+from cutonce.files.git import GitFailed
 from cutonce.files.paths import is_among, printable
 
 Entries = Mapping[str, Entry | None]
@@ -44,6 +45,7 @@ def restore(contents: Contents, history: History, root: Path, writes: Mapping[Th
     if repository and REPOSITORY in writes:
         shutil.rmtree((root / ".git").rename(spare))
     elif repository:
+        areas[Area.INDEX] = _restaged(repository, areas[Area.FILE]) | areas[Area.INDEX]
         _restore_git(contents, history, repository, areas)
     write_all(contents, root, areas[Area.FILE])
     if not repository and REPOSITORY in writes:
@@ -52,6 +54,18 @@ def restore(contents: Contents, history: History, root: Path, writes: Mapping[Th
         write_all(contents, spare, areas[Area.GIT], parents=True)
         _restore_git(contents, history, Repository(root, spare, spare), areas)
         spare.rename(root / ".git")
+
+
+def _restaged(repository: Repository, files: Entries) -> dict[str, Entry | None]:
+    """These files' entries in the index, to be written as they are, so that git forgets the files' sizes.
+
+    Git takes a file of another size for modified without reading it, even if only its line endings differ.
+    """
+    with suppress(GitFailed):
+        if files and not (repository.own / "index.lock").exists() and repository.is_readable():
+            lines = repository.index().lines
+            return {name[2:]: Entry(Kind.TEXT, lines[name[2:]]) for name in files if files[name] and name[2:] in lines}
+    return {}
 
 
 def _restore_git(contents: Contents, history: History, repository: Repository, areas: Mapping[Area, Entries]) -> None:

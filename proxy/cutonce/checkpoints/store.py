@@ -17,14 +17,14 @@ from typing import TypedDict
 from cutonce.calls import changes as model
 from cutonce.checkpoints.contents import Contents
 from cutonce.checkpoints.diff import render
-from cutonce.checkpoints.entries import PASSED_OVER
+from cutonce.checkpoints.entries import NESTED, PASSED_OVER, Entry, is_displaced, is_unheld, noted
 from cutonce.checkpoints.history import History
 from cutonce.checkpoints.plan import Plan
 from cutonce.checkpoints.project import Project
 from cutonce.checkpoints.recorder import Recorder
-from cutonce.checkpoints.repository import Repository
 from cutonce.checkpoints.restore import restore
-from cutonce.checkpoints.things import Area, below, derive, differences, lookup, narrow, same, without_ignored
+from cutonce.checkpoints.stamps import stamp
+from cutonce.checkpoints.things import WHOLE, Area, Thing, below, derive, differences, lookup, narrow, same
 from cutonce.checkpoints.timeline import Pair, Timeline
 from cutonce.checkpoints.trails import Change, Trails, follow
 from cutonce.errors import NotPossible
@@ -66,13 +66,13 @@ class Store:
         only: bool = False,
         ignored: bool = False,
     ) -> str:
-        """Takes a checkpoint, which also holds the ignored paths at or under those named. Equal states have equal ids.
+        """Takes a checkpoint, in which the named paths have caps of their own. Equal states have equal ids.
 
-        After a call, pass the same paths, and `before`. Then a file that the call made git ignore is still followed,
+        After a call, pass the same paths, and `before`. Then a file that the caps now leave out is still followed,
         and the store learns which calls ran at the same time. With `only`, the call is known to have changed nothing
         but the named files, so any other change is left out as someone else's.
 
-        With `ignored`, it holds all ignored files, for a call that may delete one or make git track it.
+        With `ignored`, the whole project counts as named, for a call that may delete or replace any ignored file.
         """
         key, named = _key(project), list(named)
         held = [*named, project.root] if ignored else named
@@ -82,13 +82,13 @@ class Store:
             dropped = [
                 each.name
                 for thing, old, new in (differences(contents, start, taken) if start else ())
-                if new in PASSED_OVER
+                if new in PASSED_OVER or is_displaced(new)
                 for each in below(contents, thing, old)
             ]
             if dropped:
                 taken = self._record(project, contents, held, set(dropped))
-            if start and ignored:
-                taken = without_ignored(contents, start, taken, self._record(project, contents, named, ()))
+            if start and (edits := dict(_still_left_out(contents, project, start, taken))):
+                taken = derive(contents, taken, edits)
             if start and only and not any(".git" in name.split("/") for name in project.names(named)):
                 taken = narrow(contents, start, taken, project.names(named))
             contents.database.commit()
@@ -96,6 +96,13 @@ class Store:
             if start and only:
                 timeline.note_partial((start, taken), taken)
         return f"{key}-{taken}"
+
+    def unseen(self, checkpoint: str) -> list[str]:
+        """The folders that it did not look into, in which only a change to a named path is seen."""
+        key = _parse(checkpoint)[0]
+        with self._shelf(key) as (contents, timeline):
+            entry = lookup(contents, _checkpoint(timeline, key, checkpoint), Thing(Area.UNSEEN, WHOLE))
+        return entry.value.split("\n") if entry else []
 
     def changes(self, spans: Sequence[Span]) -> list[Change]:
         """The things that the spans left changed. One that cannot be taken back has a `problem`."""
@@ -112,10 +119,17 @@ class Store:
         with self._trails(spans) as (contents, trails):
             return render(contents, trails, limit)
 
-    def conflicts(self, project: Project, spans: Sequence[Span], *, force: bool = False) -> list[Change]:
-        """The things that cannot be taken back without losing someone else's work. `force` gives up that in files."""
+    def conflicts(
+        self, project: Project, spans: Sequence[Span], *, force: bool = False, blocking: bool = True
+    ) -> list[Change]:
+        """The things that cannot be taken back without losing someone else's work. `force` gives up that in files.
+
+        Without `blocking`, it gives the other conflicts: those in ignored files, which a revert always leaves alone.
+        """
         with self._plan(project, spans, force) as (_, _, trails, plan):
-            return _listed(trails, plan)["conflicts"]
+            return [
+                trails.change(*each) for each in sorted(plan.conflicts.items()) if (each[0] in plan.blocked) == blocking
+            ]
 
     def prepare(self, project: Project, spans: Sequence[Span]) -> str:
         """Takes a checkpoint of all that `revert` would overwrite, to be journalled and then given to it."""
@@ -138,7 +152,7 @@ class Store:
         key = _key(project)
         with self._plan(project, spans, force) as (contents, timeline, trails, plan):
             result = _listed(trails, plan)
-            if plan.conflicts and not skip_changed:
+            if plan.blocked and not skip_changed:
                 return result
             start = _checkpoint(timeline, key, before) if before else plan.now
             wanted = plan.done | plan.writes
@@ -206,7 +220,7 @@ class Store:
             )
             contents.database.commit()
             timeline.note(now)
-            plan = Plan(contents, trails, pairs, now, Repository.of(project.root), self._history(key), force)
+            plan = Plan(contents, trails, pairs, now, project, self._history(key), force)
             yield contents, timeline, trails, plan
 
     def _record(self, project: Project, contents: Contents, named: Sequence[Path | str], exact: Collection[str]) -> str:
@@ -249,6 +263,16 @@ class Store:
                 f"The checkpoints in `{self._folder / key}` cannot be used: {error}. Delete that folder to start anew."
             )
         return f"A checkpoint could not be taken or restored: {printable(str(error))}. Mend that, and try again."
+
+
+def _still_left_out(contents: Contents, project: Project, before: str, after: str) -> Iterator[tuple[Thing, Entry]]:
+    """What `after` holds, and a span must not take for a change that can go back."""
+    for thing, old, new in differences(contents, before, after):
+        if old and is_displaced(old) and not is_unheld(new):  # There is room for it now.
+            if (seen := stamp(project.root / thing.name)) and noted(old, seen) == old:
+                yield thing, old
+        elif thing.name.endswith("/.git") and is_unheld(new) and not lookup(contents, before, thing.parent):
+            yield thing.parent, NESTED  # A new clone stays whole, as its `.git` must stay.
 
 
 def _key(project: Project) -> str:

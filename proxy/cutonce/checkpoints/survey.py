@@ -1,17 +1,33 @@
-"""Finds what a checkpoint would hold, and checks the caps, before any of it is copied."""
+"""Finds what a checkpoint would hold, within the caps, before any of it is copied."""
 
 import os
 import stat
 import time
+from bisect import bisect
+from collections import deque
 from collections.abc import Collection, Iterator
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
-from functools import cached_property
+from itertools import accumulate, compress
+from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple
 
-from cutonce.checkpoints.entries import IGNORED, NESTED, REBUILT, TOO_DEEP, UNNAMED, UNREADABLE, Entry, oversize
+from cutonce.checkpoints.entries import (
+    CROWDED,
+    IGNORED,
+    NESTED,
+    OVER_TOTAL,
+    OVERSIZE,
+    REBUILT,
+    TOO_DEEP,
+    UNNAMED,
+    UNREADABLE,
+    Entry,
+    noted,
+)
 from cutonce.checkpoints.ignores import Ignores
+from cutonce.checkpoints.rebuilt import BUILD_NAMES, is_rebuilt
 from cutonce.checkpoints.repository import Repository
 from cutonce.checkpoints.stamps import MODE, SIZE, Stamp, settled, stamp, stamp_of
 from cutonce.files.git import GitFailed
@@ -19,27 +35,27 @@ from cutonce.files.paths import with_parents
 
 SCRATCH = ".cutonce-restore"  # Starts the name of what a revert is still writing, which is no part of the project.
 
-ALWAYS_REBUILT = frozenset(
-    """node_modules bower_components __pycache__ .venv .tox .nox .mypy_cache .pytest_cache .ruff_cache .gradle .next
-    .nuxt .svelte-kit .turbo .parcel-cache .dart_tool .zig-cache .stack-work""".split()
-)
-# People also keep their own work under these names, but then git does not ignore it.
-REBUILT_IF_IGNORED = frozenset("build _build .build dist target obj coverage htmlcov venv Pods DerivedData".split())
 _MAX_DEPTH = 100
+_size = itemgetter(SIZE)
 
 
 @dataclass(frozen=True)
 class Limits:
     file_bytes: int = 50 * 2**20
     total_bytes: int = 2**30
-    """For the project, for each path that a call names, and for history that has to be copied."""
+    """For what git does not ignore, for each path that a call names, and for history that has to be copied."""
     files: int = 200_000
+    ignored_bytes: int = 256 * 2**20
+    ignored_files: int = 50_000
+    """Also how many ignored files are looked at. Nested repositories count as ignored, but submodules do not."""
+    seen_files: int = 500_000
+    """How many of the other files are looked at."""
     free_bytes: int = 256 * 2**20
     """What a checkpoint leaves free on the store's disk."""
 
 
 class TooLarge(Exception):
-    """The message says which cap was passed."""
+    """A path that a call names cannot be held whole. The message says which cap was passed."""
 
 
 @dataclass
@@ -48,10 +64,17 @@ class Folder:
 
     path: str
     mode: int
+    why: Entry | None
+    """Why git's own commands leave alone what is in it, unless that is tracked."""
+    named: bool
     names: list[str] = field(default_factory=list)
     stamps: list[Stamp] = field(default_factory=list)
     folders: dict[str, "Folder"] = field(default_factory=dict)
     unheld: dict[str, Entry] = field(default_factory=dict)
+    ignored: Collection[str] = ()
+    """The names in it that git neither tracks nor would add."""
+    unseen: list[str] = field(default_factory=list)
+    """In the root only: the folders that were not looked into, though they may hold someone's work."""
 
     def walk(self) -> Iterator["Folder"]:
         yield self
@@ -78,96 +101,131 @@ class Survey:
     limits: Limits
     listings: dict[str, Listing]
     whole: bool
-    """Whether to hold all that git does not ignore."""
+    """Whether to hold more than the paths given."""
     named: Collection[str] = ()
-    """Paths to hold with all that is under them."""
+    """Paths to hold with all that is under them, whatever room the rest of the project leaves."""
     exact: Collection[str] = ()
     """Paths to hold by themselves."""
-    capped: bool = True
+    capped: bool = False
+    """Whether to raise `TooLarge` if what is named is over the caps."""
     store: Path | None = None
 
     def run(self) -> Folder | None:
         self._now = time.time_ns()
         self._files = self._bytes = 0
+        self._room = {False: self.limits.seen_files, True: self.limits.ignored_files}
+        self._unseen = [] if self.whole else ["."]
         self._wanted = with_parents([*self.named, *self.exact])
         self._opened = {path.rpartition("/")[0] for path in self._wanted}
         self._store = self.store and f"./{os.path.relpath(self.store, self.root)}"
-        self._repository = Repository.of(self.root)
-        exclude = self._repository.shared / "info/exclude" if self._repository else None
+        self._tracked: dict[str, frozenset[str]] = {}
+        self._waiting: deque[tuple[Folder, str, int, str, Entry | None, bool]] = deque()
         if not (seen := stamp(self.root)):
             return None
-        with closing(Ignores(self.root, exclude)) as self._ignores:
-            rules = hash(_rules(str(exclude or os.devnull)))
-            return self._folder(".", seen, rules, None if self.whole else UNNAMED, "." in self.named)
+        root = Folder(".", stat.S_IMODE(seen[MODE]), None if self.whole else UNNAMED, "." in self.named)
+        with closing(Ignores(self.root, Repository.of(self.root))) as self._ignores:
+            self._fill(root, self._listing(".", seen), hash(_rules(self._ignores.exclude)), ".")
+            while self._waiting:  # Level by level, so that it is the deepest folders that find no room.
+                self._add_folder(*self._waiting.popleft())
+        self._fit(root, False, self.limits.files, self.limits.total_bytes)
+        self._fit(root, True, self.limits.ignored_files, self.limits.ignored_bytes)
+        root.unseen = sorted(each.removeprefix("./") for each in self._unseen)
+        return root
 
-    @cached_property
-    def _tracked(self) -> frozenset[str]:
-        with suppress(GitFailed):
-            if self._repository:
-                return self._repository.index().tracked
-        return frozenset()
+    def _tracked_in(self, top: str) -> frozenset[str]:
+        """`top` is the project's root, or a submodule's."""
+        if top not in self._tracked:
+            self._tracked[top] = frozenset()
+            with suppress(GitFailed):
+                if repository := Repository.of(self.root / top):
+                    self._tracked[top] = repository.index().tracked
+        return self._tracked[top]
 
-    def _folder(self, path: str, seen: Stamp, rules: int, why: Entry | None, named: bool) -> Folder:
-        """`why` is the reason to leave out what is in this folder, unless it is tracked or named."""
-        listing = self._listing(path, seen)
+    def _fill(self, folder: Folder, listing: Listing, rules: int, top: str) -> None:
+        path, why = folder.path, folder.why
         if listing.has_rules:
             rules = hash((rules, _rules(f"{self.root}/{path}/.gitignore")))
-        folder = Folder(path, stat.S_IMODE(seen[MODE]))
-        if listing.has_git and path != ".":
-            folder.unheld[".git"] = NESTED
-        counted = why is None or not (named and self.whole)
-        self._count(len(listing.folders) + (len(listing.files) if why is None or named else 0), 0, counted)
-        ignored = self._ignored(path, listing, rules) if why is None else frozenset()
+        ignored = frozenset(listing.files + listing.folders) if why else self._ignored(path, listing, rules)
+        untracked = ignored
+        if ignored and (self.whole or folder.named or path in self._opened):
+            tracked, prefix = self._tracked_in(top), f".{path.removeprefix(top)}"
+            if prefix in tracked:
+                untracked = frozenset(name for name in ignored if f"{prefix}/{name}" not in tracked)
+        folder.ignored = untracked
 
-        names, extra = listing.files, set()
-        if why or ignored:
-            names = []
-            for name in listing.files:
-                child = f"{path}/{name}"
-                if (not why and name not in ignored) or (self.whole and child in self._tracked):
-                    names.append(name)
-                elif named or child in self._wanted or (why is REBUILT and child in self._tracked):
-                    names.append(name)
-                    extra.add(name)
-                else:
-                    folder.unheld[name] = why or IGNORED
-        self._add_files(folder, names, extra if self.whole else ())
+        passed_over = why if why not in (None, IGNORED) else None
+        names = listing.files
+        if passed_over and not folder.named:
+            kept = ignored - untracked if self.whole or why is REBUILT else ()
+            names = [name for name in names if name in kept or f"{path}/{name}" in self._wanted]
+            folder.unheld |= dict.fromkeys(set(listing.files).difference(names), passed_over)
+        self._add_files(folder, names, len(listing.folders))
 
+        where = f"{self.root}/{path}"
         for name in listing.folders:
-            child = f"{path}/{name}"
-            reason = why or (IGNORED if name in ignored else None)
-            rebuilt = name in ALWAYS_REBUILT or (
-                name in REBUILT_IF_IGNORED and name in self._ignored(path, listing, rules)
+            child, reason = f"{path}/{name}", why or (IGNORED if name in ignored else None)
+            is_ignored = reason is IGNORED or (
+                why is UNNAMED and name in BUILD_NAMES and name in self._ignored(path, listing, rules)
             )
+            rebuilt = is_rebuilt(where, name, listing.files, is_ignored)
+            named = not rebuilt and (folder.named or child in self.named)
             if rebuilt:
                 reason = REBUILT
-            elif not reason and os.path.lexists(f"{self.root}/{child}/.git"):
-                reason = NESTED
-            inside = not rebuilt and (named or child in self.named)
-            tracked = reason and (self.whole or named or child in self.named) and child in self._tracked
+            has_tracked = (
+                name in ignored and name not in untracked and (self.whole or folder.named or child in self.named)
+            )
+            asked_for = named or child in self._opened or (child in self._wanted and not rebuilt)
             if child == self._store:
                 continue
-            if reason and not (inside or tracked or child in self._opened or (child in self._wanted and not rebuilt)):
+            if reason and reason is not IGNORED and not (asked_for or has_tracked):
                 folder.unheld[name] = reason
             elif child.count("/") > _MAX_DEPTH:
                 folder.unheld[name] = TOO_DEEP
             else:
-                self._add_folder(folder, name, rules, reason, inside)
-        return folder
+                self._waiting.append((folder, name, rules, top, reason, named))
 
-    def _add_folder(self, parent: Folder, name: str, rules: int, why: Entry | None, named: bool) -> None:
+    def _add_folder(self, parent: Folder, name: str, rules: int, top: str, why: Entry | None, named: bool) -> None:
         path = f"{parent.path}/{name}"
         try:
-            if (seen := stamp(f"{self.root}/{path}")) and stat.S_ISDIR(seen[MODE]):
-                parent.folders[name] = self._folder(path, seen, rules, why, named)
+            if not (seen := stamp(f"{self.root}/{path}")) or not stat.S_ISDIR(seen[MODE]):
+                return
+            listing, folder = self._listing(path, seen), Folder(path, stat.S_IMODE(seen[MODE]), why, named)
+            if listing.has_git:
+                top = self._enter_repository(folder, top)
+            spare, count = name in parent.ignored or folder.why is not why, len(listing.files) + len(listing.folders)
+            if not (named or path in self._wanted):
+                if folder.why is NESTED:
+                    parent.unheld[name] = NESTED
+                    return
+                if count > self._room[spare]:
+                    parent.unheld[name] = noted(CROWDED, seen)
+                    self._unseen.append(path)
+                    return
+            self._room[spare] -= 0 if folder.why is REBUILT else min(count, self._room[spare])
+            self._fill(folder, listing, rules, top)
+            if top == path:
+                self._add_files(folder, [".git"], 0)
+            parent.folders[name] = folder
         except (FileNotFoundError, NotADirectoryError):
             pass
         except PermissionError:
             parent.unheld[name] = UNREADABLE
 
-    def _add_files(self, folder: Folder, names: list[str], uncounted: Collection[str]) -> None:
+    def _enter_repository(self, folder: Folder, top: str) -> str:
+        """Gives the folder whose index says what is tracked in this one."""
+        where = self.root / folder.path
+        inner = Repository.of(where)
+        if inner and inner.own == inner.shared and "modules" in inner.own.parts and (where / ".git").is_file():
+            return folder.path  # A submodule, whose `.git` is a file like any other.
+        if inner and inner.own == inner.shared:
+            folder.unheld[".git"], folder.why = inner.noted(), folder.why or IGNORED
+        else:  # Another worktree is where someone else works.
+            folder.unheld[".git"], folder.why = NESTED, NESTED if inner else folder.why
+        return top
+
+    def _add_files(self, folder: Folder, names: list[str], folders: int) -> None:
+        self._count(len(names) + (folders if folder.named else 0), 0)
         descriptor = os.open(f"{self.root}/{folder.path}", os.O_RDONLY | os.O_DIRECTORY)
-        size = 0
         try:
             for name in names:
                 try:
@@ -175,25 +233,40 @@ class Survey:
                 except FileNotFoundError:
                     continue
                 if seen[SIZE] > self.limits.file_bytes:
-                    folder.unheld[name] = oversize(seen[SIZE])
-                    continue
-                folder.names.append(name)
-                folder.stamps.append(seen)
-                if name not in uncounted:
-                    size += seen[SIZE]
+                    folder.unheld[name] = noted(OVERSIZE, seen)
+                else:
+                    folder.names.append(name)
+                    folder.stamps.append(seen)
         finally:
             os.close(descriptor)
-        self._count(0, size, True)
+        self._count(0, sum(map(_size, folder.stamps)))
 
-    def _count(self, files: int, size: int, counted: bool) -> None:
-        if not (self.capped and counted):
-            return
+    def _count(self, files: int, size: int) -> None:
         self._files += files
         self._bytes += size
-        if self._files > self.limits.files:
+        if self.capped and self._files > self.limits.files:
             raise TooLarge(f"more than {self.limits.files:,} files")
-        if self._bytes > self.limits.total_bytes:
+        if self.capped and self._bytes > self.limits.total_bytes:
             raise TooLarge(f"more than {self.limits.total_bytes:,} bytes")
+
+    def _fit(self, root: Folder, ignored: bool, count: int, room: int) -> None:
+        """Leaves out the largest of the ignored files, or of the others, until the rest are within these caps."""
+        if self._files <= count and self._bytes <= room:
+            return
+        folders = {each.path: each for each in root.walk() if each.ignored or not ignored}
+        files = sorted(
+            (seen[SIZE], path, name, seen)
+            for path, folder in folders.items()
+            for name, seen in zip(folder.names, folder.stamps, strict=True)
+            if (name in folder.ignored) == ignored
+        )
+        fitting = min(count, bisect(list(accumulate(each[0] for each in files)), room))
+        for _, path, name, seen in files[fitting:]:
+            if not (folders[path].named or f"{path}/{name}" in self._wanted):
+                folders[path].unheld[name] = noted(OVER_TOTAL, seen)
+        for folder in (each for each in folders.values() if each.unheld):
+            held = [name not in folder.unheld for name in folder.names]
+            folder.names, folder.stamps = list(compress(folder.names, held)), list(compress(folder.stamps, held))
 
     def _listing(self, path: str, seen: Stamp) -> Listing:
         known = self.listings.get(path)

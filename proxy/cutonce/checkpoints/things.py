@@ -1,14 +1,13 @@
 """The things in a checkpoint: how to look one up, compare two checkpoints, and derive one from another."""
 
-import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from enum import StrEnum
 from typing import NamedTuple
 
 from cutonce.checkpoints.contents import Contents
-from cutonce.checkpoints.entries import PASSED_OVER, Entry, Kind, is_folder, is_unheld
-from cutonce.files.paths import printable
+from cutonce.checkpoints.entries import Entry, Kind, is_folder, is_unheld
+from cutonce.files.paths import folded, printable
 
 
 class Area(StrEnum):
@@ -18,6 +17,7 @@ class Area(StrEnum):
     GIT = "git"  # One of git's own files, such as `HEAD` or `config`.
     REPOSITORY = "repository"  # That there is one.
     OUTSIDE = "outside"  # That a path which the call names outside the project exists.
+    UNSEEN = "unseen"  # The folders in which a change would not be seen, one a line.
 
 
 class Thing(NamedTuple):
@@ -80,7 +80,7 @@ def below(contents: Contents, thing: Thing, entry: Entry | None) -> Iterator[Thi
 
 
 def differences(contents: Contents, before: str, after: str) -> Iterator[Difference]:
-    for area in Area:
+    for area in (each for each in Area if each != Area.UNSEEN):
         thing = Thing(area, "." if area == Area.FILE else WHOLE)
         yield from _differences(contents, thing, contents.node(before).get(area), contents.node(after).get(area))
 
@@ -108,27 +108,14 @@ def derive(contents: Contents, checkpoint: str, edits: Mapping[Thing, Entry | No
 
 def narrow(contents: Contents, before: str, after: str, names: Iterable[str]) -> str:
     """`after`, with no changes but those to these files and the folders above them."""
-
-    def folded(name: str) -> str:  # A disk may take several spellings for one name.
-        return unicodedata.normalize("NFD", name).casefold() + "/"
-
-    wanted = [folded(each) for each in names]
+    wanted = [folded(f"{each}/") for each in names]
     edits = {
         thing: entry
         for thing, _, entry in differences(contents, before, after)
         if thing.area == Area.OUTSIDE
-        or (thing.area == Area.FILE and any(each.startswith(folded(thing.name)) for each in wanted))
+        or (thing.area == Area.FILE and any(each.startswith(folded(f"{thing.name}/")) for each in wanted))
     }
     return derive(contents, before, edits)
-
-
-def without_ignored(contents: Contents, before: str, after: str, plain: str) -> str:
-    """`after`, less what was written to the files that `plain` passes over, such as logs. Deletions still count."""
-    found = list(differences(contents, before, after))
-    if any(thing.name.endswith("/.gitignore") for thing, _, _ in found):  # They may not have been ignored before.
-        return after
-    edits = {thing: old for thing, old, new in found if new and lookup(contents, plain, thing) in PASSED_OVER}
-    return derive(contents, after, edits)
 
 
 def _derive(contents: Contents, node: str | None, edits: Mapping[tuple[str, ...], Entry | None]) -> str:

@@ -88,6 +88,13 @@ class Trails:
             elif thing.area != Area.OUTSIDE:
                 self._add(origin, thing, before, after)
 
+    def _keep_folders(self, contents: Contents) -> None:
+        """A folder that the calls made and then deleted comes back if something that was in it does."""
+        for thing in [each for each in self.stretches if each.area == Area.FILE and self.stretches[each][0].before]:
+            for folder in (Thing(Area.FILE, name) for name in with_parents([thing.parent.name])):
+                if self.stretches.get(folder) == [Stretch(None, None)]:
+                    self.stretches[folder] = [Stretch(lookup(contents, self.origins[thing], folder), None)]
+
     def _made(self, thing: Thing) -> bool:
         """Whether an earlier span made it, or had it held."""
         return thing in self.stretches or (thing in self.unheld and self.unheld[thing]["action"] == "created")
@@ -113,7 +120,7 @@ class Trails:
     def _add_unheld(self, thing: Thing, before: Entry | None, after: Entry | None) -> None:
         only_looked_at = before in PASSED_OVER and after is not None
         why = next(each for each in (before, after) if each and (is_unheld(each) or each == LINKED))
-        if why != REBUILT and not only_looked_at:
+        if (why != REBUILT or after is None) and not only_looked_at:
             problem = f"a checkpoint does not hold it: {'it is ' if why == LINKED else ''}{why.value}"
             self.unheld.setdefault(thing, _change(thing, before, after, problem))
 
@@ -122,6 +129,7 @@ def follow(contents: Contents, timeline: Timeline, spans: Sequence[Pair]) -> Tra
     trails = Trails()
     for group, _ in timeline.overlaps(spans):
         trails._add_all(group[0][0], list(_together(contents, timeline, group)))
+    trails._keep_folders(contents)
     trails.stretches = {thing: each for thing, each in trails.stretches.items() if len(each) > 1 or not same(*each[0])}
     for thing, why in dict(foreign(contents, trails.stretches, spans[0][0], spans[-1][1])).items():
         trails.unheld[thing] = trails.change(thing, why)

@@ -2,7 +2,9 @@
 
 import os
 import tempfile
+import unicodedata
 from collections.abc import Collection, Iterable
+from contextlib import suppress
 from itertools import accumulate
 from pathlib import Path
 
@@ -21,6 +23,22 @@ def overlap(these: Collection[str], those: Collection[str]) -> bool:
 
 def with_parents(paths: Iterable[str]) -> set[str]:
     return {parent for path in paths for parent in accumulate(path.split("/"), "{}/{}".format)}
+
+
+def folded(name: str) -> str:
+    """What all spellings of a name share, on a disk that tells neither case nor the forms of an accent apart."""
+    return unicodedata.normalize("NFD", name).casefold()
+
+
+def on_disk(folder: str, name: str) -> str:
+    """The spelling that a folder lists for a name."""
+    others = {name.swapcase(), unicodedata.normalize("NFC", name), unicodedata.normalize("NFD", name)} - {name}
+    # Listing is slow, and needless on a disk that knows only one spelling.
+    if any(os.path.lexists(f"{folder}/{each}") for each in others) and os.path.lexists(f"{folder}/{name}"):
+        with suppress(OSError):
+            if name not in (listed := os.listdir(folder)):
+                return next((each for each in listed if folded(each) == folded(name)), name)
+    return name
 
 
 def holds_home(folder: Path) -> bool:

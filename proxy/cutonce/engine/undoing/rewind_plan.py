@@ -131,9 +131,8 @@ class _Planner:
             changed = [scope[SKIPPED] for scope in scopes if SKIPPED in scope]
             changed += [each for scope in scopes for each in problems_in(scope, "conflicts")]
             leaves = [each for scope in scopes for each in problems_in(scope, "left")]
-            return dict(
-                self.lead.mask({"leaves": leaves, "changed": [each for each in changed if each not in self.changed]})
-            )
+            known = self.changed + self._leaves
+            return dict(self.lead.mask({"leaves": leaves, "changed": [each for each in changed if each not in known]}))
 
         return Plan(
             calls=self._calls,
@@ -197,7 +196,8 @@ class _Planner:
         )
         self.changed += map(spans.problem, conflicts)
         self._overwrites += map(spans.problem, overwrites)
-        return [spans.label(each) for each in conflicts]
+        self._leaves += map(spans.problem, found.ignored)
+        return [spans.label(each) for each in (*conflicts, *found.ignored)]
 
     async def _examine(self, spans: Spans) -> Findings:
         if isinstance(context := self.context_of(spans.writes[0]), str):

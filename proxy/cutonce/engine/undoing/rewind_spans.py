@@ -30,6 +30,8 @@ class Findings(NamedTuple):
     conflicts: list["Change"]
     overwrites: list["Change"]
     """The conflicts that `--force` goes past, unless they are left alone."""
+    ignored: Sequence["Change"] = ()
+    """The conflicts in ignored files, which stay and stop nothing."""
 
 
 @dataclass
@@ -50,10 +52,16 @@ class Spans:
         def work() -> Findings:
             changes = [each for each in store.changes(self.pairs) if not each["problem"]]
             conflicts = store.conflicts(project := Project.rooted(Path(self.project)), self.pairs)
-            if not conflicts or on_conflict.only_skips:
-                return Findings(changes, conflicts, [])
+            ignored = store.conflicts(project, self.pairs, blocking=False)
+            if not (conflicts or ignored) or on_conflict.only_skips:
+                return Findings(changes, conflicts, [], ignored)
             staying = store.conflicts(project, self.pairs, force=True)
-            return Findings(changes, staying, [each for each in conflicts if each not in staying])
+            if on_conflict.force:
+                conflicts, ignored = (
+                    conflicts + ignored,
+                    store.conflicts(project, self.pairs, force=True, blocking=False),
+                )
+            return Findings(changes, staying, [each for each in conflicts if each not in staying + ignored], ignored)
 
         return await asyncio.to_thread(work)
 

@@ -20,7 +20,9 @@ git:
       reason: drops history that no checkpoint holds
     - {destructive: submodule deinit -f|--force, reason: drops the changes in a nested repository}
     - {reversible: submodule foreach, script: rest, where: remote}
-    - {reversible: worktree remove -f|--force, deletes: all}
+    - {reversible: submodule update -f|--force, edits: ./}
+    - {reversible: worktree remove ... /*, deletes: all}
+    - {destructive: worktree remove, reason: "deletes the worktree's ignored files too, which no checkpoint holds"}
     # Git takes an ignored file for expendable when a commit has one of that name.
     - match:
         - checkout !-b
