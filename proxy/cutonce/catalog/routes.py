@@ -97,8 +97,8 @@ BUILTINS: dict[str, Json] = {
     "script": {
         "description": (
             "Make many tool calls in one, as Python. Tools are functions with keyword arguments: "
-            '`for x in list_items()["items"]: set_item(id=x["id"], on=True)`. Reads return their JSON, from before '
-            "any write. Writes become one all-or-nothing plan. The last expression is the result."
+            '`for x in list_items()["items"]: set_item(id=x["id"], on=True)`. Reads return their JSON. Writes '
+            "become one all-or-nothing plan; their results can only be passed on. The last expression is the result."
         ),
         "inputSchema": _takes("code"),
     },
