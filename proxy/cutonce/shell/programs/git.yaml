@@ -21,8 +21,10 @@ git:
     - {destructive: submodule deinit -f|--force, reason: drops the changes in a nested repository}
     - {reversible: submodule foreach, script: rest, where: remote}
     - {reversible: submodule update -f|--force, edits: ./}
-    - {reversible: worktree remove ... /*, deletes: all}
-    - {destructive: worktree remove, reason: "deletes the worktree's ignored files too, which no checkpoint holds"}
+    # A worktree also goes by the end of its path.
+    - destructive: worktree remove ... [!/]*
+      reason: deletes the worktree's ignored files too, which no checkpoint holds
+    - {reversible: worktree remove, deletes: all}
     # Git takes an ignored file for expendable when a commit has one of that name.
     - match:
         - checkout !-b
