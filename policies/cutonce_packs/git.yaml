@@ -118,12 +118,19 @@ tools:
         value: >-
           ${{ known && ahead.text.split('\n').exists(line, line.substring(2) == args.branch_name)
             && behind.text.split('\n').exists(line, line.substring(2) == current) }}
+      # Git overwrites an ignored file without a word, and no undo brings it back.
+      - id: overwrites
+        value: "${{ known && !level ? gitOverwrites(args.repo_path, args.branch_name) : [] }}"
     touches: ["${{ level ? '' : cleanPath(args.repo_path) }}", *touched]
     # Commits made on a detached HEAD belong to no branch, and are left behind by the next checkout.
-    destructiveWhen: "!known"
+    destructiveWhen: "!known || overwrites != []"
     impact:
       from: "${{ current == '' ? 'no branch' : current }}"
       to: ${{ args.branch_name }}
+      overwrites: "${{ known && overwrites != null ? overwrites : 'any ignored file that it has a version of' }}"
+    leaves: >-
+      ${{ known && overwrites == [] ? '' : known && overwrites != null
+        ? 'It overwrote ' + overwrites.join(', ') + ', of which git has no copy.' : 'Any ignored file that it overwrote.' }}
     undo:
       - require: current != ''
         message: There is no branch to go back to.
@@ -138,6 +145,9 @@ tools:
           stillAhead.text.split('\n').exists(line, line.substring(2) == args.branch_name)
           && stillBehind.text.split('\n').exists(line, line.substring(2) == current)
         message: One of the branches has moved since. Check out ${{ current }} to go back.
+      # It names `now` so that it is worked out at the undo, and not at the checkout.
+      - require: level || (now.text != '' && gitOverwrites(args.repo_path, current) in [[], null])
+        message: Going back to ${{ current }} would overwrite files of which git has no copy.
       - call: self.git_checkout
         with: {repo_path: "${{ args.repo_path }}", branch_name: "${{ current }}"}
 

@@ -112,6 +112,14 @@ def test_the_last_copy_of_what_is_not_held_stays(repo, command, finder):
     assert any("all that is left of" in each["problem"] for each in done["unheld"])
 
 
+def test_an_earlier_backup_of_what_is_not_held_stays(repo):
+    repo.sh("truncate -s 5M big")
+    repo.call("tar czf backup.tgz big; touch other")
+    repo.call("rm big")
+    done = repo.revert()
+    assert (names(done["reverted"]), names(done["unheld"])) == (["file other"], ["file backup.tgz", "file big"])
+
+
 def test_a_call_that_deletes_the_session_s_own_ignored_file_goes_back_whole(repo):
     repo.sh("echo '*.log' >> .git/info/exclude")
     before = repo.state()

@@ -236,3 +236,24 @@ async def test_an_add_that_fails_and_still_stages_is_rolled_back(git, repo):
     await git.result("git_add", **repo.at, files=["a", "secret"], dryRun=False)
     (run,) = await git.guarded.ledger.plans.history(1)
     assert (run.state, repo.state) == ("rolled_back", (["first"], []))
+
+
+async def test_a_checkout_over_an_ignored_file_needs_a_person(git, repo):
+    repo.put(**{".gitignore": ".env"})
+    repo("add", ".")
+    repo("commit", "-m", "first")
+    repo("checkout", "-b", "side")
+    repo.put(**{".env": "theirs"})
+    repo("add", "-f", ".env")
+    repo("commit", "-m", "second")
+
+    run = await git.write("git_checkout", **repo.at, branch_name="main")
+    repo.put(**{".env": "mine"})
+    assert "would overwrite files" in await git.refusal("undo", planId=run)
+    held = await git.call("git_checkout", **repo.at, branch_name="side")
+    assert (held["status"], held["impact"]["overwrites"]) == ("needs_approval", [".env"])
+    assert "It overwrote .env" in str(held)
+    assert (repo.path / ".env").read_text() == "mine"
+    (repo.path / ".env").unlink()
+    await git.undo(run)
+    assert repo("branch", "--show-current") == "side"

@@ -1,5 +1,6 @@
 """Follows each thing through a list of spans, to tell the calls' changes from anyone else's."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache
@@ -14,6 +15,8 @@ from cutonce.checkpoints.things import LINKED, Area, Difference, Thing, differen
 from cutonce.checkpoints.timeline import Pair, Timeline
 from cutonce.files.paths import printable, with_parents
 from cutonce_adapters.base import Json
+
+_ARCHIVE = re.compile(r"\.(tar|t?gz|bz2|xz|zst|zip|7z)$")
 
 
 class Change(TypedDict):
@@ -69,6 +72,10 @@ class Trails:
             if before and is_unheld(before) and before != REBUILT and after is None and not self._made(thing)
         ]
         sizes = {entry.size for _, entry in gone if entry.size}
+        for thing, stretches in list(self.stretches.items()) if gone else ():
+            made = thing.area == Area.FILE and not stretches[0].before and stretches[-1].after
+            if made and (made.size in sizes or _ARCHIVE.search(thing.name)):  # An earlier call made a backup.
+                self._keep(thing, None, made, gone[0][0])
         tracked = with_parents(
             f"./{thing.name}" for thing, before, _ in found if thing.area == Area.INDEX and not before
         )
@@ -82,11 +89,14 @@ class Trails:
                 and not (is_unheld(before) or is_unheld(after))
                 and _takes_in(thing, before, after, sizes)
             ):
-                self.stretches.pop(thing, None)
-                problem = f"it may be all that is left of `{gone[0][0].label}`, which a checkpoint does not hold"
-                self.unheld[thing] = _change(thing, before, after, problem)
+                self._keep(thing, before, after, gone[0][0])
             elif thing.area != Area.OUTSIDE:
                 self._add(origin, thing, before, after)
+
+    def _keep(self, thing: Thing, before: Entry | None, after: Entry, gone: Thing) -> None:
+        self.stretches.pop(thing, None)
+        problem = f"it may be all that is left of `{gone.label}`, which a checkpoint does not hold"
+        self.unheld[thing] = _change(thing, before, after, problem)
 
     def _keep_folders(self, contents: Contents) -> None:
         """A folder that the calls made and then deleted comes back if something that was in it does."""

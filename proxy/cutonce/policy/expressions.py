@@ -17,7 +17,7 @@ from cel_expr_python import cel
 from cutonce.calls.answers import Result
 from cutonce.calls.caller import CALLED, NOW
 from cutonce.calls.changes import UNKNOWN as UNKNOWN
-from cutonce.policy import advice, file_paths, functions, git_status, lists
+from cutonce.policy import advice, file_paths, functions, git_checkout, git_status, lists
 from cutonce.sql import rating as sql
 from cutonce_adapters.wire import decode_leniently, to_text
 
@@ -343,6 +343,7 @@ def added_functions() -> dict[str, list[tuple[cel.Type, list[cel.Type], Callable
         "sqlCount": [(t.STRING, [t.STRING], _on_text(sql.counting_query))],
         "sqlTables": [(t.DYN, [t.STRING], _on_text(sql.written_tables))],
         "gitAdds": [(t.DYN, [t.STRING, t.STRING, t.LIST], _on_text(git_status.adds))],
+        "gitOverwrites": [(t.DYN, [t.STRING, t.STRING], _on_text(git_checkout.overwrites))],
         "gitStamp": [(t.STRING, [t.STRING, t.STRING, t.LIST], _on_text(git_status.stamp))],
         "cleanPath": [(t.STRING, [t.STRING], _on_text(file_paths.clean))],
         "settingsAmong": [(t.DYN, [t.LIST], _on_text(file_paths.settings_among))],
