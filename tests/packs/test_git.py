@@ -252,8 +252,12 @@ async def test_a_checkout_over_an_ignored_file_needs_a_person(git, repo):
     assert "would overwrite files" in await git.refusal("undo", planId=run)
     held = await git.call("git_checkout", **repo.at, branch_name="side")
     assert (held["status"], held["impact"]["overwrites"]) == ("needs_approval", [".env"])
-    assert "It overwrote .env" in str(held)
     assert (repo.path / ".env").read_text() == "mine"
     (repo.path / ".env").unlink()
     await git.undo(run)
     assert repo("branch", "--show-current") == "side"
+
+    repo("checkout", "main")
+    repo.put(**{".env": "mine"})
+    run = await git.write("git_checkout", **repo.at, branch_name="side")
+    assert (await git.call("undo", planId=run))["impact"]["leaves"] == ["It overwrote .env, of which git has no copy."]

@@ -146,34 +146,26 @@ class Survey:
         if listing.has_rules:
             rules = hash((rules, _rules(f"{self.root}/{path}/.gitignore")))
         ignored = frozenset(listing.files + listing.folders) if why else self._ignored(path, listing, rules)
-        untracked = ignored
+        tracked: Collection[str] = ()
         if ignored and (self.whole or folder.named or path in self._opened):
-            tracked, prefix = self._tracked_in(top), f".{path.removeprefix(top)}"
-            if prefix in tracked:
-                untracked = frozenset(name for name in ignored if f"{prefix}/{name}" not in tracked)
-        folder.ignored = untracked
+            index, prefix = self._tracked_in(top), f".{path.removeprefix(top)}"
+            tracked = {name for name in ignored if f"{prefix}/{name}" in index} if prefix in index else ()
+        folder.ignored = ignored.difference(tracked)
 
-        passed_over = why if why not in (None, IGNORED) else None
         names = listing.files
-        if passed_over and not folder.named:
-            kept = ignored - untracked if self.whole or why is REBUILT else ()
+        if why and why is not IGNORED and not folder.named:
+            kept = tracked if self.whole or why is REBUILT else ()
             names = [name for name in names if name in kept or f"{path}/{name}" in self._wanted]
-            folder.unheld |= dict.fromkeys(set(listing.files).difference(names), passed_over)
+            folder.unheld |= dict.fromkeys(set(listing.files).difference(names), why)
         self._add_files(folder, names, len(listing.folders))
 
-        where = f"{self.root}/{path}"
         for name in listing.folders:
             child, reason = f"{path}/{name}", why or (IGNORED if name in ignored else None)
-            is_ignored = reason is IGNORED or (
-                why is UNNAMED and name in BUILD_NAMES and name in self._ignored(path, listing, rules)
-            )
-            rebuilt = is_rebuilt(where, name, listing.files, is_ignored)
-            named = not rebuilt and (folder.named or child in self.named)
-            if rebuilt:
+            is_ignored = name in BUILD_NAMES and (reason is IGNORED or name in self._ignored(path, listing, rules))
+            if rebuilt := is_rebuilt(f"{self.root}/{path}", name, listing.files, is_ignored):
                 reason = REBUILT
-            has_tracked = (
-                name in ignored and name not in untracked and (self.whole or folder.named or child in self.named)
-            )
+            named = not rebuilt and (folder.named or child in self.named)
+            has_tracked = name in tracked and (self.whole or folder.named or child in self.named)
             asked_for = named or child in self._opened or (child in self._wanted and not rebuilt)
             if child == self._store:
                 continue
@@ -193,14 +185,13 @@ class Survey:
             if listing.has_git:
                 top = self._enter_repository(folder, top)
             spare, count = name in parent.ignored or folder.why is not why, len(listing.files) + len(listing.folders)
-            if not (named or path in self._wanted):
-                if folder.why is NESTED:
-                    parent.unheld[name] = NESTED
-                    return
-                if count > self._room[spare]:
-                    parent.unheld[name] = noted(CROWDED, seen)
-                    self._unseen.append(path)
-                    return
+            if listing.has_git and folder.why is NESTED and path not in self._wanted:
+                parent.unheld[name] = NESTED
+                return
+            if count > self._room[spare] and not (named or path in self._wanted):
+                parent.unheld[name] = noted(CROWDED, seen)
+                self._unseen.append(path)
+                return
             self._room[spare] -= 0 if folder.why is REBUILT else min(count, self._room[spare])
             self._fill(folder, listing, rules, top)
             if top == path:

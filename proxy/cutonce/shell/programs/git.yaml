@@ -18,8 +18,9 @@ git:
     - {reversible: clean, options: -e, deletes: all/|./, ignored: true}
     - destructive: [reflog expire|delete|drop, gc --prune=now|all, prune, filter-branch|filter-repo, lfs prune]
       reason: drops history that no checkpoint holds
-    - {destructive: submodule deinit -f|--force, reason: drops the changes in a nested repository}
+    - {destructive: submodule deinit -f|--force|--all, reason: drops the changes in a nested repository}
     - {reversible: submodule foreach, script: rest, where: remote}
+    - {reversible: submodule deinit, deletes: all}
     - {reversible: submodule update -f|--force, edits: ./}
     # A worktree also goes by the end of its path.
     - destructive: worktree remove ... [!/]*
