@@ -11,6 +11,7 @@ ROOT = Path(__file__).parents[2]
 TOOLS = ROOT / ".tools"
 _FOLDERS = [
     *(TOOLS / each for each in ("conda/bin", "node_modules/.bin", "agents/node_modules/.bin")),
+    *(TOOLS / each for each in ("kubernetes/bin", "kubernetes-mcp/node_modules/.bin")),
     *os.environ["PATH"].split(os.pathsep),
     *(TOOLS / each for each in ("servers/bin", "sqlite/bin")),
     *(TOOLS / each for each in ("packs/node_modules/.bin", "postgres-mcp/bin")),
