@@ -17,7 +17,7 @@ STATES = (*(state.value for state in State), UNDONE)
 SLICE = 1000
 
 _TEXTS = plans.c.tool, plans.c.caller, plans.c.reason, plans.c.decided_by, plans.c.resolved_by
-_DOCUMENTS = [sa.type_coerce(column, Words) for column in (contents.c.subject, contents.c.args, contents.c.calls)]
+_DOCUMENTS = "subject", "args", "calls"
 
 _LARGE = sa.exists().where(large_values.c.plan_id == plans.c.id, large_values.c.searched)
 
@@ -48,6 +48,11 @@ class Filter(NamedTuple):
             yield plans.c.created_at < self.until
         if self.decided:
             yield plans.c.decided_by.is_not(None) | plans.c.resolved_by.is_not(None)
+
+    def finds(self, record: PlanRecord) -> bool:
+        """Whether each word is in this copy of a plan, which may be masked where the ledger's is not."""
+        text = to_text([getattr(record, name) for name in ("id", *(each.name for each in _TEXTS), *_DOCUMENTS)]).lower()
+        return all(to_text([word])[2:-2].lower() in text for word in self.text.split())
 
 
 def within(backend_sets: Sequence[dict[str, str]]) -> Condition:
@@ -120,7 +125,7 @@ def _mentions(word: str) -> Condition:
     return sa.or_(
         plans.c.id.startswith(word.lower(), autoescape=True),
         *(column.icontains(word, autoescape=True) for column in _TEXTS),
-        *(column.icontains(as_stored, autoescape=True) for column in _DOCUMENTS),
+        *(sa.type_coerce(contents.c[name], Words).icontains(as_stored, autoescape=True) for name in _DOCUMENTS),
         _LARGE.where(sa.type_coerce(large_values.c.text, Words).icontains(as_stored, autoescape=True)),
     )
 

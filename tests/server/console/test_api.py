@@ -71,6 +71,18 @@ async def test_history_comes_in_pages(ads, guard):
     assert (len(newer), newer + await ids(proxy, f"history?before={newer[-1]}")) == (PAGE, made[::-1])
 
 
+async def test_a_search_does_not_match_what_is_masked(store, guard, either_ledger):
+    proxy = await guard(STORE, AUTH, http=True)
+    shown = (await proxy.result("put", key="hunter2", value="v"))["structuredContent"]["planId"]
+    await proxy.call("put", key="hunter2", value="v", dryRun=False)
+    for key in "ab":
+        await proxy.apply("put", key=key, value="PORT=80\nDB_PASSWORD=hunter2\n")
+    waiting = (await proxy.call("delete", key="TOKEN=hunter2"))["confirmToken"]
+    assert (await ids(proxy, "history?q=hunter"), await ids(proxy, "history?q=password=h")) == ([shown], [])
+    assert (await ids(proxy, "plans?q=hunter"), await ids(proxy, "plans?q=token=")) == ([], [waiting])
+    assert len(await ids(proxy, "history?q=db_password")) == 2
+
+
 async def test_search_and_filters(store, guard, either_ledger, monkeypatch):
     monkeypatch.setattr("cutonce.ledger.search.SLICE", 1)
     proxy = await guard(STORE, AUTH, "tools: {s.put: {redact: [value]}}", http=True)

@@ -1,10 +1,12 @@
 """One approver's plans, and what they can do with them."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
+from functools import partial
 from typing import Any, NamedTuple
 
-from cutonce.approvals import actions, display
+from cutonce.approvals import actions, display, without_secrets
 from cutonce.approvals.approvers import has_approved
 from cutonce.approvals.plan_view import PlanView
 from cutonce.approvals.undo import ManualUndo, Preview, Target
@@ -80,14 +82,15 @@ class ApproverService:
         own = self._among(each.backend_ids for each in await self.ledger.plans.summaries())
         page = [search.waits_behind(await self.plan(after), runs_first=runs_first)] if after else []
         conditions = wanted.conditions(self.ledger.clock())
-        return await self.ledger.plans.waiting(limit, own, *page, *conditions, runs_first=runs_first)
+        fetch = partial(self.ledger.plans.waiting, limit, own, *page, *conditions, runs_first=runs_first)
+        return await _as_shown(fetch, wanted)
 
     async def history(self, limit: int, wanted: Filter, before: str | None = None) -> list[PlanRecord]:
         page = [search.older_than(await self.plan(before))] if before else []
         conditions = [*await self._own(), *page, *wanted.conditions(self.ledger.clock())]
         found: list[PlanRecord] = []
         async for span in search.slices(self.ledger.database):
-            found += await self.ledger.plans.history(limit - len(found), span, *conditions)
+            found += await _as_shown(partial(self.ledger.plans.history, limit - len(found), span, *conditions), wanted)
             if len(found) == limit:
                 break
         return found
@@ -180,3 +183,14 @@ class ApproverService:
     def _among(self, backend_sets: Iterable[dict[str, str]]) -> Condition:
         own = {tuple(each.items()): each for each in backend_sets if self.sees(each)}
         return search.within(list(own.values()))
+
+
+async def _as_shown(fetch: Callable[[Condition], Awaitable[list[PlanRecord]]], wanted: Filter) -> list[PlanRecord]:
+    """Leaves out plans that match only in what is masked, or a search could spell out a secret letter by letter."""
+    left_out: list[str] = []
+    while True:
+        found = await fetch(~search.among(left_out))
+        masked = await asyncio.to_thread(list, map(without_secrets.plan, found)) if wanted.text else []
+        if not (more := [each.id for each in masked if not wanted.finds(each)]):
+            return found
+        left_out += more
