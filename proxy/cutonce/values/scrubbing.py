@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import Any
 
 from cutonce.values.masking import MASKED, Mask
-from cutonce.values.secrets import TOKEN, looks_random, may_name_secret, names_secret
+from cutonce.values.secrets import TOKEN, looks_random, looks_secret, may_name_secret, names_secret
 
 NEW = "[redacted, new]"
 """In the state after a change, a secret that the state before did not have."""
@@ -47,9 +47,15 @@ _KEY_LINE = re.compile(r"(?:(?<=\\n)|(?<![\\A-Za-z\d]))(?!PRIVATE KEY|KEY-)[A-Za
 _NO_SECRET = re.compile(r"(?i:true|false|yes|no|on|off|none|null|nil|bearer|basic|\(known after apply\)|[01]?)")
 _CODE = re.compile(r"=.*|str|string|bool|boolean|bytes|number|await|[A-Za-z]*[._][A-Za-z._]*|[A-Za-z]{1,3}")
 _QUOTED = re.compile(r"""'([^'\n]{1,256})'|"((?:[^"\n`$\\]|\$(?![({A-Z_])){1,256})\"""")
-_PHRASE = re.compile(r"\S+|\w[\w!?,]*( \w[\w!?,]*)+")
+_PHRASE = re.compile(r"\S+|\w[\w!?,#@%-]*( \w[\w!?,#@%-]*)+")
 _ASSIGNMENT = re.compile(r"""(?<![\w-])(\w++=\S*+)[ \t]++(?:(?i:bearer|basic|token) +)?["']?\Z""")
 _COOKIES = re.compile(r"(; [\w.-]+=[\w.%+/=-]+)+")
+_SETTING = re.compile(
+    r"""^[ +-]?(?:export )?([A-Z][A-Z\d_]*+)=(["']?)((?:[^\s"'`$;&|<>\\]|\$(?![({\[]))++)\2(?: +#.*)?\r?$""", re.M
+)
+"""A line of a `.env`, whose value a shell would take as one word and would not run."""
+_PLAIN = re.compile(r"[a-z]{1,9}|\d{1,6}|[~.]*/[a-z\d._/-]*|\$[A-Z_]+(/.*)?|\w+://.*|\[redacted.*")
+_URL_PASSWORD = re.compile(r"\w://[^/@:]*+:(?!\d*[?#]|\$[A-Z_]+@)([^/]+)@")
 _RUNS = re.compile(r"command|cmd|script|code|sql|query", re.I)
 
 
@@ -97,11 +103,20 @@ class _Text:
         text, parts, at = self._text, [], 0
         spans = [(*found.span(1), "") for shape in _SHAPES for found in shape.finditer(text)]
         spans += [(*line.span(), "") for key in _KEY.finditer(text) for line in _KEY_LINE.finditer(text, *key.span())]
-        for start, end, name in sorted([*spans, *self._named()]):
+        for start, end, name in sorted([*spans, *self._settings(), *self._named()], key=lambda at: (at[0], -at[1])):
             if start >= at:
                 parts += [text[at:start], self._mark(name, text[start:end])]
             at = max(at, end)
         return "".join([*parts, text[at:]])
+
+    def _settings(self) -> Iterator[tuple[int, int, str]]:
+        """Where no value can be code, whatever `init` would take for a secret is one."""
+        for line in () if self._runs else _SETTING.finditer(self._text):
+            name, _, value = line.groups()
+            if password := _URL_PASSWORD.search(self._text, *line.span(3)):
+                yield *password.span(1), name
+            elif not (_PLAIN.fullmatch(value) or name in self._expanded) and looks_secret(name, value):
+                yield *line.span(3), name
 
     def _named(self) -> Iterator[tuple[int, int, str]]:
         """The secrets in `NAME=secret`, `name: secret` and `--name secret`."""

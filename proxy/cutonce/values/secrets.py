@@ -11,14 +11,15 @@ from collections.abc import Iterable, Iterator
 from urllib.parse import unquote
 
 TOKEN = (
-    r"(?<![\w-])(?:(?:[sr]k_(?:live|test)_|sk-|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|xapp-|ntn_|hf_|sbp_|npm_|pypi-"
-    r"|whsec_|AIza|ya29\.|hvs\.)(?=[\w-]{0,80}[A-Z\d])[\w-]{16,}|A[KS]IA[A-Z\d]{16}\b|eyJ[\w-]++\.eyJ[\w-]++\.[\w-]*)"
+    r"(?<![\w-])(?:[sr]k_(?:live|test)_\w++|(?:sk-|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|xapp-|ntn_|hf_|sbp_|npm_"
+    r"|pypi-|whsec_|AIza|ya29\.|hvs\.)(?=[\w-]{0,80}[A-Z\d])[\w-]{16,}"
+    r"|A[KS]IA[A-Z\d]{16}\b|eyJ[\w-]++\.eyJ[\w-]++\.[\w-]*)"
 )
 """The pattern of tokens that their issuers mark."""
 
 _WORD_START = re.compile(r"(?<=[a-z\d])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})|[\W_]+")
 _SECRET_NAME = re.compile(
-    r"(pass(word|wd|phrase|code)s?|secrets?|token|credentials?|(_|^)(pass|pat|jwt|auth|authorization|cookie)|._pwd"
+    r"(pass(word|wd|phrase|code)s?|secrets?|token|credentials?|(_|^)(pass|pat|jwt|auth|authorization|cookie)|._pwd?"
     r"|(api|access|private|secret|signing|encryption|master|license|account|auth|app|ssh)_?key)"
     r"(_?(value|string|hash|base|base64|b64|confirmation|old|new|prod|production|staging|dev|test|live|\d+))*$"
 )
