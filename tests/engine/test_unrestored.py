@@ -2,6 +2,7 @@
 
 import pytest
 
+from cutonce.calls.caller import LOCAL
 from tests.support.harness import STORE
 from tests.support.processes import cutonce
 
@@ -42,3 +43,18 @@ async def test_an_undo_names_the_value_that_it_could_not_clear(store, guard, too
     undone = await cutonce("undo", run, "-c", proxy.path, "--yes")
     assert store.data["a"] == {"size": 1, "note": note}, undone
     assert ("`note` may keep its new value" in undone.stdout) == bool(note)
+
+
+@pytest.mark.parametrize("old", [None, "old"])
+async def test_a_write_that_its_undo_could_not_clear_does_not_run_unasked(store, guard, old):
+    @store.tool
+    def update(key: str, size: int = 0, note: str = ""):
+        store.data[key] |= {"note": note}
+
+    store.data["a"] = {"size": 1, "note": old}
+    policy = POLICY.replace("reversible: allow, destructive: allow", "undoable: allow") % ("update", OLD)
+    proxy = await guard(STORE.replace("s.create", "s.update"), policy)
+    answer = await proxy.proxy.call("update", {"key": "a", "note": "new"}, LOCAL)
+    [call] = (await proxy.ledger.plans.get(answer.plan_id)).calls
+    assert (store.data["a"]["note"], call["undoable"]) == (("new", True) if old else (None, False))
+    assert ("`note` may keep its new value" in call.get("leaves", "")) == (old is None)

@@ -15,7 +15,8 @@ from cutonce.engine.planning.prepare import Prepared, Preparer
 from cutonce.engine.planning.subjects import touched
 from cutonce.engine.sending import BackendCall
 from cutonce.engine.steps import Visit, walk
-from cutonce.engine.undoing.stored import backends_of, is_covered, is_sure_to_refuse
+from cutonce.engine.undoing.stored import backends_of, calls_of, is_covered, is_sure_to_refuse
+from cutonce.engine.undoing.unrestored import with_unrestored
 from cutonce.ledger.records import StepRecord
 from cutonce.policy.checks import NEEDS_UNDO, NOTHING_COVERS, SPLIT_IT_OFF
 from cutonce.policy.expressions import UNKNOWN
@@ -124,6 +125,10 @@ class DryRun:
             return visit.checked(await context.sender.read(prepared.call))
         used = [prepared.scope, visit.scope.get("item", visit.scope)]
         await offload(used, self._list, block, visit, prepared, partial)
+        planned, catalog = self.calls[-1], context.runtime.catalog
+        leaves = with_unrestored(planned.leaves, prepared.call, await calls_of(planned.undo, catalog), catalog)
+        if leaves != planned.leaves:  # Its undo will still run, but nobody may be told that all comes back.
+            planned.undo, planned.leaves = None, leaves
         return UNKNOWN
 
     async def _inner(self, outer: Block, visit: Visit, partial: bool) -> Any:
