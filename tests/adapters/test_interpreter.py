@@ -170,6 +170,8 @@ async def test_error_says_how_to_mend_its_line(rig, code, said):
         "str([made])",
         "a, b = made",
         "made.get('id', 0)",
+        "made['id'][:4]",
+        "made[made['key']]",
         "for each in made: pass",
         "if write(): pass",
         "if await write(): pass",

@@ -23,7 +23,8 @@ def _misused(line=0, print=print):
     raise TypeError("{CLASS}")
 class {CLASS}:
     def __init__(self, path): self.path = path
-    def __getitem__(self, key): return {CLASS}(self.path + [key])
+    def __getitem__(self, key, kind=type, keys=(str, int)):
+        return {CLASS}(self.path + [key]) if kind(key) in keys else _misused()
     def get(self, key, default=None): return self[key] if default is None else _misused()
     def __eq__(self, other): _misused()
     def __repr__(self): _misused()
