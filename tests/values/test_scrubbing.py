@@ -30,7 +30,7 @@ TEXTS = [
     "A_PASSWORD=«Z9$e,t»\nB_PASSWORD=«-Z9(e)»\nSECRET_KEY=«django-x(e)$z!*»\nAWS_SECRET_ACCESS_KEY=«/Ja/K7»",
     f'DATABASE_URL=postgres://u:«Z9$e#t»@db/x\nSENDGRID="«SG.{RANDOM}.a»"',
     "SESSION_DRIVER=file\nAUTH_URL=https://a.example/\nURL=https://a.example:80#@b.example\nTOKEN=$OTHER\nPORT=80",
-    "KEY=a1;reboot\nKEY=a1&reboot\nKEY=a$(reboot)\nKEY=a1 reboot\nSSH_KEY=~/.ssh/id\nX_KEY=re1\n$X_KEY",
+    "KEY=a1;reboot\nKEY=a1&reboot\nKEY=a$(reboot)\nKEY=a1 reboot\nSSH_KEY=~/.ssh/id\nA=~\0\nX_KEY=re1\n$X_KEY",
     "TOKEN=$(rm -rf ~)",
     'TOKEN="$(rm -rf ~)" PASSWORD=`reboot`',
     'TOKEN="«a1» $(rm -rf ~)"',
@@ -57,6 +57,11 @@ def test_a_text_loses_its_secrets_and_nothing_else(marked):
     parts = marked.replace("»", "«").split("«")
     shown = "".join("[redacted]" if i % 2 else part for i, part in enumerate(parts))
     assert (scrubbed("".join(parts)), scrubbed(shown)) == (shown, shown)
+
+
+def test_a_command_that_writes_settings_loses_its_secrets_and_keeps_its_ids():
+    for form in ("cat > .env <<E\nA_KEY={0}\nID={1}\nE", "write(content='A_KEY={0}\\nB=x://u:{0}@h\\nID={1}\\n')"):
+        assert scrubbed(form.format("Z9$e", RANDOM), "command") == form.format("[redacted]", RANDOM)
 
 
 def test_names():

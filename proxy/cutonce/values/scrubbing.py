@@ -51,10 +51,12 @@ _PHRASE = re.compile(r"\S+|\w[\w!?,#@%-]*( \w[\w!?,#@%-]*)+")
 _ASSIGNMENT = re.compile(r"""(?<![\w-])(\w++=\S*+)[ \t]++(?:(?i:bearer|basic|token) +)?["']?\Z""")
 _COOKIES = re.compile(r"(; [\w.-]+=[\w.%+/=-]+)+")
 _SETTING = re.compile(
-    r"""^[ +-]?(?:export )?([A-Z][A-Z\d_]*+)=(["']?)((?:[^\s"'`$;&|<>\\]|\$(?![({\[]))++)\2(?: +#.*)?\r?$""", re.M
+    r"""(?:^[ +-]?|\\n[ +-]?|["'])(?:export )?([A-Z][A-Z\d_]*+)="""
+    r"""(["']?)((?:[^\s"'`$;&|<>\\]|\$(?![({\[])){1,4096}+)\2(?=\r?$|\\[rn]| +#)""",
+    re.M,
 )
-"""A line of a `.env`, whose value a shell would take as one word and would not run."""
-_PLAIN = re.compile(r"[a-z]{1,9}|\d{1,6}|[~.]*/[a-z\d._/-]*|\$[A-Z_]+(/.*)?|\w+://.*|\[redacted.*")
+"""A line of a `.env`, also within a string, whose value a shell would take as one word and would not run."""
+_PLAIN = re.compile(r"[a-z]{1,9}|\d{1,6}|~.*|\.*/[a-z\d._/-]*|\$[A-Z_]+(/.*)?|\w+://.*|\[redacted.*")
 _URL_PASSWORD = re.compile(r"\w://[^/@:]*+:(?!\d*[?#]|\$[A-Z_]+@)([^/]+)@")
 _RUNS = re.compile(r"command|cmd|script|code|sql|query", re.I)
 
@@ -110,12 +112,14 @@ class _Text:
         return "".join([*parts, text[at:]])
 
     def _settings(self) -> Iterator[tuple[int, int, str]]:
-        """Where no value can be code, whatever `init` would take for a secret is one."""
-        for line in () if self._runs else _SETTING.finditer(self._text):
+        """Whatever `init` would take for a secret. In a command it takes a name too, as a random word may be an id."""
+        for line in _SETTING.finditer(self._text):
             name, _, value = line.groups()
             if password := _URL_PASSWORD.search(self._text, *line.span(3)):
                 yield *password.span(1), name
-            elif not (_PLAIN.fullmatch(value) or name in self._expanded) and looks_secret(name, value):
+            elif not (_PLAIN.fullmatch(value) or name in self._expanded) and (
+                may_name_secret(name) if self._runs else looks_secret(name, value)
+            ):
                 yield *line.span(3), name
 
     def _named(self) -> Iterator[tuple[int, int, str]]:
