@@ -16,7 +16,7 @@ from cutonce.shell.findings import RISKS
 from cutonce.shell.rating import rate, risk
 
 
-@pytest.mark.parametrize("path", [*SETS, Path(__file__).with_name("cases.txt")], ids=lambda path: path.name)
+@pytest.mark.parametrize("path", [*SETS, *sorted(Path(__file__).parent.glob("*.txt"))], ids=lambda path: path.name)
 def test_the_labelled_commands_get_their_labels(rated, path):
     assert [(label, command) for label, command in labelled(path) if rated(command).risk != label] == []
 

@@ -82,8 +82,11 @@ class Pattern:
             else:
                 self._operands.append(term if term in ("...", "$") else _choice(term, re.IGNORECASE))
 
-    def match(self, arguments: Arguments) -> int | None:
-        """How many operands the pattern takes up, or None if it does not match."""
+    def match(self, arguments: Arguments, *, strict: bool = False) -> int | None:
+        """How many operands the pattern takes up, or None if it does not match.
+
+        If `strict`, `...` skips no option, as what follows may be the option's values: `--permissions get list`.
+        """
         operands, taken, skips = arguments.operands, 0, False
         for term in self._operands:
             if term == "$" and taken < len(operands):
@@ -91,7 +94,7 @@ class Pattern:
             if not isinstance(term, str):
                 places = range(taken, len(operands) if skips else min(taken + 1, len(operands)))
                 taken = next((at + 1 for at in places if term.match(operands[at], 0, _MAX_MATCHED)), 0)
-                if not taken:
+                if not taken or (strict and skips and arguments.places[taken - 1] >= arguments.places[0] + taken):
                     return None
             skips = term == "..."
         for wanted, names, values in self._options:

@@ -32,14 +32,18 @@ _RUNS = re.compile(
     r"|passthru|os\.exec\w+)(?=\s*\(| +§)"
 )
 _RUNS_IN_NODE = re.compile(r"\b(?:exec|spawn|execFile)(?:Sync)?(?=\()")
-_QUERIES = re.compile(r"\b(?:execute\w*|exec|query|raw|sql|text|\$executeRaw\w*)\(\s*\w?§(\d+)§")
+_QUERIES = re.compile(r"\b(?:exec\w*|query!?|raw|sql|text|statement|unprepared|delete|update)[( ]\s*\w?§(\d+)§")
+_TASKS = re.compile(r"\b(?:(?P<django>call_command\()|(?P<artisan>Artisan::call\()|(?P<rake>Rake::Task\[))§(\d+)§")
 _LOSES = re.compile(
     r"""\.(?:(?:delete|destroy|terminate|purge)_(?!attr|cookie|rows?\b|col(?:umn)?s?\b)\w+
           |(?:drop|truncate)_(?:all|table|database|db|collection|schema|user)s?
           |(?:delete|drop)(?:Many|One|Database|Collection|Table|Index|Indexes|User|Bucket|Objects?|All)
           |flush(?:all|db|All|Db)|update(?:Many|_many|_all)|replaceOne|findOneAndDelete)\b
       | \b(?:requests|httpx|axios)\.delete\( | \.objects\b[^\n;]{0,200}\.delete\(
-      | \bdb\.[^\n;]{1,100}\.(?:drop|remove|update|updateOne)\(""",
+      | \bdb\.[^\n;]{1,100}\.(?:drop|remove|update|updateOne)\(
+      | (?:->|::)(?:truncate|delete|forceDelete|destroy|drop(?:IfExists|AllTables|Columns?)?)\(
+      | \.query\b[^\n;]{0,200}\.delete\( | \bRepo\.delete\b | \.truncate(?:_tables\b|[( ]§)
+      | \b[A-Z]\w*+\.(?:(?:all|where|find\w*+|first|last|unscoped)\b[^\n;]{0,200}[.:](?:destroy|delete)|destroy)\b""",
     re.VERBOSE,
 )
 _HIDDEN = re.compile(
@@ -63,6 +67,9 @@ def rate(shell: Shell, text: str, title: str, shape: str) -> None:
         code.run(code.arguments(call.end()))
     for command in code.backticks if re.search("ruby|perl|php", shape) else ():
         shell.child().run(command)
+    for task in _TASKS.finditer(code.outline):
+        program = next(name for name, found in task.groupdict().items() if found)
+        shell.child().execute([program, *code.strings[int(task[4])].split()])
     if not any(":memory:" in each for each in code.strings):
         for call in _QUERIES.finditer(code.outline):
             if queries.is_statement(statement := code.strings[int(call[1])]):

@@ -23,6 +23,7 @@ _IN_CODE = re.compile(
       | <<< | <<(?P<tabs>-?)[ \t]*+(?P<delimiter>{_DELIMITER}) | \$[$?#!] | \$(?=[\s;&|)/<>`]|\Z) | <> | ["()|\n]""",
     re.DOTALL | re.VERBOSE,
 )
+_REPLACED = {"$": "\\$", "<>": ">", "\\\n": ""}
 _IN_QUOTES = re.compile(r'\\.|\$\((?!\()|\$[$?#!]|\$(?![\w{(@*-])|"', re.DOTALL)
 
 
@@ -42,7 +43,7 @@ def parse(text: str, findings: Findings) -> "Node":
     if "\0" in text:
         raise Unreadable("it holds a NUL character")
     findings.spend(1 + len(text) // 1000)
-    code = _simplified(text.removeprefix("\ufeff").replace("\r\n", "\n") + "\n", findings).encode(errors="replace")
+    code = _simplified(text.removeprefix("\ufeff").replace("\r\n", "\n") + "\n", findings)[0].encode(errors="replace")
     if len(code) > _MAX_CODE:
         raise Unreadable("it is too long")
     findings.spend(len(code) // 50)
@@ -70,39 +71,51 @@ def has_background_job(text: str) -> bool:
     return any(node.type == "&" for node in nodes)
 
 
-def _simplified(text: str, findings: Findings) -> str:
-    """The same script without here-documents, `<>` or a `$` that stands for itself."""
-    parts, at, pipes = [], 0, 0
-    inside: list[str] = []
-    waiting: list[re.Match[str]] = []
+def substitution_end(text: str, at: int, findings: Findings) -> int:
+    """Where the `$(` that ends at `at` is closed."""
+    return _simplified(text, findings, at)[1]
+
+
+def _simplified(text: str, findings: Findings, start: int = 0) -> tuple[str, int]:
+    """The same script without here-documents, line continuations, `<>` or a `$` that stands for itself, and its end."""
+    parts, at, pipes = [], start, 0
+    inside = ["("] if start else []
+    waiting: list[tuple[re.Match[str], int, int]] = []
     while found := (_IN_QUOTES if inside[-1:] == ['"'] else _IN_CODE).search(text, at):
         parts.append(text[at : found.start()])
         token, at = found[0], found.end()
         if (pipes := pipes + (token == "|")) > _MAX_OPERATORS or len(inside) > _MAX_OPERATORS or len(parts) > _MAX_CODE:
             raise Unreadable("it has too many parts")
-        if inside[-1:] == [{'"': '"', ")": "("}.get(token)]:
+        if inside and inside[-1][-1] == {'"': '"', ")": "("}.get(token):
             inside.pop()
+            if start and not inside:
+                return "", at
         elif token in ('"', "(", "$("):
-            inside.append(token[-1])
-        elif token in ("$", "<>"):
-            token = "\\$" if token == "$" else ">"
+            inside.append("$(" if text.endswith("$(", 0, at) else token)
+        elif token in _REPLACED:
+            token = _REPLACED[token]
         elif token == "\n":
-            for start in waiting:
-                at = _lift(text, at, start, findings)
-            waiting.clear()
+            # A line break within a later `$(` does not end the line that a here-document was opened on.
+            for opening, number, depth in [each for each in waiting if each[2] >= inside.count("$(")]:
+                findings.documents[number], at = _lift(text, at, opening, "$(" in inside)
+                waiting.remove((opening, number, depth))
         elif found.lastgroup == "delimiter":
             findings.spend(10)
-            token = f"< {DOCUMENT}{len(findings.documents) + len(waiting)} "
-            waiting.append(found)
+            token = f"< {DOCUMENT}{len(findings.documents)} "
+            waiting.append((found, len(findings.documents), inside.count("$(")))
+            findings.documents.append(Document("", False))
         parts.append(token)
-    return "".join([*parts, text[at:]])
+    if start:
+        raise Unreadable("a `$(` is not closed")
+    return "".join([*parts, text[at:]]), len(text)
 
 
-def _lift(text: str, at: int, start: re.Match[str], findings: Findings) -> int:
-    """Sets aside the here-document whose text begins here, and says where the script goes on."""
+def _lift(text: str, at: int, start: re.Match[str], substituted: bool) -> tuple[Document, int]:
+    """The here-document whose text begins here, and where the script goes on. In a `$(`, `EOF)` ends one too."""
     word = re.sub(r"""\\(.)|'([^']*)'|"([^"]*)\"""", r"\1\2\3", start["delimiter"])
     tabs = "\t*" if start["tabs"] else ""
-    end = re.compile(rf"^{tabs}{re.escape(word)}\n", re.MULTILINE).search(text, at)
+    after = r"(?:\n|(?=\)))" if substituted else "\n"
+    end = re.compile(rf"^{tabs}{re.escape(word)}{after}", re.MULTILINE).search(text, at)
     body = text[at : end.start() if end else None]
-    findings.documents.append(Document(re.sub(r"(?m)^\t+", "", body) if tabs else body, word == start["delimiter"]))
-    return end.end() if end else len(text)
+    document = Document(re.sub(r"(?m)^\t+", "", body) if tabs else body, word == start["delimiter"])
+    return document, end.end() if end else len(text)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from cutonce.shell.findings import FILE, GAP, MAX_CHARACTERS, UNKNOWN, Unreadable
 from cutonce.shell.state import Shell
+from cutonce.shell.syntax import substitution_end
 
 if TYPE_CHECKING:
     from tree_sitter import Node
@@ -119,20 +120,12 @@ def document(shell: Shell, number: str) -> str:
         parts.append(body[at : found.start()])
         at = found.end()
         if found[0] == "$(":
-            at = _closing(body, at)
+            at = substitution_end(body, at, shell.findings)
             inner = body[found.end() : at - 1]
             parts.append("0" if inner[:1] == "(" and "$(" not in inner else shell.child().run(inner))
         else:
             parts.append(found[1] or (_backticks if found[0][0] == "`" else _parameter)(shell, found[0]))
     return plain(_bounded([*parts, body[at:]]))
-
-
-def _closing(text: str, at: int) -> int:
-    depth = 1
-    for found in re.compile(r"[()]").finditer(text, at):
-        if not (depth := depth + (1 if found[0] == "(" else -1)):
-            return found.end()
-    raise Unreadable("a `$(` is not closed")
 
 
 def _string(shell: Shell, node: "Node") -> str:

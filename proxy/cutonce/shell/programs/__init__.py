@@ -27,7 +27,8 @@ class Rule:
 
     def match(self, arguments: Arguments) -> int | None:
         """How many operands the first pattern that matches takes up."""
-        return next((taken for each in self.patterns if (taken := each.match(arguments)) is not None), None)
+        found = (each.match(arguments, strict=self.risk == "read") for each in self.patterns)
+        return next((taken for taken in found if taken is not None), None)
 
 
 @dataclass(frozen=True)

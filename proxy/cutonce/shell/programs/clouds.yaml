@@ -19,7 +19,9 @@ gcloud az doctl oci ibmcloud linode-cli hcloud scw openstack:
     - destructive: [... delete|delete-*|destroy|purge|terminate|rm|remove|remove-*|reset|rebuild, ... rsync --delete*]
       reason: removes a cloud resource
     - {destructive: [... deploy, ... backups restore], reason: replaces what is live}
-    - reversible: ... create|update|set|add|login|start|stop|restart|enable|cp|get-credentials|upload|download
+    - reversible:
+        - ... create|update|set|unset|add|login|start|stop|restart|enable|disable|cp|get-credentials|upload|download
+        - ... create-*|update-*|set-*|add-*|import|patch|attach*|detach*|assign|grant|rotate|renew|resize|move|invoke|submit
     - read: ... list|ls|describe|show|get|get-value|get-iam-policy|info|version|read|cat
 gsutil s3cmd mc azcopy:
   rules:
@@ -63,18 +65,23 @@ curl:
         - -X|-d|--request|--data*|--json !-X|--request=GET ... ~[/_.](?:do)?(?:delete|destroy|purge|drop|wipe|truncate|terminate|flush)(?![a-z])
         - -d|--data*|--json=~_method=delete|mutation\b.*[{]\s*\w*(?:delete|destroy)|^(?:query=)?(?:drop|truncate)\s+(?:table|database)
       reason: asks a server to delete something
+    - {destructive: "--mail-rcpt !*://localhost*|*://127.0.0.1*", reason: sends mail}
     - reversible: ["... ~^(?:https?://)?(?:localhost|127[.]0[.]0[.]1|0[.]0[.]0[.]0)(?![\\w.@-]) -X|--request=PUT|PATCH"]
     - {destructive: -X|--request=PUT|PATCH, reason: replaces something on a server}
     - reversible:
         - -d|-F|-T|-O|-K|--data*|--json|--form*|--upload-file|--remote-name*|--config|--trace*|--stderr|-Q|--quote
         - -X|--request !-X|--request=GET|HEAD|OPTIONS
+        - --mail-*|--expand-*|--libcurl|--etag-save|--hsts|--alt-svc
+        # In these protocols, the address or the input can be a command.
+        - ... ~^(?:smtp|imap|pop3|telnet|gopher|dict|mqtt|ws)s?://
+        - --url=~^(?:smtp|imap|pop3|telnet|gopher|dict|mqtt|ws)s?://
     - read: ...
 wget:
   options: -O -o -P --output-document --method
   rules:
     - {overwrites: -O --output-document -o}
     - {destructive: --method=DELETE, reason: asks a server to delete something}
-    - read: [-O=-|/dev/null !--post*|--method, --spider]
+    - read: [-O=-|/dev/null !--post*|--method|--body*|--save-cookies|-a|-e, --spider !--post*|--method]
     - reversible: ...
 http https xh:
   rules:

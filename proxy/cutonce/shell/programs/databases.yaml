@@ -49,11 +49,30 @@ manage.py django-admin django:
 rails rake gitlab-rails:
   options: -e
   rules:
+    - {reversible: runner|r -, code: stdin}
     - {reversible: runner|r, code: 1}
+    - {reversible: console|c !--sandbox|-s, code: stdin}
+    - {reversible: dbconsole|db, sql: stdin}
     - destructive: "... db:drop*|db:reset|db:purge*|db:rollback|db:schema:load|db:migrate:reset|db:migrate:down|db:migrate:redo|db:truncate_all|db:seed:replant"
       reason: drops data
     - reversible: destroy|d|generate|g
-artisan: {rules: [{destructive: "migrate:fresh|migrate:refresh|migrate:reset|migrate:rollback|db:wipe", reason: drops data}]}
+artisan:
+  options: --execute
+  rules:
+    - {reversible: tinker, code: --execute|stdin}
+    - {reversible: db, sql: stdin}
+    - {destructive: "migrate:fresh|migrate:refresh|migrate:reset|migrate:rollback|db:wipe", reason: drops data}
+tinker:
+  options: --execute
+  rules: [{reversible: ..., code: --execute|stdin}]
+wp drush:
+  rules:
+    - {reversible: "eval|ev|php:eval|php-eval", code: 1}
+    - {reversible: "shell|php|php:cli", code: stdin}
+    - {reversible: [db query, "sqlq|sql:query|sql-query"], sql: 1|stdin}
+    - {destructive: [db clean, site empty], reason: drops data}
+console: {rules: [{reversible: "dbal:run-sql|doctrine:query:sql|doctrine:query:dql", sql: "1"}]}
+flask pshell: {rules: [{reversible: [shell, "*.ini"], code: stdin}]}
 alembic flask knex sequelize sequelize-cli typeorm flyway liquibase dbmate goose migrate diesel sqlx:
   rules:
     - destructive: "... downgrade|down|down-to|clean|undo|redo|revert|*:rollback|*:undo*|*:down|*:revert"

@@ -3,12 +3,20 @@
 ? >-
   test [ false sleep wait jobs exit return break continue shopt alias unalias type hash help ulimit umask times
   export local declare let dirs fg bg disown setopt wc stat du df diff diff3 cmp comm cut tr nl od hexdump
-  strings paste join fold fmt column expand unexpand rev pr expr bc dc factor numfmt cal less more bat batcat
+  strings paste join fold fmt column expand unexpand rev pr expr bc factor numfmt cal more
   md5sum sha1sum sha224sum sha256sum sha384sum sha512sum shasum md5 cksum b2sum sum base32 zcat bzcat xzcat zstdcat
-  zgrep zless zipinfo eza exa lsd jq colordiff delta cloc tokei scc dust duf lsattr getfacl namei look
-  nm objdump readelf ldd otool size c++filt addr2line file pdfinfo identify ffprobe mediainfo shellcheck hadolint
-  yamllint actionlint man info whatis apropos whereis locate mdfind clear tput tty yes pbpaste readlink
+  zgrep zless zipinfo eza exa lsd jq colordiff tokei dust duf lsattr getfacl namei look
+  nm objdump readelf ldd otool size c++filt addr2line pdfinfo identify shellcheck hadolint
+  yamllint actionlint whatis apropos whereis locate mdfind clear tput tty yes pbpaste readlink
 : rules: [read: ...]
+# These show something, unless a flag has them write a file or run a program.
+less: {rules: [read: "!-o|-O|--log-file|--LOG-FILE !+*"]}
+man bat batcat delta:
+  options: -P --pager
+  rules: [{read: ..., script: -P --pager}]
+info cloc scc ffprobe mediainfo: {rules: [read: "!-o|--out*|--report-file|--sql|--LogFile|--strip-comments|-report"]}
+file: {rules: [read: "!-C|--compile"]}
+dc: {rules: [read: "!*!* !-f"]}
 history: {rules: [read: "!-*"]}
 reset: {rules: [read: ...]}
 cat: {rules: [{read: ..., prints: <all|stdin}]}
@@ -23,7 +31,7 @@ realpath: {rules: [{read: ..., prints: all}]}
 grep egrep fgrep rg ag ack:
   options: -e -f -m -A -B -C -g -t --glob --type --include --exclude --exclude-dir
   rules:
-    - reversible: --pre
+    - reversible: --pre|--pager|--hostname-bin
     - {read: [-l|-L|--files-with*, --files], prints: 2../|./}
     - {read: "* *"}
     - {read: ..., prints: stdin}
@@ -141,7 +149,8 @@ gzip gunzip bzip2 bunzip2 xz unxz zstd unzstd pigz:
 rsync:
   options: -e -f -T --exclude --include --filter --exclude-from --files-from --rsh --rsync-path --chmod --chown
   rules:
-    - read: -n|--dry-run|--list-only
+    - read: -n|--dry-run|--list-only !--log-file|--*write-batch|--rsync-path
+    - reversible: -n|--dry-run|--list-only
     - {match: --delete*|--del, deletes: last, hosts: true}
     - {match: --remove-source-files, deletes: sources, hosts: true}
     - {reversible: ..., overwrites: target, hosts: true}
@@ -166,4 +175,4 @@ ssh-keygen:
 gpg:
   rules:
     - {destructive: --delete*, reason: deletes keys}
-    - read: --list*|-k|-K|--fingerprint
+    - read: --list*|-k|-K|--fingerprint !-o|--output|--import

@@ -36,11 +36,12 @@ cargo:
     - reversible: build|b|check|c|test|t|clean|clippy|fmt|doc|add|remove|rm|install|uninstall|update|bench|nextest|tree
 go:
   rules:
-    - read: [version|doc|list|help, env !-w|-u]
+    - read: [version|doc|help, list !-mod|-modfile|-toolexec|-export, env !-w|-u]
     - reversible: build|test|vet|fmt|mod|get|install|clean|generate|work|tool|env
 gem bundle bundler composer pod dart flutter mix cabal stack swift:
   rules:
     - {reversible: exec, runs: 1}
+    - {reversible: run -e|--eval, options: -e --eval, code: -e --eval}
     - {destructive: [push|yank|upload|hex.publish, trunk push|delete, pub publish], reason: changes what the registry offers}
     - {destructive: ecto.drop|ecto.reset|ecto.rollback, reason: drops data}
     - read: list|show|info|outdated|search
@@ -63,11 +64,11 @@ apt apt-get aptitude dnf yum zypper apk snap flatpak port:
     - {destructive: remove|purge|autoremove|autopurge|erase|del|rm|uninstall, reason: removes programs from the system}
     - read: list|search|show|info|policy
     - reversible: install|add|update|upgrade|clean|autoclean
-apt-cache dpkg-query pkg-config: {rules: [read: ...]}
+apt-cache dpkg-query pkg-config: {rules: [read: "!gencaches"]}
 dpkg rpm pacman:
   rules:
     - {destructive: -r|-P|-e|-R|--remove|--purge|--erase !-q|-Q, reason: removes programs from the system}
-    - read: -q|-Q|-l|-L|-s|--list|--print-architecture !-S|-U|--install
+    - read: -q|-Q|-l|-L|-s|--list|--print-architecture !-S|-U|-y|--install|--pipe
 brew:
   rules:
     - {destructive: --zap, reason: deletes a program's data}

@@ -18,6 +18,10 @@ builtin exec nice ionice stdbuf setsid caffeinate unbuffer chronic busybox noglo
   options: -n -c -o -e -a --adjustment
   optionsEnd: 1
   rules: [reversible: $ -*, {read: ..., runs: 1}]
+arch:
+  options: -arch -d
+  optionsEnd: 1
+  rules: [{read: $, prints: name}, {read: ..., runs: 1}]
 time:
   options: -f -o
   optionsEnd: 1
@@ -26,7 +30,11 @@ nohup strace ltrace valgrind xvfb-run dotenv fakeroot proxychains torsocks syste
   options: -e -o -p -s -f=
   optionsEnd: 1
   rules: [{reversible: ..., runs: 1}]
-taskset chrt:
+xcrun sandbox-exec linux32 linux64 prlimit numactl setpriv eatmydata catchsegv dbus-run-session:
+  options: -f -p -D -sdk --sdk
+  optionsEnd: 1
+  rules: [{reversible: ..., runs: 1}]
+taskset chrt setarch gosu su-exec faketime:
   optionsEnd: 2
   rules: [{reversible: ..., runs: 2}]
 timeout gtimeout:
@@ -126,6 +134,12 @@ php:
     - {reversible: -r, code: -r}
     - {reversible: $, code: stdin}
     - {reversible: ..., runs: 1}
+irb pry psysh iex elixir:
+  options: -e -r --eval
+  rules: [{reversible: -S, code: stdin}, {reversible: ..., code: -e|--eval|stdin}]
+sail ddev lando:
+  optionsEnd: 1
+  rules: [{match: "!exec", runs: 1}, {match: exec, runs: 1, where: remote}]
 deno:
   rules:
     - {reversible: eval, code: 1}
