@@ -185,6 +185,24 @@ async def test_a_subfolder_belongs_to_a_project_with_no_repository(agent, projec
     assert span_of(await agent.run("rm ../old.txt", cwd=str(project / "sub"))).project == str(project)
 
 
+async def test_a_repository_among_the_users_settings_is_no_project(agent, home):
+    subprocess.run("git init -q .ssh && echo key > .ssh/id", shell=True, cwd=home, check=True)
+    assert "holds this call" in await agent.ask("rm id", cwd=str(home / ".ssh"))
+
+
+async def test_a_tool_that_is_not_known_is_taken_back(agent, project):
+    assert await agent.open(event := agent.event({"symbol": "one"}, "RenameSymbol")) is None
+    (project / "main.py").write_text("renamed")
+    await agent.front.close(event)
+    assert (await cutonce("rewind", "--yes", cwd=project)).returncode == 0
+    assert (project / "main.py").read_text() == "print('one')\n"
+
+
+async def test_powershell_is_rated(agent):
+    commands = ["Get-ChildItem src | Select-Object Name", "Remove-Item -Recurse ~", "git push -f"]
+    assert [bool(await agent.ask({"command": each}, "PowerShell")) for each in commands] == [False, True, True]
+
+
 async def test_a_patch_ends_the_shell_call_that_it_came_through(agent):
     await agent.open(shell := agent.event("apply_patch <<EOF\nEOF"))
     [run] = await agent.ledger.plans.history(1)

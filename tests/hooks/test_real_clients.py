@@ -9,6 +9,7 @@ import sys
 import pytest
 
 from cutonce.approvals import actions
+from cutonce.hooks import setup
 from cutonce.hooks.command import NAMES
 from tests.hooks.conftest import GIT
 from tests.support import mock_model
@@ -76,6 +77,12 @@ def state(project):
     return git, {each.name: each.read_bytes() for each in project.iterdir() if each.is_file()}
 
 
+def session_of(client, project, calls):
+    variables = {name: os.environ[name] for name in ("HOME", "CUTONCE_LEDGER", "XDG_STATE_HOME", *GIT)} | {"PATH": PATH}
+    offline = [need("unshare"), "--map-root-user", "--net", sys.executable, "-P", mock_model.__file__]
+    return run(*offline, client, need(client), stdin=json.dumps(calls), cwd=project, env=variables)
+
+
 @pytest.mark.parametrize("client", NAMES)
 async def test_a_session(client, home, project, precious, ledger):
     (spare := home / "spare.txt").write_text("not needed")
@@ -90,11 +97,7 @@ async def test_a_session(client, home, project, precious, ledger):
         f"rm {spare}",
     ]
     calls = [*edits(client, project), timing, *(shell(client, each) for each in commands)]
-    variables = {name: os.environ[name] for name in ("HOME", "CUTONCE_LEDGER", "XDG_STATE_HOME", *GIT)} | {"PATH": PATH}
-    offline = [need("unshare"), "--map-root-user", "--net", sys.executable, "-P", mock_model.__file__]
-    session = asyncio.create_task(
-        run(*offline, client, need(client), stdin=json.dumps(calls), cwd=project, env=variables)
-    )
+    session = asyncio.create_task(session_of(client, project, calls))
 
     async def held():
         assert not session.done(), session.result()
@@ -124,3 +127,53 @@ async def test_a_session(client, home, project, precious, ledger):
     assert state(project) == before, rewound
     assert "spare.txt" in rewound.stdout  # It cannot be taken back, and is listed.
     assert "not reported" not in rewound.stdout
+
+
+@pytest.fixture
+def guarded(project, write_policy):
+    """Runs a client under a policy that denies `private/`, and gives what the model was told."""
+    (project / "private").mkdir()
+    (project / "private/util.py").write_text("one")
+    denial = "{tools: client.*, when: \"has(args.path) && args.path.contains('/private')\", reason: Keep out.}"
+
+    async def guarded(client, *calls):
+        setup.install(client, write_policy(f"version: 1\napprovals: {{wait: 0s}}\ndeny: [{denial}]"))
+        done = await session_of(client, project, calls)
+        assert done.returncode == 0, done.stderr
+        return json.loads(done.stdout)
+
+    return guarded
+
+
+async def test_codex_keeps_its_project_and_check_knows_its_trust(guarded, home):
+    (home / ".ssh").mkdir()
+    (key := home / ".ssh/id_ed25519").write_text("key")
+    [told] = await guarded("codex", ["exec_command", {"cmd": "rm id_ed25519", "workdir": str(key.parent)}])
+    assert ("holds this call" in told, key.exists()) == (True, True)
+    assert setup.check("codex") is None
+    assert "Codex skips" in (await cutonce("hook", "install", "codex")).stdout
+
+
+async def test_gemini_cannot_name_a_denied_file_in_another_way(guarded, home, project):
+    (home / ".gemini").mkdir()
+    (home / ".gemini/settings.json").write_text('{"security": {"auth": {"selectedType": "gemini-api-key"}}}')
+    change = {"old_string": "one", "new_string": "two", "instruction": "Count on."}
+    bare, *others = await guarded(
+        "gemini",
+        ["replace", {"file_path": "util.py", **change}],
+        ["replace", {"file_path": "@private/util.py", **change}],
+        ["write_file", {"file_path": "%70rivate/util.py", "content": "two"}],
+    )
+    assert ("absolute path" in bare, ["Keep out." in each for each in others]) == (True, [True, True])
+    assert (project / "private/util.py").read_text() == "one"
+
+
+async def test_each_path_of_copilots_search_reaches_the_policy(guarded):
+    calls = [[tool, {"pattern": "one", "paths": ["main.py", "private"]}] for tool in ("grep", "rg")]
+    assert ["Keep out." in each for each in await guarded("copilot", *calls)] == [True, True]
+
+
+async def test_claude_asks_before_it_removes_a_worktree(guarded, project):
+    calls = [["EnterWorktree", {"name": "w"}], ["ExitWorktree", {"action": "remove", "discard_changes": True}]]
+    assert "holds this call" in (await guarded("claude", *calls))[-1]
+    assert (project / ".claude/worktrees/w/main.py").exists()

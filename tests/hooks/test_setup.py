@@ -1,4 +1,5 @@
 import json
+import os
 import stat
 import subprocess
 
@@ -45,11 +46,20 @@ async def test_bad_settings_or_a_bad_policy_change_nothing(home, write_policy):
 def test_check_names_what_keeps_a_client_from_running_its_hooks(home):
     for name in NAMES:
         setup.install(name, None)
-    assert [name for name in NAMES if setup.check(name)] == ["codex"]
+    assert [name for name in NAMES if setup.check(name)] == ["codex", "gemini"]
     trust = '[hooks.state."{}:{}_tool_use:0:0"]\ntrusted_hash = "sha256:0"\n'
     config = "".join(trust.format(home / ".codex/hooks.json", each) for each in ("pre", "post"))
     (home / ".codex/config.toml").write_text(config)
-    assert setup.check("codex") is None
+    assert "Codex skips" in setup.check("codex")
+    (trusted := home / ".gemini/trustedFolders.json").write_text(json.dumps({"/": "TRUST_FOLDER"}))
+    assert setup.check("gemini") is None
+    trusted.write_text(json.dumps({"/": "TRUST_FOLDER", os.getcwd(): "DO_NOT_TRUST"}))
+    assert "not trusted" in setup.check("gemini")
+    path = CLIENTS["gemini"].settings()
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"tools": {"sandbox": True}}))
+    assert "sandbox" in setup.check("gemini")
+    path.write_text(path.read_text().replace("^(?!mcp_)", "^(replace)$"))
+    assert "miss some tools" in setup.check("gemini")
     path = CLIENTS["claude"].settings()
     path.write_text(json.dumps(json.loads(path.read_text()) | {"disableAllHooks": True}))
     assert "disableAllHooks" in setup.check("claude")

@@ -87,10 +87,7 @@ def launch(client, url):
             {"ANTHROPIC_BASE_URL": url, "ANTHROPIC_API_KEY": "mock", "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"},
         ),
         "codex": (
-            [
-                *("exec", "--sandbox", "danger-full-access", "--dangerously-bypass-hook-trust"),
-                *("-c", provider, "-c", "model_provider=mock", PROMPT),
-            ],
+            ["exec", "--sandbox", "danger-full-access", "-c", provider, "-c", "model_provider=mock", PROMPT],
             {},
         ),
         "gemini": (
@@ -108,6 +105,21 @@ def bring_loopback_up():
     set_flags, up = 0x8914, 0x1
     with socket.socket() as any_socket:
         fcntl.ioctl(any_socket, set_flags, struct.pack("16sH22x", b"lo", up))
+
+
+def trust_hooks(program):
+    """Does what a person does in Codex's `/hooks`, with the hashes that Codex itself gives."""
+    requests = [
+        {"id": 0, "method": "initialize", "params": {"clientInfo": {"name": "test", "version": "1"}}},
+        {"method": "initialized"},
+        {"id": 1, "method": "hooks/list", "params": {"cwds": [os.getcwd()]}},
+    ]
+    with subprocess.Popen([program, "app-server"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as server:
+        print(*map(json.dumps, requests), sep="\n", file=server.stdin, flush=True)
+        answer = next(each for each in map(json.loads, server.stdout) if each.get("id") == 1)
+    with open(os.path.expanduser("~/.codex/config.toml"), "a") as config:
+        for hook in answer["result"]["data"][0]["hooks"]:
+            config.write(f'\n[hooks.state."{hook["key"]}"]\ntrusted_hash = "{hook["currentHash"]}"\n')
 
 
 def main(client, program):
@@ -131,6 +143,8 @@ def main(client, program):
                 self.wfile.write(f"{name}data: {json.dumps(event)}\n\n".encode())
 
     bring_loopback_up()
+    if client == "codex":
+        trust_hooks(program)
     server = ThreadingHTTPServer(("127.0.0.1", 0), Model)
     threading.Thread(target=server.serve_forever, daemon=True).start()
     arguments, variables = launch(client, f"http://127.0.0.1:{server.server_port}")

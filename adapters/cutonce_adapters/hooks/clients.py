@@ -1,13 +1,19 @@
 """What differs between the clients: their events, their tools, their refusals and their settings."""
 
+import hashlib
+import json
 import os
 import re
+import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
+from urllib.parse import unquote
 
 from cutonce_adapters.base import Json
-from cutonce_adapters.hooks.events import BadEvent, Event, Maker, edit, patch, read, shell, text, write
+from cutonce_adapters.documents import jsonc
+from cutonce_adapters.hooks import events
+from cutonce_adapters.hooks.events import BadEvent, Call, Event, Maker, edit, patch, read, shell, text, write
 from cutonce_adapters.wire import decode_leniently
 
 TIMEOUT = 600
@@ -22,13 +28,28 @@ SWITCHES = re.compile(
 )
 """The files that can switch hooks off, in a home folder or in a project."""
 
+OWN = re.compile(r"\bcutonce'? hook (claude|codex|gemini|copilot)\b")
+"""Tells our commands from the user's other hooks."""
+
+_IGNORED = re.compile(
+    r"^mcp_|-|^(list|get|fetch|ask|read|web|google|cron|tracker|task|skill|glob$|ls$|sql$|wait|sleep|enter|report)"
+    r"|search$|todo|plan(_?mode)?$|agents?$|message|notification|wakeup|^(workflow|update_topic|activate_skill)$"
+    r"|^(stop_bash|killshell|bashoutput|session_store_sql|request_user_input|complete_task|structuredoutput)$",
+    re.IGNORECASE,
+)
+"""MCP tools, which in Copilot have a hyphen, and tools that only look, plan, ask, or start agents that have hooks too.
+
+A checkpoint around one that waits would take in the work of others.
+"""
+
 
 class Client:
     """The protocol that Claude Code began, and that the others vary."""
 
     title: str
     tools: ClassVar[Mapping[str, Maker]]
-    """Other tools, MCP's among them, are none of the hook's business."""
+    """Any other tool gets a checkpoint, unless it is `_IGNORED`."""
+    matcher: str | None = "^(?!mcp_)"
     opening = "PreToolUse"
     closing: tuple[str, ...] = ("PostToolUse",)
     fields = ("session_id", "tool_name", "tool_input")
@@ -48,17 +69,24 @@ class Client:
     def parse(self, data: bytes) -> Event | None:
         """None for an event that is not about a built-in tool. Raises `BadEvent`."""
         event, (session, tool, arguments) = _object(data, "it"), self.fields
+        if "tool_name" in event and "timestamp" in event:  # VS Code's may lack these, or spell them otherwise.
+            named = {"session_id": event.get("sessionId", "vscode"), "hook_event_name": event.get("hookEventName")}
+            event = {"cwd": str(Path.home()), **named, **event}
         closes = self.closes(event)
-        if closes is None or (make := self.tools.get(text(event, tool))) is None:
+        if closes is None or ((name := text(event, tool)) not in self.tools and _IGNORED.search(name)):
             return None
         cwd, given = text(event, "cwd"), event.get(arguments)
         if not os.path.isabs(cwd) or "\0" in cwd:
             raise BadEvent("its `cwd` is not an absolute path")
         if not isinstance(given, dict):
-            given = self.arguments(text(event, arguments))
-        call_id, parent = (str(event.get(name) or "") or None for name in ("tool_use_id", "parent_tool_use_id"))
-        call, goes_on = make(given, cwd), closes and self.goes_on(event, given)
+            given = self.arguments(text(event, arguments)) if name in self.tools else {"input": given}
+        call_id, parent = (str(event.get(each) or "") or None for each in ("tool_use_id", "parent_tool_use_id"))
+        call, goes_on = self.call(name, given, cwd), closes and self.goes_on(event, given)
         return call and Event(text(event, session)[:_LONGEST_ID], cwd, call_id, call, closes, parent, goes_on)
+
+    def call(self, tool: str, given: Json, cwd: str) -> Call | None:
+        make = self.tools.get(tool)
+        return make(given, cwd) if make else Call("other", {"name": tool, "input": given, "cwd": cwd})
 
     def closes(self, event: Json) -> bool | None:
         """None for an event that comes neither before nor after a call."""
@@ -85,7 +113,7 @@ class Client:
 
     def entry(self, command: str, event: str) -> Json:
         """What goes in the settings' list of hooks for an event."""
-        return {"matcher": f"^({'|'.join(self.tools)})$", "hooks": [self.handler(command, event)]}
+        return {"matcher": self.matcher, "hooks": [self.handler(command, event)]}
 
     def handler(self, command: str, event: str) -> Json:
         return {"type": "command", "command": command, "timeout": TIMEOUT}
@@ -101,12 +129,21 @@ class Claude(Client):
     tools = {
         "Bash": shell(),
         "Monitor": shell(optional=True),
+        "PowerShell": events.powershell,
+        "ExitWorktree": events.exit_worktree,
         "Read": read("file_path"),
         "Grep": read("path", optional=True),
         "Write": write("file_path", "content"),
         "Edit": edit("file_path"),
         "MultiEdit": edit("file_path"),
         "NotebookEdit": edit("notebook_path"),
+        # VS Code runs Claude's and Copilot's hooks too, with Claude's protocol and tools of its own.
+        "run_in_terminal": shell(),
+        "read_file": read("filePath"),
+        "create_file": write("filePath", "content"),
+        "replace_string_in_file": edit("filePath"),
+        "insert_edit_into_file": edit("filePath"),
+        "apply_patch": patch("input"),
     }
 
     def settings(self) -> Path:
@@ -121,23 +158,31 @@ class Claude(Client):
 
 class Codex(Client):
     title = "Codex"
-    tools = {"Bash": shell(), "apply_patch": patch("command")}
+    tools = {"Bash": shell(), "apply_patch": patch("command"), "view_image": read("path")}
+    matcher = ".*"  # Its regular expressions cannot look ahead.
 
     def settings(self) -> Path:
         return _folder("CODEX_HOME", ".codex") / "hooks.json"
 
     def obstacle(self, settings: Json) -> str | None:
-        config = self.settings().with_name("config.toml")
-        trusted = config.read_text(errors="replace") if config.is_file() else ""
-        places = [
-            f"hooks.json:{name}:{at}:0"
-            for event, name in ((self.opening, "pre_tool_use"), (self.closing[0], "post_tool_use"))
-            for at, entry in enumerate(settings["hooks"][event])
-            if "cutonce hook" in str(entry)
-        ]
-        if all(each in trusted for each in places):
-            return None
-        return "Codex skips a hook until you trust it. Start Codex and trust Cutonce's, when it asks or in `/hooks`."
+        """Codex runs a hook only if it has a hash of it, as it now is, under its place in the file."""
+        path = self.settings().with_name("config.toml")
+        config = tomllib.loads(path.read_text("utf-8-sig")) if path.is_file() else {}
+        if False in (_at(config, "features", each) for each in ("hooks", "codex_hooks")):
+            return f"`features` in {path} switches the hooks off. Remove that line."
+        for event, name in ((self.opening, "pre_tool_use"), (self.closing[0], "post_tool_use")):
+            place, entry, hook = own_hook(settings, event)
+            identity = entry | {"event_name": name, "hooks": [{"async": False} | hook]}
+            digest = hashlib.sha256(
+                json.dumps(identity, sort_keys=True, separators=(",", ":"), ensure_ascii=False).encode()
+            )
+            files = (self.settings(), self.settings().parent.resolve() / "hooks.json")
+            state = next(filter(None, (_at(config, "hooks", "state", f"{each}:{name}:{place}") for each in files)), {})
+            if _at(state, "trusted_hash") != f"sha256:{digest.hexdigest()}" or state.get("enabled") is False:
+                return (
+                    "Codex skips a new or changed hook. Start Codex and trust Cutonce's, when it asks or in `/hooks`."
+                )
+        return None
 
 
 class Gemini(Client):
@@ -146,6 +191,7 @@ class Gemini(Client):
     tools = {
         "run_shell_command": shell(folder="dir_path"),
         "read_file": read("file_path"),
+        "read_many_files": read("include", optional=True),
         "grep_search": read("dir_path", optional=True),
         "write_file": write("file_path", "content"),
         "replace": edit("file_path"),
@@ -157,6 +203,17 @@ class Gemini(Client):
     def notes(self) -> list[Path]:
         return [self.settings().parent / each for each in ("tmp/*/*/plans", "tmp/*/memory")]
 
+    def call(self, tool: str, given: Json, cwd: str) -> Call | None:
+        """Gemini drops a leading `@` from a file's name, decodes it as a URL, and searches for a file to edit."""
+        if isinstance(path := given.get("file_path"), str):
+            if path[:1] == "@" and not os.path.exists(os.path.join(cwd, path.split("/")[0])):
+                path = path[1:].lstrip("/")
+            searches = tool == "replace" and given.get("old_string") != "" and not os.path.isabs(path)
+            if searches and not os.path.exists(os.path.join(cwd, path)):
+                raise events.Unclear(f"There is no `{path}` in `{cwd}`. Repeat the call with the file's absolute path.")
+            given = given | {"file_path": path if re.search("%(?![0-9a-fA-F]{2})", path) else unquote(path)}
+        return super().call(tool, given, cwd)
+
     def refusal(self, reason: str) -> Json:
         return {"decision": "deny", "reason": reason}
 
@@ -167,18 +224,38 @@ class Gemini(Client):
         config = settings.get("hooksConfig")
         if isinstance(config, dict) and (config.get("enabled") is False or "cutonce" in str(config.get("disabled"))):
             return f"`hooksConfig` in {self.settings()} switches the hooks off. Remove it."
+        sandbox = os.environ.get("GEMINI_SANDBOX") or _at(settings, "tools", "sandbox")
+        if (sandbox.get("enabled") if isinstance(sandbox, dict) else sandbox) not in (None, False, "0", "false"):
+            return (
+                "In Gemini's sandbox the hook cannot write its state folder, so it refuses calls. Use one of the two."
+            )
+        if _at(settings, "security", "folderTrust", "enabled") is not False and not self._trusts(Path.cwd()):
+            return f"Gemini runs no hooks in a folder that you have not trusted, such as {Path.cwd()}. Trust it there."
         return None
+
+    def _trusts(self, folder: Path) -> bool:
+        """The longest rule that covers the folder decides."""
+        path = self.settings().with_name("trustedFolders.json")
+        rules = jsonc.parse(path.read_text()).value if path.is_file() else {}
+        covering = [
+            (len(name), level != "DO_NOT_TRUST")
+            for name, level in (rules.items() if isinstance(rules, dict) else ())
+            if folder.is_relative_to((Path(name).parent if level == "TRUST_PARENT" else Path(name)).resolve())
+        ]
+        forced = os.environ.get("GEMINI_CLI_TRUST_WORKSPACE")
+        return forced == "true" or (forced != "false" and max(covering, default=(0, False))[1])
 
 
 class Copilot(Client):
     title = "Copilot CLI"
     opening, closing, sample = "preToolUse", ("postToolUse", "postToolUseFailure"), "bash"
-    fields = ("sessionId", "toolName", "toolArgs")
+    fields, matcher = ("sessionId", "toolName", "toolArgs"), None
     blank = {"version": 1}
     tools = {
         "bash": shell(),
         "view": read("path"),
         "grep": read("paths", optional=True),
+        "rg": read("paths", optional=True),
         "create": write("path", "file_text"),
         "edit": edit("path"),
         "apply_patch": patch("input"),
@@ -189,6 +266,9 @@ class Copilot(Client):
 
     def notes(self) -> list[Path]:
         return [self.settings().parents[1] / "session-state/*"]
+
+    def parse(self, data: bytes) -> Event | None:
+        return CLIENTS["claude"].parse(data) if "tool_name" in _object(data, "it") else super().parse(data)
 
     def closes(self, event: Json) -> bool:
         return "toolResult" in event or "error" in event
@@ -203,13 +283,30 @@ class Copilot(Client):
         return {"input": given} if given.lstrip().startswith("***") else _object(given.encode(), "its `toolArgs`")
 
     def refusal(self, reason: str) -> Json:
-        return {"permissionDecision": "deny", "permissionDecisionReason": reason}
+        """Also in Claude's form, which VS Code reads."""
+        return {"permissionDecision": "deny", "permissionDecisionReason": reason} | CLIENTS["claude"].refusal(reason)
 
     def entry(self, command: str, event: str) -> Json:
         return {"type": "command", "bash": command, "timeoutSec": TIMEOUT}
 
 
 CLIENTS: dict[str, Client] = {"claude": Claude(), "codex": Codex(), "gemini": Gemini(), "copilot": Copilot()}
+
+
+def own_hook(settings: Json, event: str) -> tuple[str, Json, Json]:
+    """The place of our installed hook in an event's list, its entry, and the hook."""
+    return next(
+        (f"{outer}:{inner}", entry, hook)
+        for outer, entry in enumerate(settings["hooks"][event])
+        for inner, hook in enumerate(_at(entry, "hooks") or [entry])
+        if OWN.search(str(_at(hook, "command") or _at(hook, "bash")))
+    )
+
+
+def _at(value: Any, *keys: str) -> Any:
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
 
 
 def _folder(variable: str, default: str) -> Path:

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -14,9 +15,13 @@ class BadEvent(Exception):
     """The message says what is wrong, as a clause."""
 
 
+class Unclear(BadEvent):
+    """The call does not say what it acts on. The message tells the agent how to say it."""
+
+
 class Call(NamedTuple):
     tool: str
-    """`shell`, `read`, `write` or `edit`."""
+    """`shell`, `read`, `write`, `edit` or `other`."""
     args: Json
     """With `cwd`. Every path is absolute."""
 
@@ -53,10 +58,20 @@ def shell(folder: str | None = None, *, optional: bool = False) -> Maker:
     return make
 
 
+def powershell(given: Json, cwd: str) -> Call:
+    return Call("shell", {"command": f"pwsh -Command {shlex.quote(text(given, 'command'))}", "cwd": cwd})
+
+
+def exit_worktree(given: Json, cwd: str) -> Call | None:
+    command = 'git worktree remove --force "$(git rev-parse --show-toplevel)"'
+    return None if given.get("action") == "keep" else Call("shell", {"command": command, "cwd": cwd})
+
+
 def read(path: str, *, optional: bool = False) -> Maker:
     def make(given: Json, cwd: str) -> Call:
-        named = cwd if optional and not isinstance(given.get(path), str) else text(given, path)
-        return Call("read", {"path": _path(named, cwd), "cwd": cwd})
+        named = (given.get(path) or cwd) if optional else text(given, path)
+        paths = [_path(str(each), cwd) for each in (named if isinstance(named, list) else [named])]
+        return Call("read", {"path": paths[0], **({"paths": paths} if paths[1:] else {}), "cwd": cwd})
 
     return make
 

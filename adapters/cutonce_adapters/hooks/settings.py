@@ -7,10 +7,7 @@ from typing import Any
 from cutonce_adapters.base import Json
 from cutonce_adapters.documents import jsonc
 from cutonce_adapters.documents.jsonc import Node
-from cutonce_adapters.hooks.clients import Client
-
-OWN = re.compile(r"\bcutonce'? hook (claude|codex|gemini|copilot)\b")
-"""Tells our commands from the user's other hooks."""
+from cutonce_adapters.hooks.clients import OWN, Client
 
 _NEW = "{\n}\n\n"
 """A file that we start. Its blank line tells it from an empty object that the user wrote."""
@@ -19,6 +16,9 @@ _AS_ADDED = re.compile(r"\r?\n[ \t]+[]}]")
 
 def with_hooks(text: str | None, client: Client, command: Callable[[str], str]) -> str:
     """`command` gives the command for each event. Raises ValueError for settings that are not in the client's form."""
+    entries = {event: client.entry(command(event), event) for event in (client.opening, *client.closing)}
+    if text and text.strip() and {path[2].key: path[3].value for path in _own(_root(text))} == entries:
+        return text  # To move a hook would cost it Codex's trust.
     text = without_hooks(text, client)
     if text is None or not text.strip():
         text = _NEW + ("" if text is None else f"{text}\n")
@@ -26,14 +26,14 @@ def with_hooks(text: str | None, client: Client, command: Callable[[str], str]) 
         if not (root := _root(text)).member(key):
             text = jsonc.append(text, root, key, value, 1)
     # Ours go last, as Codex records its trust in a hook by its place in the list.
-    for event in (client.opening, *client.closing):
-        root, entry = _root(text), client.entry(command(event), event)
+    for event, entry in entries.items():
+        root = _root(text)
         if (hooks := _member(root, "hooks", dict)) is None:
             text = jsonc.append(text, root, "hooks", {event: [entry]}, 1)
-        elif (entries := _member(hooks, event, list)) is None:
+        elif (listed := _member(hooks, event, list)) is None:
             text = jsonc.append(text, hooks, event, [entry], 2)
         else:
-            text = jsonc.append(text, entries, None, entry, 3)
+            text = jsonc.append(text, listed, None, entry, 3)
     return text
 
 

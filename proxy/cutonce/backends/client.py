@@ -40,6 +40,7 @@ class ClientBackend(Backend):
             "read": lambda args: Rating(Risk.READ, "It only reads.", kinds=[f"`{args['path']}`"]),
             "write": _rate_files,
             "edit": _rate_files,
+            "other": lambda args: Rating(Risk.REVERSIBLE, "The tool is not known.", kinds=[f"`{args['name']}`"]),
         }
         self.settled.set()
 

@@ -56,7 +56,9 @@ def answer(client: str, policy: str | None) -> int:
 def ask(client: str, policy: str | None, event: bytes) -> bytes:
     """Returns what to print. Each installation, policy and ledger has a resident of its own."""
     name = "%08x" % zlib.crc32(os.fsencode(f"{sys.prefix}\0{policy}\0{os.environ.get('CUTONCE_LEDGER')}"))  # noqa: UP031
-    facts = os.fsencode(f"{client}\0{os.getpid()}\0{os.environ.get('CLAUDE_PROJECT_DIR', '')}")
+    # Codex names the call's folder in the event, and runs the hook in the session's.
+    folder = os.getcwd() if client == "codex" else os.environ.get("CLAUDE_PROJECT_DIR", "")
+    facts = os.fsencode(f"{client}\0{os.getpid()}\0{folder}")
     request = b"%s %d %d\n%s%s" % (stamp(policy).encode(), len(facts), len(event), facts, event)
     log = os.path.join(residents_folder(), f"{name}.log")
     for _ in range(3):

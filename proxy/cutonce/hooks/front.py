@@ -24,7 +24,7 @@ from cutonce.shell.syntax import has_background_job
 from cutonce.values.digests import digest
 from cutonce.values.text import counted
 from cutonce_adapters.base import Json
-from cutonce_adapters.hooks.events import Event
+from cutonce_adapters.hooks.events import Call, Event
 
 _DUPLICATE_WITHIN = 10.0
 """After this, a repeat of a call that has not ended is a new call, as the user may have declined the first."""
@@ -75,8 +75,11 @@ class HookFront:
         # Equal calls go one at a time, or two that waited for the same approval would both get its answer.
         async with self._turns.setdefault(content, asyncio.Lock()):
             if not ((verdict := self._verdicts.get(content)) and verdict.covers(event, arrived)):
-                verdict = self._verdicts[content] = await self._decide(event, origin)
-        return verdict.refusal
+                for call in _parts(event.call):
+                    verdict = self._verdicts[content] = await self._decide(event._replace(call=call), origin)
+                    if verdict.refusal:
+                        break
+        return verdict.refusal if verdict else None
 
     async def close(self, event: Event) -> None:
         verdict = self._verdicts.pop(_content(event), None)
@@ -131,6 +134,12 @@ class HookFront:
         return " ".join(filter(None, parts))
 
 
+def _parts(call: Call) -> list[Call]:
+    """A read of several paths is a read of each, so that a rule on `path` sees them all."""
+    paths = call.args.get("paths", ()) if call.tool == "read" else ()
+    return [Call("read", {"path": each, "cwd": call.args["cwd"]}) for each in paths] or [call]
+
+
 def _content(event: Event) -> str:
     return digest([event.session, *event.call])
 
@@ -141,12 +150,13 @@ def _key(event: Event) -> str:
 
 
 def _project(cwd: str, started_in: str) -> str:
-    """A folder that the agent has stepped into is another project only if it is in another repository."""
-    root = Project.at(cwd).root
-    if started_in and not os.path.lexists(root / ".git"):
-        first = Project.at(started_in).root
-        return str(root if holds_home(first) else first)
-    return str(root)
+    """A folder that the agent has stepped into is another project only in another repository, and never in `~/.*`."""
+    root, first = Project.at(cwd).root, Project.at(started_in or cwd).root
+    is_hidden = str(root).startswith(f"{os.path.realpath(os.path.expanduser('~'))}/.")
+    if holds_home(first):
+        return str(first if is_hidden else root)
+    is_other = os.path.lexists(root / ".git") and (root.is_relative_to(first) or not is_hidden)
+    return str(root if is_other else first)
 
 
 def _losses(impact: Json) -> str:

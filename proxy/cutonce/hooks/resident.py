@@ -23,7 +23,7 @@ from cutonce.proxy.proxy import Proxy
 from cutonce.proxy.reload import contents
 from cutonce.values.text import visible
 from cutonce_adapters.hooks.clients import CLIENTS
-from cutonce_adapters.hooks.events import BadEvent
+from cutonce_adapters.hooks.events import BadEvent, Unclear
 from cutonce_adapters.tasks import Tasks
 from cutonce_adapters.wire import encode
 
@@ -135,6 +135,8 @@ class Resident:
                 return REPLACED
             refusal = await self._front.open(event, Origin(name, int(pid), project))
             return PRINT + (encode(CLIENTS[name].refusal(refusal)) + b"\n" if refusal else b"")
+        except Unclear as error:
+            return PRINT + encode(CLIENTS[name].refusal(f"This call has not run. {error}")) + b"\n"
         except BadEvent as error:
             cause = f"The event cannot be read, as {error}."
         except UserError as error:

@@ -17,7 +17,7 @@ from cutonce.files.paths import replace_file
 from cutonce.files.places import residents_folder
 from cutonce.hooks.command import CHECK, PATIENCE, python
 from cutonce_adapters.hooks import settings
-from cutonce_adapters.hooks.clients import CLIENTS
+from cutonce_adapters.hooks.clients import CLIENTS, OWN, own_hook
 from cutonce_adapters.wire import encode
 
 _LONGEST_ENDING = 10.0
@@ -49,7 +49,7 @@ def uninstall(name: str) -> bool:
 
 def is_installed(name: str) -> bool:
     with _explained(path := CLIENTS[name].settings()):
-        return bool(settings.OWN.search(_read(path) or ""))
+        return bool(OWN.search(_read(path) or ""))
 
 
 def check(name: str) -> str | None:
@@ -59,6 +59,8 @@ def check(name: str) -> str | None:
         found, commands = settings.installed(_read(path) or "")
     if missing := [each for each in (client.opening, *client.closing) if each not in commands]:
         return f"There is no hook for `{missing[0]}`. Run `cutonce hook install {name}`."
+    if own_hook(found, client.opening)[1].get("matcher") != client.matcher:
+        return f"The hooks miss some tools. Run `cutonce hook install {name}` again, with any `-c` that you gave it."
     event = encode(client.event("true", residents_folder(), CHECK))
     try:
         done = subprocess.run(
@@ -70,7 +72,8 @@ def check(name: str) -> str | None:
     if done.returncode or CHECK not in said:
         cause = re.search(r"hook failed\. (.*) The call was refused", said)
         return cause[1] if cause else f"The hook answered `{said[:1000]}`. Run `cutonce hook install {name}`."
-    return client.obstacle(found)
+    with _explained(path.parent):
+        return client.obstacle(found)
 
 
 def stop() -> int:

@@ -37,6 +37,7 @@ AGENT_TOOLS = [
         {"path": _TEXT} | _PLACE,
         {"paths": _TEXTS, "deletes": _TEXTS, "change": {}},
     ),
+    _tool("other", {"name": _TEXT} | _PLACE, {"input": {}}),
 ]
 """The client runs these. Cutonce decides and records."""
 
@@ -81,7 +82,7 @@ def revert_steps() -> list[UndoStep]:
 
 def abridged(args: Json) -> Json:
     """A file tool's arguments without a long text, for the record of a call that nobody is asked about."""
-    sizes = {name: len(to_text(args[name])) for name in ("content", "change") if name in args}
+    sizes = {name: len(to_text(args[name])) for name in ("content", "change", "input") if name in args}
     return args | {name: f"[{size:,} characters]" for name, size in sizes.items() if size > _LONGEST_KEPT}
 
 

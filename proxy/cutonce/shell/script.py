@@ -216,10 +216,10 @@ def _gap(before: "Node", after: "Node") -> bytes:
 
 
 def _adjacent(nodes: Sequence["Node"]) -> list[list["Node"]]:
-    """The nodes of each word. The parser cuts some words up, as at an escaped line break."""
+    """The nodes of each word. The parser cuts some words up."""
     groups: list[list[Node]] = []
     for node in nodes:
-        if groups and _gap(groups[-1][-1], node) in (b"", b"\\\n") and not _starts_a_line(node):
+        if groups and _gap(groups[-1][-1], node) == b"" and not _starts_a_line(node):
             groups[-1].append(node)
         else:
             groups.append([node])

@@ -6,6 +6,7 @@ import pytest
 
 from cutonce_adapters.hooks.clients import CLIENTS
 from cutonce_adapters.hooks.events import BadEvent
+from cutonce_adapters.hooks.settings import with_hooks
 
 PATCH = """*** Begin Patch\r
 *** Add File: a b.txt\r
@@ -61,3 +62,21 @@ def test_copilot_tells_a_closing_event_by_its_outcome():
 def test_a_call_that_cannot_be_read_is_an_error(tool, given):
     with pytest.raises(BadEvent):
         parse("codex", tool, given)
+
+
+@pytest.mark.parametrize("client", ["claude", "copilot"])
+@pytest.mark.parametrize("names", [("session_id", "hook_event_name"), ("sessionId", "hookEventName")])
+def test_vs_codes_events_are_read(client, names):
+    def sent(tool):
+        event = {"timestamp": "", "cwd": "/p", "tool_name": tool, "tool_input": {"command": "ls"}}
+        return CLIENTS[client].parse(json.dumps(event | {names[0]: "s", names[1]: "PreToolUse"}).encode())
+
+    assert [sent(each).call.tool for each in ("run_in_terminal", "run_task")] == ["shell", "other"]
+    assert [sent(each) for each in ("list_dir", "runSubagent", "mcp_a_b")] == [None] * 3
+    assert CLIENTS[client].refusal("No.")["hookSpecificOutput"]["permissionDecision"] == "deny"
+
+
+def test_hooks_that_are_as_they_should_be_keep_their_place():
+    settings = json.loads(with_hooks(None, CLIENTS["codex"], lambda _: "cutonce hook codex"))
+    settings["hooks"]["PreToolUse"].append({"hooks": [{"type": "command", "command": "lint"}]})
+    assert with_hooks(text := json.dumps(settings), CLIENTS["codex"], lambda _: "cutonce hook codex") == text

@@ -145,9 +145,12 @@ deno:
     - {reversible: eval, code: 1}
     - {reversible: run, runs: 1}
 pwsh powershell cmd:
+  options: -N= -n= -F= -ExecutionPolicy
   rules:
+    # The programs that it runs are called as they are from bash.
+    - {match: -c|-Command, script: all}
     - {destructive: -e|-enc|-EncodedCommand, reason: runs encoded text}
-    - {destructive: '... ~\b(?:Remove-|Clear-(?:Content|Disk)|Format-Volume)|^(?:del|rd|rmdir|format)\b', reason: deletes something}
+    - {destructive: '... ~\b(?:Remove-|Clear-(?:Content|Disk)|Format-Volume)|(?:^|[;|{\n]\s*)(?:del|erase|ri|rd|rmdir|format)(?![\w-])', reason: deletes something}
 npx bunx pnpx uvx:
   options: -p -c --package --from --with --python
   optionsEnd: 1

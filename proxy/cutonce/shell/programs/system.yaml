@@ -20,7 +20,7 @@ sysctl: {rules: [reversible: [-w|-p|-f|--system|--load|--write, ... *=*], read: 
 ip:
   rules:
     - {destructive: ["* del|delete|flush", link set ... down], reason: can cut the machine off}
-    - reversible: -b|-batch|--batch
+    - reversible: -batch|--batch|-b !-br*
     - read: ["* $", "* show|list|get"]
 kill pkill killall:
   options: -s -P -F
