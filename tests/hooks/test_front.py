@@ -191,7 +191,8 @@ async def test_a_repository_among_the_users_settings_is_no_project(agent, home):
 
 
 async def test_a_tool_that_is_not_known_is_taken_back(agent, project):
-    assert await agent.open(event := agent.event({"symbol": "one"}, "RenameSymbol")) is None
+    event = agent.event({"symbol": "one"}, "RenameSymbol")
+    assert await agent.open(event) is None
     (project / "main.py").write_text("renamed")
     await agent.front.close(event)
     assert (await cutonce("rewind", "--yes", cwd=project)).returncode == 0
