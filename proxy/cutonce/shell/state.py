@@ -70,7 +70,8 @@ class Shell(ABC):
             self.left += before
 
     def path(self, word: str) -> str:
-        return os.path.normpath(join(self.folders[0], word)) if len(self.folders) == 1 or word[:1] == "/" else UNKNOWN
+        is_known = len(self.folders) == 1 or word[:1] == "/"
+        return os.path.normpath(join(self.folders[0], word)) if is_known else f"{UNKNOWN}/{os.path.basename(word)}"
 
     def text_of(self, word: str) -> str:
         """Stands for what is in a file."""
