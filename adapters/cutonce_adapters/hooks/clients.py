@@ -177,8 +177,10 @@ class Codex(Client):
                 json.dumps(identity, sort_keys=True, separators=(",", ":"), ensure_ascii=False).encode()
             )
             files = (self.settings(), self.settings().parent.resolve() / "hooks.json")
-            state = next(filter(None, (_at(config, "hooks", "state", f"{each}:{name}:{place}") for each in files)), {})
-            if _at(state, "trusted_hash") != f"sha256:{digest.hexdigest()}" or state.get("enabled") is False:
+            state = next(
+                filter(None, (_at(config, "hooks", "state", f"{each}:{name}:{place}") for each in files)), None
+            )
+            if _at(state, "trusted_hash") != f"sha256:{digest.hexdigest()}" or _at(state, "enabled") is False:
                 return (
                     "Codex skips a new or changed hook. Start Codex and trust Cutonce's, when it asks or in `/hooks`."
                 )
