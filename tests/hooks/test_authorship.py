@@ -10,6 +10,7 @@ import pytest
 from cutonce.approvals.timeline import Period, choose
 from cutonce.backends.launcher import Launcher
 from cutonce.calls.answers import Status
+from cutonce.calls.caller import LOCAL
 from cutonce.engine.planning.plan import OnConflict
 from cutonce.hooks.front import HookFront, Origin
 from cutonce.policy.client import hooks_policy
@@ -17,6 +18,7 @@ from cutonce.proxy.proxy import Proxy
 from cutonce.proxy.reach import Sources, undoing
 from cutonce_adapters.hooks.clients import CLIENTS
 from tests.support.processes import cutonce
+from tests.support.programs import need
 
 
 class Desk:
@@ -113,6 +115,8 @@ async def test_all_takes_a_whole_session_back_at_once_and_is_undone(desk):
     await desk.write("B", "new/b", "B")
     after = desk.files()
     await desk.ledger.audit.flush()
+    refused = await cutonce("rewind", "A", "--yes")
+    assert ("`rewind --all`" in refused.stderr, desk.files()) == (True, after)
     done = await cutonce("rewind", "A", "--all", "--yes")
     assert desk.files() == before | {"new/b": "B\n"}, done
     done = await cutonce("undo", "--yes", done.stdout.split("cutonce undo ")[-1][:32])
@@ -139,6 +143,17 @@ async def test_another_session_s_work_during_a_command_is_that_session_s(desk, c
     assert (desk.files(), desk.sh("git show-ref; git ls-files -s")) == (before | {"b.py": "B\n"}, git)
     await desk.rewind("B")
     assert (desk.files(), desk.sh("git log --format=%s")) == (before, "first\n")
+
+
+async def test_another_session_s_write_through_a_server_stays(desk, guard):
+    backend = {"pack": "filesystem", "command": need("mcp-server-filesystem"), "args": [str(desk.root)]}
+    server = await guard(f"version: 1\ngates: {{reversible: allow}}\nbackends: {json.dumps({'s': backend})}")
+    before, tests = desk.files(), await desk.begin("A", "pytest")
+    desk.sh("touch report")
+    await server.result("write_file", LOCAL.in_session("B"), path=str(desk.root / "b.py"), content="B")
+    await desk.end(tests)
+    await desk.rewind("A", probable=True)
+    assert desk.files() == before | {"b.py": "B"}
 
 
 async def test_what_either_of_two_commands_may_have_changed_waits_for_all(desk):

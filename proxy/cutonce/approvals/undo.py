@@ -93,6 +93,7 @@ class ManualUndo:
         else:
             tool, args, self._caller = "undo", {"planId": target.id}, target.as_caller()
         flags = {"skipChanged": on_conflict.skip, "force": on_conflict.force}
+        flags["all"] = isinstance(target, Period) and target.probable
         route = replace(runtime.catalog.builtin("undo"), name=tool)
         self._call = ResolvedCall(route, args | {name: True for name, given in flags.items() if given})
 

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from cutonce.checkpoints.repository import SHARED, Repository
 from cutonce.checkpoints.store import Change, Store
-from cutonce.engine.undoing.spans import GOES_ON, NEVER_ENDED, authored, take_after
+from cutonce.engine.undoing.spans import GOES_ON, NEVER_ENDED, PROBABLY, authored, take_after
 from cutonce.engine.undoing.stored import Span
 from cutonce.engine.undoing.writes import Footprint, Write
 from cutonce.errors import UserError
@@ -27,7 +27,7 @@ from cutonce.values.text import first_few
 from cutonce_adapters.base import Json
 
 # How strong a call's claim to a change is.
-_UNSEEN, _RECORDED, _RAN_GIT, _NAMED_FOLDER, _NAMED, _CERTAIN = range(6)
+_RECORDED, _RAN_GIT, _NAMED_FOLDER, _NAMED, _CERTAIN = range(5)
 _LONGEST_CALL = 86_400.0
 _MOST_NAMES = 50
 
@@ -92,7 +92,7 @@ class _Judge:
             doubted = []
         new = [each for each in doubted if (project, each["name"]) not in self._listed]
         self._listed.update((project, each["name"]) for each in new)
-        leaves.append(_sentence("These are probably the agent's, and only `rewind --all` takes them back", new))
+        leaves.append(_sentence(PROBABLY, new))
         step = replace(step, undo=None, leaves=" ".join(filter(None, leaves)) or None)
         if span and span == write.span and not (without or doubted) and len(set(span.checkpoints)) > 1:
             step.undo = write.step.undo
@@ -107,20 +107,27 @@ class _Judge:
         ended = float("inf") if undo is None else undo.get("ended", began)
         served = (paths for at, own, paths in self._served if began < (at or ended) <= ended and not (own and undo))
         claims = {("file", path): _CERTAIN for paths in served for path in paths}
+        twice: set[tuple[str, str]] = set()
         for rival in self._rivals:
             project, pair = rival.undo["project"], rival.undo["checkpoints"]
             if pair and rival.began < ended and began < rival.ended and self._are_related(project, span.project):
                 with suppress(UserError):
-                    for change, claim in self._claims(self._changes(*pair), rival.undo, rival.command):
-                        place = self._place(change, project)
-                        claims[place] = max(claims.get(place, _UNSEEN), _CERTAIN if rival.is_rewind else claim)
+                    found = self._claims(self._changes(*pair), rival.undo, rival.command)
+                    theirs = {self._place(each, project): _CERTAIN if rival.is_rewind else n for each, n in found}
+                    claims |= {place: max(claim, claims.get(place, claim)) for place, claim in theirs.items()}
+                    # What changed both during the other call and outside it may be the work of both.
+                    first, last = span.checkpoints
+                    outside = [(first, pair[0])] * (began < rival.began) + [(pair[1], last)] * (rival.ended < ended)
+                    for part in outside if undo and project == span.project else ():
+                        twice |= theirs.keys() & {self._place(each, project) for each in self._changes(*part)}
         changes = self._changes(*span.checkpoints) if claims else []
-        leads = [
-            (change, claims[place] - (_UNSEEN if undo is None else claim))
-            for change, claim in self._claims(changes, undo or {}, write.step.shown.get("command"))
-            if (place := self._place(change, span.project)) in claims
-        ]
-        return [change for change, lead in leads if lead > 0], [change for change, lead in leads if lead == 0]
+        taken, doubted = [], []
+        for change, claim in self._claims(changes, undo or {}, write.step.shown.get("command")):
+            if (place := self._place(change, span.project)) in claims and (undo is None or claims[place] > claim):
+                taken.append(change)
+            elif claims.get(place) == claim or place in twice:
+                doubted.append(change)
+        return taken, doubted
 
     def _claims(self, changes: Sequence[Change], undo: Json, command: str | None) -> list[tuple[Change, int]]:
         ran_git = re.search(r"\bgit\s", command or "") and any(each["kind"] != "file" for each in changes)

@@ -15,7 +15,7 @@ from cutonce.engine.planning.dry_run import DryRun
 from cutonce.engine.planning.plan import SKIPPED, Block, Mode, OnConflict, Plan, PlannedCall, TakingBack
 from cutonce.engine.steps import Unmet
 from cutonce.engine.undoing.rewind_spans import Findings, Spans, by_project, interleaved, problems_in
-from cutonce.engine.undoing.spans import store_of
+from cutonce.engine.undoing.spans import PROBABLY, store_of
 from cutonce.engine.undoing.stored import (
     backends_of,
     covering,
@@ -159,6 +159,7 @@ class _Planner:
             if not (self.changed or self._force_may_fail):
                 lines[-1] += " With `--force`, it goes ahead and overwrites them."
             status = self._error.status if self._error else Status.INVALID
+            lines += [visible(each) for each in impact["leaves"] if PROBABLY in each]  # They may be the conflicts.
             refusal = Refusal(status, "\n".join(["Nothing was written, as these are in the way:", *lines]))
             refusal.__cause__ = None if self._overwrites else self._error
             return refusal
@@ -218,13 +219,13 @@ class _Planner:
         found = survey if len(spans.writes) == len(whole.writes) else await self._examine(spans)
         alone = set(self._note(spans, found, [later for later, _ in self.taken]))
         going = [each for each in found.changes if spans.label(each) not in alone]
+        self._leaves += [each.leaves for each in spans.writes if each.leaves]
         if alone and not going:
             return
         attempts = [step for _, steps in self.work.attempts for step in steps]
         block = spans.block(attempts, self.on_conflict)
         self._accept(await self._try(block, newest, Footprint(), context, checks=False), newest, spans.footprint(going))
         self._takes += map(spans.action, going) if going else [f"calls in {spans.project} that cancel each other out"]
-        self._leaves += [each.leaves for each in spans.writes if each.leaves]
 
     async def _add(self, write: Write) -> None:
         step, footprint = write.step, write.footprint

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 NEVER_ENDED = "The client has not reported this call's end."
 GOES_ON = "It went on in the background."
+PROBABLY = "These are probably the agent's, and only `rewind --all` takes them back"
 _PUSH = re.compile(r"\bgit(\s+-\S+(\s+[^-\s]\S*)?)*\s+push\b")
 _MOST_NAMES = 20
 
