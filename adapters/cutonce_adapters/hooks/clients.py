@@ -173,17 +173,12 @@ class Codex(Client):
         for event, name in ((self.opening, "pre_tool_use"), (self.closing[0], "post_tool_use")):
             place, entry, hook = own_hook(settings, event)
             identity = entry | {"event_name": name, "hooks": [{"async": False} | hook]}
-            digest = hashlib.sha256(
-                json.dumps(identity, sort_keys=True, separators=(",", ":"), ensure_ascii=False).encode()
-            )
+            hashed = json.dumps(identity, sort_keys=True, separators=(",", ":"), ensure_ascii=False).encode()
             files = (self.settings(), self.settings().parent.resolve() / "hooks.json")
-            state = next(
-                filter(None, (_at(config, "hooks", "state", f"{each}:{name}:{place}") for each in files)), None
-            )
-            if _at(state, "trusted_hash") != f"sha256:{digest.hexdigest()}" or _at(state, "enabled") is False:
-                return (
-                    "Codex skips a new or changed hook. Start Codex and trust Cutonce's, when it asks or in `/hooks`."
-                )
+            states = [_at(config, "hooks", "state", f"{each}:{name}:{place}") for each in files]
+            trusted = [_at(each, "trusted_hash") for each in states if _at(each, "enabled") is not False]
+            if f"sha256:{hashlib.sha256(hashed).hexdigest()}" not in trusted:
+                return "Codex skips a new or changed hook. Start Codex and trust Cutonce's in `/hooks`."
         return None
 
 
