@@ -152,7 +152,7 @@ class _Calls:
             yield from misused(step, here, self._least_risk(step.call), reads_only=reads_only)
             if tool := self._catalog.tools.get(step.call):
                 yield from _arguments(tool.id, tool.parameters, step.with_, here, tool.spec.fixed)
-                if reads_only and not tool.gates and not self._catalog.read_only:
+                if reads_only and not (tool.gates or step.dry_run or self._catalog.read_only):
                     hide = "To keep it only from agents, make it `hidden` and do not deny it."
                     yield (*here, "call"), f"`{tool.id}` is always denied. Give it a rule with `risk: read`. {hide}"
 

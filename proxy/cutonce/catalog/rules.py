@@ -150,9 +150,9 @@ class Rulebook:
             return self._limited(self._unruled(rating))
         risk = first.risk or next((rule.risk for _, rule in matches if rule.risk), None) or self._unruled(rating).risk
         decision = replace(self._by_risk(risk, first.reason, ("rules", i)), rule=first)
-        if first.gate:
-            decision = replace(decision, gate=first.gate, undoable=None)
-        elif first.approvers:
+        if first.gate or not first.trust_undo:
+            decision = replace(decision, gate=first.gate or decision.gate, undoable=None)
+        if first.approvers and not first.gate:
             decision = replace(decision.at_least(Gate.APPROVE), firm=False)
         return self._limited(decision)
 

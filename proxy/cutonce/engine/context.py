@@ -27,10 +27,12 @@ from cutonce.engine.resolving.resolve import Resolution, ResolvedCall, in_call, 
 from cutonce.engine.runtime import Runtime
 from cutonce.engine.sending import BackendCall, Sender
 from cutonce.ledger.records import LedgerError, StepRecord
+from cutonce.policy.expressions import ExpressionError
 from cutonce.policy.fields import Gate, Risk
 from cutonce.values.masking import Mask, literals_named
 from cutonce.values.offload import offload
 from cutonce_adapters.base import Json, Peer
+from cutonce_adapters.wire import decode, encode
 
 log = logging.getLogger(__name__)
 
@@ -72,6 +74,7 @@ class CallContext:
         found = resolve(self.runtime, route, args, self.caller, nested=nested, partial=partial)
         for hop in found.hops:
             self.mask.learn(hop.args, hop.route.redact)
+        self._learn_values(found.tool, found.call.args if found.call else found.hops[-1].args)
         if not nested:
             self.notes.via, self.notes.target = found.via, found.target
         if found.call:
@@ -107,7 +110,17 @@ class CallContext:
         except Refusal as refusal:
             raise in_call(tool, refusal) from None
         self.mask.learn(args, tool.spec.redact)
+        self._learn_values(tool, args)
         return BackendCall(tool, args)
+
+    def _learn_values(self, tool: Tool | None, args: Json) -> None:
+        """Where `redactValues` cannot be worked out, every argument counts as a secret."""
+        if tool and tool.spec.redact_values:
+            try:  # In a copy, a value that is known only after apply is plain text.
+                secrets = tool.spec.redact_values.render(tool.scope(decode(encode(args)), self.caller))
+            except ExpressionError:
+                secrets = args
+            self.mask.learn({"": secrets}, [""])
 
     async def recall(self, plan_id: str) -> list[StepRecord]:
         """The journal of a run."""
@@ -118,6 +131,7 @@ class CallContext:
 
     def remember(self, step: StepRecord) -> None:
         self.mask.learn(step.args, self.redacted(step.tool))
+        self._learn_values(self.runtime.catalog.tools.get(step.tool), step.args)
         self.sender.learn_from_result((step.undo or {}).get("secrets"))
 
     def hide(self, value: T) -> T:

@@ -119,6 +119,7 @@ class _Checker:
         for key, value in tool.fixed.items():
             for below, hole in value.holes:
                 yield from (((*at, "fixed", key, *below), problem) for problem in _problems(hole, _BASE))
+        yield from _names(tool, at, _BASE, "redact_values")
         yield from self._steps(tool.plan, (*at, "plan"), _TIMED, reads_only=True)
         scope = _TIMED | _outcomes(tool.plan)
         if read := tool.planned_read:
@@ -251,6 +252,9 @@ def callable_intents(policy: Policy, at: Location) -> list[str]:
 
 def misused(step: Step, at: Location, risk: Risk | None, *, reads_only: bool) -> Findings:
     """A call that writes, where only a read will do."""
+    if step.dry_run:
+        yield from () if reads_only else [((*at, "dryRun"), "`dryRun` is for a step of a `plan`.")]
+        return
     if risk and risk > Risk.READ and reads_only:
         advice = "If it only reads, give it a rule with `risk: read`."
         yield (*at, "call"), f"`{step.call}` is {risk}, and only reads can be called here. {advice}"

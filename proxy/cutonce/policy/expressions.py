@@ -354,6 +354,7 @@ def added_functions() -> dict[str, list[tuple[cel.Type, list[cel.Type], Callable
         "whereIn": [(t.DYN, [t.LIST, t.LIST, t.LIST], _on_text(lists.where_in))],
         "leftJoin": [(t.DYN, [t.LIST, t.STRING, t.LIST, t.STRING], _on_text(lists.left_join))],
         "differences": [(t.DYN, [t.MAP, t.MAP], _on_text(functions.differences))],
+        "fields": [(t.DYN, [t.MAP], _on_text(functions.fields))],
         "zip": [(t.DYN, [t.LIST, t.LIST], _on_text(lists.pairs))],
         "called": [(t.BOOL, [t.STRING], bool)],  # For the checker. What runs is `_anyMatches`.
         "_anyMatches": [(t.BOOL, [t.LIST, t.STRING], lambda tools, glob: bool(fnmatch.filter(tools, glob)))],

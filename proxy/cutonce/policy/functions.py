@@ -144,6 +144,18 @@ def differences(one: dict[str, Any], other: dict[str, Any]) -> list[str]:
     return found
 
 
+def fields(value: Any, at: str = "") -> dict[str, Any]:
+    """Each value within a map by its path, such as `a.b[web].c`. Maps in a list go by their `name`, or position."""
+    if value and isinstance(value, dict):
+        parts = {f"{at}.{name}" if at else name: each for name, each in value.items() if each is not None}
+    elif value and isinstance(value, list) and all(isinstance(each, dict) for each in value):
+        parts = {f"{at}[{each.get('name', i)}]": each for i, each in enumerate(value)}
+        parts = parts if len(parts) == len(value) else {f"{at}[{i}]": each for i, each in enumerate(value)}
+    else:
+        return {at: value} if at else {}
+    return {path: leaf for name, each in parts.items() for path, leaf in fields(each, name).items()}
+
+
 def under(path: str, folder: str) -> bool:
     """Whether `path` is `folder` or lies below it, once `.`, `..` and doubled slashes are resolved.
 

@@ -114,6 +114,7 @@ class Rule(Approvable, Matcher):
 
     risk: RiskName | None = Field(None, description="Default: that of the next matching rule, or `unlisted`.")
     gate: GateName | None = Field(None, description="Overrides the risk's gate.")
+    trust_undo: bool = Field(True, description="Whether `gates.undoable` applies to these calls.")
 
     @model_validator(mode="after")
     def _decides(self) -> Self:
@@ -177,6 +178,7 @@ class ToolSpec(Reversal, Planned):
     listed: bool = Field(False, description="Keeps it in the list although the `find` builtin is there.")
     fixed: dict[str, Value] = Field({}, description="Arguments that the policy sets. They leave the schema.")
     redact: OneOrMany[str] = Field([], description="Arguments to mask in what is shown and logged, such as `a.b`.")
+    redact_values: Value | None = Field(None, description="Secrets within the arguments, to mask wherever they appear.")
     redact_result: OneOrMany[str] = Field([], description="Paths of its result to mask, from the agent too.")
     native_dry_run: NativeDryRun | None = None
     planned_read: PlannedRead | None = None

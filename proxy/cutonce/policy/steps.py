@@ -14,6 +14,7 @@ _KINDS = ("call", "value", "require")
 _BELONGS_TO = {
     "message": "require",
     "deny": "require",
+    "dry_run": "call",
     **dict.fromkeys(("with_", "allow_error", "idempotent", "show", "undo", "after", "leaves", "repeat"), "call"),
 }
 
@@ -35,6 +36,9 @@ class Step(Model):
     call: str | None = Field(None, description="The tool to call, as `backend.tool`, or an intent.")
     with_: Arguments = Field(default_factory=lambda: Template({}), description="The call's arguments.")
     allow_error: Pattern | None = Field(None, description="Lets a read's error through if its text matches.")
+    dry_run: bool = Field(
+        False, description="In a `plan`: trusts the call not to write, whatever its risk. A denied one is skipped."
+    )
     value: Value | None = Field(None, description="A value to work out and name.")
     require: Expr | None = Field(None, description="Stops with `message` unless true.")
     message: Value | None = Field(None, description="What the agent is told if `require` does not hold.")

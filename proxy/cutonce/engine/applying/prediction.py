@@ -38,17 +38,29 @@ def check_as_shown(context: CallContext, shown: PlannedCall, write: Prepared) ->
         raise Refusal(Status.FAILED, f"{stopped} {found} Make that call by itself.")
 
 
+def is_as_planned(write: Prepared, found: list[Change]) -> bool:
+    """Whether a failed write did all that was planned or, if its undo goes by reading back, a part of that."""
+    planned = write.changes()
+    if planned and write.tool.spec.after:
+        made = {each["resource"]: each["after"] or {} for each in found if each["action"] == "create"}
+        planned = [each for each in planned if each["resource"] in {change["resource"] for change in found}]
+        for each in planned:  # A new thing may have more fields than it was given.
+            each["after"] = each["after"] and made.get(each["resource"], {}) | each["after"]
+    return not difference(planned, found)
+
+
 async def read_back(context: CallContext, write: Prepared) -> list[Change] | None:
     """What has changed although a write reported an error, or None if that cannot be told.
 
-    The reads that found a thing's state before the write are made again, and now find its state after.
+    The reads that found a thing's state before the write are made again, and now find its state after. Their checks
+    are left out, as a write that took effect may well fail them.
     """
     spec = write.tool.spec
     if not (spec.changes and spec.plan):
         return None
     try:
         earlier, scope = write.states(), dict(write.scope)
-        await Preparer(context).perform(spec.plan, scope)
+        await Preparer(context).perform([step for step in spec.plan if not step.require], scope)
         now = {each.resource: each.before for each in Prepared(write.call, write.decision, scope).states() or ()}
     except (Refusal, ExpressionError):
         return None

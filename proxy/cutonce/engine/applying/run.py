@@ -9,8 +9,8 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from cutonce.calls.answers import PLAN_ID, Answer, Refusal, Result, Status, say, shortened, with_plan_id
-from cutonce.calls.changes import difference, masked
-from cutonce.engine.applying.prediction import Prediction, check_as_shown, read_back
+from cutonce.calls.changes import masked
+from cutonce.engine.applying.prediction import Prediction, check_as_shown, is_as_planned, read_back
 from cutonce.engine.applying.rollback import finish, report, roll_back, take_back
 from cutonce.engine.context import CallContext, ledger_failure
 from cutonce.engine.planning.dry_run import leaves, plan_afresh, too_many_writes
@@ -336,7 +336,7 @@ class _Run:
             self._refused = error
             await self._journal.mark(entry, StepState.FAILED, error=context.mask(reason))
             raise Refusal(Status.FAILED, reason)
-        if difference(write.changes(), found):
+        if not is_as_planned(write, found):
             reason += f" `{found[0]['resource']}` has changed all the same, by a part of this write or by someone else."
             changes = masked(found, context.mask, write.tool.spec.redact)
             await self._journal.mark(entry, StepState.UNKNOWN, error=context.mask(reason), changes=changes)

@@ -132,8 +132,10 @@ class Preparer:
             self.nested += each.nested
         return results
 
-    async def _step(self, visit: Visit) -> Result | list[Result]:
+    async def _step(self, visit: Visit) -> Result | list[Result] | None:
         if not visit.step.calls_intent:
+            if visit.step.dry_run:
+                return await self._dry_run(visit)
             return await repeated(self._context, visit, self._read)
         nested, scope = enter_intent(self._context, visit)
         if self._refuses_gated_reads and (gate := nested.intent.own_gate or Gate.ALLOW) is not Gate.ALLOW:
@@ -141,6 +143,16 @@ class Preparer:
         self.nested.append(nested)
         await self.perform([*nested.intent.plan, *nested.intent.apply], scope)
         return result_of(nested.intent, scope)
+
+    async def _dry_run(self, visit: Visit) -> Result | None:
+        context, notes = self._context, self._context.notes
+        call, noted = await context.bind(visit.tool_id, visit.arguments()), (notes.risk, notes.gate)
+        try:
+            await context.decide(call)
+        except Refusal:
+            notes.risk, notes.gate = noted  # The agent's own call has not been denied.
+            return None
+        return visit.checked(await context.sender.read(call))
 
     async def _read(self, visit: Visit) -> Result:
         read = await self._decide(await self._context.bind(visit.tool_id, visit.arguments()))
