@@ -85,5 +85,9 @@ def listed(parent: Any, key: str) -> list[Any]:
     return value if isinstance(parent, dict) and isinstance(value := parent.get(key), list) else []
 
 
+def without(source: dict[str, Any], *keys: str) -> dict[str, Any]:
+    return {key: value for key, value in source.items() if key not in keys}
+
+
 def too_large(limit: int) -> str:
     return f"the message is over the limit of {limit:,} bytes (limits.messageBytes)"

@@ -3,7 +3,7 @@
 from typing import Any
 
 from cutonce_adapters.base import Json, RpcError
-from cutonce_adapters.wire import member
+from cutonce_adapters.wire import member, without
 
 MODERN = "2026-07-28"
 LEGACY = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")
@@ -70,7 +70,7 @@ def is_below(level: Any, other: str) -> bool:
 
 def without_tasks(capabilities: Json) -> Json:
     """Tasks are never offered: a write that finishes after its answer could not be journalled."""
-    kept = {key: value for key, value in capabilities.items() if key != "tasks"}
+    kept = without(capabilities, "tasks")
     if extensions := member(kept, "extensions"):
-        kept["extensions"] = {k: v for k, v in extensions.items() if k != "io.modelcontextprotocol/tasks"}
+        kept["extensions"] = without(extensions, "io.modelcontextprotocol/tasks")
     return kept

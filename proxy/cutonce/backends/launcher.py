@@ -20,7 +20,7 @@ from cutonce.values.secrets import credentials_in
 from cutonce.version import __version__
 from cutonce_adapters.base import Backend, Peer
 from cutonce_adapters.mcp.client.backend import McpBackend
-from cutonce_adapters.mcp.client.connect import Address, Connector, HttpConnector, ProcessConnector
+from cutonce_adapters.mcp.client.connect import Connector, HttpConnector, ProcessConnector
 from cutonce_adapters.mcp.client.per_caller import PerCallerBackend
 from cutonce_adapters.mcp.client.process import Command
 from cutonce_adapters.python import PythonBackend
@@ -95,7 +95,7 @@ class Launcher:
             identity = of_command(command, spec, inherits=self.inherit_environment)
             folders = _folders(command)
         else:
-            connector = HttpConnector(Address(str(spec.url), spec.fixed_headers), limit, Mask(file.credentials))
+            connector = HttpConnector(str(spec.url), spec.fixed_headers, limit, Mask(file.credentials))
             identity = of_address(str(spec.url), spec)
             folders = _folders_at(spec.url, file)
         backend = (PerCallerBackend if spec.is_personal else McpBackend)(

@@ -5,13 +5,13 @@ from typing import Any, Self
 from cutonce.calls.answers import Result
 from cutonce_adapters.base import Relay
 from cutonce_adapters.mcp.client.backend import McpBackend
-from cutonce_adapters.mcp.client.connect import Address, HttpConnector
+from cutonce_adapters.mcp.client.connect import HttpConnector
 from cutonce_adapters.wire import encode
 
 
 class Agent:
     def __init__(self, url: str) -> None:
-        connector = HttpConnector(Address(url, {}), limit=1 << 24)
+        connector = HttpConnector(url, {}, limit=1 << 24)
         self._server = McpBackend("agent", connector, identity={"name": "demo-agent", "version": "1"}, timeout=60)
         self.calls = 0
         self.history_bytes = 0

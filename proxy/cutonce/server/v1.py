@@ -121,8 +121,7 @@ class V1:
     def _in_flight(self, calls: int) -> Iterator[None]:
         if calls > (limit := self._limits.calls_in_flight):
             raise HttpError(413, f"A turn may have {limit:,} calls (limits.callsInFlight), and this has {calls:,}.")
-        if self._backpressure.unread >= self._backpressure.budget:
-            raise HttpError(503, "Too many answers are waiting for clients to read them. Try again shortly.")
+        self._backpressure.admit()
         with contextlib.ExitStack() as stack:
             try:
                 stack.enter_context(self._proxy.mcp.in_flight(calls))

@@ -98,11 +98,8 @@ class McpBackend(Backend):
         params = {"name": tool, "arguments": args}
         return await connection.request("tools/call", params, peer, relay, self._schemas.get(tool))
 
-    async def request(self, method: str, params: Json, peer: Peer) -> Json:
-        return await (await self._connection(peer)).request(method, params, peer, Relay.ALL)
-
-    async def list_all(self, method: str, key: str, peer: Peer) -> list[Any]:
-        return await all_pages(await self._connection(peer), method, key, peer)
+    async def request(self, method: str, params: Json, peer: Peer, relay: Relay = Relay.ALL) -> Json:
+        return await (await self._connection(peer)).request(method, params, peer, relay)
 
     async def subscribe(self, uri: str, watcher: Watcher) -> None:
         self._watchers.setdefault(uri, set()).add(watcher)
@@ -234,7 +231,7 @@ class McpBackend(Backend):
     async def _list_tools(self) -> None:
         connection = self._connections[0]
         try:
-            self.tools = await all_pages(connection, "tools/list", "tools", None)
+            self.tools = await all_pages(connection.request, "tools/list", "tools", None)
         except RpcError:
             if "tools" in connection.capabilities:
                 raise
@@ -299,11 +296,11 @@ class McpBackend(Backend):
                 watcher.notify(method, params)
 
 
-async def all_pages(connection: Connection, method: str, key: str, peer: Peer | None) -> list[Any]:
+async def all_pages(request: Callable[..., Awaitable[Json]], method: str, key: str, peer: Peer | None) -> list[Any]:
     items: list[Any] = []
     params: Json = {}
     for _ in range(_MAX_PAGES):
-        page = await connection.request(method, params, peer, Relay.META)
+        page = await request(method, params, peer, Relay.META)
         items += listed(page, key)
         if page.get("nextCursor") in (None, "", params.get("cursor")):
             return items

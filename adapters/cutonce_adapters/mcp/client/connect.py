@@ -3,7 +3,6 @@
 import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
 from functools import partial
 
 from cutonce_adapters.base import NotSent, OAuthWanted, RpcError, Unanswered, Unauthorized
@@ -20,12 +19,6 @@ _PROBE = 2.0
 """A legacy server may never answer `server/discover`, so the probe is not waited for long."""
 _GREETING = 120.0
 """Long enough for a launcher to download the server first."""
-
-
-@dataclass(frozen=True)
-class Address:
-    url: str = field(repr=False)
-    headers: Mapping[str, str] = field(repr=False)
 
 
 class Connector(ABC):
@@ -69,15 +62,15 @@ class HttpConnector(Connector):
 
     cheap = True
 
-    def __init__(self, address: Address, limit: int, scrub: Callable[[str], str] = str) -> None:
+    def __init__(self, url: str, headers: Mapping[str, str], limit: int, scrub: Callable[[str], str] = str) -> None:
         # Imported here because aiohttp is slow to load, and a stdio set-up never needs it.
         from cutonce_adapters import http
         from cutonce_adapters.mcp.client.http import SseTransport, StreamableTransport
 
         self.scrub = scrub
-        self._http = http.client(address.headers)
-        self._streamable = partial(StreamableTransport, self._http, address.url, limit)
-        self._sse = partial(SseTransport, self._http, address.url, limit)
+        self._http = http.client(headers)
+        self._streamable = partial(StreamableTransport, self._http, url, limit)
+        self._sse = partial(SseTransport, self._http, url, limit)
 
     async def connect(self, eras: list[Era], terms: Terms) -> list[Connection]:
         opened: list[Connection] = []

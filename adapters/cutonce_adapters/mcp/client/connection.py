@@ -12,7 +12,7 @@ from cutonce_adapters.credentials import ANONYMOUS, Credentials
 from cutonce_adapters.mcp import apps, protocol
 from cutonce_adapters.mcp.client.pending import PendingRequests
 from cutonce_adapters.mcp.client.transport import SessionLost, Transport
-from cutonce_adapters.wire import member
+from cutonce_adapters.wire import member, without
 
 _ENVELOPE = (protocol.VERSION, protocol.CAPABILITIES, protocol.CLIENT_INFO, protocol.LOG_LEVEL)
 _MAX_ROUNDS = 10
@@ -68,7 +68,7 @@ def _carried_meta(peer: Peer | None, relay: Relay) -> Json:
     if not (peer and (meta := member(peer.params, "_meta"))):
         return {**TRACE.get({})}
     dropped = _ENVELOPE if relay else (*_ENVELOPE, "progressToken")
-    return {key: value for key, value in meta.items() if key not in dropped} | TRACE.get({})
+    return without(meta, *dropped) | TRACE.get({})
 
 
 class LegacyConnection(Connection):

@@ -16,7 +16,7 @@ from cutonce_adapters.mcp import protocol
 from cutonce_adapters.mcp.client.transport import Transport
 from cutonce_adapters.mcp.framing import Unreadable
 from cutonce_adapters.tasks import Tasks
-from cutonce_adapters.wire import member
+from cutonce_adapters.wire import member, without
 
 log = logging.getLogger(__name__)
 
@@ -250,5 +250,5 @@ class PendingRequests:
 
 def _untagged(params: Json) -> Json:
     """The id of our own subscription means nothing to a client."""
-    meta = {key: value for key, value in member(params, "_meta").items() if key != protocol.SUBSCRIPTION}
-    return {key: value for key, value in params.items() if key != "_meta"} | ({"_meta": meta} if meta else {})
+    meta = without(member(params, "_meta"), protocol.SUBSCRIPTION)
+    return without(params, "_meta") | ({"_meta": meta} if meta else {})

@@ -10,7 +10,7 @@ from typing import Any
 from cutonce_adapters.base import Json, NotSent, Peer, Relay, RpcError, Unauthorized
 from cutonce_adapters.credentials import Credentials
 from cutonce_adapters.mcp import protocol
-from cutonce_adapters.mcp.client.backend import PATIENCE, McpBackend, Watcher, all_pages
+from cutonce_adapters.mcp.client.backend import PATIENCE, McpBackend, Watcher
 from cutonce_adapters.mcp.client.connect import FAILURES, Era, hang_up
 from cutonce_adapters.mcp.client.connection import Connection, Terms
 
@@ -57,15 +57,10 @@ class PerCallerBackend(McpBackend):
     async def call(self, tool: str, args: Json, peer: Peer | None, relay: Relay) -> Json:
         raise NotSent("it takes calls only in a caller's name")
 
-    async def request(self, method: str, params: Json, peer: Peer) -> Json:
+    async def request(self, method: str, params: Json, peer: Peer, relay: Relay = Relay.ALL) -> Json:
         assert self.signer
         async with self._session(self.signer.of(peer.caller), peer) as connection:
-            return await connection.request(method, params, peer, Relay.ALL)
-
-    async def list_all(self, method: str, key: str, peer: Peer) -> list[Any]:
-        assert self.signer
-        async with self._session(self.signer.of(peer.caller), peer) as connection:
-            return await all_pages(connection, method, key, peer)
+            return await connection.request(method, params, peer, relay)
 
     async def subscribe(self, uri: str, watcher: Watcher) -> None:
         raise RpcError(protocol.INVALID_PARAMS, "A backend that acts as each caller takes no subscriptions.")

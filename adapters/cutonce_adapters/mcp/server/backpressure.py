@@ -1,11 +1,11 @@
 """Writes to HTTP clients, any of which may stop reading."""
 
 import asyncio
-from collections import deque
 
 from aiohttp import web
 
 from cutonce_adapters.base import Json
+from cutonce_adapters.bodies import HttpError
 from cutonce_adapters.wire import encode
 
 SLICE = 1 << 16
@@ -29,6 +29,10 @@ class Backpressure:
         self.budget = budget
         self.unread = 0
 
+    def admit(self) -> None:
+        if self.unread >= self.budget:
+            raise HttpError(503, "Too many answers are waiting for clients to read them. Try again shortly.")
+
     async def reply(self, request: web.Request, response: web.StreamResponse, body: bytes) -> web.StreamResponse:
         response.content_length = len(body)
         self.unread += len(body)
@@ -47,6 +51,7 @@ class Stream:
     def __init__(self, request: web.Request, backpressure: Backpressure) -> None:
         self._request = request
         self._backpressure = backpressure
+        self._queue = asyncio.Queue[bytes | None]()
         self._unread = 0
 
     def send(self, message: Json | list[Json]) -> None:
@@ -57,14 +62,11 @@ class Stream:
     def put(self, data: bytes | None) -> asyncio.Task[web.StreamResponse]:
         """Queues bytes, or with None the end of the stream."""
         if self.pump is None:
-            self._queue: deque[bytes | None] = deque()
-            self._wake = asyncio.Event()
             self.pump = asyncio.create_task(self._pump())
             self.pump.add_done_callback(lambda _: self._count(-self._unread))
         if not self.pump.done():
-            self._queue.append(data)
+            self._queue.put_nowait(data)
             self._count(len(data or b""))
-            self._wake.set()
         return self.pump
 
     def _count(self, change: int) -> None:
@@ -78,14 +80,12 @@ class Stream:
         return response
 
     async def _next(self) -> bytes | None:
-        if not self._queue:
-            self._wake.clear()
-            try:
-                async with asyncio.timeout(_KEEP_ALIVE):
-                    await self._wake.wait()
-            except TimeoutError:
-                self.put(b":\n\n")
-        return self._queue.popleft()
+        try:
+            async with asyncio.timeout(_KEEP_ALIVE):
+                return await self._queue.get()
+        except TimeoutError:
+            self.put(b":\n\n")
+            return self._queue.get_nowait()
 
 
 async def _write(request: web.Request, response: web.StreamResponse, data: bytes) -> bool:

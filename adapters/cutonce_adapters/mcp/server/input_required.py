@@ -141,9 +141,8 @@ class InputRequiredHandler:
 
 def _escaped(result: Json) -> Json:
     state = result.get("requestState")
-    return (
-        {**result, "requestState": _ESCAPED + state} if isinstance(state, str) and state.startswith(_OURS) else result
-    )
+    could_be_ours = isinstance(state, str) and state.startswith(_OURS)
+    return {**result, "requestState": f"{_ESCAPED}{state}"} if could_be_ours else result
 
 
 def _subject(request: Request) -> tuple[Any, ...]:

@@ -10,9 +10,9 @@ from cachetools import LRUCache
 
 from cutonce_adapters.base import Json, NotSent, RpcError, Unanswered
 from cutonce_adapters.mcp import protocol
-from cutonce_adapters.mcp.client.backend import McpBackend, Watcher
+from cutonce_adapters.mcp.client.backend import McpBackend, Watcher, all_pages
 from cutonce_adapters.mcp.server.session import Request
-from cutonce_adapters.wire import member
+from cutonce_adapters.wire import member, without
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -96,7 +96,7 @@ class Resources:
         async def listed(backend: McpBackend) -> list[Json]:
             try:
                 async with asyncio.timeout(_LISTING_WAIT if len(backends) > 1 else None):
-                    items = await backend.list_all(method, key, request)
+                    items = await all_pages(backend.request, method, key, request)
             except (NotSent, Unanswered, RpcError, TimeoutError) as error:
                 if not (isinstance(error, RpcError) and error.code == protocol.METHOD_NOT_FOUND):
                     log.warning("backend `%s` is left out of %s: %s", backend.name, method, str(error) or "too slow")
@@ -173,7 +173,7 @@ def _fits(uri: str, template: str) -> bool:
 
 def _own(request: Request) -> Json:
     """The request's parameters, without those that the connection carries over itself."""
-    return {k: v for k, v in request.params.items() if k not in ("_meta", "inputResponses", "requestState")}
+    return without(request.params, "_meta", "inputResponses", "requestState")
 
 
 def required_text(params: Json, key: str) -> str:

@@ -5,7 +5,7 @@ from typing import Any
 from cutonce_adapters.base import Json, RpcError
 from cutonce_adapters.mcp import protocol
 from cutonce_adapters.mcp.server.resources import LISTS
-from cutonce_adapters.wire import listed, member, to_text
+from cutonce_adapters.wire import listed, member, to_text, without
 
 _CACHEABLE = frozenset(["server/discover", "tools/list", "resources/read", *LISTS])
 _CONTENT_SINCE = {"audio": "2025-03-26", "resource_link": "2025-06-18"}
@@ -29,8 +29,8 @@ def for_modern(method: str, result: Json, identity: Json) -> Json:
 
 def for_legacy(method: str, result: Json, version: str) -> Json:
     if "resultType" in result:
-        result = _without(result, "resultType", "ttlMs", "cacheScope")
-        if meta := _without(member(result, "_meta"), protocol.SERVER_INFO):
+        result = without(result, "resultType", "ttlMs", "cacheScope")
+        if meta := without(member(result, "_meta"), protocol.SERVER_INFO):
             result["_meta"] = meta
         else:
             result.pop("_meta", None)
@@ -63,13 +63,13 @@ def _structured(result: Json, version: str) -> Json:
         return result
     if value is not None and not any(_kind(block) == "text" for block in blocks):
         result = {**result, "content": [*blocks, {"type": "text", "text": to_text(value)}]}
-    return result if isinstance(value, dict) else _without(result, "structuredContent")
+    return result if isinstance(value, dict) else without(result, "structuredContent")
 
 
 def _tool(tool: Json) -> Json:
     """Before the modern era, structured content could only be an object."""
     if member(tool, "outputSchema").get("type") != "object":
-        tool = _without(tool, "outputSchema")
+        tool = without(tool, "outputSchema")
     return tool | {key: _schema(member(tool, key)) for key in ("inputSchema", "outputSchema") if key in tool}
 
 
@@ -96,7 +96,3 @@ def _content(block: Any, version: str) -> Any:
         return {"type": "text", "text": f"Resource {block.get('name', '')}: {block.get('uri')}"}
     blob = {"uri": "cutonce:audio", "mimeType": block.get("mimeType"), "blob": block.get("data")}
     return {"type": "resource", "resource": blob}
-
-
-def _without(source: Json, *keys: str) -> Json:
-    return {key: value for key, value in source.items() if key not in keys}

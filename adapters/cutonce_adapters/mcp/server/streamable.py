@@ -80,10 +80,8 @@ class StreamableFront:
                 return _json(protocol.response(message["id"], error), 400)
         elif modern and isinstance(message, list):
             raise HttpError(400, "This revision has no batches.")
-        if self.backpressure.unread >= self.backpressure.budget and (
-            isinstance(message, list) or (method and "id" in message)
-        ):
-            raise HttpError(503, "Too many answers are waiting for clients to read them. Try again shortly.")
+        if isinstance(message, list) or (method and "id" in message):
+            self.backpressure.admit()
         if method == "initialize" and len(encode(params.get("capabilities"))) > _MAX_CAPABILITIES:
             raise HttpError(413, f"`capabilities` may take {_MAX_CAPABILITIES:,} bytes at most.")
         session_id = None if modern or method == "initialize" else request.headers.get(headers.SESSION)
