@@ -2,20 +2,7 @@
 
 import click
 
-from cutonce.cli import (
-    call,
-    console,
-    hook,
-    init,
-    insight,
-    log,
-    login,
-    plans,
-    policy,
-    serve,
-    sessions,
-    standing,
-)
+from cutonce.cli import call, console, hook, init, insight, log, login, plans, policy, serve, sessions, standing
 from cutonce.cli.common import Cutonce
 from cutonce.version import __version__
 

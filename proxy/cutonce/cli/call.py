@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from cutonce.cli.common import asynchronous, json_option, load_policy, parse_arguments, policy_option, print_json
+from cutonce.values.text import visible_line
 
 
 @click.command()
@@ -19,7 +20,6 @@ async def call(tool: str, arguments: str, path: Path | None, as_json: bool) -> N
     from cutonce.calls.answers import Result
     from cutonce.calls.caller import LOCAL
     from cutonce.server.serve import running
-    from cutonce.values.text import visible_line
 
     args = parse_arguments(arguments, file := load_policy(path))
     async with running(file, Launcher()) as proxy:

@@ -2,6 +2,7 @@
 
 import functools
 import gc
+import getpass
 import json
 import os
 import time
@@ -163,8 +164,6 @@ def parse_arguments(arguments: str, file: "PolicyFile") -> dict[str, Any]:
 
 def person() -> str:
     """Whoever runs a command. They can open the ledger, which is their credential."""
-    import getpass
-
     try:
         return getpass.getuser()
     except (KeyError, OSError):  # A container's user may have no name.

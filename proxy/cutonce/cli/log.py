@@ -8,6 +8,7 @@ import click
 
 from cutonce.cli.common import asynchronous, json_option, open_ledger, policy_option, print_json, since_option
 from cutonce.errors import UserError, did_you_mean
+from cutonce.values.text import timestamp
 
 
 @click.command()
@@ -48,8 +49,6 @@ async def _print_events(path: Path | None, after: str | None, follow: bool) -> N
 def _as_json(row: dict[str, Any]) -> dict[str, Any]:
     from pydantic.alias_generators import to_camel
 
-    from cutonce.values.text import timestamp
-
     return {to_camel(key): timestamp(each) if key == "at" else each for key, each in row.items() if each is not None}
 
 
@@ -58,7 +57,6 @@ async def _print_calls(path: Path | None, as_json: bool, limit: int, since: floa
     from cutonce.calls.answers import Status
     from cutonce.cli import terminal
     from cutonce.ledger.audit import CANCELLED
-    from cutonce.values.text import timestamp
     from cutonce_adapters.wire import to_text
 
     statuses = [*Status, CANCELLED]

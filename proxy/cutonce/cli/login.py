@@ -11,6 +11,7 @@ import click
 
 from cutonce.cli.common import asynchronous, load_policy, policy_option
 from cutonce.errors import UserError, did_you_mean
+from cutonce.values.text import visible
 
 if TYPE_CHECKING:
     from cutonce.backends.oauth import OAuthClient
@@ -33,7 +34,6 @@ async def login(backend: str, path: Path | None) -> None:
 @asynchronous
 async def logout(backend: str, path: Path | None) -> None:
     """Forget a backend's sign-in, and revoke its tokens."""
-    from cutonce.values.text import visible
     from cutonce_adapters.oauth.requests import OAuthError
 
     said = f"Signed out of `{backend}`."

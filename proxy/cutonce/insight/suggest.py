@@ -1,20 +1,16 @@
 """Reads the log once to find flows, then looks again at a sample of each to draft intents."""
 
 import contextlib
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping
 
 from cutonce.catalog.snapshots import Snapshot
 from cutonce.insight.drafting.inputs import unique
 from cutonce.insight.drafting.intents import Draft, draft
 from cutonce.insight.history import History
 from cutonce.insight.mining.flows import FEWEST_RUNS, Evidence, Survey
-from cutonce.insight.mining.links import Pair, stretches
+from cutonce.insight.mining.links import Advance, Pair, stretches
 from cutonce.insight.mining.runs import Run, alike, depths, line_up, runs_from, shared_reads
 from cutonce.insight.mining.steps import Unfit
-
-Advance = Callable[[int], object]
-"""Called with the number of calls in each batch that has been read."""
 
 _MAX_STARTS = 40
 """Tools to draft from."""
@@ -25,7 +21,7 @@ async def draft_intents(history: History, advance: Advance = int) -> list[Draft]
     """Those that would have saved the most round trips come first."""
     snapshots, survey = await history.snapshots(), Survey()
     async with history.worked() as pages:
-        async for stretch in stretches(_reported(pages, advance), snapshots):
+        async for stretch in stretches(pages, snapshots, advance):
             survey.add(stretch)
     flows = survey.flows()
     busiest = {pair[0]: pair for pair in sorted(flows, key=lambda pair: flows[pair].runs)}
@@ -43,12 +39,6 @@ async def draft_intents(history: History, advance: Advance = int) -> list[Draft]
         each.name = unique(each.name, taken)
         taken.add(each.name)
     return found
-
-
-async def _reported(pages: AsyncIterator[Sequence[Any]], advance: Advance) -> AsyncIterator[Sequence[Any]]:
-    async for page in pages:
-        yield page
-        advance(len(page))
 
 
 async def _sample(

@@ -2,7 +2,7 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from typing import Any
 
 from cutonce.catalog.snapshots import Snapshot
@@ -16,6 +16,8 @@ _LONGEST = 1000
 _MAX_BETWEEN = 12
 """Other calls to the same two tools that may come between a supplier and the next call that it supplies."""
 
+Advance = Callable[[int], object]
+"""Called with the number of calls in each batch that has been read."""
 Pair = tuple[str, str]
 """A tool that supplies, and one that is supplied."""
 Supplied = dict[int, list[tuple[int, Taken, int]]]
@@ -76,7 +78,9 @@ class Stretch:
         return {pair: supplied for pair, supplied in found.items() if supplied}
 
 
-async def stretches(pages: AsyncIterator[Sequence[Any]], snapshots: Mapping[str, Snapshot]) -> AsyncIterator[Stretch]:
+async def stretches(
+    pages: AsyncIterator[Sequence[Any]], snapshots: Mapping[str, Snapshot], advance: Advance = int
+) -> AsyncIterator[Stretch]:
     """Leaves out calls to intents and merges, as an intent cannot make them."""
     controls = {
         (key, listed.target): tuple(listed.controls)
@@ -91,6 +95,7 @@ async def stretches(pages: AsyncIterator[Sequence[Any]], snapshots: Mapping[str,
             end = next((i for i in range(_LONGEST, 0, -1) if _parted(held[i - 1], held[i])), _LONGEST)
             yield Stretch(held[:end])
             del held[:end]
+        advance(len(page))
     if held:
         yield Stretch(held)
 
