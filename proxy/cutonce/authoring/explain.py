@@ -226,7 +226,7 @@ class _Tracer(CallContext):
         self._note("decision", subject, decision.source, args=args, **details)
 
     def _note_passed_over(self, tool: Tool, scope: Scope, decision: Decision) -> None:
-        if decision.source[:1] in (("unlisted",), ("rules",)):
+        if decision.source[:1] in (("unlisted",), ("resources",), ("rules",)):
             for i, rule in tool.rulebook.rules:
                 if decision.source == ("rules", i) or _holds(rule, scope):
                     break

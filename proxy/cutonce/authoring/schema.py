@@ -43,11 +43,12 @@ def _allow_packs(schema: Json) -> None:
 
 
 def _allow_nulls(schema: Json) -> None:
-    """A section may be empty, and a null removes what a pack has under `tools` and `intents`."""
+    """A section may be empty, and a null removes what a pack has under `resources`, `tools` and `intents`."""
     sections = schema["properties"]
-    for name in ("tools", "intents"):
+    for name in ("resources", "tools", "intents"):
         sections[name]["additionalProperties"] = _nullable(sections[name]["additionalProperties"])
-    for properties in (sections, schema["$defs"]["ToolSpec"]["properties"], schema["$defs"]["Intent"]["properties"]):
+    del schema["$defs"]["Resource"]["required"]  # An override gives only the keys that it changes.
+    for properties in (sections, *(schema["$defs"][name]["properties"] for name in ("Resource", "ToolSpec", "Intent"))):
         properties.update({key: _nullable(each) for key, each in properties.items() if key != "version"})
 
 

@@ -154,7 +154,8 @@ class _CaseRunner:
         ledger, raised = self._executor.ledger, False
         for run in await ledger.plans.running() if tool.spec.destructive_when else ():
             raised = any(step.state is StepState.SENDING for step in await ledger.steps(run.id))
-        return raised or tool.rulebook.decide(scope, tool.rater(args) if tool.rater else None).risk > Risk.READ
+        rating = write.rating() if (write := tool.write_for(args)) else tool.rater(args) if tool.rater else None
+        return raised or tool.rulebook.decide(scope, rating).risk > Risk.READ
 
     async def _uncut(self, answer: Answer) -> Json:
         """A test is of the plan, and not of how much of it fits in an answer."""

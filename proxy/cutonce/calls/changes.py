@@ -25,11 +25,17 @@ def between(resource: str, before: Json | None, after: Json | None) -> list[Chan
     if before is None or after is None:
         action: Literal["create", "delete"] = "create" if before is None else "delete"
         return [] if before is after else [Change(resource=resource, action=action, before=before, after=after)]
-    old, new = (
-        {name: each for name, each in one.items() if each == UNKNOWN or not agrees(each, other.get(name, _ABSENT), ())}
-        for one, other in ((before, after), (after, before))
-    )
+    old, new = _differing_part(before, after), _differing_part(after, before)
     return [Change(resource=resource, action="update", before=old, after=new)] if old or new else []
+
+
+def _differing_part(one: Json, other: Json) -> Json:
+    return {
+        name: _differing_part(each, theirs) if isinstance(each, dict) and isinstance(theirs, dict) else each
+        for name, each in one.items()
+        for theirs in [other.get(name, _ABSENT)]
+        if each == UNKNOWN or not agrees(each, theirs, ())
+    }
 
 
 def inverse(change: Change) -> Change:

@@ -320,7 +320,8 @@ class Catalog:
 
     def _gates_of(self, tool: Tool) -> set[Gate]:
         """The gates that a call might meet, counting those of the reads that plan it."""
-        reads = [self.tools[each] for each in self.policy.reach(iter(tool.spec.plan)) if each in self.tools]
+        steps = [*tool.spec.plan, *(step for each in tool.resource_writes for step in each.resource.read)]
+        reads = [self.tools[each] for each in self.policy.reach(iter(steps)) if each in self.tools]
         return tool.gates | {max(own, gate) for own in tool.gates for read in reads for gate in read.gates}
 
     def _listing(self, name: str, declared: Declared, gates: set[Gate], *, reads: bool = False) -> Json:

@@ -2,7 +2,7 @@
 
 import fnmatch
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from pathlib import Path
 
 from cutonce.catalog.arguments import Parameters
@@ -12,10 +12,9 @@ from cutonce.policy import packs
 from cutonce.policy.checks import Findings
 from cutonce.policy.client import AGENT_TOOLS
 from cutonce.policy.expressions import Expression
-from cutonce.policy.fields import Model
 from cutonce.policy.loading import PolicyFile
 from cutonce.policy.model import CLIENT, Matcher, Rule, backend_of
-from cutonce.policy.steps import expressions_of
+from cutonce.policy.steps import located
 from cutonce.policy.templates import Location
 
 _WILD = re.compile(r"[*?[]")
@@ -116,7 +115,7 @@ def unknown_reads(catalog: Catalog) -> Findings:
     policy = catalog.policy
     for name, spec in policy.tools.items():
         if tool := catalog.tools.get(name):
-            for at, expression in _expressions(spec, ("tools", name)):
+            for at, expression in located(spec, ("tools", name)):
                 yield from _undeclared(expression, [tool.parameters], f"`{name}` has no", at)
             known = tool.parameters.names
             for i, secret in enumerate(spec.redact):
@@ -125,7 +124,7 @@ def unknown_reads(catalog: Catalog) -> Findings:
                     yield ("tools", name, "redact", i), message
     for section, entries in (("intents", policy.intents), ("merges", policy.merges)):
         for name, entry in entries.items():
-            for at, expression in _expressions(entry, (section, name)):
+            for at, expression in located(entry, (section, name)):
                 if at[2] != "replaces":
                     takes = catalog.routes[name].parameters
                     yield from _undeclared(expression, [takes], f"The `input` of `{name}` has no", at)
@@ -139,13 +138,3 @@ def _undeclared(expression: Expression, takes: list[Parameters], lacks: str, at:
     for used in expression.fields_of("args"):
         if None not in names and used not in known:
             yield at, f"{lacks} argument `{used}`.{did_you_mean(used, known)}"
-
-
-def _expressions(model: Model, at: Location) -> Iterator[tuple[Location, Expression]]:
-    for name, field in type(model).model_fields.items():
-        value, here = getattr(model, name), (*at, str(field.alias))
-        yield from (((*at, *below), expression) for below, expression in expressions_of(model, name))
-        if isinstance(value, Model):
-            yield from _expressions(value, here)
-        for i, each in enumerate(value if isinstance(value, list) else ()):
-            yield from _expressions(each, (*here, i)) if isinstance(each, Model) else ()

@@ -7,6 +7,7 @@ from functools import cached_property
 from cutonce.backends.rating import Rating
 from cutonce.catalog.guess.calls import by_call, rating_of
 from cutonce.catalog.guess.guess import Guess, guess
+from cutonce.catalog.resources import ResourceWrite
 from cutonce.policy.expressions import UNKNOWN, ExpressionError, NotYetKnown, Scope
 from cutonce.policy.fields import Gate, Risk
 from cutonce.policy.model import Matcher, Policy, Rule
@@ -70,8 +71,17 @@ class Denials:
 class Rulebook:
     """The part of a policy that bears on one tool, so that a call costs the same however long the policy is."""
 
-    def __init__(self, policy: Policy, tool: str, definition: Json, *, read_only: bool, rated: bool = False) -> None:
-        """`rated` says that each call comes with a rating, which takes the place of the guess."""
+    def __init__(
+        self,
+        policy: Policy,
+        tool: str,
+        definition: Json,
+        *,
+        read_only: bool,
+        rated: bool = False,
+        writes: Sequence[ResourceWrite] = (),
+    ) -> None:
+        """`rated` says that each call comes with a rating, which takes the place of the guess. So do `writes`."""
         self.denials = Denials(policy, tool, by_glob=True)
         self.rules: list[tuple[int, Rule]] = []
         for i, rule in enumerate(policy.rules):
@@ -84,9 +94,11 @@ class Rulebook:
         self._read_only = read_only
         self._rated = rated
         guessed = policy.unlisted == "guess" and not any(rule.when is None and rule.risk for _, rule in self.rules)
-        self.call_guess = by_call(definition) if guessed and not rated else None
+        self._of_resources = [rating for each in writes for rating in (each.rating(), each.rating("of its arguments"))]
+        self._unguessed = any(each.spec.when is None for each in writes)
+        self.call_guess = by_call(definition) if guessed and not (rated or self._unguessed) else None
         """What rates each call, if the guess depends on the arguments."""
-        certain = not (rated or self.call_guess) and not any(rule.when for _, rule in self.rules)
+        certain = not (rated or writes or self.call_guess) and not any(rule.when for _, rule in self.rules)
         self._constant = self._resolve(iter(self.rules)) if certain else None
 
     def decide(self, scope: Scope, rating: Rating | None = None) -> Decision:
@@ -128,6 +140,7 @@ class Rulebook:
         found = []
         ratings: Sequence[Rating | None] = [Rating(risk, "") for risk in Risk] if self._rated else [None]
         ratings = self.call_guess.possible if self.call_guess else ratings
+        ratings = [*self._of_resources, *(() if self._unguessed else ratings)]
         for first in range(len(rules) + 1):
             rest = rules[first + 1 :]
             # If the last rule always gives a risk, no call gets past it.
@@ -162,7 +175,7 @@ class Rulebook:
 
     def _unruled(self, rating: Rating | None) -> Decision:
         if rating and self._policy.unlisted == "guess":
-            return self._by_risk(rating.risk, rating.reason, ("unlisted",))
+            return self._by_risk(rating.risk, rating.reason, rating.source)
         return self._unlisted
 
     @cached_property

@@ -79,4 +79,4 @@ def _listed(route: Route, size: int) -> Listed:
     if not isinstance(route, ToolRoute):
         return Listed(_KINDS[type(route)], size)
     controls = [name for name in (DRY_RUN, route.controls.token_name) if not route.controls.split({name: ""})[0]]
-    return Listed("tool", size, route.tool.id, controls, bool(route.tool.spec.undo or route.tool.spec.leaves))
+    return Listed("tool", size, route.tool.id, controls, route.tool.may_have_undo or bool(route.tool.spec.leaves))

@@ -1,5 +1,7 @@
 """One tool of a backend, as the policy has it."""
 
+import contextlib
+import copy
 import hashlib
 import re
 from collections.abc import Callable, Mapping
@@ -11,6 +13,7 @@ from cutonce.calls.answers import Refusal, Status
 from cutonce.calls.caller import Caller
 from cutonce.catalog.arguments import Parameters
 from cutonce.catalog.controls import DRY_RUN
+from cutonce.catalog.resources import ResourceWrite, planned_read_of, with_redacted, writes_of
 from cutonce.catalog.rules import Rulebook
 from cutonce.policy.client import own_rules
 from cutonce.policy.expressions import UNKNOWN, NotYetKnown, Scope
@@ -65,17 +68,26 @@ class Tool:
             patch=patch_of(definition),
         )
         self.spec = policy.tools.get(self.id, _UNCHANGED)
+        self.resource_writes = writes_of(policy, self.id)
+        self.resource_write: ResourceWrite | None = None
+        """The one that a call is, in the copy of the tool that the call is prepared with."""
+        if self.resource_writes:
+            self.spec = with_redacted(self.spec, self.resource_writes)
+        elif not self.spec.planned_read and (read := planned_read_of(policy, self.id)):
+            self.spec = self.spec.model_copy(update={"planned_read": read})
         self.vars = policy.backends[backend].vars
         self.is_clients = isinstance(policy.backends[backend], ClientSpec)
         self.rater = raters.get(self.name) if raters else None
         ruling = own_rules() if self.is_clients and self.spec.hidden else policy
-        self.rulebook = Rulebook(ruling, self.id, definition, read_only=read_only, rated=self.rater is not None)
+        self.rulebook = Rulebook(
+            ruling, self.id, definition, read_only=read_only, rated=self.rater is not None, writes=self.resource_writes
+        )
         self.rater = self.rater or self.rulebook.call_guess
         self.exposed = self.spec.name or valid_name(policy.backends[backend].prefix + self.name)
         spec = self.spec
         self.unfixed = self.parameters.unknown(spec.fixed) if spec.fixed else []
         """Names under `fixed` that the tool does not have, which leave the real argument to the agent."""
-        self.needs_planning = bool(spec.plan or spec.destructive_when or spec.native_dry_run)
+        self.needs_planning = bool(spec.plan or spec.destructive_when or spec.native_dry_run or self.resource_writes)
         self.gates = {decision.gate for decision in self.rulebook.possible} - {Gate.DENY}
         """Those that a call might meet on its way to the backend. Empty if it is always denied."""
         self.risks = {decision.risk for decision in self.rulebook.possible if decision.gate is not Gate.DENY}
@@ -91,6 +103,20 @@ class Tool:
         scope = caller.scope(args, self.vars)
         scope["tool"] = self.id
         return scope
+
+    def write_for(self, args: Json) -> ResourceWrite | None:
+        """Raises `ExpressionError` if a `when` fails."""
+        with contextlib.suppress(NotYetKnown):
+            scope = {"args": args, "vars": self.vars}
+            return next(
+                (each for each in self.resource_writes if not each.spec.when or each.spec.when.holds(scope)), None
+            )
+        return None
+
+    def as_write(self, write: ResourceWrite, *, creates: bool) -> "Tool":
+        tool = copy.copy(self)
+        tool.resource_write, tool.spec = write, write.tool_spec(self.spec, creates=creates)
+        return tool
 
     def complete(self, args: Json, caller: Caller, *, partial: bool = False) -> Json:
         """The arguments as they are sent: with the policy's fixed ones, normalised and valid."""
@@ -119,6 +145,10 @@ class Tool:
         if at := (parameters or self.parameters).blank(own):
             advice = "Give it a value, or omit it if that is what you mean."
             raise Refusal(Status.INVALID, f"`{at[:200]}` is null or empty, which could widen a DELETE. {advice}")
+
+    @property
+    def may_have_undo(self) -> bool:
+        return bool(self.spec.undo) or any(each.rating().risk is Risk.REVERSIBLE for each in self.resource_writes)
 
     @cached_property
     def labels(self) -> list[str]:

@@ -147,13 +147,18 @@ class CallContext:
         secrets = self.sender.result_mask.found_in(undo) if undo and self.sender.result_mask else None
         return {**undo, "secrets": secrets} if undo and secrets else undo
 
-    async def decide(self, call: BackendCall, undoing: Gate | None = None) -> Decision:
+    async def decide(self, call: BackendCall, undoing: Gate | None = None, no_undo: str | None = None) -> Decision:
         """Returns the decision on a backend call, unless that is to deny it.
 
         `undoing` is the gate that a run passed, which its undo passes in place of its calls' own.
+        `no_undo` is why a write to a resource has none, once its thing has been read.
         """
         scope = call.tool.scope(call.args, self.caller)
         rating = await self.rate(call) if call.tool.rater else None
+        try:
+            rating = write.rating(no_undo) if (write := call.tool.write_for(call.args)) else rating
+        except ExpressionError as error:
+            self.enforce(undecidable(error, ("resources",)), call.tool.id)
         decision = await offload(call.args, call.tool.rulebook.decide, scope, rating)
         if undoing and decision.least is not Gate.DENY:
             decision = replace(decision, gate=undoing, undoable=None)

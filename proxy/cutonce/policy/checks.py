@@ -8,6 +8,7 @@ from cutonce.errors import did_you_mean
 from cutonce.policy.expressions import RESERVED, Expression
 from cutonce.policy.fields import Model, Risk
 from cutonce.policy.model import CLIENT, Intent, Matcher, Merge, Policy, ToolSpec, backend_of
+from cutonce.policy.resources import Resource
 from cutonce.policy.settings import BackendSpec
 from cutonce.policy.steps import ApplyStep, Reversal, Step, UndoStep, expressions_of
 from cutonce.policy.templates import Location
@@ -55,6 +56,8 @@ class _Checker:
         for name, budget in policy.budgets.items():
             yield from self._matcher(budget, ("budgets", name))
             yield from _names(budget, ("budgets", name), _TIMED | {"tool": None}, "amount")
+        for name, resource in policy.resources.items():
+            yield from self._resource(resource, ("resources", name))
         for name, tool in policy.tools.items():
             yield from self._tool(name, tool, ("tools", name))
         for name, intent in policy.intents.items():
@@ -130,12 +133,34 @@ class _Checker:
         if tool.native_dry_run:
             yield from _names(tool.native_dry_run, (*at, "nativeDryRun"), scope, "with_", "when")
             scope = scope | {"preview": _RESULT}
+        scope = dict.fromkeys(["key", "before", "after"] if name in self._policy.resource_writes else []) | scope
         yield from _names(tool, at, scope, "impact", "pin", "destructive_when", "touches")
         yield from _names(tool, at, scope | {"result": _RESULT}, "returns")
         yield from _names(tool, at, scope | {"result": _RESULT} | _outcomes(tool.after), "changes")
         yield from self._reversal(tool, at, scope)
         if tool.covered:
             yield (*at, "undo"), "`covered` is for a step of an intent, where an earlier write's undo covers it."
+
+    def _resource(self, resource: Resource, at: Location) -> Findings:
+        keyed: Names = {"vars": None, "key": tuple(resource.key)}
+        yield from self._steps(resource.read, (*at, "read"), keyed, reads_only=True)
+        yield from _names(resource, at, keyed | _outcomes(resource.read) | {"result": _RESULT}, "value", "absent")
+        for verb, i, write in resource.writes():
+            here, own = (*at, verb, i), self._policy.tools.get(write.call)
+            yield from self._reference(write.call, (*here, "call"))
+            if backend_of(write.call) != backend_of(str(resource.read[-1].call)):
+                yield (*here, "call"), "The tools of one resource must be on one backend."
+            for part in write.key.keys() - set(resource.key):
+                yield (*here, "key", part), f"The resource's `key` has no `{part}`.{did_you_mean(part, resource.key)}"
+            scope = _TIMED | _outcomes(own.plan if own else []) | {"preview": _RESULT}
+            yield from _names(write, here, {"args": None, "vars": None}, "when")
+            yield from _names(write, here, scope | {"result": _RESULT} if verb == "create" else scope, "key")
+            yield from _names(write, here, keyed, "with_")
+            scope |= keyed | dict.fromkeys(["before", "found"])
+            yield from _names(write, here, scope, "after")
+            yield from _names(write, here, scope | {"after": None}, "no_undo")
+            scope |= dict.fromkeys(["current", "target", "patch"])
+            yield from self._steps(write.undo, (*here, "undo"), scope, reads_only=False)
 
     def _planning_reach(self, own: str, tool: ToolSpec) -> set[str]:
         found: set[str] = set()
@@ -274,7 +299,7 @@ def atomicity(policy: Policy, steps: list[ApplyStep], at: Location, risk_of: Cal
     for i, risk in writes:
         step = steps[i]
         own = policy.tools.get(str(step.call))
-        covered = step.undo or step.leaves or (own and (own.undo or own.leaves))
+        covered = step.undo or step.leaves or (own and (own.undo or own.leaves)) or step.call in policy.resource_writes
         if risk is Risk.DESTRUCTIVE and len(writes) > 1:
             yield (*at, i, "call"), f"`{step.call}` is destructive. {SPLIT_IT_OFF}"
         elif risk is Risk.REVERSIBLE and not covered and (step.for_each or i != writes[-1][0]):

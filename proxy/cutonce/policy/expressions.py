@@ -1,6 +1,7 @@
 """CEL. This is the only module that touches the library, which is not safe to use bare."""
 
 import base64
+import copy
 import datetime
 import fnmatch
 import functools
@@ -17,7 +18,7 @@ from cel_expr_python import cel
 from cutonce.calls.answers import Result
 from cutonce.calls.caller import CALLED, NOW
 from cutonce.calls.changes import UNKNOWN as UNKNOWN
-from cutonce.policy import advice, file_paths, functions, git_checkout, git_status, lists
+from cutonce.policy import advice, file_paths, functions, git_checkout, git_status, lists, states
 from cutonce.sql import rating as sql
 from cutonce_adapters.wire import decode_leniently, to_text
 
@@ -88,6 +89,8 @@ class Expression:
         self.source = source = source.strip()
         self.key = "=" + source
         """A scope that holds this key holds the expression's value, worked out earlier."""
+        self.place: str | None = None
+        """Its file and line."""
         code = _TOKEN.sub(lambda token: "''" if token["string"] else " ", source)
         self._bound = {name for names in _BINDER.findall(code) for name in names}
         self._quoted = f"`{source if len(source) < 300 else source[:300] + '…'}`"
@@ -150,7 +153,7 @@ class Expression:
     def holds(self, scope: Scope) -> bool:
         value = scope[self.key] if self.key in scope else self._run(scope)
         if not isinstance(value, bool):
-            raise ExpressionError(f"{self._quoted} must be true or false, and is {excerpt(value)}.")
+            raise self._error(f"must be true or false, and is {excerpt(value)}.")
         return value
 
     def _run(self, scope: Scope) -> Any:
@@ -165,10 +168,18 @@ class Expression:
                 raise ValueError(value.value())
             return _from_cel(plain)
         except (RuntimeError, ValueError) as error:
-            raise ExpressionError(f"{self._quoted} failed: {advice.reworded(_bare(error))}.") from None
+            raise self._error(f"failed: {advice.reworded(_bare(error))}.") from None
+
+    def _error(self, problem: str) -> ExpressionError:
+        return ExpressionError(f"{self._quoted} {problem}" + (f" See {self.place}." if self.place else ""))
 
 
-compile_expression = functools.lru_cache(maxsize=4096)(Expression)
+_compiled = functools.lru_cache(maxsize=4096)(Expression)
+
+
+def compile_expression(source: str) -> Expression:
+    """A copy, as one text may be written in several places."""
+    return copy.copy(_compiled(source))
 
 
 def merge_paths(all_paths: Iterable[Paths]) -> Paths:
@@ -356,6 +367,15 @@ def added_functions() -> dict[str, list[tuple[cel.Type, list[cel.Type], Callable
         "differences": [(t.DYN, [t.MAP, t.MAP], _on_text(functions.differences))],
         "fields": [(t.DYN, [t.MAP], _on_text(functions.fields))],
         "zip": [(t.DYN, [t.LIST, t.LIST], _on_text(lists.pairs))],
+        "patched": [(t.DYN, [t.DYN] * 2, _on_text(states.patched))],
+        "_stateOf": [(t.DYN, [t.DYN] * 2, _on_text(states.state_of))],
+        "_patchBetween": [(t.DYN, [t.DYN] * 2, _on_text(states.patch_between))],
+        "_unlike": [(t.DYN, [t.DYN] * 2, _on_text(states.unlike))],
+        "_rebased": [(t.DYN, [t.DYN] * 3, _on_text(states.rebased))],
+        "_unseen": [(t.DYN, [t.DYN] * 3, _on_text(states.unseen))],
+        "_resembles": [(t.DYN, [t.DYN] * 2, _on_text(states.resembles))],
+        "_restoring": [(t.DYN, [t.DYN] * 3, _on_text(states.restoring))],
+        "_nameOf": [(t.DYN, [t.DYN] * 3, _on_text(states.name_of))],
         "called": [(t.BOOL, [t.STRING], bool)],  # For the checker. What runs is `_anyMatches`.
         "_anyMatches": [(t.BOOL, [t.LIST, t.STRING], lambda tools, glob: bool(fnmatch.filter(tools, glob)))],
         "_mapped": [(t.DYN, [t.LIST], _mapped)],

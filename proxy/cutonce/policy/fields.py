@@ -127,6 +127,11 @@ def _expression(source: Any) -> Expression:
     return compile_expression(source)
 
 
+def as_template(source: Any) -> Any:
+    """A bare expression, as `when` takes, stands for a template that is only that."""
+    return f"${{{{ {source} }}}}" if isinstance(source, str) and "${{" not in source else source
+
+
 def _arguments(source: Any) -> Template:
     template = Template(source)
     if not isinstance(source, dict) and [at for at, _ in template.holes] != [()]:

@@ -15,8 +15,10 @@ from cutonce.policy.expressions import ExpressionError
 from cutonce.policy.fields import Model
 from cutonce.policy.model import Deny, Intent, Merge, Policy, Rule, ToolSpec, Tripwire
 from cutonce.policy.pins import Pins, pins_path
+from cutonce.policy.resources import Resource
 from cutonce.policy.settings import BackendSpec
 from cutonce.policy.source import Entries, Place, PolicyError, Problem, locate
+from cutonce.policy.steps import located
 from cutonce.policy.templates import Location, TemplateError
 from cutonce.policy.validation import validate
 from cutonce_adapters.wire import member
@@ -106,6 +108,9 @@ def _build(
     problems += [Problem(locate(document, at), message) for at, message in findings]
     if problems or policy is None:
         raise PolicyError(problems)
+    for at, expression in located(policy):
+        place = locate(document, at)
+        expression.place = f"{Path(place.file).name}:{place.line}"  # An agent may read it, so it has no folder.
     return PolicyFile(
         policy, document, folder, files, frozenset(substitution.credentials), variables=substitution.variables
     )
@@ -138,6 +143,7 @@ def _salvage(document: Entries) -> Policy:
 
     named: dict[str, type[Model]] = {
         "backends": BackendSpec,
+        "resources": Resource,
         "tools": ToolSpec,
         "intents": Intent,
         "merges": Merge,

@@ -25,7 +25,9 @@ from cutonce.policy.fields import (
     Risk,
     RiskName,
     Value,
+    as_template,
 )
+from cutonce.policy.resources import Resource, WriteTool
 from cutonce.policy.settings import Approvals, Audit, BackendSpec, LedgerPlace, Limits, Opa, Server
 from cutonce.policy.shell import Shell
 from cutonce.policy.steps import ApplyStep, Reversal, Step, expressions_in
@@ -134,11 +136,6 @@ class Gates(Model):
         return self.undoable or gate if undoable and risk is Risk.REVERSIBLE else gate
 
 
-def _as_template(touches: Any) -> Any:
-    """A bare expression, as `when` takes, stands for a template that is only that."""
-    return f"${{{{ {touches} }}}}" if isinstance(touches, str) and "${{" not in touches else touches
-
-
 class Planned(Model):
     """What a tool and an intent have in common."""
 
@@ -147,7 +144,7 @@ class Planned(Model):
     pin: Value | None = Field(None, description="Replaces the impact in the stale check.")
     destructive_when: Expr | None = Field(None, description="Raises the risk to destructive. It sees what `plan` read.")
     returns: Value | None = Field(None, description="Replaces a tool's result, or gives an intent's.")
-    touches: Annotated[Value | None, BeforeValidator(_as_template)] = Field(
+    touches: Annotated[Value | None, BeforeValidator(as_template)] = Field(
         None,
         description="An expression that names what a call changes or reads, for locks: a text or a list of texts.",
     )
@@ -271,6 +268,7 @@ class Policy(Model):
     gates: Gates = Field(
         default_factory=Gates, description="The gate of each risk: what must happen before a call runs."
     )
+    resources: dict[Name, Resource] = {}
     tools: dict[str, ToolSpec] = Field({}, description="Changes to backends' tools, by `backend.tool`.")
     intents: dict[Name, Intent] = {}
     merges: dict[Name, Merge] = {}
@@ -293,6 +291,15 @@ class Policy(Model):
         return frozenset(name.rpartition(".")[2] for spec in self.tools.values() for name in spec.redact)
 
     @cached_property
+    def resource_writes(self) -> dict[str, list[tuple[str, str, int, WriteTool]]]:
+        """By tool, each resource and verb that it is listed under, with its place in that list."""
+        found: dict[str, list[tuple[str, str, int, WriteTool]]] = {}
+        for name, resource in self.resources.items():
+            for verb, i, write in resource.writes():
+                found.setdefault(write.call, []).append((name, verb, i, write))
+        return found
+
+    @cached_property
     def asks_called(self) -> bool:
         """Whether some expression uses `called()`. Only then are a session's calls kept for it."""
         return any(CALLED in expression.names for expression in expressions_in(self))
@@ -306,6 +313,9 @@ class Policy(Model):
                 found.add(tool)
                 part = self.tools.get(tool) or self.intents.get(tool)
                 waiting += part.steps() if part else ()
+                waiting += (
+                    step for name, *_ in self.resource_writes.get(tool, ()) for step in self.resources[name].read
+                )
         return found - self.intents.keys()
 
     def flatten(self, steps: Iterable[S], *parts: Literal["plan", "apply"]) -> Iterator[Step | S]:

@@ -10,13 +10,14 @@ import cutonce_packs
 from cutonce.errors import did_you_mean
 from cutonce.policy import source
 from cutonce.policy.model import Intent, ToolSpec
+from cutonce.policy.resources import VERBS
 from cutonce.policy.source import Entries, Items, Problem
 from cutonce.policy.steps import expressions_in
 
 _NEEDS = [("after", "undo"), ("pin", "nativeDryRun"), *(("changes", each) for each in ("plan", "after", "undo"))]
 """A pack's key that goes when an override removes the other."""
-_KEYS = ("version", "rules", "deny", "tools", "intents", "errorWhen", "scopedBy", "vars")
-_REFERRING = ("call", "tool", "tools", "replaces")
+_KEYS = ("version", "rules", "deny", "resources", "tools", "intents", "errorWhen", "scopedBy", "vars")
+_REFERRING = ("call", "tool", "tools", "replaces", "read", *VERBS)
 _CONTAINING = ("plan", "plannedRead", "apply", "undo", "after", "replaces")
 _KINDS = ((list, "a list"), (dict, "a mapping"), (str, "text"), (bool, "true or false"), (int | float, "a number"))
 
@@ -29,7 +30,7 @@ def bundled() -> dict[str, Path]:
 def include(document: Entries, folder: Path, problems: list[Problem]) -> list[Path]:
     """Changes `document` in place, and returns the files that were read."""
     files = []
-    inherited = {section: Entries(document.place) for section in ("tools", "intents")}
+    inherited = {section: Entries(document.place) for section in ("resources", "tools", "intents")}
     for name, backend in _entries(document.get("backends")):
         if not isinstance(wanted := backend.get("pack"), str):
             continue
@@ -58,7 +59,7 @@ def _fold(
     intents = {each: f"{backend.get('prefix', '')}{each}" for each, _ in _entries(pack.get("intents"))}
     for key, value in pack.items():
         place = pack.places[key][0]
-        kind = {"rules": Items, "deny": Items, "tools": Entries, "intents": Entries, "vars": Entries}.get(key, object)
+        kind = Entries if key in (*inherited, "vars") else Items if key in ("rules", "deny") else object
         if key not in _KEYS:
             problems.append(Problem(place, f"Unknown key `{key}` in a pack.{did_you_mean(key, _KEYS)}"))
         elif not isinstance(value, kind):

@@ -205,6 +205,9 @@ class Limits(Model):
     nesting: Annotated[int, Field(gt=0, le=100)] = Field(64, description="How deep arguments may nest.")
     argument_values: Count | None = Field(None, description="How many items and fields a call's arguments may hold.")
     writes_per_plan: Count = Field(1000, description="The most writes in one plan.")
+    unasked_changes: Annotated[int, Field(ge=0)] = Field(
+        100, description="A plan with more changes to resources or rows needs a person, unless a rule sets its gate."
+    )
     pending_per_caller: Count = Field(100, description="The most plans that one caller may have waiting.")
     result_bytes: Size | None = Field(None, description="Cuts longer results, and says what was cut.")
     script_time: Duration = Field(5.0, description="How long a script may compute. Waiting for tools does not count.")

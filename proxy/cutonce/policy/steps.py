@@ -113,24 +113,25 @@ class ApplyStep(Reversal, Step):
 
 def expressions_of(model: Model, *fields: str) -> Iterator[tuple[Location, Expression]]:
     for name in fields:
-        value: Any = getattr(model, name)
-        key = str(type(model).model_fields[name].alias)
-        if isinstance(value, Expression):
-            yield (key,), value
-        elif isinstance(value, Template):
-            yield from (((key, *at), hole) for at, hole in value.holes)
+        yield from located(getattr(model, name), (str(type(model).model_fields[name].alias),))
 
 
 def expressions_in(part: Any) -> Iterator[Expression]:
     """All that are anywhere in a part of a policy."""
+    return (expression for _, expression in located(part))
+
+
+def located(part: Any, at: Location = ()) -> Iterator[tuple[Location, Expression]]:
     if isinstance(part, Expression):
-        yield part
+        yield at, part
     elif isinstance(part, Template):
-        yield from (hole for _, hole in part.holes)
-    elif isinstance(part, Model | dict | list):
-        inner = [getattr(part, name) for name in type(part).model_fields] if isinstance(part, Model) else part
-        for each in inner.values() if isinstance(inner, dict) else inner:
-            yield from expressions_in(each)
+        yield from (((*at, *below), hole) for below, hole in part.holes)
+    elif isinstance(part, Model):
+        for name, field in type(part).model_fields.items():
+            yield from located(getattr(part, name), (*at, str(field.alias)))
+    elif isinstance(part, dict | list):
+        for key, each in part.items() if isinstance(part, dict) else enumerate(part):
+            yield from located(each, (*at, key))
 
 
 def ids(steps: "list[Step] | list[UndoStep] | list[ApplyStep]") -> set[str]:

@@ -9,6 +9,7 @@ from cutonce.engine.planning.dry_run import impact_of
 from cutonce.engine.planning.plan import PlannedCall
 from cutonce.engine.planning.prepare import Prepared, Preparer
 from cutonce.policy.expressions import UNKNOWN, ExpressionError
+from cutonce.policy.states import state_of
 from cutonce_adapters.base import Json
 from cutonce_adapters.wire import to_text
 
@@ -56,9 +57,16 @@ async def read_back(context: CallContext, write: Prepared) -> list[Change] | Non
     are left out, as a write that took effect may well fail them.
     """
     spec = write.tool.spec
-    if not (spec.changes and spec.plan):
+    if not (spec.changes and (spec.plan or write.tool.resource_write)):
         return None
     try:
+        if (resource := write.tool.resource_write) is not None:
+            thing, before = write.scope["thing"], write.scope["before"]
+            if resource.spec.learns_key:
+                return None
+            return between(
+                thing, before, state_of(await Preparer(context).look(resource, write.scope), resource.resource.ignore)
+            )
         earlier, scope = write.states(), dict(write.scope)
         await Preparer(context).perform([step for step in spec.plan if not step.require], scope)
         now = {each.resource: each.before for each in Prepared(write.call, write.decision, scope).states() or ()}

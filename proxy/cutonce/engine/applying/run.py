@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from cutonce.calls.answers import PLAN_ID, Answer, Refusal, Result, Status, say, shortened, with_plan_id
+from cutonce.calls.answers import PLAN_ID, Answer, Refusal, Result, Status, of_value, say, shortened, with_plan_id
 from cutonce.calls.changes import masked
 from cutonce.engine.applying.prediction import Prediction, check_as_shown, is_as_planned, read_back
 from cutonce.engine.applying.rollback import finish, report, roll_back, take_back
@@ -282,6 +282,7 @@ class _Run:
             prepared.undo(visit.step, visit.scope, covered=block.covered) if isinstance(visit.step, ApplyStep) else None
         )
         if self._plan.mode is Mode.UNDO:
+            prepared = await Preparer(context, undoing=self._undoing).as_resource_write(prepared)
             undo = await Preparer(context, undoing=self._undoing).own_undo(prepared, block.reverts)
         undo_scope = {**undo.scope, "planId": journal.plan_id} if undo else {}
         undo = undo and dataclasses.replace(undo, scope=undo_scope)
@@ -318,8 +319,12 @@ class _Run:
             raise Refusal(Status.FAILED, reason) from None
         except Unanswered as error:
             reason = f"`{tool.id}` was sent, and whether it ran is unknown: {error}."
-            await journal.mark(entry, StepState.UNKNOWN, error=context.mask(reason))
-            raise Refusal(Status.NEEDS_ATTENTION, reason) from None
+            # Having changed nothing so far proves nothing, as the write may still land.
+            found = await read_back(context, prepared) if tool.resource_write else None
+            if not (found and is_as_planned(prepared, found)):
+                await journal.mark(entry, StepState.UNKNOWN, error=context.mask(reason))
+                raise Refusal(Status.NEEDS_ATTENTION, reason) from None
+            result = Result(of_value(f"No answer came: {error}.") | {"isError": True})
         context.sender.heed = None  # The rollback that a freeze brings needs what the reads after a write find.
         if not result.ok:
             await self._check_took_effect(context, entry, prepared, result)
@@ -356,6 +361,9 @@ class _Run:
         except (Refusal, ExpressionError) as error:
             # The write stands. Should its undo ever be needed, that will fail and say so.
             found["error"] = context.mask(f"The reads after it failed: {error}")
+        if write.tool.resource_write and entry.subject:  # A new thing has its name only now.
+            names = [scope["thing"] if each == write.scope["thing"] else each for each in entry.subject["touches"]]
+            found["subject"] = entry.subject | {"touches": names}
         if late:
             frozen = await offload([write.scope, result], Undo(late.reversal, scope).freeze, set(), strict=False)
             calls = await calls_of(frozen, context.runtime.catalog)

@@ -22,7 +22,7 @@ from cutonce.policy.checks import NEEDS_UNDO, NOTHING_COVERS, SPLIT_IT_OFF
 from cutonce.policy.expressions import UNKNOWN
 from cutonce.policy.fields import Gate, Risk
 from cutonce.policy.model import backend_of
-from cutonce.policy.steps import ApplyStep, Step, ids
+from cutonce.policy.steps import ApplyStep, Step
 from cutonce.values import json_paths
 from cutonce.values.offload import offload
 from cutonce_adapters.base import Json
@@ -192,8 +192,7 @@ class DryRun:
         self.scopes.append(prepared.scope)
         if not isinstance(step, ApplyStep):
             return
-        # While its arguments are unknown, so is everything that the tool's own plan would find.
-        in_tool = {"args", "preview"} | ids(spec.plan) if partial else set()
+        in_tool = prepared.unresolved
         planned.show = step.show.render(visit.scope, visit.unresolved) if step.show else None
         planned.impact, planned.pin = impact_of(prepared, in_tool)
         if len(self.calls) == 1 and not (planned.uncertain or self._undoing):
@@ -201,7 +200,8 @@ class DryRun:
         if partial and not (spec.impact or spec.pin):
             planned.pin = UNKNOWN
         if prepared.writes:
-            if not planned.uncertain and (states := prepared.states()) is not None:
+            is_known = not (visit.repeats or visit.uncertain or (partial and not tool.resource_write))
+            if is_known and (states := prepared.states()) is not None:
                 planned.changes, current = self._state.add(states)
                 if not current:  # Its impact was worked out from a state that an earlier write leaves behind.
                     planned.impact, planned.pin = planned.impact and UNKNOWN, UNKNOWN

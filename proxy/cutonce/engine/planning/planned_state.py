@@ -1,6 +1,6 @@
 """What things will be like after the writes that a plan has listed so far, as far as their changes tell."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from cutonce.calls.answers import Result, of_value
@@ -33,9 +33,20 @@ class PlannedState:
         self.line = 0
         """In a script, the line whose write is being planned."""
         self._things: dict[str, tuple[Json | None, int]] = {}
+        self.made: set[str] = set()
+        """The things that those writes make, of which only the given fields are known."""
 
     def __bool__(self) -> bool:
         return bool(self._things)
+
+    def __contains__(self, resource: str) -> bool:
+        return resource in self._things
+
+    def of(self, resource: str, needed: Iterable[str]) -> Json | None:
+        state, line = self._things[resource]
+        if state is not None and resource in self.made:
+            self._things[resource] = (state := dict.fromkeys(needed, UNKNOWN) | state), line
+        return state
 
     def add(self, write: Sequence[States]) -> tuple[list[Change] | None, bool]:
         """A write's changes after the earlier writes, and whether its own reads saw what those leave."""
@@ -48,6 +59,8 @@ class PlannedState:
                 changes = None  # The two describe the thing in other terms, as a file's move and its text do.
             elif changes is not None:
                 changes += between(resource, planned, after)
+            if after is not None and (before is None or UNKNOWN in before.values()):
+                self.made.add(resource)
             if UNKNOWN not in resource:
                 self._things[resource] = after, self.line
         return changes, current

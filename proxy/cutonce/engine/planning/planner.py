@@ -39,8 +39,20 @@ async def make_plan(context: CallContext, call: ResolvedCall) -> Plan:
             plan = await plan_script(context, call.args["code"], _plan_named)
         case _:
             plan = await _plan_named(context, call)
+    _limit_changes(context, plan)
     plan.subject = await _subject(context, plan.calls)
     return plan
+
+
+def _limit_changes(context: CallContext, plan: Plan) -> None:
+    changes = [each for call in plan.calls if not (call.rule and call.rule.gate) for each in call.changes or ()]
+    count, limit = (
+        sum(not each["resource"].startswith("file/") for each in changes),
+        context.policy.limits.unasked_changes,
+    )
+    if count > limit and plan.gate < Gate.APPROVE:
+        plan.gate, plan.eased, plan.grantable = Gate.APPROVE, False, None
+        plan.warning = plan.warning or f"it makes {count:,} changes, and `limits.unaskedChanges` is {limit:,}"
 
 
 async def _plan_named(context: CallContext, call: ResolvedCall, state: PlannedState | None = None) -> Plan:

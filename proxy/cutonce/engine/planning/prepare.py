@@ -1,19 +1,22 @@
 """Takes one backend call up to the point of sending: arguments, decision, and the tool's own plan."""
 
+import contextlib
 import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import dataclass
 from typing import Any
 
 from cutonce.backends.rating import Rating
 from cutonce.calls.answers import Refusal, Result, Status
 from cutonce.calls.changes import Change, between
+from cutonce.catalog.resources import PLANNED, ResourceWrite
 from cutonce.catalog.rules import Decision, undecidable
 from cutonce.catalog.tools import Tool
 from cutonce.engine.context import CallContext
 from cutonce.engine.planning.nested import Nested, enter_intent, result_of
 from cutonce.engine.planning.planned_state import Overlap, PlannedState, States
+from cutonce.engine.planning.resource_change import ResourceChange
 from cutonce.engine.planning.subjects import touched
 from cutonce.engine.repeat import repeated
 from cutonce.engine.sending import BackendCall
@@ -40,6 +43,8 @@ class Prepared:
     """None while that depends on an earlier write."""
     warning: str | None = None
     rating: Rating | None = None
+    unresolved: Set[str] = frozenset()
+    """The names in that scope whose values depend on an earlier write."""
 
     @property
     def tool(self) -> Tool:
@@ -99,14 +104,16 @@ class Preparer:
     async def prepare(self, call: BackendCall, *, partial: bool = False) -> Prepared:
         """`partial` says that some arguments are not known yet."""
         prepared = await self._decide(call)
-        if not (partial or self._undoing):
-            prepared = await self._run_tool_reads(prepared)
+        if partial:
+            # While its arguments are unknown, so is everything that the tool's own plan would find.
+            prepared = dataclasses.replace(prepared, unresolved={"args", "preview"} | ids(call.tool.spec.plan))
+        if not self._undoing:
+            prepared = await (self._with_change(prepared) if partial else self._run_tool_reads(prepared))
         if not prepared.writes:
             return prepared if partial else _named(prepared)
         if not self._undoing:
-            unresolved = {"args", "preview"} | ids(call.tool.spec.plan) if partial else set()
-            template, scope = call.tool.spec.touches, prepared.scope
-            touches = await offload(template and scope, touched, template, scope, unresolved)
+            template, scope = prepared.tool.spec.touches, prepared.scope
+            touches = await offload(template and scope, touched, template, scope, prepared.unresolved)
             prepared = dataclasses.replace(prepared, touches=touches)
         return await self._protect(prepared)
 
@@ -179,11 +186,19 @@ class Preparer:
             return None  # The read itself will say what is wrong.
         return await offload(scope, self._state.overlap, spec, scope)
 
+    async def as_resource_write(self, write: Prepared) -> Prepared:
+        """For a write that is itself an undo. It is sent even if its change cannot be worked out."""
+        with contextlib.suppress(Refusal, ExpressionError):
+            return await self._run_tool_reads(write) if write.tool.write_for(write.call.args) else write
+        return write
+
     async def own_undo(self, write: Prepared, reverts: StepRecord | None) -> Undo | None:
         """For a write that is itself an undo: its tool's undo, unless the tool's `plan` refuses.
 
         Where the tool has none, and is the one call that takes a write of its own back, that write is sent again.
         """
+        if write.tool.resource_write:
+            return Undo(write.tool.spec, write.scope)
         if not write.tool.spec.undo:
             if not reverts or [each["tool"] for each in reverts.undo_calls or ()] != [write.tool.id]:
                 return None
@@ -225,13 +240,40 @@ class Preparer:
             scope["preview"] = None
             if native.when is None or native.when.holds(scope):
                 scope["preview"] = await self._preview(call, native.with_.render(scope))
-        source = ("tools", tool.id, "destructiveWhen")
+        prepared, source = await self._with_change(prepared), ("tools", tool.id, "destructiveWhen")
+        if prepared.unresolved or self._undoing:
+            return prepared
         if prepared.decision.risk < Risk.DESTRUCTIVE and await self.holds(spec.destructive_when, scope, source):
             raised = await self._context.apply_opa(
                 call, tool.rulebook.raised(prepared.decision, tool.scope(call.args, self._context.caller), source)
             )
             return dataclasses.replace(prepared, decision=raised)
         return prepared
+
+    async def _with_change(self, prepared: Prepared) -> Prepared:
+        """Works out what a write to a resource changes, and decides again now that its undo is known."""
+        context, call, scope = self._context, prepared.call, prepared.scope
+        for name in ("key", "before", "after") if call.tool.resource_writes else ():
+            scope.setdefault(name, None)
+        if not (prepared.writes and (write := call.tool.write_for(call.args))):
+            return prepared
+        change = ResourceChange(context, write, call, scope, self._state, partial=bool(prepared.unresolved))
+        await offload(scope, change.work_out, await self.look(write, scope) if change.needs_read else None)
+        call, why = call._replace(tool=call.tool.as_write(write, creates=scope["before"] is None)), scope["noUndo"]
+        return dataclasses.replace(
+            prepared,
+            call=call,
+            decision=await context.decide(call, self._undoing, why) if why else prepared.decision,
+            warning=context.mask(f"it cannot be undone, as {why}") if why else None,
+            unresolved=prepared.unresolved if change.is_known else {*prepared.unresolved, *PLANNED},
+        )
+
+    async def look(self, write: ResourceWrite, scope: Scope) -> Any:
+        """Reads the value of the `thing` with that `key`, ignored fields included. None if it is absent."""
+        first, found = len(self.reads), dict(scope)
+        await self.perform(write.reads, found)
+        self.reads[first:] = [dataclasses.replace(each, touches=[scope["thing"]]) for each in self.reads[first:]]
+        return found["seen"]
 
     async def _protect(self, write: Prepared) -> Prepared:
         """A write that names the proxy's own files needs a person, whatever the rules say."""
