@@ -95,7 +95,7 @@ class ResourceChange:
         """Why a tool could not put `before` back, if it could not. Adds that call's `form` to the scope."""
         write, restorer, key = self._write, self._write.restorer, self._write.resource.key
         assert restorer
-        tool, body = self._context.runtime.tool(restorer.spec.call), restorer.spec.fields
+        tool, fields = self._context.runtime.tool(restorer.spec.call), restorer.spec.fields
         names, whole = self._names(restorer, self._scope["found"] | given), restorer.verb != "update"
         always = [field for field, name in names.items() if whole or name in tool.parameters.required]
         args = {name: each for name, each in self._call.args.items() if not write.field_of(name)}
@@ -103,13 +103,12 @@ class ResourceChange:
             args = {
                 name: each for name, each in Template(restorer.address).render(self._scope).items() if each is not None
             }
-        body = body if isinstance(body, str) else None
         form = {
             "args": args,
             "names": names,
             "always": always,
             "whole": whole,
-            "body": body,
+            "body": isinstance(fields, str) and fields,
             "resent": [*always, *given],
         }
         self._scope["form"] = _as_text(form)
