@@ -58,6 +58,15 @@ async def test_a_blind_retry_of_a_write_with_an_unknown_outcome_needs_a_person(s
     assert await allowed.call("create", value=5) == {"key": "id2"}
 
 
+async def test_a_run_that_a_person_closed_is_not_said_to_have_run(store, guard):
+    proxy = await guard(STORE)
+    store.fail("create", "drop")
+    await cutonce("resolve", (await proxy.apply("create", value=5))["planId"])
+    retry = await proxy.call("create", value=5, dryRun=False)
+    assert ("may have taken effect" in retry["notice"], "already sent" in retry["reason"]) == (True, True)
+    assert len(store.called("create")) == 1
+
+
 async def test_with_a_public_address_the_next_step_is_a_link(store, guard):
     proxy = await guard(STORE, "server: {url: 'https://cutonce.example/'}")
     answer = await proxy.call("delete", key="a")

@@ -50,7 +50,7 @@ def answer_to(context: CallContext, call: ResolvedCall, offer: Offer) -> Answer:
     reason = _why_stale(offer) if stale else None
     advice = _advice(context.policy, record if stored else None, action) if record.shown or token else None
     if offer.has_run:
-        reason = "The same call has already run, from this session or another. This one wrote nothing."
+        reason = "The same call was already sent, from this session or another. This one wrote nothing."
         advice = "Only if it should happen once more, repeat the call without dryRun to get a new plan."
     return say(
         status,
@@ -94,7 +94,7 @@ def notice(plan: Plan, now: float) -> str | None:
     clauses = [plan.warning] if plan.warning else []
     if earlier := plan.repeats:
         ago = f"{span(now - earlier.finished_at)} ago (plan {earlier.id})"
-        if earlier.state is State.NEEDS_ATTENTION:
+        if earlier.state is not State.APPLIED:
             clauses.insert(0, f"the same call was made {ago} and may have taken effect, so this could do it twice")
         else:
             clauses.insert(0, f"the same call already ran {ago}, so this would do it again")
