@@ -121,7 +121,7 @@ def load_suite(path: Path, environ: Mapping[str, str] = os.environ) -> Suite:
     spec = validate(SuiteSpec, document, problems)
     if problems or spec is None:
         raise PolicyError(problems)
-    file = _policy(document, path.parent, {**environ, **spec.env})
+    file = policy_in(document, path.parent, {**environ, **spec.env}, detached=True)
     catalogs = {}
     for backend, written in spec.catalogs.items():
         try:
@@ -135,14 +135,14 @@ def load_suite(path: Path, environ: Mapping[str, str] = os.environ) -> Suite:
     return suite
 
 
-def _policy(document: Entries, folder: Path, environ: Mapping[str, str]) -> PolicyFile:
+def policy_in(document: Entries, folder: Path, environ: Mapping[str, str], *, detached: bool) -> PolicyFile:
     written = document["policy"]
     if isinstance(written, Entries):
-        return load_inline(written, folder.absolute(), environ)
+        return load_inline(written, folder.absolute(), environ, detached=detached)
     if not isinstance(written, str) or not os.path.isfile(folder / written):
         message = "`policy` must be a policy's file, starting at this file's folder, or the policy itself."
         raise PolicyError([Problem(locate(document, ["policy"]), message)])
-    return load(folder / written, environ, detached=True)
+    return load(folder / written, environ, detached=detached)
 
 
 def _catalog(written: Any, folder: Path) -> list[Any]:

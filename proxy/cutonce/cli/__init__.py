@@ -23,6 +23,14 @@ main.add_section(
 )
 main.add_section("Taking back", sessions.sessions, sessions.diff, sessions.undo, sessions.rewind)
 main.add_section(
-    "Writing a policy", init.init, init.classify, policy.check, policy.explain, policy.test, policy.schema, policy.lock
+    "Writing a policy",
+    init.init,
+    init.classify,
+    policy.check,
+    policy.explain,
+    policy.test,
+    policy.verify,
+    policy.schema,
+    policy.lock,
 )
 main.add_section("Measuring", insight.usage, insight.suggest, insight.replay, insight.compare)

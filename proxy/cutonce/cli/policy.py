@@ -1,12 +1,23 @@
 """Commands for writing a policy."""
 
 import contextlib
+import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from cutonce.cli.common import asynchronous, json_option, load_policy, parse_arguments, policy_option, print_json, say
+from cutonce.cli.common import (
+    asynchronous,
+    json_option,
+    load_policy,
+    parse_arguments,
+    person,
+    policy_option,
+    print_json,
+    say,
+)
+from cutonce.cli.plans import confirm, yes_option
 from cutonce.errors import NotPossible
 from cutonce.values.text import counted
 
@@ -147,6 +158,10 @@ async def test(files: tuple[Path, ...], as_json: bool) -> None:
             if not as_json:
                 details = failures if outcome.answer is None else [*failures, f"The answer was {shown(outcome.answer)}"]
                 say(f"{'FAIL' if failures else 'ok  '}  {path}: {outcome.name}", *(f"      {x}" for x in details))
+    _conclude(report, as_json)
+
+
+def _conclude(report: list[dict[str, Any]], as_json: bool) -> None:
     failed = sum(not each["passed"] for each in report)
     if as_json:
         print_json(report)
@@ -154,6 +169,33 @@ async def test(files: tuple[Path, ...], as_json: bool) -> None:
         say(f"{len(report) - failed} passed, {failed} failed.")
     if failed:
         raise SystemExit(1)
+
+
+@click.command()
+@click.argument("path", metavar="FILE", type=click.Path(path_type=Path))
+@yes_option
+@json_option
+@asynchronous
+async def verify(path: Path, yes: bool, as_json: bool) -> None:
+    """Really make a file's calls, undo each, and check that everything came back."""
+    from cutonce.authoring.verify import verifying
+
+    report = []
+    async with verifying(path) as verifier:
+        where = ", ".join(f"`{name}`" for name in verifier.runtime.handles)
+        say(
+            f"This really writes to {where}: it makes {counted(len(verifier.calls), 'call')}, and undoes each.",
+            err=True,
+        )
+        if not yes:
+            with contextlib.redirect_stdout(sys.stderr):
+                confirm("What a wrong undo leaves stays written. Go on?")
+        for call in verifier.calls:
+            report.append(each := await verifier.verify(call, person()))
+            if not as_json:
+                say(f"{'ok  ' if each['passed'] else 'FAIL'}  {each['place']}: {each['tool']}")
+                say(*(f"      {line}" for line in each["failures"] + each["notes"]))
+    _conclude(report, as_json)
 
 
 def _report_down(file: "PolicyFile", handles: dict[str, "BackendHandle"]) -> bool:

@@ -75,9 +75,9 @@ def load(
     return file if detached else replace(file, files=[*file.files, pins_path(path)], pins=Pins.read(pins_path(path)))
 
 
-def load_inline(document: Entries, folder: Path, environ: Mapping[str, str]) -> PolicyFile:
-    """A policy that is written inside a test file."""
-    return _build(document, folder, [], environ, [], CONNECTIONS)
+def load_inline(document: Entries, folder: Path, environ: Mapping[str, str], *, detached: bool = True) -> PolicyFile:
+    """A policy that is written inside a test file or a verify file."""
+    return _build(document, folder, [], environ, [], CONNECTIONS if detached else ())
 
 
 def load_text(text: bytes, name: str, folder: Path, environ: Mapping[str, str] | None = os.environ) -> PolicyFile:

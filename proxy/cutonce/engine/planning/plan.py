@@ -172,6 +172,8 @@ class Plan:
     """The plan's one call, if it is a call to a backend's tool, whose answer is passed on."""
     script: Callable[[RunBlock], Awaitable[Json]] | None = None
     """Runs the blocks from within the script that made them, and returns the fields of the answer."""
+    reads: Sequence[Prepared] = ()
+    """Those that were made to work it out."""
     reads_only: bool = False
     """It is an intent with no `apply`. Its calls have been made, and only its result is held back."""
     backends: frozenset[str] = frozenset()

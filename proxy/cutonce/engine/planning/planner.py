@@ -199,7 +199,7 @@ def _from(
         combine(context.policy.gates, parts, bundled=bool(own), undoable=each)
         for each in (all(call.undo or call.risk is Risk.READ for call in calls), False)
     )
-    plan = Plan(calls, met.risk, met.gate, conclude, blocks, eased=met.gate < otherwise.gate)
+    plan = Plan(calls, met.risk, met.gate, conclude, blocks, reads=reads, eased=met.gate < otherwise.gate)
     plan.locks, plan.warning = dry_run.locks(), dry_run.warning
     plan.require([*(call.rule for call in plan.calls), *(read.decision.rule for read in reads)])
     if any(call.firm for call in plan.calls) or any(read.decision.firm for read in reads):

@@ -45,6 +45,8 @@ class Prepared:
     rating: Rating | None = None
     unresolved: Set[str] = frozenset()
     """The names in that scope whose values depend on an earlier write."""
+    looks_at: tuple[ResourceWrite, Scope] | None = None
+    """For one of a resource's reads, what `Preparer.look` was given."""
 
     @property
     def tool(self) -> Tool:
@@ -272,7 +274,8 @@ class Preparer:
         """Reads the value of the `thing` with that `key`, ignored fields included. None if it is absent."""
         first, found = len(self.reads), dict(scope)
         await self.perform(write.reads, found)
-        self.reads[first:] = [dataclasses.replace(each, touches=[scope["thing"]]) for each in self.reads[first:]]
+        named = functools.partial(dataclasses.replace, touches=[scope["thing"]], looks_at=(write, scope))
+        self.reads[first:] = map(named, self.reads[first:])
         return found["seen"]
 
     async def _protect(self, write: Prepared) -> Prepared:
