@@ -18,7 +18,7 @@ PAGES = [Path(__file__).parent / name for name in ("policy-reference.md", "comma
 MARKED = re.compile(r"(<!-- make docs: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 # Shapes that several keys take. Any other shape is headed by the path of its key.
-HEADINGS = {"Step": "Steps", "UndoStep": "Undo steps", "ApplyStep": "Write steps"}
+HEADINGS = {"Step": "Steps", "UndoStep": "Undo steps", "ApplyStep": "Write steps", "WriteTool": "Resource tools"}
 TYPES = {
     ("string",): "text",
     ("object",): "map",

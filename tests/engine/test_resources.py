@@ -1,15 +1,16 @@
 """A resource gives its write tools a true preview and an undo, and a wrong one never ends in a false "Undone"."""
 
+import asyncio
 import copy
 import json
 
 import pytest
 
-from cutonce.calls.caller import LOCAL
+from cutonce.calls.caller import LOCAL, Caller
 from cutonce.policy.states import patched
 from tests.support.fake import Fake, ToolError
 from tests.support.harness import EXAMPLES
-from tests.support.processes import cutonce
+from tests.support.processes import cutonce, eventually
 
 CRM = (EXAMPLES / "crm.yaml").read_text()
 LATE = "(known after apply)"
@@ -168,8 +169,8 @@ async def test_a_masked_value_is_never_written_back(crm, guard):
         ("rules: [{tools: crm.update_*, risk: destructive}]", "needs_approval", "needs_approval"),
         ("rules: [{tools: crm.delete_*, risk: reversible}]", "planned", "planned"),
         ("rules: [{tools: crm.delete_*, gate: confirm}]", "planned", "needs_confirmation"),
-        ("rules: [{tools: crm.get_*, risk: read}]\nunlisted: deny", "denied", "denied"),
-        ("rules: [{tools: crm.get_*, risk: read}]\nunlisted: destructive", "needs_approval", "needs_approval"),
+        ("rules: [{tools: crm.get_*, risk: read}]\nunlisted: deny", "planned", "needs_approval"),
+        ("rules: [{tools: crm.get_*, risk: read}]\nunlisted: destructive", "planned", "needs_approval"),
         (
             "tools: {crm.update_customer: {destructiveWhen: before.tier != after.tier}}",
             "needs_approval",
@@ -389,3 +390,63 @@ async def test_a_pack_puts_replaces_and_deletes_values(store, guard, tmp_path, r
     assert [each["action"] for each in plan["changes"]] == ["update", "create", "delete", "delete", "create"]
     assert store.data == {"new": [1], "b": 5, "c": 3}
     assert ((await undo(proxy, done))["status"], store.data) == ("applied", {"a": 1, "b": 2, "c": 3})
+
+
+async def test_check_counts_previews_and_undos_and_explain_names_the_resource(crm, write_policy):
+    path = write_policy(CRM)
+    checked = await cutonce("check", "--strict", "-c", path)
+    assert checked.stdout == "`crm` has 3 write tools: 3 with a preview, 2 with an undo.\nThe policy is good.\n"
+    explained = await cutonce("explain", "delete_customer", '{"id": 7}', "-c", path)
+    assert f"by    resources.customer.delete[0], at {path}:22" in explained.stdout
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "line", "problem"),
+    [
+        ("key: [id]", "key: [id, org]", 16, "`crm.get_customer` has no argument `org`"),
+        ("read: crm.get_customer", "read: crm.delete_customer", 16, "only reads can be called here"),
+        ("result.data.customer", "reslt.data", 17, "Unknown name `reslt`"),
+        ("absent:", "absnt:", 18, "Did you mean `absent`?"),
+        ("key: {id:", "key: {idd:", 20, "has no `idd`"),
+        ("call: crm.add_customer,", "call: crm.add_customer, feilds: x,", 20, "Did you mean `fields`?"),
+        ("update: crm.update_customer", "update: crm.updat_customer", 21, "There is no tool"),
+        ("update: crm.update_customer", "update: {call: crm.update_customer, fields: body}", 21, "no argument `body`"),
+        ("update: crm.update_customer", "update: {call: crm.update_customer, fields: 3}", 21, "`fields` must be"),
+        ("[updatedAt]", "[3]", 19, "`ignore` must be"),
+        ("delete: crm.delete_customer", "delete: [3]", 22, "must be a mapping"),
+    ],
+)
+async def test_check_names_a_mistake_at_its_line(crm, write_policy, old, new, line, problem):
+    path = write_policy(CRM.replace(old, new))
+    errors = (await cutonce("check", "-c", path)).stderr.splitlines()
+    assert any(each.startswith(f"{path}:{line}:") and problem in each for each in errors), errors
+
+
+async def test_a_rewind_takes_back_a_sessions_writes_to_one_thing(crm, guard):
+    proxy, caller = await guard(CRM, "gates: {reversible: allow}"), Caller("agent", session="s1")
+    await proxy.result("add_customer", caller, name="Cy")
+    for id, tier in [(9, "gold"), (7, "gold"), (9, "team"), (7, "team")]:
+        await proxy.result("update_customer", caller, id=id, tier=tier)
+    await proxy.log()
+    assert crm.rows[9]["tier"] == "team"
+    done = await cutonce("rewind", "-c", proxy.path, "--yes")
+    assert (done.returncode, crm.rows) == (0, START), done.stderr
+
+
+async def test_writes_to_other_things_do_not_wait(crm, guard):
+    proxy = await guard(CRM, "gates: {reversible: allow}\nlimits: {lockWait: 50ms}")
+    crm.fail("update_customer", held := asyncio.Event())
+    first = asyncio.create_task(proxy.call("update_customer", id=7, name="x"))
+    await eventually(lambda: crm.called("update_customer"))
+    for id in (7, 8):
+        await proxy.call("update_customer", id=id, name="y")
+    assert [each["name"] for each in crm.rows.values()] == ["Ada", "y"]
+    held.set()
+    await first
+
+
+async def test_a_key_that_spells_an_unknown_value_is_still_read(store, guard):
+    resource = "resources: {entry: {key: key, read: s.get, put: s.put}}"
+    store.data[LATE] = 1
+    proxy = await guard('version: 1\nbackends: {s: {url: "${S_URL}"}}', resource)
+    assert (await proxy.call("put", key=LATE, value=2))["changes"][0]["before"] == {"value": 1}

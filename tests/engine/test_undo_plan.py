@@ -193,6 +193,6 @@ async def test_the_first_undos_that_people_see_keep_an_outside_change(ads, guard
     run = (await proxy.apply("align_floors", unit="home", floor=5))["planId"] if readme else await align(proxy, 5)
     ads.floors["home"]["a"] = 9
     refused = await undo(proxy, run)
-    assert ("Someone has changed" in refused.stderr, ads.floors["home"]) == (True, {"a": 9, "b": 5, "c": 5})
+    assert ("floor/home/a has changed since" in refused.stderr, ads.floors["home"]) == (True, {"a": 9, "b": 5, "c": 5})
     ads.floors["home"]["a"] = 5
     assert ("Nothing checks" in (await undo(proxy, run)).stdout, ads.floors["home"]) == (False, BEFORE)

@@ -75,6 +75,10 @@ class ResourceWrite:
         at = ("resources", self.name, self.verb, self.index)
         return Rating(Risk.DESTRUCTIVE if why else Risk.REVERSIBLE, reason, source=at)
 
+    @property
+    def possible(self) -> list[Rating]:
+        return [self.rating(), self.rating("its old state may not fit the tool")]
+
     @cached_property
     def reads(self) -> list[Step]:
         return self._placed({"plan": self._reading("state")}).plan
@@ -155,7 +159,8 @@ class ResourceWrite:
             step.setdefault("with", "${{ patched(null, key) }}")
             step |= {"when": f"{when} && ({step['when']}\n)" if "when" in step else when} if when else {}
         steps[-1] |= {"id": "result", "allowError": ""}
-        failed = f"`{steps[-1]['call']}` gave no {self.name}: ${{{{ result == null ? '' : result.text }}}}"
+        said = "result == null ? '' : regex.extract(result.text, '(?s)^.{0,1000}').orValue('')"
+        failed = f"`{steps[-1]['call']}` gave no {self.name}: ${{{{ {said} }}}}"
         return [
             *steps,
             {"id": "none", "when": self.resource.absent.source, "value": True},

@@ -7,12 +7,14 @@ from cutonce.catalog.arguments import Parameters
 from cutonce.catalog.catalog import Catalog
 from cutonce.catalog.controls import DRY_RUN
 from cutonce.catalog.coverage import Coverage, unknown_reads
+from cutonce.catalog.resources import ResourceWrite
 from cutonce.catalog.rules import Denials
 from cutonce.errors import did_you_mean
 from cutonce.policy.checks import Findings, atomicity, callable_intents, misused
 from cutonce.policy.fields import Gate, Risk
 from cutonce.policy.loading import PolicyFile
 from cutonce.policy.model import Intent, Merge, Policy, ToolSpec, backend_of
+from cutonce.policy.resources import Resource
 from cutonce.policy.source import Problem, locate
 from cutonce.policy.steps import Reversal, Step
 from cutonce.policy.templates import Location, Template
@@ -93,12 +95,31 @@ class _Calls:
 
     def everything(self) -> Findings:
         policy = self._catalog.policy
+        for name, resource in policy.resources.items():
+            yield from self._resource(name, resource, ("resources", name))
         for name, spec in policy.tools.items():
             yield from self._tool(name, spec, ("tools", name))
         for name, intent in policy.intents.items():
             yield from self._intent(name, intent, ("intents", name))
         for name, merge in policy.merges.items():
             yield from self._merge(name, merge, ("merges", name))
+
+    def _resource(self, name: str, resource: Resource, at: Location) -> Findings:
+        key = Template(dict.fromkeys(resource.key))
+        reads = [
+            step if "with_" in step.model_fields_set else step.model_copy(update={"with_": key})
+            for step in resource.read
+        ]
+        yield from self._steps(reads, (*at, "read"), reads_only=True)
+        for verb, i, spec in resource.writes():
+            here, write = (*at, verb, i), ResourceWrite(name, resource, verb, i, spec)
+            yield from self._exists(spec.call, (*here, "call"))
+            yield from self._steps(spec.undo, (*here, "undo"), reads_only=False)
+            if tool := self._catalog.tools.get(spec.call):
+                fields = [spec.fields] if isinstance(spec.fields, str) else spec.fields
+                parts = [each for each in write.key_arguments.values() if each]
+                for key_name, names in (("key", parts), ("fields", fields), ("with", spec.with_)):
+                    yield from _unknown(tool.id, tool.parameters, names, (*here, key_name))
 
     def _tool(self, name: str, spec: ToolSpec, at: Location) -> Findings:
         yield from self._exists(name, at)

@@ -94,7 +94,7 @@ class Rulebook:
         self._read_only = read_only
         self._rated = rated
         guessed = policy.unlisted == "guess" and not any(rule.when is None and rule.risk for _, rule in self.rules)
-        self._of_resources = [rating for each in writes for rating in (each.rating(), each.rating("of its arguments"))]
+        self._of_resources = [rating for each in writes for rating in each.possible]
         self._unguessed = any(each.spec.when is None for each in writes)
         self.call_guess = by_call(definition) if guessed and not (rated or self._unguessed) else None
         """What rates each call, if the guess depends on the arguments."""
@@ -174,7 +174,7 @@ class Rulebook:
         return Decision(risk, gates.of(risk), reason, source, gates.undoable if risk is Risk.REVERSIBLE else None)
 
     def _unruled(self, rating: Rating | None) -> Decision:
-        if rating and self._policy.unlisted == "guess":
+        if rating and (self._policy.unlisted == "guess" or rating.source != ("unlisted",)):
             return self._by_risk(rating.risk, rating.reason, rating.source)
         return self._unlisted
 

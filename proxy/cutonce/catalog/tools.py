@@ -147,6 +147,11 @@ class Tool:
             raise Refusal(Status.INVALID, f"`{at[:200]}` is null or empty, which could widen a DELETE. {advice}")
 
     @property
+    def has_preview(self) -> bool:
+        """Whether a plan can show more than the call."""
+        return bool(self.spec.changes or self.spec.impact or self.spec.native_dry_run or self.resource_writes)
+
+    @property
     def may_have_undo(self) -> bool:
         return bool(self.spec.undo) or any(each.rating().risk is Risk.REVERSIBLE for each in self.resource_writes)
 

@@ -118,7 +118,8 @@ async def _call(agent: Agent, tool: str, **args: Any) -> Any:
 
 def _show(answer: Any) -> Any:
     _say("cutonce", answer.get("status") or to_text(answer), "yellow")
-    for entry in answer.get("plan", []) if answer.get("status") not in ("applied", "rolled_back") else []:
+    entries = answer.get("plan", []) if "calls" not in answer else answer.get("changes", [])
+    for entry in entries if answer.get("status") not in ("applied", "rolled_back") else []:
         _say("", to_text(entry))
     for key in ("calls", "impact", "reason", "next"):
         if key in answer:

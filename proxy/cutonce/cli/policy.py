@@ -37,13 +37,14 @@ async def check(path: Path | None, offline: bool, strict: bool) -> None:
     from cutonce.authoring.sandbox import inspected
     from cutonce.catalog.catalog import Catalog
     from cutonce.catalog.review import review
+    from cutonce.policy.fields import Risk
     from cutonce.policy.pins import Pins
     from cutonce.policy.source import PolicyError
 
     file = load_policy(path)
     async with contextlib.nullcontext(dict[str, "BackendHandle"]()) if offline else inspected(file) as handles:
         listed = {name: handle.backend.tools for name, handle in handles.items()}
-        errors, warnings = review(file, Catalog(file.policy, listed, pins=file.pins), handles)
+        errors, warnings = review(file, catalog := Catalog(file.policy, listed, pins=file.pins), handles)
         down = _report_down(file, handles)
     say(*(f"{warning.place}: warning: {warning.message}" for warning in warnings), err=True)
     if errors:
@@ -52,6 +53,10 @@ async def check(path: Path | None, offline: bool, strict: bool) -> None:
         raise NotPossible("The policy is valid, but could not be compared with every backend. `--offline` skips that.")
     if file.pins and not offline and _report_changes(file.pins, Pins.of(listed)):
         raise NotPossible("The tools differ from the lock file. If these changes are right, run `cutonce lock`.")
+    for name in handles:
+        if writes := [each for each in catalog.tools.values() if each.backend == name and each.risks - {Risk.READ}]:
+            previews, undos = sum(each.has_preview for each in writes), sum(each.may_have_undo for each in writes)
+            say(f"`{name}` has {counted(len(writes), 'write tool')}: {previews} with a preview, {undos} with an undo.")
     if warnings:
         say(f"The policy is valid, with {counted(len(warnings), 'warning')}.")
         raise SystemExit(int(strict))

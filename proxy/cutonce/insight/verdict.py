@@ -134,13 +134,15 @@ class _Redecider:
     def _has_undos(self, call: ResolvedCall) -> bool:
         """Whether the policy gives every write an undo. Takes it that none is sure to refuse."""
         if not isinstance(call.route, IntentRoute):
-            return call.tool is None or bool(call.tool.spec.undo)
+            return call.tool is None or call.tool.may_have_undo
         steps = [
             (step, self.runtime.tool(step.call))
             for step in self.policy.flatten(call.route.intent.apply, "apply")
             if step.call
         ]
-        return all(getattr(step, "undo", None) or tool.spec.undo or tool.risks <= {Risk.READ} for step, tool in steps)
+        return all(
+            getattr(step, "undo", None) or tool.may_have_undo or tool.risks <= {Risk.READ} for step, tool in steps
+        )
 
     def _resolve(self, route: Route, args: Json | None, verdict: Verdict) -> ResolvedCall:
         """Adds to the verdict the `deny` entries on the way that cannot be told."""
@@ -162,6 +164,9 @@ class _Redecider:
         ratings: Sequence[Rating | None] = [None]
         if guessed := rulebook.call_guess:
             ratings = [guessed(args)] if guessed.is_known(args) else guessed.possible
+        with contextlib.suppress(ExpressionError):
+            if write := tool.write_for(args):
+                ratings = write.possible
         alone, *worse = [rulebook.decide(scope, rating) for rating in ratings]
         decision = combine(self.policy.gates, [alone], undoable=self.undoable)
         rivals = [] if decision.source[:1] == ("deny",) else self._rivals(rulebook, scope)

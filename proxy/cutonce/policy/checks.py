@@ -246,7 +246,8 @@ class _Checker:
                 risks.add(rule.risk)
                 if rule.when is None:
                     return rule.risk if len(risks) == 1 else None
-        return Risk.DESTRUCTIVE if self._policy.unlisted == "destructive" and risks <= {Risk.DESTRUCTIVE} else None
+        unlisted = self._policy.unlisted if tool not in self._policy.resource_writes else None
+        return Risk.DESTRUCTIVE if unlisted == "destructive" and risks <= {Risk.DESTRUCTIVE} else None
 
     def _clashes(self) -> Findings:
         policy = self._policy

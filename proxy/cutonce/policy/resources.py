@@ -1,10 +1,10 @@
 """A resource is a kind of thing that a backend keeps, with the tools that read and write it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, ValidationError, WrapValidator, model_validator
 
 from cutonce.policy.expressions import Expression
 from cutonce.policy.fields import Expr, Model, OneOrMany, Value, as_template
@@ -18,13 +18,29 @@ def _called(entry: Any) -> Any:
     return {"call": entry} if isinstance(entry, str) else entry
 
 
+def _or_else(advice: str) -> WrapValidator:
+    """For a key with several shapes: one error, and not one for each."""
+
+    def check(value: Any, validate: Callable[[Any], Any]) -> Any:
+        try:
+            return validate(value)
+        except ValidationError:
+            raise ValueError(advice) from None
+
+    return WrapValidator(check)
+
+
+_Fields = Annotated[dict[str, str | None] | list[str] | str, _or_else("`fields` must be a name, a list or a mapping.")]
+_Path = Annotated[str | list[str], _or_else("Each item of `ignore` must be a dotted name, or a list of names.")]
+
+
 class WriteTool(Model):
     """A tool that writes a resource. Its name alone will do."""
 
     call: str = Field(description="As `backend.tool`.")
     when: Expr | None = Field(None, description="Which of the tool's calls this is for. Default: all.")
     key: dict[str, Value] = Field({}, description="The parts of the key that are not the argument of that name.")
-    fields: dict[str, str | None] | list[str] | str = Field(
+    fields: _Fields = Field(
         {},
         description="By argument, the field that it sets, or null for none. Or the only fields that can be put back. "
         "Or the one argument that holds the fields.",
@@ -56,7 +72,7 @@ class Resource(Model):
         default_factory=lambda: Expression("result != null && has(result.status) && result.status == 404"),
         description="When a read's result, failed or not, means that there is none. Default: HTTP 404.",
     )
-    ignore: OneOrMany[str | list[str]] = Field([], description="Fields that are not shown, compared or restored.")
+    ignore: OneOrMany[_Path] = Field([], description="Fields that are not shown, compared or restored.")
     redact: OneOrMany[str] = Field([], description="Fields to mask in what is shown and logged.")
     create: _Writes = Field([], description="Tools that make one. Their `key` may use `result`.")
     update: _Writes = Field([], description="Tools whose other arguments are the fields to change.")

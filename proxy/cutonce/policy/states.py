@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from cutonce.calls.changes import UNKNOWN, agrees
+from cutonce.policy.functions import differences
 from cutonce.values.json_paths import Path, dig
 from cutonce_adapters.base import Json
 
@@ -64,7 +65,9 @@ def unseen(before: Json | None, planned: Json | None, written: Json | None) -> l
     if before is None or planned is None or written is None:
         return [] if unlike(before, written) else unlike(before, planned)
     paths = [at for at in changed_paths(before, planned) if dig(planned, at) not in (None, UNKNOWN)]
-    return [".".join(map(str, at)) for at in paths if agrees(dig(before, at), dig(written, at), ())]
+    unchanged = [at for at in paths if agrees(dig(before, at), dig(written, at), ())]
+    # A backend may keep a list in an order of its own.
+    return [".".join(map(str, at)) for at in unchanged if differences({"": dig(before, at)}, {"": dig(planned, at)})]
 
 
 def resembles(planned: Json, written: Json) -> bool:

@@ -243,7 +243,7 @@ class Preparer:
             if native.when is None or native.when.holds(scope):
                 scope["preview"] = await self._preview(call, native.with_.render(scope))
         prepared, source = await self._with_change(prepared), ("tools", tool.id, "destructiveWhen")
-        if prepared.unresolved or self._undoing:
+        if prepared.unresolved or (self._undoing and prepared.writes):
             return prepared
         if prepared.decision.risk < Risk.DESTRUCTIVE and await self.holds(spec.destructive_when, scope, source):
             raised = await self._context.apply_opa(

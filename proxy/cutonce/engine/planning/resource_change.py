@@ -10,6 +10,7 @@ from cutonce.catalog.resources import ResourceWrite
 from cutonce.engine.context import CallContext
 from cutonce.engine.planning.planned_state import PlannedState
 from cutonce.engine.sending import BackendCall
+from cutonce.policy.expressions import has_unknown
 from cutonce.policy.states import changed_paths, name_of, restoring, state_of
 from cutonce.policy.templates import Template
 from cutonce.values.json_paths import dig, leaves
@@ -40,7 +41,8 @@ class ResourceChange:
                 key[part] if write.key_arguments[part] else UNKNOWN if partial else template.render(scope, {"result"})
             )
         self._thing = name_of(write.name, write.resource.key, key)
-        self.needs_read = UNKNOWN not in self._thing and self._thing not in self._state
+        self._has_key = not has_unknown(key)
+        self.needs_read = self._has_key and self._thing not in self._state
         self.is_known = not partial
         scope |= {"key": _as_text(key), "thing": self._thing}
 
@@ -50,8 +52,8 @@ class ResourceChange:
         given = self._given()
         found = self._state.of(self._thing, given) if self._thing in self._state else state_of(value, ())
         # An earlier write may make it, under a key that is not known yet.
-        to_come = UNKNOWN in self._thing or (bool(self._state.made) and self._thing not in self._state)
-        if found is None and write.verb != "create" and (UNKNOWN in self._thing or (to_come and write.verb != "put")):
+        to_come = self._state.made and self.needs_read and write.verb != "put"
+        if found is None and write.verb != "create" and (to_come or not self._has_key):
             found, self.is_known = dict.fromkeys(given, UNKNOWN), False
         if write.verb != "put" and (found is None) != (write.verb == "create"):
             raise Refusal(Status.FAILED, f"`{self._thing}` {'does not exist' if found is None else 'already exists'}.")
