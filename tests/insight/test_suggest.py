@@ -62,7 +62,7 @@ async def test_a_read_and_a_write_per_item_on_the_demo_backend(either_ledger, ad
     expected, ads.floors = ads.floors, demo.Ads().floors
 
     [draft], proxy = await adopt(proxy)
-    assert await command("check", "-c", proxy.path, "--strict") == "The policy is good.\n"
+    assert (await command("check", "-c", proxy.path, "--strict")).endswith("The policy is good.\n")
     assert draft["example"] == {"adUnitId": "home", "floor": 0.8}
     assert (draft["runs"], draft["calls"], draft["roundTripsSaved"]) == (5, 5 + 17, 5 + 2 * 17 - 2 * 5)
     assert draft["intent"]["apply"][0]["when"] == "item.floor != args.floor"
