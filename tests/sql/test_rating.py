@@ -46,6 +46,20 @@ READS = [
     "SELECT json_unquote(a), object_name(b) FROM t",
     "SHOW TABLES",
     "DESCRIBE t",
+    "SELECT t.a, value FROM t, jsonb_array_elements(t.a)",
+    "SHOW ALL TABLES",
+    "SHOW CREATE TABLE t",
+    "SHOW ALL; SHOW TRANSACTION ISOLATION LEVEL; EXPLAIN SELECT 1",
+    "SELECT $$plain text$$, $tag$100%$tag$ FROM t WHERE a = 'x' AND b = $$O'Brien$$",
+    'SELECT $${"a": 1}$$::jsonb',
+    "BEGIN; SELECT 1",
+    "begin transaction isolation level repeatable read, read only; SELECT 1; SHOW a; commit;",
+    "START TRANSACTION; SET LOCAL statement_timeout = '5s'; SELECT 1; ROLLBACK",
+    "PRAGMA compile_options; PRAGMA freelist_count; pragma main.synchronous",
+    'PRAGMA table_info("Refund log"); PRAGMA index_list([a b]); PRAGMA table_info = t',
+    "SELECT (jsonb_each(a)).key, (jsonb_each(a)).*, e.value, s.t.a FROM s.t, jsonb_each(t.a) e",
+    "SELECT g.i, h.h, u.n, u.x FROM generate_series(1, 2) g(i), abs(1) h, unnest(a) WITH ORDINALITY u(x, n)",
+    "SELECT c.name, l.b FROM pragma_table_info('t') c, LATERAL (SELECT 1 AS b) l",
 ]
 ADDITIONS = [
     "INSERT INTO tag(tag, note) VALUES ('urgent', 'delete' || ' soon')",
@@ -107,6 +121,30 @@ LOSSES = [
     "CALL f()",
     "COMMIT",
     "GRANT ALL ON t TO u",
+    "SELECT (pid).pg_terminate_backend FROM pg_stat_activity",
+    'SELECT (a.pid)."pg_cancel_backend" FROM pg_stat_activity a',
+    "SELECT (pid).abs.pg_terminate_backend FROM pg_stat_activity",
+    "SELECT (pid).pg_terminate_backend.text FROM pg_stat_activity",
+    "SELECT pids[1].pg_terminate_backend FROM t",
+    "SELECT 1 FROM t WHERE (SELECT 7).purge_customer",
+    "SELECT p.pg_terminate_backend FROM unnest(ARRAY[1]) p",
+    "SELECT unnest.pg_terminate_backend FROM unnest(ARRAY[1])",
+    "SELECT p.pg_terminate_backend FROM t, LATERAL abs(pid) AS p",
+    "SELECT p.pg_terminate_backend FROM t, LATERAL unnest(pids) AS p",
+    "SELECT p.pg_terminate_backend FROM ROWS FROM (abs(1)) p",
+    "SELECT generate_series.purge_customer FROM generate_series(1, 9)",
+    "SELECT ceiling.purge_customer FROM ceiling(1)",
+    "SELECT abs.purge_customer FROM pg_catalog.abs(1)",
+    "SELECT int4.pg_terminate_backend FROM CAST(1 AS int)",
+    "BEGIN",
+    "BEGIN; DELETE FROM t; ROLLBACK",
+    "BEGIN; INSERT INTO t VALUES (1); COMMIT",
+    "BEGIN EXCLUSIVE; SELECT 1",
+    "COMMIT; SELECT 1",
+    "PRAGMA optimize",
+    "PRAGMA wal_checkpoint",
+    "PRAGMA synchronous = 0",
+    "PRAGMA cache_size(1)",
 ]
 UNCLEAR = [
     "",
@@ -134,6 +172,11 @@ UNCLEAR = [
     "SELECT 1 // '\n; DELETE FROM t; -- '",
     "SELECT $$'$$; DELETE FROM t; -- '",
     "SELECT $a$'$a$; DELETE FROM t; -- '",
+    "SELECT 1 AS $$; DELETE FROM t; SELECT 1 AS $$",
+    "SELECT 1 AS $$, wipe() AS $$",
+    "SELECT $$a'$$, '; DELETE FROM t; --'",
+    "SELECT 1 AS a$$; DELETE FROM t; --$$",
+    "SHOW a DELETE FROM t",
     "SELECT 1 AS [']; DELETE FROM t; -- ']",
     "SELECT 1 AS [a-- b]; DELETE FROM t; --\n]",
     "SELECT 1 AS [a]] -- ]; DELETE FROM t; --\n]",
@@ -156,6 +199,18 @@ def test_risk(queries, risk, caplog):
     rate = compile_expression("sqlRisk(query)")
     assert [query for query in queries if rate.evaluate({"query": query}) != risk] == []
     assert not caplog.records, "a query may hold secrets"
+
+
+def test_postgresql_s_dollar_quotes_may_hold_anything():
+    rate = compile_expression("sqlRisk(query, 'postgresql')")
+    for query, risk in [
+        ("SELECT $$it's; DELETE FROM t; -- (\\$$, 'x'", "read"),
+        ("SELECT $a$ $$; DROP TABLE t; $a$", "read"),
+        ("SELECT $$'$$; DELETE FROM t; -- '", "destructive"),
+        ("SELECT 1 AS a$$; DELETE FROM t; --$$", "destructive"),
+        ("DO $$BEGIN DELETE FROM t; END$$", "destructive"),
+    ]:
+        assert rate.evaluate({"query": query}) == risk, query
 
 
 def test_input_past_a_bound_is_destructive():
@@ -226,6 +281,7 @@ def test_there_is_no_count_where_it_could_mislead_or_write():
 
 
 PIECES = [*"'\"`[];\n\r\\()#", "--", "-- ", "/*", "*/", " a", " AS ", "; DELETE FROM t;", "; SELECT 1", ", 'x'", "#>"]
+PIECES += [" AS $$", "$$"]
 
 
 @settings(max_examples=200)

@@ -77,3 +77,11 @@ _SQL_SERVER = frozenset(
 )
 
 PURE = _SQLITE | POSTGRESQL | _MYSQL | _SQL_SERVER
+
+# SQLite's pragmas that only report: the first kind with any argument, and the second with none.
+PRAGMAS_OF_A_TABLE = "table_(x?info|list)|index_(x?info|list)|foreign_key_(list|check)|(integrity|quick)_check"
+PRAGMAS_OF_A_SETTING = """(database|collation|function|module|pragma)_list|compile_options|(schema|user|data)_version
+    |(page|freelist|max_page)_count|(page|cache|mmap)_size|(journal|locking)_mode|(journal_size|\\w+_heap)_limit
+    |(defer_)?foreign_keys|application_id|auto_vacuum|automatic_index|busy_timeout|cache_spill|cell_size_check|encoding
+    |(checkpoint_)?fullfsync|ignore_check_constraints|legacy_alter_table|query_only|read_uncommitted|recursive_triggers
+    |reverse_unordered_selects|secure_delete|synchronous|temp_store|threads|trusted_schema|wal_autocheckpoint"""

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from cutonce.sql.functions import PURE
+from cutonce.sql.functions import PRAGMAS_OF_A_SETTING, PRAGMAS_OF_A_TABLE, PURE
 
 READ, REVERSIBLE, DESTRUCTIVE = _RISKS = ("read", "reversible", "destructive")
 
@@ -16,6 +16,7 @@ MAX_TOKENS = 5_000
 MAX_NESTING = 20
 _MAX_STEPS = 20_000  # The parser backtracks, which for some short texts would take years.
 
+_NAME = r"""(\w+|'[^']*'|"[^"]*"|`[^`]*`|\[[^]]*\])"""
 _DIALECTS = ("sqlite", "postgres", "mysql", "tsql")
 
 # Only what every dialect cuts up in the same way. They disagree on where a string ends after `\'`, on `'''`, `q'` and
@@ -27,6 +28,7 @@ _TOKEN = re.compile(
       | (?P<comment> --(?:[ \t][^\r\n]* | [-\w ]*)(?=\r?\n|\Z) | /\*(?![!+]|M!)(?:[^*/]|\*(?!/)|/(?!\*))*+\*/ )
       | (?P<quoted>  (?!''')'(?:[^'\\]|''|\\[^'])*+' | (?!''')'[^']*+'(?=[^']*+\Z)
                    | (?!"{3})"(?:[^"\\]|""|\\[^"])*+" | `(?:[\w .]|-(?!-))*+` )
+      | (?P<dollar>  (?<![\w$])(?P<tag>\$(?:[^\W\d]\w*+)?\$)(?P<text>(?s:.*?))(?P=tag) )
       | (?P<word>    (?![nN]?[qQ]')\w++ )
       | (?P<mark>    \[(?=(?:[\w .,:+*]|-(?!-)|'[^]'\\]*+')*+\](?!\]))
                    | \#>(?=(?:[^'"`[/\r\n-]|->|'[^'\\\r\n]*+'|"\w+")*+(?:\s*\Z|\r?\n\s*[\w,);]))
@@ -42,15 +44,6 @@ _EXPLAIN = re.compile(
     )""",
     re.IGNORECASE | re.VERBOSE,
 )
-_REPORT = re.compile(
-    r"""\s*PRAGMA\s+(\w+\.)?(
-        (table_x?info|table_list|index_x?info|index_list|foreign_key_(list|check)|(integrity|quick)_check)
-        (\s*\(\s*(\w+|'\w+'|"\w+")\s*\))?
-      | database_list|encoding|foreign_keys|journal_mode|page_(count|size)|(schema|user)_version
-    )[\s;]*
-    | \s*(SHOW\s+(TIME\s+ZONE|TRANSACTION\s+ISOLATION\s+LEVEL|[\w.]+) | TABLE\s+[\w.]+)[\s;]*""",
-    re.IGNORECASE | re.VERBOSE,
-)
 _CHANGE = re.compile(
     r"""(?P<ctes>.*?)\b(?:DELETE\s+FROM|UPDATE(?:\s+OR\s+\w+)?)\b(?P<table>.*?)(?:\bSET\b.*?)?
         (?P<where>\bWHERE\b.*?)?(?:\bRETURNING\b.*|;.*)?""",
@@ -63,7 +56,25 @@ _VERBS = frozenset(
 )
 """SQL Server needs no semicolon, so `SELECT 1 DELETE FROM t` is two statements there. sqlglot sees an alias."""
 
+_NO_VERB = rf"(?!(?:into|{'|'.join(sorted(_VERBS))})\b)"
+_REPORT = re.compile(
+    rf"""PRAGMA\s+(\w+\.)?({PRAGMAS_OF_A_TABLE})(\s*\(\s*{_NAME}\s*\) | \s*=\s*{_NAME})?
+       | PRAGMA\s+(\w+\.)?({PRAGMAS_OF_A_SETTING}) | SHOW(\s+{_NO_VERB}[\w.]+)+ | TABLE\s+[\w."]+""",
+    re.IGNORECASE | re.VERBOSE,
+)
+_TRANSACTION = re.compile(
+    r"""(?P<opens>BEGIN|START\s+TRANSACTION)([\s,]+(WORK|TRANSACTION|(NOT\s+)?DEFERRABLE|DEFERRED|READ\s+ONLY
+            |ISOLATION\s+LEVEL\s+(SERIALIZABLE|REPEATABLE\s+READ|READ\s+(UN)?COMMITTED)))*
+      | (COMMIT|END|ROLLBACK)(\s+(WORK|TRANSACTION))? | SET\s+TRANSACTION\s+READ\s+ONLY
+      | SET\s+LOCAL\s+(statement|lock)_timeout\s*(=|TO)\s*(\d+|'[\w ]+')""",
+    re.IGNORECASE | re.VERBOSE,
+)
+# Only PostgreSQL takes `$$…$$` for text. Elsewhere it must be harmless as code, or leave a quote open and so fail.
+_HARMLESS_AS_CODE = re.compile(rf"""(?:{_NO_VERB}\w++|[\s,.%!?=+<>{{}}]|:\s|-(?!-)|"[\w ]*+")*+""", re.IGNORECASE)
+_RECORD_FUNCTION = re.compile(r"pragma_|jsonb?_(each|tree)|pg_(get_keywords|stat_get_activity|partition_tree)|aclexpl")
+
 _EFFECTS = frozenset("command delete drop into lock merge nextvaluefor truncatetable update".split())
+_FIELDS = PURE | {"key", "value", "*"}
 _ROW_CHANGES = ("insert", "update", "delete")
 _COUNTABLE_PARTS = frozenset("alternative expressions returning this where with_".split())
 _INDEX_COMMAND = re.compile(
@@ -74,22 +85,35 @@ _QUERIES = frozenset("describe except intersect select show subquery union value
 
 
 @functools.lru_cache(maxsize=16)  # Several rules ask about the same query.
-def risk(query: str) -> str:
-    """`read`, `reversible` if it only adds rows, tables, views, indexes or columns, or else `destructive`."""
-    if _REPORT.fullmatch(code := _uncommented(query)):
-        return READ
+def risk(query: str, dialect: str = "") -> str:
+    """`read`, `reversible` if it only adds rows, tables, views, indexes or columns, or else `destructive`.
+
+    `dialect` may be left out. With `'postgresql'`, text between `$$` marks can hold anything.
+    """
+    if not (parts := statements(query, dialect)):
+        return DESTRUCTIVE
+    # A COMMIT with no BEGIN of its own would end another's transaction, such as a server's read-only one.
+    if wrapped := (first := _TRANSACTION.fullmatch(parts[0])) and first["opens"]:
+        parts = [part for part in parts if not _TRANSACTION.fullmatch(part)]
     # EXPLAIN ANALYZE runs its statement, so an explanation is rated as what it explains.
-    statements = _parsed(_EXPLAIN.sub("", code))
-    return max((each for statement in statements for each in _risks(statement)), key=_RISKS.index, default=DESTRUCTIVE)
+    trees = _parsed(code := ";".join("SELECT 1" if _REPORT.fullmatch(sql) else _EXPLAIN.sub("", sql) for sql in parts))
+    worst = max((each for tree in trees for each in _risks(tree)), key=_RISKS.index, default=DESTRUCTIVE)
+    return DESTRUCTIVE if (wrapped and worst != READ) or _may_call_by_field(trees, code) else worst
+
+
+def statements(query: str, dialect: str = "") -> list[str]:
+    """Each statement's text, without comments. Empty if the text is too big, or dialects would read it differently."""
+    code = _uncommented(query, dialect)
+    return [code[slice(*part.span())].strip() for part in re.finditer(r"[^;\s][^;]*", outline(code))]
 
 
 def counting_query(query: str) -> str:
     """A read that gives, as `n`, the number of rows that a lone DELETE or UPDATE selects. Empty if there is none."""
-    statements = _parsed(code := _uncommented(query))
-    if len(statements) != 1 or not _is_countable(statements[0]):
+    trees = _parsed(code := _uncommented(query))
+    if len(trees) != 1 or not _is_countable(trees[0]):
         return ""
     # Cut from the text itself: sqlglot would write some expressions back with another meaning.
-    if not (found := _CHANGE.fullmatch(_outline(code))):
+    if not (found := _CHANGE.fullmatch(outline(code))):
         return ""
     ctes, table, where = (code[slice(*found.span(part))].strip() for part in ("ctes", "table", "where"))
     rows = " ".join(filter(None, [ctes, "SELECT 1 AS one FROM", table, where]))
@@ -99,10 +123,10 @@ def counting_query(query: str) -> str:
 
 def written_tables(query: str) -> list[str]:
     """The names, in lower case, of the tables whose rows it changes. Empty unless that is all that it does."""
-    statements = _parsed(_uncommented(query))
-    if not all(statement.key in _ROW_CHANGES for statement in statements):
+    trees = _parsed(_uncommented(query))
+    if not all(statement.key in _ROW_CHANGES for statement in trees):
         return []
-    names = {_table_of(node) for statement in statements for node in statement.walk() if node.key in _ROW_CHANGES}
+    names = {_table_of(node) for statement in trees for node in statement.walk() if node.key in _ROW_CHANGES}
     return [] if "" in names else sorted(names)
 
 
@@ -111,7 +135,7 @@ def _table_of(change: Any) -> str:
     return str(target.name).lower() if getattr(target, "key", None) == "table" else ""
 
 
-def _uncommented(query: str) -> str:
+def _uncommented(query: str, dialect: str = "") -> str:
     """The text with a space for each comment, or nothing if it is too big or dialects would read it differently."""
     if len(query) > MAX_CHARACTERS or "\0" in query:
         return ""
@@ -119,6 +143,10 @@ def _uncommented(query: str) -> str:
     while at < len(query):
         if (token := _TOKEN.match(query, at)) is None:
             return ""
+        if token["dollar"] and dialect != "postgresql":
+            code, quote, _ = token["text"].partition("'")
+            if not _HARMLESS_AS_CODE.fullmatch(code) or (quote and query.count("'", at) > 1):
+                return ""
         tokens += token.lastgroup != "space"
         depth += (token[0] == "(") - (token[0] == ")")
         if tokens > MAX_TOKENS or depth > MAX_NESTING:
@@ -128,12 +156,12 @@ def _uncommented(query: str) -> str:
     return "".join(parts)
 
 
-def _outline(code: str) -> str:
+def outline(code: str) -> str:
     """A text of the same length, in which only the outermost statement's own words are left."""
     parts, depth = [], 0
     for token in _TOKEN.finditer(code):
         depth += token[0] in ("(", "[")
-        parts.append("#" * len(token[0]) if depth or token.lastgroup == "quoted" else token[0])
+        parts.append("#" * len(token[0]) if depth or token["quoted"] or token["dollar"] else token[0])
         depth -= token[0] in (")", "]")
     return "".join(parts)
 
@@ -141,14 +169,15 @@ def _outline(code: str) -> str:
 def _parsed(code: str) -> list[Any]:
     """The statements, as read by the first dialect that understands them all."""
     steps = iter(range(_MAX_STEPS))
+    code = _TOKEN.sub(lambda token: " 'text'" if token["dollar"] else token[0], code) if "$" in code else code
     code = code.replace("#>", " ->")  # As harmless an operator, which no dialect takes for a comment.
     for name in _DIALECTS:
         try:
-            statements = _parser(name)(code, steps)
+            trees = _parser(name)(code, steps)
         except Exception:  # On odd input sqlglot raises far more than its own errors.
             continue
-        if all(statement.key != "command" for statement in statements):
-            return statements
+        if all(statement.key != "command" for statement in trees):
+            return trees
     return []
 
 
@@ -229,6 +258,25 @@ def _may_hide_effect(node: Any) -> bool:
         is_alias = node.arg_key == "alias" or node.parent.key == "tablealias"
         return node.name.lower() == "nextval" or (is_alias and node.name.lower() in _VERBS)
     return False
+
+
+def _may_call_by_field(trees: list[Any], query: str) -> bool:
+    """To PostgreSQL, `(x).f` can mean `f(x)`. So can `x.f`, where `x` names the result of a function in FROM."""
+    nodes = [node for tree in trees for node in tree.walk()]
+    fields = {node.name for node in nodes if node.key == "dot" and not node.expression.key.startswith("anonymous")}
+    columns = {(node.table.lower(), node.name.lower()) for node in nodes if node.key == "column" and node.table}
+    sources = [node for node in nodes if node.key in ("table", "lateral", "unnest", "subquery")]
+    tables = {node.alias_or_name.lower() for node in sources}
+    called = set(re.findall(r'\b(\w++)"?\s*+\(', query.lower())) | {table for table, _ in columns} - tables
+    for node in sources:
+        inner = node.this or node
+        if {node.key, inner.key} & {"identifier", "subquery"} or _RECORD_FUNCTION.match(inner.name.lower()):
+            continue
+        own = " ".join([node.alias, *node.alias_column_names, str(node.args.get("offset")), "ordinality"]).lower()
+        # With no alias, the result is named after its function, whose spelling sqlglot does not keep.
+        names = {node.alias.lower()} if node.alias else called
+        fields |= {name for table, name in columns if table in names} - set(own.split())
+    return any(name.lower() not in _FIELDS for name in fields)
 
 
 def _is_countable(statement: Any) -> bool:
