@@ -7,8 +7,8 @@ from cutonce.errors import did_you_mean
 
 FUNCTIONS = """abs all bool bytes charAt contains diff distinct double duration endsWith exists exists_one filter
     flatten format fromJson has hasValue indexOf int join lastIndexOf lowerAscii map matches orValue replace reverse
-    shellRisk size slice sort sortBy split sqlCount sqlRisk startsWith string substring timestamp trim type under
-    upperAscii""".split()
+    shellRisk size slice sort sortBy split sqlCount sqlName sqlRisk sqlValue startsWith string substring timestamp trim
+    type under upperAscii""".split()
 """The names that are worth suggesting."""
 
 _ELSEWHERE = {
