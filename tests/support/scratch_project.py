@@ -47,7 +47,7 @@ class Scratch:
         return self.store.revert(self.project, spans or self.spans, **options)
 
     def conflicts(self):
-        return names(self.store.conflicts(self.project, self.spans))
+        return names(self.store.conflicts(self.project, self.spans)[0])
 
     def read(self, name):
         return (self.root / name).read_text()

@@ -36,10 +36,6 @@ class NotAllowed(NotPossible):
     """This person may not approve this plan, though another may."""
 
 
-class ChangedMeanwhile(NotPossible):
-    """Someone else decided while this person was looking at the plan."""
-
-
 def check_approvable(ledger: Ledger, record: PlanRecord, who: str, via: Via = COMMAND) -> None:
     if record.state_at(ledger.clock()) is not State.PENDING:
         raise _not_now(ledger, record, "Only a pending plan can be approved")
@@ -116,7 +112,7 @@ async def reject(
         return
     latest = await ledger.plans.find(record.id)
     if latest.state_at(ledger.clock()) is State.APPROVED:
-        raise ChangedMeanwhile(f"`{latest.decided_by}` has just approved this plan. To overrule that, reject it again.")
+        raise NotPossible(f"`{latest.decided_by}` has just approved this plan. To overrule that, reject it again.")
     raise _not_now(ledger, latest, "Only a plan that has yet to run can be rejected")
 
 

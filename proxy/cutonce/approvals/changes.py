@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from cutonce.approvals import display, without_secrets
 from cutonce.approvals.timeline import Period, is_reversal
+from cutonce.checkpoints.store import Store
 from cutonce.engine.undoing.rewind_spans import by_project
 from cutonce.engine.undoing.writes import Edit, Write
 from cutonce.errors import UserError
@@ -77,8 +78,6 @@ def details(write: Write) -> list[str]:
 
 
 def _of_spans(writes: Sequence[Write]) -> str:
-    from cutonce.checkpoints.store import Store
-
     text, projects = "", by_project(writes)
     for project, spans in projects.items():
         text += f"# In {visible(project)}:\n" if len(projects) > 1 else ""

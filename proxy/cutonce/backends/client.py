@@ -4,7 +4,7 @@ import asyncio
 import functools
 import os
 import shlex
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -54,11 +54,7 @@ class ClientBackend(Backend):
         return of_value({}) if tool in self.raters else await self.call(tool, args, peer, relay)
 
     async def call(self, tool: str, args: Json, peer: Peer | None, relay: Relay) -> Json:
-        own: dict[str, Callable[[Json], Json]] = {
-            "conflicts": self._conflicts,
-            "prepare": self._prepare,
-            "revert": self._revert,
-        }
+        own = {"conflicts": self._conflicts, "prepare": self._prepare, "revert": self._revert}
         try:
             return of_value(await asyncio.to_thread(own.get(tool) or functools.partial(self._open, tool), args))
         except UserError as error:
@@ -78,15 +74,11 @@ class ClientBackend(Backend):
         before = self.store.take(project, paths, ignored=rating.takes_ignored)
         if tool == "shell" and (unseen := self.store.unseen(before)):
             leaves += f" In {_some(unseen)}, there are too many files to see a change that the call does not name."
-        named = {
-            "paths": list(map(whole_characters, paths)),
-            "only": tool in ("write", "edit"),
-            "ignored": rating.takes_ignored,
-        }
-        return {"project": args["project"], "before": before, "leaves": leaves.strip(), **named}
+        opening = {"project": args["project"], "before": before, "paths": list(map(whole_characters, paths))}
+        return opening | {"leaves": leaves.strip(), "only": tool in ("write", "edit"), "ignored": rating.takes_ignored}
 
     def _conflicts(self, args: Json) -> Json:
-        conflicts = self.store.conflicts(project_of(args), args["spans"], force=args.get("force", False))
+        conflicts, _ = self.store.conflicts(project_of(args), args["spans"], force=args.get("force", False))
         return {"conflicts": conflicts, "reason": _reason(conflicts)}
 
     def _prepare(self, args: Json) -> Json:

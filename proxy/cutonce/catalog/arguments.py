@@ -11,6 +11,7 @@ import jsonschema_rs
 from cutonce.calls.answers import Refusal, Status
 from cutonce.errors import did_you_mean
 from cutonce.values.digests import whole_numbers
+from cutonce.values.json_paths import leaves
 from cutonce.values.schemas import (
     allowed_types,
     branches,
@@ -250,12 +251,8 @@ def too_deep(limit: int) -> Refusal:
     return Refusal(Status.INVALID, f"The arguments nest more than {limit} deep (limits.nesting). Flatten them.")
 
 
-def _blanks(value: Any, *path: object) -> Iterator[str]:
-    if value in (None, ""):
-        yield ".".join(map(str, path))
-    elif isinstance(value, dict | list):
-        for key, each in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _blanks(each, *path, key)
+def _blanks(value: Any) -> Iterator[str]:
+    return (".".join(map(str, at)) for at, each in leaves(value) if each in _BLANKS)
 
 
 def _has_empty_text(value: Any) -> bool:

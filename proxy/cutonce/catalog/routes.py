@@ -79,20 +79,18 @@ class BuiltinRoute(Route):
     kind: Builtin
 
 
-def _takes(name: str) -> Json:
-    return {
-        "type": "object",
-        "properties": {name: {"type": "string"}},
-        "required": [name],
-        "additionalProperties": False,
-    }
+def _object(required: Json, optional: Json | None = None) -> Json:
+    properties = required | (optional or {})
+    return {"type": "object", "properties": properties, "required": list(required), "additionalProperties": False}
 
 
+_TEXT = {"type": "string"}
+_CALL = _object({"tool": _TEXT}, {"args": {"type": "object"}})
 BUILTINS: dict[str, Json] = {
-    "apply": {"description": "Carry out a plan, given its planId.", "inputSchema": _takes("planId")},
+    "apply": {"description": "Carry out a plan, given its planId.", "inputSchema": _object({"planId": _TEXT})},
     "find": {
         "description": "Search for more tools by what they do. Call one by its name, or from `script`.",
-        "inputSchema": _takes("query"),
+        "inputSchema": _object({"query": _TEXT}),
     },
     "script": {
         "description": (
@@ -100,30 +98,14 @@ BUILTINS: dict[str, Json] = {
             '`for x in list_items()["items"]: set_item(id=x["id"], on=True)`. Reads return their JSON. Writes '
             "become one all-or-nothing plan; their results can only be passed on. The last expression is the result."
         ),
-        "inputSchema": _takes("code"),
+        "inputSchema": _object({"code": _TEXT}),
     },
     "batch": {
         "description": "Run several calls as one: either all reads, or all undoable writes, all or nothing.",
-        "inputSchema": {
-            "type": "object",
-            "properties": {
-                "calls": {
-                    "type": "array",
-                    "minItems": 1,
-                    "items": {
-                        "type": "object",
-                        "properties": {"tool": {"type": "string"}, "args": {"type": "object"}},
-                        "required": ["tool"],
-                        "additionalProperties": False,
-                    },
-                }
-            },
-            "required": ["calls"],
-            "additionalProperties": False,
-        },
+        "inputSchema": _object({"calls": {"type": "array", "minItems": 1, "items": _CALL}}),
     },
     "undo": {
         "description": "Undo an applied plan, given the planId that came with its result.",
-        "inputSchema": _takes("planId"),
+        "inputSchema": _object({"planId": _TEXT}),
     },
 }

@@ -62,6 +62,10 @@ class Contents:
     def get(self, digest: str) -> Iterator[bytes]:
         return map(self._get, self._parts(digest))
 
+    def text(self, entry: Entry) -> str:
+        """What a file holds, or what a link or a ref points to."""
+        return os.fsdecode(b"".join(self.get(entry.value))) if entry.kind == Kind.FILE else entry.value
+
     def put_node(self, entries: Mapping[str, Entry]) -> str:
         parts: list[list[bytes]] = [[]]
         for name in sorted(entries):

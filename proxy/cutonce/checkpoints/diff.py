@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from cutonce.checkpoints.contents import Contents
 from cutonce.checkpoints.entries import Entry, Kind, is_folder
-from cutonce.checkpoints.repository import OPERATION, STASH, STASH_LOG
-from cutonce.checkpoints.things import HEAD, REPOSITORY, Area, Thing, same
+from cutonce.checkpoints.repository import OPERATION
+from cutonce.checkpoints.things import HEAD, REPOSITORY, STASHES, Area, Thing, same
 from cutonce.checkpoints.trails import Stretch, Trails
 from cutonce.files.paths import is_among, printable
 from cutonce.policy.functions import diff
@@ -85,13 +85,13 @@ def _notes(contents: Contents, trails: Trails) -> Iterator[str]:
 
 
 def _note(contents: Contents, thing: Thing, stretch: Stretch) -> str:
-    if thing.name in (STASH, STASH_LOG):
+    if thing in STASHES:
         return "The stash changed."
     if thing.area == Area.GIT and is_among(thing.name, OPERATION):
         return "A merge, a rebase or the like was begun, continued or ended."
     if thing.area == Area.GIT and thing != HEAD:
         return f".git/{thing.label} was {'changed' if all(stretch) else 'created' if stretch.after else 'deleted'}."
-    targets = (os.fsdecode(_bytes(contents, each)).strip() for each in stretch)
+    targets = (contents.text(each).strip() if each else "" for each in stretch)
     old, new = (printable(each[5:200] if each.startswith("ref: ") else each[:10]) for each in targets)
     if old and new:
         return f"{thing.label} moved from {old} to {new}."

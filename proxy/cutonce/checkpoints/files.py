@@ -21,7 +21,8 @@ def write_all(contents: Contents, base: Path, entries: Mapping[str, Entry | None
             is_one = stat.S_ISDIR(os.lstat(last, dir_fd=folder).st_mode)
             if entries[name] is None or is_one != is_folder(entries[name]):
                 if is_one:
-                    _clear_scratch(base, name)
+                    with _parent(base, f"{name}/{SCRATCH}", False) as (inner, _):
+                        _remove_scratch(inner)
                 (os.rmdir if is_one else os.unlink)(last, dir_fd=folder)
     for name in names:
         if entry := entries[name]:
@@ -53,11 +54,6 @@ def _set_mode(folder: int, name: str, mode: int) -> None:
         os.fchmod(descriptor, mode)
     finally:
         os.close(descriptor)
-
-
-def _clear_scratch(base: Path, name: str) -> None:
-    with _parent(base, f"{name}/{SCRATCH}", False) as (folder, _):
-        _remove_scratch(folder)
 
 
 def _remove_scratch(folder: int) -> None:

@@ -1,20 +1,18 @@
 """Decides what a revert writes, and what it must leave alone. It writes nothing."""
 
-import os
 import re
 from collections.abc import Iterable, Sequence
 
 from cutonce.checkpoints.contents import Contents
-from cutonce.checkpoints.entries import Entry, Kind, is_folder, is_unheld
+from cutonce.checkpoints.entries import Entry, is_folder, is_unheld
 from cutonce.checkpoints.history import History
 from cutonce.checkpoints.project import Project
-from cutonce.checkpoints.repository import ELSEWHERE, OPERATION, STASH, STASH_LOG, Repository, objects_in
-from cutonce.checkpoints.things import HEAD, REPOSITORY, WHOLE, Area, Thing, inside, lookup, same
+from cutonce.checkpoints.repository import ELSEWHERE, OPERATION, STASH, Repository, objects_in
+from cutonce.checkpoints.things import HEAD, REPOSITORY, STASHES, WHOLE, Area, Thing, inside, lookup, same
 from cutonce.checkpoints.timeline import Pair
 from cutonce.checkpoints.trails import Trails
 from cutonce.files.paths import is_among, with_parents
 
-_STASH = (Thing(Area.REF, STASH), Thing(Area.GIT, STASH_LOG))
 _JOURNAL = re.compile(r"-(wal|journal|shm)$")
 
 
@@ -47,11 +45,11 @@ class Plan:
         self._check_names(Area.REF)
         self._check_names(Area.INDEX)
         self._check_checkout()
-        if any(each in self.conflicts for each in _STASH):
-            self._refuse(_STASH, "someone else changed the stash")
+        if any(each in self.conflicts for each in STASHES):
+            self._refuse(STASHES, "someone else changed the stash")
         self._check_repository(repository, history)
         ignored = project.ignored(each.name for each in self.conflicts if each.area == Area.FILE)
-        self.blocked = {each for each in self.conflicts if each.name not in ignored}
+        self.blocked = {thing: why for thing, why in self.conflicts.items() if thing.name not in ignored}
         """The conflicts that stop a revert. One in an ignored file, such as a log, does not."""
 
     def current(self, thing: Thing) -> Entry | None:
@@ -157,9 +155,7 @@ class Plan:
             self._refuse([*position, *operation, *self._in(Area.INDEX)], "it stays with HEAD, which cannot go back")
 
     def _branch(self, head: Entry | None) -> Thing | None:
-        if head is None:
-            return None
-        text = os.fsdecode(b"".join(self._contents.get(head.value))) if head.kind == Kind.FILE else head.value
+        text = self._contents.text(head) if head else ""
         return Thing(Area.REF, text.removeprefix("ref: ").strip()) if text.startswith("ref: ") else None
 
     def _check_repository(self, repository: Repository | None, history: History) -> None:

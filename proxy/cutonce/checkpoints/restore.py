@@ -76,10 +76,7 @@ def _restore_git(contents: Contents, history: History, repository: Repository, a
     _write_files(contents, repository, {name: entry for name, entry in files.items() if name not in late})
     if files.get("config") and repository.has_reftable():  # The repository may have been replaced.
         (repository.shared / "reftable").mkdir(exist_ok=True)
-    texts = [entry.value for entry in (*refs.values(), *index.values()) if entry]
-    texts += [
-        os.fsdecode(b"".join(contents.get(each.value))) for each in late.values() if each and each.kind == Kind.FILE
-    ]
+    texts = [contents.text(entry) for entries in (refs, index, late) for entry in entries.values() if entry]
     if repository.is_readable():
         history.give_back(repository, {each for text in texts for each in objects_in(text)})
     _write_refs(contents, repository, refs)

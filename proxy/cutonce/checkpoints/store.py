@@ -120,16 +120,15 @@ class Store:
             return render(contents, trails, limit)
 
     def conflicts(
-        self, project: Project, spans: Sequence[Span], *, force: bool = False, blocking: bool = True
-    ) -> list[Change]:
+        self, project: Project, spans: Sequence[Span], *, force: bool = False
+    ) -> tuple[list[Change], list[Change]]:
         """The things that cannot be taken back without losing someone else's work. `force` gives up that in files.
 
-        Without `blocking`, it gives the other conflicts: those in ignored files, which a revert always leaves alone.
+        First come those that stop a revert, and then those in ignored files, which a revert always leaves alone.
         """
         with self._plan(project, spans, force) as (_, _, trails, plan):
-            return [
-                trails.change(*each) for each in sorted(plan.conflicts.items()) if (each[0] in plan.blocked) == blocking
-            ]
+            ignored = {thing: why for thing, why in plan.conflicts.items() if thing not in plan.blocked}
+            return trails.listed(plan.blocked), trails.listed(ignored)
 
     def prepare(self, project: Project, spans: Sequence[Span]) -> str:
         """Takes a checkpoint of all that `revert` would overwrite, to be journalled and then given to it."""
@@ -151,7 +150,8 @@ class Store:
         """
         key = _key(project)
         with self._plan(project, spans, force) as (contents, timeline, trails, plan):
-            result = _listed(trails, plan)
+            conflicts, left, unheld = trails.listed(plan.conflicts), trails.listed(plan.left), [*trails.unheld.values()]
+            result = Reverted(span=None, reverted=[], conflicts=conflicts, unheld=unheld, left=left)
             if plan.blocked and not skip_changed:
                 return result
             start = _checkpoint(timeline, key, before) if before else plan.now
@@ -296,8 +296,3 @@ def _checkpoint(timeline: Timeline, key: str, checkpoint: str) -> str:
 
 def _pairs(timeline: Timeline, key: str, spans: Sequence[Span]) -> list[Pair]:
     return [(_checkpoint(timeline, key, before), _checkpoint(timeline, key, after)) for before, after in spans]
-
-
-def _listed(trails: Trails, plan: Plan) -> Reverted:
-    conflicts, left = ([trails.change(*each) for each in sorted(why.items())] for why in (plan.conflicts, plan.left))
-    return Reverted(span=None, reverted=[], conflicts=conflicts, unheld=list(trails.unheld.values()), left=left)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from cutonce.checkpoints.contents import Contents
 from cutonce.checkpoints.entries import Entry, Kind, is_folder, is_unheld
+from cutonce.checkpoints.repository import STASH, STASH_LOG
 from cutonce.files.paths import folded, printable
 
 
@@ -43,6 +44,7 @@ class Thing(NamedTuple):
 WHOLE = ""  # As a name: the area itself.
 REPOSITORY = Thing(Area.REPOSITORY, WHOLE)
 HEAD = Thing(Area.GIT, "HEAD")
+STASHES = (Thing(Area.REF, STASH), Thing(Area.GIT, STASH_LOG))
 OWN = Entry(Kind.TEXT, "a repository")
 LINKED = Entry(Kind.TEXT, "a link to a repository")
 

@@ -10,8 +10,8 @@ from cutonce.calls import changes as model
 from cutonce.checkpoints.contents import Contents
 from cutonce.checkpoints.entries import IGNORED, PASSED_OVER, REBUILT, Entry, Kind, is_folder, is_unheld
 from cutonce.checkpoints.foreign import foreign
-from cutonce.checkpoints.repository import ELSEWHERE, STASH, STASH_LOG
-from cutonce.checkpoints.things import LINKED, Area, Difference, Thing, differences, lookup, same
+from cutonce.checkpoints.repository import ELSEWHERE
+from cutonce.checkpoints.things import LINKED, STASHES, Area, Difference, Thing, differences, lookup, same
 from cutonce.checkpoints.timeline import Pair, Timeline
 from cutonce.files.paths import printable, with_parents
 from cutonce_adapters.base import Json
@@ -49,6 +49,9 @@ class Trails:
     def change(self, thing: Thing, problem: str | None = None) -> Change:
         return _change(thing, self.stretches[thing][0].before, self.stretches[thing][-1].after, problem)
 
+    def listed(self, problems: dict[Thing, str]) -> list[Change]:
+        return [self.change(*each) for each in sorted(problems.items())]
+
     def changes(self) -> list[Change]:
         return [*map(self.change, sorted(self.stretches)), *self.unheld.values()]
 
@@ -83,12 +86,7 @@ class Trails:
             if before == IGNORED and after and thing.name in tracked:
                 problem = "a checkpoint does not hold what was there: git ignored it until then"
                 self.unheld[thing] = _change(thing, before, after, problem)
-            elif (
-                gone
-                and after
-                and not (is_unheld(before) or is_unheld(after))
-                and _takes_in(thing, before, after, sizes)
-            ):
+            elif gone and after and _takes_in(thing, before, after, sizes):
                 self._keep(thing, before, after, gone[0][0])
             elif thing.area != Area.OUTSIDE:
                 self._add(origin, thing, before, after)
@@ -170,9 +168,10 @@ def _together(contents: Contents, timeline: Timeline, group: list[Pair]) -> Iter
 
 
 def _takes_in(thing: Thing, before: Entry | None, after: Entry, sizes: set[int]) -> bool:
-    if thing.area != Area.FILE:
-        return thing.area != Area.INDEX and thing.name in (STASH, STASH_LOG)
-    return not is_folder(after) and (before is None or after.size in sizes)
+    if is_unheld(before) or is_unheld(after):
+        return False
+    is_file = thing.area == Area.FILE and not is_folder(after)
+    return thing in STASHES or (is_file and (before is None or after.size in sizes))
 
 
 def _state(entry: Entry | None) -> Json | None:

@@ -1,22 +1,16 @@
 """The backend tools that have answered in each session, for `called()`."""
 
-from collections.abc import Callable
-
 import sqlalchemy as sa
 
 from cutonce.calls.caller import Caller
-from cutonce.ledger.database import Database, upsert
+from cutonce.ledger.database import Part, upsert
 from cutonce.ledger.tables import answered, storable
 from cutonce.values.digests import digest
 
 _OF_SESSION = sa.select(answered.c.tool).where(answered.c.session == sa.bindparam("session"))
 
 
-class Answered:
-    def __init__(self, database: Database, clock: Callable[[], float]) -> None:
-        self._database = database
-        self._clock = clock
-
+class Answered(Part):
     async def tools(self, caller: Caller) -> list[str]:
         return [row["tool"] for row in await self._database.rows(_OF_SESSION, {"session": _key(caller)})]
 

@@ -1,12 +1,12 @@
 """What runs have spent of each budget."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import sqlalchemy as sa
 
 from cutonce.ledger import events
-from cutonce.ledger.database import Database
+from cutonce.ledger.database import Part
 from cutonce.ledger.events import Event
 from cutonce.ledger.records import STANDING, StepState
 from cutonce.ledger.tables import spends, steps
@@ -61,11 +61,7 @@ class Overspent(Exception):
     pass
 
 
-class Budgets:
-    def __init__(self, database: Database, clock: Callable[[], float]) -> None:
-        self._database = database
-        self._clock = clock
-
+class Budgets(Part):
     async def balances(self, charges: Sequence[Charge]) -> list[Balance]:
         return await self._database.transact(lambda connection: [self._balance(connection, each) for each in charges])
 

@@ -106,6 +106,14 @@ class Database:
             raise LedgerError(f"The ledger {self.name} failed: {str(cause) or type(cause).__name__}") from None
 
 
+class Part:
+    """What keeps one kind of record in a ledger."""
+
+    def __init__(self, database: Database, clock: Callable[[], float]) -> None:
+        self._database = database
+        self._clock = clock
+
+
 def upsert(connection: sa.Connection | sa.Engine, table: sa.Table) -> "Insert":
     """An insert with `on_conflict_do_update` and `on_conflict_do_nothing`, which both dialects spell alike."""
     return cast("Insert", importlib.import_module(f"sqlalchemy.dialects.{connection.dialect.name}").insert(table))

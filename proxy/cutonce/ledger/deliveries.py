@@ -5,12 +5,12 @@ command with no policy only appends an event, and a plan that no channel follows
 """
 
 import contextlib
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from cutonce.ledger.database import Conflict, Database, upsert
+from cutonce.ledger.database import Conflict, Part, upsert
 from cutonce.ledger.events import Event, append
 from cutonce.ledger.records import OPEN, State
 from cutonce.ledger.tables import deliveries, events, plans
@@ -45,11 +45,7 @@ class Backlog(NamedTuple):
     """Followed plans whose time is up, and which have no event to say so yet."""
 
 
-class Deliveries:
-    def __init__(self, database: Database, clock: Callable[[], float]) -> None:
-        self._database = database
-        self._clock = clock
-
+class Deliveries(Part):
     def follow(
         self,
         connection: sa.Connection,

@@ -3,13 +3,12 @@
 An event that tells of a change in the ledger is written in the same transaction. None is ever changed.
 """
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
 from cutonce.ledger import retention
-from cutonce.ledger.database import Database
+from cutonce.ledger.database import Part
 from cutonce.ledger.tables import events
 from cutonce_adapters.base import Json
 
@@ -43,11 +42,7 @@ def decisions(connection: sa.Connection, plan_id: str) -> list[Event]:
     return [Event(*row) for row in rows]
 
 
-class Events:
-    def __init__(self, database: Database, clock: Callable[[], float]) -> None:
-        self._database = database
-        self._clock = clock
-
+class Events(Part):
     async def decisions(self, plan_id: str) -> list[Event]:
         """Oldest first."""
         return await self._database.transact(lambda connection: decisions(connection, plan_id))

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from cutonce.ledger import events
-from cutonce.ledger.database import Database
+from cutonce.ledger.database import Part
 from cutonce.ledger.events import Event
 from cutonce.ledger.tables import freezes
 from cutonce.values.digests import digest, digest_of
@@ -89,11 +89,7 @@ def _all(connection: sa.Connection) -> list[Freeze]:
     return [Freeze(*row) for row in rows]
 
 
-class Freezes:
-    def __init__(self, database: Database, clock: Callable[[], float]) -> None:
-        self._database = database
-        self._clock = clock
-
+class Freezes(Part):
     async def in_force(self) -> list[Freeze]:
         return [each for each in await self._database.transact(_all) if each.plan_id is None]
 

@@ -2,14 +2,14 @@
 
 import dataclasses
 import secrets
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import sqlalchemy as sa
 
 from cutonce.errors import NotPossible
 from cutonce.ledger import events
-from cutonce.ledger.database import Database
+from cutonce.ledger.database import Part
 from cutonce.ledger.events import Event
 from cutonce.ledger.tables import grants
 
@@ -37,11 +37,7 @@ class GrantGone(Exception):
     """It expired, was revoked or was used up while a call was on its way."""
 
 
-class Grants:
-    def __init__(self, database: Database, clock: Callable[[], float]) -> None:
-        self._database = database
-        self._clock = clock
-
+class Grants(Part):
     async def live(self, caller: str | None = None) -> list[Grant]:
         query = grants.select().where(self._live(), sa.true() if caller is None else grants.c.caller == caller)
         return [Grant(**row) for row in await self._database.rows(query.order_by(grants.c.expires_at))]

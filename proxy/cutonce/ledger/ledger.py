@@ -35,7 +35,7 @@ class Ledger:
         self.budgets = Budgets(self.database, clock)
         self.freezes = Freezes(self.database, clock)
         self.answered = Answered(self.database, clock)
-        self.open_calls = OpenCalls(self.database)
+        self.open_calls = OpenCalls(self.database, clock)
         self.audit = AuditLog(self.database)
         self.sessions = Sessions(self.database, clock)
         self.sign_ins = SignIns(self.database, clock)

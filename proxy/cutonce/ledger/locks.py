@@ -18,7 +18,7 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from cutonce.files.paths import overlap
-from cutonce.ledger.database import Database
+from cutonce.ledger.database import Database, Part
 from cutonce.ledger.records import LedgerError
 from cutonce.ledger.tables import locks, plans
 
@@ -83,10 +83,9 @@ def conflict(these: list[str], those: list[str]) -> bool:
     )
 
 
-class Locks:
+class Locks(Part):
     def __init__(self, database: Database, clock: Callable[[], float]) -> None:
-        self._database = database
-        self._clock = clock
+        super().__init__(database, clock)
         self._waiters: dict[str, _Waiter] = {}
         self._changed = asyncio.Event()
         self._looking = asyncio.Lock()

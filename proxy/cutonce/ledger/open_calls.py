@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from cutonce.calls.changes import Change
 from cutonce.ledger import large_values
-from cutonce.ledger.database import Database
+from cutonce.ledger.database import Part
 from cutonce.ledger.tables import contents, open_calls, plans, steps
 from cutonce_adapters.base import Json
 
@@ -30,10 +30,7 @@ class Recorded(NamedTuple):
     is_rewind: bool
 
 
-class OpenCalls:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
+class OpenCalls(Part):
     async def add(self, key: str, plan_id: str, opening: Json, leaves: str) -> None:
         """It replaces an earlier call with this key, whose end will then never be recorded."""
 

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 
 from cutonce.errors import NotPossible
 from cutonce.ledger import budgets, events, freezes, large_values
-from cutonce.ledger.database import Conflict, Database
+from cutonce.ledger.database import Conflict, Part
 from cutonce.ledger.events import Event
 from cutonce.ledger.locks import release_run
 from cutonce.ledger.records import OPEN, STANDING, TRANSITIONS, PlanRecord, State
@@ -83,11 +83,7 @@ class LastRun(NamedTuple):
     finished_at: float
 
 
-class Plans:
-    def __init__(self, database: Database, clock: Callable[[], float]) -> None:
-        self._database = database
-        self._clock = clock
-
+class Plans(Part):
     async def get(self, plan_id: str) -> PlanRecord | None:
         return next(iter(await self._select(_BY_ID, {"id": plan_id})), None)
 
@@ -153,10 +149,8 @@ class Plans:
 
     async def find(self, prefix: str) -> PlanRecord:
         prefix = prefix.strip().lower()
-        found = (
-            await self._select(_WHOLE.where(plans.c.id.startswith(prefix, autoescape=True)).limit(2)) if prefix else []
-        )
-        if not found:
+        query = _WHOLE.where(plans.c.id.startswith(prefix, autoescape=True)).limit(2)
+        if not (prefix and (found := await self._select(query))):
             raise NotPossible(f"The ledger {self._database.name} has no plan `{prefix}`. See `cutonce pending`.")
         if len(found) > 1:
             raise NotPossible(f"More than one plan starts with `{prefix}`. Give more of its id.")
@@ -183,16 +177,12 @@ class Plans:
     async def backend_sets(self) -> list[dict[str, str]]:
         return [row["backend_ids"] for row in await self._database.rows(sa.select(_BACKEND_IDS).distinct())]
 
-    async def count_waiting(self) -> dict[State, int]:
-        query = sa.select(plans.c.state, sa.func.count().label("n")).group_by(plans.c.state)
-        rows = await self._database.rows(query.where(self._to_approve() | (plans.c.state == State.NEEDS_ATTENTION)))
-        return {row["state"]: row["n"] for row in rows}
-
-    async def waiting_since(self) -> float | None:
-        """When the oldest plan that waits for approval was made."""
-        query = sa.select(sa.func.min(plans.c.created_at)).where(self._to_approve())
-        since: float | None = await self._database.transact(lambda connection: connection.scalar(query))
-        return since
+    async def count_waiting(self) -> dict[State, tuple[int, float]]:
+        """For plans to approve and for runs that need attention: how many there are, and when the oldest was made."""
+        query = sa.select(plans.c.state, sa.func.count().label("n"), sa.func.min(plans.c.created_at).label("oldest"))
+        waits = self._to_approve() | (plans.c.state == State.NEEDS_ATTENTION)
+        rows = await self._database.rows(query.where(waits).group_by(plans.c.state))
+        return {row["state"]: (row["n"], row["oldest"]) for row in rows}
 
     async def abandoned(self) -> list[PlanRecord]:
         return await self._select(_WHOLE.where(self._abandoned()))
@@ -236,20 +226,17 @@ class Plans:
         update = _transition(to, by_owner is not None)
 
         def work(connection: sa.Connection) -> bool:
-            moved = connection.execute(update, values).rowcount == 1
-            if moved and also:
+            if connection.execute(update, values).rowcount != 1:
+                return False
+            if also:
                 also(connection)
-            if moved and to in TRANSITIONS[State.RUNNING]:
+            if to in TRANSITIONS[State.RUNNING]:
                 _end_run(connection, plan_id, to, now)
-            if (
-                moved
-                and to in (State.EXPIRED, State.STALE)
-                and connection.scalar(_GATE, {"id": plan_id}) is Gate.APPROVE
-            ):
+            if to in (State.EXPIRED, State.STALE) and connection.scalar(_GATE, {"id": plan_id}) is Gate.APPROVE:
                 events.append(connection, Event(now, to.value, plan_id))
-            if moved and answer:
+            if answer:
                 large_values.write(connection, _STORE, plan_id, {"plan": plan_id, "answer": answer})
-            return moved
+            return True
 
         try:
             # A claim becomes durable with its run's first step.
@@ -303,12 +290,8 @@ class Plans:
     async def release(self, record: PlanRecord) -> None:
         """Lets a call have a new active plan, once its last plan or that plan's rejection has expired."""
         if not await self.move(record.id, State.EXPIRED):
-            lapsed = (
-                plans.c.id == record.id,
-                plans.c.state == State.REJECTED,
-                plans.c.expires_at <= self._clock(),
-            )
-            await self._database.change(plans.update().where(*lapsed).values(live_key=None))
+            rejected = plans.update().filter_by(id=record.id, state=State.REJECTED)
+            await self._database.change(rejected.where(plans.c.expires_at <= self._clock()).values(live_key=None))
 
     async def take_over(self, plan_id: str, owner: str, lease: float) -> bool:
         update = plans.update().where(plans.c.id == plan_id, self._abandoned())

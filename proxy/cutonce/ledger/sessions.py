@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from cutonce.ledger.database import Conflict, Database
+from cutonce.ledger.database import Conflict, Part
 from cutonce.ledger.tables import sessions
 from cutonce_adapters.base import Json
 
@@ -34,11 +34,7 @@ Choice = Callable[[SessionRecord | None], Json]
 """Takes the session that has a link, and gives the fields to set. Another `id` passes the link on."""
 
 
-class Sessions:
-    def __init__(self, database: Database, clock: Callable[[], float]) -> None:
-        self._database = database
-        self._clock = clock
-
+class Sessions(Part):
     async def for_caller(self, caller: str) -> str:
         """The session of a caller who names none."""
         now = self._clock()

@@ -1,11 +1,10 @@
 """Sign-in links and sessions of the console. They are here so that any replica honours them."""
 
-from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 import sqlalchemy as sa
 
-from cutonce.ledger.database import Database
+from cutonce.ledger.database import Part
 from cutonce.ledger.tables import passes
 
 Kind = Literal["link", "session"]
@@ -23,12 +22,8 @@ class SignIn(NamedTuple):
 _FIELDS = [passes.c[name] for name in SignIn._fields]
 
 
-class SignIns:
+class SignIns(Part):
     """Each is found by the digest of its secret, so a copy of the ledger signs nobody in."""
-
-    def __init__(self, database: Database, clock: Callable[[], float]) -> None:
-        self._database = database
-        self._clock = clock
 
     async def add(self, kind: Kind, digest: str, granted: SignIn) -> None:
         await self._database.change(passes.insert(), {"kind": kind, "digest": digest, **granted._asdict()})

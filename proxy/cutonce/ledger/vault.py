@@ -6,7 +6,6 @@ import hashlib
 import os
 import secrets
 import tempfile
-from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -14,7 +13,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import sqlalchemy as sa
 
 from cutonce.errors import UserError
-from cutonce.ledger.database import Conflict, Database
+from cutonce.ledger.database import Conflict, Part
 from cutonce.ledger.tables import tokens
 from cutonce.policy.auth import SHORTEST_KEY
 
@@ -32,11 +31,7 @@ class Entry(NamedTuple):
     """Scopes that the backend has asked for since the sign-in."""
 
 
-class Vault:
-    def __init__(self, database: Database, clock: Callable[[], float]) -> None:
-        self._database = database
-        self._clock = clock
-
+class Vault(Part):
     async def get(self, name: str) -> Entry:
         rows = await self._database.rows(sa.select(tokens.c.sealed, tokens.c.wanted).where(tokens.c.name == name))
         return Entry(**rows[0]) if rows else Entry()

@@ -8,12 +8,13 @@ from cutonce.ledger.records import State
 
 async def measure_ledger(runtime: Runtime) -> None:
     ledger, metrics = runtime.ledger, runtime.metrics
-    waiting, oldest = await ledger.plans.count_waiting(), await ledger.plans.waiting_since()
-    metrics.approvals_pending.set(waiting.get(State.PENDING, 0))
+    waiting = await ledger.plans.count_waiting()
+    (pending, oldest), (stopped, _) = (waiting.get(each, (0, 0)) for each in (State.PENDING, State.NEEDS_ATTENTION))
+    metrics.approvals_pending.set(pending)
     # A proxy that had an abandoned run's backends would have recovered it within one more lease.
     overdue = ledger.clock() - runtime.catalog.policy.limits.lease
     unrecovered = sum((run.lease_until or 0) < overdue for run in await ledger.plans.abandoned())
-    metrics.needing_attention.set(waiting.get(State.NEEDS_ATTENTION, 0) + unrecovered)
+    metrics.needing_attention.set(stopped + unrecovered)
     metrics.oldest_approval.set(max(ledger.clock() - oldest, 0) if oldest else 0)
     metrics.grants.set(len(await ledger.grants.live()))
     metrics.freezes.set(len(await ledger.freezes.in_force()))

@@ -96,14 +96,10 @@ def expand(shell: Shell, node: "Node", in_quotes: bool = False) -> str:
             stdin = UNKNOWN if text[0] == ">" else None
             shell.findings.written[path] = shell.child().statements(node.named_children, stdin)
             return path
-        case "arithmetic_expansion" | "brace_expression":
-            for child in node.named_children:
-                shell.walk(child)
-            return "0"
         case _:
             for child in node.named_children:
                 shell.walk(child)
-            return text
+            return "0" if node.type in ("arithmetic_expansion", "brace_expression") else text
     return value if in_quotes else re.sub(r"\s+", GAP, value)
 
 

@@ -10,7 +10,7 @@ import functools
 import re
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from cutonce.checkpoints.repository import SHARED, Repository
@@ -50,18 +50,18 @@ async def attributed(ledger: Ledger, writes: Sequence[Write], runs: Collection[s
     return await asyncio.to_thread(lambda: [judge.share(each) for each in writes])
 
 
+@dataclass
 class _Judge:
-    def __init__(
-        self,
-        calls: Sequence[Write],
-        openings: dict[str, Json],
-        rivals: Sequence[Recorded],
-        served: Sequence[tuple[float | None, bool, frozenset[str]]],
-        probable: bool,
-    ) -> None:
-        """`calls` are oldest first. `served` has when backends wrote, whether for the same session, and which files."""
-        self._calls, self._openings, self._rivals, self._served = calls, openings, rivals, served
-        self._probable, self._store = probable, Store(checkpoints_folder())
+    _calls: Sequence[Write]
+    """Oldest first."""
+    _openings: dict[str, Json]
+    _rivals: Sequence[Recorded]
+    _served: Sequence[tuple[float | None, bool, frozenset[str]]]
+    """When backends wrote, whether for the same session, and which files."""
+    _probable: bool
+
+    def __post_init__(self) -> None:
+        self._store = Store(checkpoints_folder())
         self._changes = functools.cache(lambda before, after: self._store.changes([[before, after]]))
         self._repository = functools.cache(lambda project: Repository.of(Path(project)))
         self._listed: set[tuple[str, str]] = set()

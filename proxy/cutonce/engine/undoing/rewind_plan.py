@@ -1,5 +1,6 @@
 """Makes the plan that takes recorded writes back, from their stored undos. They may be of several policies."""
 
+import asyncio
 import dataclasses
 import itertools
 from collections import Counter
@@ -205,7 +206,7 @@ class _Planner:
             self.changed.append(context)
         else:
             try:
-                return await spans.examine(store_of(context.runtime), self.on_conflict)
+                return await asyncio.to_thread(spans.examine, store_of(context.runtime), self.on_conflict)
             except UserError as error:
                 self.changed.append(f"{spans.project}: {error}")
         self.blocked += spans.writes

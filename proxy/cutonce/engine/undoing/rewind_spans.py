@@ -5,8 +5,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
+from cutonce.checkpoints.project import Project
+from cutonce.checkpoints.store import Change, Store
 from cutonce.engine.planning.plan import Block, OnConflict
 from cutonce.engine.runtime import Runtime
 from cutonce.engine.undoing.spans import store_of
@@ -17,20 +19,17 @@ from cutonce.ledger.records import StepRecord, StepState
 from cutonce.policy.client import revert_steps
 from cutonce_adapters.base import Json
 
-if TYPE_CHECKING:
-    from cutonce.checkpoints.store import Change, Store
-
 _VERBS = {"created": "delete", "deleted": "bring back", "modified": "restore"}
 _UNNAMED = " (the command did not name it, so you may have saved it)"
 _KINDS = {"ref": "the ref ", "index": "what is staged for ", "git": "git's own ", "repository": "the repository "}
 
 
 class Findings(NamedTuple):
-    changes: list["Change"]
-    conflicts: list["Change"]
-    overwrites: list["Change"]
+    changes: list[Change]
+    conflicts: list[Change]
+    overwrites: list[Change]
     """The conflicts that `--force` goes past, unless they are left alone."""
-    ignored: Sequence["Change"] = ()
+    ignored: Sequence[Change] = ()
     """The conflicts in ignored files, which stay and stop nothing."""
 
 
@@ -46,26 +45,18 @@ class Spans:
     def pairs(self) -> list[list[str]]:
         return [list(each.span.checkpoints) for each in reversed(self.writes) if each.span]
 
-    async def examine(self, store: "Store", on_conflict: OnConflict) -> Findings:
-        from cutonce.checkpoints.project import Project
+    def examine(self, store: Store, on_conflict: OnConflict) -> Findings:
+        project = Project.rooted(Path(self.project))
+        changes = [each for each in store.changes(self.pairs) if not each["problem"]]
+        conflicts, ignored = store.conflicts(project, self.pairs)
+        if not (conflicts or ignored) or on_conflict.only_skips:
+            return Findings(changes, conflicts, [], ignored)
+        staying, still_ignored = store.conflicts(project, self.pairs, force=True)
+        if on_conflict.force:
+            conflicts, ignored = conflicts + ignored, still_ignored
+        return Findings(changes, staying, [each for each in conflicts if each not in staying + ignored], ignored)
 
-        def work() -> Findings:
-            changes = [each for each in store.changes(self.pairs) if not each["problem"]]
-            conflicts = store.conflicts(project := Project.rooted(Path(self.project)), self.pairs)
-            ignored = store.conflicts(project, self.pairs, blocking=False)
-            if not (conflicts or ignored) or on_conflict.only_skips:
-                return Findings(changes, conflicts, [], ignored)
-            staying = store.conflicts(project, self.pairs, force=True)
-            if on_conflict.force:
-                conflicts, ignored = (
-                    conflicts + ignored,
-                    store.conflicts(project, self.pairs, force=True, blocking=False),
-                )
-            return Findings(changes, staying, [each for each in conflicts if each not in staying + ignored], ignored)
-
-        return await asyncio.to_thread(work)
-
-    def footprint(self, changes: Sequence["Change"]) -> Footprint:
+    def footprint(self, changes: Sequence[Change]) -> Footprint:
         files = frozenset(f"{self.project}/{each['name']}" for each in changes if each["kind"] == "file")
         return Footprint(files, frozenset(self.project for each in changes if each["kind"] != "file"))
 
@@ -77,7 +68,7 @@ class Spans:
         scope = args | {"skips": on_conflict.skip, "force": on_conflict.force, "before": before}
         return Block(revert_steps(), scope, [self.project], covers=[each.step for each in self.writes])
 
-    def action(self, change: "Change") -> str:
+    def action(self, change: Change) -> str:
         mark = _UNNAMED if change["kind"] == "file" and change["name"] in self._unnamed else ""
         return f"{_VERBS[change['action']]} {self.label(change)}{mark}"
 
@@ -94,10 +85,10 @@ class Spans:
             if not overlap([name], step.undo["named"])
         }
 
-    def problem(self, change: "Change") -> str:
+    def problem(self, change: Change) -> str:
         return f"{self.label(change)}: {change['problem']}."
 
-    def label(self, change: "Change") -> str:
+    def label(self, change: Change) -> str:
         kind, name = change["kind"], change["name"]
         return f"{self.project}/{name}" if kind == "file" else f"{_KINDS.get(kind, '')}{name} in {self.project}"
 

@@ -8,10 +8,13 @@ does not take back, or that the end was never reported. A step with neither chan
 import asyncio
 import re
 from datetime import timedelta
+from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
 from cutonce.calls.answers import Answer, Result
 from cutonce.calls.changes import masked
+from cutonce.checkpoints.project import Project
+from cutonce.checkpoints.store import Store
 from cutonce.engine.runtime import Runtime
 from cutonce.engine.undoing.stored import Checkpoints, calls_of
 from cutonce.files.paths import printable
@@ -22,7 +25,6 @@ from cutonce_adapters.base import Json
 
 if TYPE_CHECKING:
     from cutonce.backends.client import ClientBackend
-    from cutonce.checkpoints.store import Store
 
 NEVER_ENDED = "The client has not reported this call's end."
 GOES_ON = "It went on in the background."
@@ -64,18 +66,14 @@ async def close_span(runtime: Runtime, key: str, *, goes_on: bool = False) -> No
     )
 
 
-def take_after(store: "Store", opening: Json) -> str:
-    from cutonce.backends.client import project_of
-
+def take_after(store: Store, opening: Json) -> str:
     options = {name: opening[name] for name in ("before", "only", "ignored")}
-    return store.take(project_of(opening), opening["paths"], **options)
+    return store.take(Project.rooted(Path(opening["project"])), opening["paths"], **options)
 
 
 def authored(opening: Json) -> Json:
     """The part of a call's undo that says which files the call named."""
-    from cutonce.backends.client import project_of
-
-    names = project_of(opening).names(opening["paths"])
+    names = Project.rooted(Path(opening["project"])).names(opening["paths"])
     return {"named": sorted(printable(each.removeprefix("./")) for each in names)}
 
 
@@ -83,5 +81,5 @@ async def prune_checkpoints(runtime: Runtime) -> None:
     await asyncio.to_thread(store_of(runtime).prune, timedelta(seconds=runtime.catalog.policy.audit.retention))
 
 
-def store_of(runtime: Runtime) -> "Store":
+def store_of(runtime: Runtime) -> Store:
     return cast("ClientBackend", runtime.handles[CLIENT].backend).store

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from cutonce.calls.answers import Refusal, Status
 from cutonce.engine.applying.rollback import undo_order
+from cutonce.engine.undoing.authorship import attributed
 from cutonce.engine.undoing.stored import backends_of
 from cutonce.engine.undoing.writes import Write
 from cutonce.ledger.ledger import Ledger
@@ -39,8 +40,6 @@ async def work_of_runs(
     ledger: Ledger, runs: Sequence[Run], named: PlanRecord | None = None, *, probable: bool = False
 ) -> Work:
     """Takes the runs oldest first. With `probable`, it includes the changes that are only probably theirs."""
-    from cutonce.engine.undoing.authorship import attributed
-
     writes: list[Write] = []
     for run, steps in reversed(runs):
         for step in (each for each in undo_order(steps) if each.state in STANDING):

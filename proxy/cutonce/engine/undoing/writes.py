@@ -16,6 +16,7 @@ from cutonce.policy.model import CLIENT, backend_of
 from cutonce.values.digests import digest_of
 from cutonce.values.masking import MASKED
 from cutonce.values.scrubbing import scrubbed
+from cutonce.values.text import shortened
 from cutonce_adapters.base import Json
 from cutonce_adapters.wire import to_text
 
@@ -118,8 +119,7 @@ class Write:
             about = own or {name: shown[name] for name in agreed if name in shown} or shown
         else:
             about = ", ".join(each for each in (self.step.subject or {})["touches"] if each in self.footprint.files)
-        text = to_text(scrubbed(about))
-        return f"`{self.step.tool}` {text if len(text) <= 200 else text[:199] + '…'}"
+        return f"`{self.step.tool}` {shortened(to_text(scrubbed(about)), 200)}"
 
 
 def first_met(footprint: Footprint, writes: Sequence[Write]) -> Write | None:

@@ -62,13 +62,8 @@ async def undo(request: web.Request, service: ApproverService) -> web.Response:
     run = await service.undo(await service.plan(request.match_info["id"]), fingerprint)
     if run.state is State.APPLIED:
         return web.json_response(await _whole(service, run))
-    return web.json_response(
-        {
-            "error": f"The undo ended as {run.state}: {scrubbed_quote(run.reason, run.calls)}",
-            **await _whole(service, run),
-        },
-        status=409,
-    )
+    error = f"The undo ended as {run.state}: {scrubbed_quote(run.reason, run.calls)}"
+    return web.json_response({"error": error, **await _whole(service, run)}, status=409)
 
 
 @routes.get("/api/grants")
