@@ -75,7 +75,7 @@ class Dialect(Protocol):
         """The whole rows that have these keys, in any order."""
 
     def restoring(self, tables: dict[str, Table], rows: Sequence[Row]) -> str:
-        """SQL that makes all of these changes, or fails with none. An update has its key and what it sets."""
+        """SQL that makes all of these changes, or fails with none. The rows are whole, and were just read."""
 
     def shown(self, kind: str, cell: str) -> Any:
         """A cell of a column of that type, as a JSON value for people."""

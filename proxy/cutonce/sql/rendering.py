@@ -20,5 +20,5 @@ def _templates() -> "jinja2.Environment":
     found = jinja2.Environment(
         loader=jinja2.PackageLoader("cutonce.sql"), undefined=jinja2.StrictUndefined, trim_blocks=True
     )
-    found.filters |= {"literal": lambda value, dialect="postgresql": literal(value, dialect), "identifier": identifier}
+    found.filters.update(literal=lambda value, dialect="postgresql": literal(value, dialect), identifier=identifier)
     return found

@@ -129,14 +129,14 @@ def parse(piece: Piece) -> Statement | None:
     """None unless it is an INSERT, UPDATE or DELETE of a usual form."""
     for verb, form in _FORMS.items():
         if parts := piece.match(form):
-            own: dict[str, Any] = {"sets": _assignments(parts.get("sets", Piece()))}
+            own: dict[str, Any] = {**parts, "sets": _assignments(parts.get("sets", Piece()))}
             own["alias"] = parts["alias"] or parts["table"].items(".")[-1]
             if verb == "insert":
                 is_upsert = piece.match(r".*\bON\s+CONFLICT\b.*") is not None
                 own["columns"] = [each.name for each in parts["columns"].items()]
                 own |= {"values": _values(parts["source"]), "conflict": parts["conflict"] if is_upsert else None}
             text = (piece.match(r"(?P<text>.*?)\bRETURNING\b.*") or {"text": piece})["text"]
-            return Statement(verb, text, **(parts | own))
+            return Statement(verb, text, **own)
     return None
 
 
