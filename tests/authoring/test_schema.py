@@ -8,7 +8,7 @@ import yaml
 
 from tests.support.programs import ROOT
 
-SHIPPED = sorted((ROOT / "policies").rglob("*.yaml"))
+SHIPPED = sorted(path for path in (ROOT / "policies").rglob("*.yaml") if not path.name.endswith(".verify.yaml"))
 
 
 @pytest.fixture

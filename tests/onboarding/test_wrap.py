@@ -86,6 +86,8 @@ def test_a_bad_setting_is_named(setting, said):
         ("uvx postgres-mcp --access-mode=unrestricted", "postgres-pro"),
         ("npx @modelcontextprotocol/server-github", "github"),
         ("npx mcp-server-kubernetes", "kubernetes"),
+        ("uvx redis-mcp-server", None),  # Only `init` and `--pack` choose its pack.
+        ("npx @modelcontextprotocol/server-redis", None),
         ("npx @someone/playwright-mcp", None),
         ("docker run -i ghcr.io/github/github-mcp-server", None),
     ],

@@ -7,12 +7,15 @@ from collections.abc import Sequence
 from cutonce.policy import packs
 
 BUILTINS = ("apply", "script", "undo")
+ONLY_BY_NAME = ("redis",)
+"""Packs that `wrap --lean` does not choose, as a command that predates them would stop asking before a delete."""
 
 _OFFICIAL = re.compile(
     r"(?:.*@modelcontextprotocol/server-|(?:.*bin/)?mcp[-_]server[-_]|(?:docker\.io/)?mcp/)([a-z]+)(?:[@:=<>~/].*)?"
 )
 # The servers whose packages, programs and images are named otherwise.
 _OTHERS = {
+    "redis": r"redis-mcp-server",
     "playwright": r"@playwright/mcp|playwright-mcp|playwright/mcp",
     "chrome-devtools": r"chrome-devtools-mcp",
     "postgres-pro": r"postgres-mcp",
@@ -28,4 +31,5 @@ def pack_for(program: str, args: Sequence[str]) -> str | None:
         ):
             return pack
     name = next((found[1] for word in words if (found := _OFFICIAL.fullmatch(word))), None)
-    return name if name in packs.bundled() else None
+    # The protocol's own Redis server has other tools than the one that the pack is for.
+    return name if name in packs.bundled() and name != "redis" else None

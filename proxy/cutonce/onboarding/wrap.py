@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from cutonce.errors import UserError
-from cutonce.onboarding.lean import BUILTINS, pack_for
+from cutonce.onboarding.lean import BUILTINS, ONLY_BY_NAME, pack_for
 from cutonce.policy import source
 from cutonce.policy.environment import Substitution
 from cutonce.policy.loading import PolicyFile, load_text
@@ -24,7 +24,8 @@ _SETTING = re.compile(rf"((?:{_PART})(?:\.(?:{_PART}))*)=(.*)", re.DOTALL)
 def wrap_policy(command: Sequence[str], pack: str | None, lean: bool, settings: Sequence[str]) -> PolicyFile:
     """Each of the `settings` is KEY=VALUE, and overrules the other flags and the settings before it."""
     program, *args = command
-    pack = pack or (pack_for(program, args) if lean else None)
+    if lean and not pack and (found := pack_for(program, args)) not in ONLY_BY_NAME:
+        pack = found
     backend = {"command": program, "args": args} | ({"pack": pack} if pack else {})
     document: Json = {"version": 1, "backends": {"server": backend}}
     if lean:

@@ -133,7 +133,8 @@ class _Checker:
         if tool.native_dry_run:
             yield from _names(tool.native_dry_run, (*at, "nativeDryRun"), scope, "with_", "when")
             scope = scope | {"preview": _RESULT}
-        scope = dict.fromkeys(["key", "before", "after"] if name in self._policy.resource_writes else []) | scope
+        if name in self._policy.resource_writes:
+            scope = dict.fromkeys(["key", "before", "found", "after"]) | scope
         yield from _names(tool, at, scope, "impact", "pin", "destructive_when", "touches")
         yield from _names(tool, at, scope | {"result": _RESULT}, "returns")
         yield from _names(tool, at, scope | {"result": _RESULT} | _outcomes(tool.after), "changes")
