@@ -150,10 +150,12 @@ class _CaseRunner:
             with contextlib.suppress(ExpressionError):
                 if (previewing := native.with_.render(scope)) and matches(previewing, args):
                     return False
-        # A read that `destructiveWhen` has raised shows only in being journalled.
-        ledger, raised = self._executor.ledger, False
-        for run in await ledger.plans.running() if tool.spec.destructive_when else ():
-            raised = any(step.state is StepState.SENDING for step in await ledger.steps(run.id))
+        # A read that `destructiveWhen` has raised shows only in being journalled, and a `dryRun` step in not being.
+        ledger, entries = self._executor.ledger, self._suite.file.policy.tools.values()
+        states = {step.state for run in await ledger.plans.running() for step in await ledger.steps(run.id)}
+        raised = bool(tool.spec.destructive_when) and StepState.SENDING in states
+        if any(step.dry_run and step.call == tool.id for entry in entries for step in entry.plan):
+            return bool(states & {StepState.SENDING, StepState.UNDOING})
         rating = write.rating() if (write := tool.write_for(args)) else tool.rater(args) if tool.rater else None
         return raised or tool.rulebook.decide(scope, rating).risk > Risk.READ
 

@@ -58,6 +58,7 @@ class VerifySpec(Model):
     policy: Any
     calls: list[Call] = Field(min_length=1)
     watch: list[Watch] = Field([])
+    ignore: OneOrMany[str | list[str]] = Field([])
 
 
 @contextlib.asynccontextmanager
@@ -77,7 +78,7 @@ async def verifying(path: Path) -> AsyncIterator["Verifier"]:
 class Verifier:
     def __init__(self, runtime: Runtime, spec: VerifySpec, document: source.Entries) -> None:
         """Raises if the file names a tool that is not there, or gives it arguments that do not fit."""
-        self.runtime, self._watch = runtime, spec.watch
+        self.runtime, self._watch, self._ignore = runtime, spec.watch, spec.ignore
         self.calls = [(locate(document, ("calls", i)), call) for i, call in enumerate(spec.calls)]
         entries: dict[tuple[str | int, ...], Call | Watch] = {("watch", i): each for i, each in enumerate(spec.watch)}
         for i, call in enumerate(spec.calls):
@@ -141,7 +142,7 @@ class Verifier:
 
     async def _read(self, context: CallContext, plan: Plan, watch: list[Watch]) -> Json:
         """By the name of a resource's thing, or else of a read, what is there now."""
-        found, preparer, ignore = {}, Preparer(context), list[str | list[str]]()
+        found, preparer, ignore = {}, Preparer(context), list(self._ignore)
         things = {each.looks_at[1]["thing"]: each.looks_at for each in plan.reads if each.looks_at}
         for name, (write, scope) in things.items():
             found[name] = state_of(await preparer.look(write, scope), write.resource.ignore)

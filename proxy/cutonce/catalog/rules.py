@@ -89,6 +89,7 @@ class Rulebook:
                 self.rules.append((i, rule))
                 if rule.when is None and rule.risk:
                     break
+        self._trusts_undo = all(rule.trust_undo or rule.when or not rule.covers(tool) for rule in policy.rules)
         self._policy = policy
         self._definition = definition
         self._read_only = read_only
@@ -163,7 +164,8 @@ class Rulebook:
             return self._limited(self._unruled(rating))
         risk = first.risk or next((rule.risk for _, rule in matches if rule.risk), None) or self._unruled(rating).risk
         decision = replace(self._by_risk(risk, first.reason, ("rules", i)), rule=first)
-        if first.gate or not first.trust_undo:
+        trusts_undo = first.trust_undo if "trust_undo" in first.model_fields_set else self._trusts_undo
+        if first.gate or not trusts_undo:
             decision = replace(decision, gate=first.gate or decision.gate, undoable=None)
         if first.approvers and not first.gate:
             decision = replace(decision.at_least(Gate.APPROVE), firm=False)

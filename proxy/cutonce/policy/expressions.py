@@ -371,6 +371,7 @@ def added_functions() -> dict[str, list[tuple[cel.Type, list[cel.Type], Callable
         "fields": [(t.DYN, [t.MAP], _on_text(functions.fields))],
         "zip": [(t.DYN, [t.LIST, t.LIST], _on_text(lists.pairs))],
         "patched": [(t.DYN, [t.DYN] * 2, _on_text(states.patched))],
+        "mergePatch": [(t.DYN, [t.DYN] * 2, _on_text(states.patch_between))],
         "_stateOf": [(t.DYN, [t.DYN] * 2, _on_text(states.state_of))],
         "_patchBetween": [(t.DYN, [t.DYN] * 2, _on_text(states.patch_between))],
         "_unlike": [(t.DYN, [t.DYN] * 2, _on_text(states.unlike))],

@@ -116,7 +116,11 @@ class Rule(Approvable, Matcher):
 
     risk: RiskName | None = Field(None, description="Default: that of the next matching rule, or `unlisted`.")
     gate: GateName | None = Field(None, description="Overrides the risk's gate.")
-    trust_undo: bool = Field(True, description="Whether `gates.undoable` applies to these calls.")
+    trust_undo: bool = Field(
+        True,
+        description="Whether `gates.undoable` applies to these calls. "
+        "False in a rule with no `when` becomes the default of every rule for its tools.",
+    )
 
     @model_validator(mode="after")
     def _decides(self) -> Self:

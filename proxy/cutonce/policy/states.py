@@ -38,6 +38,7 @@ def patched(value: Any, patch: Any) -> Any:
 
 
 def patch_between(old: Any, new: Any) -> Any:
+    """The JSON merge patch that makes `new` of `old`."""
     if not (isinstance(old, dict) and isinstance(new, dict)):
         return new
     return {name: patch_between(old.get(name), new.get(name)) for name, *_ in changed_paths(old, new)}

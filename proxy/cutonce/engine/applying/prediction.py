@@ -43,10 +43,11 @@ def is_as_planned(write: Prepared, found: list[Change]) -> bool:
     """Whether a failed write did all that was planned or, if its undo goes by reading back, a part of that."""
     planned = write.changes()
     if planned and write.tool.spec.after:
-        made = {each["resource"]: each["after"] or {} for each in found if each["action"] == "create"}
-        planned = [each for each in planned if each["resource"] in {change["resource"] for change in found}]
-        for each in planned:  # A new thing may have more fields than it was given.
-            each["after"] = each["after"] and made.get(each["resource"], {}) | each["after"]
+        states = {each["resource"]: each["after"] or {} for each in found}
+        planned = [each for each in planned if each["resource"] in states]
+        for each in planned:
+            if each["action"] == "create":  # A backend adds defaults, and may leave out empty fields.
+                each["after"] = states[each["resource"]] | {k: v for k, v in (each["after"] or {}).items() if v}
     return not difference(planned, found)
 
 

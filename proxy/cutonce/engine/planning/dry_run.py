@@ -202,7 +202,7 @@ class DryRun:
         if prepared.writes:
             is_known = not (visit.repeats or visit.uncertain or (partial and not tool.resource_write))
             if is_known and (states := prepared.states()) is not None:
-                planned.changes, current = self._state.add(states)
+                planned.changes, current = self._state.add(states, whole=bool(spec.after))
                 if not current:  # Its impact was worked out from a state that an earlier write leaves behind.
                     planned.impact, planned.pin = planned.impact and UNKNOWN, UNKNOWN
             undo = prepared.undo(step, visit.scope, covered=block.covered)

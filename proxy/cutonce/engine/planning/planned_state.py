@@ -7,6 +7,7 @@ from cutonce.calls.answers import Result, of_value
 from cutonce.calls.changes import Change, agrees, between
 from cutonce.policy.expressions import UNKNOWN, Scope
 from cutonce.policy.model import PlannedRead
+from cutonce.policy.states import rebased
 from cutonce_adapters.base import Json
 from cutonce_adapters.wire import to_text
 
@@ -48,13 +49,18 @@ class PlannedState:
             self._things[resource] = (state := dict.fromkeys(needed, UNKNOWN) | state), line
         return state
 
-    def add(self, write: Sequence[States]) -> tuple[list[Change] | None, bool]:
-        """A write's changes after the earlier writes, and whether its own reads saw what those leave."""
+    def add(self, write: Sequence[States], *, whole: bool = False) -> tuple[list[Change] | None, bool]:
+        """A write's changes after the earlier writes, and whether its own reads saw what those leave.
+
+        States that are `whole` also hold the fields that the write does not set, which keep their planned values.
+        """
         changes: list[Change] | None = []
         current = True
         for resource, before, after in write:
             planned, _ = self._things.get(resource, (before, 0))
             current &= agrees(planned, before, ())
+            if whole and planned and before and after and before != after:
+                after = rebased(before, after, planned)
             if planned and not planned.keys() <= {*(before or ()), *(after or ())}:
                 changes = None  # The two describe the thing in other terms, as a file's move and its text do.
             elif changes is not None:
