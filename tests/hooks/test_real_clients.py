@@ -177,3 +177,13 @@ async def test_claude_asks_before_it_removes_a_worktree(guarded, project):
     calls = [["EnterWorktree", {"name": "w"}], ["ExitWorktree", {"action": "remove", "discard_changes": True}]]
     assert "holds this call" in (await guarded("claude", *calls))[-1]
     assert (project / ".claude/worktrees/w/main.py").exists()
+
+
+async def test_claude_s_background_command_goes_back_with_all(guarded, project):
+    (project / "job.sh").write_text("sleep 2; rm old.txt")
+    before, job = state(project), ["Bash", {"command": "bash job.sh", "run_in_background": True}]
+    await guarded("claude", job, shell("claude", "while [ -e old.txt ]; do sleep 0.1; done"))
+    assert not (project / "old.txt").exists()
+    rewound = await cutonce("rewind", "--all", "--yes", cwd=project)
+    print(rewound)
+    assert state(project) == before, rewound
