@@ -185,5 +185,4 @@ async def test_claude_s_background_command_goes_back_with_all(guarded, project):
     await guarded("claude", job, shell("claude", "while [ -e old.txt ]; do sleep 0.1; done"))
     assert not (project / "old.txt").exists()
     rewound = await cutonce("rewind", "--all", "--yes", cwd=project)
-    print(rewound)
     assert state(project) == before, rewound
