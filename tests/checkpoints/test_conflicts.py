@@ -112,6 +112,14 @@ def test_the_last_copy_of_what_is_not_held_stays(repo, command, finder):
     assert any("all that is left of" in each["problem"] for each in done["unheld"])
 
 
+@pytest.mark.parametrize("backup", ["dist_old", "old/dist"])
+def test_the_backup_of_a_build_s_folder_stays(repo, backup):
+    repo.sh("mkdir dist old; touch package.json; echo notes > dist/notes; echo /dist >> .git/info/exclude")
+    repo.call(f"mv dist {backup}; mkdir new; touch new/a")
+    repo.revert()
+    repo.sh(f"grep -q notes {backup}/notes && ! test -e new")
+
+
 def test_an_earlier_backup_of_what_is_not_held_stays(repo):
     repo.sh("truncate -s 5M big")
     repo.call("tar czf backup.tgz big; touch other")

@@ -168,7 +168,8 @@ async def test_what_either_of_two_commands_may_have_changed_waits_for_all(desk):
     assert desk.files() == before
 
 
-@pytest.mark.parametrize(("who", "head"), [("B", "-b side"), ("B", "--detach"), ("a person", "-b side")])
+@pytest.mark.parametrize("who", ["B", "a person"])
+@pytest.mark.parametrize("head", ["-b side", "--detach"])
 async def test_a_stash_in_another_worktree_stays(desk, home, who, head):
     desk.sh(f"git worktree add -q {head} ../other; echo theirs > ../other/main.py")
     before, tests = desk.files(), await desk.begin("A", "pytest")
@@ -181,6 +182,29 @@ async def test_a_stash_in_another_worktree_stays(desk, home, who, head):
     await desk.rewind("A")
     assert (desk.files(), desk.sh("git show stash@{0}:main.py")) == (before, "theirs\n")
     assert desk.sh("git tag") == "mark\n" * (who == "B")
+
+
+async def test_a_person_s_work_stays_after_their_worktree_left_the_branch(desk):
+    desk.sh("git worktree add -q -b side ../other")
+    theirs = "git commit -qm theirs --allow-empty; echo theirs > main.py; git stash -q; git switch -q --detach @^"
+    await desk.run("A", "pytest", f"touch report; cd ../other; {theirs}")
+    await desk.rewind("A")
+    assert desk.sh("git log -1 --format=%s side; git show stash:main.py") == "theirs\ntheirs\n"
+
+
+async def test_the_agent_s_own_stash_goes_back_beside_another_worktree(desk):
+    desk.sh("git worktree add -q --detach ../other; echo mine > main.py")
+    await desk.run("A", "git stash -q")
+    await desk.rewind("A")
+    assert desk.sh("git stash list; cat main.py") == "mine\n"
+
+
+@pytest.mark.parametrize("command", ["cd {} && make", "git -C {} commit -am work"])
+@pytest.mark.parametrize(("folder", "named"), [("inner", True), ("../other", True), ("src", False)])
+async def test_a_command_that_works_where_no_checkpoint_looks_is_named(desk, command, folder, named):
+    desk.sh("git worktree add -q inner; git clone -q . ../other; mkdir src")
+    await desk.run("A", command.format(folder), f"echo agent > {folder}/main.py")
+    assert ("is not seen" in (await desk.rewind("A"))["leaves"]) is named
 
 
 @pytest.mark.parametrize("twice", [False, True])

@@ -72,8 +72,8 @@ class ClientBackend(Backend):
             paths = [each for each in paths if Path(each).is_relative_to(project.root) or project.contains(each)]
             leaves = f"It wrote outside the project: {_some(outside)}." if outside else ""
         before = self.store.take(project, paths, ignored=rating.takes_ignored)
-        if tool == "shell" and (unseen := self.store.unseen(before)):
-            leaves += f" In {_some(unseen)}, there are too many files to see a change that the call does not name."
+        if tool == "shell" and (unseen := [*rating.away, *self.store.unseen(before)]):
+            leaves += f" No checkpoint looks into {_some(unseen)}, so a change there that it does not name is not seen."
         opening = {"project": args["project"], "before": before, "paths": list(map(whole_characters, paths))}
         return opening | {"leaves": leaves.strip(), "only": tool in ("write", "edit"), "ignored": rating.takes_ignored}
 
@@ -109,7 +109,8 @@ def _rate_command(args: Json, programs: Programs | None = None) -> Rating:
         f"`{each}` in {args['project']}" for each in (found.shape if all(found.shape) else ()) or [args["command"]]
     ]
     losses = would_lose(found) if found.risk == "destructive" else {}
-    return Rating(Risk(found.risk), found.reason, paths, losses, kinds, takes_ignored=found.takes_ignored)
+    away = [each for each in found.folders if os.path.isdir(each) and not project.watches(each)]
+    return Rating(Risk(found.risk), found.reason, paths, losses, kinds, takes_ignored=found.takes_ignored, away=away)
 
 
 def _rate_files(args: Json) -> Rating:

@@ -21,6 +21,8 @@ class Rating:
     """No rule can allow the call."""
     takes_ignored: bool = False
     """It may delete or replace files that git ignores, so its checkpoint should hold them all."""
+    away: Sequence[str] = ()
+    """The folders that it works in, and that its checkpoint does not look into."""
     source: tuple[str | int, ...] = ("unlisted",)
     """The part of the policy that it follows from."""
 

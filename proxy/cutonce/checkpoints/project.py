@@ -46,6 +46,11 @@ class Project:
         """Whether an absolute path leads into the project."""
         return self._inside(_spellings(path, follow=True)[-1]) is not None
 
+    def watches(self, folder: str) -> bool:
+        """Whether a folder is in the project, and not in another worktree there."""
+        inner = Repository.of(Project.at(folder).root)
+        return self.contains(folder) and not (inner and inner.root != self.root and inner.own != inner.shared)
+
     def names(self, paths: Iterable[Path | str]) -> set[str]:
         """What a checkpoint calls the paths that are in the project, and those that they lead to."""
         return {name for path in paths for each in _spellings(path, follow=True) if (name := self._inside(each))}

@@ -27,6 +27,7 @@ OPERATION = (
 OWN = ("HEAD", "config.worktree", "info/sparse-checkout", *OPERATION)
 
 ELSEWHERE = 1  # The `mode` of a branch that another worktree has checked out.
+AMONG_WORKTREES = 2  # The `mode` of the stash, if the repository has several worktrees.
 SUBMODULE = "160000"
 ASSUME_UNCHANGED, INTENT_TO_ADD, SKIP_WORKTREE = 1 << 15, 1 << 29, 1 << 30
 
@@ -126,6 +127,8 @@ class Repository:
             if STASH in refs:
                 stashes = self.git("log", "--walk-reflogs", "--no-show-signature", "--format=%H %gs", STASH, "--")
                 refs[STASH] = Entry(Kind.TEXT, os.fsdecode(stashes).strip() or refs[STASH].value)
+        if STASH in refs and any((self.shared / "worktrees").glob("*")):
+            refs[STASH] = refs[STASH]._replace(mode=AMONG_WORKTREES)
         return refs
 
     def is_readable(self) -> bool:

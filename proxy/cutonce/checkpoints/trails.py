@@ -82,12 +82,17 @@ class Trails:
         tracked = with_parents(
             f"./{thing.name}" for thing, before, _ in found if thing.area == Area.INDEX and not before
         )
+        builds = {
+            thing.steps[-1].lstrip("."): thing for thing, before, after in found if before == REBUILT and not after
+        }
         for thing, before, after in found:
             if before == IGNORED and after and thing.name in tracked:
                 problem = "a checkpoint does not hold what was there: git ignored it until then"
                 self.unheld[thing] = _change(thing, before, after, problem)
             elif gone and after and _takes_in(thing, before, after, sizes):
                 self._keep(thing, before, after, gone[0][0])
+            elif after and not before and thing.area == Area.FILE and (like := [b for b in builds if b in thing.name]):
+                self._keep(thing, before, after, builds[like[0]])  # A backup, as `dist_old` may be of `dist`.
             elif thing.area != Area.OUTSIDE:
                 self._add(origin, thing, before, after)
 
@@ -113,10 +118,10 @@ class Trails:
             earlier[-1] = Stretch(earlier[-1].before, None)
         elif is_unheld(before) or is_unheld(after) or LINKED in (before, after):
             self._add_unheld(thing, before, after)
-        elif thing.area == Area.REF and after and after.mode == ELSEWHERE and before is None:
-            self.unheld[thing] = _change(thing, before, after, "it is the branch of another worktree")
         elif thing.area == Area.REF and before and after and before.mode == after.mode == ELSEWHERE:
             pass  # Whoever works in that worktree moved it.
+        elif thing.area == Area.REF and after and (before or after).mode == ELSEWHERE:
+            self.unheld[thing] = _change(thing, before, after, "it is the branch of another worktree")
         elif earlier and same(earlier[-1].after, before):
             earlier[-1] = Stretch(earlier[-1].before, after)
         elif earlier and not same(earlier[0].before, before):
@@ -139,7 +144,7 @@ def follow(contents: Contents, timeline: Timeline, spans: Sequence[Pair]) -> Tra
         trails._add_all(group[0][0], list(_together(contents, timeline, group)))
     trails._keep_folders(contents)
     trails.stretches = {thing: each for thing, each in trails.stretches.items() if len(each) > 1 or not same(*each[0])}
-    for thing, why in dict(foreign(contents, trails.stretches, spans[0][0], spans[-1][1])).items():
+    for thing, why in dict(foreign(contents, trails.stretches, [end for span in spans for end in span])).items():
         trails.unheld[thing] = trails.change(thing, why)
         del trails.stretches[thing]
     return trails

@@ -7,7 +7,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 
 SELECTOR = re.compile(
-    r"<?(?:all|last|sources|target|matched|rest|stdin|root|installed|name|nothing|[.*]|[1-9]\d?(?:\.\.)?|-[\w-]+|\w+=)/?"
+    r"<?(?:all|last|sources|target|matched|rest|stdin|root|installed|anything|name|nothing|[.*]|[1-9]\d?(?:\.\.)?|-[\w-]+|\w+=)/?"
 )
 """How a rule names some of a command's arguments."""
 

@@ -71,6 +71,7 @@ def _cutonce(shell: Shell, words: list[str]) -> str:
 
 def _guess(shell: Shell, name: str, arguments: Arguments, stdin: str | None, known: bool) -> None:
     words, operands = arguments.words, arguments.operands
+    shell.findings.folders.update(shell.folders if shell.machine == "local" else ())
     subcommand = guess.subcommand(operands)
     title = quoted(" ".join([name, *subcommand[:2]]))
     if sign := guess.harm("" if known else name, subcommand, arguments.typed):
@@ -114,6 +115,7 @@ def _known(shell: Shell, name: str, program: Program, words: list[str], stdin: s
                 risk, reason = "reversible", "is a dry run"
             if risk != "read":
                 shell.findings.add(risk, f"{command.title} {reason}.", command.shape)
+                shell.findings.folders.update(shell.folders if shell.machine == "local" else ())
             if risk == "destructive" and name == "git" and arguments.operands[:1] == ["push"]:
                 command.note_push()
             return output
@@ -227,8 +229,8 @@ class _Command:
                 return [f"{last.rstrip('/')}/{name}" for name in names]
             case "installed":
                 return [f"/usr/bin/{each}" for each in operands]
-            case "name":
-                return [NAME]
+            case "name" | "anything":
+                return [NAME if choice == "name" else UNKNOWN]
             case "root":
                 return [self.shell.files.root if self.shell.path(".").startswith(self.shell.files.root) else UNKNOWN]
             case "stdin":

@@ -73,6 +73,7 @@ class Findings:
     paths: dict[str, None] = field(default_factory=dict)
     lost: dict[str, None] = field(default_factory=dict)
     pushes: list[Push] = field(default_factory=list)
+    folders: set[str] = field(default_factory=set)
     takes_ignored: bool = False
     runs_cutonce: str | None = None
     shapes: dict[str, None] = field(default_factory=dict)

@@ -26,6 +26,8 @@ class Rating:
     pushes: tuple[Push, ...]
     takes_ignored: bool
     """It may delete or replace files that git now ignores, and that it does not name."""
+    folders: tuple[str, ...]
+    """Where on this machine it runs a program that does more than read."""
 
 
 def rate(command: str, cwd: Path | None, project: Project | None, programs: Programs | None = None) -> Rating:
@@ -49,6 +51,7 @@ def rate(command: str, cwd: Path | None, project: Project | None, programs: Prog
         tuple(map(Path, findings.lost)),
         tuple(findings.pushes),
         findings.takes_ignored,
+        tuple(sorted(findings.folders)),
     )
 
 

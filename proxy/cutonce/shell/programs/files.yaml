@@ -34,6 +34,8 @@ grep egrep fgrep rg ag ack:
     - reversible: --pre|--pager|--hostname-bin
     - {read: [-l|-L|--files-with*, --files], prints: 2../|./}
     - {read: "* *"}
+    # The lines that it picks from `ps` are of that runtime's processes, which matters to `kill`.
+    - {read: '~^(?:node|python3?|java|ruby|php|bun|deno)$ !-v|--invert-match', prints: stdin matched}
     - {read: ..., prints: stdin}
 sort:
   options: -o -k -t -S -T --output
@@ -76,6 +78,7 @@ awk gawk mawk nawk:
     - {reversible: -i=inplace, edits: 2..}
     - {reversible: ~system\s*\(, code: matched}
     - reversible: [-f, '~\bprintf?\b(?:"[^"]*+"|[^;}"])*?[>|]', ~\|&?\s*getline]
+    - {read: '~^\{\s*print\s*\$[12]\s*\}$ $', prints: anything stdin}
     - read: ...
 sd: {rules: [{reversible: ..., edits: 3..}]}
 rm unlink srm rimraf del-cli: {rules: [{reversible: ..., deletes: all}]}
