@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from cutonce.cli.common import DEFAULT_POLICY, asynchronous, json_option, load_policy, print_json, say
+from cutonce.cli.common import DEFAULT_POLICY, asynchronous, json_option, load_policy, policy_option, print_json, say
 from cutonce.errors import UserError
 from cutonce.values.text import visible
 
@@ -74,6 +74,8 @@ async def init(
     for label, reason in listing.skipped:
         _report(f"  {label}: left out, as {reason}.")
     _report(f"Wrote {path}. Read its guesses, then run `cutonce check`.")
+    for server in (each for each in listing.servers if "pack" not in each.spec):
+        _report(f"{server.label} has no pack. `cutonce learn {server.name}` drafts previews and undos for its writes.")
     if variables := needed(listing):
         _report(f"It needs these environment variables, in your shell too: {', '.join(variables)}.")
     _report("")
@@ -96,6 +98,19 @@ async def _from_description(source: str, only: tuple[str, ...], path: Path, forc
     _report(f"Wrote {path}. Read it, then run `cutonce check`.")
     if service.variables:
         _report(f"It needs these environment variables: {', '.join(service.variables)}.")
+
+
+@click.command()
+@click.argument("backend")
+@policy_option
+@asynchronous
+async def learn(backend: str, path: Path | None) -> None:
+    """Print a pack of resources for a backend, drafted from its tools and from sample reads."""
+    from cutonce.onboarding.learning import learned
+
+    pack, remarks = await learned(load_policy(path), backend)
+    say(*pack)
+    say(*remarks, err=True)
 
 
 def _report(line: str) -> None:

@@ -4,27 +4,22 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 
-from cutonce.catalog.guess.guess import Guess, guess
+from cutonce.catalog.guess.guess import guess
 from cutonce.catalog.guess.verbs import Effect
 from cutonce.catalog.guess.wording import in_name
 from cutonce.errors import UserError, did_you_mean
+from cutonce.onboarding.drafter import Doubt, Drafter, is_secret
 from cutonce.onboarding.openapi.endpoint import Endpoint
-from cutonce.onboarding.openapi.entries import entry
-from cutonce.onboarding.openapi.inverses import Creation, Doubt, Edit, Inverses
+from cutonce.onboarding.openapi.inverses import Inverses
 from cutonce.onboarding.openapi.service import Service
 from cutonce.onboarding.opening import opening
 from cutonce.policy.fields import Risk
-from cutonce.policy.writer import comment, exactly, scalar
+from cutonce.policy.writer import comment, exactly, flow, scalar
 
 _MOST_LISTED = 40
 """With more tools than this, agents look them up."""
 
 _GUESSED = "Each risk below is a guess, and each undo follows from the description alone."
-_TOOLS = """
-# An edit is undone by writing the old values back, unless someone has changed the same fields since. A call whose old
-# values could not be written back needs approval. A creation is undone by deleting it, unless it has changed since.
-# An undo knows only what the GET shows. If a write does more, such as sending mail, say so in its `leaves`.
-tools:"""
 
 
 class Draft:
@@ -33,16 +28,19 @@ class Draft:
         self._service, self._only = service, only
         self._offered = {each.name: each for each in _chosen(service.endpoints, only)}
         self._guesses = {each.name: guess(each.operation.definition) for each in service.endpoints}
-        self.inverses: dict[str, Edit | Creation] = {}
+        self._drafter = Drafter(service.name)
+        self.inverses: dict[str, list[Endpoint]] = {}
+        """For each write that has an undo, what else the undo calls."""
         self.doubts: dict[str, str] = {}
-        inverses = Inverses([each for each in service.endpoints if each.method != "GET" or self._reads(each)])
+        usable = [each for each in service.endpoints if each.method != "GET" or self._reads(each)]
+        inverses = Inverses(usable, self._drafter)
         for each in self._offered.values():
             try:
                 if not self._reads(each):
-                    self.inverses[each.name] = inverses.of(each)
+                    self.inverses[each.name] = inverses.draft(each)
             except Doubt as doubt:
                 self.doubts[each.name] = str(doubt)
-        used = (each for inverse in self.inverses.values() for each in inverse.calls)
+        used = (each for calls in self.inverses.values() for each in calls)
         self._hidden = {each.name: each for each in used if each.name not in self._offered}
 
     def summary(self) -> Iterator[str]:
@@ -60,12 +58,13 @@ class Draft:
         lines += ["backends:", f"  {scalar(service.name)}:", *(f"    {line}" for line in self._backend())]
         lines += [
             "",
-            "# For operations that no rule names, such as those that the service gains later.",
+            "# For operations that no rule or resource names, such as those that the service gains later.",
             "unlisted: deny",
         ]
         lines += ["", "rules:", *(f"  {line}" for line in self._rules())]
-        if self.inverses:
-            lines += [_TOOLS, *(line and f"  {line}" for line in self._tools())]
+        lines += self._drafter.lines()
+        if tools := list(self._tools()):
+            lines += ["", "tools:", *tools]
         return "\n".join([*lines, ""])
 
     def _reads(self, endpoint: Endpoint) -> bool:
@@ -85,34 +84,35 @@ class Draft:
     def _rules(self) -> Iterator[str]:
         endpoints = sorted((self._offered | self._hidden).values(), key=lambda each: each.path)
         for risk in Risk:
-            if not (group := [each for each in endpoints if self._risk(each).risk is risk]):
+            if not (group := [each for each in endpoints if self._risk(each) is risk]):
                 continue
             yield f"- risk: {risk}"
             yield "  tools:"
             for each in group:
                 said = f"{each.method} {each.path}"
-                said += "" if (each.method, risk) == ("GET", Risk.READ) else f": {self._risk(each).reason}."
+                said += "" if (each.method, risk) == ("GET", Risk.READ) else f": {self._guesses[each.name].reason}."
                 if each.name in self.doubts and each.method != "DELETE":
                     said += f" No undo, as {self.doubts[each.name]}."
                 yield f"    - {exactly(f'{self._service.name}.{each.name}')}  {comment(said)}"
 
-    def _risk(self, endpoint: Endpoint) -> Guess:
-        if isinstance(self.inverses.get(endpoint.name), Edit):
+    def _risk(self, endpoint: Endpoint) -> Risk | None:
+        """None leaves it to the resource, call by call."""
+        if endpoint.name in self.inverses and endpoint.method != "POST":
             # That it overwrites is no longer a danger. That it is named `revoke` or `send` still is.
             verb = in_name(endpoint.name)
             if verb is None or verb.effect is not Effect.FINAL:
-                return Guess(Risk.REVERSIBLE, "its undo puts the old values back")
-        return self._guesses[endpoint.name]
+                return None
+        return self._guesses[endpoint.name].risk
 
     def _tools(self) -> Iterator[str]:
-        backend = self._service.name
-        for name, inverse in self.inverses.items():
-            yield f"{scalar(f'{backend}.{name}')}:  {comment(f'{inverse.write.method} {inverse.write.path}')}"
-            yield from (f"  {line}" for line in entry(backend, inverse))
-            yield ""
-        if self._hidden:
-            yield "# Only the entries above call these."
-        yield from (f"{scalar(f'{backend}.{name}')}: {{hidden: true}}" for name in self._hidden)
+        for name, each in (self._offered | self._hidden).items():
+            tool = scalar(f"{self._service.name}.{name}")
+            if name in self._hidden:
+                yield f"  {tool}: {{hidden: true}}  # Only a resource calls it."
+            elif name in self.inverses and (
+                secrets := [arg for arg in each.body if is_secret(arg, each.argument(arg))]
+            ):
+                yield f"  {tool}: {{redact: {flow(secrets)}}}"
 
 
 def _chosen(endpoints: list[Endpoint], only: Sequence[str]) -> list[Endpoint]:

@@ -5,14 +5,14 @@ from functools import cached_property
 from typing import Any
 
 from cutonce_adapters.base import Json
-from cutonce_adapters.openapi.description import words
+from cutonce_adapters.openapi.description import Description, words
 from cutonce_adapters.openapi.fields import WHOLE_BODY
 from cutonce_adapters.openapi.media_types import essence, is_json
 from cutonce_adapters.openapi.operations import Operation
 from cutonce_adapters.openapi.schemas import Schemas
 from cutonce_adapters.wire import listed, member
 
-PLAIN = ("string", "integer", "number", "boolean")
+_KINDS = {str: "string", bool: "boolean", int: "integer", float: "number", list: "array", dict: "object"}
 
 
 class Shape:
@@ -29,7 +29,7 @@ class Shape:
         types = listed(self._written, "type") or [words(self._written, "type")]
         kinds = [str(each) for each in types if each != "null"]
         self.kind = kinds[0] if len(kinds) == 1 else ""
-        self.nullable = "null" in types or len(real) < len(options)
+        self.is_blank = types == ["null"]
         self.choices = [each for each in listed(self._written, "enum") if each is not None]
         self.description = words(self._written, "description")
 
@@ -41,6 +41,17 @@ class Shape:
     @cached_property
     def items(self) -> "Shape":
         return Shape(self._schemas, self._written.get("items"))
+
+
+def shape_of(schema: Json) -> Shape:
+    """For a schema that holds all that it refers to, as a tool's does."""
+    return Shape(Schemas(Description(schema | {"openapi": "3.1"})), schema)
+
+
+def schema_of(sample: Any) -> Json:
+    members = {name: schema_of(each) for name, each in sample.items()} if isinstance(sample, dict) else {}
+    items = schema_of(sample[0]) if isinstance(sample, list) and sample else {"type": "null"}
+    return {"type": _KINDS.get(type(sample), "null"), "properties": members, "items": items}
 
 
 @dataclass(frozen=True)
