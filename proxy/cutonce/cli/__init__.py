@@ -25,6 +25,7 @@ main.add_section("Taking back", sessions.sessions, sessions.diff, sessions.undo,
 main.add_section(
     "Writing a policy",
     init.init,
+    init.learn,
     init.classify,
     policy.check,
     policy.explain,
