@@ -1,21 +1,49 @@
-"""Pairs a backend's write tools with its things by their names, and drafts a pack."""
+"""Drafts a pack: finds a backend's things by reading a few, and pairs them with its write tools by their names."""
 
+import contextlib
 import re
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from typing import Any
 
 from cutonce.authoring.sandbox import sandboxed
 from cutonce.backends.launcher import Launcher
 from cutonce.calls.answers import Result
 from cutonce.calls.caller import LOCAL
+from cutonce.catalog.guess.guess import guess
 from cutonce.catalog.routes import ToolRoute
 from cutonce.catalog.tools import Tool
 from cutonce.errors import NotPossible, UserError
-from cutonce.onboarding.drafter import Doubt, Drafter, Thing, argument, field_for
-from cutonce.onboarding.samples import Signature, things
+from cutonce.onboarding.drafter import SETTING, Doubt, Drafter, Thing, argument, field_for, singular
+from cutonce.onboarding.openapi.endpoint import schema_of, shape_of
+from cutonce.policy.fields import Risk
 from cutonce.policy.loading import PolicyFile
-from cutonce.policy.writer import is_identifier
+from cutonce.policy.writer import is_identifier, quoted, selector
+from cutonce.values.text import words_in
 from cutonce_adapters.base import Json
+from cutonce_adapters.wire import decode_leniently, listed, member
 
 _MAY_FIND_ONE = re.compile(r"upsert|idempotent|dedup|or (update|replace|return)|(if|when) [^.]*(exists|already)", re.I)
+_READING = {"get": "get read show view fetch retrieve describe".split(), "list": ["list", "search"]}
+_WRITING = {"create": ["create", "add"], **SETTING, "delete": ["delete", "remove"]}
+_TRIES = 3
+
+
+class Signature:
+    """What a tool's name and schema say that it does, and to what."""
+
+    def __init__(self, tool: Tool) -> None:
+        self.tool, self.writes, said = tool, tool.risks != {Risk.READ}, words_in(tool.name)
+        # A sample is read only if the policy, the guess and the name all say that the tool reads.
+        verbs = _WRITING if self.writes else _READING if guess(tool.definition).risk is Risk.READ else {}
+        self.verb, word = next(((verb, each) for each in said for verb in verbs if each in verbs[verb]), ("", ""))
+        self.noun = tuple(singular(each) for each in said if each not in (word, "by", "id", "details", "info"))
+        self.head = "".join(self.noun[-1:])
+        self.arguments = shape_of(schema := tool.definition["inputSchema"]).members
+        self.required = [name for name in listed(schema, "required") if name in self.arguments]
+
+    def is_named_by(self, argument: str) -> bool:
+        """Whether the argument is named for this tool's thing, as `repo` and `repository_id` are."""
+        return self.head.startswith(tuple(words_in(argument)[:1]))
 
 
 async def learned(file: PolicyFile, backend: str) -> tuple[list[str], list[str]]:
@@ -30,29 +58,27 @@ async def learned(file: PolicyFile, backend: str) -> tuple[list[str], list[str]]
         await executor.settled([backend])
         if problem := executor.runtime.handles[backend].backend.problem:
             raise NotPossible(f"The backend `{backend}` is down: {problem}")
-        names = {
-            each.tool: name for name, each in executor.runtime.catalog.routes.items() if isinstance(each, ToolRoute)
-        }
+        routes = executor.runtime.catalog.routes.items()
+        names = {each.tool: name for name, each in routes if isinstance(each, ToolRoute)}
         tools = [Signature(tool) for tool in names if tool.backend == backend and tool.gates]
-        found = {thing.noun: thing async for thing in things(tools, read)}
+        found = {thing.noun: thing async for thing in _things(tools, read)}
 
     drafter, left_out, overruled = Drafter("self"), [], []
     for write in (writes := [each for each in tools if each.writes]):
         try:
-            _draft(write, found.get(write.noun), writes, drafter)
+            deletes = [each for each in writes if (each.verb, each.noun) == ("delete", write.noun)]
+            _draft(write, found.get(write.noun), deletes, drafter)
             places = [file.place("rules", i) for i, _ in write.tool.rulebook.rules]
             places += [file.place("unlisted")] if file.policy.unlisted != "guess" and not places else []
             overruled += [f"{place}: This would overrule the pack for {write.tool.name}." for place in places]
         except Doubt as doubt:
             left_out.append(f"{write.tool.name} is left out, as {doubt}.")
-    summary = (
-        f"Writes: {len(writes)}. Drafted: {len(writes) - len(left_out)}. Name the saved file in the backend's `pack`."
-    )
+    summary = f"Writes: {len(writes)}. Drafted: {len(writes) - len(left_out)}. Save this as the backend's `pack`."
     return ["version: 1", *drafter.lines()], [summary, *left_out, *overruled]
 
 
-def _draft(write: Signature, thing: Thing | None, writes: list[Signature], drafter: Drafter) -> None:
-    if write.verb not in ("create", "update", "put", "delete"):
+def _draft(write: Signature, thing: Thing | None, deletes: list[Signature], drafter: Drafter) -> None:
+    if write.verb not in _WRITING:
         raise Doubt("its name does not say that it creates, updates or deletes")
     if thing is None:
         raise Doubt("no read by key gave a sample with the fields that it writes")
@@ -66,9 +92,7 @@ def _draft(write: Signature, thing: Thing | None, writes: list[Signature], draft
     if verb in ("update", "put"):
         fields = {each: shape for each, shape in write.arguments.items() if each not in given.values()}
         drafter.update(thing, verb, name, key, fields, write.required)
-    elif any(
-        (each.verb, each.noun, len(_key_of(each, thing))) == ("delete", thing.noun, len(thing.key)) for each in writes
-    ):
+    elif any(len(_key_of(each, thing)) == len(thing.key) for each in deletes):
         drafter.add(thing, verb, name, key if thing.own in key else key | {thing.own: _new_key(write, thing)})
     else:
         raise Doubt("no tool is known to remove what it makes")
@@ -76,7 +100,7 @@ def _draft(write: Signature, thing: Thing | None, writes: list[Signature], draft
 
 def _key_of(write: Signature, thing: Thing) -> dict[str, str]:
     """By part of the key, the write's argument: `id` may be called `task_id`."""
-    spellings = [thing.own, field := field_for(thing.own, thing.shown), "_".join([*thing.noun[-1:], str(field)])]
+    spellings = [thing.own, field := field_for(thing.own, thing.shown), f"{write.head}_{field}"]
     own = [each for each in write.required if each in spellings]
     key = {part: part for part in thing.key if part in write.arguments and part != thing.own}
     return key | ({thing.own: own[0]} if len(own) == 1 else {})
@@ -92,3 +116,62 @@ def _new_key(write: Signature, thing: Thing) -> str:
     places = [f"{thing.value.removeprefix(root)}.{field}", f".{thing.own}", f".{field}"]
     first, *others = (root + each.replace(".", ".?") for each in dict.fromkeys(places))
     return first + "".join(f".or({each})" for each in others) + ".value()"
+
+
+async def _things(tools: list[Signature], read: Callable[[Tool, Json], Awaitable[Result]]) -> AsyncIterator[Thing]:
+    """Lists give keys, and a read by key shows the fields."""
+    known: list[tuple[str, Json]] = [("", {})]  # Keys that exist, each with the noun that it names.
+    reads = [each for each in tools if each.verb in _READING]
+    for tool in sorted(reads, key=lambda each: (each.verb == "get", len(each.required))):
+        written = {name for each in tools if each.writes and each.noun == tool.noun for name in each.arguments}
+        # An optional argument that the writes take too may say where the thing is, as a project does.
+        key = [name for name in tool.arguments if name in tool.required or name in written]
+        keys = [each for _, each in sorted(known, key=lambda each: each[0] != tool.head)]
+        calls = [{part: each[part] for part in key if part in each} for each in keys if each.keys() >= {*tool.required}]
+        for args in [each for i, each in enumerate(calls) if each not in calls[:i]][:_TRIES]:
+            places = list(_places(sample := await read(tool.tool, args)))
+            items = next((each for _, each in places if isinstance(each, list) and each), [])
+            known += [(tool.head, _key_in(item, tool, reads) | args) for item in items[:_TRIES]]
+            maps = (each for each in places if isinstance(each[1], dict))
+            at, value = max(maps, key=lambda each: len(written & each[1].keys()), default=("", {}))
+            if tool.verb == "get" and (fields := written & value.keys() - {*key}):
+                own = max(reversed(args), key=lambda part: part == "id" or tool.is_named_by(part), default="")
+                miss = await read(tool.tool, args | {own: _unlikely(args[own])}) if own else sample
+                absent = _absent(miss, sample, min(fields))
+                yield Thing(tool.noun, tool.tool.name, key, own, shape_of(schema_of(value)), at, absent)
+                break
+
+
+def _places(result: Result) -> Iterator[tuple[str, Any]]:
+    """The outer values of a result, each with its expression."""
+    level = [("result.data", result.data)] if result.ok else []
+    if level and result.data == {"result": result.text}:  # How FastMCP passes on a function's text.
+        with contextlib.suppress(ValueError):
+            level = [("fromJson(result.text)", decode_leniently(result.text))]
+    for _ in range(3):
+        yield from level
+        level = [(at + selector((k,)), v) for at, each in level if isinstance(each, dict) for k, v in each.items()]
+
+
+def _key_in(item: Any, tool: Signature, reads: list[Signature]) -> Json:
+    """What an item of the tool's list gives for the arguments of other reads."""
+    kin = {part for each in reads for part in each.required if each.head == tool.head or tool.is_named_by(part)}
+    key = {part: member(item, part)["login"] for part in kin if isinstance(member(item, part).get("login"), str)}
+    shown = shape_of(schema_of(item))
+    return key | {part: item[at] for part in kin if (at := field_for(part, shown, by_name=tool.is_named_by(part)))}
+
+
+def _unlikely(key: str | int) -> str | int:
+    """A key of the same form that names nothing."""
+    if isinstance(key, int) or key.isdigit():
+        return type(key)(2**31 - 1)
+    return re.sub("[0-9a-f]", "0", key) if re.search("[1-9]", key) else f"{key}-0-0"
+
+
+def _absent(miss: Result, sample: Result, field: str) -> str:
+    """The words alone would not do, as a thing's own text may hold them. So a success must also lack the `field`."""
+    said, mark = re.search(r"not.found|no such|does(?: not|n't) exist|\b404\b", miss.text, re.I), f'"{field}"'
+    if not said or (miss.ok and (mark in miss.text or mark not in sample.text)):
+        return ""
+    lacks = f"result.text.contains({quoted(mark)})" if miss.ok else "result.ok"
+    return f"!{lacks} && result.text.contains({quoted(said[0])})"

@@ -2,13 +2,15 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
+from cutonce.catalog.guess.wording import in_name
 from cutonce.insight.drafting.code import Code, code, expression, joined, reference, template
 from cutonce.insight.drafting.fitter import Fitter
 from cutonce.insight.mining.steps import Loop, Source, Step
 from cutonce.ledger.outlines import DATA, short_digest
-from cutonce.onboarding.drafter import sets_values
+from cutonce.onboarding.drafter import SETTING
 from cutonce.policy.fields import Risk
 from cutonce.policy.writer import selector
 from cutonce.values.json_paths import Path, dig, leaves
@@ -28,8 +30,9 @@ class Undo:
 
 def undo_of(step: Step, fitter: Fitter, name: str) -> Undo | None:
     """`name` is the tool's own."""
+    verb = in_name(name)
     # No read shows what an earlier write to the same tool changed.
-    if not sets_values(name) or any(done.tool == step.tool for done in fitter.done):
+    if not (verb and verb.word in chain(*SETTING.values())) or any(done.tool == step.tool for done in fitter.done):
         return None
     return next(filter(None, (_shown_by(source, step, fitter.args) for source in fitter.visible(step.loops))), None)
 

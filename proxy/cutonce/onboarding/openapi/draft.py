@@ -8,13 +8,14 @@ from cutonce.catalog.guess.guess import guess
 from cutonce.catalog.guess.verbs import Effect
 from cutonce.catalog.guess.wording import in_name
 from cutonce.errors import UserError, did_you_mean
-from cutonce.onboarding.drafter import Doubt, Drafter, is_secret
+from cutonce.onboarding.drafter import Doubt, Drafter, secrets_in
 from cutonce.onboarding.openapi.endpoint import Endpoint
 from cutonce.onboarding.openapi.inverses import Inverses
 from cutonce.onboarding.openapi.service import Service
 from cutonce.onboarding.opening import opening
 from cutonce.policy.fields import Risk
 from cutonce.policy.writer import comment, exactly, flow, scalar
+from cutonce_adapters.base import Json
 
 _MOST_LISTED = 40
 """With more tools than this, agents look them up."""
@@ -56,13 +57,8 @@ class Draft:
         source = f"the description of {service.title or 'a service'}"
         lines = opening(source, _GUESSED, lean=lean, find=len(self._offered) > _MOST_LISTED)
         lines += ["backends:", f"  {scalar(service.name)}:", *(f"    {line}" for line in self._backend())]
-        lines += [
-            "",
-            "# For operations that no rule or resource names, such as those that the service gains later.",
-            "unlisted: deny",
-        ]
-        lines += ["", "rules:", *(f"  {line}" for line in self._rules())]
-        lines += self._drafter.lines()
+        lines += ["", "# For operations that no rule or resource names, such as those that the service gains later."]
+        lines += ["unlisted: deny", "", "rules:", *(f"  {line}" for line in self._rules()), *self._drafter.lines()]
         if tools := list(self._tools()):
             lines += ["", "tools:", *tools]
         return "\n".join([*lines, ""])
@@ -97,22 +93,16 @@ class Draft:
 
     def _risk(self, endpoint: Endpoint) -> Risk | None:
         """None leaves it to the resource, call by call."""
-        if endpoint.name in self.inverses and endpoint.method != "POST":
-            # That it overwrites is no longer a danger. That it is named `revoke` or `send` still is.
-            verb = in_name(endpoint.name)
-            if verb is None or verb.effect is not Effect.FINAL:
-                return None
-        return self._guesses[endpoint.name].risk
+        is_edit, verb = endpoint.name in self.inverses and endpoint.method != "POST", in_name(endpoint.name)
+        # That it overwrites is no longer a danger. That it is named `revoke` or `send` still is.
+        return None if is_edit and not (verb and verb.effect is Effect.FINAL) else self._guesses[endpoint.name].risk
 
     def _tools(self) -> Iterator[str]:
-        for name, each in (self._offered | self._hidden).items():
-            tool = scalar(f"{self._service.name}.{name}")
-            if name in self._hidden:
-                yield f"  {tool}: {{hidden: true}}  # Only a resource calls it."
-            elif name in self.inverses and (
-                secrets := [arg for arg in each.body if is_secret(arg, each.argument(arg))]
-            ):
-                yield f"  {tool}: {{redact: {flow(secrets)}}}"
+        entries: Json = {name: {"hidden": True} for name in self._hidden}  # Only a resource calls these.
+        for each in map(self._offered.__getitem__, self.inverses):
+            if secrets := secrets_in({name: each.argument(name) for name in each.body}):
+                entries[each.name] = {"redact": secrets}
+        return (f"  {scalar(f'{self._service.name}.{name}')}: {flow(each)}" for name, each in entries.items())
 
 
 def _chosen(endpoints: list[Endpoint], only: Sequence[str]) -> list[Endpoint]:

@@ -28,8 +28,7 @@ class Shape:
         self._written: Json = {key: value for part in reversed(self._parts) for key, value in part.items()}
         types = listed(self._written, "type") or [words(self._written, "type")]
         kinds = [str(each) for each in types if each != "null"]
-        self.kind = kinds[0] if len(kinds) == 1 else ""
-        self.is_blank = types == ["null"]
+        self.kind = kinds[0] if len(kinds) == 1 else "null" if types == ["null"] else ""
         self.choices = [each for each in listed(self._written, "enum") if each is not None]
         self.description = words(self._written, "description")
 

@@ -4,10 +4,9 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 
-from cutonce.onboarding.drafter import Doubt, Drafter, Thing, argument, field_for, may_move, singular
+from cutonce.onboarding.drafter import Doubt, Drafter, Thing, argument, field_for, singular
 from cutonce.onboarding.openapi.endpoint import Endpoint, Shape
 from cutonce.policy.writer import selector
-from cutonce.values.json_paths import Path
 from cutonce.values.text import words_in
 from cutonce_adapters.openapi.description import VARIABLE, Unsupported
 
@@ -50,7 +49,7 @@ class Inverses:
             raise Doubt("its answer has a secret, which it may have renewed")
         thing = _thing(read)
         # A PATCH that takes a creation's very body may not tell a name that is left out from a blank one.
-        if write.members in self._creating and any(may_move(thing, name) for name in write.members):
+        if write.members in self._creating and any(map(thing.may_move, write.members)):
             raise Doubt("it may replace a field that cannot be put back")
         # What is not a member of the body, under its own name, is no field of the thing.
         fields = {name: write.argument(name) for name in write.body if write.operation.fields[name].name == name}
@@ -99,22 +98,22 @@ def _address(write: Endpoint, read: Endpoint, delete: Endpoint) -> dict[str, str
         if _outline("/".join(own[: i + 1])) == _outline("/".join(segments[: i + 1])):
             address[part] = argument(write.address[own[i][1:-1]])
         elif at := _in_answer(write.answer, variable[1], [delete, read], is_last=i == len(segments) - 1):
-            address[part] = f"result.data{selector(at)}"
+            address[part] = f"result.data{at}"
         else:
             return None
     return address
 
 
-def _in_answer(answer: Shape, variable: str, users: list[Endpoint], *, is_last: bool) -> Path | None:
+def _in_answer(answer: Shape, variable: str, users: list[Endpoint], *, is_last: bool) -> str:
     """Which field of a new thing fills a variable in the path of `users`."""
     members = answer.members
     if not is_last:  # Such as an owner. A bare `id` would be the new thing's, and not its parent's.
-        return (variable, "login") if variable in members and "login" in members[variable].members else None
+        return selector((variable, "login")) if variable in members and "login" in members[variable].members else ""
     # `/branches/{branch}` takes a name, and `/customers/{customer}` may well take an id.
     said = {word for each in users for word in words_in(each.argument(each.address[variable]).description)}
     named = said & {"name", "id"} == {"name"} or "id" not in members
     field = field_for(variable, answer, by_name=named and _collection(users[0].path).startswith(variable))
-    return (field,) if field else None
+    return selector((field,)) if field else ""
 
 
 def _outline(path: str) -> str:
