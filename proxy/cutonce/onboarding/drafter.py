@@ -96,7 +96,7 @@ def secrets_in(shapes: dict[str, Shape]) -> list[str]:
 def field_for(part: str, shown: Shape, *, by_name: bool = False) -> str | None:
     """The field that holds a part of the key: `id` for `task_id`."""
     ending = "".join(words_in(part)[-1:])
-    names = [part, {"index": "number"}.get(ending, ending), *(["name"] if by_name else [])]
+    names = [part, {"index": "number"}.get(ending, ending), part.replace("_id", "_ref"), *["name"] * by_name]
     return next((at for at in names if at in shown.members and shown.members[at].kind in ("string", "integer")), None)
 
 

@@ -25,6 +25,7 @@ from cutonce_adapters.wire import decode_leniently, listed, member
 _MAY_FIND_ONE = re.compile(r"upsert|idempotent|dedup|or (update|replace|return)|(if|when) [^.]*(exists|already)", re.I)
 _READING = {"get": "get read show view fetch retrieve describe".split(), "list": ["list", "search"]}
 _WRITING = {"create": ["create", "add"], **SETTING, "delete": ["delete", "remove"]}
+_BODIES = ("fields", "updates", "changes", "patch", "data", "body")
 _TRIES = 3
 
 
@@ -67,7 +68,7 @@ async def learned(file: PolicyFile, backend: str) -> tuple[list[str], list[str]]
     for write in (writes := [each for each in tools if each.writes]):
         try:
             deletes = [each for each in writes if (each.verb, each.noun) == ("delete", write.noun)]
-            _draft(write, found.get(write.noun), deletes, drafter)
+            _draft(write, found, deletes, drafter)
             places = [file.place("rules", i) for i, _ in write.tool.rulebook.rules]
             places += [file.place("unlisted")] if file.policy.unlisted != "guess" and not places else []
             overruled += [f"{place}: This would overrule the pack for {write.tool.name}." for place in places]
@@ -77,21 +78,25 @@ async def learned(file: PolicyFile, backend: str) -> tuple[list[str], list[str]]
     return ["version: 1", *drafter.lines()], [summary, *left_out, *overruled]
 
 
-def _draft(write: Signature, thing: Thing | None, deletes: list[Signature], drafter: Drafter) -> None:
+def _draft(write: Signature, found: dict[Any, Thing], deletes: list[Signature], drafter: Drafter) -> None:
     if write.verb not in _WRITING:
         raise Doubt("its name does not say that it creates, updates or deletes")
-    if thing is None:
-        raise Doubt("no read by key gave a sample with the fields that it writes")
-    verb, name = write.verb if thing.key or write.verb != "put" else "update", write.tool.name
+    # `set_task_status(status)` updates a task. `add_task_comment(comment)` makes none.
+    sets_one = write.verb in SETTING and write.head in write.arguments and write.noun not in found
+    if (thing := found.get(write.noun[:-1] if sets_one else write.noun)) is None:
+        raise Doubt("no read by key gave a sample of what it writes")
+    verb, name = "update" if write.verb == "put" and (sets_one or not thing.key) else write.verb, write.tool.name
     if verb in ("create", "put") and not thing.absent:
         raise Doubt(f"it is unclear how {thing.read} says that there is none")
     given = _key_of(write, thing)
     if missing := [part for part in thing.key if part not in given and (verb, part) != ("create", thing.own)]:
         raise Doubt(f"it is unclear which `{missing[0]}` is meant")
     key = {part: argument(each) for part, each in given.items()}
-    if verb in ("update", "put"):
-        fields = {each: shape for each, shape in write.arguments.items() if each not in given.values()}
-        drafter.update(thing, verb, name, key, fields, write.required)
+    sent = {each: shape for each, shape in write.arguments.items() if each not in given.values()}
+    if verb == "update" and [each.kind for each in sent.values()] == ["object"] and min(sent) in _BODIES:
+        drafter.add(thing, verb, name, key, fields=min(sent))
+    elif verb in SETTING:
+        drafter.update(thing, verb, name, key, sent, write.required)
     elif any(len(_key_of(each, thing)) == len(thing.key) for each in deletes):
         drafter.add(thing, verb, name, key if thing.own in key else key | {thing.own: _new_key(write, thing)})
     else:
@@ -133,11 +138,11 @@ async def _things(tools: list[Signature], read: Callable[[Tool, Json], Awaitable
             items = next((each for _, each in places if isinstance(each, list) and each), [])
             known += [(tool.head, _key_in(item, tool, reads) | args) for item in items[:_TRIES]]
             maps = (each for each in places if isinstance(each[1], dict))
-            at, value = max(maps, key=lambda each: len(written & each[1].keys()), default=("", {}))
-            if tool.verb == "get" and (fields := written & value.keys() - {*key}):
+            at, value = max(maps, key=lambda each: len({"id", *written} & each[1].keys()), default=("", {}))
+            if tool.verb == "get" and (fields := value.keys() - {*key}) & (fields if "id" in value else written):
                 own = max(reversed(args), key=lambda part: part == "id" or tool.is_named_by(part), default="")
                 miss = await read(tool.tool, args | {own: _unlikely(args[own])}) if own else sample
-                absent = _absent(miss, sample, min(fields))
+                absent = _absent(miss, sample, min(fields & written or fields))
                 yield Thing(tool.noun, tool.tool.name, key, own, shape_of(schema_of(value)), at, absent)
                 break
 
@@ -155,7 +160,7 @@ def _places(result: Result) -> Iterator[tuple[str, Any]]:
 
 def _key_in(item: Any, tool: Signature, reads: list[Signature]) -> Json:
     """What an item of the tool's list gives for the arguments of other reads."""
-    kin = {part for each in reads for part in each.required if each.head == tool.head or tool.is_named_by(part)}
+    kin = {part for each in reads for part in each.arguments if each.head == tool.head or tool.is_named_by(part)}
     key = {part: member(item, part)["login"] for part in kin if isinstance(member(item, part).get("login"), str)}
     shown = shape_of(schema_of(item))
     return key | {part: item[at] for part in kin if (at := field_for(part, shown, by_name=tool.is_named_by(part)))}
