@@ -3,6 +3,7 @@
 import contextlib
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from dataclasses import replace
 from typing import Any
 
 from cutonce.authoring.sandbox import sandboxed
@@ -55,7 +56,8 @@ async def learned(file: PolicyFile, backend: str) -> tuple[list[str], list[str]]
     async def read(tool: Tool, args: Json) -> Result:
         return Result((await executor.call(names[tool], args, LOCAL)).result)
 
-    async with sandboxed(file, Launcher()) as executor:
+    uncut = file.policy.model_copy(update={"limits": file.policy.limits.model_copy(update={"result_bytes": None})})
+    async with sandboxed(replace(file, policy=uncut), Launcher()) as executor:
         await executor.settled([backend])
         if problem := executor.runtime.handles[backend].backend.problem:
             raise NotPossible(f"The backend `{backend}` is down: {problem}")
@@ -69,9 +71,8 @@ async def learned(file: PolicyFile, backend: str) -> tuple[list[str], list[str]]
         try:
             deletes = [each for each in writes if (each.verb, each.noun) == ("delete", write.noun)]
             _draft(write, found, deletes, drafter)
-            places = [file.place("rules", i) for i, _ in write.tool.rulebook.rules]
-            places += [file.place("unlisted")] if file.policy.unlisted != "guess" and not places else []
-            overruled += [f"{place}: This would overrule the pack for {write.tool.name}." for place in places]
+            places = (file.place("rules", i) for i, _ in write.tool.rulebook.rules)
+            overruled += [f"{place}: This rule would overrule the pack for {write.tool.name}." for place in places]
         except Doubt as doubt:
             left_out.append(f"{write.tool.name} is left out, as {doubt}.")
     summary = f"Writes: {len(writes)}. Drafted: {len(writes) - len(left_out)}. Save this as the backend's `pack`."

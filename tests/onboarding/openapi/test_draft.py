@@ -59,12 +59,12 @@ def draft(save, command):
 @pytest.mark.parametrize(("variable", "fields"), [("pet_id", ["name", "note"]), ("name", ["note"])])
 async def test_only_fields_that_can_be_read_and_written_back_are_restored(draft, variable, fields):
     policy = yaml.safe_load(await draft(pets(variable)))
-    edit = policy["tools"]["zoo.editPet"]
-    assert ({"id": "restorable", "value": fields} in edit["plan"], edit["redact"]) == (True, ["password"])
+    pet = policy["resources"]["pet"]
+    assert (pet["update"], pet["redact"]) == ({"call": "zoo.editPet", "fields": fields}, ["password"])
     assert policy["builtins"] == ["apply", "script", "undo"]
     assert {rule["risk"]: rule["tools"] for rule in policy["rules"]} == {
         "read": ["zoo.getPet"],
-        "reversible": ["zoo.createPet", "zoo.editPet"],
+        "reversible": ["zoo.createPet"],
         "destructive": ["zoo.deletePet"],
     }
 
@@ -91,7 +91,7 @@ async def test_only_fields_that_can_be_read_and_written_back_are_restored(draft,
 )
 async def test_a_doubtful_undo_is_left_out_and_the_draft_says_why(draft, description, tool, doubt):
     text = await draft(description)
-    assert f"zoo.{tool}" not in yaml.safe_load(text).get("tools", ())
+    assert f"zoo.{tool}" not in str(yaml.safe_load(text).get("resources"))
     assert f"No undo, as {doubt}" in next(line for line in text.splitlines() if f"- zoo.{tool} " in line)
 
 
@@ -111,7 +111,7 @@ async def test_text_from_the_description_stays_text(draft, monkeypatch):
     description["components"] = {"securitySchemes": {"key": {"type": "http", "scheme": "bearer", "description": odd}}}
     monkeypatch.setenv("ZOO_TOKEN", "unset")
     policy = yaml.safe_load(await draft(description))
-    assert (policy["unlisted"], list(policy["tools"])) == ("deny", ["zoo.createPet", "zoo.editPet"])
+    assert (policy["unlisted"], policy["resources"]["pet"]["update"]["fields"]) == ("deny", ["note"])
     assert policy["backends"]["zoo"]["headers"] == {"Authorization": "Bearer ${ZOO_TOKEN}"}
 
 

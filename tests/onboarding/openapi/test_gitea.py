@@ -3,11 +3,12 @@
 import base64
 import hashlib
 import itertools
+import shutil
 from pathlib import Path
 
 import pytest
-import yaml
 
+from cutonce.calls.caller import Caller
 from cutonce.catalog.review import review
 from cutonce.policy.functions import differences
 from tests.support.processes import cutonce
@@ -79,21 +80,64 @@ async def test_a_script_applies_whole_and_a_failure_at_any_step_or_an_undo_leave
     assert ((await run(g, "undo", planId=done.id)).state, state()) == ("applied", start)
 
 
+async def test_a_script_shows_each_change_and_a_rewind_takes_the_session_back(g, gitea, repo):
+    def state():
+        base = f"/repos/ops/{repo['repo']}"
+        issues = [(each["title"], each["state"]) for each in gitea.api("GET", f"{base}/issues?state=all")]
+        return (
+            gitea.api("GET", base)["description"],
+            issues,
+            [each["name"] for each in gitea.api("GET", f"{base}/labels")],
+        )
+
+    start, caller = state(), Caller("agent", session="s1")
+    code = f"""
+repoEdit(**{repo}, description="Tidy")
+issueEditIssue(**{repo}, index=1, title="Fast")
+label = issueCreateLabel(**{repo}, name="bug", color="00aabb")
+issueEditLabel(**{repo}, id=label["id"], name="fault")
+"""
+    plan = await g.call("script", caller, code=code)
+    at, late = f"ops/{repo['repo']}", "(known after apply)"
+    assert [tuple(each.values()) for each in plan["changes"]] == [
+        (f"repo/{at}", "update", {"description": ""}, {"description": "Tidy"}),
+        (f"repo_issue/{at}/1", "update", {"title": "Slow"}, {"title": "Fast"}),
+        (f"repo_label/{at}/{late}", "create", None, {"name": "bug", "color": "00aabb"}),
+        (f"repo_label/{at}/{late}", "update", {"name": late}, {"name": "fault"}),
+    ]
+    await g.result("apply", caller, planId=plan["planId"])
+    plan = await g.call("issueEditIssue", caller, **repo, index=1, title="Done", state="closed")
+    await g.result("apply", caller, planId=plan["planId"])
+    assert state() == ("Tidy", [("Done", "closed")], ["fault"])
+    await g.log()
+    done = await cutonce("rewind", "-c", g.path, "--yes")
+    assert (done.returncode, state()) == (0, start), done.stderr
+
+
+async def test_the_verify_file_passes(g, gitea):
+    gitea.api("POST", "/user/repos", {"name": "verified", "auto_init": True})
+    gitea.api("POST", "/repos/ops/verified/issues", {"title": "Slow"})
+    gitea.api("POST", "/repos/ops/verified/branch_protections", {"rule_name": "main"})
+    Path("cutonce.yaml").write_text(DRAFTS[gitea.url])
+    done = await cutonce("verify", shutil.copy(Path(__file__).with_name("gitea.verify.yaml"), "."), "--yes")
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
 async def test_an_undo_keeps_what_others_did_and_a_doubtful_call_needs_a_person(g, gitea, repo):
     base = f"/repos/ops/{repo['repo']}"
     plan = await g.call("issueEditIssue", **repo, index=1, title="Fast")
-    assert plan["impact"] == {"title": {"before": "Slow", "after": "Fast"}}
+    assert [(each["before"], each["after"]) for each in plan["changes"]] == [({"title": "Slow"}, {"title": "Fast"})]
     gitea.api("PATCH", f"{base}/issues/1", {"body": "Theirs"})
     await g.result("apply", planId=plan["planId"])
     gitea.api("PATCH", f"{base}/issues/1", {"title": "Theirs"})
-    assert "Someone has changed" in (await g.call("undo", planId=plan["planId"]))["reason"]
+    assert "has changed since, in title" in (await g.call("undo", planId=plan["planId"]))["reason"]
     gitea.api("PATCH", f"{base}/issues/1", {"title": "Fast"})
     await run(g, "undo", planId=plan["planId"])
     assert [gitea.api("GET", f"{base}/issues/1")[key] for key in ("title", "body")] == ["Slow", "Theirs"]
 
     made = await run(g, "issueCreateIssue", **repo, title="New")
     gitea.api("POST", f"{base}/issues/2/comments", {"body": "Me too"})
-    assert 'It differs in ["comments"]' in (await g.call("undo", planId=made.id))["reason"]
+    assert "has changed since, in comments" in (await g.call("undo", planId=made.id))["reason"]
 
     for doubtful in ({"assignees": ["ops"]}, {"due_date": "2030-01-01T00:00:00Z"}):
         assert (await g.call("issueEditIssue", **repo, index=1, **doubtful))["status"] == "needs_approval"
@@ -102,10 +146,10 @@ async def test_an_undo_keeps_what_others_did_and_a_doubtful_call_needs_a_person(
     gitea.api("POST", "/orgs", {"username": "guild"})
     team = gitea.api("POST", "/orgs/guild/teams", {"name": "old", "units": ["repo.code"], "permission": "read"})
     edit = await run(g, "orgEditTeam", id=team["id"], name="old", units=["repo.issues"])
-    assert "cannot be put back" in (await run(g, "undo", planId=edit.id)).reason
+    assert "did not come back" in (await run(g, "undo", planId=edit.id)).reason
     hook = gitea.api("POST", f"{base}/hooks", hook_at(gitea) | {"authorization_header": "Bearer x"})
     edit = await run(g, "repoEditHook", **repo, id=hook["id"], branch_filter="dev")
-    assert "cannot be put back" in (await run(g, "undo", planId=edit.id)).reason
+    assert "did not come back" in (await run(g, "undo", planId=edit.id)).reason
 
 
 def hook_at(gitea):
@@ -207,7 +251,10 @@ def edits(gitea, repo, org):
 async def test_every_drafted_undo_restores_what_the_get_shows(g, gitea, repo):
     org = {"org": gitea.api("POST", "/orgs", {"username": "acme", "location": "Oslo"})["name"]}
     to_create, to_edit = creations(gitea, repo, org), edits(gitea, repo, org)
-    drafted = {name.removeprefix("gitea.") for name in yaml.safe_load(DRAFTS[gitea.url])["tools"]}
+    resources = g.proxy.file.policy.resources.values()
+    drafted = {
+        tool.call.removeprefix("gitea.") for each in resources for verb, _, tool in each.writes() if verb != "delete"
+    }
     assert drafted == to_create.keys() | to_edit.keys()
 
     def shown(path):
