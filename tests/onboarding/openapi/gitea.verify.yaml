@@ -6,7 +6,7 @@ watch:
   - {tool: issueGetMilestonesList, args: {owner: ops, repo: verified}}
   - {tool: repoListHooks, args: {owner: ops, repo: verified}}
 calls:
-  - {tool: repoEdit, args: {owner: ops, repo: verified, description: New, allow_rebase: false}}
+  - {tool: repoEdit, args: {owner: ops, repo: verified, description: New, has_wiki: false}}
   - {tool: repoUpdateTopics, args: {owner: ops, repo: verified, topics: [one, two]}}
   - {tool: repoEditBranchProtection, args: {owner: ops, repo: verified, name: main, required_approvals: 2}}
   - {tool: issueEditIssue, args: {owner: ops, repo: verified, index: 1, title: Fast, state: closed}}

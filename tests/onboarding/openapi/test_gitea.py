@@ -142,6 +142,10 @@ async def test_an_undo_keeps_what_others_did_and_a_doubtful_call_needs_a_person(
     for doubtful in ({"assignees": ["ops"]}, {"due_date": "2030-01-01T00:00:00Z"}):
         assert (await g.call("issueEditIssue", **repo, index=1, **doubtful))["status"] == "needs_approval"
 
+    # Gitea accepts this field alone, and ignores it.
+    edit = await run(g, "repoEdit", **repo, description="New", allow_rebase=False)
+    assert "never showed the write" in (await run(g, "undo", planId=edit.id)).reason
+
     # Gitea clears a hook's header if an edit leaves it out, and forgets the permission of a unit that is removed.
     gitea.api("POST", "/orgs", {"username": "guild"})
     team = gitea.api("POST", "/orgs/guild/teams", {"name": "old", "units": ["repo.code"], "permission": "read"})
@@ -235,7 +239,7 @@ def edits(gitea, repo, org):
         "orgEditHook": (org | {"id": made("/orgs/acme/hooks", hook)}, rehooked),
         "orgEditLabel": (org | {"id": made("/orgs/acme/labels", label)}, relabelled | {"color": "#ff0000"}),
         "orgEditTeam": ({"id": team}, {"name": "two", "description": "New", "can_create_org_repo": True}),
-        "repoEdit": (repo, {"description": "New", "website": "https://example.com", "allow_rebase": False}),
+        "repoEdit": (repo, {"description": "New", "website": "https://example.com", "has_wiki": False}),
         "repoEditBranchProtection": (repo | {"name": "main"}, {"required_approvals": 2, "enable_push": True}),
         "repoEditGitHook": (repo | {"id": "update"}, {"content": "#!/bin/sh\n"}),
         "repoEditHook": (repo | {"id": made(f"{base}/hooks", hook)}, rehooked | {"events": ["delete"]}),

@@ -99,7 +99,8 @@ class ResourceChange:
         assert restorer
         tool, fields = self._context.runtime.tool(restorer.spec.call), restorer.spec.fields
         names, whole = self._names(restorer, self._scope["found"] | given), restorer.verb != "update"
-        always = [field for field, name in names.items() if whole or name in tool.parameters.required]
+        needed = sum(member(tool.parameters.schema, "dependentRequired").values(), tool.parameters.required)
+        always = [field for field, name in names.items() if whole or name in needed]
         args = {name: each for name, each in self._call.args.items() if not write.field_of(name)}
         if restorer is not write:
             args = {

@@ -74,7 +74,10 @@ class Inverses:
         if len(found) != 1:
             raise Doubt("its answer does not clearly say what to delete")
         read, delete, address = found[0]
-        self._drafter.add(thing := _thing(read), "create", write.name, address)
+        # A member of the body is renamed if the path has a variable of its name, which is then no field.
+        renamed = {name: own for name in write.body if (own := write.operation.fields[name].name) != name}
+        more = {"fields": dict.fromkeys(renamed.values()) | renamed} if renamed else {}
+        self._drafter.add(thing := _thing(read), "create", write.name, address, **more)
         self._drafter.add(thing, "delete", delete.name, {})
         return [read, delete]
 
