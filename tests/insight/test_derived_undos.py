@@ -64,6 +64,23 @@ async def test_a_derived_undo_never_destroys_a_later_change(routine, desk, guard
     assert (changed["state"], changed["priority"]) == ("urgent", 99)
 
 
+async def test_a_derived_undo_fails_if_the_old_value_does_not_come_back(desk, guard, agent, adopt):
+    @desk.tool
+    def set_floor(id: int, priority: int):
+        desk.tickets[id]["priority"] = max(priority, desk.tickets[id]["priority"])
+        return "Done."
+
+    async def escalate(call, i):
+        [hit] = (await call("find_ticket", title=f"q{i} trouble 0"))["hits"]
+        await call("set_floor", id=hit["id"], priority=50 + i)
+
+    before = await practise(desk, agent(proxy := await guard(POLICY, "builtins: [undo]")), escalate)
+    [draft], proxy = await adopt(proxy)
+    desk.tickets = before
+    done = await agent(proxy)(draft["name"], **draft["example"])
+    assert "did not come back" in (await proxy.apply("undo", planId=done["planId"]))["reason"]
+
+
 async def test_no_undo_is_derived_from_a_search_by_the_field_that_is_written(desk, guard, agent, adopt):
     @desk.tool
     def set_title(id: int, title: str):

@@ -100,6 +100,11 @@ def field_for(part: str, shown: Shape, *, by_name: bool = False) -> str | None:
     return next((at for at in names if at in shown.members and shown.members[at].kind in ("string", "integer")), None)
 
 
+def doubt_about(field: str) -> str | None:
+    """Why, by its name alone, writing a field's old value back may not undo a write."""
+    return "what was made public has been seen" if field in ("private", "public", "visibility") else None
+
+
 def _why_not(thing: Thing, name: str, sent: Shape) -> str | None:
     """Why an argument's old value could not be read and written back."""
     if (shown := thing.shown.members.get(name)) is None:
@@ -108,8 +113,8 @@ def _why_not(thing: Thing, name: str, sent: Shape) -> str | None:
         return "it may change the key"
     if secrets_in({name: sent}):
         return "the read may mask it"
-    if name in ("private", "public", "visibility"):
-        return "what was made public has been seen"
+    if doubt := doubt_about(name):
+        return doubt
     if sent.kind == "array" and shown.kind in ("array", "null"):
         sent, shown = sent.items, shown.items
     # An object may be merged and not replaced. A sample that is null may be of any kind.

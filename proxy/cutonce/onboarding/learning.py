@@ -75,7 +75,8 @@ async def learned(file: PolicyFile, backend: str) -> tuple[list[str], list[str]]
             overruled += [f"{place}: This rule would overrule the pack for {write.tool.name}." for place in places]
         except Doubt as doubt:
             left_out.append(f"{write.tool.name} is left out, as {doubt}.")
-    summary = f"Writes: {len(writes)}. Drafted: {len(writes) - len(left_out)}. Save this as the backend's `pack`."
+    advice = "Save this as the backend's `pack`." if found else "Only a backend that holds something gives samples."
+    summary = f"Writes: {len(writes)}. Drafted: {len(writes) - len(left_out)}. {advice}"
     return ["version: 1", *drafter.lines()], [summary, *left_out, *overruled]
 
 
@@ -83,7 +84,8 @@ def _draft(write: Signature, found: dict[Any, Thing], deletes: list[Signature], 
     if write.verb not in _WRITING:
         raise Doubt("its name does not say that it creates, updates or deletes")
     # `set_task_status(status)` updates a task. `add_task_comment(comment)` makes none.
-    sets_one = write.verb in SETTING and write.head in write.arguments and write.noun not in found
+    is_a_field = any(write.head in words_in(each)[:1] for each in write.arguments)
+    sets_one = write.verb in SETTING and is_a_field and write.noun not in found
     if (thing := found.get(write.noun[:-1] if sets_one else write.noun)) is None:
         raise Doubt("no read by key gave a sample of what it writes")
     verb, name = "update" if write.verb == "put" and (sets_one or not thing.key) else write.verb, write.tool.name

@@ -17,7 +17,7 @@ from cutonce.policy.fields import Gate, Risk
 from cutonce.values.json_paths import last_name, leaves
 from cutonce_adapters.base import Json
 
-_TAKEN_NAMES = "args vars caller tool item result planId preview now i line entry entry1 each current".split()
+_TAKEN_NAMES = "args vars caller tool item result planId preview now i line entry entry1 each current sent restored"
 
 
 @dataclass
@@ -121,7 +121,7 @@ class _Drafter:
         return str(self._definitions[step.tool]["name"])
 
     def _name_sources(self) -> None:
-        taken = set(_TAKEN_NAMES)
+        taken = set(_TAKEN_NAMES.split())
         for step in self._steps:
             wishes: dict[Source, str] = {loop: f"of_{last_name(loop.path, '') or 'lines'}" for loop in step.loops}
             for source, wish in (wishes | {step: self._own_name(step)}).items():

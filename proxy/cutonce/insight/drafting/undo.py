@@ -10,7 +10,7 @@ from cutonce.insight.drafting.code import Code, code, expression, joined, refere
 from cutonce.insight.drafting.fitter import Fitter
 from cutonce.insight.mining.steps import Loop, Source, Step
 from cutonce.ledger.outlines import DATA, short_digest
-from cutonce.onboarding.drafter import SETTING
+from cutonce.onboarding.drafter import SETTING, doubt_about
 from cutonce.policy.fields import Risk
 from cutonce.policy.writer import selector
 from cutonce.values.json_paths import Path, dig, leaves
@@ -22,10 +22,14 @@ class Undo:
     read: Json
     guard: Code
     write: Json
+    restored: Code
 
     def steps(self, names: Mapping[Source, str]) -> list[Any]:
         check = {"require": self.guard.text(names), "message": "This has changed since. Undoing would lose the change."}
-        return [template(self.read, names), check, template(self.write, names)]
+        # Naming the write keeps the second read from being made while the undo is only planned.
+        again = template(self.read, names) | {"id": "restored", "when": "sent != null"}
+        last = {"require": self.restored.text(names), "message": "This did not come back as it was."}
+        return [template(self.read, names), check, template(self.write, names), again, last]
 
 
 def undo_of(step: Step, fitter: Fitter, name: str) -> Undo | None:
@@ -70,14 +74,17 @@ def _shown_by(source: Source, step: Step, fitted: Mapping[Step, Json]) -> Undo |
             continue
         if any(all(fields[k][name] in map(short_digest, asked[k].values()) for k in given) for name in changed):
             continue  # The read searched by the old value, so it will not find the thing again.
+        if any(map(doubt_about, changed)):
+            return None
         old = {name: reference(source, (*record, name)) for name in changed}
         # The old value passes too, as an `idempotent` undo may follow a write that never happened.
-        tests = {field: code(" == ", args[name]) for name, field in ids.items()}
-        tests |= {name: code(" in ", expression([args[name], old[name]])) for name in changed}
+        same = {field: code(" == ", args[name]) for name, field in ids.items()}
+        tests = same | {name: code(" in ", expression([args[name], old[name]])) for name in changed}
         return Undo(
             {"id": "current", "call": read.tool, "with": fitted[read]},
             _passes("current", (*place, *record), tests),
-            {"call": step.tool, "idempotent": True, "with": args | old},
+            {"id": "sent", "call": step.tool, "idempotent": True, "with": args | old},
+            _passes("restored", (*place, *record), same | {name: code(" == ", old[name]) for name in changed}),
         )
     return None
 
