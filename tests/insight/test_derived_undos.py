@@ -78,7 +78,7 @@ async def test_a_derived_undo_fails_if_the_old_value_does_not_come_back(desk, gu
     [draft], proxy = await adopt(proxy)
     desk.tickets = before
     done = await agent(proxy)(draft["name"], **draft["example"])
-    assert "did not come back" in (await proxy.apply("undo", planId=done["planId"]))["reason"]
+    assert "did not come back" in (await proxy.call("undo", planId=done["planId"]))["reason"]
 
 
 async def test_no_undo_is_derived_from_a_search_by_the_field_that_is_written(desk, guard, agent, adopt):

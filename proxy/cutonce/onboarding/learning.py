@@ -24,6 +24,7 @@ from cutonce_adapters.base import Json
 from cutonce_adapters.wire import decode_leniently, listed, member
 
 _MAY_FIND_ONE = re.compile(r"upsert|idempotent|dedup|or (update|replace|return)|(if|when) [^.]*(exists|already)", re.I)
+_NONE = re.compile(r"not.found|no such|no \w+ (found|with)|does( not|n't) exist|\b404\b", re.I)
 _READING = {"get": "get read show view fetch retrieve describe".split(), "list": ["list", "search"]}
 _WRITING = {"create": ["create", "add"], **SETTING, "delete": ["delete", "remove"]}
 _BODIES = ("fields", "updates", "changes", "patch", "data", "body")
@@ -75,7 +76,7 @@ async def learned(file: PolicyFile, backend: str) -> tuple[list[str], list[str]]
             overruled += [f"{place}: This rule would overrule the pack for {write.tool.name}." for place in places]
         except Doubt as doubt:
             left_out.append(f"{write.tool.name} is left out, as {doubt}.")
-    advice = "Save this as the backend's `pack`." if found else "Only a backend that holds something gives samples."
+    advice = "Save this as the backend's `pack`." if found else "It needs a list, a read by key, and something to read."
     summary = f"Writes: {len(writes)}. Drafted: {len(writes) - len(left_out)}. {advice}"
     return ["version: 1", *drafter.lines()], [summary, *left_out, *overruled]
 
@@ -89,7 +90,7 @@ def _draft(write: Signature, found: dict[Any, Thing], deletes: list[Signature], 
     if (thing := found.get(write.noun[:-1] if sets_one else write.noun)) is None:
         raise Doubt("no read by key gave a sample of what it writes")
     verb, name = "update" if write.verb == "put" and (sets_one or not thing.key) else write.verb, write.tool.name
-    if verb in ("create", "put") and not thing.absent:
+    if verb != "update" and not thing.absent:
         raise Doubt(f"it is unclear how {thing.read} says that there is none")
     given = _key_of(write, thing)
     if missing := [part for part in thing.key if part not in given and (verb, part) != ("create", thing.own)]:
@@ -138,7 +139,9 @@ async def _things(tools: list[Signature], read: Callable[[Tool, Json], Awaitable
         calls = [{part: each[part] for part in key if part in each} for each in keys if each.keys() >= {*tool.required}]
         for args in [each for i, each in enumerate(calls) if each not in calls[:i]][:_TRIES]:
             places = list(_places(sample := await read(tool.tool, args)))
-            items = next((each for _, each in places if isinstance(each, list) and each), [])
+            lists = (each for _, each in places if isinstance(each, list) and each and isinstance(each[0], dict))
+            # Some servers give each item a block of its own.
+            items = next(lists, None) or [Result({"content": [each]}).data for each in listed(sample.raw, "content")]
             known += [(tool.head, _key_in(item, tool, reads) | args) for item in items[:_TRIES]]
             maps = (each for each in places if isinstance(each[1], dict))
             at, value = max(maps, key=lambda each: len({"id", *written} & each[1].keys()), default=("", {}))
@@ -178,7 +181,7 @@ def _unlikely(key: str | int) -> str | int:
 
 def _absent(miss: Result, sample: Result, field: str) -> str:
     """The words alone would not do, as a thing's own text may hold them. So a success must also lack the `field`."""
-    said, mark = re.search(r"not.found|no such|does(?: not|n't) exist|\b404\b", miss.text, re.I), f'"{field}"'
+    said, mark = _NONE.search(miss.text), f'"{field}"'
     if not said or (miss.ok and (mark in miss.text or mark not in sample.text)):
         return ""
     lacks = f"result.text.contains({quoted(mark)})" if miss.ok else "result.ok"
