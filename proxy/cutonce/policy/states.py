@@ -75,7 +75,8 @@ def resembles(planned: Json, written: Json) -> bool:
     """Whether most of the texts that a thing was made with are in it. A backend may trim or reformat some."""
     pairs = [(each, written.get(name)) for name, each in planned.items() if each != UNKNOWN]
     texts = [(a.casefold(), b.casefold()) for a, b in pairs if a and b and isinstance(a, str) and isinstance(b, str)]
-    return not texts or 2 * sum(a in b or b in a for a, b in texts) > len(texts)
+    same_name = any(planned.get(name) and planned[name] == written.get(name) for name in ("name", "title"))
+    return not texts or 2 * sum(a in b or b in a for a, b in texts) + same_name > len(texts)  # The name breaks a tie.
 
 
 def restoring(form: Json, written: Json | None, before: Json) -> Json:
