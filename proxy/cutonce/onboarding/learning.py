@@ -76,8 +76,9 @@ async def learned(file: PolicyFile, backend: str) -> tuple[list[str], list[str]]
             overruled += [f"{place}: This rule would overrule the pack for {write.tool.name}." for place in places]
         except Doubt as doubt:
             left_out.append(f"{write.tool.name} is left out, as {doubt}.")
-    advice = "Save this as the backend's `pack`." if found else "It needs a list, a read by key, and something to read."
-    summary = f"Writes: {len(writes)}. Drafted: {len(writes) - len(left_out)}. {advice}"
+    drafted = len(writes) - len(left_out)
+    advice = "Save this as the backend's `pack`." if drafted else "Resources can also be written by hand."
+    summary = f"Writes: {len(writes)}. Drafted: {drafted}. {advice}"
     return ["version: 1", *drafter.lines()], [summary, *left_out, *overruled]
 
 
@@ -145,7 +146,8 @@ async def _things(tools: list[Signature], read: Callable[[Tool, Json], Awaitable
             known += [(tool.head, _key_in(item, tool, reads) | args) for item in items[:_TRIES]]
             maps = (each for each in places if isinstance(each[1], dict))
             at, value = max(maps, key=lambda each: len({"id", *written} & each[1].keys()), default=("", {}))
-            if tool.verb == "get" and (fields := value.keys() - {*key}) & (fields if "id" in value else written):
+            fields: set[str] = value.keys() - {*key}
+            if tool.verb == "get" and fields & (fields if "id" in value else written):
                 own = max(reversed(args), key=lambda part: part == "id" or tool.is_named_by(part), default="")
                 miss = await read(tool.tool, args | {own: _unlikely(args[own])}) if own else sample
                 absent = _absent(miss, sample, min(fields & written or fields))
