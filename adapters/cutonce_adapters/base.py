@@ -146,6 +146,10 @@ class Backend(ABC):
         """Why arguments that fit the tool's schema could never be sent, as a sentence. It does no I/O."""
         return None
 
+    def result_schema(self, tool: str) -> Json:
+        """What the tool's data looks like, where the backend knows that and lists no `outputSchema`."""
+        return {}
+
     @abstractmethod
     async def call(self, tool: str, args: Json, peer: Peer | None, relay: Relay) -> Json:
         """Returns the tool's result, or raises `NotSent`, `Unanswered` or `RpcError`."""

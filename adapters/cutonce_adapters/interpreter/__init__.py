@@ -8,6 +8,6 @@ leaves it, `pending` stands in for the results of writes, and `errors` words wha
 from cutonce_adapters.interpreter.errors import ScriptError, ToolFailed
 from cutonce_adapters.interpreter.pending import Pending, Written
 from cutonce_adapters.interpreter.pool import Interpreter
-from cutonce_adapters.interpreter.script import Call
+from cutonce_adapters.interpreter.script import WHOLE_RESULT, Call
 
-__all__ = ["Call", "Interpreter", "Pending", "ScriptError", "ToolFailed", "Written"]
+__all__ = ["WHOLE_RESULT", "Call", "Interpreter", "Pending", "ScriptError", "ToolFailed", "Written"]

@@ -28,6 +28,7 @@ _ADVICE = {
     "awaitable is required": "Tools are plain functions: call them one by one, without `asyncio`.",
     "can't be awaited": "Remove `await`.",
     "yield expressions": "Build a list instead.",
+    "'utcnow'": "Write `datetime.now(timezone.utc)`.",
     "RecursionError: ": "Use a loop instead.",
     "'dict' object has no attribute": 'Read a field as `value["name"]`.',
     "does not yet support": "Write it in plainer Python.",

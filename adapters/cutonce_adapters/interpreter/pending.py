@@ -99,6 +99,8 @@ def _wrapped(tree: ast.AST, functions: Collection[str]) -> Iterator[tuple[ast.ex
             waiting.append(node)
             if not isinstance(node, _CARRYING) or isinstance(getattr(node, "ctx", None), ast.Store | ast.Del):
                 continue
+            if isinstance(parent, ast.Call) and node is parent.func and _is_shadowed(parent, functions):
+                yield node, '(lambda **named: call("', '", **named))'
             if _inspects(parent, node, functions):
                 yield node, "_known(", f", {node.lineno})"
             may_write = isinstance(node, ast.Call) and not _is_builtin(node, functions)
@@ -112,6 +114,12 @@ def _inspects(parent: ast.AST, node: ast.expr, functions: Collection[str]) -> bo
     if isinstance(parent, ast.Attribute):
         return parent.attr != "get"
     return isinstance(parent, (*_INSPECTING, ast.AugAssign)) or (isinstance(parent, ast.IfExp) and node is parent.test)
+
+
+def _is_shadowed(call: ast.Call, functions: Collection[str]) -> bool:
+    """Whether it calls a tool that has a builtin's name, such as `set`. Only keyword arguments tell the two apart."""
+    name = call.func.id if isinstance(call.func, ast.Name) else ""
+    return name in functions and hasattr(builtins, name) and bool(call.keywords) and not call.args
 
 
 def _is_builtin(call: ast.Call, functions: Collection[str]) -> bool:

@@ -26,6 +26,8 @@ MAX_CODE = 1 << 20
 MAX_PRINTED = 20_000
 BY_NAME = "call"
 """The function that calls a tool whose name is given as text."""
+WHOLE_RESULT = "result()"
+"""The name in the `Call` that `result("ID")` makes. No tool can have it."""
 
 _STATEMENT = re.compile(r"^\w.*", re.MULTILINE)
 _ASSIGNMENT = re.compile(r"(\w+) *(?:[-+*/|]|:[^=]+)?=[^=;][^;]*")
@@ -158,6 +160,8 @@ class Script:
             if name == "import":
                 raise ScriptError(f"There is no module `{args[0]}`. Do without it; tools need no import.", line)
             raise ScriptError(errors.NO_SYSTEM, line)
+        if name == "result" and len(args) == 1 and isinstance(args[0], str):
+            return Call(WHOLE_RESULT, {"id": args[0][:100]}, line, self._calls)
         if name == BY_NAME and (args or name not in self._functions):
             name, args = (args[0], args[1:]) if args else (kwargs.pop("name", None), args)
             if not isinstance(name, str):

@@ -81,6 +81,9 @@ class OpenApiBackend(Backend):
             return f"These arguments cannot be sent: {error}."
         return None
 
+    def result_schema(self, tool: str) -> Json:
+        return self._loaded[1].result_schema(tool) if self._loaded else {}
+
     async def call(self, tool: str, args: Json, peer: Peer | None, relay: Relay) -> Json:
         return await self.call_as(ANONYMOUS, tool, args, peer, relay)
 

@@ -6,15 +6,16 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from cutonce_adapters.base import Json
+from cutonce_adapters.documents.references import pointed_at
 from cutonce_adapters.openapi import HTTP_META, PATCH_META, fields, swagger
 from cutonce_adapters.openapi.bundling import bundle
 from cutonce_adapters.openapi.description import STEP, VARIABLE, Description, Unsupported, servers_of, words
 from cutonce_adapters.openapi.fields import Body, Configured, Input
 from cutonce_adapters.openapi.keywords import LONGEST_DESCRIPTION
-from cutonce_adapters.openapi.media_types import MEANINGS, essence
+from cutonce_adapters.openapi.media_types import MEANINGS, essence, is_json
 from cutonce_adapters.openapi.paths import Paths
 from cutonce_adapters.openapi.schemas import Schemas
 from cutonce_adapters.openapi.styles import Field
@@ -86,6 +87,14 @@ class Operations:
             except Unsupported as reason:
                 self.withheld[name] = str(reason)
         self._check_media_types()
+
+    def result_schema(self, name: str) -> Json:
+        """That of the operation's first success, within the description so that its references resolve."""
+        root, responses = self._description.root, member(getattr(self.usable.get(name), "written", {}), "responses")
+        response: Any = member(responses, min((code for code in responses if code.startswith("2")), default=""))
+        response = pointed_at(response["$ref"], root) if "$ref" in response else response
+        media = (each for kind, each in member(response, "content").items() if is_json(essence(kind)))
+        return root | schema if (schema := member(next(media, response), "schema")) else {}
 
     def _check_media_types(self) -> None:
         """A misspelt choice must not fall back to a kind of patch that means something else."""

@@ -1,10 +1,10 @@
 """What a call is answered with."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
-from typing import Any, Self
+from typing import Any
 
 from cutonce_adapters.base import HEADERS, HttpResult, Json, RpcError
 from cutonce_adapters.wire import decode_leniently, deeper_than, encode, member, to_text
@@ -54,12 +54,6 @@ class Answer:
     """Set where a backend answered with this instead. A front that can pass it on does."""
     reason: str | None = None
     plan_id: str | None = None
-
-    def within(self, limit: int | None) -> Self:
-        """Cuts a tool's own result. What the proxy says is never cut, as it must stay JSON."""
-        if limit:
-            self.result = _cut(self.result, limit)
-        return self
 
 
 def say(status: Status, plan_id: str | None = None, /, **fields: Any) -> Answer:
@@ -162,15 +156,8 @@ class Result(Mapping[str, Any]):
         return 3 + len(self.extra)
 
 
-def shortened(value: Any, limit: int | None) -> Any:
-    """An intent's result or, if that is over `limit` bytes, the start of its text and a note."""
-    if limit is None or len(to_text(value).encode()) <= limit:
-        return value
-    return Result(_cut(_text(value), limit)).text
-
-
-def _cut(result: Json, limit: int) -> Json:
-    """A result whose content is at most `limit` bytes, followed by a note on what was left out."""
+def cut(result: Json, limit: int, advice: Callable[[Json], str]) -> Json:
+    """A result whose content is at most `limit` bytes, followed by a note on what was left out and how to see it."""
     blocks = result.get("content")
     if not isinstance(blocks, list) or len(encode(result)) <= limit:
         return result
@@ -196,5 +183,5 @@ def _cut(result: Json, limit: int) -> Json:
         losses.append(f"{len(structured):,} bytes of structured content")
     if not losses:
         return result
-    note = f"[Cut to {limit:,} bytes. Left out: {'; '.join(losses[:10])}. Ask for a smaller part to see more.]"
+    note = f"[Cut to {limit:,} bytes. Left out: {'; '.join(losses[:10])}. {advice(result)}]"
     return {**rest, "content": [*kept, {"type": "text", "text": note}]}

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from functools import cached_property, lru_cache
 from itertools import product
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from cutonce.backends.rating import Rater
 from cutonce.calls.caller import Caller
@@ -25,7 +25,9 @@ from cutonce.catalog.routes import (
     ToolRoute,
 )
 from cutonce.catalog.rules import READ_ONLY, Decision, Denials
+from cutonce.catalog.search import LONGEST_QUERY, ToolIndex, overview
 from cutonce.catalog.secrets import secret_inputs
+from cutonce.catalog.signatures import signature
 from cutonce.catalog.terse import terse
 from cutonce.catalog.tools import Objection, Tool, digested
 from cutonce.policy.fields import NAME, Gate, Risk
@@ -35,9 +37,6 @@ from cutonce.policy.steps import Step
 from cutonce_adapters.base import Json
 from cutonce_adapters.mcp.apps import is_for_model
 from cutonce_adapters.wire import member
-
-if TYPE_CHECKING:
-    from cutonce.catalog.search import ToolIndex
 
 _FOUND = 8
 _MOST_CALLERS, _MOST_LISTS = 1000, 64
@@ -83,11 +82,17 @@ class Catalog:
         for route in unpinned:
             self.routes.setdefault(route.name, route)
         shown = [route.definition for route in self.routes.values() if route.definition and self._lists(route)]
-        self.definitions = [
-            each | {"inputSchema": terse(each["inputSchema"])} if self._terse else each for each in shown
-        ]
+        self._shown = [each | {"inputSchema": terse(each["inputSchema"])} if self._terse else each for each in shown]
         self._denied = lru_cache(_MOST_CALLERS)(self._denied_to)
-        self._without = lru_cache(_MOST_LISTS)(lambda names: [d for d in self.definitions if d["name"] not in names])
+        self._without = lru_cache(_MOST_LISTS)(self._listed_without)
+        self.definitions = self._without(frozenset())
+
+    def _listed_without(self, denied: frozenset[str]) -> list[Json]:
+        listed = {each["name"]: each for each in self._shown if each["name"] not in denied}
+        if find := listed.get(self.builtin_names.get("find")):
+            unlisted = [name for name in self._searched if name not in listed and name not in denied]
+            listed[find["name"]] = find | {"description": f"{find['description']} {overview(unlisted)}".strip()}
+        return list(listed.values())
 
     def denied_to(self, caller: Caller) -> frozenset[str]:
         """The names that are kept out of this caller's list."""
@@ -119,26 +124,28 @@ class Catalog:
             name for name, each in routes if isinstance(each, ToolRoute) and Risk.READ not in each.tool.risks
         )
 
-    def find(self, query: str, denied: frozenset[str] = frozenset()) -> list[str]:
-        """The signatures of the tools that match best."""
-        found = [name for name in self._index.search(query, _FOUND + len(denied)) if name not in denied]
-        return [self.signature(self.routes[name]) for name in found[:_FOUND]]
+    def find(self, query: str, denied: frozenset[str] = frozenset()) -> list[tuple[Route, bool]]:
+        """The tools that match best, each with whether to show it whole. A query of names alone gets only those."""
+        words = dict.fromkeys(re.findall(r"[\w-]+", query[:LONGEST_QUERY]))
+        named = [each for each in words if each in self._searched and each not in denied]
+        ranked = [] if len(named) == len(words) else self._index.search(query, _FOUND + len(denied))
+        ranked = [name for name in ranked if name not in denied][:_FOUND]
+        return [(self.routes[name], name in named + ranked[:1]) for name in dict.fromkeys(ranked + named)]
 
     @cached_property
-    def _index(self) -> "ToolIndex":
-        from cutonce.catalog.search import ToolIndex
+    def _index(self) -> ToolIndex:
+        return ToolIndex(self._searched.values())
 
-        routes = [each for each in self.routes.values() if is_for_model(each.definition or {})]
-        return ToolIndex(
-            each.definition for each in routes if each.definition and not isinstance(each, BuiltinRoute | ClosedRoute)
-        )
+    @cached_property
+    def _searched(self) -> dict[str, Json]:
+        routes = [each for each in self.routes.values() if not isinstance(each, BuiltinRoute | ClosedRoute)]
+        return {each.name: each.definition for each in routes if each.definition and is_for_model(each.definition)}
 
-    def signature(self, route: Route) -> str:
-        from cutonce.catalog.signatures import signature
-
+    def signature(self, route: Route, output: Json | None = None, outline: Any = None, *, whole: bool = False) -> str:
         assert route.definition
         controls = [DRY_RUN, route.controls.token_name] if route.controls.gated else []
-        return signature(route.definition | {"inputSchema": without(route.definition["inputSchema"], controls)})
+        schema = without(route.definition["inputSchema"], controls)
+        return signature(route.definition | {"inputSchema": schema, "outputSchema": output}, outline, whole=whole)
 
     def _lists(self, route: Route) -> bool:
         if "find" not in self.builtin_names or not isinstance(route, ToolRoute):
@@ -248,9 +255,9 @@ class Catalog:
         return name if name and self.routes[name].definition else None
 
     def builtin(self, kind: Any) -> BuiltinRoute:
-        declared = Declared.model_construct(
-            description=BUILTINS[kind]["description"], input=BUILTINS[kind]["inputSchema"]
-        )
+        description, few = BUILTINS[kind]["description"], self.policy.limits.unpreviewed_writes
+        description += f" Up to {few} undoable writes may run with no preview." if few and kind == "script" else ""
+        declared = Declared.model_construct(description=description, input=BUILTINS[kind]["inputSchema"])
         reads = kind == "find" or (self.read_only and kind in ("batch", "script"))
         gates = {Gate.ALLOW} if reads else set() if self.read_only else {Gate.ALLOW} if kind == "apply" else _PASSABLE
         redact = tuple({f"calls.args.{name}" for spec in self.policy.tools.values() for name in spec.redact})

@@ -89,14 +89,15 @@ _CALL = _object({"tool": _TEXT}, {"args": {"type": "object"}})
 BUILTINS: dict[str, Json] = {
     "apply": {"description": "Carry out a plan, given its planId.", "inputSchema": _object({"planId": _TEXT})},
     "find": {
-        "description": "Search for more tools by what they do. Call one by its name, or from `script`.",
+        "description": "Look up tools by their names, or by what they do. Call one directly, or from `script`.",
         "inputSchema": _object({"query": _TEXT}),
     },
     "script": {
         "description": (
             "Make many tool calls in one, as Python. Tools are functions with keyword arguments: "
             '`for x in list_items()["items"]: set_item(id=x["id"], on=True)`. Reads return their JSON. Writes '
-            "become one all-or-nothing plan; their results can only be passed on. The last expression is the result."
+            "become one plan; their results can only be passed on. On a failure, those with an undo are rolled back. "
+            "The last expression is the result."
         ),
         "inputSchema": _object({"code": _TEXT}),
     },

@@ -1,18 +1,20 @@
 """Finds tools by what an agent says that it wants to do."""
 
 import heapq
-import math
 import re
 import sqlite3
+import textwrap
 import unicodedata
 import weakref
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Sequence
 
 from cutonce.catalog.signatures import first_sentence
 from cutonce_adapters.base import Json
 from cutonce_adapters.wire import member
 
 LONGEST_QUERY = 500
+LONGEST_OVERVIEW = 1900
 _LONGEST_TEXT = 2000
 _SHORTEST_PREFIX = 4
 """A word this long also finds those that start with it: `react` finds `reactions`."""
@@ -70,11 +72,10 @@ class ToolIndex:
 
     def search(self, query: str, limit: int) -> list[str]:
         """The names of the best matches, best first. The query is plain words, never FTS5's syntax."""
-        query = query[:LONGEST_QUERY].strip()
-        words = _words(query)
+        words = _words(query[:LONGEST_QUERY])
         # Only the first word is taken for a verb: `open` is none in `list open issues`.
         words += [_USUAL_VERBS[word] for word in words[:1] if word in _USUAL_VERBS]
-        scores: dict[int, float] = {row: math.inf for row, name in enumerate(self._names) if name == query}
+        scores: dict[int, float] = {}
         terms = [f'"{word}"*' if len(word) >= _SHORTEST_PREFIX else f'"{word}"' for word in dict.fromkeys(words)]
         if match := " OR ".join(terms):
             for table, weight in _WEIGHTS.items():
@@ -87,6 +88,15 @@ class ToolIndex:
             # Of two names that have the query's words, the one with fewer others is the tool for just that.
             scores[row] *= 1 + _FIT * len(self._stems[row] & asked) / (len(self._stems[row]) or 1)
         return [self._names[row] for row in heapq.nsmallest(limit, scores, key=lambda row: (-scores[row], row))]
+
+
+def overview(names: Sequence[str]) -> str:
+    """The names or, if they are too many, the first word of each that is no verb, with its count."""
+    if len(text := f"Tools: {', '.join(names)}.") <= LONGEST_OVERVIEW:
+        return text if names else ""
+    groups = Counter(next((word for word in _words(name) if word not in _VERBS), name)[:30] for name in names)
+    text = f"{len(names):,} tools, about: {', '.join(f'{word} ({count})' for word, count in groups.most_common())}."
+    return textwrap.shorten(text, LONGEST_OVERVIEW, placeholder=" ...")
 
 
 def _texts(tool: Json) -> dict[str, str]:

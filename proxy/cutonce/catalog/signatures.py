@@ -9,16 +9,19 @@ import builtins
 import json
 import keyword
 import re
-from itertools import accumulate
+from itertools import accumulate, islice
 from typing import Any
 
+from cutonce.catalog.terse import terse
+from cutonce.values.text import shortened
 from cutonce_adapters.base import Json
 from cutonce_adapters.documents.references import pointed_at
-from cutonce_adapters.wire import listed, member
+from cutonce_adapters.wire import listed, member, to_text
 
 LONGEST_ARGUMENTS = 700
 LONGEST_RESULT = 400
 LONGEST_SENTENCE = 160
+_MOST_KEYS = 15
 _LONGEST_WORD = 60
 _MOST_CHOICES = 12
 _DEEPEST = 3
@@ -26,20 +29,25 @@ _MOST_STEPS = 2000
 """For one rendering, as references may loop, or multiply a small schema into a vast one."""
 
 _SCALARS = {"string": "str", "integer": "int", "number": "float", "boolean": "bool", "null": "None"}
+_LIKE_AN_ID = re.compile(r"\d").search
 _SENTENCE_END = re.compile(r"(?<!\be\.g\.)(?<!\bi\.e\.)(?<=[.!?])\s|\n\s*\n")
 
 
-def signature(definition: Json) -> str:
-    name = definition["name"]
+def signature(definition: Json, outline: Any = None, *, whole: bool = False) -> str:
+    """`outline` is that of an earlier result. `whole` adds a line with the description and the schema."""
+    name, description = definition["name"], definition.get("description")
     arguments = _members(member(definition, "inputSchema"), LONGEST_ARGUMENTS)
     # In a script, Python's own names and `call` come before a tool's.
     if _is_name(name) and name != "call" and not hasattr(builtins, name):
         line = f"{name}({arguments})"
     else:
         line = f"call({', '.join(filter(None, [json.dumps(name), arguments]))})"
-    if output := member(definition, "outputSchema"):
-        line += f" -> {_result(output)}"
-    sentence = first_sentence(definition.get("description"))
+    returns = _result(output) if (output := member(definition, "outputSchema")) else ""
+    if returns := shape_of(outline, typed=False) if outline and "{" not in returns else returns:
+        line += f" -> {returns}"
+    if whole:
+        return f"{line}\n  {to_text(terse(definition['inputSchema']) | {'description': description})}"
+    sentence = first_sentence(description)
     return f"{line}  # {sentence}" if sentence else line
 
 
@@ -47,7 +55,7 @@ def first_sentence(description: Any) -> str:
     if not isinstance(description, str):
         return ""
     start = _SENTENCE_END.split(description.lstrip()[: 4 * LONGEST_SENTENCE], maxsplit=1)[0]
-    return _cut("".join(filter(str.isprintable, " ".join(start.split()))), LONGEST_SENTENCE)
+    return shortened("".join(filter(str.isprintable, " ".join(start.split()))), LONGEST_SENTENCE)
 
 
 def _members(schema: Json, room: int) -> str:
@@ -65,6 +73,21 @@ def _result(schema: Json) -> str:
         return f"{{{members}}}"
     shapes = [_Renderer(schema).type(schema, depth) for depth in range(_DEEPEST, -1, -1)]
     return next((shape for shape in shapes if len(shape) <= LONGEST_RESULT), "Any")
+
+
+def shape_of(value: Any, depth: int = _DEEPEST, *, typed: bool = True) -> str:
+    """A value's keys and types, without its data. An outline has digests for values, so it is not `typed`."""
+    if depth and value and isinstance(value, list):
+        return f"[{shape_of(value[0], depth - 1, typed=typed) or 'Any'}, ...]"
+    if depth and value and isinstance(value, dict):
+        shapes = {key: shape_of(each, depth - 1, typed=typed) for key, each in islice(value.items(), _MOST_KEYS)}
+        first, *others = shapes.values()
+        # Keys are data if they look like ids, or if all lead to records of one kind.
+        if not typed and (all(map(_LIKE_AN_ID, shapes)) or (first.startswith("{") and {*others} == {first})):
+            return f"{{KEY: {first or 'Any'}, ...}}"
+        members = [f"{key[:40]!r}: {shape}".removesuffix(": ") for key, shape in shapes.items()]
+        return shortened(f"{{{', '.join(members)}{', ...' if len(value) > _MOST_KEYS else ''}}}", LONGEST_RESULT)
+    return type(value).__name__.removesuffix("Type") if typed or isinstance(value, dict | list) else ""
 
 
 class _Renderer:
@@ -126,17 +149,14 @@ def _union(choices: list[str]) -> str:
 
 
 def _literal(value: Any) -> str:
-    return _cut(json.dumps(value, ensure_ascii=not str(value).isprintable()) if isinstance(value, str) else repr(value))
+    text = json.dumps(value, ensure_ascii=not str(value).isprintable()) if isinstance(value, str) else repr(value)
+    return shortened(text, _LONGEST_WORD)
 
 
 def _label(name: str) -> str:
     """In quotes where it cannot be written as `name=`, and so must go in a dict after `**`."""
-    return _cut(name) if _is_name(name) else _literal(name)
+    return shortened(name, _LONGEST_WORD) if _is_name(name) else _literal(name)
 
 
 def _is_name(text: str) -> bool:
     return text.isidentifier() and not keyword.iskeyword(text)
-
-
-def _cut(text: str, length: int = _LONGEST_WORD) -> str:
-    return text if len(text) <= length else text[: length - 3] + "..."

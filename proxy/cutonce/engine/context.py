@@ -10,11 +10,12 @@ import time
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
-from typing import Final, TypeVar
+from secrets import token_hex
+from typing import Any, Final, TypeVar
 
 from cutonce.backends.rating import Rating
 from cutonce.backends.signer import values_to_keep
-from cutonce.calls.answers import Answer, Refusal, Status
+from cutonce.calls.answers import Answer, Refusal, Result, Status, cut, of_value
 from cutonce.calls.caller import NOW, Caller
 from cutonce.catalog import opa
 from cutonce.catalog.routes import DeclaredRoute, Route
@@ -32,7 +33,7 @@ from cutonce.policy.fields import Gate, Risk
 from cutonce.values.masking import Mask, literals_named
 from cutonce.values.offload import offload
 from cutonce_adapters.base import Json, Peer
-from cutonce_adapters.wire import decode, encode
+from cutonce_adapters.wire import decode, encode, to_text
 
 log = logging.getLogger(__name__)
 
@@ -141,6 +142,24 @@ class CallContext:
         if isinstance(value, Answer):
             return replace(value, result=self.sender.result_mask(value.result))
         return self.sender.result_mask(value)  # type: ignore[no-any-return]
+
+    def cut(self, answer: Answer) -> Answer:
+        """A tool's own answer, within `limits.resultBytes`. What the proxy says is never cut, as it must stay JSON."""
+        limit = self.policy.limits.result_bytes
+        return replace(answer, result=cut(answer.result, limit, self._keep)) if limit else answer
+
+    def shortened(self, value: Any) -> Any:
+        """An intent's or a script's result or, if that is over the same limit, the start of its text and a note."""
+        if not (limit := self.policy.limits.result_bytes) or len(to_text(value).encode()) <= limit:
+            return value
+        return Result(cut(of_value(value), limit, self._keep)).text
+
+    def _keep(self, result: Json) -> str:
+        """Notes a result that is being cut, and says how to see the rest."""
+        if not (script := self.runtime.catalog.listed_builtin("script")):
+            return "Ask for a smaller part to see more."
+        self.notes.cut[result_id := token_hex(6)] = Result(result).value
+        return f'In `{script}`, result("{result_id}") gives all of it to pick from.'
 
     def with_secrets(self, undo: Json | None) -> Json | None:
         """Notes in a frozen undo which of its values came from such a result, for whoever shows it later."""

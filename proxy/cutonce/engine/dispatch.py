@@ -1,6 +1,7 @@
 """From a name and arguments to an answer: resolve, decide, plan, gate, apply."""
 
 import asyncio
+import contextlib
 import time
 from typing import Any
 
@@ -12,7 +13,7 @@ from cutonce.engine.context import CallContext, ledger_failure
 from cutonce.engine.gating.gate import Gatekeeper, Passed
 from cutonce.engine.planning import planner
 from cutonce.engine.reporting.offers import Offer, answer_to, whole
-from cutonce.engine.reporting.record import record_call
+from cutonce.engine.reporting.record import catalog_id, record_call
 from cutonce.engine.resolving.entry import checked, enter, reenter, stored_call
 from cutonce.engine.resolving.resolve import ResolvedCall
 from cutonce.engine.resolving.turn import Turn
@@ -83,6 +84,9 @@ async def _answer(context: CallContext, name: str, arguments: Any, turn: Turn | 
             context.notes.sent.release()
         else:
             record_call(context, name, runtime.catalog.routes.get(name), args, answer, time.perf_counter() - started)
+    for result_id, value in context.notes.cut.items():
+        with contextlib.suppress(LedgerError):  # The answer stands without it.
+            await runtime.ledger.cut_results.add(context.caller.id, result_id, value, context.policy.approvals.ttl)
     if answer.plan_id and answer.status not in (Status.PLANNED, Status.UNCHANGED):
         await runtime.ledger.audit.flush()
     return answer
@@ -124,10 +128,13 @@ def _without_ledger(context: CallContext, error: LedgerError) -> Answer:
 
 async def _find(context: CallContext, query: str) -> Answer:
     context.notes.risk, context.notes.gate = Risk.READ, Gate.ALLOW
-    catalog = context.runtime.catalog
+    runtime, catalog, outlines = context.runtime, context.runtime.catalog, {}
     # The first search builds the index.
     found = await asyncio.to_thread(lambda: catalog.find(query, catalog.denied_to(context.caller)))
-    return Answer(Status.PASSED, of_value("\n".join(found) or "No tool matches. Try other words."))
+    with contextlib.suppress(LedgerError):  # Like any read, a search works without the ledger.
+        outlines = await runtime.ledger.audit.outlines(context.caller.id, catalog_id(context))
+    lines = [catalog.signature(r, runtime.result_schema(r), outlines.get(r.name), whole=whole) for r, whole in found]
+    return Answer(Status.PASSED, of_value("\n".join(lines) or "No tool matches. Try other words."))
 
 
 async def _read_if_allowed(context: CallContext, call: ResolvedCall) -> Answer | None:
@@ -145,4 +152,4 @@ async def _read_if_allowed(context: CallContext, call: ResolvedCall) -> Answer |
         answer = await offload([scope, result], planner.shape, call.tool, scope, result)
     else:
         answer = result.passed_on()
-    return context.hide(answer).within(context.policy.limits.result_bytes)
+    return context.cut(context.hide(answer))

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from cutonce.backends.launcher import BackendHandle
 from cutonce.calls.answers import Refusal, Status
 from cutonce.catalog.catalog import Catalog
-from cutonce.catalog.routes import Route
+from cutonce.catalog.routes import Route, ToolRoute
 from cutonce.catalog.tools import Tool
 from cutonce.errors import did_you_mean
 from cutonce.ledger.freezes import Writer
@@ -97,6 +97,11 @@ class Runtime:
             if withheld := catalog.withheld.get(tool_id) or handle.backend.withheld.get(tool_id.partition(".")[2]):
                 raise Refusal(Status.FAILED, f"`{tool_id}` is withheld. {withheld}")
         raise Refusal(Status.FAILED, f"There is no tool `{tool_id}`.{did_you_mean(tool_id, catalog.tools)}")
+
+    def result_schema(self, route: Route) -> Json:
+        if not isinstance(route, ToolRoute) or (tool := route.tool).spec.returns:
+            return {}
+        return tool.definition.get("outputSchema") or self.handles[tool.backend].backend.result_schema(tool.name)
 
     def check_open(self) -> None:
         """Raises unless a run may start."""

@@ -14,6 +14,7 @@ import sqlalchemy as sa
 from cutonce.ledger import retention
 from cutonce.ledger.database import Database, upsert
 from cutonce.ledger.events import Event
+from cutonce.ledger.outlines import CALLED, DATA
 from cutonce.ledger.records import LedgerError
 from cutonce.ledger.tables import calls, catalogs, events, sessions, storable
 from cutonce.values.scrubbing import scrubbed, scrubbed_quote
@@ -30,6 +31,7 @@ MAX_ARGUMENT_BYTES = 16 << 10
 
 _INTERVAL = 0.2
 _MAX_WAITING = 20_000
+_RECENT = 2000
 _RENEWAL = 3600.0
 """A catalog that is in use is written again this often, so that retention does not delete it."""
 
@@ -54,7 +56,7 @@ class CallRecord(NamedTuple):
     roles: str | None
     """The caller's claims, as JSON."""
     outline: str | None
-    """The result's outline, as JSON."""
+    """The result's outline, as JSON. A script's has under `CALLED` the last outline of each name that it called."""
     catalog: str | None
     """The id of the catalog that was in use for the call."""
     session: str | None = None
@@ -223,6 +225,16 @@ class AuditLog:
         )
         rows = await self._database.rows(query)
         return [shown_call(row) for row in reversed(rows)]
+
+    async def outlines(self, caller: str, catalog: str) -> Json:
+        """By name, the fullest outline of data that this caller's calls have left among the log's latest rows."""
+        await self.flush()
+        recent = sa.select(calls).order_by(calls.c.id.desc()).limit(_RECENT).subquery().c
+        query = sa.select(recent.tool, recent.outline).where(recent.caller == caller, recent.catalog == catalog)
+        rows = await self._database.rows(query.where(recent.outline.is_not(None)).distinct())
+        outlines = ((row["tool"], decode(row["outline"])) for row in rows)
+        named = ((k, v.get(DATA)) for tool, own in outlines for k, v in own.get(CALLED, {tool: own}).items())
+        return dict(sorted(named, key=lambda each: len(str(each))))
 
     async def drop_before(self, moment: float) -> int:
         await self._database.change(catalogs.delete().where(catalogs.c.at < moment - _RENEWAL))

@@ -7,6 +7,7 @@ from typing import Self
 from cutonce.ledger.answered import Answered
 from cutonce.ledger.audit import AuditLog
 from cutonce.ledger.budgets import Budgets
+from cutonce.ledger.cut_results import CutResults
 from cutonce.ledger.database import Database
 from cutonce.ledger.deliveries import Deliveries
 from cutonce.ledger.events import Events
@@ -36,6 +37,7 @@ class Ledger:
         self.freezes = Freezes(self.database, clock)
         self.answered = Answered(self.database, clock)
         self.open_calls = OpenCalls(self.database, clock)
+        self.cut_results = CutResults(self.database, clock)
         self.audit = AuditLog(self.database)
         self.sessions = Sessions(self.database, clock)
         self.sign_ins = SignIns(self.database, clock)
@@ -67,6 +69,7 @@ class Ledger:
     async def drop_older_than(self, seconds: float) -> None:
         await self.sign_ins.drop_expired()
         await self.grants.drop_expired()
+        await self.cut_results.drop_expired()
         await Vault(self.database, self.clock).drop_expired()
         moment = self.clock() - seconds
         await self.sessions.drop_before(moment)

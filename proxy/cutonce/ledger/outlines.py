@@ -24,7 +24,7 @@ _MAX_PARSED = 16 << 10
 _MAX_DIGESTED = 256
 _MAX_SENTENCE = 200
 
-DATA, TEXT, LINES, IDS = "data", "text", "lines", "ids"
+DATA, TEXT, LINES, IDS, CALLED = "data", "text", "lines", "ids", "called"
 ID = r"[\w-]*[0-9][\w-]*"
 """A word with a digit in it, as in "Created ticket T-17"."""
 _find_ids = re.compile(r"(?<![\w-])[A-Za-z_-]*+[0-9][\w-]*", re.ASCII).findall

@@ -297,6 +297,16 @@ answered = sa.Table(
     sa.Column("at", sa.Double, nullable=False),
 )
 
+cut_results = sa.Table(
+    "cut_results",
+    metadata,
+    sa.Column("id", Words, primary_key=True),
+    sa.Column("caller", Words, nullable=False),
+    sa.Column("expires_at", sa.Double, nullable=False),
+    sa.Column("size", sa.Integer, nullable=False),
+    sa.Column("value", sa.Text, nullable=False),
+)
+
 tokens = sa.Table(
     "tokens",
     metadata,

@@ -41,7 +41,8 @@ def draft(listing: Listing, folder: Path, *, lean: bool = False) -> str:
         server.name: [tool for tool in catalog.tools.values() if tool.backend == server.name] for server in servers
     }
 
-    lines = opening(f"{listing.path.name} ({listing.client.name})", _GUESSED, lean=lean)
+    offered = (tool.definition for server in servers for tool in tools[server.name] if not _is_off(server, tool.name))
+    lines = opening(f"{listing.path.name} ({listing.client.name})", _GUESSED, offered, lean=lean)
     if (wait := max(server.startup_seconds for server in servers)) > catalog.policy.server.startup_wait:
         lines += [f"server: {{startupWait: {math.ceil(wait)}s}}", ""]
     lines += ["# A program gets PATH, HOME and a few more variables, and its own `env`. It inherits no others."]

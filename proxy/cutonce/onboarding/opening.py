@@ -1,7 +1,14 @@
 """How every drafted policy begins."""
 
+from collections.abc import Iterable
+
+from cutonce.catalog.snapshots import definition_bytes
 from cutonce.onboarding.lean import BUILTINS
 from cutonce.policy.writer import comment, flow
+from cutonce_adapters.base import Json
+
+_MOST_LISTED = 16_000
+"""With more bytes of definitions than this, agents look the tools up."""
 
 _LEGEND = """\
 #
@@ -15,6 +22,9 @@ version: 1
 _LEAN = """\
 # A write that Cutonce can undo runs at once. Remove this to preview those too.
 gates: {undoable: allow}
+
+# So does a script of a few such writes. A long result is cut, and a script can read the rest.
+limits: {unpreviewedWrites: 10, resultBytes: 32KiB}
 """
 _NOT_LEAN = """\
 # Uncomment this to skip the preview of a write that Cutonce can undo.
@@ -22,8 +32,9 @@ _NOT_LEAN = """\
 """
 
 
-def opening(source: str, guessed: str, *, lean: bool, find: bool = False) -> list[str]:
+def opening(source: str, guessed: str, definitions: Iterable[Json], *, lean: bool) -> list[str]:
     """`source` is what the policy was drafted from, and `guessed` says how far to trust it."""
+    find = definition_bytes(definitions) > _MOST_LISTED
     return [
         comment(f"Written by `cutonce init` from {source}."),
         comment(f"{guessed} Read them, and correct them."),

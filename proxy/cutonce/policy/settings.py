@@ -208,8 +208,11 @@ class Limits(Model):
     unasked_changes: Annotated[int, Field(ge=0)] = Field(
         100, description="A plan with more changes to resources or rows needs a person, unless a rule sets its gate."
     )
+    unpreviewed_writes: Annotated[int, Field(ge=0)] = Field(
+        0, description="A script of at most so many writes, all undoable, meets `gates.undoable` as a single call does."
+    )
     pending_per_caller: Count = Field(100, description="The most plans that one caller may have waiting.")
-    result_bytes: Size | None = Field(None, description="Cuts longer results, and says what was cut.")
+    result_bytes: Size | None = Field(None, description="Cuts longer results. A script can still read all of one.")
     script_time: Duration = Field(5.0, description="How long a script may compute. Waiting for tools does not count.")
     script_memory: Size = Field(64 << 20, description="The memory that a script may use.")
     script_calls: Count = Field(1000, description="The most tool calls in one script.")

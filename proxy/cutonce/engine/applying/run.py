@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from cutonce.calls.answers import PLAN_ID, Answer, Refusal, Result, Status, of_value, say, shortened, with_plan_id
+from cutonce.calls.answers import PLAN_ID, Answer, Refusal, Result, Status, of_value, say, with_plan_id
 from cutonce.calls.changes import masked
 from cutonce.engine.applying.prediction import Prediction, check_as_shown, is_as_planned, read_back
 from cutonce.engine.applying.rollback import finish, report, roll_back, take_back
@@ -41,11 +41,11 @@ log = logging.getLogger(__name__)
 
 async def run_reads(context: CallContext, plan: Plan) -> Answer:
     """Runs a plan that is allowed and writes nothing. It needs no journal."""
-    value, limit = await read_through(context, plan, Relay.ALL), context.policy.limits.result_bytes
+    value = await read_through(context, plan, Relay.ALL)
     _count_savings(context, plan)
     if isinstance(value, Answer):
-        return value.within(limit)
-    return say(Status.APPLIED, **fitted({"plan": plan.shown(context.mask)}), result=shortened(value, limit))
+        return context.cut(value)
+    return say(Status.APPLIED, **fitted({"plan": plan.shown(context.mask)}), result=context.shortened(value))
 
 
 async def read_through(context: CallContext, plan: Plan, relay: Relay) -> Any:
@@ -125,7 +125,6 @@ class _Run:
         self._without_undo = {call.origin for call in plan.calls if call.undo is None}
         for call in plan.calls:
             self._risks[call.origin] = max(call.risk, self._risks.get(call.origin, Risk.READ))
-        self._limit = context.policy.limits.result_bytes
         # An allowed call can simply be repeated, so its backend may ask the client to do that.
         self._relay = Relay.META if not plan.plain else Relay.ALL if record.gate is Gate.ALLOW else Relay.PROGRESS
         self._refused: Result | None = None
@@ -201,7 +200,7 @@ class _Run:
             note = self._context.mask(f"Everything was applied, but `returns` could not be worked out: {error}")
         if isinstance(value, Answer):
             return self._tagged(dataclasses.replace(value, status=Status.APPLIED, plan_id=record.id))
-        return self._applied({"result": shortened(value, self._limit), "reason": note})
+        return self._applied({"result": self._context.shortened(value), "reason": note})
 
     def _applied(self, fields: Json) -> Answer:
         plan = shown(self._record, applied=self._journal.steps)
@@ -209,7 +208,7 @@ class _Run:
 
     def _tagged(self, answer: Answer) -> Answer:
         """For an answer that is a tool's own, and so has no field for the plan's id."""
-        answer = answer.within(self._limit)
+        answer = self._context.cut(answer)
         undoable = any(step.undo for step in self._journal.steps)
         if self._record.gate is not Gate.ALLOW or undoable:
             meta = member(answer.result, "_meta") | {PLAN_ID: self._record.id}

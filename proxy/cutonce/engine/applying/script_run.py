@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, NamedTuple
 
-from cutonce.calls.answers import Answer, Refusal, Result, Status, shortened
+from cutonce.calls.answers import Answer, Refusal, Result, Status
 from cutonce.calls.changes import agrees
 from cutonce.engine.context import CallContext
 from cutonce.engine.planning.plan import Plan, RunBlock
@@ -50,7 +50,7 @@ class ScriptRun:
         returned = fitted({"returned": list(self._results.values())})["returned"]
         if value is None:
             return {"result": returned, "reason": reason}
-        return {"result": shortened(value, self._context.policy.limits.result_bytes), "returned": returned}
+        return {"result": self._context.shortened(value), "returned": returned}
 
     async def _answer(self, made: Call, run_block: RunBlock) -> Any:
         if made.number in self._known:
@@ -89,7 +89,7 @@ class ScriptRun:
             result = plain(context.hide(plan.conclude(scopes)))
         except (ExpressionError, NotYetKnown):
             result = None  # The write stands, whatever is wrong with its `returns`.
-        self._results[write.made.number] = result
+        self._results[write.made.number] = context.notes.returned[made.name] = result
         return result
 
 

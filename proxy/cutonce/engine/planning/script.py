@@ -3,13 +3,13 @@
 import functools
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
-from itertools import islice
 from typing import Any
 
 from cutonce.calls.answers import Answer, Refusal, Result, Status, of_value
 from cutonce.catalog.gates import combine
 from cutonce.catalog.routes import DeclaredRoute, IntentRoute
 from cutonce.catalog.rules import Decision
+from cutonce.catalog.signatures import shape_of
 from cutonce.engine.applying.run import read_through
 from cutonce.engine.applying.script_run import ScriptRun, Write, at_line, deviation, filled, plain
 from cutonce.engine.context import CallContext
@@ -22,17 +22,18 @@ from cutonce.engine.resolving.entry import checked, enter
 from cutonce.engine.resolving.resolve import ResolvedCall
 from cutonce.policy.expressions import UNKNOWN, ExpressionError, NotYetKnown, has_unknown
 from cutonce.policy.fields import Gate, Risk
-from cutonce.policy.model import Gates
+from cutonce.policy.model import Policy
 from cutonce.values.offload import exceeds
 from cutonce_adapters.base import Relay
-from cutonce_adapters.interpreter import Call, Pending, ScriptError, ToolFailed
+from cutonce_adapters.interpreter import WHOLE_RESULT, Call, Pending, ScriptError, ToolFailed
+from cutonce_adapters.wire import listed
 
 _NO_VALUE = (
     "The script wrote nothing, and its last line gave no value. To see a value, end with it on a line of its own."
 )
+_NOT_KEPT = "No cut result of yours has this id, or it is no longer kept. Make the read again."
 _WRONG_SHAPE = ("TypeError", "KeyError", "IndexError", "AttributeError", "ValueError")
 _MOST_SHAPES = 3
-_MOST_KEYS = 15
 _MOST_KEPT = 1 << 16
 """The size of a read's answer that is kept for the run. A larger one is read again."""
 
@@ -64,7 +65,7 @@ async def plan_script(context: CallContext, code: str, plan_call: _Planner) -> P
         unchanged = recorder.wrote and value is None
         return Plan([], Risk.READ, Gate.ALLOW, lambda scopes: answer, reads_only=not unchanged)
     _check_not_mixed(recorder.writes)
-    plan = _joined(context.policy.gates, [write.plan for write in recorder.writes])
+    plan = _joined(context.policy, [write.plan for write in recorder.writes])
     plan.backends |= recorder.backends
     if recorder.read_from or len(recorder.writes) > 1:
         plan.locks = unshared(plan.locks) | lock_names(context, map(Use, recorder.read_from))
@@ -87,23 +88,25 @@ class _Recorder:
         self._plan_call = plan_call
         self._planned = 0
         self._state = PlannedState()
-        self._shapes: dict[str, str] = {}
-        """What each read last returned, the latest last."""
-        self._lists: set[str] = set()
-        """The keys that hold a list in some result."""
+        self._returned = context.notes.returned
         self._passed_key = False
-        """The last call was given one of those keys, as in a loop over the dict in place of its list."""
+        """The last call was given the key of a list in some result, as in a loop over the dict and not its list."""
 
     def advice(self, error: ScriptError) -> str:
         """What the interpreter cannot know about how to mend an error."""
         catalog = self._context.runtime.catalog
         if error.misused and (route := catalog.routes[error.misused]).definition:
             return f"It is: {catalog.signature(route)}"
-        return self._results() if self._shapes and (self._passed_key or error.message.startswith(_WRONG_SHAPE)) else ""
+        return (
+            self._results() if self._returned and (self._passed_key or error.message.startswith(_WRONG_SHAPE)) else ""
+        )
 
     def _results(self) -> str:
-        shapes = [f"`{name}` returned {shape}" for name, shape in self._shapes.items()][-_MOST_SHAPES:]
-        return f"{'; '.join(shapes)}.{' A loop over a dict gives its keys, not its list.' if self._lists else ''}"
+        shapes = [
+            f"`{name}` returned {shape_of(self._returned[name])}" for name in list(self._returned)[-_MOST_SHAPES:]
+        ]
+        lists = any(listed(each, key) for each in self._returned.values() if isinstance(each, dict) for key in each)
+        return f"{'; '.join(shapes)}.{' A loop over a dict gives its keys, not its list.' if lists else ''}"
 
     async def record(self, made: Call) -> Any:
         """Answers a call while the plan is made."""
@@ -129,14 +132,19 @@ class _Recorder:
     async def _answer_at_line(self, made: Call) -> Any:
         """Raises `ToolFailed`, which the script can catch, only for a read that failed."""
         context, via = self._context, self._context.notes.via
-        self._passed_key = any(isinstance(each, str) and each in self._lists for each in made.kwargs.values())
+        if made.name == WHOLE_RESULT:
+            if (whole := await context.runtime.ledger.cut_results.get(context.caller.id, made.kwargs["id"])) is None:
+                raise Refusal(Status.INVALID, at_line(made.line, _NOT_KEPT))
+            return whole
+        keys = [each for each in made.kwargs.values() if isinstance(each, str)]
+        self._passed_key = any(listed(result, key) for result in self._returned.values() for key in keys)
         try:
             args = await checked(filled(made.kwargs, lambda _: UNKNOWN), context.policy.limits)
             call = await enter(context, made.name, args, nested=True, partial=(partial := has_unknown(args)))
             if partial and not call.tool:
                 raise NotYetKnown
             if call.consent.dry_run:
-                raise Refusal(Status.INVALID, "Leave `dryRun` out. A script's writes are always shown before they run.")
+                raise Refusal(Status.INVALID, "Leave `dryRun` out. It belongs on `script` itself.")
             if isinstance(call.route, DeclaredRoute):
                 context.notes.via = call.route.name
             return await self._answer(made, call)
@@ -180,11 +188,8 @@ class _Recorder:
             raise
         if isinstance(value, Answer) and not (result := Result(value.result)).ok:
             raise ToolFailed(f"`{made.name}` failed: {result.text}")
-        value = plain(value)
-        self._shapes.pop(made.name, None)
-        self._shapes[made.name] = _shape(value)[:300]
-        if isinstance(value, dict):
-            self._lists.update(key for key, each in islice(value.items(), _MOST_KEYS) if isinstance(each, list))
+        self._returned.pop(made.name, None)
+        self._returned[made.name] = value = plain(value)
         return value
 
     async def _read(self, made: Call, plan: Plan) -> Any:
@@ -217,14 +222,17 @@ def _check_not_mixed(writes: list[Write]) -> None:
         raise Refusal(Status.DENIED, f"{where}: {rule}. Split {names} off into a script or a call of its own.")
 
 
-def _joined(gates: Gates, parts: list[Plan]) -> Plan:
-    calls = [call for part in parts for call in part.calls]
+def _joined(policy: Policy, parts: list[Plan]) -> Plan:
+    gates, calls = policy.gates, [call for part in parts for call in part.calls]
     # One write with no undo keeps the whole run from being undone, so `gates.undoable` then eases none of them.
     undoable = all(call.undo or call.risk is Risk.READ for call in calls)
     each_alone = [
         Decision(part.risk, gates.reversible if part.eased else part.gate, undoable=part.gate) for part in parts
     ]
-    met = combine(gates, [Decision(Risk.READ, Gate.PREVIEW), *each_alone], undoable=undoable)
+    writes = [call for call in calls if call.risk > Risk.READ]
+    simple = undoable and all(call.risk is Risk.REVERSIBLE and not call.repeats for call in writes)
+    least = Gate.ALLOW if simple and 0 < len(writes) <= policy.limits.unpreviewed_writes else Gate.PREVIEW
+    met = combine(gates, [Decision(Risk.READ, least), *each_alone], undoable=undoable)
     return Plan(
         calls=calls,
         risk=met.risk,
@@ -246,13 +254,3 @@ def _joined(gates: Gates, parts: list[Plan]) -> Plan:
 def _to_grant(part: Plan, *, undoable: bool) -> list[str]:
     uneased = [] if undoable else [call.tool for call in part.calls if call.gate is Gate.APPROVE]
     return part.grantable or uneased
-
-
-def _shape(value: Any, depth: int = 3) -> str:
-    """Its keys and types, without its data."""
-    if depth and value and isinstance(value, list):
-        return f"[{_shape(value[0], depth - 1)}, ...]"
-    if depth and value and isinstance(value, dict):
-        members = [f"{key[:40]!r}: {_shape(each, depth - 1)}" for key, each in islice(value.items(), _MOST_KEYS)]
-        return f"{{{', '.join(members)}{', ...' if len(value) > _MOST_KEYS else ''}}}"
-    return "None" if value is None else type(value).__name__

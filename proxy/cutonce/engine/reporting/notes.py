@@ -1,6 +1,6 @@
 """What is found out about a call on its way, for its audit row, its trace and the metrics."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from cutonce.calls.answers import Refusal, Status
@@ -21,6 +21,10 @@ class Notes:
     """For a replay: the gate that the `rules` gave, the `budgets` that raised it, and the `approvers` asked for."""
     result: Any = None
     """What a script is predicted to give, masked."""
+    returned: Json = field(default_factory=dict)
+    """What each name that a script called last returned, the latest last."""
+    cut: Json = field(default_factory=dict)
+    """The whole of each result that was cut, by the id that its note gives."""
     backend_calls: int = 0
     may_have_run: bool = False
     """The call names a plan that is not known to be unused."""

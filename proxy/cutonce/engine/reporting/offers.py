@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from cutonce.calls.answers import Answer, Refusal, Status, say, shortened, with_note
+from cutonce.calls.answers import Answer, Refusal, Status, say, with_note
 from cutonce.calls.changes import Change, counts, difference
 from cutonce.catalog.controls import DRY_RUN
 from cutonce.engine.context import CallContext
@@ -58,7 +58,7 @@ def answer_to(context: CallContext, call: ResolvedCall, offer: Offer) -> Answer:
         notice=None if status is Status.UNCHANGED else f"{_NOT_DONE}{f'; {record.notice}' if record.notice else '.'}",
         planId=plan_id,
         **shown(record, with_impact=True),
-        result=shortened(context.notes.result, context.policy.limits.result_bytes),
+        result=context.shortened(context.notes.result),
         atomic=False if call.builtin == "script" and lacks_undo else None,
         confirmToken=token,
         reason=reason,

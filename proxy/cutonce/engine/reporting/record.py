@@ -5,7 +5,7 @@ from cutonce.catalog.routes import BuiltinRoute, Route, ToolRoute
 from cutonce.catalog.snapshots import snapshot
 from cutonce.engine.context import CallContext
 from cutonce.ledger.audit import CANCELLED, MAX_ARGUMENT_BYTES, CallRecord
-from cutonce.ledger.outlines import outline
+from cutonce.ledger.outlines import CALLED, outline
 from cutonce.values.masking import Mask, redacted
 from cutonce.values.offload import exceeds
 from cutonce_adapters.base import Json
@@ -47,27 +47,29 @@ def record_call(
         args=kept,
         roles=encode(context.caller.roles).decode() if context.caller.roles else None,
         outline=_outline(context, route, answer) if kept and answer and context.policy.audit.outlines else None,
-        catalog=audit.catalog_id(
-            runtime.catalog, now, lambda: snapshot(runtime.catalog, Mask(runtime.file.credentials))
-        ),
+        catalog=catalog_id(context),
         session=context.caller.session or None,
         standing=encode(notes.standing).decode() if notes.standing else None,
     )
     notes.sent.release(notes.target, record.plan_id, with_arguments=kept is not None)
-    audit.add(
-        record,
-        peer.client_name if peer else None,
-        None if by_person else runtime.file.folder,
-    )
+    audit.add(record, peer.client_name if peer else None, None if by_person else runtime.file.folder)
+
+
+def catalog_id(context: CallContext) -> str:
+    catalog, ledger, credentials = context.runtime.catalog, context.runtime.ledger, context.runtime.file.credentials
+    return ledger.audit.catalog_id(catalog, ledger.clock(), lambda: snapshot(catalog, Mask(credentials)))
 
 
 def _outline(context: CallContext, route: Route | None, answer: Answer) -> str | None:
-    """Only of a backend's own result, as that is what the steps of an intent would see."""
+    """Of a script's calls, or else only of a backend's own result, which is what an intent's steps would see."""
+    hidden = context.mask, context.policy.redacted_names
+    if called := {name: outline({"structuredContent": each}, *hidden) for name, each in context.notes.returned.items()}:
+        return encode({CALLED: called}).decode()
     if not isinstance(route, ToolRoute) or route.tool.spec.returns or answer.result.get("isError"):
         return None
     if answer.status is not Status.PASSED and answer.status is not Status.APPLIED:
         return None
-    return encode(outline(answer.result, context.mask, context.policy.redacted_names)).decode()
+    return encode(outline(answer.result, *hidden)).decode()
 
 
 def _arguments(context: CallContext, route: Route, args: Json, answer: Answer | None) -> str | None:

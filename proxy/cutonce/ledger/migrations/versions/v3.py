@@ -24,6 +24,7 @@ def upgrade() -> None:
     add_subjects()
     add_waiters()
     add_large_values()
+    add_cut_results()
     type_undos()
     link_undos()
 
@@ -40,6 +41,16 @@ def add_large_values() -> None:
         sa.Column("digest", sa.Text, primary_key=True),
         sa.Column("searched", sa.Boolean, nullable=False),
         sa.Column("text", sa.Text, nullable=False),
+    )
+
+
+def add_cut_results() -> None:
+    op.create_table(
+        "cut_results",
+        sa.Column("id", sa.Text, primary_key=True),
+        *(sa.Column(name, sa.Text, nullable=False) for name in ("caller", "value")),
+        sa.Column("expires_at", sa.Double, nullable=False),
+        sa.Column("size", sa.Integer, nullable=False),
     )
 
 
