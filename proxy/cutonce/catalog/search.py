@@ -75,7 +75,7 @@ class ToolIndex:
         words = _words(query[:LONGEST_QUERY])
         # Only the first word is taken for a verb: `open` is none in `list open issues`.
         words += [_USUAL_VERBS[word] for word in words[:1] if word in _USUAL_VERBS]
-        scores: dict[int, float] = {}
+        scores = {row: float("inf") for row, name in enumerate(self._names) if name == query.strip()}
         terms = [f'"{word}"*' if len(word) >= _SHORTEST_PREFIX else f'"{word}"' for word in dict.fromkeys(words)]
         if match := " OR ".join(terms):
             for table, weight in _WEIGHTS.items():
