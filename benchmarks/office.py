@@ -240,9 +240,7 @@ async def main() -> bool:
             [sum(getattr(run[side], name) for run in own) for side in (1, 2)] for name in ("turns", "bytes_read")
         )
         questions, share = sum(run[2].questions for run in own), read[1] / read[0]
-        print(
-            f"| {label} | {len(own)} | {turns[0]} | {turns[1]} | {questions} | {read[0]:,} | {read[1]:,} ({share:.2f}) |"
-        )
+        print("", label, len(own), *turns, questions, f"{read[0]:,}", f"{read[1]:,} ({share:.2f}) |", sep=" | ")
         return share
 
     print(

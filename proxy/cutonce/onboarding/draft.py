@@ -49,7 +49,7 @@ def draft(listing: Listing, folder: Path, *, lean: bool = False) -> str:
     lines += ["backends:", *(line for server in servers for line in _backend(server, folder))]
     lines += ["", "# The first rule that matches decides. A pack's rules come after these.", "rules:"]
     lines += [line for server in servers for line in _approvals(server, tools[server.name])]
-    lines += [line for server in servers for line in _rules(server, tools[server.name])]
+    lines += [line for server in servers for line in _rules(server, tools[server.name], lean)]
     if denials := [line for server in servers for line in _denials(server, tools[server.name])]:
         lines += ["", "deny:", *denials]
     return "\n".join([*lines, _ENDING])
@@ -67,19 +67,20 @@ def _backend(server: Server, folder: Path) -> Iterator[str]:
             yield f"    {key}: {flow(value)}" + (f"  # {_REMARKS[key]}" if key in _REMARKS else "")
 
 
-def _rules(server: Server, tools: list[Tool]) -> Iterator[str]:
+def _rules(server: Server, tools: list[Tool], lean: bool) -> Iterator[str]:
     if server.tools is None:
         judge = "Its pack decides" if "pack" in server.spec else "`unlisted` decides"
         yield f"  # {server.name} did not list its tools. {judge} until you add rules."
         return
     pack = server.spec.get("pack")
     yield f"  # {server.name}" + (f": the {pack} pack decides. A rule here would overrule it." if pack else "")
-    rows = sorted(_row(tool, pack) for tool in tools if not _is_off(server, tool.name))
+    yield from ["  # A commented guess holds by `unlisted`, until a pack decides."] if lean and not pack else ()
+    rows = sorted(_row(tool, pack, lean) for tool in tools if not _is_off(server, tool.name))
     width = min(max((len(left) for _, left, _ in rows), default=0), _WIDEST_COLUMN)
     yield from (f"  {left:{width}}  {comment(reason)}" for _, left, reason in rows)
 
 
-def _row(tool: Tool, pack: str | None) -> tuple[int, str, str]:
+def _row(tool: Tool, pack: str | None, lean: bool) -> tuple[int, str, str]:
     """A rank to sort by, the rule, and its reason."""
     if rules := [rule for _, rule in tool.rulebook.rules]:
         risks = " or ".join(sorted(tool.risks)) or "denied"
@@ -92,7 +93,9 @@ def _row(tool: Tool, pack: str | None) -> tuple[int, str, str]:
             f"under `unlisted`, {guessed.reason}",
         )
     risk, reason = guess(tool.definition)
-    return risk.rank, f"- {{tools: {exactly(tool.id)}, risk: {risk}}}", reason
+    rule = f"- {{tools: {exactly(tool.id)}, risk: {risk}}}"
+    # `unlisted` makes the same guess. As a rule, it would overrule the undo that a pack from `learn` gives.
+    return risk.rank, comment(rule) if lean and risk is not Risk.READ else rule, reason
 
 
 def _is_off(server: Server, tool: str) -> bool:
