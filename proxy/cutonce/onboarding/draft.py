@@ -82,7 +82,7 @@ def _rules(server: Server, tools: list[Tool], lean: bool) -> Iterator[str]:
 
 def _row(tool: Tool, pack: str | None, lean: bool) -> tuple[int, str, str]:
     """A rank to sort by, the rule, and its reason."""
-    if rules := [rule for _, rule in tool.rulebook.rules]:
+    if (rules := [rule for _, rule in tool.rulebook.rules]) or tool.resource_writes:
         risks = " or ".join(sorted(tool.risks)) or "denied"
         reason = next((rule.reason for rule in reversed(rules) if rule.reason), f"the {pack} pack says so")
         return max((risk.rank for risk in tool.risks), default=3), comment(f"  {tool.id}: {risks}"), reason

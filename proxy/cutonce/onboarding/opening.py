@@ -32,9 +32,9 @@ _NOT_LEAN = """\
 """
 
 
-def opening(source: str, guessed: str, tools: Iterable[Json] = (), *, lean: bool, find: bool = False) -> list[str]:
+def opening(source: str, guessed: str, tools: Iterable[Json], *, lean: bool) -> list[str]:
     """`source` is what the policy was drafted from, and `guessed` says how far to trust it."""
-    find |= definition_bytes(tools) > _MOST_LISTED
+    find = definition_bytes(tools) > _MOST_LISTED
     return [
         comment(f"Written by `cutonce init` from {source}."),
         comment(f"{guessed} Read them, and correct them."),

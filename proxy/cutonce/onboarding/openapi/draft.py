@@ -17,9 +17,6 @@ from cutonce.policy.fields import Risk
 from cutonce.policy.writer import comment, exactly, flow, scalar
 from cutonce_adapters.base import Json
 
-_MOST_LISTED = 40
-"""With more tools than this, agents look them up."""
-
 _GUESSED = "Each risk below is a guess, and each undo follows from the description alone."
 
 
@@ -55,7 +52,7 @@ class Draft:
     def text(self, *, lean: bool = False) -> str:
         service = self._service
         source = f"the description of {service.title or 'a service'}"
-        lines = opening(source, _GUESSED, lean=lean, find=len(self._offered) > _MOST_LISTED)
+        lines = opening(source, _GUESSED, (each.operation.definition for each in self._offered.values()), lean=lean)
         lines += ["backends:", f"  {scalar(service.name)}:", *(f"    {line}" for line in self._backend())]
         lines += ["", "# For operations that no rule or resource names, such as those that the service gains later."]
         lines += ["unlisted: deny", "", "rules:", *(f"  {line}" for line in self._rules()), *self._drafter.lines()]
