@@ -7,8 +7,7 @@ from typing import Any
 import aiohttp
 from yarl import URL
 
-from cutonce_adapters.base import TRACE, NotSent, TokenRenewed, Unanswered
-from cutonce_adapters.credentials import Credentials
+from cutonce_adapters.base import TRACE, Credentials, NotSent, TokenRenewed, Unanswered
 
 SAFE_METHODS = ("GET", "HEAD", "QUERY")
 

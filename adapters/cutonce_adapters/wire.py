@@ -9,9 +9,10 @@ import msgspec
 
 encode = msgspec.json.Encoder().encode
 _decode = msgspec.json.Decoder().decode
+TYPE_NAMES = {str: "string", bool: "boolean", int: "integer", float: "number", list: "array", dict: "object"}
 _LARGE = 100_000
 _SURROGATE = re.compile("[\ud800-\udfff]")
-_PLAIN = frozenset([dict, list, str, int, float, bool, type(None)])
+_PLAIN = frozenset([*TYPE_NAMES, type(None)])
 
 
 def decode(data: bytes | str) -> Any:

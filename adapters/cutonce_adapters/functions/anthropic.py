@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from cutonce_adapters.base import Json
-from cutonce_adapters.functions.content import IMAGES, PDF, Media, Output
-from cutonce_adapters.functions.vendor import CUT_OFF, ToolCall, Vendor, tool_call
+from cutonce_adapters.functions.vendor import CUT_OFF, IMAGES, PDF, Media, Output, ToolCall, Vendor, tool_call
 
 _INTERRUPTED = ("max_tokens", "model_context_window_exceeded", "refusal")
 

@@ -5,10 +5,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from cutonce_adapters.base import Json
-from cutonce_adapters.functions.content import PDF, Output
 from cutonce_adapters.functions.portable import both, noted
-from cutonce_adapters.functions.vendor import CUT_OFF, ToolCall, Vendor, tool_call
-from cutonce_adapters.wire import encode, member
+from cutonce_adapters.functions.vendor import CUT_OFF, PDF, Output, ToolCall, Vendor, tool_call
+from cutonce_adapters.wire import TYPE_NAMES, encode, member
 
 _BOUNDS = {
     "string": ("minLength", "maxLength", "pattern"),
@@ -19,7 +18,6 @@ _BOUNDS = {
 """The keywords that each type may keep. Any other fails the whole request."""
 _FORMATS = {"string": ("date-time",), "integer": ("int32", "int64"), "number": ("float", "double")}
 _ANYTHING = ["string", "number", "boolean"]
-_TYPES = {str: "string", bool: "boolean", int: "integer", float: "number", list: "array", dict: "object"}
 _STREAMED = ("partialArgs", "partial_args", "willContinue", "will_continue")
 """Mark a piece of a call, which has no `args` and so looks like a call with none."""
 
@@ -80,7 +78,7 @@ def _options(schema: Json) -> Iterator[Json]:
         for option in schema["anyOf"]:
             yield from _options(both(shared, option) | {"type": option.get("type", shared.get("type"))})
         return
-    implied = [_TYPES.get(type(each), "null") for each in schema.get("enum", ())]
+    implied = [TYPE_NAMES.get(type(each), "null") for each in schema.get("enum", ())]
     types = schema.get("type") or implied or (["object"] if "properties" in schema else _ANYTHING)
     for kind in dict.fromkeys([types] if isinstance(types, str) else types):
         yield {**shared, "type": kind}

@@ -4,8 +4,18 @@ from collections.abc import Iterator
 from typing import Any
 
 from cutonce_adapters.base import Json
-from cutonce_adapters.functions.content import IMAGES, PDF, Media, Output
-from cutonce_adapters.functions.vendor import CUT_OFF, BadTurn, ToolCall, Vendor, decoded, tool_call
+from cutonce_adapters.functions.vendor import (
+    CUT_OFF,
+    IMAGES,
+    PDF,
+    BadTurn,
+    Media,
+    Output,
+    ToolCall,
+    Vendor,
+    decoded,
+    tool_call,
+)
 from cutonce_adapters.wire import member
 
 

@@ -8,9 +8,8 @@ from typing import Any
 
 from cutonce_adapters.base import Json
 from cutonce_adapters.functions import anthropic, gemini, openai
-from cutonce_adapters.functions.content import output
 from cutonce_adapters.functions.portable import portable
-from cutonce_adapters.functions.vendor import BadTurn, ToolCall, Vendor
+from cutonce_adapters.functions.vendor import BadTurn, ToolCall, Vendor, output
 
 FORMATS: dict[str, Vendor] = {
     "openai": openai.ChatCompletions(),

@@ -32,6 +32,12 @@ CAPABILITY_FOR = {
     "sampling/createMessage": "sampling",
     "roots/list": "roots",
 }
+# For each list: the capability that offers it, the key of its items, and what identifies an item.
+LISTS = {
+    "prompts/list": ("prompts", "prompts", "name"),
+    "resources/list": ("resources", "resources", "uri"),
+    "resources/templates/list": ("resources", "resourceTemplates", "uriTemplate"),
+}
 LIST_CHANGES = {
     "toolsListChanged": "notifications/tools/list_changed",
     "promptsListChanged": "notifications/prompts/list_changed",
@@ -66,6 +72,12 @@ def is_id(value: Any) -> bool:
 def is_below(level: Any, other: str) -> bool:
     """Whether a log level is less severe than another. One that is unknown is not."""
     return level in LOG_LEVELS[: LOG_LEVELS.index(other)]
+
+
+def without_meta(source: Json, key: str) -> Json:
+    """A `_meta` that held nothing else goes too."""
+    meta = without(member(source, "_meta"), key)
+    return source | {"_meta": meta} if meta else without(source, "_meta")
 
 
 def without_tasks(capabilities: Json) -> Json:

@@ -3,14 +3,14 @@
 Its *description* is an OpenAPI 3 or Swagger 2 document. Each *operation* in it becomes a tool, and each of the
 operation's *fields*, which are its parameters and the members of its body, an argument.
 
-    once:      parsing -> description -> operations (swagger, fields, media_types, schemas, bundling) -> tools
+    once:      description -> operations (fields, media_types, schemas) -> tools
     each call: requests (styles, paths) -> the service -> results
 """
 
 from typing import NamedTuple
 
 from cutonce_adapters.base import Json
-from cutonce_adapters.wire import member
+from cutonce_adapters.wire import listed, member
 
 HTTP_META = "cutonce/http"
 """The key in a tool's `_meta` that holds its operation's `method` and `path`."""
@@ -28,7 +28,7 @@ class Patch(NamedTuple):
 
 def patch_of(definition: Json) -> Patch:
     said = member(member(definition, "_meta"), PATCH_META)
-    names = said["arguments"] if isinstance(said.get("arguments"), list) else []
+    names = listed(said, "arguments")
     return Patch(frozenset(map(str, names)), said.get("mediaType") in (MERGE_PATCH, STRATEGIC_PATCH))
 
 

@@ -10,13 +10,22 @@ from pathlib import Path
 from yarl import URL
 
 from cutonce_adapters import http
-from cutonce_adapters.base import Backend, Json, NotSent, Peer, Relay, Unanswered, Unauthorized
-from cutonce_adapters.credentials import ANONYMOUS, Credentials, Signer
+from cutonce_adapters.base import (
+    ANONYMOUS,
+    Backend,
+    Credentials,
+    Json,
+    NotSent,
+    Peer,
+    Relay,
+    Signer,
+    Unanswered,
+    Unauthorized,
+)
 from cutonce_adapters.openapi import requests
-from cutonce_adapters.openapi.description import Description
+from cutonce_adapters.openapi.description import MAX_BYTES, Description, parse
 from cutonce_adapters.openapi.fields import Configured
 from cutonce_adapters.openapi.operations import Operations
-from cutonce_adapters.openapi.parsing import MAX_BYTES, parse
 from cutonce_adapters.openapi.results import result_of
 from cutonce_adapters.tasks import Tasks
 

@@ -7,10 +7,17 @@ from typing import Any, NamedTuple
 
 from cutonce_adapters.base import Json
 from cutonce_adapters.openapi.description import STEP, Unsupported, words
-from cutonce_adapters.openapi.media_types import JSON_PATCH, JSON_PATCH_SCHEMA, choose, essence, is_json
+from cutonce_adapters.openapi.media_types import (
+    FORM,
+    JSON_PATCH,
+    JSON_PATCH_SCHEMA,
+    MULTIPART,
+    choose,
+    essence,
+    is_json,
+)
 from cutonce_adapters.openapi.schemas import Schema, Schemas
 from cutonce_adapters.openapi.styles import STYLES, Field
-from cutonce_adapters.openapi.swagger import FORM, MULTIPART
 from cutonce_adapters.wire import member
 
 WHOLE_BODY = Field("body", "body", "whole")
@@ -80,7 +87,7 @@ def from_parameter(schemas: Schemas, parameter: Json) -> Input:
     spelled, node = _field(name, place, parameter), parameter.get("schema")
     if content := member(parameter, "content"):
         media_type = next(iter(content))
-        node = _media(schemas, content, media_type).get("schema")
+        node = schemas.description.resolve(member(content, media_type)).get("schema")
         spelled = Field(name, place, "json", explode=False) if is_json(essence(media_type)) else spelled
     required = place == "path" or parameter.get("required") is True
     return Input(spelled, schemas.of(node), required, words(parameter, "description"))
@@ -89,15 +96,11 @@ def from_parameter(schemas: Schemas, parameter: Json) -> Input:
 def _whole_query(schemas: Schemas, parameter: Json) -> Input:
     content = member(parameter, "content")
     media_type = next(iter(content), "")
-    media = _media(schemas, content, media_type)
+    media = schemas.description.resolve(member(content, media_type))
     if essence(media_type) != FORM or member(media, "encoding"):
         raise Unsupported("Its whole query string is one parameter, which can be sent only as a plain form.")
     spelled, schema = Field(parameter["name"], "query"), schemas.of(media.get("schema"), _AN_OBJECT)
     return Input(spelled, schema, parameter.get("required") is True, words(parameter, "description"))
-
-
-def _media(schemas: Schemas, content: Json, media_type: str) -> Json:
-    return schemas.description.resolve(member(content, media_type))
 
 
 def from_body(schemas: Schemas, written: Json, wanted: Iterable[str]) -> tuple[Body, list[Input]]:
@@ -105,7 +108,7 @@ def from_body(schemas: Schemas, written: Json, wanted: Iterable[str]) -> tuple[B
     schemas.description.spend(STEP * len(member(written, "content")))
     content = {essence(key): value for key, value in schemas.description.resolve(written["content"]).items()}
     media_type = choose(content, wanted)
-    media = _media(schemas, content, media_type)
+    media = schemas.description.resolve(member(content, media_type))
     schema, required = schemas.of(media.get("schema")), written.get("required") is True
     encodings = dict(_encodings(schemas, media)) if media_type in (FORM, MULTIPART) else {}
     body = Body(media_type, required, encodings, dict(_part_types(media)), len(content) > 1)

@@ -25,10 +25,6 @@ def _is_count(value: Any) -> bool:
     return _is_number(value) and isinstance(value, int) and value >= 0
 
 
-def _is_text(value: Any) -> bool:
-    return isinstance(value, str)
-
-
 @functools.lru_cache(maxsize=1024)
 def compiles(pattern: str, dialect: str | None = None) -> bool:
     """`dialect` is the `$schema` that the pattern stands under."""
@@ -40,11 +36,10 @@ def compiles(pattern: str, dialect: str | None = None) -> bool:
 
 
 _SOUND: dict[str, Callable[[Any], bool]] = {
-    "description": _is_text,
-    "format": _is_text,
+    **dict.fromkeys(["description", "format"], lambda value: isinstance(value, str)),
     "enum": lambda value: isinstance(value, list) and bool(value),
     "default": lambda value: value is not None,
-    "pattern": lambda value: _is_text(value) and len(value) < 1000 and compiles(value),
+    "pattern": lambda value: isinstance(value, str) and len(value) < 1000 and compiles(value),
     "uniqueItems": lambda value: value is True,
     **dict.fromkeys(["minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"], _is_number),
     **dict.fromkeys(["minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties"], _is_count),

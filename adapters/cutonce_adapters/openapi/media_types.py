@@ -6,8 +6,9 @@ from collections.abc import Collection, Iterable
 from cutonce_adapters.base import Json
 from cutonce_adapters.openapi import MERGE_PATCH, STRATEGIC_PATCH
 from cutonce_adapters.openapi.description import Unsupported
-from cutonce_adapters.openapi.swagger import FORM, MULTIPART
 
+FORM = "application/x-www-form-urlencoded"
+MULTIPART = "multipart/form-data"
 JSON_PATCH = "application/json-patch+json"
 _APPLY_PATCH = "application/apply-patch+yaml"
 _JSON = r"application/([\w.-]+\+)?json|text/json"

@@ -10,14 +10,13 @@ from typing import Any, NamedTuple
 
 from cutonce_adapters.base import Json
 from cutonce_adapters.documents.references import pointed_at
-from cutonce_adapters.openapi import HTTP_META, PATCH_META, fields, swagger
-from cutonce_adapters.openapi.bundling import bundle
+from cutonce_adapters.openapi import HTTP_META, PATCH_META, fields
 from cutonce_adapters.openapi.description import STEP, VARIABLE, Description, Unsupported, servers_of, words
 from cutonce_adapters.openapi.fields import Body, Configured, Input
 from cutonce_adapters.openapi.keywords import LONGEST_DESCRIPTION
-from cutonce_adapters.openapi.media_types import MEANINGS, essence, is_json
+from cutonce_adapters.openapi.media_types import FORM, MEANINGS, MULTIPART, essence, is_json
 from cutonce_adapters.openapi.paths import Paths
-from cutonce_adapters.openapi.schemas import Schemas
+from cutonce_adapters.openapi.schemas import Schemas, bundle
 from cutonce_adapters.openapi.styles import Field
 from cutonce_adapters.wire import listed, member
 
@@ -34,6 +33,7 @@ _HINTS: dict[str, Json] = {
     "OPTIONS": {},
     "TRACE": {},
 }
+_SWAGGER_STYLES = {"ssv": "spaceDelimited", "pipes": "pipeDelimited", "tsv": "tabDelimited"}
 
 
 @dataclass(frozen=True)
@@ -177,7 +177,7 @@ class Operations:
                 found[key] = each
         if description.is_swagger:
             consumes = listed(entry.written, "consumes") or listed(description.root, "consumes")
-            return swagger.upgrade(list(found.values()), [each for each in consumes[:50] if isinstance(each, str)])
+            return _from_swagger(list(found.values()), [each for each in consumes[:50] if isinstance(each, str)])
         body = entry.written.get("requestBody")
         return list(found.values()), description.resolve(body) if body else None
 
@@ -211,3 +211,35 @@ def _summary(entry: _Entry) -> str:
     texts = dict.fromkeys(words(entry.written, key)[:LONGEST_DESCRIPTION].strip() for key in ("summary", "description"))
     said = "\n\n".join(filter(None, texts)) or f"HTTP {entry.method} {entry.path}"
     return f"{said}\n\nDeprecated." if entry.written.get("deprecated") is True else said
+
+
+def _from_swagger(parameters: list[Json], consumes: list[str]) -> tuple[list[Json], Json | None]:
+    """Swagger 2.0's parameters as OpenAPI 3 has them: those that remain, and the body that the others make up."""
+    rest = [
+        {**each, "schema": _swagger_schema(each), **_swagger_style(each)} for each in parameters if not _in_body(each)
+    ]
+    if body := next((each for each in parameters if each["in"] == "body"), None):
+        return rest, {**body, "content": dict.fromkeys(consumes or ["application/json"], body)}
+    if not (fields := [each for each in parameters if _in_body(each)]):
+        return rest, None
+    required = [each["name"] for each in fields if each.get("required") is True]
+    media = {
+        "schema": {"properties": {each["name"]: _swagger_schema(each) for each in fields}, "required": required},
+        "encoding": {each["name"]: _swagger_style(each) for each in fields},
+    }
+    is_multipart = MULTIPART in consumes and FORM not in consumes
+    return rest, {"required": bool(required), "content": {MULTIPART if is_multipart else FORM: media}}
+
+
+def _in_body(parameter: Json) -> bool:
+    return parameter["in"] in ("body", "formData")
+
+
+def _swagger_schema(parameter: Json) -> Json:
+    """A parameter is its own schema, though some authors give it one as in the later versions."""
+    return member(parameter, "schema") or parameter
+
+
+def _swagger_style(parameter: Json) -> Json:
+    written = str(parameter.get("collectionFormat"))
+    return {"style": _SWAGGER_STYLES.get(written), "explode": written == "multi"}

@@ -8,11 +8,10 @@ from yarl import URL
 
 from cutonce_adapters.base import Json, NotSent
 from cutonce_adapters.openapi.fields import METHOD_OVERRIDE, WHOLE_BODY, Body
-from cutonce_adapters.openapi.media_types import is_json
+from cutonce_adapters.openapi.media_types import FORM, MULTIPART, is_json
 from cutonce_adapters.openapi.operations import Operation
 from cutonce_adapters.openapi.paths import Paths
 from cutonce_adapters.openapi.styles import Escape, Field, Unsendable, as_pairs, as_text, percent
-from cutonce_adapters.openapi.swagger import FORM, MULTIPART
 from cutonce_adapters.wire import encode, to_text
 
 
@@ -127,7 +126,8 @@ def _form(body: Body, members: Any, escape: Escape) -> list[tuple[str, str, str]
                 continue
             # By default a list repeats its name, and an object is JSON.
             items = value if isinstance(value, list) else [value]
-            pairs = as_pairs(Field(name, "body"), [_flat(each) for each in items], escape)
+            flat = [to_text(each) if isinstance(each, dict | list) else each for each in items]
+            pairs = as_pairs(Field(name, "body"), flat, escape)
             types = [_type_of_part(each, declared) for each in items]
             fields += [(*pair, media_type) for pair, media_type in zip(pairs, types, strict=True)]
         except Unsendable as error:
@@ -141,7 +141,3 @@ def _type_of_part(value: Any, declared: str) -> str:
     if declared not in ("", "text/plain", "application/octet-stream"):
         raise Unsendable(f"must be sent as `{declared}`, and an object can be written only as JSON")
     return declared or "application/json"
-
-
-def _flat(value: Any) -> Any:
-    return to_text(value) if isinstance(value, dict | list) else value

@@ -46,7 +46,8 @@ async def _content(reply: aiohttp.ClientResponse, limit: int, scrub: Callable[[s
         except Unanswered as error:
             said = str(error)
     message = scrub(f"{status}: {said}" if said else status)
-    if _was_refused(reply):
+    # A gateway sends 408 on giving up, and a 302 or 303 often follows a write that worked.
+    if (400 <= reply.status < 500 and reply.status != 408) or reply.status in (304, 307, 308):
         return {"content": [_text(message)], "isError": True}
     said = f"it answered {message[:_LONGEST_EXCERPT]}"
     raise Unanswered(said, status=reply.status, retry_after=reply.headers.get("Retry-After"))
@@ -56,11 +57,6 @@ def _points_elsewhere(reply: aiohttp.ClientResponse) -> bool:
     """A download is often answered with a signed link to another host, which is then all that was asked for."""
     target = http.redirect(reply) if reply.method in http.SAFE_METHODS else None
     return target is not None and not http.same_origin(target, reply.url)
-
-
-def _was_refused(reply: aiohttp.ClientResponse) -> bool:
-    """A gateway sends 408 on giving up, and a 302 or 303 often follows a write that worked."""
-    return (400 <= reply.status < 500 and reply.status != 408) or reply.status in (304, 307, 308)
 
 
 def _block(reply: aiohttp.ClientResponse, body: bytes) -> Json:

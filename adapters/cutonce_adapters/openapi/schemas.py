@@ -2,16 +2,20 @@
 
 So a cycle can only run through a value's members, where validation comes to an end. And each object's members
 are all known in one place, so that a misspelt one is refused rather than ignored by the service.
+
+`bundle` writes a tool's schemas out as JSON that grows only with the definitions that it uses.
 """
 
-from collections.abc import Callable, Iterable
+import contextlib
+import re
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from cutonce_adapters.base import Json
-from cutonce_adapters.openapi.description import STEP, Description, words
+from cutonce_adapters.openapi.description import STEP, Description, Unsupported, words
 from cutonce_adapters.openapi.keywords import LONGEST_DESCRIPTION, constraints
-from cutonce_adapters.openapi.subtypes import Subtypes
 from cutonce_adapters.wire import encode, listed, member
 
 _MOST_PARTS = 10_000
@@ -22,6 +26,12 @@ _OPENERS = (
     "patternProperties",
     "x-kubernetes-preserve-unknown-fields",
 )
+_MOST_SUBTYPES = 100
+"""In some descriptions everything derives from one root. Such a parent is advertised alone."""
+MAX_SIZE = 256 << 10
+MAX_LEVELS = 16
+"""In some descriptions everything refers to everything. What lies beyond either bound accepts any value."""
+_SMALL = 200
 
 
 class Schemas:
@@ -181,3 +191,99 @@ def _converted(form: Json, convert: Callable[[Schema], Any]) -> Json:
     if "properties" in form:
         plain["properties"] = {name: convert(each) for name, each in form["properties"].items()}
     return plain
+
+
+class Subtype(NamedTuple):
+    definition: Json
+    tagged: Json
+    """The definition, with the values of the discriminating property that select it."""
+
+
+class Subtypes:
+    """The subtypes of a schema that has a `discriminator` and does not list them as a choice."""
+
+    def __init__(self, description: Description) -> None:
+        self._description = description
+        root = description.root
+        self._named = member(root, "definitions") or member(member(root, "components"), "schemas")
+        self._known: dict[int, list[Subtype]] = {}
+
+    def of(self, parts: list[Json]) -> list[Json]:
+        """What else a value with these parts may be. Nothing, if one of the parts is a subtype already."""
+        parent = next((part for part in parts if part.get("discriminator")), None)
+        if parent is None or any(listed(part, key) for part in parts for key in ("oneOf", "anyOf")):
+            return []
+        if id(parent) not in self._known:
+            self._known[id(parent)] = self._find(parent)
+        found, present = self._known[id(parent)], set(map(id, parts))
+        self._description.spend(len(found))
+        if len(found) > _MOST_SUBTYPES or any(id(each.definition) in present for each in found):
+            return []
+        return [each.tagged for each in found]
+
+    def _find(self, parent: Json) -> list[Subtype]:
+        written = parent["discriminator"]
+        tag = written if isinstance(written, str) else words(written, "propertyName")
+        mapped = [(value, self._target(str(name))) for value, name in member(written, "mapping").items()]
+        taken = {id(target) for _, target in mapped}
+        mapped += [(name, child) for name, child in self._children[id(parent)] if id(child) not in taken]
+        values: dict[int, list[str]] = defaultdict(list)
+        for value, target in mapped:
+            values[id(target)].append(value)
+        found = [
+            Subtype(target, {"allOf": [target], "properties": {tag: {"enum": values[key]}}})
+            for key, target in {id(target): target for _, target in mapped}.items()
+            if tag and target and target is not parent
+        ]
+        fallback = self._target(words(written, "defaultMapping"))
+        return [*found, Subtype(fallback, fallback)] if fallback and fallback is not parent else found
+
+    def _target(self, name: str) -> Json:
+        """Empty for one in another document, whose members the parent lets through anyway."""
+        self._description.spend(STEP)
+        with contextlib.suppress(Unsupported):
+            target = self._named[name] if name in self._named else self._description.target(name)
+            return target if isinstance(target, dict) else {}
+        return {}
+
+    @cached_property
+    def _children(self) -> dict[int, list[tuple[str, Json]]]:
+        """By parent, the schemas that include it. Unless a mapping says otherwise, each is selected by its name."""
+        children = defaultdict(list)
+        for name, schema in self._named.items():
+            for part in listed(schema, "allOf") if isinstance(schema, dict) else ():
+                if parent := self._target(words(part, "$ref")):
+                    value = words(schema, "x-discriminator-value") or words(schema, "x-ms-discriminator-value")
+                    children[id(parent)].append((value or name, schema))
+        return children
+
+
+def bundle(description: Description, arguments: Mapping[str, Schema]) -> tuple[Json, Json]:
+    """The `properties` and `$defs` of an input schema that stands alone. What is small or used once is in place."""
+    uses = _uses(description, arguments)
+    shared = [each for each, count in uses.items() if count > 1 and (each.members or each.size > _SMALL)]
+    names = {each: f"{re.sub(r'[^A-Za-z0-9]+', '_', each.name)[-40:]}_{i + 1}" for i, each in enumerate(shared)}
+
+    def write(schema: Schema) -> Json:
+        if schema in names:
+            return {"$ref": f"#/$defs/{names[schema]}"}
+        return schema.json(write) if schema in uses else {}
+
+    properties = {name: write(schema) for name, schema in arguments.items()}
+    return properties, {name: schema.json(write) for schema, name in names.items()}
+
+
+def _uses(description: Description, arguments: Mapping[str, Schema]) -> Counter[Schema]:
+    """How often each schema is used, among those that there is room for. The shallowest come first."""
+    uses: Counter[Schema] = Counter()
+    waiting, room = deque((schema, 1) for schema in arguments.values()), MAX_SIZE
+    while waiting:
+        schema, level = waiting.popleft()
+        if schema in uses:
+            uses[schema] += 1
+        elif level <= MAX_LEVELS and room > 0 and schema.size <= room:
+            uses[schema] = 1
+            room -= schema.size
+            description.spend(schema.size)
+            waiting += ((each, level + 1) for each in schema.members)
+    return uses

@@ -12,8 +12,7 @@ from cutonce.policy.loading import PolicyFile
 from cutonce.policy.settings import BackendSpec
 from cutonce.policy.templates import Template
 from cutonce.values.secrets import credentials_in
-from cutonce_adapters.base import Json, Unauthorized
-from cutonce_adapters.credentials import Bearer, Credentials
+from cutonce_adapters.base import Bearer, Credentials, Json, Unauthorized
 from cutonce_adapters.tasks import Tasks
 from cutonce_adapters.wire import to_text
 

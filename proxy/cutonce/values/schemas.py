@@ -4,7 +4,6 @@ A `root` must have been through `with_pointers`, or references by anchor or `$id
 """
 
 import json
-from collections.abc import Iterator
 from typing import Any
 
 import jsonschema_rs
@@ -12,17 +11,9 @@ import jsonschema_rs
 from cutonce_adapters.base import Json
 from cutonce_adapters.documents.references import pointed_at, subschemas
 from cutonce_adapters.openapi.keywords import compiles, is_int_or_string
-from cutonce_adapters.wire import listed, member
+from cutonce_adapters.wire import TYPE_NAMES, listed, member
 
 ALL_TYPES = frozenset(["null", "boolean", "integer", "number", "string", "array", "object"])
-_TYPE_NAMES = {
-    type(None): "null",
-    bool: "boolean",
-    int: "integer",
-    float: "number",
-    str: "string",
-    list: "array",
-}
 _MAX_BRANCHES = 200
 _ROOT = "urn:cutonce:schema"
 
@@ -74,7 +65,7 @@ def _never_fetch(uri: str) -> Any:
 
 
 def type_of(value: Any) -> str:
-    return _TYPE_NAMES.get(type(value), "object")
+    return "null" if value is None else TYPE_NAMES.get(type(value), "object")
 
 
 def branches(schema: Any, root: Json) -> list[Json]:
@@ -114,13 +105,12 @@ def allowed_types(schema: Any, root: Json) -> frozenset[str]:
             types &= {"integer" if type_of(c) == "number" and c % 1 == 0 else type_of(c) for c in choices}
         for part in (pointed_at(each.get("$ref"), root), *listed(each, "allOf")):
             types &= visit(part)
-        if alternatives := list(_alternatives(each)):
+        if alternatives := _alternatives(each):
             types &= frozenset().union(*map(visit, alternatives))
         return types
 
     return visit(schema)
 
 
-def _alternatives(schema: Json) -> Iterator[Any]:
-    yield from listed(schema, "anyOf")
-    yield from listed(schema, "oneOf")
+def _alternatives(schema: Json) -> list[Any]:
+    return listed(schema, "anyOf") + listed(schema, "oneOf")

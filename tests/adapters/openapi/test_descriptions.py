@@ -13,8 +13,7 @@ from cutonce.catalog.guess.guess import guess
 from cutonce.cli import main
 from cutonce.policy.loading import load
 from cutonce.policy.source import PolicyError
-from cutonce_adapters.openapi import parsing
-from cutonce_adapters.openapi.description import Description
+from cutonce_adapters.openapi.description import MAX_BYTES, Description, parse
 from tests.support.service import TEXT, described, operation, operations, parameter, record_of, ref
 
 YAML = """\
@@ -47,7 +46,7 @@ def backend(**keys):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
 def test_however_it_was_saved(text, encoding, newline):
-    assert parsing.parse(text.replace("\n", newline).encode(encoding)) == PARSED
+    assert parse(text.replace("\n", newline).encode(encoding)) == PARSED
 
 
 BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{i + 1}: &a{i + 1} [*a{i}, *a{i}]\n" for i in range(60))
@@ -72,12 +71,12 @@ UNUSABLE = [
 @pytest.mark.parametrize(("data", "reason"), UNUSABLE, ids=[reason for _, reason in UNUSABLE])
 def test_an_unusable_file_gets_a_reason(data, reason):
     with pytest.raises(ValueError, match=reason):
-        Description(parsing.parse(data))
+        Description(parse(data))
 
 
 async def test_a_file_past_the_size_limit_is_refused(guard):
     with open("big.json", "wb") as file:
-        file.truncate(parsing.MAX_BYTES + 1)
+        file.truncate(MAX_BYTES + 1)
     g = await guard(backend(openapi="big.json"))
     assert "over the limit of 64 MiB" in (await g.call("ping"))["reason"]
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from cutonce.values.schemas import compile_schema
 from cutonce_adapters.openapi import description
-from cutonce_adapters.openapi.bundling import MAX_SIZE
+from cutonce_adapters.openapi.schemas import MAX_SIZE
 from cutonce_adapters.wire import deeper_than, encode
 from tests.support.service import TEXT, operation, operations, parameter, record_of, ref
 

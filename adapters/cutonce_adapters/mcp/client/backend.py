@@ -8,8 +8,7 @@ from collections.abc import Awaitable, Callable, Collection
 from dataclasses import replace
 from typing import Any, Protocol
 
-from cutonce_adapters.base import Backend, Json, NotSent, Peer, Relay, RpcError
-from cutonce_adapters.credentials import ANONYMOUS, Credentials, Signer
+from cutonce_adapters.base import ANONYMOUS, Backend, Credentials, Json, NotSent, Peer, Relay, RpcError, Signer
 from cutonce_adapters.mcp import protocol
 from cutonce_adapters.mcp.client.connect import FAILURES, Connector, Era, hang_up
 from cutonce_adapters.mcp.client.connection import RENEWED, Connection, LegacyConnection, ModernConnection, Terms
@@ -211,7 +210,9 @@ class McpBackend(Backend):
             self._attempted.set()
             self._attempted = asyncio.Event()
             self.settled.set()
-        self._announce_lists()
+        for kind in ("prompts", "resources"):
+            if kind in self.capabilities:
+                self.on_list_change(f"notifications/{kind}/list_changed")
         await self._restore()
         lost = [connection.pending.lost for connection in self._connections]
         done, _ = await asyncio.wait(lost, return_when=asyncio.FIRST_COMPLETED)
@@ -256,11 +257,6 @@ class McpBackend(Backend):
                 self._outdated.set()
                 pause = min(2 * pause, _LONGEST_DELAY)
             await asyncio.sleep(pause)  # A server that announces changes without pause must not keep us busy.
-
-    def _announce_lists(self) -> None:
-        for kind in ("prompts", "resources"):
-            if kind in self.capabilities:
-                self.on_list_change(f"notifications/{kind}/list_changed")
 
     async def _sync_watches(self) -> None:
         async with self._syncing:

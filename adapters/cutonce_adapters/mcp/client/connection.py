@@ -7,8 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from cutonce_adapters.base import TRACE, Json, NotSent, Peer, Relay, RpcError, Unanswered
-from cutonce_adapters.credentials import ANONYMOUS, Credentials
+from cutonce_adapters.base import ANONYMOUS, TRACE, Credentials, Json, NotSent, Peer, Relay, RpcError, Unanswered
 from cutonce_adapters.mcp import apps, protocol
 from cutonce_adapters.mcp.client.pending import PendingRequests
 from cutonce_adapters.mcp.client.transport import SessionLost, Transport

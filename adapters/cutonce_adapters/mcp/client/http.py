@@ -10,8 +10,7 @@ import aiohttp
 from yarl import URL
 
 from cutonce_adapters import http
-from cutonce_adapters.base import Json, NotSent, OAuthWanted, Unanswered, Unauthorized
-from cutonce_adapters.credentials import Credentials
+from cutonce_adapters.base import Credentials, Json, NotSent, OAuthWanted, Unanswered, Unauthorized
 from cutonce_adapters.mcp import headers
 from cutonce_adapters.mcp.client.transport import SessionLost, Transport, WrongTransport
 from cutonce_adapters.mcp.framing import Events, Unreadable, parse_from_backend

@@ -16,7 +16,7 @@ from cutonce_adapters.mcp import protocol
 from cutonce_adapters.mcp.client.transport import Transport
 from cutonce_adapters.mcp.framing import Unreadable
 from cutonce_adapters.tasks import Tasks
-from cutonce_adapters.wire import member, without
+from cutonce_adapters.wire import member
 
 log = logging.getLogger(__name__)
 
@@ -199,7 +199,8 @@ class PendingRequests:
             if exchange and exchange.on_acknowledged:
                 exchange.on_acknowledged(member(params, "notifications"))
         elif method == protocol.RESOURCE_UPDATED or method in protocol.LIST_CHANGES.values():
-            self._on_notification(method, _untagged(params))
+            # The id of our own subscription means nothing to a client.
+            self._on_notification(method, protocol.without_meta(params, protocol.SUBSCRIPTION))
         else:
             # Unlike a question, a log line can come long after the call that it is about.
             traceable = related is not None or len(self._callers) < 2
@@ -246,9 +247,3 @@ class PendingRequests:
             source.due = math.inf
             if not source.questions and source.deadline.when() is None:
                 self._start_clock(source)
-
-
-def _untagged(params: Json) -> Json:
-    """The id of our own subscription means nothing to a client."""
-    meta = without(member(params, "_meta"), protocol.SUBSCRIPTION)
-    return without(params, "_meta") | ({"_meta": meta} if meta else {})

@@ -7,8 +7,7 @@ from collections.abc import AsyncIterator, Hashable
 from dataclasses import replace
 from typing import Any
 
-from cutonce_adapters.base import Json, NotSent, Peer, Relay, RpcError, Unauthorized
-from cutonce_adapters.credentials import Credentials
+from cutonce_adapters.base import Credentials, Json, NotSent, Peer, Relay, RpcError, Unauthorized
 from cutonce_adapters.mcp import protocol
 from cutonce_adapters.mcp.client.backend import PATIENCE, McpBackend, Watcher
 from cutonce_adapters.mcp.client.connect import FAILURES, Era, hang_up

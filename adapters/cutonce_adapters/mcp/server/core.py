@@ -12,7 +12,7 @@ from cutonce_adapters.mcp.client.backend import McpBackend
 from cutonce_adapters.mcp.framing import Unreadable
 from cutonce_adapters.mcp.server import revisions
 from cutonce_adapters.mcp.server.input_required import Handler, InputRequiredHandler
-from cutonce_adapters.mcp.server.resources import LISTS, Resources, required_text
+from cutonce_adapters.mcp.server.resources import Resources, required_text
 from cutonce_adapters.mcp.server.session import InputNeeded, Request, Send, Session, name_in
 from cutonce_adapters.wire import member
 
@@ -73,7 +73,7 @@ class McpServer:
             "prompts/get": self._once_started(self._resources.get_prompt),
             "resources/read": self._once_started(self._resources.read),
             "completion/complete": self._once_started(self._resources.complete),
-            **dict.fromkeys(LISTS, self._once_started(self._resources.listing)),
+            **dict.fromkeys(protocol.LISTS, self._once_started(self._resources.listing)),
         }
         self._modern = both | {"server/discover": self._discover, "subscriptions/listen": self._listen}
         self._legacy = both | {

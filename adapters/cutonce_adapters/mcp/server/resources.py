@@ -11,18 +11,13 @@ from cachetools import LRUCache
 from cutonce_adapters.base import Json, NotSent, RpcError, Unanswered
 from cutonce_adapters.mcp import protocol
 from cutonce_adapters.mcp.client.backend import McpBackend, Watcher, all_pages
+from cutonce_adapters.mcp.protocol import LISTS
 from cutonce_adapters.mcp.server.session import Request
 from cutonce_adapters.wire import member, without
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 
-# For each list: the capability that offers it, the key of its items, and what identifies an item.
-LISTS = {
-    "prompts/list": ("prompts", "prompts", "name"),
-    "resources/list": ("resources", "resources", "uri"),
-    "resources/templates/list": ("resources", "resourceTemplates", "uriTemplate"),
-}
 _RESOURCE_LISTS = ("resources/list", "resources/templates/list")
 _MAX_FOUND, _LONGEST_KEPT = 1000, 4096
 _LISTING_WAIT = 20.0

@@ -7,7 +7,7 @@ from typing import Any
 
 from cutonce_adapters.base import Json, RpcError
 from cutonce_adapters.mcp import protocol
-from cutonce_adapters.mcp.server import questions
+from cutonce_adapters.mcp.server.revisions import fit_question
 from cutonce_adapters.wire import member
 
 Send = Callable[[Json], None]
@@ -134,7 +134,7 @@ class Request:
             self._abandoned.cancel()
 
     async def ask(self, requests: dict[str, Json], *, repeatable: bool = False) -> dict[str, Json]:
-        requests = {key: questions.fit(each, self.version, self.capabilities) for key, each in requests.items()}
+        requests = {key: fit_question(each, self.version, self.capabilities) for key, each in requests.items()}
         if self.modern and repeatable:
             given = member(self.params, "inputResponses")
             if not all(key in given for key in requests):

@@ -13,10 +13,9 @@ from cutonce.values.masking import Mask
 from cutonce.values.secrets import credentials_in, looks_secret
 from cutonce_adapters.base import Json, NotSent, Unanswered
 from cutonce_adapters.openapi import backend
-from cutonce_adapters.openapi.description import Description, words
+from cutonce_adapters.openapi.description import Description, parse, words
 from cutonce_adapters.openapi.fields import Configured
 from cutonce_adapters.openapi.operations import Operations
-from cutonce_adapters.openapi.parsing import parse
 from cutonce_adapters.openapi.schemas import Schemas
 from cutonce_adapters.wire import member
 
