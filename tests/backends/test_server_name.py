@@ -4,7 +4,7 @@ import shlex
 
 import pytest
 
-from cutonce.backends.server_name import server_name
+from cutonce.backends.identity import server_name
 
 
 @pytest.mark.parametrize(

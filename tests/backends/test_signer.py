@@ -18,7 +18,7 @@ from cutonce.errors import NotPossible
 from cutonce.ledger.records import State
 from cutonce.policy.loading import load
 from cutonce.policy.source import PolicyError
-from cutonce.proxy.reach import Sources, undoing
+from cutonce.proxy.undo import Sources, undoing
 from cutonce_adapters.mcp.client import per_caller
 from tests.support.fake import Store
 from tests.support.harness import STORE

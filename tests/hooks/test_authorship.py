@@ -15,7 +15,7 @@ from cutonce.engine.planning.plan import OnConflict
 from cutonce.hooks.front import HookFront, Origin
 from cutonce.policy.client import hooks_policy
 from cutonce.proxy.proxy import Proxy
-from cutonce.proxy.reach import Sources, undoing
+from cutonce.proxy.undo import Sources, undoing
 from cutonce_adapters.hooks.clients import CLIENTS
 from tests.support.processes import cutonce
 from tests.support.programs import need

@@ -22,7 +22,7 @@ from cutonce.engine.undoing.spans import close_span, open_span
 from cutonce.errors import NotPossible
 from cutonce.policy.client import hooks_policy
 from cutonce.proxy.proxy import Proxy
-from cutonce.proxy.reach import Sources, undoing
+from cutonce.proxy.undo import Sources, undoing
 from cutonce.server.console.service import ApproverService
 from cutonce.server.console.sign_in import Approver
 from tests.support.processes import CUTONCE, cutonce, eventually, run

@@ -7,8 +7,7 @@ from collections.abc import AsyncIterator
 from cutonce.backends.launcher import BackendHandle, Launcher
 from cutonce.ledger.ledger import Ledger
 from cutonce.policy.loading import PolicyFile
-from cutonce.proxy.executor import Executor
-from cutonce.proxy.generation import Generation
+from cutonce.proxy.executor import Executor, Generation
 
 PATIENCE = 60.0
 

@@ -36,6 +36,7 @@ class StoredBearer(ABC):
         self._sealed = ""
         """The ledger's entry, as last seen."""
         self._refused = ""
+        self._if_refused = "Repeat the call"
         self._not_before = 0.0
         self._renewal: asyncio.Task[str | None] | None = None
 
@@ -61,10 +62,6 @@ class StoredBearer(ABC):
             )
         if (asked := parameters(challenge)).get("error") == "insufficient_scope":
             raise Unauthorized(await self._lacks(asked.get("scope", "")[:500].split()), status=status)
-
-    @property
-    def _if_refused(self) -> str:
-        return "Repeat the call"
 
     async def _lacks(self, scopes: list[str]) -> str:
         return f"its token lacks a scope. Add it to `oauth.scopes` in the policy: {' '.join(scopes)}"
@@ -179,6 +176,7 @@ class SignedInBearer(StoredBearer):
         """When one account last took the place of another, on the monotonic clock."""
         self.on_change: Callable[[], None] = lambda: None
         self._login = f"Run `cutonce login {client.backend}`"
+        self._if_refused = f"Repeat the call. If that fails too, it needs a sign-in. {self._login}"
 
     async def token(self) -> str:
         switched_at, token = self.switched_at, await super().token()
@@ -206,10 +204,6 @@ class SignedInBearer(StoredBearer):
             self.account = tokens.holder
         if before != (self.account, bool(tokens and tokens.access)):
             self.on_change()
-
-    @property
-    def _if_refused(self) -> str:
-        return f"Repeat the call. If that fails too, it needs a sign-in. {self._login}"
 
     async def _lacks(self, scopes: list[str]) -> str:
         try:

@@ -155,7 +155,7 @@ async def _take_back(
     from cutonce.backends.launcher import Launcher
     from cutonce.cli import terminal
     from cutonce.engine.planning.plan import OnConflict
-    from cutonce.proxy.reach import Sources, undoing
+    from cutonce.proxy.undo import Sources, undoing
 
     def load() -> "tuple[PolicyFile, Launcher]":
         return server or load_policy(path), Launcher(inherit_environment=bool(server))

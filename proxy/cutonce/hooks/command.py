@@ -62,7 +62,7 @@ def ask(client: str, policy: str | None, event: bytes) -> bytes:
     request = b"%s %d %d\n%s%s" % (stamp(policy).encode(), len(facts), len(event), facts, event)
     log = os.path.join(residents_folder(), f"{name}.log")
     for _ in range(3):
-        reply = _exchange(_reach(name, policy), request)
+        reply = _exchange(_connect(name, policy), request)
         if not reply:  # It ended before it had taken the event up.
             continue
         if not reply.endswith(END):
@@ -96,7 +96,7 @@ def _exchange(connection: _socket.socket, request: bytes) -> bytes:
     return reply
 
 
-def _reach(name: str, policy: str | None) -> _socket.socket:
+def _connect(name: str, policy: str | None) -> _socket.socket:
     folder, deadline = residents_folder(), time.monotonic() + PATIENCE
     os.makedirs(folder, 0o700, exist_ok=True)
     if (found := os.stat(folder)).st_uid != os.getuid() or found.st_mode & 0o077:

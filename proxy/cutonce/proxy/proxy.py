@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -14,13 +15,12 @@ from cutonce.calls.caller import Caller
 from cutonce.catalog.routes import ReplacedRoute
 from cutonce.catalog.snapshots import definition_bytes
 from cutonce.engine.applying.rollback import recover
+from cutonce.engine.runtime import Runtime
 from cutonce.ledger.ledger import Ledger
 from cutonce.ledger.records import LedgerError, State
 from cutonce.policy.loading import PolicyFile
 from cutonce.proxy.approved import keep_applying
-from cutonce.proxy.executor import Executor
-from cutonce.proxy.gauges import measure_ledger
-from cutonce.proxy.generation import Generation
+from cutonce.proxy.executor import Executor, Generation
 from cutonce_adapters.base import Json, Peer, RpcError
 from cutonce_adapters.mcp.client.backend import McpBackend
 from cutonce_adapters.mcp.protocol import LIST_CHANGES
@@ -104,7 +104,7 @@ class Proxy(Executor):
         metrics.audit_dropped.set(self.ledger.audit.dropped)
         try:
             async with asyncio.timeout(2):
-                await measure_ledger(self.runtime)
+                await _measure_ledger(self.runtime)
                 await self.ledger.locks.probe()
         except (LedgerError, TimeoutError):
             metrics.ledger_up.set(0)
@@ -164,3 +164,42 @@ class Proxy(Executor):
             with contextlib.suppress(LedgerError):  # Recovery reports that the ledger is down.
                 await self.ledger.drop_older_than(retention)
             await asyncio.sleep(min(_RETENTION_INTERVAL, retention))
+
+
+async def _measure_ledger(runtime: Runtime) -> None:
+    """Sets the gauges that are read from the ledger at each scrape."""
+    ledger, metrics = runtime.ledger, runtime.metrics
+    waiting = await ledger.plans.count_waiting()
+    (pending, oldest), (stopped, _) = (waiting.get(each, (0, 0)) for each in (State.PENDING, State.NEEDS_ATTENTION))
+    metrics.approvals_pending.set(pending)
+    # A proxy that had an abandoned run's backends would have recovered it within one more lease.
+    overdue = ledger.clock() - runtime.catalog.policy.limits.lease
+    unrecovered = sum((run.lease_until or 0) < overdue for run in await ledger.plans.abandoned())
+    metrics.needing_attention.set(stopped + unrecovered)
+    metrics.oldest_approval.set(max(ledger.clock() - oldest, 0) if oldest else 0)
+    metrics.grants.set(len(await ledger.grants.live()))
+    metrics.freezes.set(len(await ledger.freezes.in_force()))
+    metrics.events_undelivered.set(await _undelivered(runtime))
+    used = await _budgets_used(runtime)
+    metrics.budget_used.clear()
+    for name, share in used.items():
+        metrics.budget_used.labels(name).set(share)
+
+
+async def _undelivered(runtime: Runtime) -> int:
+    channels = runtime.catalog.policy.approvals.channels
+    waiting = (await runtime.ledger.deliveries.backlog(channels)).deliveries if channels else []
+    return sum(runtime.holds(each.backend_ids) for each in waiting)
+
+
+async def _budgets_used(runtime: Runtime) -> dict[str, float]:
+    """Only the fullest account of each, as a label for every caller or session would have no bound."""
+    budgets = runtime.catalog.policy.budgets
+    ours = {handle.digest for handle in runtime.handles.values()}
+    spent: dict[str, dict[str, float]] = {name: defaultdict(float) for name in budgets}
+    for name, account, backend, amount in await runtime.ledger.budgets.accounts() if budgets else ():
+        if name in budgets and backend in ours:
+            spent[name][account] += amount
+    return {
+        name: max(spent[name].values(), default=0) / budget.max if budget.max else 1 for name, budget in budgets.items()
+    }

@@ -7,19 +7,15 @@ from collections.abc import Callable, Iterable
 from operator import attrgetter
 from pathlib import Path
 
+from pydantic.alias_generators import to_snake
+
 from cutonce.errors import UserError
 from cutonce.policy.loading import PolicyFile, load
 from cutonce.proxy.executor import Executor
 
 log = logging.getLogger(__name__)
 
-_READ_AT_START = {
-    "ledger": attrgetter("ledger"),
-    "server.listen": attrgetter("server.listen"),
-    "limits.messageBytes": attrgetter("limits.message_bytes"),
-    "limits.sessions": attrgetter("limits.sessions"),
-    "limits.callsInFlight": attrgetter("limits.calls_in_flight"),
-}
+_READ_AT_START = ("ledger", "server.listen", "limits.messageBytes", "limits.sessions", "limits.callsInFlight")
 
 
 class Reloader:
@@ -46,7 +42,8 @@ class Reloader:
             self._seen = self._contents() | self._seen  # It may have named a new pack.
         executor.metrics.reload_success.set(1)
         log.info("reloaded the policy")
-        for key, read in _READ_AT_START.items():
+        for key in _READ_AT_START:
+            read = attrgetter(to_snake(key))
             if read(file.policy) != read(self._first):
                 log.warning("the new `%s` takes effect at the next start", key)
         return True

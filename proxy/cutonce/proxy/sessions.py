@@ -2,18 +2,21 @@
 
 import asyncio
 import os
+import socket
 
+import psutil
 from cachetools import LRUCache
 
 from cutonce.calls.caller import LOCAL, Caller
 from cutonce.ledger.ledger import Ledger
 from cutonce.ledger.records import LedgerError
 from cutonce.ledger.sessions import PAUSE, SessionRecord, new_id
-from cutonce.proxy import processes
 from cutonce_adapters.base import Json
 
 _MOST_CALLERS = 10_000
 _PATIENCE = 1.0
+_LAUNCHERS = {"sh", "bash", "dash", "zsh", "fish", "env", "nice", "timeout", "uv", "uvx", "pipx", "poetry", "mise"}
+"""Programs that stand between a client and the command that it was set up to run."""
 
 
 class UnnamedSessions:
@@ -38,14 +41,14 @@ class UnnamedSessions:
 
 async def stdio_caller(ledger: Ledger) -> Caller:
     """For this process, as a stdio proxy. It joins its client's hooks, and its client's proxies that still run."""
-    own = processes.own_name()
+    own = own_process()
 
     def choose(last: SessionRecord | None) -> Json:
         if last and ((running := _running(last)) or not last.proxies):
             return {"id": last.id, "proxies": [*running, own]}
         return {"id": new_id(), "proxies": [own], "folder": os.getcwd()}
 
-    link = processes.client_of(os.getpid()) or own
+    link = client_of(os.getpid()) or own
     return LOCAL.in_session(await ledger.sessions.link(LOCAL.id, link, choose))
 
 
@@ -65,9 +68,41 @@ async def hook_caller(
         )
 
     known = await ledger.sessions.by_alias(LOCAL.id, session_id)
-    link = processes.client_of(pid) or f"hook/{session_id}"
+    link = client_of(pid) or f"hook/{session_id}"
     return LOCAL.in_session(await ledger.sessions.link(LOCAL.id, link, choose))
 
 
 def _running(session: SessionRecord) -> list[str]:
-    return [name for name in session.proxies or () if not processes.has_ended(name)]
+    return [name for name in session.proxies or () if not has_ended(name)]
+
+
+def own_process() -> str:
+    return _process_name(psutil.Process())
+
+
+def client_of(pid: int) -> str | None:
+    """Names the program that started a process. None if that cannot be seen, as in a container."""
+    try:
+        parent = psutil.Process(pid).parent()
+        while parent and parent.name() in _LAUNCHERS and len(parent.cmdline()) > 1:
+            parent = parent.parent()
+        return _process_name(parent) if parent and parent.pid > 1 else None
+    except psutil.Error:
+        return None
+
+
+def has_ended(name: str) -> bool:
+    """False for a process of another machine."""
+    host, _, pid = name.rsplit("/", 2)
+    if host != socket.gethostname():
+        return False
+    try:
+        process = psutil.Process(int(pid))
+        return _process_name(process) != name or process.status() == psutil.STATUS_ZOMBIE
+    except psutil.Error:
+        return True
+
+
+def _process_name(process: psutil.Process) -> str:
+    """A pid alone would not do, as it is used again, and on other machines."""
+    return f"{socket.gethostname()}/{process.create_time():.2f}/{process.pid}"

@@ -1,16 +1,16 @@
-"""Code that is handed to Python, Node, Ruby, Perl and the like.
+"""Code that is handed to Python, Node, Ruby, Perl and the like, and SQL that is handed to a database's client.
 
-It is not parsed. Strings and comments are set aside, and the rest is searched for calls that delete, write, or run
-something. Code is never rated `read`.
+Code is not parsed. Strings and comments are set aside, and the rest is searched for calls that delete, write, or run
+something. It is never rated `read`.
 """
 
 import re
 from collections.abc import Iterator
 
-from cutonce.shell import queries
 from cutonce.shell.files import Change
 from cutonce.shell.findings import SOME, UNKNOWN, quoted
 from cutonce.shell.state import Shell
+from cutonce.sql import rating as sql
 
 _TEXT = re.compile(
     r"""(?P<long>'''|\"\"\")(?P<block>(?:\\.|(?!(?P=long)).)*+)(?P=long)?
@@ -55,6 +55,26 @@ _TEMPORARY = re.compile(r"tempfile|mk[ds]temp|Temporary|tmpdir|gettempdir")
 _OUTSIDE = re.compile(r"\b(?:environ|getenv|env|ENV|argv|ARGV|stdin|input)\b")
 _NAME = re.compile(r"(?<![\w.§])[A-Za-z_]\w*+(?![(§])")
 _MAX_EXPRESSION = 400
+_STATEMENT = re.compile(
+    r"\s*(?:DROP\s+(?:TABLE|DATABASE|SCHEMA|INDEX|VIEW|USER|ROLE|KEYSPACE)|DELETE\s+FROM|TRUNCATE\s+(?:TABLE\s+\S+|\S+\s*$)"
+    r"|UPDATE\s+\S+\s+SET|ALTER\s+TABLE)",
+    re.IGNORECASE,
+)
+_CLIENT_COMMAND = re.compile(r"^[ \t]*([\\.][a-z!?]\S*|source(?= ))(.*)|\\(?:G|gx?)\b", re.MULTILINE)
+_SHOWS = re.compile(
+    r"\\(?:d\w*|l|list|x|c|connect|conninfo|timing|pset|set|echo|q|z|sf|sv|t|a|\?)\+?;?"
+    r"|\.(?:tables|schema|fullschema|indexes|indices|databases|headers?|mode|width|dump|show|quit|exit|timer|help);?"
+)
+_RUNS_A_FILE = re.compile(r"\\(?:i|ir|include|gexec);?|\.(?:read|restore)|source")
+_SQL_TEXT = re.compile(r"'(?:[^'\\]|\\[^'])*+'|--[ \t][^\n]*")
+_SQL_LOSES = re.compile(
+    rf"""\b(?:DROP|TRUNCATE|REVOKE|MERGE|CALL|EXEC(?:UTE)?|FLUSH(?!\s+PRIVILEGES)|FLUSHALL|FLUSHDB|DEL|KILL|SHUTDOWN|PURGE|RESET|RESTORE
+            |OVERWRITE|DETACH|REMOVE|PROGRAM|OUTFILE|REPLACE(?!\s*\(|\s+(?:VIEW|FUNCTION))|DO(?!\s+NOTHING)
+            |ALTER(?!\s+TABLE\s+\S+\s+ADD\b))\b
+      | (?<!\bON\s)(?<!\bFOR\s)\b(?:DELETE|UPDATE)\b
+      | (?:terminate|drop|delete|purge|unlink|truncate|setval|reset|exec)\w{{0,40}}\s*\( | (?:^|;)\s*{UNKNOWN}""",
+    re.IGNORECASE | re.VERBOSE,
+)
 
 
 def rate(shell: Shell, text: str, title: str, shape: str) -> None:
@@ -72,8 +92,8 @@ def rate(shell: Shell, text: str, title: str, shape: str) -> None:
         shell.child().execute([program, *code.strings[int(task[4])].split()])
     if not any(":memory:" in each for each in code.strings):
         for call in _QUERIES.finditer(code.outline):
-            if queries.is_statement(statement := code.strings[int(call[1])]):
-                queries.rate(shell, statement, title, shape)
+            if is_sql_change(statement := code.strings[int(call[1])]):
+                rate_sql(shell, statement, title, shape)
         if loss := _LOSES.search(code.outline):
             name = re.findall(r"\w+", loss[0])[-1]
             shell.findings.add("destructive", f"{title} runs code that calls {quoted(name)}.", shape)
@@ -185,3 +205,36 @@ class _Code:
                 self._shell.child().execute(words)
         elif (literals := self._literals(command)) and literals[0][:1] != UNKNOWN:
             self._shell.child().run(UNKNOWN.join(literals) + (UNKNOWN if re.search(r"\+\s*\w[^§]*$", command) else ""))
+
+
+def is_sql_change(text: str) -> bool:
+    """Whether text that could be anything is SQL that changes what exists."""
+    return bool(_STATEMENT.match(text))
+
+
+def rate_sql(shell: Shell, text: str, title: str, shape: str) -> None:
+    for name, rest in _CLIENT_COMMAND.findall(text):
+        shell.findings.spend()
+        if name in ("\\!", ".shell", ".system"):
+            shell.child().run(rest)
+        elif _RUNS_A_FILE.fullmatch(name):
+            shell.findings.add_unreadable(f"{title} runs statements from elsewhere")
+        elif name and not _SHOWS.fullmatch(name):
+            shell.findings.add("reversible", f"{title} runs one of its own commands.")
+    # A line such as `\c app DROP TABLE t` keeps its words, so that they are seen below.
+    statements = _CLIENT_COMMAND.sub(lambda found: found[2] if found[2] and is_sql_change(found[2]) else ";", text)
+    if not statements.strip("; \n\t"):
+        return
+    # `sql.risk` trusts only what it knows. Here `BEGIN`, `CREATE DATABASE` and the like need not be held.
+    if len(statements) > sql.MAX_CHARACTERS or _SQL_LOSES.search(_SQL_TEXT.sub("''", statements)):
+        risk = "destructive"
+        if not is_sql_change(statements):
+            shell.findings.spend(2000)
+            risk = sql.risk(statements)
+    else:
+        shell.findings.spend(500)
+        risk = "read" if sql.risk(statements.replace(UNKNOWN, "x")) == "read" else "reversible"
+    if risk == "destructive":
+        shell.findings.add("destructive", f"{title} runs SQL that can change or drop what a database holds.", shape)
+    elif risk == "reversible":
+        shell.findings.add("reversible", f"{title} runs SQL that drops and overwrites nothing.")

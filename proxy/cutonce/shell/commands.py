@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from cutonce.shell import builtins, code, guess, queries
+from cutonce.shell import builtins, code, guess
 from cutonce.shell.arguments import Arguments, parse
 from cutonce.shell.files import CHANGES, join
 from cutonce.shell.findings import NAME, SOME, UNKNOWN, Push, quoted
@@ -90,7 +90,7 @@ def _guess(shell: Shell, name: str, arguments: Arguments, stdin: str | None, kno
             break
     takes_sql = re.search("sql|db|query|exec", " ".join([name, *subcommand, *arguments.typed]))
     for word in [*operands, *arguments.values(*arguments.options)] if takes_sql else ():
-        if queries.is_statement(word):
+        if code.is_sql_change(word):
             _interpret(shell, "sql", word, [], title, _shape(shell, name, subcommand[:1], arguments))
 
 
@@ -252,7 +252,7 @@ def _interpret(
     elif language == "code":
         code.rate(shell, text, title, shape)
     else:
-        queries.rate(shell, text, title, shape)
+        code.rate_sql(shell, text, title, shape)
     return UNKNOWN
 
 

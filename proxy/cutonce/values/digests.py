@@ -2,17 +2,13 @@
 
 import hashlib
 from collections.abc import Mapping
-from typing import Any, overload
+from typing import Any
 
 import msgspec
 
 _encode = msgspec.json.Encoder(order="sorted").encode
 
 
-@overload
-def whole_numbers(value: dict[str, Any]) -> dict[str, Any]: ...
-@overload
-def whole_numbers(value: object) -> Any: ...
 def whole_numbers(value: Any) -> Any:
     """JSON has one kind of number, so `2.0` becomes `2` and the two never tell calls apart."""
     if isinstance(value, dict):

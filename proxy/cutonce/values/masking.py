@@ -5,8 +5,9 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
+from cutonce.values.json_paths import leaves
 from cutonce_adapters.base import Json
-from cutonce_adapters.wire import decode_leniently, member, to_text
+from cutonce_adapters.wire import decode_leniently, listed, member, to_text
 
 MASKED = "[redacted]"
 _SHORTEST = 4
@@ -49,7 +50,7 @@ class Mask:
         return bool(self._secrets)
 
     def would_change(self, text: str) -> bool:
-        return any(map(text.__contains__, self._secrets) if len(self._secrets) <= _FEW else self._spans(text))
+        return any(map(text.__contains__, self._secrets) if len(self._secrets) <= _FEW else self._places(text))
 
     def found_in(self, value: Any) -> list[str]:
         text = to_text([value])
@@ -65,12 +66,12 @@ class Mask:
         if not isinstance(value, str):
             return MASKED if type(value) in (int, float) and str(value) in self._secrets else value
         if len(self._secrets) > _FEW:
-            return _cut(value, self._spans(value))
+            return _cut(value, self._places(value))
         for secret in sorted((secret for secret in self._secrets if secret in value), key=len, reverse=True):
             value = value.replace(secret, MASKED)
         return value
 
-    def _spans(self, text: str) -> Iterator[tuple[int, int]]:
+    def _places(self, text: str) -> Iterator[tuple[int, int]]:
         """Where secrets are in the text. A redacted file makes one of each of its lines, so there can be many."""
         for secret in self._known:
             yield from (found.span() for found in re.finditer(re.escape(secret), text))
@@ -83,10 +84,10 @@ class Mask:
                         yield at, at + len(secret)
 
 
-def _cut(text: str, spans: Iterable[tuple[int, int]]) -> str:
+def _cut(text: str, places: Iterable[tuple[int, int]]) -> str:
     """Secrets that overlap are masked as one."""
     parts, at = [], 0
-    for start, end in sorted(spans):
+    for start, end in sorted(places):
         if start >= at:
             parts += [text[at:start], MASKED]
         at = max(at, end)
@@ -117,7 +118,7 @@ def redacted_result(result: Json, paths: Iterable[str]) -> tuple[Json, list[Any]
         with contextlib.suppress(ValueError, TypeError, KeyError):
             return data if isinstance(data := decode_leniently(block["text"]), dict | list) else None
 
-    blocks = result["content"] if isinstance(result.get("content"), list) else []
+    blocks = listed(result, "content")
     found = [(block, parsed(block)) for block in blocks]
     shown = {**result, "content": [b if data is None else b | {"text": to_text(of_data(data))} for b, data in found]}
     if (structured := result.get("structuredContent")) is not None:
@@ -158,10 +159,7 @@ def _hide(value: Any, path: list[str], hidden: list[Any]) -> Any:
 
 def _forms(value: Any) -> Iterator[str]:
     """The texts by which a secret could show up elsewhere."""
-    if isinstance(value, dict | list):
-        for each in value.values() if isinstance(value, dict) else value:
-            yield from _forms(each)
-    elif type(value) in (str, int, float):
+    for text in (str(each) for _, each in leaves(value) if type(each) in (str, int, float)):
         # A diff shows a text line by line, and an error may quote it as JSON.
-        forms = [text := str(value), *text.splitlines(), to_text([text])[2:-2]]
+        forms = [text, *text.splitlines(), to_text([text])[2:-2]]
         yield from (form for form in forms if len(form) >= _SHORTEST)

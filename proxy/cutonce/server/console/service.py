@@ -20,7 +20,7 @@ from cutonce.ledger.plans import Condition
 from cutonce.ledger.records import PlanRecord, State, StepRecord
 from cutonce.ledger.search import Filter
 from cutonce.proxy.executor import Executor
-from cutonce.proxy.reach import Sources, undoing
+from cutonce.proxy.undo import Sources, undoing
 from cutonce.server.auth import HttpError
 from cutonce.server.console.fields import grant_terms, open_state, words
 from cutonce.server.console.sign_in import Approver

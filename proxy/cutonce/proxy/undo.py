@@ -6,8 +6,7 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from typing import NamedTuple
 
 from cutonce.approvals.undo import REFUSE, ManualUndo, Target, out_of_reach, work_for
-from cutonce.backends.launcher import Launcher
-from cutonce.backends.origin import reopen
+from cutonce.backends.launcher import Launcher, reopen
 from cutonce.engine.applying.rollback import close_abandoned
 from cutonce.engine.planning.plan import OnConflict
 from cutonce.engine.runtime import Runtime
@@ -18,8 +17,8 @@ from cutonce.ledger.ledger import Ledger
 from cutonce.ledger.records import PlanRecord, State
 from cutonce.policy.client import default_policy, with_client
 from cutonce.policy.loading import PolicyFile
-from cutonce.proxy import processes
 from cutonce.proxy.executor import Executor
+from cutonce.proxy.sessions import has_ended, own_process
 from cutonce_adapters.wire import encode
 
 _CHANGED = (
@@ -49,23 +48,23 @@ async def undoing(
     work = await work_for(ledger, target)
     writes = [each for each in work.writes if each.step.undo]
     async with contextlib.AsyncExitStack() as stack:
-        await (reach := _Reach(ledger, sources, stack)).start(writes)
-        if not reach.executors:
+        await (backends := _Backends(ledger, sources, stack)).start(writes)
+        if not backends.executors:
             raise NotPossible(out_of_reach(writes[0].run) if writes else "There is nothing to take back.")
-        lead = next(filter(None, map(reach.holder, writes)), reach.executors[0].runtime)
-        await reach.wait_for(work.runs, lead)
+        lead = next(filter(None, map(backends.holder, writes)), backends.executors[0].runtime)
+        await backends.wait_for(work.runs, lead)
         yield ManualUndo(
             lead,
             target,
             on_conflict,
-            runtime_of=lambda write: reach.holder(write) or out_of_reach(write.run, reach.problem(write.run)),
-            credentials=frozenset().union(*(each.file.credentials for each in reach.executors)),
-            process=processes.own_name(),
+            runtime_of=lambda write: backends.holder(write) or out_of_reach(write.run, backends.problem(write.run)),
+            credentials=frozenset().union(*(each.file.credentials for each in backends.executors)),
+            process=own_process(),
         )
 
 
-class _Reach:
-    """The executors that it starts end with `stack`."""
+class _Backends:
+    """Those that are running. The executors that it starts end with `stack`."""
 
     def __init__(self, ledger: Ledger, sources: Sources, stack: contextlib.AsyncExitStack) -> None:
         self._ledger, self._sources, self._stack = ledger, sources, stack
@@ -106,7 +105,7 @@ class _Reach:
         plans = self._ledger.plans
         while running := [each for each in await plans.in_state(State.RUNNING) if self._bears_on(each, runs)]:
             for record in running:
-                if record.rewind and record.rewind["process"] and processes.has_ended(record.rewind["process"]):
+                if record.rewind and record.rewind["process"] and has_ended(record.rewind["process"]):
                     await plans.abandon(record)
                 await close_abandoned(runtime, record)
             await asyncio.sleep(0.05)
