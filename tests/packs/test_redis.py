@@ -4,6 +4,7 @@ import json
 import subprocess
 
 import pytest
+import yaml
 
 from tests.support.processes import cutonce, eventually
 from tests.support.programs import ROOT, free_port, need
@@ -155,6 +156,14 @@ async def test_a_write_reads_its_key_once_to_preview_and_twice_to_apply(proxy, r
     assert reads() == "1"
     await proxy.result("apply", planId=shown["planId"])
     assert (reads(), redis("get", "text")) == ("3", "new")
+
+
+async def test_init_chooses_the_pack(redis, tmp_path):
+    servers = {"cache": {"command": need("redis-mcp-server"), "args": ["--url", redis.url]}}
+    (client := tmp_path / "client.json").write_text(json.dumps({"mcpServers": servers}))
+    await cutonce("init", client, cwd=tmp_path)
+    written = yaml.safe_load((tmp_path / "cutonce.yaml").read_text())
+    assert (written["backends"]["cache"]["pack"], written["rules"] or []) == ("redis", [])
 
 
 async def test_the_packs_verify_file_passes(redis):
