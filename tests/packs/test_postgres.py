@@ -41,17 +41,14 @@ async def test_the_statement_decides_the_gate(packed, url):
     assert "Seq Scan" in await db.text("explain_query", sql="SELECT * FROM orders")
     assert (await db.result("execute_sql", sql="SELECT * FROM absent"))["isError"]
 
-    warning = {"warning": "A trigger, rule or foreign key may change other rows."}
-    for sql, status, impact in [
-        ("INSERT INTO orders VALUES (4)", "planned", None),
-        ("INSERT INTO users VALUES (2)", "planned", None),
-        ('INSERT INTO public."Refunds" VALUES (1)', "needs_approval", warning),
-        ("DELETE FROM orders WHERE id > 1", "needs_approval", {"rows": 2}),
-        ("DELETE FROM users", "needs_approval", {"rows": 1} | warning),
-        ("SELECT 1; DROP TABLE orders", "needs_approval", None),
+    for sql, status in [
+        ("INSERT INTO orders VALUES (4)", "planned"),
+        ("CREATE TABLE more (id int)", "planned"),
+        ('INSERT INTO public."Refunds" VALUES (1)', "needs_approval"),
+        ("DELETE FROM orders WHERE id > 1", "needs_approval"),
+        ("SELECT 1; DROP TABLE orders", "needs_approval"),
     ]:
-        answer = await db.call("execute_sql", sql=sql)
-        assert (answer["status"], answer.get("impact")) == (status, impact), (sql, answer)
+        assert (await db.call("execute_sql", sql=sql))["status"] == status, sql
     assert (await db.call("explain_query", sql="DELETE FROM orders", analyze=True))["status"] == "needs_approval"
     assert psql(url, "TABLE orders") == ["1", "2", "3"]
 

@@ -85,7 +85,7 @@ class PlanView(NamedTuple):
             "plan": record.shown,
             "calls": record.calls,
             "changes": (changes := record.changes_of(self.steps)),
-            "changeCounts": counts(changes),
+            "changeCounts": counts(changes, record.impact),
             "impact": record.impact,
             "createdAt": timestamp(record.created_at),
             "expiresAt": timestamp(record.expires_at),

@@ -9,6 +9,8 @@ from cutonce_adapters.base import Json
 
 UNKNOWN = "(known after apply)"
 """Stands for a value that a write will produce. In a scope, compare with `is`: data may hold the same text."""
+NO_KEY = "(no key)"
+"""Ends the name of a thing that nothing tells from others of its kind."""
 _ABSENT = object()
 
 
@@ -49,13 +51,13 @@ def joined(parts: Iterable[Sequence[Change] | None]) -> list[Change] | None:
     return [change for part in known for change in part] if known else None
 
 
-def counts(changes: Iterable[Change] | None) -> dict[str, dict[str, int]] | None:
-    """By kind of thing, then by action."""
+def counts(changes: Iterable[Change] | None, impact: Any = None) -> dict[str, dict[str, int]] | None:
+    """By kind of thing, then by action. Changes that could only be counted are in the plan's `impact`."""
     found: dict[str, dict[str, int]] = {}
     for change in changes or ():
         actions = found.setdefault(_kind(change), {})
         actions[change["action"]] = actions.get(change["action"], 0) + 1
-    return found or None
+    return found or (impact.get("changeCounts") if isinstance(impact, dict) else None)
 
 
 def masked(changes: Sequence[Change] | None, mask: Mask, redact: Sequence[str] = ()) -> list[Change] | None:

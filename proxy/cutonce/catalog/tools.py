@@ -4,26 +4,26 @@ import contextlib
 import copy
 import hashlib
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from functools import cached_property
 from typing import Any
 
 from cutonce.backends.rating import Rater
-from cutonce.calls.answers import Refusal, Status
+from cutonce.calls.answers import Refusal, Result, Status
 from cutonce.calls.caller import Caller
 from cutonce.catalog.arguments import Parameters
 from cutonce.catalog.controls import DRY_RUN
 from cutonce.catalog.resources import ResourceWrite, planned_read_of, with_redacted, writes_of
 from cutonce.catalog.rules import Rulebook
 from cutonce.policy.client import own_rules
-from cutonce.policy.expressions import UNKNOWN, NotYetKnown, Scope
+from cutonce.policy.expressions import UNKNOWN, Expression, NotYetKnown, Scope
 from cutonce.policy.fields import NAME, Gate, Risk
 from cutonce.policy.model import Policy, ToolSpec
 from cutonce.policy.pins import MAX_DEPTH
 from cutonce.policy.settings import ClientSpec
 from cutonce.policy.templates import Template
 from cutonce.values.json_paths import leaves
-from cutonce_adapters.base import Json
+from cutonce_adapters.base import Json, Relay
 from cutonce_adapters.openapi import method_of, patch_of
 from cutonce_adapters.wire import deeper_than
 
@@ -75,6 +75,11 @@ class Tool:
             self.spec = with_redacted(self.spec, self.resource_writes)
         elif not self.spec.planned_read and (read := planned_read_of(policy, self.id)):
             self.spec = self.spec.model_copy(update={"planned_read": read})
+        self.sql_change: Any = None
+        self.send_instead: Callable[[Relay], Awaitable[Result]] | None = None
+        """Both are set in the copy of a tool that one statement is prepared with, by `planning/sql_change.py`."""
+        if self.spec.sql and not self.spec.destructive_when:
+            self.spec = self.spec.model_copy(update={"destructive_when": Expression("noUndo != ''")})
         self.vars = policy.backends[backend].vars
         self.is_clients = isinstance(policy.backends[backend], ClientSpec)
         self.rater = raters.get(self.name) if raters else None
@@ -149,11 +154,14 @@ class Tool:
     @property
     def has_preview(self) -> bool:
         """Whether a plan can show more than the call."""
-        return bool(self.spec.changes or self.spec.impact or self.spec.native_dry_run or self.resource_writes)
+        spec = self.spec
+        return bool(spec.changes or spec.impact or spec.native_dry_run or spec.sql or self.resource_writes)
 
     @property
     def may_have_undo(self) -> bool:
-        return bool(self.spec.undo) or any(each.rating().risk is Risk.REVERSIBLE for each in self.resource_writes)
+        return bool(self.spec.undo or self.spec.sql) or any(
+            each.rating().risk is Risk.REVERSIBLE for each in self.resource_writes
+        )
 
     @cached_property
     def labels(self) -> list[str]:

@@ -54,9 +54,13 @@ class Sender:
         if self._policy.asks_called and (afresh or self.caller.called is None):
             self.caller = replace(self.caller, called=await self._runtime.ledger.answered.tools(self.caller))
 
-    async def send(self, call: BackendCall, relay: Relay = Relay.META, *, reads: bool = False) -> Result:
-        """Calls a backend. Raises `NotSent` or `Unanswered`."""
-        tool, args = call
+    async def send(
+        self, call: BackendCall, relay: Relay = Relay.META, *, reads: bool = False, instead: Json | None = None
+    ) -> Result:
+        """Calls a backend. Raises `NotSent` or `Unanswered`. The arguments in `instead` are sent, and not logged."""
+        if call.tool.send_instead:
+            return await call.tool.send_instead(relay)
+        (tool, args), call = call, call._replace(args=call.args | instead) if instead else call
         metrics, outcome, started = self._runtime.metrics, "unknown", time.perf_counter()
         backend = self._runtime.handles[tool.backend].backend
         self._notes.backend_calls += 1
@@ -67,7 +71,7 @@ class Sender:
                     if backend.signer:
                         sending = self._send_signed(backend, call, relay, reads)
                     else:
-                        sending = (backend.read if reads else backend.call)(tool.name, args, self.peer, relay)
+                        sending = (backend.read if reads else backend.call)(tool.name, call.args, self.peer, relay)
                     result = Result(await sending)
                     span["error"] = not result.ok
             except RpcError as error:
@@ -122,13 +126,13 @@ class Sender:
                 reason = f"Nothing was written. The backend `{name}` cannot be called: {error}"
                 raise Refusal(Status.FAILED, reason) from None
 
-    async def read(self, call: BackendCall, relay: Relay = Relay.META) -> Result:
+    async def read(self, call: BackendCall, relay: Relay = Relay.META, *, instead: Json | None = None) -> Result:
         """Sends a call that changes nothing, so one with no answer has simply failed, and can be tried again."""
         tool, started = call.tool, time.monotonic()
         for usual in (*_RETRY_PAUSES, math.inf):
             outcome: Result | Failure
             try:
-                outcome = await self.send(call, relay, reads=True)
+                outcome = await self.send(call, relay, reads=True, instead=instead)
                 status, asked = outcome.extra.get("status"), (outcome.headers or {}).get("retry-after")
             except Failure as error:
                 outcome, status, asked = error, error.status, error.retry_after

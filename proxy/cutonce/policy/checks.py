@@ -135,6 +135,9 @@ class _Checker:
             scope = scope | {"preview": _RESULT}
         if name in self._policy.resource_writes:
             scope = dict.fromkeys(["key", "before", "found", "after"]) | scope
+        if tool.sql:
+            scope |= dict.fromkeys(["noUndo", "hasTriggers"])
+            yield from _names(tool.sql, (*at, "sql"), {"result": _RESULT}, "rows", "error")
         yield from _names(tool, at, scope, "impact", "pin", "destructive_when", "touches")
         yield from _names(tool, at, scope | {"result": _RESULT}, "returns")
         yield from _names(tool, at, scope | {"result": _RESULT} | _outcomes(tool.after), "changes")
@@ -301,7 +304,12 @@ def atomicity(policy: Policy, steps: list[ApplyStep], at: Location, risk_of: Cal
     for i, risk in writes:
         step = steps[i]
         own = policy.tools.get(str(step.call))
-        covered = step.undo or step.leaves or (own and (own.undo or own.leaves)) or step.call in policy.resource_writes
+        covered = (
+            step.undo
+            or step.leaves
+            or (own and (own.undo or own.leaves or own.sql))
+            or step.call in policy.resource_writes
+        )
         if risk is Risk.DESTRUCTIVE and len(writes) > 1:
             yield (*at, i, "call"), f"`{step.call}` is destructive. {SPLIT_IT_OFF}"
         elif risk is Risk.REVERSIBLE and not covered and (step.for_each or i != writes[-1][0]):

@@ -24,6 +24,7 @@ from cutonce.policy.fields import (
     OneOrMany,
     Risk,
     RiskName,
+    Size,
     Value,
     as_template,
 )
@@ -170,6 +171,20 @@ class PlannedRead(Model):
     text: Value | None = Field(None, description="The read's text. Default: its data as JSON.")
 
 
+class Sql(Model):
+    """Says that a tool carries SQL. Its writes then show their rows, check themselves and have an undo."""
+
+    dialect: Literal["postgresql", "sqlite"] = Field(description="The kind of database.")
+    argument: str = Field("sql", description="The argument that holds the statement.")
+    read: str | None = Field(None, description="The tool that takes queries, if this one does not.")
+    rows: Value = Field(description="A `result`'s rows: a list of maps, or the text that Python prints for one.")
+    error: Value | None = Field(None, description="The database's message in a failed `result`. Default: its text.")
+    redact: OneOrMany[str] = Field([], description="Columns to mask in changes, beside those named like secrets.")
+    max_rows: Count = Field(20_000, description="A write of more rows is only counted, and has no undo.")
+    max_bytes: Size = Field(8 << 20, description="Nor has one whose rows are larger than this in all.")
+    timeout: Duration = Field(10.0, description="The time limit of a query that plans a write.")
+
+
 class ToolSpec(Reversal, Planned):
     """Changes how a backend's tool is listed, previewed and undone, also when an intent calls it."""
 
@@ -183,6 +198,7 @@ class ToolSpec(Reversal, Planned):
     redact_result: OneOrMany[str] = Field([], description="Paths of its result to mask, from the agent too.")
     native_dry_run: NativeDryRun | None = None
     planned_read: PlannedRead | None = None
+    sql: Sql | None = None
     changes: Value | None = Field(
         None,
         description="What a call changes: a `resource` with its fields `before` and `after`, or a list of such. "

@@ -18,7 +18,7 @@ _NEEDS = [("after", "undo"), ("pin", "nativeDryRun"), *(("changes", each) for ea
 """A pack's key that goes when an override removes the other."""
 _KEYS = ("version", "rules", "deny", "resources", "tools", "intents", "errorWhen", "scopedBy", "vars")
 _REFERRING = ("call", "tool", "tools", "replaces", "read", *VERBS)
-_CONTAINING = ("plan", "plannedRead", "apply", "undo", "after", "replaces")
+_CONTAINING = ("plan", "plannedRead", "sql", "apply", "undo", "after", "replaces")
 _KINDS = ((list, "a list"), (dict, "a mapping"), (str, "text"), (bool, "true or false"), (int | float, "a number"))
 
 
@@ -150,6 +150,8 @@ def _override_entry(entry: Entries, own: Entries) -> None:
         parsed = (Intent if "apply" in entry else ToolSpec).model_validate(entry) if replaced else None
     except ValidationError:
         parsed = None
+    if isinstance(own.get("sql"), Entries) and isinstance(entry.get("sql"), Entries):
+        own["sql"] = _override(entry["sql"], own["sql"], depth=1)
     _override(entry, own, depth=1)
     for key in orphans:
         entry.pop(key, None)

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, model_validator
+from pydantic.json_schema import SkipJsonSchema
 
 from cutonce.policy.expressions import Expression
 from cutonce.policy.fields import Arguments, Count, Expr, Identifier, Model, OneOrMany, Pattern, Value, Wait
@@ -63,7 +64,8 @@ class Step(Model):
     @cached_property
     def expressions(self) -> list[tuple[Location, Expression]]:
         """Those that running the step itself evaluates."""
-        return list(expressions_of(self, "for_each", "when", "with_", "value", "require", "message"))
+        names = ("for_each", "when", "with_", "rows", "value", "require", "message")
+        return list(expressions_of(self, *(each for each in names if hasattr(self, each))))
 
     @cached_property
     def names(self) -> frozenset[str]:
@@ -74,6 +76,8 @@ class UndoStep(Step):
     """A step that takes a write back. It may also read, and `require` that the data is unchanged."""
 
     idempotent: bool = Field(False, description="The call does no harm if the write never happened, or if repeated.")
+    rows: SkipJsonSchema[Value | None] = None
+    """Set in the undo of a SQL write: the rows that the call restores or, with `dryRun`, checks."""
 
     @cached_property
     def source(self) -> dict[str, Any]:

@@ -33,6 +33,11 @@ class Row(NamedTuple):
     """In a preview, an update has only the columns that it sets, and a cell may be `UNKNOWN`."""
 
 
+def key_of(table: Table, row: Row) -> tuple[str | None, ...]:
+    """The row's key after the change, or the one that it had if it is deleted."""
+    return tuple(map(((row.before or {}) | (row.after or {})).get, table["key"]))
+
+
 @dataclass
 class Effect:
     tables: dict[str, Table] = field(default_factory=dict)

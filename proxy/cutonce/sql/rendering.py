@@ -1,20 +1,17 @@
 """Fills in the SQL of `templates/`. A value goes in only through the filter `literal` or `identifier`."""
 
 import functools
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from cutonce.sql.literals import identifier, literal
 
-if TYPE_CHECKING:
-    import jinja2
-
 
 def render(name: str, /, **values: Any) -> str:
-    return _templates().get_template(f"{name}.sql").render(values).strip()
+    return str(_templates().get_template(f"{name}.sql").render(values)).strip()
 
 
 @functools.cache
-def _templates() -> "jinja2.Environment":
+def _templates() -> Any:
     import jinja2  # Most proxies never need it, and it slows a start.
 
     found = jinja2.Environment(

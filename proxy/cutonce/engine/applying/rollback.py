@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable, Sequence
 
 from cutonce.calls.answers import Answer, Refusal, Result, Status, say
 from cutonce.engine.context import CallContext
+from cutonce.engine.planning.sql_change import with_rows
 from cutonce.engine.reporting import notices
 from cutonce.engine.reporting.offers import attention_advice, shown
 from cutonce.engine.runtime import Runtime
@@ -78,7 +79,7 @@ async def roll_back(context: CallContext, journal: Journal, contexts: Sequence[C
     """
 
     async def send(visit: Visit) -> Result:
-        call = await context.bind(visit.tool_id, visit.arguments())
+        call = await with_rows(context, visit, await context.bind(visit.tool_id, visit.arguments()))
         await journal.hold()
         try:
             return visit.checked(await context.sender.send(call))

@@ -17,6 +17,7 @@ from cutonce.engine.planning.dry_run import leaves, plan_afresh, too_many_writes
 from cutonce.engine.planning.nested import enter_intent, result_of
 from cutonce.engine.planning.plan import SKIPPED, Block, Mode, Plan
 from cutonce.engine.planning.prepare import Prepared, Preparer
+from cutonce.engine.planning.sql_change import with_rows
 from cutonce.engine.planning.subjects import subject
 from cutonce.engine.repeat import repeated
 from cutonce.engine.reporting.brief import fitted
@@ -245,7 +246,7 @@ class _Run:
 
     async def _call(self, block: Block, visit: Visit) -> Result:
         context, origin = block.context or self._context, (id(block), id(visit.step))
-        call = await context.bind(visit.tool_id, visit.arguments())
+        call = await with_rows(context, visit, await context.bind(visit.tool_id, visit.arguments()))
         planned = self._prediction.take(origin, call.args)
         # The plan has just been made under the run's locks, so its first call is already worked out.
         fresh = planned.prepared if planned and planned is self._plan.calls[0] else None
@@ -363,6 +364,8 @@ class _Run:
         if write.tool.resource_write and entry.subject:  # A new thing has its name only now.
             names = [scope["thing"] if each == write.scope["thing"] else each for each in entry.subject["touches"]]
             found["subject"] = entry.subject | {"touches": names}
+        if write.tool.sql_change and entry.subject:
+            found["subject"] = entry.subject | {"touches": context.mask(write.tool.sql_change.names())}
         if late:
             frozen = await offload([write.scope, result], Undo(late.reversal, scope).freeze, set(), strict=False)
             calls = await calls_of(frozen, context.runtime.catalog)
@@ -379,8 +382,9 @@ class _Run:
 
 async def _changes_of(context: CallContext, write: Prepared, answered: Json | None = None) -> Json:
     """A step's `changes`, if they can be worked out. Where they cannot, the journal keeps what it has."""
+    is_declared = write.tool.spec.changes or write.tool.sql_change
     try:
-        changes = await offload(write.tool.spec.changes and [write.scope, answered], write.changes, answered)
+        changes = await offload(is_declared and [write.scope, answered], write.changes, answered)
     except ExpressionError:
         return {}
     return {} if changes is None else {"changes": masked(changes, context.mask, write.tool.spec.redact)}

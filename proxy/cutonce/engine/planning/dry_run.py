@@ -12,6 +12,7 @@ from cutonce.engine.planning.nested import enter_intent
 from cutonce.engine.planning.plan import Block, PlannedCall
 from cutonce.engine.planning.planned_state import PlannedState
 from cutonce.engine.planning.prepare import Prepared, Preparer
+from cutonce.engine.planning.sql_change import with_rows
 from cutonce.engine.planning.subjects import touched
 from cutonce.engine.sending import BackendCall
 from cutonce.engine.steps import Visit, walk
@@ -118,9 +119,8 @@ class DryRun:
             args = dict.fromkeys(context.runtime.tool(visit.tool_id).parameters.properties, UNKNOWN)
         else:
             args = visit.arguments()
-        prepared = await self.preparer.prepare(
-            await context.bind(visit.tool_id, args, partial=partial), partial=partial
-        )
+        call = await with_rows(context, visit, await context.bind(visit.tool_id, args, partial=partial))
+        prepared = await self.preparer.prepare(call, partial=partial)
         if self._undoing and not (prepared.writes or partial or visit.uncertain) and self._first_look(prepared.call):
             return visit.checked(await context.sender.read(prepared.call))
         used = [prepared.scope, visit.scope.get("item", visit.scope)]

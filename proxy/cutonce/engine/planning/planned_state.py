@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from cutonce.calls.answers import Result, of_value
-from cutonce.calls.changes import Change, agrees, between
+from cutonce.calls.changes import NO_KEY, Change, agrees, between
 from cutonce.policy.expressions import UNKNOWN, Scope
 from cutonce.policy.model import PlannedRead
 from cutonce.policy.states import rebased
@@ -67,7 +67,7 @@ class PlannedState:
                 changes += between(resource, planned, after)
             if after is not None and (before is None or UNKNOWN in before.values()):
                 self.made.add(resource)
-            if UNKNOWN not in resource:
+            if UNKNOWN not in resource and not resource.endswith(NO_KEY):
                 self._things[resource] = after, self.line
         return changes, current
 

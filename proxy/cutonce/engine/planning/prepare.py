@@ -17,6 +17,7 @@ from cutonce.engine.context import CallContext
 from cutonce.engine.planning.nested import Nested, enter_intent, result_of
 from cutonce.engine.planning.planned_state import Overlap, PlannedState, States
 from cutonce.engine.planning.resource_change import ResourceChange
+from cutonce.engine.planning.sql_change import SqlChange
 from cutonce.engine.planning.subjects import touched
 from cutonce.engine.repeat import repeated
 from cutonce.engine.sending import BackendCall
@@ -71,6 +72,8 @@ class Prepared:
     def states(self, answered: Scope | None = None) -> list[States] | None:
         """As the tool declares them, or None. `answered` has the write's `result`, and what was read after it."""
         spec = self.tool.spec
+        if self.tool.sql_change and not spec.changes:
+            return self.tool.sql_change.states  # type: ignore[no-any-return]
         late = {name: (answered or {}).get(name) for name in ("result", *ids(spec.after))}
         if spec.changes is None or (declared := spec.changes.render(self.scope | late)) is None:
             return None
@@ -199,7 +202,7 @@ class Preparer:
 
         Where the tool has none, and is the one call that takes a write of its own back, that write is sent again.
         """
-        if write.tool.resource_write:
+        if write.tool.resource_write or write.tool.sql_change:
             return Undo(write.tool.spec, write.scope)
         if not write.tool.spec.undo:
             if not reverts or [each["tool"] for each in reverts.undo_calls or ()] != [write.tool.id]:
@@ -224,6 +227,7 @@ class Preparer:
         context = self._context
         decision = await context.decide(call, self._undoing)
         scope = context.at_plan_time(call.tool.scope(call.args, context.caller))
+        scope |= call.tool.sql_change.scope if call.tool.sql_change else {}
         return Prepared(call, decision, scope, rating=await context.rate(call))
 
     async def _run_tool_reads(self, prepared: Prepared) -> Prepared:
@@ -257,6 +261,8 @@ class Preparer:
         context, call, scope = self._context, prepared.call, prepared.scope
         for name in ("key", "before", "after") if call.tool.resource_writes else ():
             scope.setdefault(name, None)
+        if call.tool.spec.sql:
+            return await self._with_rows(prepared)
         if not (prepared.writes and (write := call.tool.write_for(call.args))):
             return prepared
         change = ResourceChange(context, write, call, scope, self._state, partial=bool(prepared.unresolved))
@@ -269,6 +275,17 @@ class Preparer:
             warning=context.mask(f"it cannot be undone, as {why}") if why else None,
             unresolved=prepared.unresolved if change.is_known else {*prepared.unresolved, *PLANNED},
         )
+
+    async def _with_rows(self, prepared: Prepared) -> Prepared:
+        """Works out what a statement changes."""
+        prepared.scope.update(noUndo="", hasTriggers=False)
+        if not prepared.writes or prepared.unresolved:
+            return prepared
+        change = SqlChange(self._context, prepared.call)
+        await change.preview(self._state)
+        prepared.scope.update(change.scope)
+        warning = self._context.mask(f"it cannot be undone, as {why}") if (why := change.effect.no_undo) else None
+        return dataclasses.replace(prepared, call=change.call, warning=warning)
 
     async def look(self, write: ResourceWrite, scope: Scope) -> Any:
         """Reads the value of the `thing` with that `key`, ignored fields included. None if it is absent."""

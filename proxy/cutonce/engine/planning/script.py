@@ -18,12 +18,13 @@ from cutonce.engine.planning.lock_names import Use, lock_names, unshared
 from cutonce.engine.planning.plan import Plan
 from cutonce.engine.planning.planned_state import PlannedState
 from cutonce.engine.planning.prepare import Preparer, gated_read
+from cutonce.engine.planning.sql_change import rows_of
 from cutonce.engine.resolving.entry import checked, enter
 from cutonce.engine.resolving.resolve import ResolvedCall
 from cutonce.policy.expressions import UNKNOWN, ExpressionError, NotYetKnown, has_unknown
 from cutonce.policy.fields import Gate, Risk
 from cutonce.policy.model import Policy
-from cutonce.values.offload import exceeds
+from cutonce.values.offload import exceeds, offload
 from cutonce_adapters.base import Relay
 from cutonce_adapters.interpreter import WHOLE_RESULT, Call, Pending, ScriptError, ToolFailed
 from cutonce_adapters.wire import listed
@@ -188,6 +189,8 @@ class _Recorder:
             raise
         if isinstance(value, Answer) and not (result := Result(value.result)).ok:
             raise ToolFailed(f"`{made.name}` failed: {result.text}")
+        if isinstance(value, Answer) and tool and tool.spec.sql and not tool.spec.returns:
+            value = {"rows": await offload(result, rows_of, tool, result)}
         self._returned.pop(made.name, None)
         self._returned[made.name] = value = plain(value)
         return value

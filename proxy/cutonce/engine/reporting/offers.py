@@ -76,7 +76,8 @@ def _why_stale(offer: Offer) -> str:
 def whole(record: PlanRecord, steps: Sequence[StepRecord] = ()) -> Json:
     """All that the agent may see of its plan. With its run's `steps`, the changes are those that it made."""
     changes = record.changes_of(steps)
-    fields = {"plan": record.shown, "changes": changes, "changeCounts": counts(changes), "impact": record.impact}
+    counted = counts(changes, record.impact)
+    fields = {"plan": record.shown, "changes": changes, "changeCounts": counted, "impact": record.impact}
     return {name: value for name, value in fields.items() if value is not None}
 
 

@@ -180,7 +180,7 @@ def stopped_cleanly(write: StepRecord) -> bool:
 
 def may_write(step: Step, catalog: Catalog) -> bool:
     tool = catalog.tools.get(str(step.call))
-    return bool(step.call) and (tool is None or tool.risks != {Risk.READ})
+    return bool(step.call and not step.dry_run) and (tool is None or tool.risks != {Risk.READ})
 
 
 def backends_of(frozen: Json | None) -> set[str]:
