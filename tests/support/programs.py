@@ -13,7 +13,7 @@ _FOLDERS = [
     *(TOOLS / each for each in ("conda/bin", "node_modules/.bin", "agents/node_modules/.bin")),
     *(TOOLS / each for each in ("kubernetes/bin", "kubernetes-mcp/node_modules/.bin")),
     *os.environ["PATH"].split(os.pathsep),
-    *(TOOLS / each for each in ("servers/bin", "sqlite/bin", "redis/bin")),
+    *(TOOLS / each for each in ("servers/bin", "sqlite/bin", "redis/bin", "learning/ralph-mcp/bin")),
     *(TOOLS / each for each in ("packs/node_modules/.bin", "postgres-mcp/bin", "dbhub/node_modules/.bin")),
     *sorted(Path("/usr/lib/postgresql").glob("*/bin")),
     Path("/usr/sbin"),
