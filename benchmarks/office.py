@@ -1,9 +1,9 @@
-"""Office tasks on a server of 27 tools: directly, and after `cutonce init --lean` and `cutonce learn`.
+"""Office tasks on a server of 27 or 32 tools: directly, and after `cutonce init --lean` and `cutonce learn`.
 
     python -m benchmarks.office [--answers]
 
 The agent is scripted, and each task is a new conversation. It makes all the calls that it can in one turn, and calls
-only tools that are listed, so behind `find` it uses scripts. It looks up each tool before its first use in a task. It
+only tools that are listed, so behind `find` it uses scripts, and looks each tool up before its first use in a task. It
 looks at a search's result before it writes, except in a bulk change where `find` has shown that result's shape.
 """
 
@@ -143,9 +143,9 @@ TASKS = [
 class Office:
     """A folder that is also its user's home, and so holds the ledger."""
 
-    def __init__(self, home: Path) -> None:
+    def __init__(self, home: Path, flags: tuple[str, ...]) -> None:
         self.home, self.env = home, {"HOME": str(home), "PATH": os.environ["PATH"]}
-        self.server = {"command": sys.executable, "args": [str(RIG / "office.py"), str(home / "state.json")]}
+        self.server = {"command": sys.executable, "args": [str(RIG / "office.py"), str(home / "state.json"), *flags]}
 
     def cutonce(self, *args: str) -> str:
         done = subprocess.run([CUTONCE, *args], cwd=self.home, env=self.env, capture_output=True, text=True)
@@ -184,20 +184,35 @@ class Conversation:
         return answers
 
     async def directly(self, task: Task) -> None:
-        records = json.loads((await self.turn(task.search))[0])[_listed(task)] if task.search else [{}]
-        await self.turn(*(write.on(each) for each in records for write in task.writes))
+        await self.turn(*_writes(task, await self._search(task)))
 
-    async def by_scripts(self, task: Task, finding: str) -> None:
-        """`finding` is the description of `find`."""
-        names = [each.tool for each in (task.search, *task.writes) if each]
-        assert all(name in finding for name in names)
-        [found] = await self.turn(call("find", query=" ".join(names)))
-        if task.kind == BULK and f"-> {{'{_listed(task)}': [{{'id'" in found:
-            lines = [f"for each in {task.search.code()}['{_listed(task)}']:", *(f"  {w.code()}" for w in task.writes)]
+    async def with_tools_listed(self, task: Task) -> None:
+        writes = _writes(task, await self._search(task))
+        if task.kind == BULK or (task.kind == FINAL and writes[1:]):
+            await self._by_script(_loop(task))
+        elif task.kind == FINAL:
+            await self._go_on(json.loads((await self.turn(*writes))[0]))
         else:
-            records = (await self._script([task.search.code()]))["result"][_listed(task)] if task.search else [{}]
-            lines = [write.on(each).code() for each in records for write in task.writes]
-        answer = await self._script(lines)
+            await self.turn(*writes)
+
+    async def with_find(self, task: Task, description: str) -> None:
+        names = [each.tool for each in (task.search, *task.writes) if each]
+        assert all(name in description for name in names)
+        [found] = await self.turn(call("find", query=" ".join(names)))
+        knows_shape = task.kind == BULK and f"-> {{'{_listed(task)}': [{{'id'" in found
+        records = [] if knows_shape else await self._search(task, by_script=True)
+        await self._by_script(_loop(task) if task.kind == BULK else "\n".join(map(Call.code, _writes(task, records))))
+
+    async def _search(self, task: Task, *, by_script: bool = False) -> list[dict]:
+        if not task.search:
+            return [{}]
+        [text] = await self.turn(call("script", code=task.search.code()) if by_script else task.search)
+        return (json.loads(text)["result"] if by_script else json.loads(text))[_listed(task)]
+
+    async def _by_script(self, code: str) -> None:
+        await self._go_on(json.loads((await self.turn(call("script", code=code)))[0]))
+
+    async def _go_on(self, answer: dict) -> None:
         if answer["status"] == "needs_approval":
             await self.turn()
             self.questions += 1
@@ -205,18 +220,23 @@ class Conversation:
         if not answer["applied"]:
             await self.turn(call("apply", planId=answer["planId"]))
 
-    async def _script(self, lines: list[str]) -> dict:
-        return json.loads((await self.turn(call("script", code="\n".join(lines))))[0])
+
+def _writes(task: Task, records: list[dict]) -> list[Call]:
+    return [write.on(each) for each in records for write in task.writes]
+
+
+def _loop(task: Task) -> str:
+    return "\n  ".join([f"for each in {task.search.code()}['{_listed(task)}']:", *map(Call.code, task.writes)])
 
 
 def _listed(task: Task) -> str:
     return task.search.tool.removeprefix("search_")
 
 
-async def measure(*, guarded: bool) -> tuple[list[Conversation], dict]:
+async def measure(flags: tuple[str, ...], *, guarded: bool) -> tuple[list[Conversation], dict]:
     """Each task's conversation, and the server's state after them all."""
     with tempfile.TemporaryDirectory() as home:
-        office, held = Office(Path(home).resolve()), []
+        office, held = Office(Path(home).resolve(), flags), []
         if guarded:
             office.guard()
         async with Client(StdioServerParameters(**office.server, env=office.env, cwd=home)) as client:
@@ -225,13 +245,16 @@ async def measure(*, guarded: bool) -> tuple[list[Conversation], dict]:
             print(f"{'With the' if guarded else 'With no'} proxy, {len(tools)} tools are listed, in {listed:,} bytes.")
             for task in TASKS:
                 held.append(talk := Conversation(office, client, listed + len(task.request)))
-                await (talk.by_scripts(task, tools["find"].description) if guarded else talk.directly(task))
+                if "find" in tools:
+                    await talk.with_find(task, tools["find"].description)
+                else:
+                    await (talk.with_tools_listed(task) if guarded else talk.directly(task))
                 await talk.turn()
         return held, json.loads((office.home / "state.json").read_text())
 
 
-async def main() -> bool:
-    (direct, expected), (guarded, state) = await measure(guarded=False), await measure(guarded=True)
+async def compare(*flags: str) -> bool:
+    (direct, expected), (guarded, state) = [await measure(flags, guarded=each) for each in (False, True)]
     assert state == expected
     runs = list(zip(TASKS, direct, guarded, strict=True))
 
@@ -254,8 +277,10 @@ async def main() -> bool:
     slow = [(task, a, b) for task, a, b in runs if task.kind != FINAL and b.turns > a.turns + 1]
     for task, a, b in slow:
         print(f"{b.turns} turns for {a.turns}: {task.request}")
+    print()
     return share <= 0.5 and not slow and not any(b.questions for task, _, b in runs if task.kind == SMALL)
 
 
 if __name__ == "__main__":
-    raise SystemExit(0 if asyncio.run(main()) else "A target was missed.")
+    met = [asyncio.run(compare(*flags)) for flags in ((), ("--contacts",))]
+    raise SystemExit(0 if all(met) else "A target was missed.")
