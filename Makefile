@@ -27,7 +27,7 @@ docs: $(VENV)/.product
 savings: $(VENV)/.dev $(GITHUB)
 	-$(BIN)/python -m benchmarks.coding
 	@echo
-	-$(BIN)/python -m benchmarks.floors
+	-$(BIN)/python -m benchmarks.office
 	$(BIN)/python -m benchmarks.find $(GITHUB)
 	@echo
 

@@ -199,7 +199,7 @@ class Conversation:
         names = [each.tool for each in (task.search, *task.writes) if each]
         assert all(name in description for name in names)
         [found] = await self.turn(call("find", query=" ".join(names)))
-        knows_shape = task.kind == BULK and f"-> {{'{_listed(task)}': [{{'id'" in found
+        knows_shape = task.kind == BULK and f"'{_listed(task)}': [{{'id'" in found
         records = [] if knows_shape else await self._search(task, by_script=True)
         await self._by_script(_loop(task) if task.kind == BULK else "\n".join(map(Call.code, _writes(task, records))))
 
@@ -233,7 +233,7 @@ def _listed(task: Task) -> str:
     return task.search.tool.removeprefix("search_")
 
 
-async def measure(flags: tuple[str, ...], *, guarded: bool) -> tuple[list[Conversation], dict]:
+async def measure(tasks: list[Task], flags: tuple[str, ...], *, guarded: bool) -> tuple[list[Conversation], dict]:
     """Each task's conversation, and the server's state after them all."""
     with tempfile.TemporaryDirectory() as home:
         office, held = Office(Path(home).resolve(), flags), []
@@ -243,7 +243,7 @@ async def measure(flags: tuple[str, ...], *, guarded: bool) -> tuple[list[Conver
             tools = {each.name: each for each in (await client.list_tools()).tools}
             listed = sum(len(encode([each.name, each.description, each.input_schema])) for each in tools.values())
             print(f"{'With the' if guarded else 'With no'} proxy, {len(tools)} tools are listed, in {listed:,} bytes.")
-            for task in TASKS:
+            for task in tasks:
                 held.append(talk := Conversation(office, client, listed + len(task.request)))
                 if "find" in tools:
                     await talk.with_find(task, tools["find"].description)
@@ -254,7 +254,7 @@ async def measure(flags: tuple[str, ...], *, guarded: bool) -> tuple[list[Conver
 
 
 async def compare(*flags: str) -> bool:
-    (direct, expected), (guarded, state) = [await measure(flags, guarded=each) for each in (False, True)]
+    (direct, expected), (guarded, state) = [await measure(TASKS, flags, guarded=each) for each in (False, True)]
     assert state == expected
     runs = list(zip(TASKS, direct, guarded, strict=True))
 
@@ -263,7 +263,7 @@ async def compare(*flags: str) -> bool:
             [sum(getattr(run[side], name) for run in own) for side in (1, 2)] for name in ("turns", "bytes_read")
         )
         questions, share = sum(run[2].questions for run in own), read[1] / read[0]
-        print("", label, len(own), *turns, questions, f"{read[0]:,}", f"{read[1]:,} ({share:.2f}) |", sep=" | ")
+        print(f"| {label}", len(own), *turns, questions, f"{read[0]:,}", f"{read[1]:,} ({share:.2f}) |", sep=" | ")
         return share
 
     print(

@@ -29,7 +29,6 @@ _MOST_STEPS = 2000
 """For one rendering, as references may loop, or multiply a small schema into a vast one."""
 
 _SCALARS = {"string": "str", "integer": "int", "number": "float", "boolean": "bool", "null": "None"}
-_LIKE_AN_ID = re.compile(r"\d").search
 _SENTENCE_END = re.compile(r"(?<!\be\.g\.)(?<!\bi\.e\.)(?<=[.!?])\s|\n\s*\n")
 
 
@@ -83,7 +82,9 @@ def shape_of(value: Any, depth: int = _DEEPEST, *, typed: bool = True) -> str:
         shapes = {key: shape_of(each, depth - 1, typed=typed) for key, each in islice(value.items(), _MOST_KEYS)}
         first, *others = shapes.values()
         # Keys are data if they look like ids, or if all lead to records of one kind.
-        if not typed and (all(map(_LIKE_AN_ID, shapes)) or (first.startswith("{") and {*others} == {first})):
+        if not typed and (
+            all(re.search(r"\d", key) for key in shapes) or (first.startswith("{") and {*others} == {first})
+        ):
             return f"{{KEY: {first or 'Any'}, ...}}"
         members = [f"{key[:40]!r}: {shape}".removesuffix(": ") for key, shape in shapes.items()]
         return shortened(f"{{{', '.join(members)}{', ...' if len(value) > _MOST_KEYS else ''}}}", LONGEST_RESULT)

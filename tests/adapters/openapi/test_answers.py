@@ -142,3 +142,17 @@ async def test_a_read_is_tried_again_within_its_timeout_and_a_write_never(api, s
     service.requests.clear()
     after = {"Retry-After": "21"}
     assert ((await g.result("op"))["isError"], len(service.requests)) == (True, 1)
+
+
+async def test_a_script_gets_the_body_itself_in_the_shape_that_find_gives(api, service):
+    pets = {
+        "content": {"application/json": {"schema": {"type": "array", "items": {"$ref": "#/components/schemas/Pet"}}}}
+    }
+    components = {"responses": {"Pets": pets}, "schemas": {"Pet": {"properties": {"id": {"type": "integer"}}}}}
+    read = operation(name="read") | {"responses": {"200": {"$ref": "#/components/responses/Pets"}}}
+    g = await api(
+        {"openapi": "3.1.0", "paths": {"/x": {"get": read}}, "components": components}, "builtins: [find, script]"
+    )
+    assert (await g.result("find", query="read"))["content"][0]["text"].startswith("read() -> [{id?: int}]\n")
+    service.answer(body=b'[{"id": 7}]', content_type="application/json", headers={"Link": '</x?page=2>; rel="next"'})
+    assert await g.call("script", code="read()[0]['id']") == {"result": 7}
