@@ -54,6 +54,13 @@ def test_wide_schema_keeps_what_is_required():
     assert len(line) < 720
 
 
+def test_a_list_of_large_records_keeps_their_first_fields():
+    record = {"properties": {f"field{n}": TEXT for n in range(500)}}
+    output = {"type": "array", "items": {"$ref": "#/$defs/record"}, "$defs": {"record": record}}
+    line = signature({"name": "f", "outputSchema": output})
+    assert line.startswith("f() -> [{field0?: str, field1?: str") and line.endswith(", ...}]")
+
+
 KEYS = st.sampled_from("type properties required items enum const anyOf allOf $ref a".split()) | st.text()
 LEAVES = st.none() | st.integers() | st.text() | st.sampled_from(["#", "object", "array"])
 ANYTHING = st.recursive(LEAVES, lambda inner: st.lists(inner) | st.dictionaries(KEYS, inner), max_leaves=20)

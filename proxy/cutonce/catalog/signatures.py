@@ -68,8 +68,9 @@ def _members(schema: Json, room: int) -> str:
 
 
 def _result(schema: Json) -> str:
-    if members := _members(schema, LONGEST_RESULT):
-        return f"{{{members}}}"
+    items = member(_Renderer(schema).resolved(schema), "items")
+    if members := _members(schema | items, LONGEST_RESULT):
+        return f"[{{{members}}}]" if items else f"{{{members}}}"
     shapes = [_Renderer(schema).type(schema, depth) for depth in range(_DEEPEST, -1, -1)]
     return next((shape for shape in shapes if len(shape) <= LONGEST_RESULT), "Any")
 
@@ -98,7 +99,7 @@ class _Renderer:
 
     def members(self, schema: Any, depth: int) -> list[str]:
         """An object's members, the required ones first. `depth` is how many more objects may be opened."""
-        schema = self._resolved(schema)
+        schema = self.resolved(schema)
         required = {each for each in listed(schema, "required") if isinstance(each, str)}
         properties = member(schema, "properties")
         return [
@@ -107,7 +108,7 @@ class _Renderer:
         ]
 
     def type(self, schema: Any, depth: int, nesting: int = 0) -> str:
-        schema = self._resolved(schema) if nesting < _DEEPEST * 2 else {}
+        schema = self.resolved(schema) if nesting < _DEEPEST * 2 else {}
         if values := [schema["const"]] if "const" in schema else listed(schema, "enum"):
             return _union([_literal(each) for each in values[: _MOST_CHOICES + 1]])
         if "properties" not in schema and (choices := listed(schema, "anyOf") + listed(schema, "oneOf")):
@@ -125,7 +126,7 @@ class _Renderer:
             return f"{{{', '.join(members)}}}" if members else "dict"
         return _SCALARS.get(kind, "Any")
 
-    def _resolved(self, schema: Any) -> Json:
+    def resolved(self, schema: Any) -> Json:
         """The schema with what its `$ref` and `allOf` add."""
         merged: Json = {}
         pending, seen = [schema], set()
