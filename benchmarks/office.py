@@ -1,4 +1,4 @@
-"""Office tasks on a server of 27 or 32 tools: directly, and after `cutonce init --lean` and `cutonce learn`.
+"""Office tasks on a server of 27 tools: directly, and after `cutonce init --lean` and `cutonce learn`.
 
     python -m benchmarks.office [--answers]
 
@@ -143,9 +143,9 @@ TASKS = [
 class Office:
     """A folder that is also its user's home, and so holds the ledger."""
 
-    def __init__(self, home: Path, flags: tuple[str, ...]) -> None:
+    def __init__(self, home: Path) -> None:
         self.home, self.env = home, {"HOME": str(home), "PATH": os.environ["PATH"]}
-        self.server = {"command": sys.executable, "args": [str(RIG / "office.py"), str(home / "state.json"), *flags]}
+        self.server = {"command": sys.executable, "args": [str(RIG / "office.py"), str(home / "state.json")]}
 
     def cutonce(self, *args: str) -> str:
         done = subprocess.run([CUTONCE, *args], cwd=self.home, env=self.env, capture_output=True, text=True)
@@ -186,15 +186,6 @@ class Conversation:
     async def directly(self, task: Task) -> None:
         await self.turn(*_writes(task, await self._search(task)))
 
-    async def with_tools_listed(self, task: Task) -> None:
-        writes = _writes(task, await self._search(task))
-        if task.kind == BULK or (task.kind == FINAL and writes[1:]):
-            await self._by_script(_loop(task))
-        elif task.kind == FINAL:
-            await self._go_on(json.loads((await self.turn(*writes))[0]))
-        else:
-            await self.turn(*writes)
-
     async def with_find(self, task: Task, description: str) -> None:
         names = [each.tool for each in (task.search, *task.writes) if each]
         assert all(name in description for name in names)
@@ -210,9 +201,7 @@ class Conversation:
         return (json.loads(text)["result"] if by_script else json.loads(text))[_listed(task)]
 
     async def _by_script(self, code: str) -> None:
-        await self._go_on(json.loads((await self.turn(call("script", code=code)))[0]))
-
-    async def _go_on(self, answer: dict) -> None:
+        answer = json.loads((await self.turn(call("script", code=code)))[0])
         if answer["status"] == "needs_approval":
             await self.turn()
             self.questions += 1
@@ -233,10 +222,10 @@ def _listed(task: Task) -> str:
     return task.search.tool.removeprefix("search_")
 
 
-async def measure(tasks: list[Task], flags: tuple[str, ...], *, guarded: bool) -> tuple[list[Conversation], dict]:
+async def measure(tasks: list[Task], *, guarded: bool) -> tuple[list[Conversation], dict]:
     """Each task's conversation, and the server's state after them all."""
     with tempfile.TemporaryDirectory() as home:
-        office, held = Office(Path(home).resolve(), flags), []
+        office, held = Office(Path(home).resolve()), []
         if guarded:
             office.guard()
         async with Client(StdioServerParameters(**office.server, env=office.env, cwd=home)) as client:
@@ -245,16 +234,13 @@ async def measure(tasks: list[Task], flags: tuple[str, ...], *, guarded: bool) -
             print(f"{'With the' if guarded else 'With no'} proxy, {len(tools)} tools are listed, in {listed:,} bytes.")
             for task in tasks:
                 held.append(talk := Conversation(office, client, listed + len(task.request)))
-                if "find" in tools:
-                    await talk.with_find(task, tools["find"].description)
-                else:
-                    await (talk.with_tools_listed(task) if guarded else talk.directly(task))
+                await (talk.with_find(task, tools["find"].description) if guarded else talk.directly(task))
                 await talk.turn()
         return held, json.loads((office.home / "state.json").read_text())
 
 
-async def compare(*flags: str) -> bool:
-    (direct, expected), (guarded, state) = [await measure(TASKS, flags, guarded=each) for each in (False, True)]
+async def main() -> bool:
+    (direct, expected), (guarded, state) = [await measure(TASKS, guarded=each) for each in (False, True)]
     assert state == expected
     runs = list(zip(TASKS, direct, guarded, strict=True))
 
@@ -277,10 +263,8 @@ async def compare(*flags: str) -> bool:
     slow = [(task, a, b) for task, a, b in runs if task.kind != FINAL and b.turns > a.turns + 1]
     for task, a, b in slow:
         print(f"{b.turns} turns for {a.turns}: {task.request}")
-    print()
     return share <= 0.5 and not slow and not any(b.questions for task, _, b in runs if task.kind == SMALL)
 
 
 if __name__ == "__main__":
-    met = [asyncio.run(compare(*flags)) for flags in ((), ("--contacts",))]
-    raise SystemExit(0 if all(met) else "A target was missed.")
+    raise SystemExit(0 if asyncio.run(main()) else "A target was missed.")

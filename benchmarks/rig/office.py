@@ -1,6 +1,6 @@
 """An office suite as an MCP server: customers, tasks, events, notes and mail, kept in the JSON file that it is given.
 
-Its results are JSON as text, with no output schema, which is how most servers answer. `--contacts` adds five tools.
+Its results are JSON as text, with no output schema, which is how most servers answer.
 """
 
 import json
@@ -54,7 +54,6 @@ def start() -> dict:
         for n in range(40)
     ]
     kinds = {"customer": customers, "task": tasks, "event": events, "note": notes, "email": emails}
-    kinds["contact"] = [{"name": "Reception", "company": "Company 001", "phone": "+1 555 0100"}]
     return {kind: numbered(kind[:2].upper(), records) for kind, records in kinds.items()}
 
 
@@ -91,14 +90,13 @@ class Table:
 
 
 STATE = start()
-customers, tasks, events, notes, emails, contacts = map(Table, STATE)
+customers, tasks, events, notes, emails = map(Table, STATE)
 QUERY = optional("Words to look for in any field, in upper or lower case. Leave it out to match everything.")
 CUSTOMER = text("The customer's id, such as CU-12, as a search returns it.")
 TASK = text("The task's id, such as TA-12, as a search returns it.")
 EVENT = text("The event's id, such as EV-12, as a search returns it.")
 NOTE = text("The note's id, such as NO-12, as a search returns it.")
 EMAIL = text("The email's id, such as EM-12, as a search returns it.")
-CONTACT = text("The contact's id, such as CO-12, as a search returns it.")
 STAGE = "The stage in the sales pipeline. One of: lead, qualified, proposal, won, lost."
 COLUMN = "The task's column on its board. One of: backlog, doing, review, done."
 PERSON = "A colleague's user name, as the company directory gives it."
@@ -334,47 +332,5 @@ def search_people(query: QUERY = None) -> str:
     return json.dumps({"people": [{"name": n, "email": f"{n}@office.example"} for n in PEOPLE if (query or "") in n]})
 
 
-def search_contacts(
-    query: QUERY = None, company: optional("The name of the company that they work for.") = None
-) -> str:
-    """Search the user's address book, which holds people outside the company. Returns each matching contact in full,
-    with the total number. For colleagues, search the company directory instead."""
-    return contacts.search(query, company=company)
-
-
-def get_contact(contact_id: CONTACT) -> str:
-    """Get one contact from the user's address book by its id, with its name, company and phone number."""
-    return json.dumps(contacts.get(contact_id))
-
-
-def create_contact(
-    name: text("The person's full name."),
-    company: text("The name of the company that they work for."),
-    phone: text("Their phone number, with its country code."),
-) -> str:
-    """Add a person to the user's address book. Search first, because it does not check for duplicates. Returns the new
-    contact with its id."""
-    return contacts.create(name=name, company=company, phone=phone)
-
-
-def update_contact(
-    contact_id: CONTACT,
-    name: optional("The person's full name.") = None,
-    company: optional("The name of the company that they work for.") = None,
-    phone: optional("Their phone number, with its country code.") = None,
-) -> str:
-    """Update a contact in the user's address book. Only the fields that are given change. Returns the contact as it is
-    after the update."""
-    return contacts.update(contact_id, name=name, company=company, phone=phone)
-
-
-def delete_contact(contact_id: CONTACT) -> str:
-    """Delete a contact from the user's address book for good. Emails to and from the contact are kept."""
-    return contacts.delete(contact_id)
-
-
 if __name__ == "__main__":
-    if "--contacts" in sys.argv:
-        for each in (search_contacts, get_contact, create_contact, update_contact, delete_contact):
-            tool(each)
     server.run()

@@ -3,9 +3,7 @@ from benchmarks import office
 
 async def test_after_init_and_learn_an_undoable_task_costs_one_find_and_no_question():
     tasks = [office.TASKS[index] for index in (2, 4, 6, 9)]
-    (direct, expected), (guarded, state) = [
-        await office.measure(tasks, ("--contacts",), guarded=each) for each in (False, True)
-    ]
+    (direct, expected), (guarded, state) = [await office.measure(tasks, guarded=each) for each in (False, True)]
     assert state == expected
     for task, without, behind in zip(tasks, direct, guarded, strict=True):
         assert behind.questions == (task.kind == office.FINAL)

@@ -246,12 +246,17 @@ async def test_a_server_that_needs_a_sign_in_is_carried_over(command, save, host
         assert (len(handles["a"].backend.tools), "login b" in handles["b"].backend.problem) == (5, True)
 
 
-@pytest.mark.parametrize(("length", "finds"), [(15_000, False), (17_000, True)])
-async def test_find_is_listed_past_16_kb_and_lean_sets_its_limits(host, save, command, policy, length, finds):
+@pytest.mark.parametrize(
+    ("length", "finds"), [(11_000, (False, False)), (15_000, (False, True)), (17_000, (True, True))]
+)
+async def test_find_is_listed_past_a_size_and_lean_sets_its_limits(host, save, command, policy, length, finds):
     (fake := Fake()).tool(lambda: None, "update_item", description="x" * length)
     await host(fake, "S_URL")
-    await command("init", save("mcp.json", {"mcpServers": {"s": {"url": os.environ["S_URL"]}}}), "--lean")
-    catalog = catalog_of(policy, s=fake)
+    servers = save("mcp.json", {"mcpServers": {"s": {"url": os.environ["S_URL"]}}})
+    for flags, listed in zip(((), ("--lean", "--force")), finds, strict=True):
+        await command("init", servers, *flags)
+        catalog = catalog_of(policy, s=fake)
+        assert ("find" in catalog.policy.builtins) == listed
     limits = catalog.policy.limits
-    assert ("find" in catalog.policy.builtins, limits.result_bytes, limits.unpreviewed_writes) == (finds, 32 << 10, 10)
+    assert (limits.result_bytes, limits.unpreviewed_writes) == (32 << 10, 10)
     assert (catalog.policy.rules, catalog.tools["s.update_item"].risks) == ([], {Risk.DESTRUCTIVE})

@@ -71,8 +71,7 @@ def _result(schema: Json) -> str:
     items = member(_Renderer(schema).resolved(schema), "items")
     if members := _members(schema | items, LONGEST_RESULT):
         return f"[{{{members}}}]" if items else f"{{{members}}}"
-    shapes = [_Renderer(schema).type(schema, depth) for depth in range(_DEEPEST, -1, -1)]
-    return next((shape for shape in shapes if len(shape) <= LONGEST_RESULT), "Any")
+    return shortened(_Renderer(schema).type(schema, 1), LONGEST_RESULT)
 
 
 def shape_of(value: Any, depth: int = _DEEPEST, *, typed: bool = True) -> str:
@@ -83,9 +82,8 @@ def shape_of(value: Any, depth: int = _DEEPEST, *, typed: bool = True) -> str:
         shapes = {key: shape_of(each, depth - 1, typed=typed) for key, each in islice(value.items(), _MOST_KEYS)}
         first, *others = shapes.values()
         # Keys are data if they look like ids, or if all lead to records of one kind.
-        if not typed and (
-            all(re.search(r"\d", key) for key in shapes) or (first.startswith("{") and {*others} == {first})
-        ):
+        is_table = all(re.search(r"\d", key) for key in shapes) or (first.startswith("{") and {*others} == {first})
+        if is_table and not typed:
             return f"{{KEY: {first or 'Any'}, ...}}"
         members = [f"{key[:40]!r}: {shape}".removesuffix(": ") for key, shape in shapes.items()]
         return shortened(f"{{{', '.join(members)}{', ...' if len(value) > _MOST_KEYS else ''}}}", LONGEST_RESULT)

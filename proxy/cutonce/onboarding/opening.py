@@ -7,8 +7,8 @@ from cutonce.onboarding.lean import BUILTINS
 from cutonce.policy.writer import comment, flow
 from cutonce_adapters.base import Json
 
-_MOST_LISTED = 16_000
-"""With more bytes of definitions than this, agents look the tools up."""
+_MOST_LISTED, _MOST_LISTED_IF_LEAN = 16_000, 12_000
+"""Past so many bytes of definitions, agents look the tools up. The second is about 25 tools of usual length."""
 
 _LEGEND = """\
 #
@@ -34,7 +34,7 @@ _NOT_LEAN = """\
 
 def opening(source: str, guessed: str, tools: Iterable[Json], *, lean: bool) -> list[str]:
     """`source` is what the policy was drafted from, and `guessed` says how far to trust it."""
-    find = definition_bytes(tools) > _MOST_LISTED
+    find = definition_bytes(tools) > (_MOST_LISTED_IF_LEAN if lean else _MOST_LISTED)
     return [
         comment(f"Written by `cutonce init` from {source}."),
         comment(f"{guessed} Read them, and correct them."),
