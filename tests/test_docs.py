@@ -7,6 +7,7 @@ import pytest
 import yaml
 
 from cutonce.authoring.test_file import load_suite
+from cutonce.authoring.verify import VerifySpec
 from cutonce.cli import main
 from cutonce.policy.loading import load
 from docs import generate
@@ -43,6 +44,8 @@ def test_an_example_loads(name):
     if "tests" in yaml.safe_load(text):
         path.write_text(text)
         assert load_suite(path)
+    elif "calls" in yaml.safe_load(text):
+        assert VerifySpec.model_validate(yaml.safe_load(text))
     else:
         path.write_text(whole(text))
         variables = re.findall(r"\$\{(\w+)\}", text)
