@@ -6,10 +6,12 @@ from pathlib import Path
 
 import asyncpg
 import pytest
+import yaml
 
 from cutonce.calls.changes import UNKNOWN
 from cutonce.engine.planning.sql_change import SqlChange
-from tests.support.databases import Database, psql
+from tests.support.databases import Database, backend, psql
+from tests.support.processes import cutonce
 
 SHOP = (Path(__file__).parent / "shop.sql").read_text()
 TRUSTING = {"vars": {"trustUndo": True}}
@@ -289,3 +291,41 @@ async def test_an_undo_lowers_no_gate_until_the_policy_trusts_it(database):
     assert (await db.plan("DELETE FROM customers WHERE id = 1000 RETURNING id"))["rows"] == [{"id": 1000}]
     assert (await db.plan("DELETE FROM customers WHERE id = 7"))["status"] == "needs_approval"
     assert (await db.plan("DROP TABLE notes"))["status"] == "needs_approval"
+
+
+async def test_a_preview_shows_no_row_that_the_agent_may_not_read(database):
+    rule = """deny: [{tools: db.execute_sql, when: "args.sql.contains('payments')"}]"""
+    plan = await (await database(SHOP, policy=rule)).plan("DELETE FROM orders WHERE id = 1")
+    assert plan["changeCounts"]["payments"] == {"delete": 1}
+    assert "1.99" not in json.dumps(plan)
+    assert "the policy denies reading its rows" in plan["notice"]
+
+
+@on_both
+async def test_rewind_takes_back_writes_that_build_on_each_other(database):
+    db = await database(SHOP, **TRUSTING)
+    before = db.dump()
+    for sql in [
+        "INSERT INTO customers (email) VALUES ('O''Brien')",
+        "INSERT INTO orders (customer_id, status) VALUES (1001, 'new')",
+        "UPDATE orders SET status = 'paid' WHERE customer_id = 1001",
+        "INSERT INTO notes (body) VALUES " + ", ".join(f"('note {n}')" for n in range(2000)),
+        "DELETE FROM customers WHERE id >= 1000",
+    ]:
+        await db.write(sql)
+    done = await cutonce("rewind", "--yes", "-c", db.guarded.path)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert db.dump() == before
+
+
+@on_both
+async def test_init_chooses_the_pack_and_lean_trusts_its_undos(pack, postgres, tmp_path):
+    servers = {"db": backend(pack, postgres.new_database())}
+    if pack == "dbhub":
+        servers["other"] = backend(pack, f"sqlite://{tmp_path}/other.db")
+    entries = {name: {"command": each["command"], "env": each["env"]} for name, each in servers.items()}
+    (client := tmp_path / "client.json").write_text(json.dumps({"mcpServers": entries}))
+    await cutonce("init", client, "--lean", cwd=tmp_path)
+    written = yaml.safe_load((tmp_path / "cutonce.yaml").read_text())["backends"]
+    assert (written["db"]["pack"], written["db"]["vars"]) == (pack, {"trustUndo": True})
+    assert "pack" not in written.get("other", {})

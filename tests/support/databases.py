@@ -2,12 +2,13 @@
 
 import json
 import subprocess
+from collections import Counter
 
 from cutonce.calls.changes import UNKNOWN, difference
 from tests.support.programs import PATH, need
 
 _DUMP = """
-SELECT format('SELECT %L || (t.*)::text FROM ONLY %s t ORDER BY 1', relname, oid::regclass) FROM pg_class
+SELECT format('SELECT to_json(%L || ROW(t.*)::text) FROM ONLY %s t', relname, oid::regclass) FROM pg_class
 WHERE relkind = 'r' AND oid >= 16384 ORDER BY relname \\gexec
 """
 
@@ -38,7 +39,8 @@ class Database:
         return psql(self.url, sql)
 
     def dump(self):
-        return self.psql(_DUMP)
+        """Every row of every table, as text."""
+        return Counter(self.psql(_DUMP).splitlines())
 
     async def plan(self, sql):
         return await self.guarded.call("execute_sql", sql=sql)

@@ -46,7 +46,7 @@ def draft(listing: Listing, folder: Path, *, lean: bool = False) -> str:
     if (wait := max(server.startup_seconds for server in servers)) > catalog.policy.server.startup_wait:
         lines += [f"server: {{startupWait: {math.ceil(wait)}s}}", ""]
     lines += ["# A program gets PATH, HOME and a few more variables, and its own `env`. It inherits no others."]
-    lines += ["backends:", *(line for server in servers for line in _backend(server, folder))]
+    lines += ["backends:", *(line for server in servers for line in _backend(server, folder, lean))]
     lines += ["", "# The first rule that matches decides. A pack's rules come after these.", "rules:"]
     lines += [line for server in servers for line in _approvals(server, tools[server.name])]
     lines += [line for server in servers for line in _rules(server, tools[server.name], lean)]
@@ -55,7 +55,7 @@ def draft(listing: Listing, folder: Path, *, lean: bool = False) -> str:
     return "\n".join([*lines, _ENDING])
 
 
-def _backend(server: Server, folder: Path) -> Iterator[str]:
+def _backend(server: Server, folder: Path, lean: bool) -> Iterator[str]:
     yield f"  {scalar(server.name)}:"
     yield from (f"    {comment(note)}" for note in server.notes)
     for key in filter(server.spec.__contains__, _KEYS):
@@ -65,6 +65,8 @@ def _backend(server: Server, folder: Path) -> Iterator[str]:
             yield from (f"      {scalar(name)}: {flow(each)}" for name, each in value.items())
         elif (key, value) != ("cwd", str(folder)):
             yield f"    {key}: {flow(value)}" + (f"  # {_REMARKS[key]}" if key in _REMARKS else "")
+    if lean and server.lean_vars:
+        yield f"    vars: {flow(server.lean_vars)}  # A write that has an undo needs no person."
 
 
 def _rules(server: Server, tools: list[Tool], lean: bool) -> Iterator[str]:

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from cutonce.policy import packs
 
 BUILTINS = ("apply", "script", "undo")
-ONLY_BY_NAME = ("redis",)
-"""Packs that `wrap --lean` does not choose, as a command that predates them would stop asking before a delete."""
+ONLY_BY_NAME = ("dbhub", "redis")
+"""Packs that `wrap --lean` does not choose, as a command that predates them could ask less, or have another database."""
 
 _OFFICIAL = re.compile(
     r"(?:.*@modelcontextprotocol/server-|(?:.*bin/)?mcp[-_]server[-_]|(?:docker\.io/)?mcp/)([a-z]+)(?:[@:=<>~/].*)?"
@@ -18,6 +18,7 @@ _OTHERS = {
     "redis": r"redis-mcp-server",
     "playwright": r"@playwright/mcp|playwright-mcp|playwright/mcp",
     "chrome-devtools": r"chrome-devtools-mcp",
+    "dbhub": r"@bytebase/dbhub|bytebase/dbhub|dbhub",
     "postgres-pro": r"postgres-mcp",
 }
 

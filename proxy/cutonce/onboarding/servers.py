@@ -99,6 +99,8 @@ class Server:
     seconds: float = 0
     """How long the client lets one of its calls take, if that is set."""
     startup_seconds: float = 0
+    lean_vars: Json = field(default_factory=dict)
+    """Those of its pack that `--lean` sets."""
     notes: list[str] = field(default_factory=list)
     tools: list[Any] | None = None
     """None until it has listed them."""

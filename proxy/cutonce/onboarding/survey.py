@@ -68,7 +68,12 @@ def _choose_pack(server: Server) -> set[str]:
     if server.tools is not None and missing:
         server.notes.append(f"The `{name}` pack is not used, as this server has no `{min(missing)}`.")
         return set()
+    if name == "dbhub" and "on the postgres database" not in str(server.tools):
+        server.notes.append("The `dbhub` pack is not used, as it is for one PostgreSQL database.")
+        return set()
     server.spec["pack"] = name
+    if "trustUndo" in member(pack, "vars") and any("sql" in each for each in member(pack, "tools").values()):
+        server.lean_vars = {"trustUndo": True}
     return set(member(pack, "intents")) | (missing if server.tools is None else set())
 
 

@@ -14,7 +14,7 @@ from cutonce_adapters.base import Json
 
 _ACTIONS = {"create": ("insert", "delete"), "update": ("update", "update"), "delete": ("delete", "insert")}
 """For each kind of change, the verb that makes it and the verb that takes it back."""
-_SELECT = r"SELECT\b(\s*DISTINCT\b(\s*ON\s*\(\x01*\))?)?(?P<list>.*?)(?P<from>\bFROM\b.*?)?(\bWHERE\b.*)?"
+_SELECT = r"SELECT\b(\s*DISTINCT\b(\s*ON\s*\(\x01*\))?)?(?P<list>.*?)(?P<from>(?<!DISTINCT )\bFROM\b.*?)?(\bWHERE\b.*)?"
 
 
 async def query(database: Database, select: str) -> list[Json]:
@@ -42,21 +42,22 @@ async def preview(database: Database, statement: Statement) -> Effect:
     else:
         effect.rows = [Row(each["table"], each["old"], each["new"]) for each in seen["changes"]]
     for name, actions in counts.items():
-        reasons += _examine(effect, catalog[name], actions)
+        reasons += _examine(effect, catalog[name], actions, {statement.verb} if name == target else set())
     given = [*statement.sets.values(), statement.returning, *(each for row in statement.values or () for each in row)]
     if not all(only_reads(f"SELECT {each}") for each in set(given) if each and each.text.upper() != "DEFAULT"):
         reasons.append("it calls a function that may write")
     effect.no_undo = next(iter(reasons), "")
     if effect.rows is not None:
-        effect.checked = render("postgresql/checked", **values, digest=seen["digest"], exact=not reasons)
+        exact = not any("may write" in each for each in reasons)
+        effect.checked = render("postgresql/checked", **values, digest=seen["digest"], exact=exact)
     return effect
 
 
-def _examine(effect: Effect, table: Json, actions: Json) -> list[str]:
+def _examine(effect: Effect, table: Json, actions: Json, verbs: set[str]) -> list[str]:
     """Adds a table to the effect, with what triggers do to its rows. Returns why these could not be put back."""
     name, rows = table["name"], [row for row in effect.rows or () if row.table == table["name"]]
     assigned = {column for row in rows if row.before for column in row.after or ()}
-    verbs, undoing = ({_ACTIONS[action][side] for action in actions} for side in (0, 1))
+    verbs, undoing = verbs | {_ACTIONS[each][0] for each in actions}, {_ACTIONS[each][1] for each in actions}
     now, later = ([each for each in table["triggers"] if these & set(each["on"])] for these in (verbs, undoing))
     if now:
         effect.impact.setdefault("triggers", []).extend(f"{each['name']} on {name}" for each in now)
@@ -67,11 +68,15 @@ def _examine(effect: Effect, table: Json, actions: Json) -> list[str]:
         new |= dict.fromkeys([*stamps, *derived, *(k for k in new if not isinstance(new[k], str | None))], UNKNOWN)
     # A column that the statement sets must come back, unless it is a time.
     stamped = sorted(each for each in restamps if each not in assigned or table["types"][each].startswith("time"))
+    if "create" in actions:  # Taking a later update back stamps the new row, which is then still as it was made.
+        counters = (column for each in table["triggers"] if "update" in each["on"] for column in each["stamps"])
+        stamped += sorted(each for each in set(counters) - set(stamped) if re.match("time|.*int", table["types"][each]))
     kept = {each: table[each] for each in ("sql", "key", "types")}
     effect.tables[name] = own = cast(Table, kept | {"generated": list(table["generated"]), "stamped": stamped})
     why = [f"the trigger `{each['name']}` on `{name}` may write elsewhere" for each in now + later if each["writes"]]
     why += [f"this database user may not {verb} rows of `{name}`" for verb in undoing - set(table["allowed"])]
     rekeyed = assigned & set(table["identities"]) or any(row.before and UNKNOWN in key_of(own, row) for row in rows)
+    rekeyed = rekeyed or restamps & set(table["key"])
     table["can_read_back"] = table["key"] and not rekeyed
     if actions and not table["can_read_back"]:
         why.append(f"the database gives rows of `{name}` a new key" if rekeyed else f"`{name}` has no primary key")

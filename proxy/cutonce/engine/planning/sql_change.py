@@ -14,6 +14,7 @@ from cutonce.engine.planning.planned_state import PlannedState, States
 from cutonce.engine.sending import BackendCall
 from cutonce.engine.steps import Visit
 from cutonce.policy.expressions import ExpressionError
+from cutonce.policy.fields import Gate, Risk
 from cutonce.policy.model import ToolSpec
 from cutonce.policy.steps import UndoStep
 from cutonce.sql.effects import Cells, Database, Effect, Row, Table, key_of
@@ -44,32 +45,46 @@ class SqlChange:
         self.states: list[States] | None = None
         """As planned and, once the write has been answered, as they are."""
         self.scope: Json = {}
+        self._masks_all = False
 
     async def preview(self, state: PlannedState | None) -> None:
         """`state` is what the plan's earlier writes leave."""
         self.effect = effect = await effect_of(self._database, self.call.args.get(self._spec.argument, ""))
+        tool, look = self.call.tool, self.call.args | self._look()
+        reading = tool.rulebook.decide(tool.scope(look, self._context.caller))
+        # A preview must not show rows that the agent could not simply read.
+        self._masks_all = reading.gate is Gate.DENY or (reading.risk, reading.gate) == (Risk.READ, Gate.APPROVE)
+        if effect.rows and reading.gate is Gate.DENY:
+            effect.no_undo = effect.no_undo or "the policy denies reading its rows"
         self.states = None if effect.rows is None else await offload(effect.rows, self._states, effect.rows, state)
         await offload(effect.rows, self._equip, self._write if effect.checked else None)
 
     def _equip(self, send: Callable[[Relay], Awaitable[Result]] | None) -> None:
         """Gives the call a copy of its tool, with what `tools` could have said of just this call."""
         effect, tool, own = self.effect, copy.copy(self._plain.tool), self._plain.tool.spec
-        stamped = ", ".join(f"`{name}.{each}`" for name, table in effect.tables.items() for each in table["stamped"])
+        put_back = sorted({row.table for row in effect.rows or () if row.before})
+        stamped = ", ".join(f"`{name}.{each}`" for name in put_back for each in effect.tables[name]["stamped"])
         undoes = send and not (effect.no_undo or own.undo)
         wanted = {"touches": True, "impact": True, "pin": not own.impact, "undo": undoes, "leaves": undoes and stamped}
         made = {key: value for key, value in _spec_for(tool.id) if wanted.get(key) and not getattr(own, key)}
-        secret = [name for table in effect.tables.values() for name in table["types"] if names_secret(name)]
-        tool.spec = own.model_copy(update=made | {"redact": [*own.redact, *self._spec.redact, *secret]})
+        secret = [name for table in effect.tables.values() for name in table["types"] if self._is_secret(name)]
+        tool.spec = own.model_copy(update=made | {"redact": [*own.redact, *secret]})
         tool.sql_change, tool.send_instead, self.call = self, send, self._plain._replace(tool=tool)
         self.scope = {"noUndo": effect.no_undo, "hasTriggers": effect.has_triggers}
-        self.scope["sql"] = {
+        self.scope["_sql"] = {
             "impact": effect.impact or None,
             "pin": effect.pin or effect.impact or None,
             "names": self.names(_MOST_LOCKS),
             "stamped": stamped,
-            "look": {self._spec.argument: render("look", tables=effect.tables, call=digest(self._plain.args)[:8])},
+            "look": self._look(),
             "undo": {self._spec.argument: render("outline", tables=effect.tables, rows=effect.rows or ())},
         }
+
+    def _look(self) -> Json:
+        return {self._spec.argument: render("look", tables=self.effect.tables, call=digest(self._plain.args)[:8])}
+
+    def _is_secret(self, column: str) -> bool:
+        return self._masks_all or names_secret(column) or column in self._spec.redact
 
     def names(self, most: int | None = None) -> list[str]:
         """What it touches: its rows, or else their tables, or else all tables."""
@@ -95,7 +110,7 @@ class SqlChange:
         key = key_of(table, Row(row.table, None, row.before or row.after))
         if UNKNOWN in key or not key:
             return f"{row.table}/{UNKNOWN if key else NO_KEY}"
-        if any(names_secret(name) or name in self._spec.redact for name in table["key"]):
+        if any(map(self._is_secret, table["key"])):
             return f"{row.table}/{digest(list(key))[:12]}"
         return "/".join([row.table, *(quote(str(each), safe=" @:+") for each in key)])
 
@@ -196,10 +211,10 @@ def rows_of(tool: Tool, result: Result) -> list[Json]:
 def _spec_for(tool: str) -> ToolSpec:
     step = {"call": tool, "rows": "${{ result.rows }}"}
     undo = [
-        step | {"id": "look", "with": "${{ sql.look }}", "dryRun": True},
+        step | {"id": "look", "with": "${{ _sql.look }}", "dryRun": True},
         {"require": "look.text == ''", "message": "${{ look.text }}"},
-        step | {"with": "${{ sql.undo }}", "idempotent": True},
+        step | {"with": "${{ _sql.undo }}", "idempotent": True},
     ]
-    shown = {"impact": "${{ sql.impact }}", "pin": "${{ sql.pin }}", "touches": "sql.names"}
-    leaves = "A trigger sets ${{ sql.stamped }} anew when the rows are put back."
+    shown = {"impact": "${{ _sql.impact }}", "pin": "${{ _sql.pin }}", "touches": "_sql.names"}
+    leaves = "A trigger sets ${{ _sql.stamped }} anew when the rows are put back."
     return ToolSpec.model_validate(shown | {"undo": undo, "leaves": leaves})

@@ -3,6 +3,7 @@
 {% import "postgresql/macros.sql" as m %}
 {% set counters = "SELECT oid, pg_stat_get_xact_tuples_inserted(oid) AS added, pg_stat_get_xact_tuples_updated(oid) AS updated,
       pg_stat_get_xact_tuples_deleted(oid) AS deleted FROM pg_class WHERE relkind = 'r' AND oid >= 16384" %}
+{% set advice = "" if "changes" in given else " To run it unchecked and with no undo, put it between BEGIN and COMMIT." %}
 {{ m.begin() }}
 {% include "postgresql/variables.sql" %}
 
@@ -50,7 +51,7 @@ BEGIN
   WHERE coalesce(actual.growth, 0) <> coalesce(expected.growth, 0)
     OR coalesce(actual.touched, 0) - coalesce(expected.touched, 0) NOT BETWEEN 0 AND repeats;
   IF name IS NOT NULL AND (given -> 'exact')::bool THEN
-    RAISE 'Nothing was written, as other rows of % would have changed than were shown.', name;
+    RAISE 'Nothing was written, as other rows of % would have changed than were shown.{{ advice }}', name;
   END IF;
 
   FOR name, item IN SELECT * FROM jsonb_each(tables) WHERE value ->> 'byKey' IS NOT NULL LOOP
@@ -66,7 +67,7 @@ BEGIN
       SELECT (coalesce(nullif(hit -> 'old', 'null'), '{}') || (hit -> 'new')) - unknown FROM unnest(own) hit WHERE hit -> 'new' <> 'null'
       EXCEPT ALL SELECT one - unknown FROM unnest(stored) one
     ) THEN
-      RAISE 'Nothing was written, as rows of % would have got other values than were shown.', name;
+      RAISE 'Nothing was written, as rows of % would have got other values than were shown.{{ advice }}', name;
     END IF;
   END LOOP;
   PERFORM set_config('cutonce.answer', json_build_object('written', written,
