@@ -8,7 +8,7 @@ from cutonce.policy import packs
 
 BUILTINS = ("apply", "script", "undo")
 ONLY_BY_NAME = ("dbhub", "redis")
-"""Packs that `wrap --lean` does not choose, as a command that predates them could ask less, or have another database."""
+"""Packs that `wrap --lean` does not choose, as an older command could then ask less, or have another database."""
 
 _OFFICIAL = re.compile(
     r"(?:.*@modelcontextprotocol/server-|(?:.*bin/)?mcp[-_]server[-_]|(?:docker\.io/)?mcp/)([a-z]+)(?:[@:=<>~/].*)?"

@@ -120,7 +120,7 @@ class SqlChange:
         return cells and {k: cell if cell is None or cell == UNKNOWN else shown(kind, cell) for k, kind, cell in given}
 
     async def _ask(self, sql: str) -> list[Json]:
-        call = BackendCall(self._reader, self._plain.args)
+        call = self._plain._replace(tool=self._reader)
         if not (result := await self._context.sender.read(call, instead={self._spec.argument: sql})).ok:
             raise Refusal(Status.FAILED, f"The database refuses it: {self._error(result)}")
         return await offload(result, rows_of, self._plain.tool, result)
