@@ -1,4 +1,4 @@
--- What a schema change would lose, as one JSON value. It reads the catalog and counts rows.
+{# What a change to a PostgreSQL schema would lose. It reads the catalog and counts rows. #}
 WITH RECURSIVE named AS (
   SELECT t.*, CASE kind
       WHEN 'schema' THEN 'pg_namespace' WHEN 'type' THEN 'pg_type' WHEN 'domain' THEN 'pg_type'
@@ -16,7 +16,8 @@ WITH RECURSIVE named AS (
     CASE WHEN kind IN ('column', 'retype') THEN (
       SELECT attnum::int FROM pg_attribute WHERE attrelid = to_regclass(name) AND attname = (parse_ident(part))[1]::name
     ) ELSE 0 END AS sub
-  FROM json_to_recordset(${targets}::json) AS t(kind text, name text, part text, type text, alone bool, cascades bool)
+  FROM json_to_recordset({{ targets | literal }}::json) AS t(kind text, name text, part text, type text, alone bool, cascades bool)
+  LIMIT {{ targets | length }} {# The planner would expect 100, and spend half a second on compiling. +#}
 ), lost(class, id, sub, kind, type, alone, cascades) AS (
   SELECT class, id, sub, kind, type, alone, cascades FROM named WHERE id IS NOT NULL AND sub IS NOT NULL
   UNION
@@ -24,7 +25,7 @@ WITH RECURSIVE named AS (
     SELECT classid, objid, objsubid FROM pg_depend
     WHERE kind NOT IN ('truncate', 'retype') AND refclassid = lost.class AND refobjid = lost.id
       AND lost.sub IN (0, refobjsubid)
-    UNION ALL  -- A view goes with its rule, and a generated column with its expression.
+    UNION ALL  {# A view goes with its rule, and a generated column with its expression. +#}
     SELECT refclassid, refobjid, refobjsubid FROM pg_depend
     WHERE classid = lost.class AND objid = lost.id AND deptype = 'i'
       AND classid IN ('pg_rewrite'::regclass, 'pg_attrdef'::regclass)
@@ -32,12 +33,12 @@ WITH RECURSIVE named AS (
     SELECT lost.class, conrelid, 0 FROM pg_constraint
     WHERE kind = 'truncate' AND cascades AND contype = 'f' AND confrelid = lost.id
     UNION ALL
-    SELECT lost.class, inhrelid, 0 FROM pg_inherits WHERE kind = 'truncate' AND NOT alone AND inhparent = lost.id
-    UNION ALL  -- A child table keeps a column that it also declares itself.
+    SELECT lost.class, inhrelid, 0 FROM pg_inherits WHERE kind = 'truncate' AND alone IS NOT TRUE AND inhparent = lost.id
+    UNION ALL  {# A child table keeps a column that it also declares itself. +#}
     SELECT lost.class, inhrelid, child.attnum FROM pg_inherits
     JOIN pg_attribute parent ON parent.attrelid = inhparent AND parent.attnum = lost.sub
     JOIN pg_attribute child ON child.attrelid = inhrelid AND child.attname = parent.attname
-    WHERE lost.class = 'pg_class'::regclass AND lost.sub > 0 AND NOT alone AND inhparent = lost.id
+    WHERE lost.class = 'pg_class'::regclass AND lost.sub > 0 AND alone IS NOT TRUE AND inhparent = lost.id
       AND (kind = 'retype' OR NOT child.attislocal AND child.attinhcount = 1)
   ) AS next(class, id, sub)
 ), whole AS (
@@ -48,18 +49,18 @@ WITH RECURSIVE named AS (
     CASE WHEN sub = 0 THEN 'rowsLost' WHEN kind <> 'retype' THEN 'valuesLost'
       WHEN comparable THEN 'valuesChanged' ELSE 'valuesRewritten' END AS heading,
     CASE WHEN sub = 0 THEN 'true'
-      WHEN comparable THEN format('%1$$I::%2$$s::%3$$s::text <> %1$$I::text', attname, type, format_type(atttypid, atttypmod))
+      WHEN comparable THEN format('%1$I::%2$s::%3$s::text <> %1$I::text', attname, type, format_type(atttypid, atttypmod))
       ELSE format('num_nonnulls(%I) = 1', attname) END AS test,
     has_table_privilege(c.oid, 'SELECT') AND has_schema_privilege(relnamespace, 'USAGE')
       AND NOT row_security_active(c.oid) AS readable
   FROM lost JOIN pg_class c ON class = 'pg_class'::regclass AND c.oid = id AND relkind IN ('r', 'm') AND relispopulated
   LEFT JOIN pg_attribute ON attrelid = id AND attnum = sub,
-  -- A cast to or from a type that is not built in could run anyone's code.
+  {# A cast to or from a type that is not built in could run anyone's code. +#}
   LATERAL (SELECT count(*) FILTER (WHERE typnamespace = 'pg_catalog'::regnamespace) = 2 AS comparable
     FROM unnest(ARRAY[to_regtype(type)::oid, atttypid]) AS used JOIN pg_type ON pg_type.oid = used) AS casts
   WHERE sub = 0 OR id NOT IN (TABLE whole)
 ), counted AS (
-  -- A big table is not scanned, and the count that a role cannot see in full is not given.
+  {# A big table is not scanned, and the count that a role cannot see in full is not given. +#}
   SELECT heading, name, CASE
       WHEN NOT bool_and(readable) THEN to_json('unknown: this role cannot read every row'::text)
       WHEN sum(reltuples) > 1e6 THEN to_json(
@@ -69,14 +70,14 @@ WITH RECURSIVE named AS (
     END AS n
   FROM stored GROUP BY heading, name
 ), dependants AS (
-  -- Left out: what the statement names, and what is only a part of another thing that goes.
+  {# Left out: what the statement names, and what is only a part of another thing that goes. +#}
   SELECT DISTINCT pg_describe_object(class, id, sub) AS name FROM lost
   WHERE kind NOT IN ('truncate', 'retype') AND (sub = 0 OR id NOT IN (TABLE whole))
     AND NOT EXISTS (SELECT FROM named WHERE (named.class, named.id, named.sub) = (lost.class, lost.id, lost.sub))
     AND NOT EXISTS (SELECT FROM pg_depend WHERE (classid, objid, objsubid) = (class, id, sub) AND (
       deptype IN ('i', 'e', 'P') OR deptype = 'a' AND refclassid = 'pg_class'::regclass AND refobjid IN (TABLE whole)))
 )
-SELECT json_object_agg(heading, found ORDER BY heading) FROM (
+SELECT coalesce(json_object_agg(heading, found ORDER BY heading), '{}')::text AS losses FROM (
   SELECT heading, json_object_agg(name, n ORDER BY name) AS found FROM counted GROUP BY heading
   UNION ALL SELECT 'dependants', json_agg(name ORDER BY name) FROM dependants
   UNION ALL SELECT 'notFound', json_agg(concat_ws('.', name, part)) FROM named WHERE id IS NULL OR sub IS NULL
