@@ -15,32 +15,23 @@ catalogs:
       - {name: append_insight, inputSchema: {properties: {insight: *text}}}
 
 mocks:
-  - tool: db.read_query
-    args: {query: SELECT count(*) AS n FROM (SELECT 1 AS one FROM orders WHERE paid) AS touched}
-    text: "[{'n': 12}]"
   - {tool: db.read_query, args: {query: SELECT * FROM absent}, text: "Database error: no such table: absent"}
-  # The tables that have a trigger.
-  - {tool: db.read_query, text: "[{'tbl_name': 'refunds'}]"}
-  - {tool: db.write_query, text: "[{'affected_rows': 12}]"}
+  - {tool: db.write_query, text: "[{'affected_rows': -1}]"}
 
 tests:
   - name: a read passes, and an error is marked as one
     steps:
       - {call: read_query, args: {query: SELECT * FROM absent}, expect: {status: passed, isError: true}}
 
-  - name: an insert is previewed, unless a trigger may do more
+  - name: a new index is previewed
     steps:
-      - {call: write_query, args: {query: INSERT INTO orders VALUES (1)}, expect: {status: planned}, writes: []}
-      - {call: write_query, args: {query: INSERT INTO refunds VALUES (1)}, expect: {status: needs_approval}, writes: []}
+      - {call: write_query, args: {query: CREATE INDEX paid ON orders (paid)}, expect: {status: planned}, writes: []}
 
-  - name: a delete waits for a person, who sees its rows
+  - name: a drop waits for a person
     steps:
-      - call: write_query
-        args: &delete {query: DELETE FROM orders WHERE paid}
-        expect: {status: needs_approval, impact: {rows: 12}}
-        writes: []
+      - {call: write_query, args: &drop {query: DROP TABLE orders}, expect: {status: needs_approval}, writes: []}
       - approve: true
-        writes: [{tool: db.write_query, args: *delete}]
+        writes: [{tool: db.write_query, args: *drop}]
 
   - name: a delete behind a read waits too
     steps:

@@ -1,10 +1,10 @@
 """What a text of SQL would do to one database."""
 
-from cutonce.sql import postgresql, rating
+from cutonce.sql import migration, postgresql, rating, sqlite
 from cutonce.sql.effects import Database, Dialect, Effect
 from cutonce.sql.statements import parse, split
 
-DIALECTS: dict[str, Dialect] = {"postgresql": postgresql}
+DIALECTS: dict[str, Dialect] = {"postgresql": postgresql, "sqlite": sqlite}
 
 
 async def effect_of(database: Database, sql: str) -> Effect:
@@ -13,4 +13,6 @@ async def effect_of(database: Database, sql: str) -> Effect:
     if len(pieces) == 1 and (statement := parse(pieces[0])):
         return await DIALECTS[database.dialect].preview(database, statement)
     only_defines = rating.risk(sql) == rating.REVERSIBLE and "insert" not in sql.lower()
-    return Effect(no_undo="" if only_defines else "it is not one INSERT, UPDATE or DELETE")
+    effect = await migration.preview(database, pieces) if database.dialect == "postgresql" else Effect()
+    effect.no_undo = "" if only_defines else "it is not one INSERT, UPDATE or DELETE"
+    return effect

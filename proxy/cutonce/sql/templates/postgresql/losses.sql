@@ -1,6 +1,9 @@
 {# What a change to a PostgreSQL schema would lose. It reads the catalog and counts rows. #}
 WITH RECURSIVE named AS (
-  SELECT t.*, CASE kind
+  SELECT kind, name, part, coalesce(alone, '') <> '' AS alone, cascades <> '' AS cascades,
+    CASE WHEN type ~ '^[[:alnum:] ]+([(][0-9, ]+[)][[:alnum:] ]*)?([[][]])?$' AND type !~* '[[:<:]](using|collate)[[:>:]]'
+      THEN type END AS type,
+    CASE kind
       WHEN 'schema' THEN 'pg_namespace' WHEN 'type' THEN 'pg_type' WHEN 'domain' THEN 'pg_type'
       WHEN 'function' THEN 'pg_proc' WHEN 'procedure' THEN 'pg_proc' WHEN 'extension' THEN 'pg_extension'
       WHEN 'constraint' THEN 'pg_constraint' ELSE 'pg_class' END::regclass::oid AS class,
@@ -16,7 +19,7 @@ WITH RECURSIVE named AS (
     CASE WHEN kind IN ('column', 'retype') THEN (
       SELECT attnum::int FROM pg_attribute WHERE attrelid = to_regclass(name) AND attname = (parse_ident(part))[1]::name
     ) ELSE 0 END AS sub
-  FROM json_to_recordset({{ targets | literal }}::json) AS t(kind text, name text, part text, type text, alone bool, cascades bool)
+  FROM json_to_recordset({{ targets | literal }}::json) AS t(kind text, name text, part text, type text, alone text, cascades text)
   LIMIT {{ targets | length }} {# The planner would expect 100, and spend half a second on compiling. +#}
 ), lost(class, id, sub, kind, type, alone, cascades) AS (
   SELECT class, id, sub, kind, type, alone, cascades FROM named WHERE id IS NOT NULL AND sub IS NOT NULL
@@ -33,12 +36,12 @@ WITH RECURSIVE named AS (
     SELECT lost.class, conrelid, 0 FROM pg_constraint
     WHERE kind = 'truncate' AND cascades AND contype = 'f' AND confrelid = lost.id
     UNION ALL
-    SELECT lost.class, inhrelid, 0 FROM pg_inherits WHERE kind = 'truncate' AND alone IS NOT TRUE AND inhparent = lost.id
+    SELECT lost.class, inhrelid, 0 FROM pg_inherits WHERE kind = 'truncate' AND NOT alone AND inhparent = lost.id
     UNION ALL  {# A child table keeps a column that it also declares itself. +#}
     SELECT lost.class, inhrelid, child.attnum FROM pg_inherits
     JOIN pg_attribute parent ON parent.attrelid = inhparent AND parent.attnum = lost.sub
     JOIN pg_attribute child ON child.attrelid = inhrelid AND child.attname = parent.attname
-    WHERE lost.class = 'pg_class'::regclass AND lost.sub > 0 AND alone IS NOT TRUE AND inhparent = lost.id
+    WHERE lost.class = 'pg_class'::regclass AND lost.sub > 0 AND NOT alone AND inhparent = lost.id
       AND (kind = 'retype' OR NOT child.attislocal AND child.attinhcount = 1)
   ) AS next(class, id, sub)
 ), whole AS (
@@ -77,7 +80,7 @@ WITH RECURSIVE named AS (
     AND NOT EXISTS (SELECT FROM pg_depend WHERE (classid, objid, objsubid) = (class, id, sub) AND (
       deptype IN ('i', 'e', 'P') OR deptype = 'a' AND refclassid = 'pg_class'::regclass AND refobjid IN (TABLE whole)))
 )
-SELECT coalesce(json_object_agg(heading, found ORDER BY heading), '{}')::text AS losses FROM (
+SELECT coalesce(json_object_agg(heading, found ORDER BY heading), '{}') AS losses FROM (
   SELECT heading, json_object_agg(name, n ORDER BY name) AS found FROM counted GROUP BY heading
   UNION ALL SELECT 'dependants', json_agg(name ORDER BY name) FROM dependants
   UNION ALL SELECT 'notFound', json_agg(concat_ws('.', name, part)) FROM named WHERE id IS NULL OR sub IS NULL
