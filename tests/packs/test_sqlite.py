@@ -151,13 +151,14 @@ async def test_a_command_to_a_full_text_index_needs_a_person(sql, db):
 
 
 async def test_an_approved_delete_beside_an_insert_takes_only_the_rows_that_it_showed(sql, db):
-    insert = {"query": "INSERT INTO orders VALUES " + ", ".join(f"({id})" for id in range(100, 600))}
+    insert = {"query": "INSERT INTO orders VALUES " + ", ".join(f"({id})" for id in range(100, 150))}
     delete = {"query": "DELETE FROM orders"}
     await sql.call("write_query", **insert)
     held = await sql.call("write_query", **delete)
     await sql.guarded.approve(token := held["confirmToken"])
-    _, deleted = await asyncio.gather(
+    inserted, deleted = await asyncio.gather(
         sql.result("write_query", **insert, dryRun=False), sql.result("write_query", **delete, confirmToken=token)
     )
+    assert not inserted.get("isError"), inserted
     stale = deleted.get("structuredContent", {}).get("status") == "stale"
-    assert (len(held["changes"]), len(ids(db))) == (3, 503 if stale else 500)
+    assert (len(held["changes"]), len(ids(db))) == (3, 53 if stale else 50)

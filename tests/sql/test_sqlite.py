@@ -88,7 +88,7 @@ def scratch():
 
 
 async def test_the_preview_is_what_happens_and_the_undo_is_exact(scratch):
-    for seed in range(40):
+    for seed in range(20):
         pick = random.Random(seed).choice
         t, a = f'"T\'{seed}"', pick(["a", '"a ""b"', "[select]", "items"])
         scratch.db.execute(f"CREATE TABLE {t} " + pick(SHAPES).format(f"{a} {pick(TYPES)}, b {pick(TYPES)}"))

@@ -83,7 +83,7 @@ class Piece:
     @property
     def name(self) -> str:
         """What the database takes this identifier for."""
-        if self.text[:1] in '"`[':
+        if self.text[:1] in "\"'`[":
             return self.text[1:-1].replace('""', '"')
         return re.sub("[A-Z]+", lambda found: found[0].lower(), self.text)
 
