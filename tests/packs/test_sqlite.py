@@ -78,7 +78,8 @@ async def test_what_the_server_does_not_say(sql, db):
 async def test_rows_come_back_exactly(sql, db):
     db.executescript("""
         CREATE TABLE people (id INTEGER PRIMARY KEY, name TEXT UNIQUE, photo BLOB, score REAL, password TEXT);
-        INSERT INTO people VALUES (1, 'O''Brien', x'00ff', 0.1, 'hunter2'), (9007199254740993, 'é\\', NULL, 9e999, NULL);
+        INSERT INTO people VALUES (1, 'O''Brien', x'00ff', 0.1, 'hunter2'),
+            (9007199254740993, 'é\\', NULL, 9e999, NULL);
     """)
     before = list(db.iterdump())
     shown = await sql.call("write_query", query="UPDATE people SET score = '2', password = 'x' || 'y' WHERE id = 1")

@@ -48,7 +48,7 @@ async def _find_rows(database: Database, s: Statement, found: Json, effect: Effe
     conflict = [spelt.get(each.name.lower()) for each in target["names"].items()] if target else []
     listed = [spelt.get(n.lower()) for n in s.columns] or [n for n in columns if n not in generated]
     sets = {spelt.get(n.lower()): value for n, value in s.sets.items()}
-    by_chance = re.search(r"\brandom", f"{s.ctes} {s.joined} {s.where} {'' if s.values else s.source}", re.I)
+    by_chance = re.search(r"\brandom\w*\s*\(", f"{s.ctes} {s.joined} {s.where} {'' if s.values else s.source}", re.I)
     if None in [*conflict, *listed, *sets] or (s.conflict is not None and not conflict) or by_chance:
         return _UNREADABLE
     varying = {n for n in columns if n in generated or not (n in listed or _CONSTANT.fullmatch(columns[n]["fallback"]))}
