@@ -39,6 +39,8 @@ bench: savings .tools/mcp-proxy/.peer .tools/fastmcp/.peer
 	$(BIN)/python -m benchmarks.stalls
 	@echo
 	$(BIN)/python -m benchmarks.writes
+	@echo
+	$(BIN)/python -m benchmarks.sql
 
 soak: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.soak

@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from cutonce.policy.expressions import compile_expression
 from cutonce.sql import functions as sql_functions
 from cutonce.sql import rating as sql
+from cutonce.sql.statements import counting_query
 
 READS = [
     "SHOW search_path",
@@ -257,7 +258,7 @@ def database():
 )
 def test_the_count_is_the_number_of_rows_that_sqlite_changes(query):
     with database() as db:
-        [(count,)], before = db.execute(sql.counting_query(query)), db.total_changes
+        [(count,)], before = db.execute(counting_query(query)), db.total_changes
         db.execute(query).fetchall()
         assert count == db.total_changes - before > 0
 
@@ -277,7 +278,7 @@ def test_there_is_no_count_where_it_could_mislead_or_write():
         "WITH T AS (SELECT 1 WHERE 0) DELETE FROM t",
         "DELETE FROM t -- \r WHERE a = 1",
     ]:
-        assert sql.counting_query(query) == "", query
+        assert counting_query(query) == "", query
 
 
 PIECES = [*"'\"`[];\n\r\\()#", "--", "-- ", "/*", "*/", " a", " AS ", "; DELETE FROM t;", "; SELECT 1", ", 'x'", "#>"]

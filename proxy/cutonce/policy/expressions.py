@@ -19,7 +19,7 @@ from cutonce.calls.answers import Result
 from cutonce.calls.caller import CALLED, NOW
 from cutonce.calls.changes import UNKNOWN as UNKNOWN
 from cutonce.policy import advice, file_paths, functions, git_checkout, git_status, lists, states
-from cutonce.sql import literals
+from cutonce.sql import literals, statements
 from cutonce.sql import rating as sql
 from cutonce_adapters.wire import decode_leniently, to_text
 
@@ -354,7 +354,7 @@ def added_functions() -> dict[str, list[tuple[cel.Type, list[cel.Type], Callable
         "sqlRisk": [(t.STRING, [t.STRING] * count, _on_text(sql.risk)) for count in (1, 2)],
         "sqlValue": [(t.STRING, [t.DYN, t.STRING], _on_text(literals.literal))],
         "sqlName": [(t.STRING, [t.STRING], _on_text(literals.identifier))],
-        "sqlCount": [(t.STRING, [t.STRING], _on_text(sql.counting_query))],
+        "sqlCount": [(t.STRING, [t.STRING], _on_text(statements.counting_query))],
         "sqlTables": [(t.DYN, [t.STRING], _on_text(sql.written_tables))],
         "gitAdds": [(t.DYN, [t.STRING, t.STRING, t.LIST], _on_text(git_status.adds))],
         "gitOverwrites": [(t.DYN, [t.STRING, t.STRING], _on_text(git_checkout.overwrites))],

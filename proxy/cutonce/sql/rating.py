@@ -44,11 +44,6 @@ _EXPLAIN = re.compile(
     )""",
     re.IGNORECASE | re.VERBOSE,
 )
-_CHANGE = re.compile(
-    r"""(?P<ctes>.*?)\b(?:DELETE\s+FROM|UPDATE(?:\s+OR\s+\w+)?)\b(?P<table>.*?)(?:\bSET\b.*?)?
-        (?P<where>\bWHERE\b.*?)?(?:\bRETURNING\b.*|;.*)?""",
-    re.IGNORECASE | re.DOTALL | re.VERBOSE,
-)
 
 _VERBS = frozenset(
     """alter backup checkpoint commit create dbcc delete deny drop exec execute grant insert kill merge reconfigure
@@ -76,7 +71,6 @@ _RECORD_FUNCTION = re.compile(r"pragma_|jsonb?_(each|tree)|pg_(get_keywords|stat
 _EFFECTS = frozenset("command delete drop into lock merge nextvaluefor truncatetable update".split())
 _FIELDS = PURE | {"key", "value", "*"}
 _ROW_CHANGES = ("insert", "update", "delete")
-_COUNTABLE_PARTS = frozenset("alternative expressions returning this where with_".split())
 _INDEX_COMMAND = re.compile(
     r"delete|rebuild|secure-delete|(auto|crisis|user)merge|pgsz|rank|hashsize|insttoken", re.IGNORECASE
 )
@@ -104,21 +98,7 @@ def risk(query: str, dialect: str = "") -> str:
 def statements(query: str, dialect: str = "") -> list[str]:
     """Each statement's text, without comments. Empty if the text is too big, or dialects would read it differently."""
     code = _uncommented(query, dialect)
-    return [code[slice(*part.span())].strip() for part in re.finditer(r"[^;\s][^;]*", outline(code))]
-
-
-def counting_query(query: str) -> str:
-    """A read that gives, as `n`, the number of rows that a lone DELETE or UPDATE selects. Empty if there is none."""
-    trees = _parsed(code := _uncommented(query))
-    if len(trees) != 1 or not _is_countable(trees[0]):
-        return ""
-    # Cut from the text itself: sqlglot would write some expressions back with another meaning.
-    if not (found := _CHANGE.fullmatch(outline(code))):
-        return ""
-    ctes, table, where = (code[slice(*found.span(part))].strip() for part in ("ctes", "table", "where"))
-    rows = " ".join(filter(None, [ctes, "SELECT 1 AS one FROM", table, where]))
-    counting = f"SELECT count(*) AS n FROM ({rows}) AS touched"
-    return counting if risk(counting) == READ else ""
+    return [code[slice(*part.span())].strip() for part in re.finditer(r"[^;\s][^;]*", _outline(code))]
 
 
 def written_tables(query: str) -> list[str]:
@@ -156,7 +136,7 @@ def _uncommented(query: str, dialect: str = "") -> str:
     return "".join(parts)
 
 
-def outline(code: str) -> str:
+def _outline(code: str) -> str:
     """A text of the same length, in which only the outermost statement's own words are left."""
     parts, depth = [], 0
     for token in _TOKEN.finditer(code):
@@ -277,17 +257,3 @@ def _may_call_by_field(trees: list[Any], query: str) -> bool:
         names = {node.alias.lower()} if node.alias else called
         fields |= {name for table, name in columns if table in names} - set(own.split())
     return any(name.lower() not in _FIELDS for name in fields)
-
-
-def _is_countable(statement: Any) -> bool:
-    """Whether its rows are just those of one table that pass its WHERE, and the same each time."""
-    if statement.key not in ("delete", "update") or getattr(statement.this, "key", None) != "table":
-        return False
-    parts = {name for name, part in statement.args.items() if part}
-    if not parts <= _COUNTABLE_PARTS or statement.this.args.get("joins"):
-        return False
-    table = statement.this.name.lower()
-    # A DELETE goes to the real table, where a SELECT would see a CTE of that name.
-    return not any(
-        node.key == "rand" or (node.key == "cte" and node.alias.lower() == table) for node in statement.walk()
-    )

@@ -40,6 +40,7 @@ _FORMS = {
 _CHANGING = re.compile(
     r"""\b(?:(?:now|age|random\w*|nextval|currval|lastval|timeofday|\w+_timestamp(?<!to_timestamp)(?<!make_timestamp)
                |gen_random_uuid|uuid_generate_v[14]\w*|uuidv[47]|unixepoch)\s*\([^()]*\)
+           |(?:date|time|datetime|julianday)\s*\(\s*\) | strftime\s*\(\s*'[^']*'\s*\)
            |(?:current_(?:date|time|timestamp)|localtime|localtimestamp)\b)
       | '(?:now|today|tomorrow|yesterday)'""",
     re.I | re.X,
@@ -170,3 +171,17 @@ def only_reads(query: str) -> bool:
     """Whether a query calls nothing that may write, apart from taking a sequence's next number."""
     steady = _CHANGING.sub(lambda found: "'now'" if found[0][0] == "'" else "NULL", query)
     return bool(_CONSTANT.fullmatch(query.removeprefix("SELECT "))) or rating.risk(steady) == rating.READ
+
+
+def counting_query(query: str) -> str:
+    """A read that gives, as `n`, the number of rows that a lone DELETE or UPDATE selects. Empty if there is none."""
+    pieces = split(re.sub(r"(?i)\A\s*UPDATE\s+OR\s+\w+", "UPDATE", query), "sqlite")
+    if len(pieces) != 1 or not rating.written_tables(query) or not (s := parse(pieces[0])) or s.source or s.joined:
+        return ""
+    # A DELETE goes to the real table, where a SELECT would see a CTE of that name.
+    shadowed = re.search(rf"(?i)\b{re.escape(s.table.name)}\W*(\(.*\))?\s*AS\b", s.ctes.text)
+    table = f"{s.only} {s.table}".strip() + f" {s.alias}" * (s.alias != s.table.items(".")[-1])
+    rows = f"{s.ctes} SELECT 1 AS one FROM {table}".strip() + f" WHERE {s.where}" * bool(s.where)
+    count = f"SELECT count(*) AS n FROM ({rows}) AS touched"
+    is_partial = s.text.match(r".*\b(LIMIT|ORDER)\b.*") is not None or re.search(r"(?i)\brand(om)?\s*\(", query)
+    return "" if shadowed or is_partial or rating.risk(count) != rating.READ else count
