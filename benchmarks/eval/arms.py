@@ -18,7 +18,11 @@ from cutonce.server.app import hosting, listening
 from cutonce_adapters.functions.toolset import FORMATS, Toolset
 
 _ANY_PORT = "127.0.0.1:0"
-_LEAN = {"builtins": ["apply", "script", "undo"], "gates": {"undoable": "allow"}}
+_LEAN = {
+    "builtins": ["apply", "script", "undo"],
+    "gates": {"undoable": "allow"},
+    "limits": {"unpreviewedWrites": 10, "resultBytes": "32KiB"},
+}
 
 
 @dataclass(frozen=True)
