@@ -26,6 +26,7 @@ version: 1
 builtins: [undo]
 backends: {db: %s}
 gates: {destructive: confirm}
+limits: {unaskedChanges: 10000}
 """
 STAGES = ("Previewing", "Applying", "Undoing")
 
@@ -55,12 +56,12 @@ async def there_and_back(client: Client, url: str, rows: int) -> tuple[float, fl
     sql = f"UPDATE orders SET status = 'held' WHERE id <= {rows}"
     previewing, plan = await timed(client.json("execute_sql", sql=sql))
     assert plan["changeCounts"] == {"orders": {"update": rows}}, plan
-    applying, _ = await timed(client.text("execute_sql", sql=sql, confirmToken=plan["confirmToken"]))
-    assert await held_rows(url) == rows
+    applying, answer = await timed(client.text("execute_sql", sql=sql, confirmToken=plan["confirmToken"]))
+    assert await held_rows(url) == rows, answer
     showing, undo = await timed(client.json("undo", planId=plan["planId"]))
     passed = {"confirmToken": undo["confirmToken"]} if "confirmToken" in undo else {"dryRun": False}
-    undoing, _ = await timed(client.text("undo", planId=plan["planId"], **passed))
-    assert await held_rows(url) == 0
+    undoing, answer = await timed(client.text("undo", planId=plan["planId"], **passed))
+    assert await held_rows(url) == 0, answer
     return previewing, applying, showing + undoing
 
 
