@@ -7,7 +7,7 @@ version: 1
 scopedBy: [PGHOST, PGPORT, PGDATABASE, PGUSER]
 
 rules:
-  - {tools: self.query, when: "sqlRisk(args.sql) == 'read'", risk: read}
+  - {tools: self.query, when: "sqlRisk(args.sql, 'postgresql') == 'read'", risk: read}
   - {tools: self.query, risk: destructive}
 
 tools:
