@@ -44,6 +44,17 @@ class PlanView(NamedTuple):
         whole = self.undo.state is State.APPLIED if self.undo else states.isdisjoint(STANDING)
         return "undone" if whole else "partly_undone"
 
+    def people(self, kind: str) -> list[str]:
+        """Those who made this kind of decision on it."""
+        return list(dict.fromkeys(each.who for each in self.decisions if each.kind == kind and each.who))
+
+    @property
+    def stays(self) -> list[str]:
+        """What its rollback could not take back."""
+        written = [step for step in self.steps if step.state in (StepState.LEFT, StepState.UNDONE)]
+        stopped = self.record.state not in (State.RUNNING, State.APPLIED)
+        return list(dict.fromkeys(step.leaves for step in written if stopped and step.leaves))
+
     @property
     def writes(self) -> list[Json]:
         """One that was left behind comes with the calls that would put the old values back."""
@@ -106,4 +117,4 @@ class PlanView(NamedTuple):
 
 def _decision(event: Event) -> Json:
     fields = {"decision": event.kind, "by": event.who, "at": timestamp(event.at), "route": event.route}
-    return fields | ({"reason": event.reason} if event.reason else {})
+    return fields | display.given({"reason": event.reason or None, "grant": (event.details or {}).get("grant")})

@@ -105,9 +105,8 @@ def _rate_command(args: Json, programs: Programs | None = None) -> Rating:
     # Such a path says where a program works, as in `ruff format .` or `cp a ~`.
     workplaces = (project.root, Path(os.path.realpath(Path.home())))
     paths = [str(each) for each in found.paths if each not in workplaces or each in found.lost]
-    kinds = [
-        f"`{each}` in {args['project']}" for each in (found.shape if all(found.shape) else ()) or [args["command"]]
-    ]
+    shapes = (found.shape if all(found.shape) else ()) or [args["command"]]
+    kinds = [f"`{each}` (run from {args['project']}, on paths in or outside it)" for each in shapes]
     losses = would_lose(found) if found.risk == "destructive" else {}
     away = [each for each in found.folders if os.path.isdir(each) and not project.watches(each)]
     return Rating(Risk(found.risk), found.reason, paths, losses, kinds, takes_ignored=found.takes_ignored, away=away)

@@ -66,7 +66,7 @@ async def _watch(ledger: "Ledger", as_json: bool) -> NoReturn:
     click.echo(f"Watching {ledger.database.name}. Ctrl-C stops.", err=True)
     seen: set[tuple[str, str]] = set()
     while True:
-        waiting = {(each.id, each.state.value) for each in await ledger.plans.summaries()}
+        waiting = {(each.id, each.state.value) for each in await ledger.plans.summaries() if each.waits}
         found = [await ledger.plans.get(plan_id) for plan_id, _ in waiting - seen]
         new, seen = sorted(filter(None, found), key=lambda record: record.created_at), waiting
         if new and as_json:

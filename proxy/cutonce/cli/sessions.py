@@ -15,6 +15,7 @@ from cutonce.cli.common import (
     person,
     policy_option,
     print_json,
+    say,
     since_option,
 )
 from cutonce.cli.plans import confirm, id_argument, yes_option
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from cutonce.approvals.undo import Target
     from cutonce.calls.answers import Answer
     from cutonce.ledger.ledger import Ledger
+    from cutonce.ledger.records import PlanRecord
     from cutonce.policy.loading import PolicyFile
 
 _MOST_LINES = 200
@@ -160,6 +162,9 @@ async def _take_back(
     def load() -> "tuple[PolicyFile, Launcher]":
         return server or load_policy(path), Launcher(inherit_environment=bool(server))
 
+    def on_wait(run: "PlanRecord") -> None:
+        say(f"Waiting for `{run.tool}` to end. To stop it, run `cutonce abort {run.id}`.", err=True)
+
     if (server := wrapped(**wrapping)) or path:
         sources = Sources(recorded=True, named=load)
     else:
@@ -167,7 +172,7 @@ async def _take_back(
     async with ledger_of(server, path) as ledger:
         target = await find(ledger)
         name = _named(target) if isinstance(target, Period) else f"plan {target.id}"
-        async with undoing(ledger, target, sources, OnConflict(skip_changed, force)) as manual:
+        async with undoing(ledger, target, sources, OnConflict(skip_changed, force), on_wait) as manual:
             preview = await manual.preview()
             _print_list(f"To take back {name}, newest first:", preview.impact["takesBack"])
             _print_list("This cannot be taken back, and stays:", preview.impact["leaves"])

@@ -95,7 +95,8 @@ def print_plan(view: PlanView) -> None:
 
 def _facts(view: PlanView) -> list[tuple[str, object]]:
     record, now, waits = view.record, view.now, view.record.state is State.PENDING
-    decisions = view.decisions if waits or view.decisions[1:] else ()
+    decisions = view.decisions if view.decisions[1:] or not record.decided_by else ()
+    too_late = record.state is State.APPLIED and view.people("aborted")
     return [
         ("tool", record.tool),
         ("subject", ", ".join(record.subject or ())),
@@ -111,6 +112,8 @@ def _facts(view: PlanView) -> list[tuple[str, object]]:
         ("undoes", display.run_undone_by(record)),
         ("undone by", view.undo and f"{view.undo.id} ({display.status(view.undo, now)})"),
         *((each.kind, f"by {each.who}, {span(now - each.at)} ago ({each.route})") for each in decisions),
+        ("too late", too_late and "all was written before the abort came"),
+        *(("stays", each) for each in view.stays),
     ]
 
 

@@ -9,10 +9,10 @@ import sqlalchemy as sa
 
 from cutonce.ledger import retention
 from cutonce.ledger.database import Part
-from cutonce.ledger.tables import events
+from cutonce.ledger.tables import calls, events
 from cutonce_adapters.base import Json
 
-DECISIONS = ("approved", "rejected", "resolved", "aborted")
+DECISIONS = ("approved", "rejected", "resolved", "aborted", "preapproved")
 
 _APPEND = events.insert()
 
@@ -23,7 +23,7 @@ class Event(NamedTuple):
     plan_id: str | None = None
     who: str | None = None
     route: str | None = None
-    """How the decision came: `command`, `console`, `api`, `client` or `slack`."""
+    """How the decision came: `command`, `console`, `api`, `client`, `slack` or `grant`."""
     reason: str | None = None
     details: Json | None = None
 
@@ -46,6 +46,16 @@ class Events(Part):
     async def decisions(self, plan_id: str) -> list[Event]:
         """Oldest first."""
         return await self._database.transact(lambda connection: decisions(connection, plan_id))
+
+    async def since(self, kind: str, moment: float, limit: int | None = None) -> list[Event]:
+        """Newest first."""
+        query = _FIELDS.where(events.c.kind == kind, events.c.at >= moment).order_by(None).order_by(events.c.at.desc())
+        return [Event(**row) for row in await self._database.rows(query.limit(limit))]
+
+    async def latest_ids(self) -> list[int | None]:
+        """Of the events and of the calls. One of them changes with nearly all that happens."""
+        query = sa.select(*(sa.select(sa.func.max(each.c.id)).scalar_subquery() for each in (events, calls)))
+        return list((await self._database.rows(query))[0].values())
 
     async def drop_before(self, moment: float) -> int:
         return await retention.drop_before(self._database, events, moment)

@@ -61,11 +61,8 @@ class Frozen(Exception):
     """The text is for the agent."""
 
     def __init__(self, freeze: Freeze) -> None:
-        what = (
-            "A person aborted this run."
-            if freeze.plan_id
-            else "A person has frozen writes. Do not retry; ask the user."
-        )
+        frozen = "A person has frozen writes. Do not retry; ask the user."
+        what = f"`{freeze.who}` aborted this run. Do not retry; ask the user." if freeze.plan_id else frozen
         super().__init__(f"{what} Their reason: {freeze.reason}" if freeze.reason else what)
 
 

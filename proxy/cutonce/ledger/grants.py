@@ -60,13 +60,17 @@ class Grants(Part):
             connection, Event(grant.created_at, "granted", grant.plan_id, grant.granted_by, route, None, details)
         )
 
-    def use(self, connection: sa.Connection, uses: Mapping[str, int]) -> None:
+    def use(self, connection: sa.Connection, plan_id: str, uses: Mapping[str, int]) -> None:
         """For the transaction that starts a run. `uses` says how many of its calls each grant covers."""
         for grant_id, count in sorted(uses.items()):
             enough = grants.c.times.is_(None) | (grants.c.times >= count)
             update = grants.update().where(grants.c.id == grant_id, self._live(), enough)
-            if connection.execute(update.values(times=grants.c.times - count)).rowcount != 1:
+            if not (grant := connection.execute(update.values(times=grants.c.times - count).returning(grants)).first()):
                 raise GrantGone
+            details = {"grant": grant_id, "madeWith": grant.plan_id, "calls": count}
+            events.append(
+                connection, Event(self._clock(), "preapproved", plan_id, grant.granted_by, "grant", None, details)
+            )
 
     async def revoke(self, grant: Grant, who: str, route: str) -> None:
         def work(connection: sa.Connection) -> None:

@@ -74,7 +74,6 @@ class PlanSummary(NamedTuple):
     backend_ids: dict[str, str]
     state: State
     waits: bool
-    in_time: bool
 
 
 class LastRun(NamedTuple):
@@ -161,11 +160,10 @@ class Plans(Part):
         query = _WHOLE.where(self._waits(), *where).order_by(plans.c.state == State.PENDING if runs_first else None)
         return await self._select(query.order_by(plans.c.created_at, plans.c.id).limit(limit))
 
-    async def summaries(self, also: str = "") -> list[PlanSummary]:
-        """Summaries of all the plans that wait for a person, and of the plan `also`."""
-        waits, in_time = self._waits(), plans.c.expires_at > self._clock()
-        query = sa.select(plans.c.id, _BACKEND_IDS, plans.c.state, waits.label("waits"), in_time.label("in_time"))
-        rows = await self._database.rows(query.where(waits | (plans.c.id == also)).order_by(plans.c.id))
+    async def summaries(self) -> list[PlanSummary]:
+        """Summaries of all the plans that wait for a person, or run."""
+        query = sa.select(plans.c.id, _BACKEND_IDS, plans.c.state, (waits := self._waits()).label("waits"))
+        rows = await self._database.rows(query.where(waits | (plans.c.state == State.RUNNING)).order_by(plans.c.id))
         return [PlanSummary(**row) for row in rows]
 
     async def history(self, limit: int, *where: Condition) -> list[PlanRecord]:

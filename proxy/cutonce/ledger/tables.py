@@ -222,6 +222,7 @@ events = sa.Table(
     sa.Column("route", sa.Text),
     sa.Column("reason", Words),
     sa.Column("details", Document),
+    sa.Index("ix_events_kind", "kind", "at"),
     sqlite_autoincrement=True,  # An id is never used again, so a reader can resume after one.
 )
 

@@ -26,6 +26,8 @@ _CHANGED = (
 )
 
 Loader = Callable[[], tuple[PolicyFile, Launcher]]
+OnWait = Callable[[PlanRecord], None]
+"""Is told of a run that an undo has to wait for. It may raise to give up."""
 
 
 class Sources(NamedTuple):
@@ -42,7 +44,7 @@ class Sources(NamedTuple):
 
 @contextlib.asynccontextmanager
 async def undoing(
-    ledger: Ledger, target: Target, sources: Sources, on_conflict: OnConflict = REFUSE
+    ledger: Ledger, target: Target, sources: Sources, on_conflict: OnConflict = REFUSE, on_wait: OnWait | None = None
 ) -> AsyncIterator[ManualUndo]:
     """Opens an undo or a rewind. Until that is applied, no backend is sent a write."""
     work = await work_for(ledger, target)
@@ -52,7 +54,7 @@ async def undoing(
         if not backends.executors:
             raise NotPossible(out_of_reach(writes[0].run) if writes else "There is nothing to take back.")
         lead = next(filter(None, map(backends.holder, writes)), backends.executors[0].runtime)
-        await backends.wait_for(work.runs, lead)
+        await backends.wait_for(work.runs, lead, on_wait)
         yield ManualUndo(
             lead,
             target,
@@ -100,14 +102,16 @@ class _Backends:
     def problem(self, run: PlanRecord) -> str | None:
         return self._problems.get(encode(run.origin))
 
-    async def wait_for(self, runs: frozenset[str], runtime: Runtime) -> None:
+    async def wait_for(self, runs: frozenset[str], runtime: Runtime, on_wait: OnWait | None) -> None:
         """Waits for these runs, and any undo of them, to end. One whose process has died is closed as it is."""
-        plans = self._ledger.plans
+        plans, looks = self._ledger.plans, 0
         while running := [each for each in await plans.in_state(State.RUNNING) if self._bears_on(each, runs)]:
             for record in running:
                 if record.rewind and record.rewind["process"] and has_ended(record.rewind["process"]):
                     await plans.abandon(record)
                 await close_abandoned(runtime, record)
+            if (looks := looks + 1) == 10 and on_wait:  # Most runs end sooner, and so do those just closed.
+                on_wait(running[0])
             await asyncio.sleep(0.05)
 
     def _bears_on(self, record: PlanRecord, runs: frozenset[str]) -> bool:

@@ -190,7 +190,8 @@ async def test_a_grant_a_budget_a_freeze_and_an_abort(ads, guard, page):
     await expect(page.locator("#grants")).to_contain_text("None is in force")
     assert await next_call() == "needs_approval"
     await expect(page.locator("#budgets")).to_contain_text("1 spent, 4 left of 5")
-    await press(page, "Reset")
+    await page.get_by_text("Reset…").click()
+    await press(page, "Reset to 0")
     await expect(page.locator("#budgets")).to_contain_text("0 spent, 5 left of 5")
     await press(page, "Freeze writes")
     await expect(page.get_by_role("link", name="Frozen")).to_be_visible()

@@ -1,11 +1,12 @@
 """Takes a run's writes back, after a failure or a crash, from its journal alone, and says truthfully what is left."""
 
 import contextlib
+import functools
 import logging
 import secrets
 from collections.abc import Awaitable, Callable, Sequence
 
-from cutonce.calls.answers import Answer, Refusal, Result, Status, say
+from cutonce.calls.answers import Answer, Refusal, Result, Status, say, with_note
 from cutonce.engine.context import CallContext
 from cutonce.engine.planning.sql_change import with_rows
 from cutonce.engine.reporting import notices
@@ -21,7 +22,9 @@ from cutonce.engine.undoing.stored import (
     remainder,
     thaw,
 )
+from cutonce.ledger import freezes
 from cutonce.ledger.journal import Journal, LeaseLost
+from cutonce.ledger.plans import Also
 from cutonce.ledger.records import LedgerError, PlanRecord, State, StepRecord, StepState
 from cutonce.policy.expressions import ExpressionError
 from cutonce.policy.steps import Step
@@ -184,11 +187,20 @@ async def finish(context: CallContext, record: PlanRecord, journal: Journal, ans
     """Stores a run's answer, for every later use of its token."""
     runtime = context.runtime
     state = State.FAILED if answer.status is Status.DENIED else State(answer.status.value)
-    stored = {"status": answer.status.value, "result": answer.result, "rpcError": answer.rpc_error}
     tell = notices.needing_attention(runtime, record) if state is State.NEEDS_ATTENTION else None
-    if not await runtime.ledger.plans.move(
-        record.id, state, by_owner=journal.owner, answer=stored, reason=answer.reason, also=tell
-    ):
+    check_not_aborted = functools.partial(freezes.check, writer=None, plan_id=record.id)
+
+    async def store(also: Also | None) -> bool:
+        stored = {"status": answer.status.value, "result": answer.result, "rpcError": answer.rpc_error}
+        move = runtime.ledger.plans.move
+        return await move(record.id, state, by_owner=journal.owner, answer=stored, reason=answer.reason, also=also)
+
+    try:
+        owned = await store(check_not_aborted if state is State.APPLIED else tell)
+    except freezes.Frozen as abort:
+        answer.result = with_note(answer.result, "abortedTooLate", f"All was written before the abort came. {abort}")
+        owned = await store(None)
+    if not owned:
         raise LeaseLost
     if state is State.NEEDS_ATTENTION:
         log.error("run %s needs attention: %s", record.id, answer.reason)

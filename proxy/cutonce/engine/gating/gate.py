@@ -108,7 +108,7 @@ class Gatekeeper:
                 self._plans.supersede(connection, self._key)
             elif plan.is_rated:  # It may lose less than was shown, or a little more.
                 self._plans.store_impact(connection, started.id, self._context.mask(plan.impact))
-            ledger.grants.use(connection, plan.grants)
+            ledger.grants.use(connection, started.id, plan.grants)
             ledger.budgets.spend(connection, started.id, plan.charges, excused)
 
         try:

@@ -3,7 +3,7 @@
 import contextlib
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterator
 
 from sqlalchemy import Connection
 
@@ -12,6 +12,7 @@ from cutonce.engine.context import CallContext
 from cutonce.engine.planning.plan import Plan, PlannedCall
 from cutonce.ledger import freezes
 from cutonce.ledger.budgets import Balance, Charge, Spend
+from cutonce.ledger.events import Event
 from cutonce.ledger.freezes import Frozen
 from cutonce.ledger.grants import Grant
 from cutonce.ledger.plans import LastRun
@@ -56,7 +57,7 @@ async def _weigh(
             freezes.check(connection, context.runtime.writer(context.caller.id, plan.written))
             return ledger.plans.last_run(connection, call_key, ttl) if asks else None
 
-        with _denied_if_frozen(context):
+        with _denied_if_frozen(context, plan.written):
             plan.repeats = await ledger.database.transact(look)
         if plan.repeats and plan.repeats.state is State.NEEDS_ATTENTION and not allowed_outright:
             plan.gate, plan.grantable = Gate.APPROVE, None
@@ -76,18 +77,26 @@ async def _weigh(
         _apply_grants(context, plan, [each for each, on in given if on and not context.runtime.rotated_since(on)])
 
 
-async def check_not_frozen(context: CallContext, written: Iterable[str]) -> None:
-    with _denied_if_frozen(context):
+async def check_not_frozen(context: CallContext, written: Collection[str]) -> None:
+    with _denied_if_frozen(context, written):
         await context.runtime.ledger.freezes.check(context.runtime.writer(context.caller.id, written))
 
 
 @contextlib.contextmanager
-def _denied_if_frozen(context: CallContext) -> Iterator[None]:
+def _denied_if_frozen(context: CallContext, written: Collection[str]) -> Iterator[None]:
     try:
         yield
     except Frozen as frozen:
         context.runtime.metrics.frozen_calls.inc()
-        raise context.notes.denial(str(frozen)) from None
+        raise _refused(context, written, None, str(frozen)) from None
+
+
+def _refused(context: CallContext, written: Collection[str], budget: str | None, reason: str) -> Refusal:
+    """A call that a budget or else a freeze stops has no plan, so this event is what tells the backends' approvers."""
+    ledger, tool = context.runtime.ledger, context.notes.via or context.notes.target or ""
+    details = {"tool": tool, "budget": budget, "backends": context.runtime.identities(written)}
+    ledger.audit.add_event(Event(ledger.clock(), "refused", who=context.caller.id, details=details))
+    return context.notes.denial(reason)
 
 
 def charges(context: CallContext, plan: Plan) -> Iterator[Charge]:
@@ -121,7 +130,8 @@ def _amount(context: CallContext, name: str, budget: Budget, call: PlannedCall) 
         problem = "it depends on an earlier write. Make that call by itself."
     except ExpressionError as error:
         problem = str(error)
-    raise context.notes.denial(f"The budget `{name}` cannot count the call to `{call.tool}`: {problem}")
+    reason = f"The budget `{name}` cannot count the call to `{call.tool}`: {problem}"
+    raise _refused(context, [backend_of(call.tool)], name, reason)
 
 
 def _may_hold(budget: Budget, scope: Scope) -> bool:
@@ -139,7 +149,7 @@ def _over_budget(context: CallContext, plan: Plan, charge: Charge, balance: Bala
     if budget.then == "deny" or not approved:
         context.runtime.metrics.over_budget.labels(charge.budget).inc()
     if budget.then == "deny":
-        raise context.notes.denial(f"Over budget: {said}. {budget.reason}".strip())
+        raise _refused(context, plan.written, charge.budget, f"Over budget: {said}. {budget.reason}".strip())
     plan.gate, plan.grantable = Gate.APPROVE, None
     plan.warning = f"{plan.warning}; {said}" if plan.warning else said
 

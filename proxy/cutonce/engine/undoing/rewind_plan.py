@@ -92,7 +92,7 @@ class _Planner:
         self._calls: list[PlannedCall] = []
         self._locks: set[str] = set()
         self._takes: list[str] = []
-        self._leaves: list[str] = []
+        self._leaves = [each.leaves for each in self.work.left if each.leaves]
         self._outside: list[tuple[float | None, str, Footprint]] = []
         self._dry_runs: dict[CallContext, DryRun] = {}
         self._backend_ids: dict[str, str] = {}

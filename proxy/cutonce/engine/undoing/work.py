@@ -29,6 +29,8 @@ class Work:
     """The one run that an undo names."""
     redone: Sequence[StepRecord] = ()
     """If that is an undo's undo, its own writes. They go when the first ones do, which are the `writes`."""
+    left: Sequence[Write] = ()
+    """Those that a rollback had to leave, newest first. Nothing can take them back."""
 
     @property
     def redoes(self) -> bool:
@@ -56,7 +58,8 @@ async def work_of_runs(
     journals = await ledger.steps_of([each.id for each in found])
     attempts = [(each, journals[each.id]) for each in sorted(found, key=lambda each: each.created_at)]
     writes = await attributed(ledger, [each for each in writes if not each.is_void], ids, probable=probable)
-    return Work([each for each in writes if not each.is_void], ids, attempts, named)
+    left = [Write(run, step) for run, steps in runs for step in steps if step.state is StepState.LEFT]
+    return Work([each for each in writes if not each.is_void], ids, attempts, named, left=left[::-1])
 
 
 async def work_of(ledger: Ledger, run: PlanRecord) -> Work:

@@ -17,9 +17,9 @@ from cutonce.policy.model import Policy
 from cutonce.proxy.executor import Executor
 from cutonce.server.auth import Access, HttpError, credential
 from cutonce.server.console import api, list_pages, pages, session_pages, standing_page
-from cutonce.server.console.render import render
+from cutonce.server.console.render import render, render_for
 from cutonce.server.console.routes import View, read_form, redirect
-from cutonce.server.console.service import ApproverService
+from cutonce.server.console.service import ApproverService, UnderWay
 from cutonce.server.console.sign_in import COOKIE, Approver, Authenticator
 from cutonce.server.origins import is_loopback
 
@@ -65,7 +65,13 @@ class Console:
 
     def _seated(self, view: View) -> Handler:
         async def handle(request: web.Request) -> web.Response:
-            return await view(request, ApproverService(await self._approver(request), self._ledger, self._proxy))
+            service = ApproverService(await self._approver(request), self._ledger, self._proxy)
+            try:
+                return await view(request, service)
+            except UnderWay as busy:
+                if _is_api(request):
+                    raise
+                return await render_for(request, service, "under_way", run=busy.run)
 
         return handle
 

@@ -1,5 +1,6 @@
 """Reads a list's filter from its address, the same for a page and for the API."""
 
+import re
 from urllib.parse import urlencode
 
 from aiohttp import web
@@ -11,6 +12,7 @@ from cutonce.server.auth import HttpError
 
 _NAMES = ("q", "caller", "tool", "state", "since", "until", "decided")
 _LONGEST_SEARCH = 200
+_DAY = re.compile(r"\d{4}-?\d\d-?\d\d")
 
 
 def chosen(request: web.Request) -> dict[str, str]:
@@ -38,4 +40,6 @@ def read_filter(request: web.Request, now: float) -> Filter:
             raise HttpError(400, f"`{name}` is not a time. {error}") from None
 
     caller, tool, decided = given.get("caller", ""), given.get("tool", ""), given.get("decided") == "true"
-    return Filter(text, caller, tool, state, time("since"), time("until"), decided)
+    if (until := time("until")) is not None and _DAY.fullmatch(given["until"].strip()):
+        until += 86400  # The day itself counts.
+    return Filter(text, caller, tool, state, time("since"), until, decided)

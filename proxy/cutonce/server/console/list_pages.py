@@ -2,13 +2,12 @@
 
 from aiohttp import web
 
-from cutonce.approvals import approvers
 from cutonce.errors import NotPossible
-from cutonce.ledger.records import LedgerError, PlanRecord, State
+from cutonce.ledger.records import LedgerError, State
 from cutonce.ledger.search import STATES
 from cutonce.server.auth import HttpError
 from cutonce.server.console.filters import query_string, read_filter
-from cutonce.server.console.render import outcome, render_for
+from cutonce.server.console.render import render_for
 from cutonce.server.console.routes import Routes, read_form, redirect
 from cutonce.server.console.service import PAGE, ApproverService
 
@@ -22,37 +21,31 @@ _VERBS = {"approved": "approve", "rejected": "reject"}
 @routes.get("")
 @routes.get("/")
 async def waiting(request: web.Request, service: ApproverService) -> web.Response:
-    pulse, wanted = await service.poll(), read_filter(request, service.ledger.clock())
+    """An open page names each `plan` that it lists, to learn what became of those that no longer wait."""
+    wanted = read_filter(request, service.ledger.clock())
+    still = {each.id for each in await service.ledger.plans.summaries() if each.waits}
+    gone = await service.plans(each for each in _named(request.query.getall("plan", [])) if each not in still)
     found = await service.waiting(_MOST_WAITING + 1, wanted, request.query.get("after"))
     callers, tools = await service.waiting_callers_and_tools()
     return await render_for(
         request,
         service,
         "waiting",
-        pulse=pulse,
-        live=True,
         plans=(plans := found[:_MOST_WAITING]),
         runs=await service.runs_undone_by(plans),
         more=query_string(request, after=plans[-1].id) if found[_MOST_WAITING:] else None,
-        needed={each.id: await _needed(service, each) for each in plans},
+        views={each.id: await service.listed(each) for each in plans},
+        gone=[await service.listed(each) for each in gone],
         is_first="after" not in request.query,
         callers=callers,
         tools=tools,
-        decided={word: int(n) for word in _VERBS if (n := request.query.get(word, "")[:3]).isdecimal()},
+        decided={word: int(n) for word in (*_VERBS, "short") if (n := request.query.get(word, "")[:3]).isdecimal()},
     )
 
 
 @routes.get("/pulse")
 async def pulse(request: web.Request, service: ApproverService) -> web.Response:
-    return web.json_response((await service.poll(request.query.get("plan", "")))._asdict())
-
-
-@routes.get("/outcomes")
-async def outcomes(request: web.Request, service: ApproverService) -> web.Response:
-    """What became of plans that an open page still lists. Those that still wait are left out."""
-    still = {each.id for each in await service.ledger.plans.summaries()}
-    gone = await service.plans(each for each in _named(request.query.getall("plan", [])) if each not in still)
-    return web.json_response({each.id: outcome(each, service.ledger.clock()) for each in gone})
+    return web.json_response((await service.poll())._asdict())
 
 
 @routes.get("/review")
@@ -81,10 +74,11 @@ async def decide(request: web.Request, service: ApproverService) -> web.Response
             raise
         except NotPossible as error:
             refused.append((record, str(error)))
+    others = {each.id for each in plans} - {record.id for record, _ in refused}
+    decided = {decision: len(others), "short": sum(each.state is State.PENDING for each in await service.plans(others))}
     if not refused:
-        return redirect(request, query_string(request, **{decision: len(plans)}))
-    done = len(plans) - len(refused)
-    return await render_for(request, service, "refused", 409, refused=refused, decision=decision, done=done)
+        return redirect(request, query_string(request, **decided))
+    return await render_for(request, service, "refused", 409, refused=refused, decision=decision, decided=decided)
 
 
 @routes.get("/history")
@@ -103,15 +97,6 @@ async def history(request: web.Request, service: ApproverService) -> web.Respons
         tools=tools,
         states=[each for each in STATES if each != State.PENDING],
     )
-
-
-async def _needed(service: ApproverService, record: PlanRecord) -> str | None:
-    """So that nobody opens a request only to find that they have approved it, or cannot."""
-    if record.state is not State.PENDING or not approvers.needs_of(record):
-        return None
-    decisions = await service.ledger.events.decisions(record.id)
-    given = f"Approved by {', '.join(str(each.who) for each in decisions)}. " if decisions else ""
-    return f"{given}Needs {approvers.needed(record, decisions)}."
 
 
 def _named(ids: list[str]) -> list[str]:

@@ -72,8 +72,6 @@ def _as_fields(form: dict[str, str]) -> Json:
 async def _plan_page(
     request: web.Request, service: ApproverService, plan_id: str, status: int = 200, problem: str = "", typed: str = ""
 ) -> web.Response:
-    # The poll state is read first, so that a change between the two reads is noticed and not lost.
-    pulse = await service.poll(plan_id)
     record = await service.plan(plan_id)
     view = await PlanView.read(service.ledger, record)
     shown = await asyncio.to_thread(view.without_secrets)
@@ -84,8 +82,6 @@ async def _plan_page(
         service,
         "plan",
         status,
-        pulse=pulse,
-        live=not problem,
         problem=problem,
         typed=typed,
         plan=record,

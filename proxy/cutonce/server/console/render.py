@@ -9,7 +9,7 @@ import jinja2
 from aiohttp import web
 from markupsafe import Markup
 
-from cutonce.approvals import display, without_secrets
+from cutonce.approvals import approvers, display, without_secrets
 from cutonce.approvals.display import Line
 from cutonce.approvals.plan_view import PlanView
 from cutonce.backends import identity
@@ -19,7 +19,7 @@ from cutonce.server.console.excerpts import excerpts, of_impact
 from cutonce.server.console.fields import LONGEST_WORDS
 from cutonce.server.console.filters import chosen, query_string
 from cutonce.server.console.routes import root
-from cutonce.server.console.service import ApproverService, PollState
+from cutonce.server.console.service import ApproverService
 from cutonce.values.text import counted, span, timestamp, visible, visible_line
 from cutonce_adapters.base import Json
 
@@ -45,7 +45,7 @@ class Outliner:
 
 
 async def render(request: web.Request, name: str, status: int = 200, **values: Any) -> web.Response:
-    shared = {"page": name, "root": root(request), "outline": Outliner(), "approver": None, "live": False}
+    shared = {"page": name, "root": root(request), "outline": Outliner(), "approver": None}
     # A long plan takes a while, and agents' calls must not wait for it.
     template = _templates.get_template(f"{name}.html")
     text = await asyncio.to_thread(lambda: template.render(_without_secrets(shared | values)))
@@ -64,27 +64,11 @@ def _without_secrets(value: Any) -> Any:
 
 
 async def render_for(
-    request: web.Request,
-    service: ApproverService,
-    name: str,
-    status: int = 200,
-    *,
-    pulse: PollState | None = None,
-    **values: Any,
+    request: web.Request, service: ApproverService, name: str, status: int = 200, **values: Any
 ) -> web.Response:
-    """A page for an approver who is signed in. One that updates itself reads its `pulse` before what it shows."""
-    values |= {"approver": service.approver, "now": service.ledger.clock(), "pulse": pulse or await service.poll()}
+    """A page for an approver who is signed in."""
+    values |= {"approver": service.approver, "now": service.ledger.clock(), "pulse": await service.poll()}
     return await render(request, name, status, chosen=chosen(request), query=query_string(request), **values)
-
-
-def outcome(record: PlanRecord, now: float) -> str:
-    """In a few words, why a plan no longer waits."""
-    status = display.status(record, now)
-    if record.resolved_by:
-        return visible(f"Resolved by {record.resolved_by}")
-    if record.decided_by and status not in ("stale", "expired"):
-        return visible(f"{'Rejected' if status == 'rejected' else 'Approved'} by {record.decided_by}")
-    return status.replace("_", " ").capitalize()
 
 
 def _marked(text: str) -> Markup:
@@ -146,6 +130,7 @@ _templates.globals.update(
     display=display, titles_of=identity.titles, excerpts=excerpts, of_impact=of_impact, longest_words=LONGEST_WORDS
 )
 _templates.filters.update(
+    needed=approvers.needed,
     marked=_marked,
     counted=counted,
     span=span,

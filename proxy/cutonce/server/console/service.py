@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from cutonce.approvals import actions, display, without_secrets
-from cutonce.approvals.approvers import has_approved
+from cutonce.approvals.approvers import has_approved, needs_of
 from cutonce.approvals.plan_view import PlanView
 from cutonce.approvals.undo import ManualUndo, Preview, Target
 from cutonce.backends.identity import is_clients
@@ -31,12 +31,20 @@ PAGE = 50
 SHORT_ID = 8
 DECISIONS = {"approve": ("for", "times"), "reject": ("reason", "state"), "abort": ("reason",), "resolve": ("note",)}
 """What an approver can do to a plan, each with the fields that it takes."""
+_LONGEST_UNCHECKED = 30
+"""In seconds. Grants end and budgets refill by the clock alone."""
+
+
+class UnderWay(NotPossible):
+    def __init__(self, run: PlanRecord) -> None:
+        super().__init__(f"Plan {run.id} is still running. Nothing was sent. Try again when it has ended, or abort it.")
+        self.run = run
 
 
 class PollState(NamedTuple):
     waiting: int
     version: str
-    """What a page polls. It changes when the plans on that page do."""
+    """It changes when anything that a page shows may have."""
     frozen: bool
 
 
@@ -104,7 +112,7 @@ class ApproverService:
         return await search.callers_and_tools(self.ledger.database, *await self._own())
 
     async def waiting_callers_and_tools(self) -> tuple[list[str], list[str]]:
-        ids = [each.id for each in await self.ledger.plans.summaries() if self.sees(each.backend_ids)]
+        ids = [each.id for each in await self.ledger.plans.summaries() if each.waits and self.sees(each.backend_ids)]
         return await search.callers_and_tools(self.ledger.database, search.among(ids[: search.SLICE]))
 
     async def listed(self, record: PlanRecord) -> PlanView:
@@ -113,7 +121,8 @@ class ApproverService:
         undo = await ledger.plans.undoing(record.id) if record.finished_at else None
         if record.state is State.APPLIED and not undo and await search.has_undone_writes(ledger.database, record.id):
             return await PlanView.read(ledger, record)
-        return PlanView(record, ledger.clock(), undo=undo)
+        undecided = record.state is State.PENDING and not needs_of(record)
+        return PlanView(record, ledger.clock(), (), undo, () if undecided else await ledger.events.decisions(record.id))
 
     async def runs_undone_by(self, plans: Iterable[PlanRecord]) -> dict[str, PlanRecord | None]:
         return {each.id: await self.run_undone_by(each) for each in plans}
@@ -125,14 +134,12 @@ class ApproverService:
     async def successor(self, plan_id: str) -> str | None:
         return await search.successor(self.ledger.database, plan_id)
 
-    async def poll(self, plan_id: str = "") -> PollState:
-        """Watches one plan, or else all that wait."""
-        seen = [each for each in await self.ledger.plans.summaries(plan_id) if self.sees(each.backend_ids)]
-        watched: list[object] = [list(each) for each in seen if plan_id in ("", each.id)]
-        if plan_id and watched:
-            undo, decisions = await self.ledger.plans.undoing(plan_id), await self.ledger.events.decisions(plan_id)
-            watched += [undo and undo.state, len(decisions), await self.successor(plan_id)]
-        return PollState(sum(each.waits for each in seen), digest(watched), bool(await self.standing.freezes()))
+    async def poll(self) -> PollState:
+        seen = [each for each in await self.ledger.plans.summaries() if self.sees(each.backend_ids)]
+        waiting, now = [each.id for each in seen if each.waits], self.ledger.clock()
+        time = now if len(waiting) < len(seen) else now // _LONGEST_UNCHECKED  # A run's steps make no event.
+        version = digest([waiting, time, await self.ledger.events.latest_ids()])
+        return PollState(len(waiting), version, bool(await self.standing.freezes()))
 
     async def obstacle(self, record: PlanRecord) -> str | None:
         """Why this approver cannot approve a pending plan, if they cannot."""
@@ -174,8 +181,11 @@ class ApproverService:
         return await self.plan(answer.plan_id)
 
     def _undoing(self, target: Target, skip: bool) -> AbstractAsyncContextManager[ManualUndo]:
+        def give_up(run: PlanRecord) -> None:
+            raise UnderWay(run)
+
         sources = Sources(self._proxy, recorded=self.approver.owns_ledger)
-        return undoing(self.ledger, target, sources, OnConflict(skip))
+        return undoing(self.ledger, target, sources, OnConflict(skip), give_up)
 
     async def _own(self) -> list[Condition]:
         return [] if self.approver.owns_ledger else [self._among(await self.ledger.plans.backend_sets())]

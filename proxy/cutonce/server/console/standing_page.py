@@ -8,11 +8,14 @@ from cutonce.server.console.service import ApproverService
 
 routes = Routes()
 
+_MOST_REFUSALS = 1000
 _CHANGES = ("freeze", "unfreeze", "freezes/{id}/lift", "grants/{id}/revoke", "budgets/{id}/reset")
 
 
 @routes.get("/standing")
 async def standing(request: web.Request, service: ApproverService) -> web.Response:
+    events, grants = service.ledger.events, await service.standing.grants()
+    refusals = await events.since("refused", service.ledger.clock() - 86400, _MOST_REFUSALS)
     return await render_for(
         request,
         service,
@@ -22,7 +25,10 @@ async def standing(request: web.Request, service: ApproverService) -> web.Respon
         backends=await service.standing.backend_names(),
         titles=await service.standing.backend_titles(),
         running=[each for each in await service.ledger.plans.running() if service.sees(each.backend_ids)],
-        grants=await service.standing.grants(),
+        grants=grants,
+        uses=await events.since("preapproved", min(each.created_at for each in grants)) if grants else [],
+        refusals=[each for each in refusals if service.sees((each.details or {})["backends"])],
+        more_refusals=len(refusals) == _MOST_REFUSALS,
         accounts=await service.standing.accounts(),
     )
 

@@ -27,6 +27,7 @@ def upgrade() -> None:
     add_cut_results()
     type_undos()
     link_undos()
+    op.create_index("ix_events_kind", "events", ["kind", "at"])
 
 
 def add_changes() -> None:

@@ -1,15 +1,26 @@
-// Keeps a page current. Everything else works without scripts.
+// Keeps every page current in one way: when the ledger has changed, it gets the page anew and patches it in.
+// Everything else works without scripts.
 
 import { restoreDraft } from "./drafts.js";
-import { hasRows, merge, showSelection } from "./queue.js";
+import { patch } from "./patch.js";
+import { holdRows, listedPlans, showSelection } from "./queue.js";
 
 const PAUSE = 1500;
+// After getting a page, it rests this many times as long as that took. The proxy has agents to serve.
+const REST = 4;
 const UNITS = [["d", 86400], ["h", 3600], ["min", 60], ["s", 1]];
 const title = document.title;
 const main = () => document.querySelector("main");
 // Times are told by the server's clock, which is the one that expires plans.
 const skew = main().dataset.now * 1000 - Date.now();
 let leaving = false;
+let shownVersion;
+let restsUntil = performance.now() + PAUSE / 2;
+let slow;
+
+const address = () => new URL(main().dataset.address ?? "", location.href);
+// With a fragment, the browser would only scroll.
+const loadAgain = () => leaving || location.replace(Object.assign(address(), { hash: "" }));
 
 function tellTimes() {
   for (const time of document.querySelectorAll("time")) {
@@ -23,41 +34,30 @@ function tellTimes() {
 
 async function get(url) {
   const reply = await fetch(url, { signal: AbortSignal.timeout(20000) });
-  if (reply.status === 401 && !leaving) location.replace(main().dataset.address ?? location.pathname + location.search);
+  if (reply.status >= 400 && reply.status < 500) loadAgain();
   if (!reply.ok) throw new Error(`HTTP ${reply.status}`);
   return reply;
 }
 
-// Swaps in the page as the server now renders it, and keeps the focus and whatever was opened or entered.
-function swap(page) {
-  const { id, selectionStart, selectionEnd } = document.activeElement;
-  const old = main();
-  old.replaceWith(page.querySelector("main"));
-  for (const before of old.querySelectorAll("details[id], input[id], select[id]")) {
-    const after = document.getElementById(before.id);
-    const kept = before.matches("details") ? "open" : before.type === "checkbox" ? "checked" : "value";
-    if (after) after[kept] = before[kept];
-  }
-  restoreDraft();
-  const focused = id && document.getElementById(id);
-  if (focused) focused.focus({ preventScroll: true });
-  if (focused && focused.matches("textarea")) focused.setSelectionRange(selectionStart, selectionEnd);
-}
-
-async function outcomesOf(ids) {
-  const query = new URLSearchParams(ids.map((id) => ["plan", id]));
-  return (await get(new URL(`outcomes?${query}`, new URL(main().dataset.pulse, location.href)))).json();
-}
-
 async function refresh() {
-  const page = new DOMParser().parseFromString(await (await get(location.href)).text(), "text/html");
+  const [url, started] = [address(), performance.now()];
+  for (const id of listedPlans()) url.searchParams.append("plan", id);
+  const page = new DOMParser().parseFromString(await (await get(url)).text(), "text/html");
+  const fresh = page.querySelector("main");
   if (leaving) return;
-  if (!hasRows() || (document.hidden && !document.querySelector(".requests :checked"))) swap(page);
-  else {
-    await merge(page, outcomesOf);
-    main().dataset.version = page.querySelector("main").dataset.version;
-  }
+  const signIn = (of) => of.querySelector("#sign-out [name=token]")?.value;
+  if (fresh.dataset.page !== main().dataset.page || signIn(page) !== signIn(document)) return loadAgain();
+
+  // Why a decision was refused is worth reading until the plan moves on.
+  const alert = main().querySelector(":scope > [role=alert]");
+  if (alert && fresh.dataset.status === main().dataset.status) fresh.prepend(alert.cloneNode(true));
+  holdRows(page);
+  const focused = document.activeElement;
+  patch(main(), fresh);
+  restoreDraft();
   showSelection();
+  if (!focused.isConnected) document.getElementById(focused.id)?.focus({ preventScroll: true });
+  restsUntil = performance.now() + REST * (performance.now() - started);
 }
 
 async function beat() {
@@ -67,18 +67,28 @@ async function beat() {
   if (Number(count.textContent) !== waiting) count.textContent = waiting || "";
   document.getElementById("frozen").hidden = !frozen;
   document.title = waiting ? `(${waiting}) ${title}` : title;
-  if (![undefined, version].includes(main().dataset.version)) await refresh();
+  if (version === shownVersion || !("address" in main().dataset) || performance.now() < restsUntil) return;
+  await refresh();
+  // The version was read before the page, so a change between the two is noticed next time.
+  if (!leaving) shownVersion = version;
 }
 
 // A double click would send the decision twice, and show the second one's refusal.
 addEventListener("submit", (event) => {
-  if (leaving) event.preventDefault();
+  if (leaving) return event.preventDefault();
   leaving = true;
-  setTimeout(() => (leaving = false), 5000);
+  slow = setTimeout(() => {
+    leaving = false;
+    document.getElementById("working").hidden = !["undo", "rewind"].includes(main().dataset.page);
+  }, 5000);
 });
 
 // A page that Back restores must take forms again.
-addEventListener("pageshow", () => (leaving = false));
+addEventListener("pageshow", () => {
+  leaving = false;
+  clearTimeout(slow);
+  document.getElementById("working").hidden = true;
+});
 
 restoreDraft();
 showSelection();
