@@ -1,10 +1,11 @@
 """What a session changed, as one diff and then the writes that are not files."""
 
 import asyncio
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from cutonce.approvals import display, without_secrets
+from cutonce.approvals import plan_text, without_secrets
 from cutonce.approvals.timeline import Period, is_reversal
 from cutonce.checkpoints.store import Store
 from cutonce.engine.undoing.rewind_spans import by_project
@@ -28,19 +29,34 @@ class Changes(NamedTuple):
     others: list[Write]
     """Oldest first."""
 
+    def files(self) -> list[list[str]]:
+        """The lines of the diff by file, each from its two headers on, after a list of the notes between them."""
+        files, left = [list[str]()], 0
+        for line in self.diff.split("\n")[:-1]:
+            # A removed line can look like a header, so the lines of each hunk are counted.
+            if left > 0:
+                left -= {" ": 2, "\\": 0}.get(line[:1], 1)
+            elif hunk := re.match(r"@@ -\d+(?:,(\d+))? \+\d+(?:,(\d+))? @@", line):
+                left = int(hunk[1] or 1) + int(hunk[2] or 1)
+            elif line.startswith("--- "):
+                files.append([])
+            files[0 if line.startswith("#") and not line.startswith("# Binary") else -1].append(line)
+        return files
+
 
 class Summary(NamedTuple):
     session: SessionRecord
     changed: list[str]
     """What the runs that stand were about, newest first."""
+    deleted: list[str]
     runs: int
     taken_back: int
     backend_ids: list[dict[str, str]]
 
     def words(self) -> str:
-        names = ", ".join(each[:60] for each in first_few(self.changed, _MOST_NAMED))
+        names, gone = (", ".join(each[:60] for each in first_few(part, _MOST_NAMED)) for part in self[1:3])
         back = f"{self.taken_back:,} of {self.runs:,} runs taken back" if self.taken_back else ""
-        return "; ".join(filter(None, [names, back])) or "nothing"
+        return "; ".join(filter(None, [names, gone and f"deleted {gone}", back])) or "nothing"
 
     def as_json(self) -> Json:
         session = self.session
@@ -58,7 +74,12 @@ async def summary(ledger: Ledger, session: SessionRecord) -> Summary:
     undone = sum(
         any(step.state is StepState.UNDONE and step.undone_by != run.id for step in steps) for run, steps in runs
     )
-    return Summary(session, list(dict.fromkeys(names)), len(runs), undone, [run.backend_ids for run, _ in runs])
+    made = [each for _, steps in runs for step in steps if step.state in STANDING for each in step.changes or ()]
+    last = {_from(session.folder, re.sub("^file/", "/", each["resource"])): each["action"] for each in made}
+    deleted = scrubbed([name for name, action in last.items() if action == "delete"])
+    return Summary(
+        session, list(dict.fromkeys(names)), deleted, len(runs), undone, [run.backend_ids for run, _ in runs]
+    )
 
 
 def _subject(run: PlanRecord) -> list[str]:
@@ -73,8 +94,8 @@ async def changes(writes: Sequence[Write], folder: str | None) -> Changes:
 
 def details(write: Write) -> list[str]:
     """The changes of one of the `others`, as lines. Those of a span are in the diff."""
-    found = None if write.span else display.of_changes(without_secrets.changes(write.step.changes), whole_texts=False)
-    return [line.margin("") + line.words for each in found or () for line in display.outline(each, depth=1)]
+    lines = plan_text.changes(None if write.span else without_secrets.changes(write.step.changes), impact="")
+    return [line.margin("") + line.words for line in lines if line.depth]
 
 
 def _of_spans(writes: Sequence[Write]) -> str:

@@ -1,16 +1,14 @@
 """Puts plans into words for people. What an agent or a backend wrote can never pass for our own layout."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
 
 from cutonce.backends import identity
-from cutonce.calls.changes import UNKNOWN, Change
 from cutonce.ledger.freezes import Freeze
 from cutonce.ledger.grants import Grant
-from cutonce.ledger.records import PlanRecord, StepRecord
+from cutonce.ledger.records import PlanRecord
 from cutonce.policy.fields import Gate, Risk
-from cutonce.policy.functions import diff
 from cutonce.values.text import timestamp, visible, visible_line
 from cutonce_adapters.base import Json
 from cutonce_adapters.wire import to_text
@@ -49,7 +47,7 @@ def outline(value: Any, label: str = "", depth: int = 0) -> Iterator[Line]:
     elif isinstance(value, str) and "\n" in value:
         if label:
             yield Line(depth, label, "")
-        is_diff = "\n@@ " in value
+        is_diff = "\n@@ " in f"\n{value}"
         for line in value.removesuffix("\n").split("\n"):
             sign = line[:1] if is_diff else ""
             yield Line(nested, "", visible_line(line), "added" if sign == "+" else "removed" if sign == "-" else "text")
@@ -61,36 +59,6 @@ def scalar(value: Any) -> str:
     """A string is quoted wherever it could be taken for a number, or its start or end would be hard to see."""
     bare = isinstance(value, str) and _BARE.fullmatch(value) and value not in ("true", "false", "null")
     return visible(value if bare else to_text([value])[1:-1])
-
-
-def of_changes(changes: Sequence[Change] | None, *, whole_texts: bool = True) -> list[Json] | None:
-    """Changes as a value to outline. A text of many lines is a diff, or else just its length."""
-
-    def text(value: Any) -> Any:
-        return f"text of {len(value):,} characters" if _has_lines(value) and not whole_texts else value
-
-    def field(name: str, before: Json, after: Json) -> Any:
-        old, new = before.get(name), after.get(name)
-        if whole_texts and isinstance(old, str) and isinstance(new, str) and new != UNKNOWN and _has_lines(old + new):
-            return diff(old, new)
-        return {word: text(side[name]) for word, side in (("from", before), ("to", after)) if name in side}
-
-    def fields(before: Json | None, after: Json | None) -> Json:
-        if before is None or after is None:
-            return {name: text(each) for name, each in (before or after or {}).items()}
-        return {name: field(name, before, after) for name in before | after}
-
-    named = [{f"{each['action']} {each['resource']}": fields(each["before"], each["after"])} for each in changes or ()]
-    return named or None
-
-
-def shown_changes(record: PlanRecord, steps: Sequence[StepRecord] = ()) -> list[Json] | None:
-    """A policy that has an impact has chosen how its texts are shown, so they are not given twice."""
-    return of_changes(record.changes_of(steps), whole_texts=record.impact is None)
-
-
-def _has_lines(value: Any) -> bool:
-    return isinstance(value, str) and "\n" in value
 
 
 def arguments(args: Any, *calls: Json) -> Any:
@@ -109,6 +77,11 @@ def impacts_by_call(record: PlanRecord) -> list[Any]:
     """A script's or a batch's impact is a list, which says little apart from its calls. Empty for any other."""
     is_bundle = record.tool.removeprefix("cutonce_") in ("script", "batch") and isinstance(record.impact, list)
     return list(record.impact) if is_bundle and len(record.impact) == len(record.calls) else []
+
+
+def are_in_changes(calls: list[Json]) -> bool:
+    """Whether a plan's changes tell all that these calls write."""
+    return all(call.get("inChanges") or call["risk"] == Risk.READ for call in calls)
 
 
 def reversibility(call: Json) -> str:

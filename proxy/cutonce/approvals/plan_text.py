@@ -1,14 +1,18 @@
-"""A plan's script, calls and impact as lines: for a terminal to colour, or plain for a form or a chat message."""
+"""A plan's changes, script, calls and impact as lines: for a terminal to colour, or plain for a form or a chat."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from cutonce.approvals import display, without_secrets
 from cutonce.approvals.display import Line
+from cutonce.approvals.grouping import grouped
+from cutonce.calls.changes import Change, counts
 from cutonce.ledger.records import PlanRecord
 from cutonce.policy.fields import Risk
 from cutonce.values.text import visible
 from cutonce_adapters.base import Json
+
+_MOST_LINES = 60
 
 
 def heading(title: str) -> list[Line]:
@@ -19,6 +23,25 @@ def section(title: str, value: Any) -> Iterator[Line]:
     if value is not None:
         yield from heading(title)
         yield from display.outline(value, depth=1)
+
+
+def changes(found: Sequence[Change] | None, impact: Any = None, *, whole: bool = False) -> Iterator[Line]:
+    """The counts, then each group, or with `whole` each change. Texts that an `impact` has shown are not repeated."""
+    for at, (kind, actions) in enumerate((counts(found) or {}).items()):
+        yield from () if at else heading("Changes")
+        yield Line(1, f"{visible(kind)}:", ", ".join(f"{count:,} {action}d" for action, count in actions.items()))
+    for group in grouped(found):
+        for name, cells, diffs in group.rows if whole else [group.whole()]:
+            note = "(unlike the rest)" if group.is_odd else ""
+            yield Line(1, f"{group.action} {visible(name)}", note, "warning" if note else "heading")
+            for key, sides in cells.items():
+                yield Line(
+                    2,
+                    f"{display.scalar(key)}:",
+                    " → ".join(each or "none" for each in sides) if group.action == "update" else max(sides),
+                )
+                if key in diffs and (whole or not (isinstance(impact, str) or diffs[key].count("\n") > _MOST_LINES)):
+                    yield from display.outline(diffs[key], depth=3)
 
 
 def calls(planned: Sequence[Json], depth: int = 0, gap: str = "") -> Iterator[Line]:
@@ -33,6 +56,5 @@ def describe(record: PlanRecord) -> str:
     said = [f"The agent asks to run {record.tool}, which is {record.risk}."]
     said += ["", str(display.capitalised(record.notice))] if record.notice else []
     script, impact = section("Script", display.script_of(record)), section("Impact", record.impact)
-    changes = section("Changes", display.shown_changes(record))
-    lines = [*script, Line(0, "", ""), *calls(record.calls), *changes, *impact]
+    lines = [*changes(record.changes, record.impact), *script, Line(0, "", ""), *calls(record.calls), *impact]
     return "\n".join([*map(visible, said), *(line.margin("| ") + line.words for line in lines)])

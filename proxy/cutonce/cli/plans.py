@@ -100,9 +100,10 @@ def _print_waiting(records: "list[PlanRecord]", now: float) -> None:
 @id_argument
 @policy_option
 @json_option
+@click.option("--full", is_flag=True, help="List every change and call, where many alike are summed up.")
 @asynchronous
-async def show(plan_id: str, path: Path | None, as_json: bool) -> None:
-    """Show a plan's real calls, impact and steps."""
+async def show(plan_id: str, path: Path | None, as_json: bool, full: bool) -> None:
+    """Show a plan's changes, real calls, impact and steps."""
     from cutonce.approvals.plan_view import PlanView
     from cutonce.cli import terminal
 
@@ -111,7 +112,7 @@ async def show(plan_id: str, path: Path | None, as_json: bool) -> None:
     if as_json:
         print_json(view.as_json())
     else:
-        terminal.print_plan(view)
+        terminal.print_plan(view, whole=full)
 
 
 @option_parser

@@ -30,8 +30,6 @@ if TYPE_CHECKING:
     from cutonce.ledger.records import PlanRecord
     from cutonce.policy.loading import PolicyFile
 
-_MOST_LINES = 200
-
 
 class _WithServer(click.Command):
     """Keeps what follows `--` apart, so that it is never taken for the session."""
@@ -174,16 +172,17 @@ async def _take_back(
         name = _named(target) if isinstance(target, Period) else f"plan {target.id}"
         async with undoing(ledger, target, sources, OnConflict(skip_changed, force), on_wait) as manual:
             preview = await manual.preview()
-            _print_list(f"To take back {name}, newest first:", preview.impact["takesBack"])
+            terminal.print_lines(plan_text.changes(preview.changes))
+            is_brief = preview.calls[5:] and display.are_in_changes(preview.calls)
+            _print_list(f"To take back {name}, newest first:", preview.impact["takesBack"], 5 if is_brief else 200)
             _print_list("This cannot be taken back, and stays:", preview.impact["leaves"])
             _print_list("This is left alone:", preview.impact["changed"])
             _print_list("This is overwritten:", preview.impact["overwrites"])
             if preview.empty:
                 click.echo(f"There is nothing {'else ' * any(preview.impact.values())}to take back in {name}.")
                 return
-            if not isinstance(target, Period):
-                terminal.print_calls(preview.calls, None)
-            terminal.print_lines(plan_text.section("Changes", display.of_changes(preview.changes)))
+            if not (isinstance(target, Period) or is_brief):
+                terminal.print_calls(preview.calls, None, whole=True)
             terminal.print_notice(preview.notice)
             if not yes:
                 await asyncio.to_thread(confirm, "Take this back?")
@@ -219,9 +218,9 @@ def _named(period: "Period") -> str:
     return f"{'sessions' if period.sessions[1:] else 'session'} {ids}{after}"
 
 
-def _print_list(heading: str, lines: Sequence[str]) -> None:
+def _print_list(heading: str, lines: Sequence[str], most: int = 200) -> None:
     from cutonce.values.text import first_few, visible
 
     if lines:
         click.secho(heading, bold=True)
-        click.echo("".join(f"  {visible(line)}\n" for line in first_few(lines, _MOST_LINES)))
+        click.echo("".join(f"  {visible(line)}\n" for line in first_few(lines, most)))

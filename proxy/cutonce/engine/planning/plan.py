@@ -117,6 +117,12 @@ class PlannedCall:
     prepared: Prepared | None = None
     """Kept for a plan's first call, which nothing comes between."""
 
+    @property
+    def is_in_changes(self) -> bool:
+        """Whether its changes can stand for it. They cannot if its impact is a warning, or has a text that they lack."""
+        texts = [(each["after"] or {}).get("text") for each in self.changes or ()]
+        return bool(texts) and UNKNOWN not in texts and not (self.impact and self.risk is Risk.DESTRUCTIVE)
+
     def masked(self, mask: Mask) -> Json:
         """The tool's name is never masked, or an agent could hide it by passing it as a secret."""
         return {"tool": self.tool, "args": mask.arguments(self.args, self.redact)}
@@ -245,6 +251,7 @@ class Plan:
             | ({"forEach": UNKNOWN} if call.repeats else {})
             | ({} if self.mode is Mode.APPLY else {"takesBack": True})
             | ({"labels": list(call.labels)} if call.labels else {})
+            | ({"inChanges": True} if call.is_in_changes else {})
             for call in self.calls
         ]
 

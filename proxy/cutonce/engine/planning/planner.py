@@ -26,8 +26,6 @@ from cutonce.values.offload import offload
 from cutonce_adapters.base import Json
 from cutonce_adapters.wire import to_text
 
-_MOST_NAMES = 20
-
 
 async def make_plan(context: CallContext, call: ResolvedCall) -> Plan:
     match call.builtin:
@@ -76,11 +74,9 @@ async def _subject(context: CallContext, calls: list[PlannedCall]) -> list[str]:
             args = context.mask.arguments({name: call.args[name] for name in shared}, call.redact)
             own = [" ".join(to_text(each)[:100] for each in args.values())]
         names |= dict.fromkeys(filter(None, own))
-        if len(names) >= _MOST_NAMES:
-            break
-        if count % _MOST_NAMES == 0:
+        if count % 20 == 0:
             await asyncio.sleep(0)
-    return list(names)[:_MOST_NAMES]
+    return list(names)
 
 
 async def plan_tool(context: CallContext, call: BackendCall, state: PlannedState | None = None) -> Plan:

@@ -20,7 +20,6 @@ from cutonce.engine.undoing.stored import Checkpoints, calls_of
 from cutonce.files.paths import printable
 from cutonce.policy.model import CLIENT
 from cutonce.values.masking import Mask
-from cutonce.values.text import first_few
 from cutonce_adapters.base import Json
 
 if TYPE_CHECKING:
@@ -61,7 +60,7 @@ async def close_span(runtime: Runtime, key: str, *, goes_on: bool = False) -> No
         undo=undo,
         undo_calls=mask(await calls_of(undo, runtime.catalog)) or None,
         leaves=mask(" ".join([opening["leaves"], *unheld[:_MOST_NAMES], GOES_ON * goes_on]).strip()) or None,
-        subject=mask(first_few(held, _MOST_NAMES)),
+        subject=mask(held),
         goes_on=goes_on,
     )
 

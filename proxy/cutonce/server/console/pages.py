@@ -47,15 +47,15 @@ async def decide(request: web.Request, service: ApproverService) -> web.Response
 
 @routes.get("/plans/{id}/undo")
 async def preview_undo(request: web.Request, service: ApproverService) -> web.Response:
-    record = await service.plan(request.match_info["id"])
-    return await render_for(request, service, "undo", plan=record, undo=await service.preview_undo(record))
+    record, skips = await service.plan(request.match_info["id"]), "skip" in request.query
+    preview = await service.preview_undo(record, skip=skips, refuses=False)
+    return await render_for(request, service, "undo", plan=record, undo=preview, skips=skips)
 
 
 @routes.post("/plans/{id}/undo")
 async def undo(request: web.Request, service: ApproverService) -> web.Response:
-    run = await service.undo(
-        await service.plan(request.match_info["id"]), (await read_form(request)).get("fingerprint")
-    )
+    record, form = await service.plan(request.match_info["id"]), await read_form(request)
+    run = await service.undo(record, form.get("fingerprint"), skip="skip" in request.query)
     return redirect(request, f"plans/{run.id}")
 
 

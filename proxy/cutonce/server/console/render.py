@@ -11,8 +11,10 @@ from markupsafe import Markup
 
 from cutonce.approvals import approvers, display, without_secrets
 from cutonce.approvals.display import Line
+from cutonce.approvals.grouping import FEW, grouped
 from cutonce.approvals.plan_view import PlanView
 from cutonce.backends import identity
+from cutonce.calls.changes import counts
 from cutonce.ledger.records import PlanRecord
 from cutonce.policy.fields import Risk
 from cutonce.server.console.excerpts import excerpts, of_impact
@@ -129,6 +131,7 @@ _templates = jinja2.Environment(
 _templates.globals.update(
     display=display, titles_of=identity.titles, excerpts=excerpts, of_impact=of_impact, longest_words=LONGEST_WORDS
 )
+_templates.globals.update(grouped=grouped, counts=counts, few=FEW)
 _templates.filters.update(
     needed=approvers.needed,
     marked=_marked,

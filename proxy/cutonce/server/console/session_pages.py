@@ -5,12 +5,15 @@ from urllib.parse import quote, urlencode
 
 from aiohttp import web
 
+from cutonce.approvals import without_secrets
 from cutonce.approvals.changes import changes, summary
 from cutonce.approvals.plan_view import PlanView
 from cutonce.approvals.timeline import Period, is_reversal
+from cutonce.calls.changes import joined
 from cutonce.engine.undoing.writes import Write
 from cutonce.ledger.sessions import SessionRecord
 from cutonce.server.auth import HttpError
+from cutonce.server.console.filters import query_string
 from cutonce.server.console.render import render_for
 from cutonce.server.console.routes import Routes, read_form, redirect
 from cutonce.server.console.service import PAGE, ApproverService
@@ -26,15 +29,17 @@ _MOST_SESSIONS = 20 * PAGE
 @routes.get("/sessions")
 async def sessions(request: web.Request, service: ApproverService) -> web.Response:
     """Other policies' sessions may share the ledger, so it reads on until this approver's fill the page."""
-    records, seen = await service.ledger.sessions.latest(), []
+    records, seen, wanted = await service.ledger.sessions.latest(), [], request.query.get("q", "").strip()
     reached = int(text) if (text := request.query.get("skip", "")[:9]).isdecimal() else 0
     for record in records[reached : reached + _MOST_SESSIONS]:
         reached += 1
-        if _sees(service, (each := await summary(service.ledger, record)).backend_ids):
+        each = await summary(service.ledger, record)
+        words = [record.id, record.caller, record.client or "", record.folder or "", *each.changed, *each.deleted]
+        if _sees(service, each.backend_ids) and any(wanted.casefold() in word.casefold() for word in words):
             seen.append(each)
         if len(seen) == PAGE:
             break
-    more = f"?skip={reached}" if records[reached:] else None
+    more = query_string(request, skip=reached) if records[reached:] else None
     return await render_for(request, service, "sessions", sessions=seen, more=more, address=_address)
 
 
@@ -57,7 +62,8 @@ async def session(request: web.Request, service: ApproverService) -> web.Respons
         address=_address,
         timeline=timeline[:_MOST_RUNS],
         older=max(len(timeline) - _MOST_RUNS, 0),
-        changes=await changes(writes, record.folder),
+        changes=(found := await changes(writes, record.folder)),
+        others=without_secrets.changes(joined(each.step.changes for each in found.others if not each.span)),
         rewindable=bool(standing),
     )
 
