@@ -5,22 +5,22 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from cutonce.approvals import plan_text, without_secrets
+from cutonce.approvals import without_secrets
 from cutonce.approvals.timeline import Period, is_reversal
+from cutonce.calls.changes import Change, joined
 from cutonce.checkpoints.store import Store
 from cutonce.engine.undoing.rewind_spans import by_project
 from cutonce.engine.undoing.writes import Edit, Write
 from cutonce.errors import UserError
 from cutonce.files.places import checkpoints_folder
 from cutonce.ledger.ledger import Ledger
-from cutonce.ledger.records import STANDING, PlanRecord, StepState
+from cutonce.ledger.records import STANDING, StepState
 from cutonce.ledger.sessions import SessionRecord
 from cutonce.policy.functions import diff
 from cutonce.values.scrubbing import scrubbed, scrubbed_quote
 from cutonce.values.text import first_few, timestamp, visible
 from cutonce_adapters.base import Json
 
-_MOST_NAMED = 3
 _LONGEST_DIFF = 20_000_000
 
 
@@ -28,6 +28,7 @@ class Changes(NamedTuple):
     diff: str
     others: list[Write]
     """Oldest first."""
+    of_others: list[Change] | None
 
     def files(self) -> list[list[str]]:
         """The lines of the diff by file, each from its two headers on, after a list of the notes between them."""
@@ -54,7 +55,7 @@ class Summary(NamedTuple):
     backend_ids: list[dict[str, str]]
 
     def words(self) -> str:
-        names, gone = (", ".join(each[:60] for each in first_few(part, _MOST_NAMED)) for part in self[1:3])
+        names, gone = (", ".join(it[:60] for it in first_few(part, 3)) for part in (self.changed, self.deleted))
         back = f"{self.taken_back:,} of {self.runs:,} runs taken back" if self.taken_back else ""
         return "; ".join(filter(None, [names, gone and f"deleted {gone}", back])) or "nothing"
 
@@ -69,33 +70,22 @@ async def summary(ledger: Ledger, session: SessionRecord) -> Summary:
     every = await Period([session]).runs(ledger)
     runs = [(run, steps) for run, steps in every if not is_reversal(run, steps)]
     runs = [(run, steps) for run, steps in runs if not all(Write(run, step).is_void for step in steps)]
-    standing = [run for run, steps in runs if any(step.state in STANDING for step in steps)]
-    names = [_from(session.folder, name) for run in reversed(standing) for name in _subject(run)]
+    standing = [(run, kept) for run, steps in runs if (kept := [step for step in steps if step.state in STANDING])]
+    subjects = [scrubbed_quote(run.subject, run.calls) or [run.tool] for run, _ in reversed(standing)]
+    names = list(dict.fromkeys(_from(session.folder, name) for each in subjects for name in each))
     undone = sum(
         any(step.state is StepState.UNDONE and step.undone_by != run.id for step in steps) for run, steps in runs
     )
-    made = [each for _, steps in runs for step in steps if step.state in STANDING for each in step.changes or ()]
-    last = {_from(session.folder, re.sub("^file/", "/", each["resource"])): each["action"] for each in made}
-    deleted = scrubbed([name for name, action in last.items() if action == "delete"])
-    return Summary(
-        session, list(dict.fromkeys(names)), deleted, len(runs), undone, [run.backend_ids for run, _ in runs]
-    )
-
-
-def _subject(run: PlanRecord) -> list[str]:
-    return scrubbed_quote(run.subject, run.calls) or [run.tool]
+    last = {each["resource"]: each["action"] for run, steps in standing for each in run.changes_of(steps) or ()}
+    gone = scrubbed([_from(session.folder, re.sub("^file/", "/", name)) for name in last if last[name] == "delete"])
+    return Summary(session, names, gone, len(runs), undone, [run.backend_ids for run, _ in runs])
 
 
 async def changes(writes: Sequence[Write], folder: str | None) -> Changes:
     """Takes the writes newest first. Paths are given from `folder`, if they are in it."""
     text = await asyncio.to_thread(lambda: scrubbed(_of_edits(writes[::-1], folder) + _of_spans(writes)))
-    return Changes(text, [each for each in reversed(writes) if not (each.edit or (each.span and not each.leaves))])
-
-
-def details(write: Write) -> list[str]:
-    """The changes of one of the `others`, as lines. Those of a span are in the diff."""
-    lines = plan_text.changes(None if write.span else without_secrets.changes(write.step.changes), impact="")
-    return [line.margin("") + line.words for line in lines if line.depth]
+    others = [each for each in reversed(writes) if not (each.edit or (each.span and not each.leaves))]
+    return Changes(text, others, without_secrets.changes(joined(each.step.changes for each in others if not each.span)))
 
 
 def _of_spans(writes: Sequence[Write]) -> str:
@@ -119,12 +109,10 @@ def _of_edits(writes: Sequence[Write], folder: str | None) -> str:
         else:
             latest[edit.path] = len(edits)
             edits.append(edit)
-    return "".join(_unified(edit, folder) for edit in sorted(edits, key=lambda edit: edit.path))
+    return "".join(_unified(it, folder) for it in sorted(edits, key=lambda it: it.path) if it.before != it.after)
 
 
 def _unified(edit: Edit, folder: str | None) -> str:
-    if edit.before == edit.after:
-        return ""
     name = visible(_from(folder, edit.path).lstrip("/"))
     hunks = diff(edit.before or "", edit.after).removeprefix("--- before\n+++ after\n")
     return f"--- {'/dev/null' if edit.before is None else f'a/{name}'}\n+++ b/{name}\n{hunks}"

@@ -13,6 +13,8 @@ from cutonce.values.text import timestamp, visible, visible_line
 from cutonce_adapters.base import Json
 from cutonce_adapters.wire import to_text
 
+FEW = 5
+"""Up to so many changes or calls are shown one by one."""
 _BARE = re.compile(r"[^\W\d][\w./@:+-]*( [\w./@:+-]+)*|/[\w./@:+-]*|\(known after apply\)|\[redacted\]")
 
 
@@ -42,7 +44,8 @@ def outline(value: Any, label: str = "", depth: int = 0) -> Iterator[Line]:
         if label:
             yield Line(depth, label, "")
         pairs = value.items() if isinstance(value, dict) else ((i + 1, each) for i, each in enumerate(value))
-        for key, each in pairs:
+        # A path must not be pushed out of sight by the content that goes there.
+        for key, each in sorted(pairs, key=lambda pair: all(isinstance(it, str) for it in pair) and "\n" in pair[1]):
             yield from outline(each, f"{key}." if isinstance(key, int) else f"{scalar(key)}:", nested)
     elif isinstance(value, str) and "\n" in value:
         if label:
@@ -79,9 +82,9 @@ def impacts_by_call(record: PlanRecord) -> list[Any]:
     return list(record.impact) if is_bundle and len(record.impact) == len(record.calls) else []
 
 
-def are_in_changes(calls: list[Json]) -> bool:
-    """Whether a plan's changes tell all that these calls write."""
-    return all(call.get("inChanges") or call["risk"] == Risk.READ for call in calls)
+def give_way(calls: list[Json]) -> bool:
+    """Whether calls are shown only on request, as they are many and the plan's changes tell all that they write."""
+    return len(calls) > FEW and all(call.get("inChanges") or call["risk"] == Risk.READ for call in calls)
 
 
 def reversibility(call: Json) -> str:

@@ -6,67 +6,51 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from cutonce.approvals.display import scalar
+from cutonce.approvals.display import FEW, scalar
 from cutonce.calls.changes import UNKNOWN, Change
 from cutonce.policy.functions import diff, fields
-from cutonce.values.text import counted, shortened
+from cutonce.values.text import counted, shortened, words_in
 
-FEW = 5
-"""Up to so many things are shown one by one."""
-_NUMBER = re.compile(r'"?([-+]?\d{1,18}(?:\.\d+)?)"?(?: lines?)?')
+_NUMBER = re.compile(r'"?(?:[-+](?=\d+ line))?(-?\d{1,18}(?:\.\d+)?)"?(?: lines?)?')
 
 
 class Row(NamedTuple):
+    """One change, or a group of its `members`."""
+
+    action: str
     resource: str
     cells: dict[str, list[str]]
-    """Each field before and after, in words. A side that lacks the field is empty."""
+    """Each field before and after, in words, and empty where it is absent. For one of the `diffs`, a count of lines."""
     diffs: dict[str, str]
-    """Of the fields that hold a text. Their cells count lines."""
+    members: Sequence["Row"] = ()
+    is_odd: bool = False
 
 
-class Group(NamedTuple):
-    action: str
-    rows: list[Row]
-    is_odd: bool
-
-    def whole(self) -> Row:
-        """One row that speaks for all."""
-        name, cells, _ = self.rows[0]
-        spreads = {key: [_spread([row.cells[key][side] for row in self.rows]) for side in (0, 1)] for key in cells}
-        return Row(f"{len(self.rows):,} × {name.partition('/')[0]}", spreads, {}) if self.rows[1:] else self.rows[0]
-
-
-def grouped(changes: Sequence[Change] | None) -> list[Group]:
+def grouped(changes: Sequence[Change] | None) -> list[Row]:
     """Changes are alike if they do the same to one kind of thing, in the same fields. The odd ones come first."""
-    alike: defaultdict[tuple[str, str, frozenset[str]], list[Row]] = defaultdict(list)
-    kinds = Counter(each["resource"].partition("/")[0] for each in changes or ())
-    for change in changes or ():
-        row = _row(change)
-        alike[row.resource.partition("/")[0], change["action"], frozenset(row.cells)].append(row)
-    groups = []
+    alike, found = defaultdict(list), list[Row]()
+    for row in map(_row, changes or ()):
+        alike[row.resource.partition("/")[0], row.action, frozenset(row.cells)].append(row)
     for (kind, action, _), rows in alike.items():
-        odd = set(_odd(rows) if len(rows) > FEW else ())
-        usual, is_rare = [row for at, row in enumerate(rows) if at not in odd], len(rows) * 20 <= kinds[kind]
-        for part, is_odd in ([rows[at] for at in sorted(odd)], True), (usual, is_rare and len(rows) <= FEW):
-            groups += [Group(action, each, is_odd) for each in ([part] if part[FEW:] else ([row] for row in part))]
-    return sorted(groups, key=lambda group: (not group.is_odd, group.action != "delete"))
+        odd = set(_odd(rows) if rows[FEW:] else ())
+        marked = [row._replace(is_odd=True) for at, row in enumerate(rows) if at in odd]
+        for part in marked, [row for at, row in enumerate(rows) if at not in odd]:
+            cells = {key: [_spread([row.cells[key][side] for row in part]) for side in (0, 1)] for key in rows[0].cells}
+            found += [Row(action, f"{len(part):,} of {kind}", cells, {}, part, part is marked)] if part[FEW:] else part
+    return sorted(found, key=lambda row: (not row.is_odd, row.action != "delete", bool(row.members)))
 
 
 def _row(change: Change) -> Row:
-    row, sides = Row(change["resource"], {}, {}), [fields(change["before"] or {}), fields(change["after"] or {})]
+    row, sides = Row(change["action"], change["resource"], {}, {}), [fields(change["before"]), fields(change["after"])]
     for name in sides[0] | sides[1]:
         old, new = (side.get(name, "") for side in sides)
-        is_text = (
-            isinstance(old, str)
-            and isinstance(new, str)
-            and ("\n" in old + new or row.resource[:5] + name == "file/text")
-        )
-        if is_text and new == UNKNOWN:
-            row.cells[name] = [counted(len(old.splitlines()), "line"), new]
-        elif is_text:
-            row.diffs[name] = hunks = diff(old, new).removeprefix("--- before\n+++ after\n")
-            row.cells[name] = [sign + counted(hunks.count(f"\n{sign}"), "line") for sign in "-+"]
-        elif old != new or "[" not in name or "[redacted" in str(new):  # An update has all of a list that differs.
+        if isinstance(old, str) and isinstance(new, str) and "\n" in old + new:
+            row.diffs[name] = hunks = "" if new == UNKNOWN else diff(old, new).removeprefix("--- before\n+++ after\n")
+            gone, added = (re.findall(rf"\n[{sign}](.*)", hunks) for sign in "-+")
+            counts = [f"-{counted(len(gone), 'line')}", f"+{counted(len(added), 'line')}"]
+            row.cells[name] = [counted(len(old.splitlines()), "line"), new] if new == UNKNOWN else counts
+            row.cells.update({"line": [scalar(gone[0]), scalar(added[0])]} if len(gone) == len(added) == 1 else {})
+        elif old != new or "[" not in name or "[redacted" in str(new):  # An update holds all of a list that differs.
             row.cells[name] = [scalar(side[name]) if name in side else "" for side in sides]
     return row
 
@@ -74,14 +58,13 @@ def _row(change: Change) -> Row:
 def _odd(rows: list[Row]) -> Iterator[int]:
     """The places of those with a value, or a rise or fall, that is rare or lies far from the rest."""
     for name in rows[0].cells:
-        old, new = ([row.cells[name][side] for row in rows] for side in (0, 1))
-        before, after = _numbers(old), _numbers(new)
-        steps = [b - a for a, b in zip(before, after, strict=False)]
-        for numbers in filter(None, (before, after, steps)):
+        sides = [[row.cells[name][side] for row in rows] for side in (0, 1)]
+        numeric = [[] if words_in(name)[-1:] == ["id"] else _numbers(each) for each in sides]
+        steps = [new - old for old, new in zip(*numeric, strict=False)]
+        for numbers in filter(None, [*numeric, steps]):
             low, *_, high = statistics.quantiles(numbers, n=10 if numbers[20:] else 4, method="inclusive")
-            room = 3 * (high - low) + 1e-9
-            yield from (at for at, each in enumerate(numbers) if not low - room <= each <= high + room)
-        for values in (() if before else old), (() if after else new), [str(each > 0) for each in steps]:
+            yield from (at for at, each in enumerate(numbers) if max(low - each, each - high) > 3 * (high - low) + 1e-9)
+        for values in *(sides[side] for side in (0, 1) if not numeric[side]), [str(each > 0) for each in steps]:
             tally = Counter(values)
             rare = [at for at, each in enumerate(values) if tally[each] <= max(len(rows) // 50, 1)]
             yield from rare if len(rare) <= max(len(rows) // 20, 1) else ()
@@ -94,10 +77,8 @@ def _numbers(cells: list[str]) -> list[float]:
 
 
 def _spread(cells: list[str]) -> str:
-    if len(tally := Counter(cells)) == 1:
-        return cells[0]
-    if numbers := sorted(zip(map(abs if "line" in cells[0] else float, _numbers(cells)), cells, strict=False)):
+    if len(tally := Counter(cells)) > 1 and (numbers := sorted(zip(_numbers(cells), cells, strict=False))):
         return f"{numbers[0][1]} to {numbers[-1][1]}"
     if len(tally) > FEW:
         return f"{len(tally):,} values, such as {shortened(cells[0], 60)}"
-    return ", ".join(f"{shortened(each, 60) or 'none'} ({count:,})" for each, count in tally.most_common())
+    return ", ".join(f"{each or 'none'} ({n:,})" if n < len(cells) else each for each, n in tally.most_common())

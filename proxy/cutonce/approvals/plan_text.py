@@ -12,8 +12,6 @@ from cutonce.policy.fields import Risk
 from cutonce.values.text import visible
 from cutonce_adapters.base import Json
 
-_MOST_LINES = 60
-
 
 def heading(title: str) -> list[Line]:
     return [Line(0, "", ""), Line(0, title, "", "heading")]
@@ -26,22 +24,18 @@ def section(title: str, value: Any) -> Iterator[Line]:
 
 
 def changes(found: Sequence[Change] | None, impact: Any = None, *, whole: bool = False) -> Iterator[Line]:
-    """The counts, then each group, or with `whole` each change. Texts that an `impact` has shown are not repeated."""
-    for at, (kind, actions) in enumerate((counts(found) or {}).items()):
-        yield from () if at else heading("Changes")
+    """The counts, then each group, or with `whole` each change. A text is left out if an `impact` has shown it."""
+    yield from heading("Changes") if (tally := counts(found, impact) or {}) else ()
+    for kind, actions in tally.items():
         yield Line(1, f"{visible(kind)}:", ", ".join(f"{count:,} {action}d" for action, count in actions.items()))
-    for group in grouped(found):
-        for name, cells, diffs in group.rows if whole else [group.whole()]:
-            note = "(unlike the rest)" if group.is_odd else ""
-            yield Line(1, f"{group.action} {visible(name)}", note, "warning" if note else "heading")
-            for key, sides in cells.items():
-                yield Line(
-                    2,
-                    f"{display.scalar(key)}:",
-                    " → ".join(each or "none" for each in sides) if group.action == "update" else max(sides),
-                )
-                if key in diffs and (whole or not (isinstance(impact, str) or diffs[key].count("\n") > _MOST_LINES)):
-                    yield from display.outline(diffs[key], depth=3)
+    for row in (each for group in grouped(found) for each in (whole and group.members) or [group]):
+        name = f"{row.action} {visible(row.resource)}"
+        yield Line(1, name, "(unlike the rest)", "warning") if row.is_odd else Line(1, name, "", "heading")
+        for key, (old, new) in row.cells.items():
+            words = {"create": new, "delete": old}.get(row.action, f"{old or 'none'} → {new or 'none'}")
+            yield Line(2, f"{display.scalar(key)}:", words)
+            if (text := row.diffs.get(key)) and (whole or not (isinstance(impact, str) or text.count("\n") > 60)):
+                yield from display.outline(text, depth=3)
 
 
 def calls(planned: Sequence[Json], depth: int = 0, gap: str = "") -> Iterator[Line]:

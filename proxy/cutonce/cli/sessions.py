@@ -79,7 +79,8 @@ async def sessions(path: Path | None, since: float | None, as_json: bool, limit:
 @asynchronous
 async def diff(session: str | None, path: Path | None, since: float | None, to: str | None, caller: str | None) -> None:
     """Show all that a session changed. Default: this folder's latest."""
-    from cutonce.approvals.changes import changes, details
+    from cutonce.approvals import plan_text
+    from cutonce.approvals.changes import changes
     from cutonce.approvals.timeline import choose
     from cutonce.values.text import visible, visible_line
 
@@ -91,7 +92,9 @@ async def diff(session: str | None, path: Path | None, since: float | None, to: 
     if found.others:
         click.echo("\n# Other writes, oldest first:" if found.diff else "# Writes, oldest first:")
     for write in found.others:
-        click.echo("\n# ".join([f"# {write.step.plan_id[:8]} {visible(write.name)}", *details(write)]))
+        click.echo(f"# {write.step.plan_id[:8]} {visible(write.name)}")
+    for each in plan_text.changes(found.of_others):
+        click.echo(f"# {each.margin('')}{each.words}".rstrip())
     if not (found.diff or found.others):
         click.echo(f"No changes of {_named(period)} stand.", err=True)
 
@@ -173,7 +176,7 @@ async def _take_back(
         async with undoing(ledger, target, sources, OnConflict(skip_changed, force), on_wait) as manual:
             preview = await manual.preview()
             terminal.print_lines(plan_text.changes(preview.changes))
-            is_brief = preview.calls[5:] and display.are_in_changes(preview.calls)
+            is_brief = display.give_way(preview.calls)
             _print_list(f"To take back {name}, newest first:", preview.impact["takesBack"], 5 if is_brief else 200)
             _print_list("This cannot be taken back, and stays:", preview.impact["leaves"])
             _print_list("This is left alone:", preview.impact["changed"])
@@ -182,7 +185,7 @@ async def _take_back(
                 click.echo(f"There is nothing {'else ' * any(preview.impact.values())}to take back in {name}.")
                 return
             if not (isinstance(target, Period) or is_brief):
-                terminal.print_calls(preview.calls, None, whole=True)
+                terminal.print_calls(preview.calls, None)
             terminal.print_notice(preview.notice)
             if not yes:
                 await asyncio.to_thread(confirm, "Take this back?")

@@ -12,7 +12,6 @@ from rich.text import Text
 
 from cutonce.approvals import approvers, display, plan_text
 from cutonce.approvals.display import Line
-from cutonce.approvals.grouping import FEW
 from cutonce.approvals.plan_view import PlanView
 from cutonce.ledger.records import OPEN, State
 from cutonce.values.text import counted, first_few, shortened, span, visible
@@ -69,19 +68,9 @@ def print_notice(notice: str | None) -> None:
         console().print(f"  {visible(notice)}", style="bold yellow")
 
 
-def print_calls(calls: Sequence[Json], impact: Any, *, whole: bool) -> None:
-    """Unless `whole`, many calls give way to the changes that they make. One whose change is unknown never does."""
-    kept = [at for at, call in enumerate(calls) if whole or not (calls[FEW:] and call.get("inChanges"))]
-    note = f", of which {len(calls) - len(kept):,} make the changes above. See `cutonce show --full`." * (
-        len(kept) < len(calls)
-    )
-    impact = (
-        [impact[at] for at in kept] or None
-        if note and isinstance(impact, list) and len(impact) == len(calls)
-        else impact
-    )
-    listed = plan_text.calls([calls[at] for at in kept], depth=1, gap=" ")
-    print_lines([*plan_text.heading(counted(len(calls), "call") + note), *listed, *plan_text.section("Impact", impact)])
+def print_calls(calls: Sequence[Json], impact: Any) -> None:
+    listed = [*plan_text.heading(counted(len(calls), "call")), *plan_text.calls(calls, depth=1, gap=" ")]
+    print_lines([*listed, *plan_text.section("Impact", impact)])
 
 
 def print_plan(view: PlanView, *, whole: bool = False) -> None:
@@ -97,11 +86,13 @@ def print_plan(view: PlanView, *, whole: bool = False) -> None:
         print_lines(display.outline(record.reason, "reason:", 1))
     print_lines(plan_text.changes(record.changes_of(view.steps), record.impact, whole=whole))
     print_lines(plan_text.section("Script", display.script_of(record)))
-    is_brief = not whole and record.calls[FEW:] and display.are_in_changes(record.calls)
-    if not (is_brief or display.shows_real_calls(record)):
+    if not whole and display.give_way(record.calls) and (status == "applied" or not view.steps):
+        print_lines(plan_text.heading(f"For its {len(record.calls):,} calls: cutonce show --full {record.id}"))
+        return
+    if not display.shows_real_calls(record):
         print_lines(plan_text.section("Shown to the agent", display.arguments(record.shown, *record.calls)))
-    print_calls(record.calls, record.impact, whole=whole)
-    if view.steps and not (is_brief and status == "applied"):
+    print_calls(record.calls, record.impact)
+    if view.steps:
         print_lines([*plan_text.heading("Steps"), *_steps(display.arguments(view.writes, *record.calls))])
 
 
@@ -111,7 +102,7 @@ def _facts(view: PlanView) -> list[tuple[str, object]]:
     too_late = record.state is State.APPLIED and view.people("aborted")
     return [
         ("tool", record.tool),
-        ("subject", ", ".join(first_few(record.subject or (), FEW))),
+        ("subject", ", ".join(first_few(record.subject or (), display.FEW))),
         ("caller", record.caller),
         ("session", record.session),
         ("backends", display.where(record)),

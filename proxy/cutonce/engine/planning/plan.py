@@ -117,9 +117,8 @@ class PlannedCall:
     prepared: Prepared | None = None
     """Kept for a plan's first call, which nothing comes between."""
 
-    @property
     def is_in_changes(self) -> bool:
-        """Whether its changes can stand for it. They cannot if its impact is a warning, or has a text that they lack."""
+        """Whether its changes can stand for it. Its impact may be a warning, or have a text that they lack."""
         texts = [(each["after"] or {}).get("text") for each in self.changes or ()]
         return bool(texts) and UNKNOWN not in texts and not (self.impact and self.risk is Risk.DESTRUCTIVE)
 
@@ -251,7 +250,7 @@ class Plan:
             | ({"forEach": UNKNOWN} if call.repeats else {})
             | ({} if self.mode is Mode.APPLY else {"takesBack": True})
             | ({"labels": list(call.labels)} if call.labels else {})
-            | ({"inChanges": True} if call.is_in_changes else {})
+            | ({"inChanges": True} if call.is_in_changes() else {})
             for call in self.calls
         ]
 

@@ -111,11 +111,7 @@ def _texts(record: PlanRecord) -> dict[str, str]:
     """Leaves out what the subject says already, and a coding agent's project where that is its folder."""
     said, args = (record.subject or [])[:_MOST_SUBJECTS], display.arguments(record.args, *record.calls)
     same = ["project"] if CLIENT in record.backend_ids and args.get("project") == args.get("cwd") else []
-    same += [
-        key
-        for key, value in args.items()
-        if any(f"/{value}".endswith(f"/{each}") for each in said) and key.endswith("path")
-    ]
+    same += [key for key in args if key.endswith("path") and any(str(args[key]).endswith(f"/{it}") for it in said)]
     return {key: _text(value) for key, value in args.items() if value not in said and key not in same}
 
 

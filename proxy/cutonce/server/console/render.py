@@ -11,19 +11,17 @@ from markupsafe import Markup
 
 from cutonce.approvals import approvers, display, without_secrets
 from cutonce.approvals.display import Line
-from cutonce.approvals.grouping import FEW, grouped
+from cutonce.approvals.grouping import grouped
 from cutonce.approvals.plan_view import PlanView
 from cutonce.backends import identity
 from cutonce.calls.changes import counts
 from cutonce.ledger.records import PlanRecord
-from cutonce.policy.fields import Risk
 from cutonce.server.console.excerpts import excerpts, of_impact
 from cutonce.server.console.fields import LONGEST_WORDS
 from cutonce.server.console.filters import chosen, query_string
 from cutonce.server.console.routes import root
 from cutonce.server.console.service import ApproverService
 from cutonce.values.text import counted, span, timestamp, visible, visible_line
-from cutonce_adapters.base import Json
 
 _ESCAPE = re.compile(r"(\\x[0-9a-f]{2}|\\u[0-9a-f]{4}|\\U00(?:0[0-9a-f]|10)[0-9a-f]{4})")
 _MOST_CHARACTERS = 2_000_000
@@ -88,13 +86,6 @@ def _prose(text: str) -> Markup:
     return Markup().join(Markup("<code>{}</code>").format(part) if i % 2 else part for i, part in enumerate(parts))
 
 
-def _short_first(value: Any) -> Any:
-    """A path must not be pushed out of sight by the content that goes there."""
-    if not isinstance(value, dict):
-        return value
-    return dict(sorted(value.items(), key=lambda pair: isinstance(pair[1], str) and "\n" in pair[1]))
-
-
 def _is_figures(value: Any, most: int = 6) -> bool:
     """Whether it is an object of a few short values, which read best side by side."""
     return (
@@ -103,20 +94,6 @@ def _is_figures(value: Any, most: int = 6) -> bool:
         and not any(isinstance(each, dict | list) for each in value.values())
         and all(len(str(text)) <= 40 and "\n" not in str(text) for pair in value.items() for text in pair)
     )
-
-
-def _is_table(rows: list[Any]) -> bool:
-    return all(_is_figures(row) and list(row) == list(rows[0]) for row in rows)
-
-
-def _way_back(calls: list[Json]) -> str:
-    """How far the calls could be taken back: `reads`, `whole`, `partly` or `none`."""
-    writes = [call for call in calls if call["risk"] != Risk.READ]
-    if not writes:
-        return "reads"
-    if not any(call["undoable"] for call in writes) or not all(c["undoable"] or "leaves" in c for c in writes):
-        return "none"
-    return "partly" if any("leaves" in call for call in writes) else "whole"
 
 
 _templates = jinja2.Environment(
@@ -131,7 +108,7 @@ _templates = jinja2.Environment(
 _templates.globals.update(
     display=display, titles_of=identity.titles, excerpts=excerpts, of_impact=of_impact, longest_words=LONGEST_WORDS
 )
-_templates.globals.update(grouped=grouped, counts=counts, few=FEW)
+_templates.globals.update(grouped=grouped, counts=counts, few=display.FEW)
 _templates.filters.update(
     needed=approvers.needed,
     marked=_marked,
@@ -139,9 +116,7 @@ _templates.filters.update(
     span=span,
     timestamp=timestamp,
     prose=_prose,
-    short_first=_short_first,
-    way_back=_way_back,
     scalar=display.scalar,
 )
 _templates.filters["figure"] = "{:,.15g}".format
-_templates.tests.update(figures=_is_figures, table=_is_table)
+_templates.tests["figures"] = _is_figures

@@ -5,11 +5,9 @@ from urllib.parse import quote, urlencode
 
 from aiohttp import web
 
-from cutonce.approvals import without_secrets
 from cutonce.approvals.changes import changes, summary
 from cutonce.approvals.plan_view import PlanView
 from cutonce.approvals.timeline import Period, is_reversal
-from cutonce.calls.changes import joined
 from cutonce.engine.undoing.writes import Write
 from cutonce.ledger.sessions import SessionRecord
 from cutonce.server.auth import HttpError
@@ -62,8 +60,7 @@ async def session(request: web.Request, service: ApproverService) -> web.Respons
         address=_address,
         timeline=timeline[:_MOST_RUNS],
         older=max(len(timeline) - _MOST_RUNS, 0),
-        changes=(found := await changes(writes, record.folder)),
-        others=without_secrets.changes(joined(each.step.changes for each in found.others if not each.span)),
+        changes=await changes(writes, record.folder),
         rewindable=bool(standing),
     )
 
