@@ -73,9 +73,7 @@ async def summary(ledger: Ledger, session: SessionRecord) -> Summary:
     standing = [(run, kept) for run, steps in runs if (kept := [step for step in steps if step.state in STANDING])]
     subjects = [scrubbed_quote(run.subject, run.calls) or [run.tool] for run, _ in reversed(standing)]
     names = list(dict.fromkeys(_from(session.folder, name) for each in subjects for name in each))
-    undone = sum(
-        any(step.state is StepState.UNDONE and step.undone_by != run.id for step in steps) for run, steps in runs
-    )
+    undone = sum(any(it.state is StepState.UNDONE and it.undone_by != run.id for it in steps) for run, steps in runs)
     last = {each["resource"]: each["action"] for run, steps in standing for each in run.changes_of(steps) or ()}
     gone = scrubbed([_from(session.folder, re.sub("^file/", "/", name)) for name in last if last[name] == "delete"])
     return Summary(session, names, gone, len(runs), undone, [run.backend_ids for run, _ in runs])

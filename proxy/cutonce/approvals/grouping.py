@@ -11,7 +11,7 @@ from cutonce.calls.changes import UNKNOWN, Change
 from cutonce.policy.functions import diff, fields
 from cutonce.values.text import counted, shortened, words_in
 
-_NUMBER = re.compile(r'"?(?:[-+](?=\d+ line))?(-?\d{1,18}(?:\.\d+)?)"?(?: lines?)?')
+_NUMBER = re.compile(r'"?(?:[-+](?=[\d,]+ line))?(-?\d[\d,]{0,23}(?:\.\d+)?)"?(?: lines?)?')
 
 
 class Row(NamedTuple):
@@ -36,7 +36,7 @@ def grouped(changes: Sequence[Change] | None) -> list[Row]:
         marked = [row._replace(is_odd=True) for at, row in enumerate(rows) if at in odd]
         for part in marked, [row for at, row in enumerate(rows) if at not in odd]:
             cells = {key: [_spread([row.cells[key][side] for row in part]) for side in (0, 1)] for key in rows[0].cells}
-            found += [Row(action, f"{len(part):,} of {kind}", cells, {}, part, part is marked)] if part[FEW:] else part
+            found += [Row(action, f"{kind} ({len(part):,})", cells, {}, part, part is marked)] if part[FEW:] else part
     return sorted(found, key=lambda row: (not row.is_odd, row.action != "delete", bool(row.members)))
 
 
@@ -73,7 +73,7 @@ def _odd(rows: list[Row]) -> Iterator[int]:
 def _numbers(cells: list[str]) -> list[float]:
     """Empty unless all are numbers. A database gives its decimals as text."""
     found = list(map(_NUMBER.fullmatch, cells))
-    return [float(each[1]) for each in found if each] if all(found) else []
+    return [float(each[1].replace(",", "")) for each in found if each] if all(found) else []
 
 
 def _spread(cells: list[str]) -> str:

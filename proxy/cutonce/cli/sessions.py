@@ -91,10 +91,9 @@ async def diff(session: str | None, path: Path | None, since: float | None, to: 
         click.secho(visible_line(line), fg={"+": "green", "-": "red"}.get(line[:1]))
     if found.others:
         click.echo("\n# Other writes, oldest first:" if found.diff else "# Writes, oldest first:")
-    for write in found.others:
-        click.echo(f"# {write.step.plan_id[:8]} {visible(write.name)}")
-    for each in plan_text.changes(found.of_others):
-        click.echo(f"# {each.margin('')}{each.words}".rstrip())
+    named = [f"{write.step.plan_id[:8]} {visible(write.name)}" for write in found.others]
+    for line in *named, *(each.margin("") + each.words for each in plan_text.changes(found.of_others)):
+        click.echo(f"# {line}".rstrip())
     if not (found.diff or found.others):
         click.echo(f"No changes of {_named(period)} stand.", err=True)
 

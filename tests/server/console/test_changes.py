@@ -1,7 +1,6 @@
 """A plan's changes in real Chromium and on a terminal: of resources, of files and of rows."""
 
 import json
-import os
 
 import pytest
 from playwright.async_api import expect
@@ -86,11 +85,11 @@ async def test_the_one_floor_that_falls_stands_out_everywhere(floors, guard, pag
     meta = page.locator(".requests .meta")
     assert await meta.evaluate("it => it.scrollWidth <= it.clientWidth")
     await page.get_by_role("link", name="and 197 more").click()
-    await expect(page.locator(".counts li")).to_have_text(["200 unit changed"])
+    await expect(page.locator(".counts li")).to_have_text(["200 \u00d7 unit changed"])
     await shot(page, "floors")
     odd, usual = await page.locator(".groups > li > .change").all()
     await expect(odd).to_contain_text("unit/137 Unlike the rest floor 45 → 2")
-    await expect(usual).to_contain_text("199 of unit floor 1.0 to 1.8 → 2")
+    await expect(usual).to_contain_text("unit (199) floor 1.0 to 1.8 → 2")
     await expect(odd).to_be_in_viewport(ratio=1)
     assert await page.evaluate("document.documentElement.scrollHeight") < 2000
     await page.get_by_text("The 200 real calls").click()
@@ -99,14 +98,14 @@ async def test_the_one_floor_that_falls_stands_out_everywhere(floors, guard, pag
     brief, full = [(await cutonce("show", plan, *flags)).stdout for flags in ((), ("--full",))]
     print(brief)
     for text in (brief, describe(await proxy.ledger.plans.get(plan))[:500]):
-        assert "update unit/137 (unlike the rest)\n    floor: 45 → 2\n  update 199 of unit" in text
+        assert "update unit/137 (unlike the rest)\n    floor: 45 → 2\n  update unit (199)" in text
     assert (len(brief.splitlines()) < 40, full.count("ads.set_floor"), full.count("update unit/")) == (True, 200, 200)
 
 
 async def test_an_undo_that_stops_halfway_is_finished_with_a_button(floors, guard, page, visit):
     proxy, before = await guard(POLICY), dict(floors.floors)
     await visit(proxy, f"plans/{await run(proxy, 12)}/undo")
-    await expect(page.locator(".groups > li > .change")).to_contain_text("2 → 1 to 1.8")
+    await expect(page.locator(".groups > li > .change")).to_contain_text("2 → 1.0 to 1.8")
     await shot(page, "undo")
     floors.refused.add((3, before[3]))
     await page.locator("#approve").click()
@@ -142,9 +141,9 @@ async def test_undoing_a_rewind_can_leave_a_conflict_alone(floors, guard, page, 
     await page.locator("#undo").wait_for()
     floors.floors[1] = 9
     await page.locator("#undo").click()
-    await page.locator("#skip").wait_for()
+    await page.wait_for_url("**/undo")
     await shot(page, "conflict")
-    await page.locator("#skip").click()
+    await page.locator("#skip").click(timeout=3000)
     await page.locator("#approve").click()
     await expect(page.locator(".title .chip").first).to_have_text("Applied")
     assert [floors.floors[i] for i in range(3)] == [2, 9, 2]
@@ -164,7 +163,7 @@ async def test_files_are_grouped_in_a_plan_and_listed_in_a_session(guard, page, 
     await visit(proxy, f"plans/{plan}")
     await shot(page, "files")
     print((await cutonce("show", plan)).stdout)
-    await expect(page.locator(".counts li")).to_have_text(["9 file changed", "2 file added"])
+    await expect(page.locator(".counts li")).to_have_text(["9 files changed", "2 files added"])
     await expect(page.locator(".groups > li > .change").last).to_contain_text("import old → import new")
     assert "hunter2" not in await page.content()
 
@@ -187,12 +186,14 @@ async def test_a_deletion_shows_the_rows_that_it_takes_along(guard, postgres, pa
     psql(url := postgres.new_database(), SHOP)
     db = await Database.start(guard, "dbhub", url)
     plan = await db.plan("DELETE FROM customers WHERE id = 7")
-    import time; t = time.time()
-    await visit(db.proxy, f"plans/{plan['planId']}")
+    import time
+
+    t = time.time()
+    await visit(db.guarded, f"plans/{plan['planId']}")
     print("TIME", time.time() - t)
     await shot(page, "sql")
     print((await cutonce("show", plan["planId"])).stdout)
-    await expect(page.locator(".counts")).to_contain_text("904 orders deleted")
+    await expect(page.locator(".counts")).to_contain_text("904 \u00d7 orders deleted")
     await expect(page.locator(".groups > li > .change").first).to_contain_text("customers/7")
     await expect(page.locator(".groups > li")).to_have_count(5)
     await expect(page.locator(".calls")).to_be_visible()

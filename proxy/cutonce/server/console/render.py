@@ -105,10 +105,8 @@ _templates = jinja2.Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_templates.globals.update(
-    display=display, titles_of=identity.titles, excerpts=excerpts, of_impact=of_impact, longest_words=LONGEST_WORDS
-)
-_templates.globals.update(grouped=grouped, counts=counts, few=display.FEW)
+_templates.globals.update(display=display, grouped=grouped, counts=counts, excerpts=excerpts, of_impact=of_impact)
+_templates.globals.update(titles_of=identity.titles, few=display.FEW, longest_words=LONGEST_WORDS)
 _templates.filters.update(
     needed=approvers.needed,
     marked=_marked,
