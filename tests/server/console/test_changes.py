@@ -62,14 +62,6 @@ def visit(stack, page):
     return visit
 
 
-async def shot(page, name):
-    size = page.viewport_size
-    for label, each in (("d", {"width": 1200, "height": 800}), ("p", PHONE)):
-        await page.set_viewport_size(each)
-        await page.screenshot(path=f"/tmp/view_shots/{name}_{label}.png", full_page=True)
-    await page.set_viewport_size(size)
-
-
 async def run(proxy, count):
     plan = await proxy.call("script", AGENT, code=RAISE.format(count))
     await proxy.result("apply", AGENT, planId=plan["planId"])
@@ -81,12 +73,10 @@ async def test_the_one_floor_that_falls_stands_out_everywhere(floors, guard, pag
     plan = (await proxy.call("script", AGENT, code=RAISE.format(200)))["planId"]
     await page.set_viewport_size(PHONE)
     await visit(proxy, "")
-    await shot(page, "waiting")
     meta = page.locator(".requests .meta")
     assert await meta.evaluate("it => it.scrollWidth <= it.clientWidth")
     await page.get_by_role("link", name="and 197 more").click()
     await expect(page.locator(".counts li")).to_have_text(["200 \u00d7 unit changed"])
-    await shot(page, "floors")
     odd, usual = await page.locator(".groups > li > .change").all()
     await expect(odd).to_contain_text("unit/137 Unlike the rest floor 45 → 2")
     await expect(usual).to_contain_text("unit (199) floor 1.0 to 1.8 → 2")
@@ -96,7 +86,6 @@ async def test_the_one_floor_that_falls_stands_out_everywhere(floors, guard, pag
     await expect(page.locator(".calls li:visible")).to_have_count(200)
 
     brief, full = [(await cutonce("show", plan, *flags)).stdout for flags in ((), ("--full",))]
-    print(brief)
     for text in (brief, describe(await proxy.ledger.plans.get(plan))[:500]):
         assert "update unit/137 (unlike the rest)\n    floor: 45 → 2\n  update unit (199)" in text
     assert (len(brief.splitlines()) < 40, full.count("ads.set_floor"), full.count("update unit/")) == (True, 200, 200)
@@ -106,18 +95,15 @@ async def test_an_undo_that_stops_halfway_is_finished_with_a_button(floors, guar
     proxy, before = await guard(POLICY), dict(floors.floors)
     await visit(proxy, f"plans/{await run(proxy, 12)}/undo")
     await expect(page.locator(".groups > li > .change")).to_contain_text("2 → 1.0 to 1.8")
-    await shot(page, "undo")
     floors.refused.add((3, before[3]))
     await page.locator("#approve").click()
     await page.locator("#finish").wait_for()
-    await shot(page, "halfway")
     await expect(page.locator(".calls .stands").first).to_contain_text("id: 3")
     await expect(page.locator(".chip.restored").first).to_contain_text("Put back: ")
     floors.refused.clear()
     await page.get_by_role("link", name="Finish the undo").click()
     await page.locator("#approve").click()
     await expect(page.locator(".title .chip").first).to_have_text("Applied")
-    await shot(page, "finished")
     assert floors.floors == before
 
 
@@ -125,7 +111,6 @@ async def test_the_write_that_stands_in_a_half_done_run_comes_first(floors, guar
     proxy = await guard(POLICY)
     floors.refused |= {(40, 2), (30, floors.floors[30])}
     await visit(proxy, f"plans/{await run(proxy, 50)}")
-    await shot(page, "half")
     await expect(page.locator(".calls li:visible").first).to_contain_text("id: 30")
     await expect(page.locator(".calls .stands").first).to_be_in_viewport()
     assert [i for i, floor in floors.floors.items() if floor == 2] == [30]
@@ -135,15 +120,13 @@ async def test_undoing_a_rewind_can_leave_a_conflict_alone(floors, guard, page, 
     proxy = await guard(POLICY)
     await run(proxy, 3)
     await visit(proxy, "sessions/monday")
-    await shot(page, "session_rows")
     await page.locator("#rewind").click()
     await page.locator("#rewinding").click()
     await page.locator("#undo").wait_for()
     floors.floors[1] = 9
     await page.locator("#undo").click()
     await page.wait_for_url("**/undo")
-    await shot(page, "conflict")
-    await page.locator("#skip").click(timeout=3000)
+    await page.locator("#skip").click()
     await page.locator("#approve").click()
     await expect(page.locator(".title .chip").first).to_have_text("Applied")
     assert [floors.floors[i] for i in range(3)] == [2, 9, 2]
@@ -161,21 +144,17 @@ async def test_files_are_grouped_in_a_plan_and_listed_in_a_session(guard, page, 
     calls = [{"tool": "write_file", "args": {"path": str(root / it), "content": text}} for it, text in texts.items()]
     plan = (await proxy.call("batch", AGENT, calls=calls))["planId"]
     await visit(proxy, f"plans/{plan}")
-    await shot(page, "files")
-    print((await cutonce("show", plan)).stdout)
     await expect(page.locator(".counts li")).to_have_text(["9 files changed", "2 files added"])
     await expect(page.locator(".groups > li > .change").last).to_contain_text("import old → import new")
     assert "hunter2" not in await page.content()
 
     await proxy.result("apply", AGENT, planId=plan)
     await visit(proxy, "sessions?q=SCHEMA")
-    await shot(page, "sessions")
     await page.get_by_role("link", name="monday").click()
     await expect(files := page.locator(".files > li")).to_have_count(11)
     await expect(files.first.locator("summary")).to_contain_text(["Added"])
-    await expect(files.first.locator(".lines")).to_have_text("+3,000 −0")
+    await expect(files.first.locator(".lines")).to_have_text("+3,000 \u22120")
     await files.last.locator("summary").click()
-    await shot(page, "session")
     await expect(page.locator("#diff :is(.added, .removed):visible")).to_have_text(["--- a/ghost", "+++ b/ghost"])
     assert "hunter2" not in await page.content()
     await visit(proxy, "sessions?q=absent")
@@ -186,13 +165,8 @@ async def test_a_deletion_shows_the_rows_that_it_takes_along(guard, postgres, pa
     psql(url := postgres.new_database(), SHOP)
     db = await Database.start(guard, "dbhub", url)
     plan = await db.plan("DELETE FROM customers WHERE id = 7")
-    import time
 
-    t = time.time()
     await visit(db.guarded, f"plans/{plan['planId']}")
-    print("TIME", time.time() - t)
-    await shot(page, "sql")
-    print((await cutonce("show", plan["planId"])).stdout)
     await expect(page.locator(".counts")).to_contain_text("904 \u00d7 orders deleted")
     await expect(page.locator(".groups > li > .change").first).to_contain_text("customers/7")
     await expect(page.locator(".groups > li")).to_have_count(5)
