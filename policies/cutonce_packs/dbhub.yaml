@@ -11,9 +11,9 @@ scopedBy: [DSN, DB_HOST, DB_PORT, DB_NAME, DB_USER]
 
 rules:
   - {tools: self.search_objects, risk: read}
-  - {tools: self.execute_sql, when: "sqlRisk(args.sql) == 'read'", risk: read}
+  - {tools: self.execute_sql, when: "sqlRisk(args.sql, 'postgresql') == 'read'", risk: read}
   - {tools: self.execute_sql, when: "vars.trustUndo && sqlTables(args.sql) != []", risk: reversible}
-  - {tools: self.execute_sql, when: "sqlRisk(args.sql) == 'reversible'", risk: reversible, trustUndo: false}
+  - {tools: self.execute_sql, when: "sqlRisk(args.sql, 'postgresql') == 'reversible'", risk: reversible, trustUndo: false}
   - {tools: self.execute_sql, risk: destructive}
 
 tools:

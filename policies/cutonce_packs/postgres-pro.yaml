@@ -20,16 +20,16 @@ rules:
   - tools: [self.list_*, self.get_*, self.analyze_db_health, self.analyze_workload_indexes]
     risk: read
   - tools: self.analyze_query_indexes
-    when: args.queries.all(query, sqlRisk(query) == 'read')
+    when: args.queries.all(query, sqlRisk(query, 'postgresql') == 'read')
     risk: read
   - tools: [self.execute_sql, self.explain_query]
-    when: sqlRisk(args.?sql.orValue('')) == 'read'
+    when: sqlRisk(args.?sql.orValue(''), 'postgresql') == 'read'
     risk: read
   - tools: self.execute_sql
     when: vars.trustUndo && sqlTables(args.?sql.orValue('')) != []
     risk: reversible
   - tools: self.execute_sql
-    when: sqlRisk(args.?sql.orValue('')) == 'reversible'
+    when: sqlRisk(args.?sql.orValue(''), 'postgresql') == 'reversible'
     risk: reversible
     trustUndo: false
   - tools: [self.execute_sql, self.explain_query, self.analyze_query_indexes]

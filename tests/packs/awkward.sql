@@ -16,5 +16,8 @@ INSERT INTO members VALUES (1, 1, 'a/b', NULL, NULL), (2, 1, 'a/b', 1, 1), (3, 1
 CREATE TABLE events (id int, year int, member int REFERENCES members ON DELETE CASCADE, PRIMARY KEY (id, year)) PARTITION BY LIST (year);
 CREATE TABLE events_1 PARTITION OF events FOR VALUES IN (1); CREATE TABLE events_2 PARTITION OF events FOR VALUES IN (2);
 INSERT INTO events VALUES (1, 1, 3), (2, 2, 4);
+CREATE TABLE queue (id int PRIMARY KEY, position int UNIQUE);
+INSERT INTO queue SELECT 30 - i, i FROM generate_series(1, 15) i;
+CREATE TABLE file (id int PRIMARY KEY);
 CREATE TABLE stock (id serial PRIMARY KEY, sku text NOT NULL, qty int DEFAULT 5, seen timestamptz DEFAULT now());
 CREATE UNIQUE INDEX ON stock (lower(sku)); INSERT INTO stock (sku) VALUES ('a'), ('b');

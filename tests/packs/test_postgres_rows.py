@@ -155,6 +155,9 @@ async def test_awkward_tables_and_values_come_back_exactly(database):
         ),
         ("INSERT INTO stock (sku, seen) SELECT name || 'x', now() FROM teams", {"stock": {"create": 2}}),
         ("INSERT INTO stock SELECT id + 10, sku || 'y' FROM stock", {"stock": {"create": 2}}),
+        ("UPDATE public.queue SET position = public.queue.position - 1", {"queue": {"update": 15}}),
+        ("UPDATE teams SET name = E'a\\'b' WHERE name = 'A'", {"teams": one}),
+        ("INSERT INTO file VALUES (1)", {"public.file": {"create": 1}}),
         ("DELETE FROM stock WHERE false", None),
     ]:
         await round_trip(db, sql, expected)

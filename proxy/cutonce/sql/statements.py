@@ -45,7 +45,7 @@ _CHANGING = re.compile(
       | '(?:now|today|tomorrow|yesterday)'""",
     re.I | re.X,
 )
-_CONSTANT = re.compile(r"-?[\d.]+|'(?:[^'\\]|'')*+'|null|true|false", re.I)
+_CONSTANT = re.compile(r"-?[\d.]+|'(?:[^'\\]|'')*+'|E'(?:[^'\\]|''|\\.)*+'|\$\$[^$]*+\$\$|null|true|false", re.I)
 
 
 @dataclass(frozen=True)

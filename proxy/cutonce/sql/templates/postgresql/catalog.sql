@@ -9,7 +9,8 @@ WITH RECURSIVE cascading AS (
   UNION SELECT k.conrelid FROM reached JOIN cascading k ON k.confrelid = reached.oid
 ), tables AS (
   SELECT c.*, format('%I.%I', n.nspname, c.relname) AS sql,
-    replace(CASE WHEN pg_table_is_visible(c.oid) THEN '' ELSE n.nspname || '.' END || c.relname, '/', '%2F') AS name,
+    -- Changes that start with `file/` are taken for a project's files.
+    replace(CASE WHEN pg_table_is_visible(c.oid) AND c.relname <> 'file' THEN '' ELSE n.nspname || '.' END || c.relname, '/', '%2F') AS name,
     ARRAY(SELECT relid::oid FROM pg_partition_tree(c.oid) UNION SELECT c.oid) AS parts
   FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace WHERE c.oid = ANY (ARRAY(TABLE reached))
 ), columns AS (

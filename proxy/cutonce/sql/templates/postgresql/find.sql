@@ -41,7 +41,7 @@ BEGIN
     changes := ARRAY(SELECT hit - 'place' FROM unnest(hits) hit WHERE hit -> 'old' = 'null');
     FOR name IN SELECT jsonb_object_keys(counts) LOOP
       wave := ARRAY(SELECT hit FROM unnest(hits) hit WHERE hit ->> 'table' = name AND hit -> 'old' <> 'null');
-      EXECUTE 'SELECT array_agg(hit - ''place'' || jsonb_build_object(''old'', cells)) FROM unnest($2) hit JOIN ('
+      EXECUTE 'SELECT array_agg(hit - ''place'' || jsonb_build_object(''old'', cells) ORDER BY tid) FROM unnest($2) hit JOIN ('
         || (tables -> name ->> 'byPlace') || ') whole ON place = hit ->> ''place''' INTO wave
         USING ARRAY(SELECT substring(hit ->> 'place' FROM '[(].*')::tid FROM unnest(wave) hit), wave;
       changes := changes || wave;

@@ -22,7 +22,7 @@ WITH hits AS (SELECT (hit -> 'group')::int AS number, hit -> 'old' AS old, hit -
 {% endif %}
 )
 {% endfor %}
-SELECT NULL::jsonb[]
+SELECT
 {% endset %}
 {% set given = {"writing": writing, "changes": changes, "exact": true, "tables": {} } %}
 {% for name, table in tables.items() if table.key %}

@@ -20,12 +20,14 @@ jsonb_object(ARRAY[{{ sets | map("literal") | join(", ") }}]::text[], ARRAY[
 {% else %}
 {% set arbiters = table.uniques | selectattr("name", "eq", conflict.name.name) | list if conflict else table.uniques %}
 {% endif %}
+{# An alias, even its own name, would hide `schema.table.column`. #}
+{% set named = s.table if s.table.items(".")[-1] == s.alias else s.table ~ " AS " ~ s.alias %}
 {% set place = m.place(s.alias) if table.is_table else "(row_number() OVER ())::text" %}
 {{ s.ctes }}
 {% if s.verb != "insert" %}
 SELECT {{ "DISTINCT ON (1)" if s.joined }} {{ place }} AS place, {{ m.cells(s.alias, table.linked) }} AS old,
   {{ assigned() if s.verb == "update" else "NULL::jsonb" }} AS new
-FROM {{ s.only }} {{ s.table }} AS {{ s.alias }}{{ ", " ~ s.joined if s.joined }}
+FROM {{ s.only }} {{ named }}{{ ", " ~ s.joined if s.joined }}
 WHERE {{ s.where or "true" }}
 {% else %}
 {% set proposed %}{{ m.cells("excluded", table.types) }} || excluded.cutonce_unknown{% endset %}
@@ -53,7 +55,7 @@ FROM (
 ) excluded LEFT JOIN LATERAL (
   SELECT {{ place }} AS place, {{ m.cells(s.alias, table.linked) }} AS old, {{ assigned() }} AS new,
     ({{ (s.where or "true") if sets else "false" }}) AS wanted
-  FROM {{ s.table }} AS {{ s.alias }} WHERE false
+  FROM {{ named }} WHERE false
   {% for index in arbiters %}
     OR ({{ index.where or "true" }})
     {% for key in index["keys"] %}

@@ -32,7 +32,14 @@ BEGIN
 {% endif %}
 
   SELECT jsonb_object_agg(oid, ARRAY[added, updated, deleted]) INTO earlier FROM ({{ counters }}) c WHERE added + updated + deleted > 0;
-  EXECUTE given ->> 'writing' INTO returned USING changes;
+{% if "changes" in given %}
+  -- Rows go back in the order given, as after `SET position = position - 1` no other keeps a column unique.
+  SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off; SET LOCAL enable_seqscan = off;
+  EXECUTE given ->> 'writing' USING changes;
+  SET LOCAL enable_hashjoin = on; SET LOCAL enable_mergejoin = on; SET LOCAL enable_seqscan = on;
+{% else %}
+  EXECUTE given ->> 'writing' INTO returned;
+{% endif %}
 
   -- The server counts the rows that this transaction writes in each table, whatever writes them.
   -- A row that moves to another partition counts as deleted and added.
