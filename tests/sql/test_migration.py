@@ -93,9 +93,11 @@ async def test_a_migration_is_one_plan(guard, url, pack):
     assert db.psql("TABLE orders") == "3|1||"
 
 
-async def test_rows_that_the_role_cannot_see_are_not_counted_as_none(guard, url):
+async def test_hidden_rows_are_not_counted_as_none_and_a_big_table_is_estimated(guard, url):
     role = "owner_" + url.rpartition("/")[2]
     psql(url, f"CREATE ROLE {role} LOGIN; ALTER TABLE orders OWNER TO {role}")
     psql(url, "ALTER TABLE orders ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY")
     db = await Database.start(guard, "postgres-pro", url, user=role)
     assert (await db.plan("TRUNCATE orders"))["impact"]["rowsLost"]["orders"].startswith("unknown")
+    psql(url, f"GRANT SELECT ON customers TO {role}; UPDATE pg_class SET reltuples = 5e6 WHERE relname = 'customers'")
+    assert (await db.plan("TRUNCATE customers"))["impact"] == {"rowsLost": {"customers": "about 5000000"}}
