@@ -12,7 +12,7 @@ from tests.support.processes import cutonce, run
 async def test_a_port_that_is_taken_is_one_line(store, write_policy):
     done = await cutonce("serve", "-c", write_policy(STORE), "--listen", urlsplit(store.url).netloc)
     [line] = done.stderr.splitlines()
-    assert (done.returncode, "Choose another with --listen" in line) == (1, True)
+    assert (done.returncode, "Choose another address" in line) == (1, True)
 
 
 async def test_check_says_once_that_a_backend_is_down(write_policy):

@@ -120,7 +120,8 @@ async def resolve(ledger: Ledger, record: PlanRecord, who: str, note: str | None
     """Closes a run that needs attention, or an abandoned one whose backends no process serves any more."""
     if record.state is State.RUNNING and await ledger.plans.take_over(record.id, who, _TAKING_OVER):
         record.reason = "The process that was applying this plan stopped."
-        await ledger.plans.move(record.id, State.NEEDS_ATTENTION, by_owner=who, reason=record.reason)
+        is_undo = bool(record.rewind)
+        await ledger.plans.move(record.id, State.NEEDS_ATTENTION, by_owner=who, reason=record.reason, counted=is_undo)
     reason = f"{record.reason} Resolved: {note}" if note else record.reason
     note_it = functools.partial(events.append, event=Event(ledger.clock(), "resolved", record.id, who, via.route, note))
     if not await ledger.plans.move(record.id, State.RESOLVED, also=note_it, resolved_by=who, reason=reason):

@@ -10,7 +10,7 @@ from cutonce.engine.reporting.offers import console_link
 from cutonce.engine.runtime import Runtime
 from cutonce.ledger.deliveries import Delivery
 from cutonce.ledger.events import Event
-from cutonce.ledger.records import LedgerError, State
+from cutonce.ledger.records import LedgerError
 from cutonce.policy.settings import NEEDS_A_PERSON, Approvals, Slack
 from cutonce.values.digests import digest
 from cutonce_adapters.base import Json
@@ -84,12 +84,8 @@ class Notifier:
         if not channels:
             return
         with contextlib.suppress(LedgerError):  # Recovery reports that the ledger is down.
-            backlog = await ledger.deliveries.backlog(channels)
-            if backlog.lapsed:
-                for plan_id in backlog.lapsed:
-                    await ledger.plans.move(plan_id, State.EXPIRED)
-                backlog = await ledger.deliveries.backlog(channels)
-            for each in backlog.deliveries:
+            await ledger.plans.expire_lapsed()
+            for each in await ledger.deliveries.backlog(channels):
                 sending = self._sending[each.channel]
                 if each.due_at <= ledger.clock() and len(sending) < _AT_ONCE and runtime.holds(each.backend_ids):
                     sending.spawn(self._take(runtime, each))

@@ -76,11 +76,12 @@ async def demo() -> None:
 
 @click.command(context_settings={"allow_interspersed_args": False})
 @wrap_options
+@click.option("--metrics", metavar="HOST:PORT", callback=check_address, help="Serve /metrics there, and nothing else.")
 @read_only_option
 @verbose_option
 @click.argument("command", nargs=-1, required=True)
 @asynchronous
-async def wrap(command: tuple[str, ...], read_only: bool, verbose: bool, **flags: Any) -> None:
+async def wrap(command: tuple[str, ...], metrics: str | None, read_only: bool, verbose: bool, **flags: Any) -> None:
     """Guard one stdio server, with no policy file. Give its command after `--`."""
     import shutil
 
@@ -91,7 +92,7 @@ async def wrap(command: tuple[str, ...], read_only: bool, verbose: bool, **flags
     file = wrap_policy(command, **flags)
     if not shutil.which(os.path.expanduser(command[0])):  # The server starts only once a client has spoken.
         click.echo(f"There is no program {command[0]!r}. Install it, or give its full path.", err=True)
-    await serve_until_stopped(file, listen=None, stdio=True, read_only=read_only, wrapping=True)
+    await serve_until_stopped(file, listen=metrics, stdio=True, read_only=read_only, wrapping=True)
 
 
 @click.command()

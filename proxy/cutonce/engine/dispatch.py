@@ -5,7 +5,7 @@ import contextlib
 import time
 from typing import Any
 
-from cutonce.calls.answers import ERRORS, Answer, Refusal, Status, of_value, say
+from cutonce.calls.answers import Answer, Refusal, Status, of_value, say
 from cutonce.calls.caller import Caller
 from cutonce.catalog.controls import Consent
 from cutonce.engine.applying.run import run_reads, run_writes
@@ -43,10 +43,10 @@ async def dispatch(
     itself, as its caller would. `arrived` is the monotonic time of the first attempt.
     """
     context = CallContext(runtime, caller, peer, arrived)
-    with runtime.traces.span("call", name if name in runtime.catalog.routes else "unknown") as span:
+    with runtime.traces.span("call", name if name in runtime.catalog.routes else "unknown", peer) as span:
         answer = await _answer(context, name, arguments, turn, approved)
         span.update(caller=caller.id, risk=context.notes.risk, gate=context.notes.gate, status=answer.status)
-        span.update(plan_id=answer.plan_id, error=answer.status in ERRORS)
+        span.update(plan_id=answer.plan_id, error=answer.rpc_error or bool(answer.result.get("isError")))
     return answer
 
 

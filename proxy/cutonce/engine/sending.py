@@ -66,7 +66,7 @@ class Sender:
         self._notes.backend_calls += 1
         try:
             try:
-                with self._runtime.traces.span("backend", tool.id) as span:
+                with self._runtime.traces.span("backend", tool.id, backend) as span:
                     span["error"] = True
                     if backend.signer:
                         sending = self._send_signed(backend, call, relay, reads)

@@ -38,13 +38,6 @@ class Delivery(NamedTuple):
     event_id: int
 
 
-class Backlog(NamedTuple):
-    deliveries: list[Delivery]
-    """Oldest first, whether or not they are due."""
-    lapsed: list[str]
-    """Followed plans whose time is up, and which have no event to say so yet."""
-
-
 class Deliveries(Part):
     def follow(
         self,
@@ -72,17 +65,11 @@ class Deliveries(Part):
         with contextlib.suppress(Conflict):
             await self._database.transact(work, durable=False)
 
-    async def backlog(self, channels: Collection[str]) -> Backlog:
+    async def backlog(self, channels: Collection[str]) -> list[Delivery]:
+        """Oldest first, whether or not they are due."""
         ours, next_id = _d.channel.in_(list(channels)), _NEXT.label("event_id")
         waiting = sa.select(*(_d[name] for name in Delivery._fields[:-1]), next_id).where(ours, _NEXT.is_not(None))
-        followed = plans.c.id.in_(sa.select(_d.topic).where(ours))
-        lapsed = sa.select(plans.c.id).where(followed, plans.c.state.in_(OPEN), plans.c.expires_at <= self._clock())
-
-        def work(connection: sa.Connection) -> Backlog:
-            rows: Any = connection.execute(waiting.order_by(next_id))
-            return Backlog([Delivery(*row) for row in rows], list(connection.scalars(lapsed)))
-
-        return await self._database.transact(work)
+        return [Delivery(**row) for row in await self._database.rows(waiting.order_by(next_id))]
 
     async def claim(self, delivery: Delivery, lease: float) -> Event | None:
         """The event, if this process is the one that is to send it. Another may once the lease has run out."""

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import sqlalchemy as sa
 
 from cutonce.errors import NotPossible
-from cutonce.ledger import events
+from cutonce.ledger import events, plans
 from cutonce.ledger.database import Part
 from cutonce.ledger.events import Event
 from cutonce.ledger.tables import grants
@@ -54,6 +54,7 @@ class Grants(Part):
     def add(self, connection: sa.Connection, grant: Grant, route: str) -> None:
         """For the transaction that approves its plan."""
         connection.execute(grants.insert(), dataclasses.asdict(grant))
+        plans.count(connection, "granted")
         details = {"grant": grant.id, "caller": grant.caller, "covers": grant.covers, "times": grant.times}
         details["expiresAt"] = grant.expires_at  # type: ignore[assignment]
         events.append(

@@ -10,11 +10,11 @@ import sqlalchemy as sa
 
 from cutonce.errors import NotPossible
 from cutonce.ledger import budgets, events, freezes, large_values
-from cutonce.ledger.database import Conflict, Part
+from cutonce.ledger.database import Conflict, Part, upsert
 from cutonce.ledger.events import Event
 from cutonce.ledger.locks import release_run
 from cutonce.ledger.records import OPEN, STANDING, TRANSITIONS, PlanRecord, State
-from cutonce.ledger.tables import contents, plans, steps
+from cutonce.ledger.tables import contents, plans, steps, totals
 from cutonce.policy.fields import Gate
 from cutonce.values.digests import digests
 
@@ -214,13 +214,14 @@ class Plans(Part):
         by_owner: str | None = None,
         answer: Any = None,
         also: Also | None = None,
+        counted: bool = False,
         **values: Any,
     ) -> bool:
-        """Makes a transition if the plan's state allows it, and says whether it did."""
+        """Makes a transition if the plan's state allows it, and says whether it did. `counted` adds it to `totals`."""
         now = self._clock()
         values |= {"state": to, "plan": plan_id, "now": now, "holder": by_owner}
         if to not in _STILL_LIVE:
-            values |= {"live_key": None, "finished_at": now}
+            values = {"live_key": None, "finished_at": now} | values
         update = _transition(to, by_owner is not None)
 
         def work(connection: sa.Connection) -> bool:
@@ -232,6 +233,8 @@ class Plans(Part):
                 _end_run(connection, plan_id, to, now)
             if to in (State.EXPIRED, State.STALE) and connection.scalar(_GATE, {"id": plan_id}) is Gate.APPROVE:
                 events.append(connection, Event(now, to.value, plan_id))
+            if counted:
+                count(connection, to.value)
             if answer:
                 large_values.write(connection, _STORE, plan_id, {"plan": plan_id, "answer": answer})
             return True
@@ -272,6 +275,7 @@ class Plans(Part):
             events.append(connection, event._replace(details=(event.details or {}) | {"final": final}))
             if final:
                 connection.execute(_transition(to, False), {"state": to, "plan": record.id, "now": event.at, **decided})
+                count(connection, to.value)
                 if also:
                     also(connection)
             return True
@@ -287,9 +291,18 @@ class Plans(Part):
 
     async def release(self, record: PlanRecord) -> None:
         """Lets a call have a new active plan, once its last plan or that plan's rejection has expired."""
-        if not await self.move(record.id, State.EXPIRED):
+        if not await self.move(record.id, State.EXPIRED, counted=record.gate is Gate.APPROVE):
             rejected = plans.update().filter_by(id=record.id, state=State.REJECTED)
             await self._database.change(rejected.where(plans.c.expires_at <= self._clock()).values(live_key=None))
+
+    async def expire_lapsed(self) -> None:
+        """Records the expiry of each plan that needed a person, so that it is counted and its channels hear of it."""
+        lapsed = plans.c.state.in_(OPEN), plans.c.gate == Gate.APPROVE, plans.c.expires_at <= self._clock()
+        for row in await self._database.rows(sa.select(plans.c.id, plans.c.expires_at).where(*lapsed)):
+            await self.move(row["id"], State.EXPIRED, counted=True, finished_at=row["expires_at"])
+
+    async def totals(self) -> dict[str, int]:
+        return {row["name"]: row["n"] for row in await self._database.rows(totals.select())}
 
     async def take_over(self, plan_id: str, owner: str, lease: float) -> bool:
         update = plans.update().where(plans.c.id == plan_id, self._abandoned())
@@ -340,6 +353,11 @@ def _transition(to: State, by_owner: bool) -> sa.Update:
     if by_owner:
         allowed.append(plans.c.owner == sa.bindparam("holder"))
     return plans.update().where(plans.c.id == sa.bindparam("plan"), *allowed)
+
+
+def count(connection: sa.Connection, name: str) -> None:
+    first = upsert(connection, totals).values(name=name, n=1)
+    connection.execute(first.on_conflict_do_update(index_elements=["name"], set_={"n": totals.c.n + 1}))
 
 
 def _end_run(connection: sa.Connection, plan_id: str, state: State, now: float) -> None:

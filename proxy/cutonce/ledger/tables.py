@@ -234,6 +234,11 @@ horizons = sa.Table(
 )
 """For `calls` and for `events`, the highest id that retention has deleted."""
 
+totals = sa.Table(
+    "totals", metadata, sa.Column("name", sa.Text, primary_key=True), sa.Column("n", sa.BigInteger, nullable=False)
+)
+"""How many decisions there have been of each kind, and undos with each outcome. Retention leaves them."""
+
 deliveries = sa.Table(
     "deliveries",
     metadata,

@@ -18,6 +18,7 @@ from cutonce.engine.applying.rollback import recover
 from cutonce.engine.runtime import Runtime
 from cutonce.ledger.ledger import Ledger
 from cutonce.ledger.records import LedgerError, State
+from cutonce.policy.fields import Risk
 from cutonce.policy.loading import PolicyFile
 from cutonce.proxy.approved import keep_applying
 from cutonce.proxy.executor import Executor, Generation
@@ -141,7 +142,8 @@ class Proxy(Executor):
 
     def _catalog_changed(self) -> None:
         super()._catalog_changed()
-        self.metrics.expect(self._current.handles, self.file.policy.tripwires, self.file.policy.budgets)
+        writers = [tool.id for tool in self.runtime.catalog.tools.values() if tool.risks - {Risk.READ}]
+        self.metrics.expect(self._current.handles, writers, self.file.policy.tripwires, self.file.policy.budgets)
         listed = [tool for handle in self._current.handles.values() for tool in handle.backend.tools]
         self.metrics.definition_bytes.labels("backend").set(definition_bytes(listed))
         self.metrics.definition_bytes.labels("agent").set(definition_bytes(self.tools()))
@@ -154,6 +156,7 @@ class Proxy(Executor):
                 if any(each.problem for each in self._current.personal):
                     await self.prepare_for(await self.ledger.plans.in_state(State.RUNNING))
                 await recover(self.runtime)
+                await self.ledger.plans.expire_lapsed()
             except LedgerError as error:
                 log.error("cannot look for runs to recover: %s", error)
             await asyncio.sleep(self.file.policy.limits.lease / 5)
@@ -162,6 +165,7 @@ class Proxy(Executor):
         while True:
             retention = self.file.policy.audit.retention
             with contextlib.suppress(LedgerError):  # Recovery reports that the ledger is down.
+                await self.ledger.plans.expire_lapsed()
                 await self.ledger.drop_older_than(retention)
             await asyncio.sleep(min(_RETENTION_INTERVAL, retention))
 
@@ -177,6 +181,7 @@ async def _measure_ledger(runtime: Runtime) -> None:
     unrecovered = sum((run.lease_until or 0) < overdue for run in await ledger.plans.abandoned())
     metrics.needing_attention.set(stopped + unrecovered)
     metrics.oldest_approval.set(max(ledger.clock() - oldest, 0) if oldest else 0)
+    metrics.catch_up(await ledger.plans.totals())
     metrics.grants.set(len(await ledger.grants.live()))
     metrics.freezes.set(len(await ledger.freezes.in_force()))
     metrics.events_undelivered.set(await _undelivered(runtime))
@@ -188,7 +193,7 @@ async def _measure_ledger(runtime: Runtime) -> None:
 
 async def _undelivered(runtime: Runtime) -> int:
     channels = runtime.catalog.policy.approvals.channels
-    waiting = (await runtime.ledger.deliveries.backlog(channels)).deliveries if channels else []
+    waiting = await runtime.ledger.deliveries.backlog(channels) if channels else []
     return sum(runtime.holds(each.backend_ids) for each in waiting)
 
 

@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 _PROBES = ("/healthz", "/readyz")
 
 
-def build(proxy: Proxy) -> web.Application:
+def build(proxy: Proxy, *, only_metrics: bool = False) -> web.Application:
     limits = proxy.file.policy.limits
     front = StreamableFront(proxy.mcp, limits.message_bytes, limits.sessions)
     access = Access(lambda: proxy.file.policy, proxy.count_failed_sign_in)
@@ -64,6 +64,9 @@ def build(proxy: Proxy) -> web.Application:
         front.close()
 
     app = web.Application(middlewares=[admit], client_max_size=limits.message_bytes + 1)
+    app.router.add_get("/metrics", metrics)
+    if only_metrics:
+        return app
     app.on_shutdown.append(end_streams)
     app.add_routes(
         [
@@ -72,7 +75,6 @@ def build(proxy: Proxy) -> web.Application:
             *V1(proxy, access, front.backpressure).routes(),
             web.get(METADATA, access.metadata),
             web.get(f"{METADATA}/mcp", access.metadata),
-            web.get("/metrics", metrics),
             web.get("/healthz", health),
             web.get("/readyz", ready),
         ]
@@ -82,11 +84,12 @@ def build(proxy: Proxy) -> web.Application:
 
 
 @contextlib.asynccontextmanager
-async def listening(proxy: Proxy, address: str) -> AsyncIterator[str]:
+async def listening(proxy: Proxy, address: str, *, only_metrics: bool = False) -> AsyncIterator[str]:
     """Serves the proxy, and yields its URL."""
-    async with hosting(build(proxy), address) as url:
-        log.info("listening on %s/mcp", url)
-        log.info("the console is at %s/console, and the ledger is %s", url, proxy.ledger.database.name)
+    async with hosting(build(proxy, only_metrics=only_metrics), address) as url:
+        log.info("listening on %s/%s", url, "metrics" if only_metrics else "mcp")
+        if not only_metrics:
+            log.info("the console is at %s/console, and the ledger is %s", url, proxy.ledger.database.name)
         yield url
 
 
@@ -99,7 +102,7 @@ async def hosting(app: web.Application, address: str) -> AsyncIterator[str]:
         try:
             await web.TCPSite(runner, host, port, backlog=1024).start()
         except OSError as error:
-            raise NotPossible(f"Cannot listen on {address}: {error.strerror}. Choose another with --listen.") from None
+            raise NotPossible(f"Cannot listen on {address}: {error.strerror}. Choose another address.") from None
         yield f"http://{f'[{host}]' if ':' in host else host}:{runner.addresses[0][1]}"
     finally:
         await runner.cleanup()

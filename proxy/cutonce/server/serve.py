@@ -36,14 +36,16 @@ async def running(file: PolicyFile, launcher: Launcher, *, read_only: bool = Fal
 async def serve_until_stopped(
     file: PolicyFile, *, listen: str | None, stdio: bool, read_only: bool, wrapping: bool = False, no_auth: bool = False
 ) -> None:
-    vet = functools.partial(_refuse_open_door, None if no_auth else listen)
+    """When `wrapping`, only metrics are served at `listen`."""
+    for_agents = None if wrapping else listen
+    vet = functools.partial(_refuse_open_door, None if no_auth else for_agents)
     vet(file)
     loop = asyncio.get_running_loop()
     stop = asyncio.Event()
     for signum in (signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(signum, stop.set)
     client: asyncio.Future[Peer] = loop.create_future()
-    launcher = Launcher(sole_peer=None if listen else client, inherit_environment=wrapping)
+    launcher = Launcher(sole_peer=None if for_agents else client, inherit_environment=wrapping)
     async with contextlib.AsyncExitStack() as stack:
         proxy = await stack.enter_async_context(running(file, launcher, read_only=read_only))
         stack.push_async_callback((chores := Tasks()).cancel)
@@ -54,7 +56,7 @@ async def serve_until_stopped(
         if listen:
             from cutonce.server.app import listening  # aiohttp is slow to load, and stdio does not need it.
 
-            await stack.enter_async_context(listening(proxy, listen))
+            await stack.enter_async_context(listening(proxy, listen, only_metrics=wrapping))
         caller = await stdio_caller(proxy.ledger) if stdio else None
         work = [stop.wait(), _verify(proxy)]
         if caller:

@@ -1,13 +1,17 @@
 """Prometheus metrics. Every label value comes from the policy or a backend's catalog, never from an agent."""
 
+import collections
 import functools
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, disable_created_metrics
+
+from cutonce.calls.answers import Status
 
 _CALL_BUCKETS = (0.001, 0.005, 0.025, 0.1, 0.25, 1, 2.5, 10, 30, 120)
 _WAIT_BUCKETS = (5, 15, 30, 60, 120, 300, 600, 900, 3600)
 _OUTCOMES = ("ok", "error", "not_sent", "unknown")
+_Names = Iterable[str]
 
 
 class Metrics:
@@ -28,6 +32,15 @@ class Metrics:
         self.call_seconds = functools.cache(call_seconds.labels)
         self.backend_calls = functools.cache(backend_calls.labels)
         self.backend_seconds = functools.cache(backend_seconds.labels)
+        self.writes = functools.cache(counter("writes", "Writes that ran in a backend.", ["tool", "undoable"]).labels)
+        answers = counter("answers", "Answers to tool calls.", ["status"])
+        self.answers = {status: answers.labels(status) for status in Status}
+
+        decisions = counter("decisions", "Decisions on plans, in the whole ledger.", ["decision"])
+        undos = counter("undos", "Undos and rewinds, in the whole ledger.", ["outcome"])
+        self._of_ledger = dict.fromkeys(("approved", "rejected", "expired", "granted"), decisions)
+        self._of_ledger |= dict.fromkeys(("applied", "failed", "rolled_back", "needs_attention"), undos)
+        self._totals: collections.Counter[str] = collections.Counter()
 
         self.backend_up = gauge("backend_up", "Whether a backend is connected.", ["backend"])
         self.approvals_pending = gauge("approvals_pending", "Plans in the ledger that wait for a person.")
@@ -56,7 +69,7 @@ class Metrics:
         self.failed_sign_ins = counter("failed_sign_ins", "Credentials and links that were refused.", ["kind"])
         self.tripwire_calls = counter("tripwire_calls", "Calls to tripwires.", ["tool"])
         self.opa_errors = counter("opa_errors", "Questions that OPA left unanswered, each of which denied a call.")
-        self.round_trips_saved = counter("round_trips_saved", "Backend calls that intents spared an agent.")
+        self.round_trips_saved = counter("round_trips_saved", "Calls that intents, batches and scripts saved.")
         self.definition_bytes = gauge(
             "tool_definition_bytes", "Size of the tools' names, descriptions and input schemas.", ["side"]
         )
@@ -69,14 +82,24 @@ class Metrics:
         for kind in ("key", "token", "link", "slack"):
             self.failed_sign_ins.labels(kind)
 
-    def expect(self, backends: Iterable[str], tripwires: Iterable[str], budgets: Iterable[str]) -> None:
+    def expect(self, backends: _Names, writers: _Names, tripwires: _Names, budgets: _Names) -> None:
         """Starts these counters at zero. Prometheus sees no increase in a series whose first sample is 1."""
         for backend in backends:
             self.backend_seconds(backend)
             self.unauthorized.labels(backend)
             for outcome in _OUTCOMES:
                 self.backend_calls(backend, outcome)
+        for tool in writers:
+            self.writes(tool, "true")
+            self.writes(tool, "false")
         for budget in budgets:
             self.over_budget.labels(budget)
         for tripwire in tripwires:
             self.tripwire_calls.labels(tripwire)
+
+    def catch_up(self, totals: Mapping[str, int]) -> None:
+        """Raises counters to the ledger's totals. They are absent until then, as a 0 would look like a restart."""
+        gained = collections.Counter(totals) - self._totals
+        self._totals += gained
+        for name, counter in self._of_ledger.items():
+            counter.labels(name).inc(gained[name])

@@ -9,7 +9,9 @@ from contextlib import AbstractContextManager
 from typing import Any
 
 from cutonce.version import __version__
-from cutonce_adapters.base import TRACE, Json
+from cutonce_adapters.base import TRACE, Backend, Failure, Json, Peer, RpcError
+from cutonce_adapters.mcp.client.backend import McpBackend
+from cutonce_adapters.mcp.server.session import Request
 
 log = logging.getLogger(__name__)
 
@@ -22,8 +24,11 @@ _NO_TRACE = contextlib.nullcontext()
 class Traces:
     """Records nothing, and costs next to nothing."""
 
-    def span(self, kind: str, name: str) -> AbstractContextManager[Json]:
-        """`kind` is `call`, `plan` or `backend`. What is put in the dictionary becomes the span's attributes."""
+    def span(self, kind: str, name: str, other: Peer | Backend | None = None) -> AbstractContextManager[Json]:
+        """`kind` is `call`, `plan` or `backend`. What is put in the dictionary becomes the span's attributes.
+
+        If the `other` side speaks MCP, the span follows OpenTelemetry's conventions for MCP.
+        """
         return _UNREAD
 
     def continuing(self, carrier: Mapping[str, Any]) -> AbstractContextManager[None]:
@@ -62,21 +67,34 @@ class _Exported(Traces):
         self._kinds = {"call": trace.SpanKind.SERVER, "plan": trace.SpanKind.INTERNAL, "backend": trace.SpanKind.CLIENT}
 
     @contextlib.contextmanager
-    def span(self, kind: str, name: str) -> Iterator[Json]:
-        attributes: Json = {}
+    def span(self, kind: str, name: str, other: Peer | Backend | None = None) -> Iterator[Json]:
+        attributes: Json = {"tool": name}
         carrier: dict[str, str] = {}
+        title, mcp = f"{kind} {name}", {}
+        if isinstance(other, (McpBackend, Request)):
+            tool = name.partition(".")[2] if kind == "backend" else name
+            title = f"tools/call {tool}"
+            mcp = {"mcp.method.name": "tools/call", "gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": tool}
+        if isinstance(other, Request):
+            mcp |= {"jsonrpc.request.id": str(other.id)[:100], "mcp.protocol.version": other.version}
         with self._tracer.start_as_current_span(
-            f"{kind} {name}", kind=self._kinds[kind], record_exception=False, set_status_on_exception=False
+            title, kind=self._kinds[kind], attributes=mcp, record_exception=False, set_status_on_exception=False
         ) as span:
             if kind == "backend":
                 self._propagator.inject(carrier)
             token = TRACE.set(carrier)
             try:
                 yield attributes
+            except (RpcError, Failure) as failure:
+                attributes["error"] = failure.to_json() if isinstance(failure, RpcError) else type(failure).__name__
+                raise
             finally:
                 TRACE.reset(token)
-                if attributes.pop("error", False):
+                if isinstance(error := attributes.pop("error", None), dict):
+                    span.set_attribute("rpc.status_code", error := str(error["code"]))
+                if error:
                     span.set_status(self._trace.StatusCode.ERROR)
+                    span.set_attribute("error.type", "tool_error" if error is True else error)
                 span.set_attributes({f"cutonce.{key}": str(value) for key, value in attributes.items() if value})
 
     @contextlib.contextmanager

@@ -192,7 +192,7 @@ async def finish(context: CallContext, record: PlanRecord, journal: Journal, ans
 
     async def store(also: Also | None) -> bool:
         stored = {"status": answer.status.value, "result": answer.result, "rpcError": answer.rpc_error}
-        move = runtime.ledger.plans.move
+        move = functools.partial(runtime.ledger.plans.move, counted=bool(record.rewind))
         return await move(record.id, state, by_owner=journal.owner, answer=stored, reason=answer.reason, also=also)
 
     try:

@@ -329,6 +329,8 @@ class _Run:
         if not result.ok:
             await self._check_took_effect(context, entry, prepared, result)
         await self._record_done(context, entry, prepared, undo, result)
+        undoable = entry.undo and (needs_undo or not (entry.leaves or is_sure_to_refuse(entry.undo)))
+        context.runtime.metrics.writes(tool.id, "true" if undoable else "false").inc()
         context.sender.heed = self._heed
         if not result.ok:
             raise Refusal(Status.FAILED, f"{failure(tool.id, result)} Reading back showed that it took effect anyway.")

@@ -27,6 +27,7 @@ def record_call(
     risk = notes.risk or "unknown"
     if answer:
         runtime.metrics.calls(route.name if route else "unknown", risk, answer.status).inc()
+        runtime.metrics.answers[answer.status].inc()
         runtime.metrics.call_seconds(risk).observe(seconds)
     now, audit = runtime.ledger.clock(), runtime.ledger.audit
     # With no route, nothing says which arguments are secret.

@@ -25,6 +25,7 @@ def upgrade() -> None:
     add_waiters()
     add_large_values()
     add_cut_results()
+    add_totals()
     type_undos()
     link_undos()
     op.create_index("ix_events_kind", "events", ["kind", "at"])
@@ -53,6 +54,11 @@ def add_cut_results() -> None:
         sa.Column("expires_at", sa.Double, nullable=False),
         sa.Column("size", sa.Integer, nullable=False),
     )
+
+
+def add_totals() -> None:
+    name = sa.Column("name", sa.Text, primary_key=True)
+    op.create_table("totals", name, sa.Column("n", sa.BigInteger, nullable=False))
 
 
 def add_waiters() -> None:
