@@ -63,19 +63,18 @@ class Sender:
         (tool, args), call = call, call._replace(args=call.args | instead) if instead else call
         metrics, outcome, started = self._runtime.metrics, "unknown", time.perf_counter()
         backend = self._runtime.handles[tool.backend].backend
-        self._notes.backend_calls += 1
         try:
-            try:
-                with self._runtime.traces.span("backend", tool.id, backend) as span:
-                    span["error"] = True
+            with self._runtime.traces.span("backend", tool.id, backend) as span:
+                span["error"] = "no_answer"
+                try:
                     if backend.signer:
                         sending = self._send_signed(backend, call, relay, reads)
                     else:
                         sending = (backend.read if reads else backend.call)(tool.name, call.args, self.peer, relay)
                     result = Result(await sending)
-                    span["error"] = not result.ok
-            except RpcError as error:
-                result = Result(error)
+                except RpcError as error:
+                    result = Result(error)
+                span["error"] = result.rpc_error or not result.ok
             if result.ok and (error_when := self._policy.backends[tool.backend].error_when):
                 try:
                     scope = {"result": result, "args": args, "vars": tool.vars}

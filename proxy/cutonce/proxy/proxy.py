@@ -165,7 +165,6 @@ class Proxy(Executor):
         while True:
             retention = self.file.policy.audit.retention
             with contextlib.suppress(LedgerError):  # Recovery reports that the ledger is down.
-                await self.ledger.plans.expire_lapsed()
                 await self.ledger.drop_older_than(retention)
             await asyncio.sleep(min(_RETENTION_INTERVAL, retention))
 

@@ -37,15 +37,14 @@ async def serve_until_stopped(
     file: PolicyFile, *, listen: str | None, stdio: bool, read_only: bool, wrapping: bool = False, no_auth: bool = False
 ) -> None:
     """When `wrapping`, only metrics are served at `listen`."""
-    for_agents = None if wrapping else listen
-    vet = functools.partial(_refuse_open_door, None if no_auth else for_agents)
+    vet = functools.partial(_refuse_open_door, None if no_auth or wrapping else listen)
     vet(file)
     loop = asyncio.get_running_loop()
     stop = asyncio.Event()
     for signum in (signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(signum, stop.set)
     client: asyncio.Future[Peer] = loop.create_future()
-    launcher = Launcher(sole_peer=None if for_agents else client, inherit_environment=wrapping)
+    launcher = Launcher(sole_peer=None if listen and not wrapping else client, inherit_environment=wrapping)
     async with contextlib.AsyncExitStack() as stack:
         proxy = await stack.enter_async_context(running(file, launcher, read_only=read_only))
         stack.push_async_callback((chores := Tasks()).cancel)

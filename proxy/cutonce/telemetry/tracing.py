@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager
 from typing import Any
 
 from cutonce.version import __version__
-from cutonce_adapters.base import TRACE, Backend, Failure, Json, Peer, RpcError
+from cutonce_adapters.base import TRACE, Backend, Json, Peer
 from cutonce_adapters.mcp.client.backend import McpBackend
 from cutonce_adapters.mcp.server.session import Request
 
@@ -25,10 +25,7 @@ class Traces:
     """Records nothing, and costs next to nothing."""
 
     def span(self, kind: str, name: str, other: Peer | Backend | None = None) -> AbstractContextManager[Json]:
-        """`kind` is `call`, `plan` or `backend`. What is put in the dictionary becomes the span's attributes.
-
-        If the `other` side speaks MCP, the span follows OpenTelemetry's conventions for MCP.
-        """
+        """`kind` is `call`, `plan` or `backend`. What is put in the dictionary becomes the span's attributes."""
         return _UNREAD
 
     def continuing(self, carrier: Mapping[str, Any]) -> AbstractContextManager[None]:
@@ -71,7 +68,7 @@ class _Exported(Traces):
         attributes: Json = {"tool": name}
         carrier: dict[str, str] = {}
         title, mcp = f"{kind} {name}", {}
-        if isinstance(other, (McpBackend, Request)):
+        if isinstance(other, (McpBackend, Request)):  # OpenTelemetry has conventions for a side that speaks MCP.
             tool = name.partition(".")[2] if kind == "backend" else name
             title = f"tools/call {tool}"
             mcp = {"mcp.method.name": "tools/call", "gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": tool}
@@ -85,9 +82,6 @@ class _Exported(Traces):
             token = TRACE.set(carrier)
             try:
                 yield attributes
-            except (RpcError, Failure) as failure:
-                attributes["error"] = failure.to_json() if isinstance(failure, RpcError) else type(failure).__name__
-                raise
             finally:
                 TRACE.reset(token)
                 if isinstance(error := attributes.pop("error", None), dict):
