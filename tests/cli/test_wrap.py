@@ -2,11 +2,12 @@
 
 import os
 
+import aiohttp
 import pytest
 from mcp import Client, StdioServerParameters
 
 from tests.support.processes import CUTONCE, cutonce
-from tests.support.programs import need
+from tests.support.programs import free_port, need
 
 
 @pytest.mark.parametrize("mode", ["legacy", "auto"])
@@ -32,6 +33,27 @@ async def test_reads_pass_and_a_write_waits_for_a_person(tmp_path, mode):
         note.write_text("edited by a person")
         assert await client.call_tool("write_file", write | {"confirmToken": token}) == first
         assert note.read_text() == "edited by a person"
+
+
+async def test_metrics_are_served_and_nothing_else_is(tmp_path):
+    async def get(path, **headers):
+        async with aiohttp.request("GET", f"http://{address}{path}", headers=headers) as reply:
+            return reply.status, await reply.text()
+
+    address = f"127.0.0.1:{free_port()}"
+    args = ["wrap", "--metrics", address, "--lean", "--", need("mcp-server-filesystem"), str(tmp_path)]
+    (note := tmp_path / "notes/note.txt").parent.mkdir()
+    note.write_text("before")
+    async with Client(StdioServerParameters(command=CUTONCE, args=args, env=dict(os.environ))) as client:
+        await client.call_tool("write_file", {"path": str(note), "content": "after"})
+        assert note.read_text() == "after"
+        assert 'cutonce_writes_total{tool="server.write_file",undoable="true"} 1.0' in (await get("/metrics"))[1]
+        for path in ("/mcp", "/v1/tools", "/console/", "/healthz", "/readyz"):
+            assert (await get(path))[0] == 404
+        assert (await get("/metrics", Host="rebound.example"))[0] == 403
+        second = await cutonce(*args)
+        assert (second.returncode, f"Cannot listen on {address}" in second.stderr) == (1, True)
+    assert "HOST:PORT" in (await cutonce("wrap", "--metrics", "9464", "--", "true")).stderr
 
 
 async def test_lean_writes_at_once_and_the_same_flags_undo_it_in_another_ledger(tmp_path, monkeypatch):

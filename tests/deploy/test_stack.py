@@ -11,6 +11,7 @@ import aiohttp
 import pytest
 import yaml
 
+from tests.support.harness import STORE
 from tests.support.processes import cutonce, eventually, listening, run, serving
 from tests.support.programs import ROOT, free_port, need
 
@@ -48,12 +49,15 @@ class Prometheus:
         self._api = f"{url}/api/v1"
 
     @staticmethod
-    def watching(proxy):
+    def watching(proxy, *replicas):
         config = yaml.safe_load((DEPLOY / "prometheus/prometheus.yml").read_text())
         config["global"] = {"scrape_interval": "1s", "evaluation_interval": "1s"}
         config["rule_files"] = [str(DEPLOY / "prometheus" / name) for name in config["rule_files"]]
         # This stands in for DNS, so the request's `Host` is still the service's name.
         config["scrape_configs"][0]["proxy_url"] = proxy.url
+        if replicas:
+            targets = [each.url.removeprefix("http://") for each in (proxy, *replicas)]
+            config["scrape_configs"] = [{"job_name": "cutonce", "static_configs": [{"targets": targets}]}]
         Path("prometheus.yml").write_text(yaml.safe_dump(config))
         port = free_port()
         return listening(
@@ -71,12 +75,44 @@ class Prometheus:
         series = json.loads(await get(f"{self._api}/query", query=query))["data"]["result"]
         return [value for each in series if math.isfinite(value := float(each["value"][1]))]
 
-    async def scraped(self):
+    async def scraped(self, replicas=1):
         now = time.time()
-        await eventually(lambda: self.values(f"up == 1 and timestamp(up) > {now}"))
+        await eventually(lambda: self.values(f"count(up == 1 and timestamp(up) > {now}) == {replicas}"))
 
     async def alerts(self):
         return {each["labels"]["alertname"] for each in json.loads(await get(f"{self._api}/alerts"))["data"]["alerts"]}
+
+
+def queries_of(panel):
+    return [re.sub(r"\$\w+", lambda found: GRAFANA_VARIABLES[found[0]], each["expr"]) for each in panel["targets"]]
+
+
+async def test_the_first_row_shows_the_first_of_everything_once_over_two_replicas(stack, store, guard):
+    policy = STORE, "resources: {entry: {key: key, read: s.get, put: s.put}}", "builtins: [apply, script, undo]"
+    proxy, other = [await guard(*policy, "deny: [{tools: s.keys}]", http=True) for _ in range(2)]
+    prometheus = Prometheus((await stack.enter_async_context(Prometheus.watching(proxy, other))).url)
+    await prometheus.scraped(2)
+
+    script = await proxy.apply("script", code="for n in range(5):\n    put(key='a', value=n + 10)")
+    await other.apply("create", value="x")
+    assert (await other.call("keys"))["status"] == "denied"
+    token = (await proxy.call("delete", key="c"))["confirmToken"]
+    await cutonce("reject", token, check=True)
+    await cutonce("undo", script["planId"], "--yes", "-c", proxy.path, check=True)
+    await prometheus.scraped(2)
+
+    async def shown(panel):
+        return [(await prometheus.values(each))[0] for each in queries_of(panel)]
+
+    panels = json.loads((DEPLOY / "grafana/dashboards/cutonce.json").read_text())["panels"]
+    row = {each["title"]: await shown(each) for each in panels if each["gridPos"]["y"] == 0}
+    # `increase` stretches what it saw by up to a scrape interval at each end.
+    assert list(row) == ["Saved", "Stopped", "Can be undone", "Taken back"]
+    assert 3 <= row["Saved"][0] < 6 and 1 <= row["Stopped"][0] < 2
+    assert (row["Stopped"][1:], row["Taken back"]) == ([1, 0], [1, 0])
+    assert row["Can be undone"] == [pytest.approx(5 / 6, abs=0.1)]
+    [refusals] = next(queries_of(each) for each in panels if each["title"] == "Refused and failed calls")
+    assert len(await prometheus.values(f"{refusals} > 0")) == 1
 
 
 async def test_the_stack_guards_the_demo_and_its_monitoring_sees_that(
@@ -124,8 +160,7 @@ async def test_the_stack_guards_the_demo_and_its_monitoring_sees_that(
     assert await prometheus.alerts() == {"CutonceTripwireCalled", "CutonceOpaFailing"}
 
     dashboard = json.loads((DEPLOY / "grafana/dashboards/cutonce.json").read_text())
-    queries = [target["expr"] for panel in dashboard["panels"] for target in panel["targets"]]
-    queries = [re.sub(r"\$\w+", lambda found: GRAFANA_VARIABLES[found[0]], each) for each in queries]
+    queries = [each for panel in dashboard["panels"] for each in queries_of(panel)]
     metric, label = re.fullmatch(r"label_values\((\w+), (\w+)\)", dashboard["templating"]["list"][1]["query"]).groups()
     assert len(queries) > 20
     assert [each for each in [*queries, f'{metric}{{{label}="cutonce"}}'] if not await prometheus.values(each)] == []
