@@ -51,7 +51,7 @@ async def run_reads(context: CallContext, plan: Plan) -> Answer:
 
 async def read_through(context: CallContext, plan: Plan, relay: Relay) -> Any:
     """Sends the calls of a plan that only reads, and returns what it concludes."""
-    context.notes.backend_calls += 0 if plan.reads_only else len(plan.calls)
+    context.notes.round_trips += 0 if plan.reads_only else len(plan.calls)
     if plan.plain:
         scopes: list[Json] = [{"result": await context.sender.read(plan.plain, relay)}]
         return context.hide(await offload(scopes, plan.conclude, scopes))
@@ -105,7 +105,7 @@ def _needs_attention(step: StepRecord) -> bool:
 def _count_savings(context: CallContext, plan: Plan) -> None:
     own_calls = 1 if plan.gate is Gate.ALLOW else 2
     if not plan.plain and plan.mode is Mode.APPLY:
-        context.runtime.metrics.round_trips_saved.inc(max(context.notes.backend_calls - own_calls, 0))
+        context.runtime.metrics.round_trips_saved.inc(max(context.notes.round_trips - own_calls, 0))
 
 
 class _Run:
@@ -248,7 +248,7 @@ class _Run:
     async def _call(self, block: Block, visit: Visit) -> Result:
         context, origin = block.context or self._context, (id(block), id(visit.step))
         call = await with_rows(context, visit, await context.bind(visit.tool_id, visit.arguments()))
-        context.notes.backend_calls += 1
+        context.notes.round_trips += 1
         planned = self._prediction.take(origin, call.args)
         # The plan has just been made under the run's locks, so its first call is already worked out.
         fresh = planned.prepared if planned and planned is self._plan.calls[0] else None

@@ -266,7 +266,7 @@ class Gatekeeper:
                 except LockTimeout as timeout:
                     raise lock_refusal(timeout) from None
                 self._runtime.check_current()
-                self._context.notes.backend_calls = 0  # An agent by itself would have made each read once.
+                self._context.notes.round_trips = 0  # An agent by itself would have made each read once.
                 if not passes(plan := await self._make_plan(written)):
                     return plan
                 if all(name in names or name.partition("/")[0] in names for name in plan.locks):

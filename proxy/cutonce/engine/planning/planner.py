@@ -101,6 +101,7 @@ async def _plan_intent(
     intent, dry_run = route.intent, DryRun(context, refuses_gated_reads=call.refuses_gated_reads, state=state)
     scope = dict(start := intent_scope(context, route, call.args))
     await dry_run.preparer.perform(intent.plan, scope)
+    context.notes.round_trips += len(dry_run.preparer.reads)
     source = ("intents", route.name, "destructiveWhen")
     destructive = await dry_run.preparer.holds(intent.destructive_when, scope, source)
     block = Block(

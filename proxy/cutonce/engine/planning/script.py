@@ -125,9 +125,9 @@ class _Recorder:
 
     async def read(self, made: Call) -> Any:
         """Answers a call that is not among the plan's writes, while the plan runs."""
-        counted = self._context.notes.backend_calls
+        counted = self._context.notes.round_trips
         answer = await self._answer_at_line(made)
-        self._context.notes.backend_calls = counted  # It was counted when the plan was made.
+        self._context.notes.round_trips = counted  # It was counted when the plan was made.
         if self.writes:
             raise deviation(made, "would make another write")
         return answer

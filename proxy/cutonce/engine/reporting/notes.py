@@ -25,7 +25,7 @@ class Notes:
     """What each name that a script called last returned, the latest last."""
     cut: Json = field(default_factory=dict)
     """The whole of each result that was cut, by the id that its note gives."""
-    backend_calls: int = 0  # Those that the agent asked for, without the reads for previews and undos.
+    round_trips: int = 0  # The calls that the agent asked for, without the reads for previews and undos.
     may_have_run: bool = False
     """The call names a plan that is not known to be unused."""
 
