@@ -6,7 +6,7 @@ import random
 import aiohttp
 import pytest
 
-from cutonce.calls.answers import text_of, with_plan_id
+from cutonce.calls.answers import text_of, with_note
 from cutonce.calls.caller import Caller
 from cutonce.engine.reporting.brief import fitted
 from cutonce_adapters.wire import encode
@@ -135,7 +135,7 @@ def test_a_value_of_any_shape_is_made_to_fit():
 
 
 def test_the_note_of_a_run_hides_no_structured_content():
-    assert text_of(with_plan_id({"structuredContent": {"n": 1}}, "ab")) == '{"n":1}\n[planId: ab]'
+    assert text_of(with_note({"structuredContent": {"n": 1}}, "planId", "ab")) == '{"n":1}\n[planId: ab]'
 
 
 @pytest.mark.parametrize("otherwise", ["preview", "deny"])

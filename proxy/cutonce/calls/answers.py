@@ -77,10 +77,6 @@ def of_value(value: Any) -> Json:
     return {**_text(value), "structuredContent": value} if isinstance(value, dict) else _text(value)
 
 
-def with_plan_id(result: Json, plan_id: str) -> Json:
-    return with_note(result, "planId", plan_id)
-
-
 def with_note(result: Json, name: str, value: str) -> Json:
     """Puts a note where a model reads it. Some clients show it the text, and others the structured content."""
     blocks, structured = result.get("content"), result.get("structuredContent")

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from cutonce.calls.answers import PLAN_ID, Answer, Refusal, Result, Status, of_value, say, with_plan_id
+from cutonce.calls.answers import PLAN_ID, Answer, Refusal, Result, Status, of_value, say, with_note
 from cutonce.calls.changes import masked
 from cutonce.engine.applying.prediction import Prediction, check_as_shown, is_as_planned, read_back
 from cutonce.engine.applying.rollback import finish, report, roll_back, take_back
@@ -216,7 +216,7 @@ class _Run:
             meta = member(answer.result, "_meta") | {PLAN_ID: self._record.id}
             answer.result = {**answer.result, "_meta": meta}
         if undoable and answer.status is Status.APPLIED and self._context.runtime.catalog.listed_builtin("undo"):
-            answer.result = with_plan_id(answer.result, self._record.id)
+            answer.result = with_note(answer.result, "planId", self._record.id)
         return answer
 
     def _caller_for(self, block: Block) -> Callable[[Visit], Awaitable[Any]]:

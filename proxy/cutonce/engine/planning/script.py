@@ -98,14 +98,11 @@ class _Recorder:
         catalog = self._context.runtime.catalog
         if error.misused and (route := catalog.routes[error.misused]).definition:
             return f"It is: {catalog.signature(route)}"
-        return (
-            self._results() if self._returned and (self._passed_key or error.message.startswith(_WRONG_SHAPE)) else ""
-        )
+        misread = self._passed_key or error.message.startswith(_WRONG_SHAPE)
+        return self._results() if self._returned and misread else ""
 
     def _results(self) -> str:
-        shapes = [
-            f"`{name}` returned {shape_of(self._returned[name])}" for name in list(self._returned)[-_MOST_SHAPES:]
-        ]
+        shapes = [f"`{name}` returned {shape_of(each)}" for name, each in self._returned.items()][-_MOST_SHAPES:]
         lists = any(listed(each, key) for each in self._returned.values() if isinstance(each, dict) for key in each)
         return f"{'; '.join(shapes)}.{' A loop over a dict gives its keys, not its list.' if lists else ''}"
 
