@@ -72,6 +72,7 @@ async def summary(ledger: Ledger, session: SessionRecord) -> Summary:
     runs = [(run, steps) for run, steps in runs if not all(Write(run, step).is_void for step in steps)]
     standing = [(run, kept) for run, steps in runs if (kept := [step for step in steps if step.state in STANDING])]
     subjects = [scrubbed_quote(run.subject, run.calls) or [run.tool] for run, _ in reversed(standing)]
+    subjects += [[step.tool] for _, steps in runs for step in steps if step.state is StepState.LEFT]
     names = list(dict.fromkeys(_from(session.folder, name) for each in subjects for name in each))
     undone = sum(any(it.state is StepState.UNDONE and it.undone_by != run.id for it in steps) for run, steps in runs)
     last = {each["resource"]: each["action"] for run, steps in standing for each in run.changes_of(steps) or ()}

@@ -86,7 +86,7 @@ async def diff(session: str | None, path: Path | None, since: float | None, to: 
 
     async with open_ledger(path) as ledger:
         period = await choose(ledger, session, since, to, caller, path or DEFAULT_POLICY)
-        found = await changes((await period.work(ledger)).writes, period.sessions[0].folder)
+        found = await changes((await period.work(ledger)).with_left, period.sessions[0].folder)
     for line in found.diff.split("\n")[:-1]:
         click.secho(visible_line(line), fg={"+": "green", "-": "red"}.get(line[:1]))
     if found.others:

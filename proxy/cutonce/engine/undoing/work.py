@@ -33,6 +33,11 @@ class Work:
     """Those that a rollback had to leave, newest first. Nothing can take them back."""
 
     @property
+    def with_left(self) -> list[Write]:
+        """All that is still in the backends, newest first."""
+        return sorted([*self.writes, *self.left], key=lambda each: ran_at(each.run), reverse=True)
+
+    @property
     def redoes(self) -> bool:
         """Whether the writes are those of an undo or a rewind."""
         return bool(self.named and self.named.rewind and not self.redone)

@@ -45,7 +45,7 @@ async def sessions(request: web.Request, service: ApproverService) -> web.Respon
 async def session(request: web.Request, service: ApproverService) -> web.Response:
     period = await _period(request, service)
     [record], runs = period.sessions, await period.runs(service.ledger)
-    writes = (await period.work(service.ledger)).writes
+    writes = (await period.work(service.ledger)).with_left
     standing = {write.step.plan_id for write in writes if write.step.undo}
     timeline, later_stands = [], False
     for run, steps in reversed(runs):

@@ -39,6 +39,17 @@ async function get(url) {
   return reply;
 }
 
+// Links are relative, and the page of a refused decision lies deeper than its plan's own.
+function rebase(fresh) {
+  const [from, to] = [fresh, main()].map((each) => each.dataset.pulse.replace(/pulse$/, ""));
+  for (const element of from === to ? [] : [fresh, ...fresh.querySelectorAll("[href], [action]")]) {
+    for (const name of ["href", "action", "data-address", "data-pulse"]) {
+      const link = element.getAttribute(name);
+      if (link?.startsWith(from)) element.setAttribute(name, to + link.slice(from.length));
+    }
+  }
+}
+
 async function refresh() {
   const [url, started] = [address(), performance.now()];
   for (const id of listedPlans()) url.searchParams.append("plan", id);
@@ -51,6 +62,7 @@ async function refresh() {
   // Why a decision was refused is worth reading until the plan moves on.
   const alert = main().querySelector(":scope > [role=alert]");
   if (alert && fresh.dataset.status === main().dataset.status) fresh.prepend(alert.cloneNode(true));
+  rebase(fresh);
   holdRows(page);
   const focused = document.activeElement;
   patch(main(), fresh);
