@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from cutonce.checkpoints import files
+from cutonce.checkpoints import restore
 from cutonce.files import git
 from cutonce.files.paths import overlap
 from tests.support.scratch_project import Scratch, names
@@ -181,7 +181,7 @@ def test_a_revert_that_is_cut_off_at_any_step_is_finished_by_the_next(repo, monk
     for allowed in range(1, 200):
         steps[0] = allowed
         with monkeypatch.context() as patch:
-            for owner, name in ((files.os, "rename"), (files.os, "replace"), (git, "run")):
+            for owner, name in ((restore.os, "rename"), (restore.os, "replace"), (git, "run")):
                 patch.setattr(owner, name, dying(getattr(owner, name)))
             try:
                 result = repo.revert(before=before)

@@ -13,8 +13,8 @@ from functools import cache
 from pathlib import Path
 
 from cutonce.checkpoints.contents import Contents
+from cutonce.checkpoints.entries import SIZE, Stamp, settled, stamp
 from cutonce.checkpoints.repository import Repository
-from cutonce.checkpoints.stamps import SIZE, Stamp, settled, stamp
 from cutonce.checkpoints.survey import Limits
 
 _FOLDER = re.compile(r"[0-9a-f]{2}|pack")

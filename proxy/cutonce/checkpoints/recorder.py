@@ -9,11 +9,23 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from cutonce.checkpoints.contents import PART_BYTES, Contents
-from cutonce.checkpoints.entries import OVERSIZE, SPECIAL, UNREADABLE, Entry, Kind, noted, outside
+from cutonce.checkpoints.entries import (
+    MODE,
+    OVERSIZE,
+    SIZE,
+    SPECIAL,
+    UNREADABLE,
+    Entry,
+    Kind,
+    Stamp,
+    noted,
+    outside,
+    settled,
+    stamp,
+)
 from cutonce.checkpoints.history import History
 from cutonce.checkpoints.project import Project
 from cutonce.checkpoints.repository import Index, Repository
-from cutonce.checkpoints.stamps import MODE, SIZE, Stamp, settled, stamp
 from cutonce.checkpoints.survey import Folder
 from cutonce.checkpoints.things import LINKED, OWN, Area
 from cutonce.files.git import GitFailed

@@ -10,8 +10,7 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, Self
 
-from cutonce.checkpoints.entries import INNER_GIT, Entry, Kind
-from cutonce.checkpoints.stamps import MODE, Stamp, settled, stamp
+from cutonce.checkpoints.entries import INNER_GIT, MODE, Entry, Kind, Stamp, settled, stamp
 from cutonce.files import git
 from cutonce.files.paths import is_among
 

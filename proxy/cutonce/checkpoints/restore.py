@@ -2,14 +2,14 @@
 
 import os
 import shutil
+import stat
 import tempfile
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from cutonce.checkpoints.contents import Contents
-from cutonce.checkpoints.entries import Entry, Kind
-from cutonce.checkpoints.files import write_all
+from cutonce.checkpoints.entries import Entry, Kind, is_folder, stamp
 from cutonce.checkpoints.history import History
 from cutonce.checkpoints.repository import (
     ASSUME_UNCHANGED,
@@ -21,7 +21,6 @@ from cutonce.checkpoints.repository import (
     Repository,
     objects_in,
 )
-from cutonce.checkpoints.stamps import stamp
 from cutonce.checkpoints.survey import SCRATCH
 from cutonce.checkpoints.things import REPOSITORY, Area, Thing
 from cutonce.errors import NotPossible
@@ -32,6 +31,7 @@ Entries = Mapping[str, Entry | None]
 
 _NAME_OBJECTS = ("HEAD", STASH_LOG, *OPERATION)
 _SPARE = f"{SCRATCH}-git"
+_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 
 
 def restore(contents: Contents, history: History, root: Path, writes: Mapping[Thing, Entry | None]) -> None:
@@ -47,11 +47,11 @@ def restore(contents: Contents, history: History, root: Path, writes: Mapping[Th
     elif repository:
         areas[Area.INDEX] = _restaged(repository, areas[Area.FILE]) | areas[Area.INDEX]
         _restore_git(contents, history, repository, areas)
-    write_all(contents, root, areas[Area.FILE])
+    _write_all(contents, root, areas[Area.FILE])
     if not repository and REPOSITORY in writes:
         for each in ("objects/pack", "objects/info", "refs/heads", "refs/tags"):
             (spare / each).mkdir(parents=True)
-        write_all(contents, spare, areas[Area.GIT], parents=True)
+        _write_all(contents, spare, areas[Area.GIT], parents=True)
         _restore_git(contents, history, Repository(root, spare, spare), areas)
         spare.rename(root / ".git")
 
@@ -88,7 +88,7 @@ def _restore_git(contents: Contents, history: History, repository: Repository, a
 def _write_files(contents: Contents, repository: Repository, files: Entries) -> None:
     for folder in {repository.own, repository.shared}:
         here = {name: entry for name, entry in files.items() if repository.folder_of(name) == folder}
-        write_all(contents, folder, here, parents=True)
+        _write_all(contents, folder, here, parents=True)
     for name in sorted(files, reverse=True):  # Git takes an empty `rebase-merge` for a rebase under way.
         for above in Path(name).parents[:-1] if is_among(name, OPERATION) else ():
             with suppress(OSError):
@@ -117,7 +117,7 @@ def _write_refs(contents: Contents, repository: Repository, refs: Entries) -> No
 def _write_stash(contents: Contents, repository: Repository, stash: str) -> None:
     if not repository.has_reftable():  # Written as a file, since `update-ref` would add to the list of stashes.
         entry = Entry(Kind.FILE, contents.put([f"{stash}\n".encode()]), 0o644)
-        write_all(contents, repository.shared, {STASH: entry}, parents=True)
+        _write_all(contents, repository.shared, {STASH: entry}, parents=True)
         return
     repository.git("update-ref", "-d", STASH)
     for line in reversed(stash.split("\n")):
@@ -162,3 +162,80 @@ def _write_index(repository: Repository, entries: Entries) -> None:
     if stamp(index) != seen:
         raise NotPossible("Another program changed git's index during the rewind. Try again.")
     copy.replace(index)
+
+
+def _write_all(contents: Contents, base: Path, entries: Entries, parents: bool = False) -> None:
+    """Makes each path under `base` what its entry says. With `parents`, missing folders are made on the way.
+
+    Each appears whole or not at all, and no symlink is followed.
+    """
+    names = sorted(entries)
+    for name in reversed(names):
+        with suppress(FileNotFoundError, NotADirectoryError), _parent(base, name, False) as (folder, last):
+            is_one = stat.S_ISDIR(os.lstat(last, dir_fd=folder).st_mode)
+            if entries[name] is None or is_one != is_folder(entries[name]):
+                if is_one:
+                    with _parent(base, f"{name}/{SCRATCH}", False) as (inner, _):
+                        _remove_scratch(inner)
+                (os.rmdir if is_one else os.unlink)(last, dir_fd=folder)
+    for name in names:
+        if entry := entries[name]:
+            with _parent(base, name, parents) as (folder, last):
+                _write(contents, folder, last, entry)
+
+
+def _write(contents: Contents, folder: int, name: str, entry: Entry) -> None:
+    _remove_scratch(folder)
+    if entry.kind == Kind.FOLDER:
+        with suppress(FileNotFoundError):
+            _set_mode(folder, name, entry.mode)
+            return
+        os.mkdir(SCRATCH, 0o700, dir_fd=folder)
+        _set_mode(folder, SCRATCH, entry.mode)
+    elif entry.kind == Kind.LINK:
+        os.symlink(entry.value, SCRATCH, dir_fd=folder)
+    else:
+        with open(os.open(SCRATCH, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=folder), "wb") as file:
+            file.writelines(contents.get(entry.value))
+            file.flush()
+            os.fchmod(file.fileno(), entry.mode)
+    os.rename(SCRATCH, name, src_dir_fd=folder, dst_dir_fd=folder)
+
+
+def _set_mode(folder: int, name: str, mode: int) -> None:
+    descriptor = os.open(name, _FOLDER, dir_fd=folder)
+    try:
+        os.fchmod(descriptor, mode)
+    finally:
+        os.close(descriptor)
+
+
+def _remove_scratch(folder: int) -> None:
+    with suppress(FileNotFoundError):
+        is_one = stat.S_ISDIR(os.lstat(SCRATCH, dir_fd=folder).st_mode)
+        (os.rmdir if is_one else os.unlink)(SCRATCH, dir_fd=folder)
+
+
+@contextmanager
+def _parent(base: Path, name: str, make: bool) -> Iterator[tuple[int, str]]:
+    """Opens a path's folder one step at a time, and makes it writable for the while."""
+    *steps, last = (base.name if name == "." else name).split("/")
+    folder = os.open(base.parent if name == "." else base, _FOLDER)
+    try:
+        for step in steps:
+            if make:
+                with suppress(FileExistsError):
+                    os.mkdir(step, dir_fd=folder)
+            above, folder = folder, os.open(step, _FOLDER, dir_fd=folder)
+            os.close(above)
+        mode = stat.S_IMODE(os.fstat(folder).st_mode)
+        read_only = name != "." and not mode & stat.S_IWUSR
+        if read_only:
+            os.fchmod(folder, mode | stat.S_IWUSR)
+        try:
+            yield folder, last
+        finally:
+            if read_only:
+                os.fchmod(folder, mode)
+    finally:
+        os.close(folder)

@@ -17,20 +17,17 @@ from typing import TypedDict
 from cutonce.calls import changes as model
 from cutonce.checkpoints.contents import Contents
 from cutonce.checkpoints.diff import render
-from cutonce.checkpoints.entries import NESTED, PASSED_OVER, Entry, is_displaced, is_unheld, noted
+from cutonce.checkpoints.entries import NESTED, PASSED_OVER, Entry, is_displaced, is_unheld, noted, stamp
 from cutonce.checkpoints.history import History
 from cutonce.checkpoints.plan import Plan
 from cutonce.checkpoints.project import Project
 from cutonce.checkpoints.recorder import Recorder
 from cutonce.checkpoints.restore import restore
-from cutonce.checkpoints.stamps import stamp
 from cutonce.checkpoints.things import WHOLE, Area, Thing, below, derive, differences, lookup, narrow, same
 from cutonce.checkpoints.timeline import Pair, Timeline
 from cutonce.checkpoints.trails import Change, Trails, follow
 from cutonce.errors import NotPossible
 from cutonce.files.paths import printable, with_parents
-
-__all__ = ["Change", "Reverted", "Span", "Store"]
 
 Span = Sequence[str]
 """The ids of the checkpoints before and after a call. A list has one or more, in the order that the calls began."""

@@ -16,20 +16,24 @@ from typing import NamedTuple
 from cutonce.checkpoints.entries import (
     CROWDED,
     IGNORED,
+    MODE,
     NESTED,
     OVER_TOTAL,
     OVERSIZE,
     REBUILT,
+    SIZE,
     TOO_DEEP,
     UNNAMED,
     UNREADABLE,
     Entry,
+    Stamp,
     noted,
+    settled,
+    stamp,
+    stamp_of,
 )
-from cutonce.checkpoints.ignores import Ignores
-from cutonce.checkpoints.rebuilt import BUILD_NAMES, is_rebuilt
+from cutonce.checkpoints.ignores import BUILD_NAMES, Ignores, is_rebuilt
 from cutonce.checkpoints.repository import Repository
-from cutonce.checkpoints.stamps import MODE, SIZE, Stamp, settled, stamp, stamp_of
 from cutonce.files.git import GitFailed
 from cutonce.files.paths import with_parents
 

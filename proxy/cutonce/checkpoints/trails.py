@@ -1,7 +1,7 @@
 """Follows each thing through a list of spans, to tell the calls' changes from anyone else's."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from typing import NamedTuple, TypedDict
@@ -9,14 +9,14 @@ from typing import NamedTuple, TypedDict
 from cutonce.calls import changes as model
 from cutonce.checkpoints.contents import Contents
 from cutonce.checkpoints.entries import IGNORED, PASSED_OVER, REBUILT, Entry, Kind, is_folder, is_unheld
-from cutonce.checkpoints.foreign import foreign
-from cutonce.checkpoints.repository import ELSEWHERE
-from cutonce.checkpoints.things import LINKED, STASHES, Area, Difference, Thing, differences, lookup, same
+from cutonce.checkpoints.repository import AMONG_WORKTREES, ELSEWHERE
+from cutonce.checkpoints.things import HEAD, LINKED, STASHES, Area, Difference, Thing, differences, lookup, same
 from cutonce.checkpoints.timeline import Pair, Timeline
 from cutonce.files.paths import printable, with_parents
 from cutonce_adapters.base import Json
 
 _ARCHIVE = re.compile(r"\.(tar|t?gz|bz2|xz|zst|zip|7z)$")
+_STASHED_ON = r"(\w{40,64}) (?:[^\t\n]*<.*\t)?(?:WIP on|On) ([^:\n]+):"
 
 
 class Change(TypedDict):
@@ -144,7 +144,7 @@ def follow(contents: Contents, timeline: Timeline, spans: Sequence[Pair]) -> Tra
         trails._add_all(group[0][0], list(_together(contents, timeline, group)))
     trails._keep_folders(contents)
     trails.stretches = {thing: each for thing, each in trails.stretches.items() if len(each) > 1 or not same(*each[0])}
-    for thing, why in dict(foreign(contents, trails.stretches, [end for span in spans for end in span])).items():
+    for thing, why in dict(_foreign(contents, trails.stretches, [end for span in spans for end in span])).items():
         trails.unheld[thing] = trails.change(thing, why)
         del trails.stretches[thing]
     return trails
@@ -191,3 +191,26 @@ def _state(entry: Entry | None) -> Json | None:
 def _change(thing: Thing, before: Entry | None, after: Entry | None, problem: str | None) -> Change:
     action = "created" if before is None else "deleted" if after is None else "modified"
     return Change(kind=thing.area.value, name=thing.label, action=action, problem=problem)
+
+
+def _foreign(contents: Contents, changed: Collection[Thing], ends: Sequence[str]) -> Iterator[tuple[Thing, str]]:
+    """The changes to a repository that stand for something outside the project and so must stay, with the reason."""
+    first, last = ends[0], ends[-1]
+
+    def found(checkpoint: str, pattern: str, *things: Thing) -> set[tuple[str, str]]:
+        entries = filter(None, (lookup(contents, checkpoint, each) for each in things))
+        return set(re.findall(pattern, "\n".join(map(contents.text, entries))))
+
+    if mirrors := [each for each in changed if each.area == Area.REF and each.name.startswith("refs/remotes/")]:
+        # The refs of a remote that was added or removed go back with it.
+        old, new = (found(each, r'\[(remote) "(.+)"\]', Thing(Area.GIT, "config")) for each in (first, last))
+        lasting = tuple(f"refs/remotes/{name}/" for _, name in old & new)
+        why = "it shows what the remote has, where a push stays"
+        yield from ((each, why) for each in mirrors if each.name.startswith(lasting))
+    if stash := [each for each in STASHES if each in changed]:
+        old, new = (found(each, _STASHED_ON, *STASHES) for each in (first, last))
+        # A stash names only its branch, so one from a detached HEAD may be any worktree's.
+        here = {name for end in ends for _, name in found(end, "(refs/heads/)(.+)", HEAD, Thing(Area.REF, "HEAD"))}
+        modes = (entry.mode for end in ends if (entry := lookup(contents, end, STASHES[0])))
+        if any(name not in here for _, name in new - old) and AMONG_WORKTREES in modes:
+            yield from ((each, "a stash may have been made in another worktree") for each in stash)

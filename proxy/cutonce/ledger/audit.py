@@ -11,9 +11,8 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from cutonce.ledger import retention
 from cutonce.ledger.database import Database, upsert
-from cutonce.ledger.events import Event
+from cutonce.ledger.events import Event, drop_old
 from cutonce.ledger.outlines import CALLED, DATA
 from cutonce.ledger.records import LedgerError
 from cutonce.ledger.tables import calls, catalogs, events, sessions, storable
@@ -238,4 +237,4 @@ class AuditLog:
 
     async def drop_before(self, moment: float) -> int:
         await self._database.change(catalogs.delete().where(catalogs.c.at < moment - _RENEWAL))
-        return await retention.drop_before(self._database, calls, moment)
+        return await drop_old(self._database, calls, moment)

@@ -7,9 +7,8 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from cutonce.ledger import retention
-from cutonce.ledger.database import Part
-from cutonce.ledger.tables import calls, events
+from cutonce.ledger.database import Database, Part, upsert
+from cutonce.ledger.tables import calls, events, horizons
 from cutonce_adapters.base import Json
 
 DECISIONS = ("approved", "rejected", "resolved", "aborted", "preapproved")
@@ -58,4 +57,23 @@ class Events(Part):
         return list((await self._database.rows(query))[0].values())
 
     async def drop_before(self, moment: float) -> int:
-        return await retention.drop_before(self._database, events, moment)
+        return await drop_old(self._database, events, moment)
+
+
+async def drop_old(database: Database, table: sa.Table, moment: float) -> int:
+    """Drops some of the rows from before `moment`, few enough not to hold up a write.
+
+    It notes how far it has come, so that a reader of the calls or events learns what it has missed.
+    """
+
+    def drop(connection: sa.Connection) -> int:
+        old = sa.select(table.c.id).where(table.c.at < moment).limit(5000)
+        if ids := connection.scalars(table.delete().where(table.c.id.in_(old)).returning(table.c.id)).all():
+            note = upsert(connection, horizons).values(source=table.name, last_id=(last := max(ids)))
+            further = horizons.c.last_id < last
+            connection.execute(
+                note.on_conflict_do_update(index_elements=["source"], set_={"last_id": last}, where=further)
+            )
+        return len(ids)
+
+    return await database.transact(drop)

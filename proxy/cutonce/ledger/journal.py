@@ -3,14 +3,14 @@
 import asyncio
 import contextlib
 import dataclasses
-from collections.abc import AsyncIterator, Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import AsyncIterator, Callable
+from typing import Any
 
 import sqlalchemy as sa
 
 from cutonce.ledger import freezes, large_values
 from cutonce.ledger.database import Database
-from cutonce.ledger.records import STANDING, STEP_TRANSITIONS, LedgerError, PlanRecord, State, StepRecord, StepState
+from cutonce.ledger.records import STEP_TRANSITIONS, LedgerError, State, StepRecord, StepState
 from cutonce.ledger.tables import plans, steps
 from cutonce_adapters.base import Json
 
@@ -21,7 +21,6 @@ _RENEW = plans.update().where(
     plans.c.owner == sa.bindparam("holder"),
     plans.c.state == State.RUNNING,
 )
-_MOST_IDS = 500
 _ADD = steps.insert()
 _STEP = (steps.c.plan_id == sa.bindparam("plan")) & (steps.c.number == sa.bindparam("step"))
 _MOVE = {
@@ -34,37 +33,6 @@ _MOVE = {
 
 class LeaseLost(Exception):
     """Another process has taken the run over."""
-
-
-async def read_steps_of(database: Database, plan_ids: Sequence[str]) -> dict[str, list[StepRecord]]:
-    found: dict[str, list[StepRecord]] = {each: [] for each in plan_ids}
-    for start in range(0, len(plan_ids), _MOST_IDS):
-        query = steps.select().where(steps.c.plan_id.in_(plan_ids[start : start + _MOST_IDS]))
-        for row in await database.rows(query.order_by(steps.c.number)):
-            found[row["plan_id"]].append(StepRecord(**row))
-    return found
-
-
-class LaterWrite(NamedTuple):
-    plan_id: str
-    tool: str
-    subject: Json | None
-    backend_ids: dict[str, str]
-    finished_at: float | None
-
-
-async def writes_since(database: Database, run: PlanRecord) -> list[LaterWrite]:
-    """The writes that stand from runs that ended after this one, newest first. Undos and undone runs are left out."""
-    # Resolving a run moves its `finished_at`, so there the lease tells when it last wrote.
-    wrote_later = (plans.c.state != State.RESOLVED) | (plans.c.lease_until > run.lease_until)
-    later = ((plans.c.finished_at > run.finished_at) & wrote_later) | (plans.c.state == State.RUNNING)
-    query = (
-        sa.select(steps.c.plan_id, steps.c.tool, steps.c.subject, plans.c.backend_ids, plans.c.finished_at)
-        .join_from(steps, plans)
-        .where(later, steps.c.reverts.is_(None), steps.c.state.in_(STANDING))
-        .order_by(plans.c.finished_at.desc())
-    )
-    return [LaterWrite(*row.values()) for row in await database.rows(query)]
 
 
 def _move(plan_id: str, number: int, to: StepState, fields: Json) -> Write:

@@ -1,10 +1,11 @@
-"""The parts of a ledger, opened and closed together."""
+"""The parts of a ledger, opened and closed together, and the steps that its runs have journalled."""
 
 import time
 from collections.abc import Callable, Sequence
-from typing import Self
+from typing import NamedTuple, Self
 
-from cutonce.ledger.answered import Answered
+import sqlalchemy as sa
+
 from cutonce.ledger.audit import AuditLog
 from cutonce.ledger.budgets import Budgets
 from cutonce.ledger.cut_results import CutResults
@@ -13,14 +14,26 @@ from cutonce.ledger.deliveries import Deliveries
 from cutonce.ledger.events import Events
 from cutonce.ledger.freezes import Freezes
 from cutonce.ledger.grants import Grants
-from cutonce.ledger.journal import Journal, LaterWrite, read_steps_of, writes_since
+from cutonce.ledger.journal import Journal
 from cutonce.ledger.locks import Locks
 from cutonce.ledger.open_calls import OpenCalls
 from cutonce.ledger.plans import Plans
-from cutonce.ledger.records import PlanRecord, StepRecord
-from cutonce.ledger.sessions import Sessions
+from cutonce.ledger.records import STANDING, PlanRecord, State, StepRecord
+from cutonce.ledger.sessions import Answered, Sessions
 from cutonce.ledger.sign_ins import SignIns
+from cutonce.ledger.tables import plans, steps
 from cutonce.ledger.vault import Vault
+from cutonce_adapters.base import Json
+
+_MOST_IDS = 500
+
+
+class LaterWrite(NamedTuple):
+    plan_id: str
+    tool: str
+    subject: Json | None
+    backend_ids: dict[str, str]
+    finished_at: float | None
 
 
 class Ledger:
@@ -61,10 +74,25 @@ class Ledger:
         return (await self.steps_of([plan_id]))[plan_id]
 
     async def steps_of(self, plan_ids: Sequence[str]) -> dict[str, list[StepRecord]]:
-        return await read_steps_of(self.database, plan_ids)
+        found: dict[str, list[StepRecord]] = {each: [] for each in plan_ids}
+        for start in range(0, len(plan_ids), _MOST_IDS):
+            query = steps.select().where(steps.c.plan_id.in_(plan_ids[start : start + _MOST_IDS]))
+            for row in await self.database.rows(query.order_by(steps.c.number)):
+                found[row["plan_id"]].append(StepRecord(**row))
+        return found
 
     async def writes_since(self, run: PlanRecord) -> list[LaterWrite]:
-        return await writes_since(self.database, run)
+        """The writes that stand from runs that ended after this one, newest first. Undos and undone runs are left out."""
+        # Resolving a run moves its `finished_at`, so there the lease tells when it last wrote.
+        wrote_later = (plans.c.state != State.RESOLVED) | (plans.c.lease_until > run.lease_until)
+        later = ((plans.c.finished_at > run.finished_at) & wrote_later) | (plans.c.state == State.RUNNING)
+        query = (
+            sa.select(steps.c.plan_id, steps.c.tool, steps.c.subject, plans.c.backend_ids, plans.c.finished_at)
+            .join_from(steps, plans)
+            .where(later, steps.c.reverts.is_(None), steps.c.state.in_(STANDING))
+            .order_by(plans.c.finished_at.desc())
+        )
+        return [LaterWrite(*row.values()) for row in await self.database.rows(query)]
 
     async def drop_older_than(self, seconds: float) -> None:
         await self.sign_ins.drop_expired()

@@ -1,4 +1,4 @@
-"""Sessions: which one a call belongs to, and who had it where."""
+"""Sessions: which one a call belongs to, who had it where, and which tools have answered in it."""
 
 import secrets
 from collections.abc import Callable
@@ -6,12 +6,15 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from cutonce.ledger.database import Conflict, Part
-from cutonce.ledger.tables import sessions
+from cutonce.calls.caller import Caller
+from cutonce.ledger.database import Conflict, Part, upsert
+from cutonce.ledger.tables import answered, sessions, storable
+from cutonce.values.digests import digest
 from cutonce_adapters.base import Json
 
 PAUSE = 1800.0
 """After this many seconds without a call, a caller who names no session begins another."""
+_OF_SESSION = sa.select(answered.c.tool).where(answered.c.session == sa.bindparam("session"))
 
 
 class SessionRecord(NamedTuple):
@@ -87,3 +90,21 @@ class Sessions(Part):
 
 def new_id() -> str:
     return secrets.token_hex(8)
+
+
+class Answered(Part):
+    """The backend tools that have answered in each session, for `called()`."""
+
+    async def tools(self, caller: Caller) -> list[str]:
+        return [row["tool"] for row in await self._database.rows(_OF_SESSION, {"session": _key(caller)})]
+
+    async def add(self, caller: Caller, tool: str) -> None:
+        row = {"session": _key(caller), "tool": storable(tool), "at": self._clock()}
+        await self._database.transact(lambda db: db.execute(upsert(db, answered).on_conflict_do_nothing(), row))
+
+    async def drop_before(self, moment: float) -> int:
+        return await self._database.change(answered.delete().where(answered.c.at < moment))
+
+
+def _key(caller: Caller) -> str:
+    return digest([caller.id, caller.session])

@@ -14,7 +14,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from cutonce.checkpoints.repository import SHARED, Repository
-from cutonce.checkpoints.store import Change, Store
+from cutonce.checkpoints.store import Store
+from cutonce.checkpoints.trails import Change
 from cutonce.engine.undoing.spans import GOES_ON, NEVER_ENDED, PROBABLY, authored, take_after
 from cutonce.engine.undoing.stored import Span
 from cutonce.engine.undoing.writes import Footprint, Write

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cutonce.checkpoints.project import Project
-from cutonce.checkpoints.store import Change, Store
+from cutonce.checkpoints.store import Store
+from cutonce.checkpoints.trails import Change
 from cutonce.engine.planning.plan import Block, OnConflict
 from cutonce.engine.runtime import Runtime
 from cutonce.engine.undoing.spans import store_of
