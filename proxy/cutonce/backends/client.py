@@ -11,9 +11,9 @@ from pathlib import Path
 
 from cutonce.backends.rating import Rater, Rating
 from cutonce.calls.answers import of_value
+from cutonce.checkpoints.changeset import Change
 from cutonce.checkpoints.project import Project
 from cutonce.checkpoints.store import Store
-from cutonce.checkpoints.trails import Change
 from cutonce.errors import UserError
 from cutonce.files.paths import printable
 from cutonce.files.places import checkpoints_folder

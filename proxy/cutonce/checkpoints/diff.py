@@ -3,11 +3,11 @@
 import os
 from collections.abc import Iterator
 
+from cutonce.checkpoints.changeset import ChangeSet, Stretch
 from cutonce.checkpoints.contents import Contents
 from cutonce.checkpoints.entries import Entry, Kind, is_folder
+from cutonce.checkpoints.items import HEAD, REPOSITORY, STASHES, Area, Item, same
 from cutonce.checkpoints.repository import OPERATION
-from cutonce.checkpoints.things import HEAD, REPOSITORY, STASHES, Area, Thing, same
-from cutonce.checkpoints.trails import Stretch, Trails
 from cutonce.files.paths import is_among, printable
 from cutonce.policy.functions import diff
 from cutonce.values.text import first_few, visible_line
@@ -16,21 +16,21 @@ _MAX_TEXT_BYTES = 2**20
 _MAX_NOTES = 50
 
 
-def render(contents: Contents, trails: Trails, limit: int) -> str:
+def render(contents: Contents, changeset: ChangeSet, limit: int) -> str:
     """At most `limit` characters. Git's state has the first claim on half of them, so a long diff does not hide it."""
-    notes = list(dict.fromkeys(_notes(contents, trails)))
+    notes = list(dict.fromkeys(_notes(contents, changeset)))
     words = "".join(f"# {each}\n" for each in notes[:_MAX_NOTES])
     if len(notes) > _MAX_NOTES or len(words) > limit // 2:
         words = _cut(words, limit // 2, f"# Cut short. There are {len(notes):,} such notes.\n")
-    things = sorted(each for each in trails.stretches if each.area == Area.FILE)
-    parents = {each.parent for each in things}
+    items = sorted(each for each in changeset.stretches if each.area == Area.FILE)
+    parents = {each.parent for each in items}
     room, text = limit - len(words), ""
-    for thing in things:
-        for stretch in trails.stretches[thing]:
+    for item in items:
+        for stretch in changeset.stretches[item]:
             if not same(*stretch):
-                text += _file(contents, thing.label, stretch, thing in parents)
+                text += _file(contents, item.label, stretch, item in parents)
         if len(text) > room:
-            return _cut(text, room, f"# Cut short. {len(things):,} paths changed in all.\n") + words
+            return _cut(text, room, f"# Cut short. {len(items):,} paths changed in all.\n") + words
     return text + words
 
 
@@ -70,29 +70,29 @@ def _hunks(old: bytes, new: bytes) -> str:
     return "".join(visible_line(line) + "\n" for line in lines)
 
 
-def _notes(contents: Contents, trails: Trails) -> Iterator[str]:
-    whole = REPOSITORY in trails.stretches
+def _notes(contents: Contents, changeset: ChangeSet) -> Iterator[str]:
+    whole = REPOSITORY in changeset.stretches
     if whole:
-        yield f"The repository was {trails.change(REPOSITORY)['action']}."
-    staged = [each.label for each in sorted(trails.stretches) if each.area == Area.INDEX]
+        yield f"The repository was {changeset.change(REPOSITORY)['action']}."
+    staged = [each.label for each in sorted(changeset.stretches) if each.area == Area.INDEX]
     if staged:
         yield f"The index changed for {', '.join(first_few(staged, 5))}."
-    for thing, stretches in sorted(trails.stretches.items()):
-        if thing.area == Area.REF or (thing.area == Area.GIT and not whole):
-            yield from (_note(contents, thing, each) for each in stretches)
-    for change in trails.unheld.values():
+    for item, stretches in sorted(changeset.stretches.items()):
+        if item.area == Area.REF or (item.area == Area.GIT and not whole):
+            yield from (_note(contents, item, each) for each in stretches)
+    for change in changeset.unheld.values():
         yield f"{change['name']} was {change['action']}, and {change['problem']}."
 
 
-def _note(contents: Contents, thing: Thing, stretch: Stretch) -> str:
-    if thing in STASHES:
+def _note(contents: Contents, item: Item, stretch: Stretch) -> str:
+    if item in STASHES:
         return "The stash changed."
-    if thing.area == Area.GIT and is_among(thing.name, OPERATION):
+    if item.area == Area.GIT and is_among(item.name, OPERATION):
         return "A merge, a rebase or the like was begun, continued or ended."
-    if thing.area == Area.GIT and thing != HEAD:
-        return f".git/{thing.label} was {'changed' if all(stretch) else 'created' if stretch.after else 'deleted'}."
+    if item.area == Area.GIT and item != HEAD:
+        return f".git/{item.label} was {'changed' if all(stretch) else 'created' if stretch.after else 'deleted'}."
     targets = (contents.text(each).strip() if each else "" for each in stretch)
     old, new = (printable(each[5:200] if each.startswith("ref: ") else each[:10]) for each in targets)
     if old and new:
-        return f"{thing.label} moved from {old} to {new}."
-    return f"{thing.label} was created at {new}." if new else f"{thing.label} was deleted, at {old}."
+        return f"{item.label} moved from {old} to {new}."
+    return f"{item.label} was created at {new}." if new else f"{item.label} was deleted, at {old}."

@@ -1,4 +1,4 @@
-"""What a checkpoint knows of one thing. `None` stands for a thing that does not exist."""
+"""What a checkpoint knows of one item. `None` stands for an item that does not exist."""
 
 import os
 import time
@@ -45,7 +45,7 @@ class Entry(NamedTuple):
     kind: str
     value: str
     mode: int = 0
-    """For what is not held, a number that changes when the thing does."""
+    """For what is not held, a number that changes when the item does."""
     size: int = 0
 
 
@@ -58,7 +58,7 @@ UNREADABLE = Entry(Kind.UNHELD, "it cannot be read")
 TOO_DEEP = Entry(Kind.UNHELD, "its folders are nested too deeply")
 
 PASSED_OVER = (IGNORED, REBUILT, NESTED, UNNAMED)
-"""These say nothing of the thing itself: another checkpoint of the same state may hold it."""
+"""These say nothing of the item itself: another checkpoint of the same state may hold it."""
 
 
 OVERSIZE = Entry(Kind.UNHELD, "it is over the cap for one file")

@@ -24,10 +24,10 @@ from cutonce.checkpoints.entries import (
     stamp,
 )
 from cutonce.checkpoints.history import History
+from cutonce.checkpoints.items import LINKED, OWN, Area
 from cutonce.checkpoints.project import Project
 from cutonce.checkpoints.repository import Index, Repository
 from cutonce.checkpoints.survey import Folder
-from cutonce.checkpoints.things import LINKED, OWN, Area
 from cutonce.files.git import GitFailed
 from cutonce.files.paths import printable
 

@@ -1,4 +1,4 @@
-"""Carries out a plan. After a kill, a new plan finds each thing done or still to do."""
+"""Carries out a plan. After a kill, a new plan finds each item done or still to do."""
 
 import os
 import shutil
@@ -11,6 +11,7 @@ from pathlib import Path
 from cutonce.checkpoints.contents import Contents
 from cutonce.checkpoints.entries import Entry, Kind, is_folder, stamp
 from cutonce.checkpoints.history import History
+from cutonce.checkpoints.items import REPOSITORY, Area, Item
 from cutonce.checkpoints.repository import (
     ASSUME_UNCHANGED,
     INTENT_TO_ADD,
@@ -22,7 +23,6 @@ from cutonce.checkpoints.repository import (
     objects_in,
 )
 from cutonce.checkpoints.survey import SCRATCH
-from cutonce.checkpoints.things import REPOSITORY, Area, Thing
 from cutonce.errors import NotPossible
 from cutonce.files.git import GitFailed
 from cutonce.files.paths import is_among, printable
@@ -34,10 +34,10 @@ _SPARE = f"{SCRATCH}-git"
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 
 
-def restore(contents: Contents, history: History, root: Path, writes: Mapping[Thing, Entry | None]) -> None:
+def restore(contents: Contents, history: History, root: Path, writes: Mapping[Item, Entry | None]) -> None:
     areas: dict[Area, dict[str, Entry | None]] = {area: {} for area in Area}
-    for thing, entry in writes.items():
-        areas[thing.area][thing.name] = entry
+    for item, entry in writes.items():
+        areas[item.area][item.name] = entry
     spare = root / _SPARE
     if spare.is_dir() and not spare.is_symlink():
         shutil.rmtree(spare)

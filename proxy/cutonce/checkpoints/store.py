@@ -15,17 +15,17 @@ from pathlib import Path
 from typing import TypedDict
 
 from cutonce.calls import changes as model
+from cutonce.checkpoints.changeset import Change, ChangeSet, follow
 from cutonce.checkpoints.contents import Contents
 from cutonce.checkpoints.diff import render
 from cutonce.checkpoints.entries import NESTED, PASSED_OVER, Entry, is_displaced, is_unheld, noted, stamp
 from cutonce.checkpoints.history import History
+from cutonce.checkpoints.items import WHOLE, Area, Item, below, derive, differences, lookup, narrow, same
 from cutonce.checkpoints.plan import Plan
 from cutonce.checkpoints.project import Project
 from cutonce.checkpoints.recorder import Recorder
 from cutonce.checkpoints.restore import restore
-from cutonce.checkpoints.things import WHOLE, Area, Thing, below, derive, differences, lookup, narrow, same
 from cutonce.checkpoints.timeline import Pair, Timeline
-from cutonce.checkpoints.trails import Change, Trails, follow
 from cutonce.errors import NotPossible
 from cutonce.files.paths import printable, with_parents
 
@@ -48,7 +48,7 @@ class Reverted(TypedDict):
 
 
 class Store:
-    """Has a shelf for each project: a folder with its own lock, contents, timeline and history."""
+    """Has a folder for each project, with its own lock, contents, timeline and history."""
 
     def __init__(self, folder: Path | str) -> None:
         self._folder = Path(os.path.realpath(folder))
@@ -73,14 +73,14 @@ class Store:
         """
         key, named = _key(project), list(named)
         held = [*named, project.root] if ignored else named
-        with self._shelf(key, project) as (contents, timeline):
+        with self._open(key, project) as (contents, timeline):
             start = _checkpoint(timeline, key, before) if before else None
             taken = self._record(project, contents, held, ())
             dropped = [
                 each.name
-                for thing, old, new in (differences(contents, start, taken) if start else ())
+                for item, old, new in (differences(contents, start, taken) if start else ())
                 if new in PASSED_OVER or is_displaced(new)
-                for each in below(contents, thing, old)
+                for each in below(contents, item, old)
             ]
             if dropped:
                 taken = self._record(project, contents, held, set(dropped))
@@ -97,35 +97,35 @@ class Store:
     def unseen(self, checkpoint: str) -> list[str]:
         """The folders that it did not look into, in which only a change to a named path is seen."""
         key = _parse(checkpoint)[0]
-        with self._shelf(key) as (contents, timeline):
-            entry = lookup(contents, _checkpoint(timeline, key, checkpoint), Thing(Area.UNSEEN, WHOLE))
+        with self._open(key) as (contents, timeline):
+            entry = lookup(contents, _checkpoint(timeline, key, checkpoint), Item(Area.UNSEEN, WHOLE))
         return entry.value.split("\n") if entry else []
 
     def changes(self, spans: Sequence[Span]) -> list[Change]:
-        """The things that the spans left changed. One that cannot be taken back has a `problem`."""
-        with self._trails(spans) as (_, trails):
-            return trails.changes()
+        """The items that the spans left changed. One that cannot be taken back has a `problem`."""
+        with self._changeset(spans) as (_, changeset):
+            return changeset.changes()
 
     def states(self, span: Span, root: str) -> list[model.Change]:
         """What a span changed, with no file's contents. `root` is its project's."""
-        with self._trails([span]) as (_, trails):
-            return trails.states(root)
+        with self._changeset([span]) as (_, changeset):
+            return changeset.states(root)
 
     def diff(self, spans: Sequence[Span], limit: int = 100_000) -> str:
         """A unified diff of at most `limit` characters, with control characters escaped. Words start with `#`."""
-        with self._trails(spans) as (contents, trails):
-            return render(contents, trails, limit)
+        with self._changeset(spans) as (contents, changeset):
+            return render(contents, changeset, limit)
 
     def conflicts(
         self, project: Project, spans: Sequence[Span], *, force: bool = False
     ) -> tuple[list[Change], list[Change]]:
-        """The things that cannot be taken back without losing someone else's work. `force` gives up that in files.
+        """The items that cannot be taken back without losing someone else's work. `force` gives up that in files.
 
         First come those that stop a revert, and then those in ignored files, which a revert always leaves alone.
         """
-        with self._plan(project, spans, force) as (_, _, trails, plan):
-            ignored = {thing: why for thing, why in plan.conflicts.items() if thing not in plan.blocked}
-            return trails.listed(plan.blocked), trails.listed(ignored)
+        with self._plan(project, spans, force) as (_, _, changeset, plan):
+            ignored = {item: why for item, why in plan.conflicts.items() if item not in plan.blocked}
+            return changeset.listed(plan.blocked), changeset.listed(ignored)
 
     def prepare(self, project: Project, spans: Sequence[Span]) -> str:
         """Takes a checkpoint of all that `revert` would overwrite, to be journalled and then given to it."""
@@ -146,35 +146,36 @@ class Store:
         `before` comes from `prepare`. Calling again with it after a kill finishes the job, and gives the whole span.
         """
         key = _key(project)
-        with self._plan(project, spans, force) as (contents, timeline, trails, plan):
-            conflicts, left, unheld = trails.listed(plan.conflicts), trails.listed(plan.left), [*trails.unheld.values()]
+        with self._plan(project, spans, force) as (contents, timeline, changeset, plan):
+            conflicts, left = changeset.listed(plan.conflicts), changeset.listed(plan.left)
+            unheld = list(changeset.unheld.values())
             result = Reverted(span=None, reverted=[], conflicts=conflicts, unheld=unheld, left=left)
             if plan.blocked and not skip_changed:
                 return result
             start = _checkpoint(timeline, key, before) if before else plan.now
             wanted = plan.done | plan.writes
-            edits = {thing: entry for thing, entry in wanted.items() if not same(lookup(contents, start, thing), entry)}
+            edits = {item: entry for item, entry in wanted.items() if not same(lookup(contents, start, item), entry)}
             # Derived, and not taken, so that nothing that a person does meanwhile counts as the revert's.
             end = derive(contents, start, edits)
             restore(contents, self._history(key), project.root, plan.writes)
             contents.database.commit()
             timeline.note(end, start)
         result["span"] = [f"{key}-{start}", f"{key}-{end}"]
-        result["reverted"] = [trails.change(each) for each in sorted(edits)]
+        result["reverted"] = [changeset.change(each) for each in sorted(edits)]
         return result
 
     def part(self, span: Span, among: Sequence[Change], *, without: bool = False) -> list[str] | None:
-        """The span with no changes but those to these things, or `without` those. None if that leaves no change."""
+        """The span with no changes but those to these items, or `without` those. None if that leaves no change."""
         key, listed = _parse(span[0])[0], {(each["kind"], each["name"]) for each in among}
-        with self._shelf(key) as (contents, timeline):
+        with self._open(key) as (contents, timeline):
             [(before, after)] = _pairs(timeline, key, [span])
-            found = {thing: new for thing, _, new in differences(contents, before, after)}
-            kept = [thing for thing in found if ((thing.area.value, thing.label) in listed) != without]
+            found = {item: new for item, _, new in differences(contents, before, after)}
+            kept = [item for item in found if ((item.area.value, item.label) in listed) != without]
             if not kept:
                 return None
-            folders = with_parents(thing.name for thing in kept if thing.area == Area.FILE and found[thing])
-            kept += [thing for thing in found if thing.area == Area.FILE and thing.name in folders]
-            edits = {thing: found[thing] for thing in kept}
+            folders = with_parents(item.name for item in kept if item.area == Area.FILE and found[item])
+            kept += [item for item in found if item.area == Area.FILE and item.name in folders]
+            edits = {item: found[item] for item in kept}
             end = after if edits == found else derive(contents, before, edits)
             contents.database.commit()
             timeline.note(end)
@@ -185,40 +186,40 @@ class Store:
     def prune(self, older_than: timedelta) -> int:
         """Deletes the checkpoints last used longer ago than this, and frees their disk. Gives their count."""
         cutoff, count = time.time() - older_than.total_seconds(), 0
-        for shelf in [each for each in self._folder.glob("?" * 16) if each.is_dir()]:
-            with self._shelf(shelf.name) as (contents, timeline):
+        for folder in [each for each in self._folder.glob("?" * 16) if each.is_dir()]:
+            with self._open(folder.name) as (contents, timeline):
                 pruned, kept = timeline.prune(cutoff)
                 count += pruned
                 if not kept:
-                    shutil.rmtree(shelf)
+                    shutil.rmtree(folder)
                     continue
-                self._history(shelf.name).prune(contents, cutoff)
+                self._history(folder.name).prune(contents, cutoff)
                 if pruned:
                     contents.keep_only(kept)
                 contents.database.commit()
         return count
 
     @contextmanager
-    def _trails(self, spans: Sequence[Span]) -> Iterator[tuple[Contents, Trails]]:
+    def _changeset(self, spans: Sequence[Span]) -> Iterator[tuple[Contents, ChangeSet]]:
         key = _parse(spans[0][0])[0]
-        with self._shelf(key) as (contents, timeline):
+        with self._open(key) as (contents, timeline):
             yield contents, follow(contents, timeline, _pairs(timeline, key, spans))
 
     @contextmanager
     def _plan(
         self, project: Project, spans: Sequence[Span], force: bool = False
-    ) -> Iterator[tuple[Contents, Timeline, Trails, Plan]]:
+    ) -> Iterator[tuple[Contents, Timeline, ChangeSet, Plan]]:
         key = _key(project)
-        with self._shelf(key, project) as (contents, timeline):
+        with self._open(key, project) as (contents, timeline):
             pairs = _pairs(timeline, key, spans)
-            trails = follow(contents, timeline, pairs)
+            changeset = follow(contents, timeline, pairs)
             now = self._record(
-                project, contents, (), {each.name for each in trails.stretches if each.area == Area.FILE}
+                project, contents, (), {each.name for each in changeset.stretches if each.area == Area.FILE}
             )
             contents.database.commit()
             timeline.note(now)
-            plan = Plan(contents, trails, pairs, now, project, self._history(key), force)
-            yield contents, timeline, trails, plan
+            plan = Plan(contents, changeset, pairs, now, project, self._history(key), force)
+            yield contents, timeline, changeset, plan
 
     def _record(self, project: Project, contents: Contents, named: Sequence[Path | str], exact: Collection[str]) -> str:
         key = _key(project)
@@ -235,16 +236,16 @@ class Store:
         return History(self._folder / key / "objects")
 
     @contextmanager
-    def _shelf(self, key: str, project: Project | None = None) -> Iterator[tuple[Contents, Timeline]]:
+    def _open(self, key: str, project: Project | None = None) -> Iterator[tuple[Contents, Timeline]]:
         try:
             self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             with open(self._folder / f"{key}.lock", "a") as lock:
                 fcntl.flock(lock, fcntl.LOCK_EX)
-                (shelf := self._folder / key).mkdir(mode=0o700, exist_ok=True)
-                contents = Contents(shelf / "contents.db", project.limits.free_bytes if project else 0)
+                (folder := self._folder / key).mkdir(mode=0o700, exist_ok=True)
+                contents = Contents(folder / "contents.db", project.limits.free_bytes if project else 0)
                 with closing(contents.database):
                     try:
-                        yield contents, Timeline(shelf / "checkpoints")
+                        yield contents, Timeline(folder / "checkpoints")
                     except BaseException:
                         self._recorders.pop(key, None)  # It remembers what is now rolled back.
                         raise
@@ -262,14 +263,14 @@ class Store:
         return f"A checkpoint could not be taken or restored: {printable(str(error))}. Mend that, and try again."
 
 
-def _still_left_out(contents: Contents, project: Project, before: str, after: str) -> Iterator[tuple[Thing, Entry]]:
+def _still_left_out(contents: Contents, project: Project, before: str, after: str) -> Iterator[tuple[Item, Entry]]:
     """What `after` holds, and a span must not take for a change that can go back."""
-    for thing, old, new in differences(contents, before, after):
+    for item, old, new in differences(contents, before, after):
         if old and is_displaced(old) and not is_unheld(new):  # There is room for it now.
-            if (seen := stamp(project.root / thing.name)) and noted(old, seen) == old:
-                yield thing, old
-        elif thing.name.endswith("/.git") and is_unheld(new) and not lookup(contents, before, thing.parent):
-            yield thing.parent, NESTED  # A new clone stays whole, as its `.git` must stay.
+            if (seen := stamp(project.root / item.name)) and noted(old, seen) == old:
+                yield item, old
+        elif item.name.endswith("/.git") and is_unheld(new) and not lookup(contents, before, item.parent):
+            yield item.parent, NESTED  # A new clone stays whole, as its `.git` must stay.
 
 
 def _key(project: Project) -> str:

@@ -82,7 +82,7 @@ class Ledger:
         return found
 
     async def writes_since(self, run: PlanRecord) -> list[LaterWrite]:
-        """The writes that stand from runs that ended after this one, newest first. Undos and undone runs are left out."""
+        """The writes that stand from runs that ended after this one, newest first, without undos and undone runs."""
         # Resolving a run moves its `finished_at`, so there the lease tells when it last wrote.
         wrote_later = (plans.c.state != State.RESOLVED) | (plans.c.lease_until > run.lease_until)
         later = ((plans.c.finished_at > run.finished_at) & wrote_later) | (plans.c.state == State.RUNNING)

@@ -13,12 +13,12 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from cutonce.checkpoints.changeset import Change
 from cutonce.checkpoints.repository import SHARED, Repository
 from cutonce.checkpoints.store import Store
-from cutonce.checkpoints.trails import Change
 from cutonce.engine.undoing.spans import GOES_ON, NEVER_ENDED, PROBABLY, authored, take_after
 from cutonce.engine.undoing.stored import Span
-from cutonce.engine.undoing.writes import Footprint, Write
+from cutonce.engine.undoing.writes import Write, WriteSet
 from cutonce.errors import UserError
 from cutonce.files.paths import is_among, overlap
 from cutonce.files.places import checkpoints_folder
@@ -44,7 +44,7 @@ async def attributed(ledger: Ledger, writes: Sequence[Write], runs: Collection[s
         if each.plan_id not in runs and not (each.is_rewind and each.session in sessions)
     ]
     served = [
-        (each.finished_at, each.plan_id in runs, Footprint.of(each.tool, each.subject, each.backend_ids).files)
+        (each.finished_at, each.plan_id in runs, WriteSet.of(each.tool, each.subject, each.backend_ids).files)
         for each in (await ledger.writes_since(first) if first.finished_at else ())
     ]
     judge = _Judge(calls[::-1], await ledger.open_calls.openings(), rivals, served, probable)

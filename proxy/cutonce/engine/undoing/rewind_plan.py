@@ -31,7 +31,7 @@ from cutonce.engine.undoing.stored import (
     thaw,
 )
 from cutonce.engine.undoing.work import Work, backends_used
-from cutonce.engine.undoing.writes import Footprint, Write, first_met
+from cutonce.engine.undoing.writes import Write, WriteSet, first_met
 from cutonce.errors import UserError
 from cutonce.ledger.records import STANDING, State, StepRecord, StepState
 from cutonce.policy.expressions import ExpressionError
@@ -57,7 +57,7 @@ async def plan_rewind(
     planner = _Planner(lead, work, context_of, on_conflict, gate)
     plan = await planner.plan()
     # Without this, a file would go back as far as someone else's version, and not be left alone.
-    alone = {path for each in planner.blocked for path in each.footprint.files}
+    alone = {path for each in planner.blocked for path in each.write_set.files}
     if on_conflict.skip and any(each.files & alone for each, _ in planner.taken):
         return await dataclasses.replace(planner, alone=frozenset(alone)).plan()
     return plan
@@ -81,7 +81,7 @@ class _Planner:
     """The conflicts that it does not go past."""
 
     def __post_init__(self) -> None:
-        self.taken: list[tuple[Footprint, Write]] = []
+        self.taken: list[tuple[WriteSet, Write]] = []
         """For each block, what it takes back."""
         self.blocked: list[Write] = []
         self._overwrites: list[str] = []
@@ -93,7 +93,7 @@ class _Planner:
         self._locks: set[str] = set()
         self._takes: list[str] = []
         self._leaves = [each.leaves for each in self.work.left if each.leaves]
-        self._outside: list[tuple[float | None, str, Footprint]] = []
+        self._outside: list[tuple[float | None, str, WriteSet]] = []
         self._dry_runs: dict[CallContext, DryRun] = {}
         self._backend_ids: dict[str, str] = {}
         self._surveys: dict[str, tuple[Spans, Findings]] = {}
@@ -175,25 +175,25 @@ class _Planner:
         ended = [each.run for each in self.work.writes if each.run.finished_at]
         first = self.work.named if self.work.redoes else ended[-1] if ended else None
         self._outside = [
-            (each.finished_at, each.plan_id, Footprint.of(each.tool, each.subject, each.backend_ids))
+            (each.finished_at, each.plan_id, WriteSet.of(each.tool, each.subject, each.backend_ids))
             for each in (await ledger.writes_since(first) if first else ())
             if each.plan_id not in own
         ]
 
-    async def _survey_projects(self) -> dict[str, Footprint]:
+    async def _survey_projects(self) -> dict[str, WriteSet]:
         """Follows each project through all its spans, which shows whether someone else came between any two."""
-        footprints = {}
-        others = [each.footprint for each in self.work.writes if not each.span]
+        write_sets = {}
+        others = [each.write_set for each in self.work.writes if not each.span]
         for project, spans in by_project(self.work.writes).items():
             self._surveys[project] = spans, (survey := await self._examine(spans))
-            footprints[project] = spans.footprint(survey.changes)
-            self._note(spans, survey, [each for each in others if each.sees(footprints[project])])
-        return footprints
+            write_sets[project] = spans.write_set(survey.changes)
+            self._note(spans, survey, [each for each in others if each.sees(write_sets[project])])
+        return write_sets
 
-    def _note(self, spans: Spans, found: Findings, others: Sequence[Footprint]) -> list[str]:
+    def _note(self, spans: Spans, found: Findings, others: Sequence[WriteSet]) -> list[str]:
         """Notes the conflicts, and gives their labels. What one of the `others` changed is checked only after that."""
         conflicts, overwrites = (
-            [each for each in listed if not any(map(spans.footprint([each]).sees, others))]
+            [each for each in listed if not any(map(spans.write_set([each]).sees, others))]
             for listed in (found.conflicts, found.overwrites)
         )
         self.changed += map(spans.problem, conflicts)
@@ -225,11 +225,11 @@ class _Planner:
             return
         attempts = [step for _, steps in self.work.attempts for step in steps]
         block = spans.block(attempts, self.on_conflict)
-        self._accept(await self._try(block, newest, Footprint(), context, checks=False), newest, spans.footprint(going))
+        self._accept(await self._try(block, newest, WriteSet(), context, checks=False), newest, spans.write_set(going))
         self._takes += map(spans.action, going) if going else [f"calls in {spans.project} that cancel each other out"]
 
     async def _add(self, write: Write) -> None:
-        step, footprint = write.step, write.footprint
+        step, write_set = write.step, write.write_set
         if write.run.state is State.RUNNING:
             return self._block(write, "its run has not ended")
         if write.run.state is State.RESOLVED and not self.work.redoes:
@@ -239,10 +239,10 @@ class _Planner:
             return self._leave(write, (not step.undo and write.leaves) or f"{write.name} has no undo. {why}".strip())
         if is_covered(step.undo):
             return self._add_covered(write)
-        if later := first_met(footprint, self._staying):
+        if later := first_met(write_set, self._staying):
             same_run = later.step.plan_id == step.plan_id
             return self._leave(write, None if same_run else f"{write.name} stays under a later write that stays.")
-        if footprint.files & self.alone or first_met(footprint, self.blocked):
+        if write_set.files & self.alone or first_met(write_set, self.blocked):
             return self.blocked.append(write)
         if isinstance(context := self.context_of(write), str):
             self.changed.append(context)
@@ -264,14 +264,14 @@ class _Planner:
         needs = frozenset(i for i, (_, each) in enumerate(self.taken) if any(each.step is step for step in earlier))
         if len(needs) < len(earlier):
             return self._leave(write, None)
-        return self._take(Block([], {}, covers=[write.step], needs=needs), write, write.footprint)
+        return self._take(Block([], {}, covers=[write.step], needs=needs), write, write.write_set)
 
     def _changed_by_others(self, write: Write) -> str | None:
         covered = self._covered[write.step.plan_id]
-        for ended, plan_id, footprint in self._outside:
-            if (ended is None or ended > (write.run.finished_at or 0)) and first_met(footprint, [write, *covered]):
+        for ended, plan_id, write_set in self._outside:
+            if (ended is None or ended > (write.run.finished_at or 0)) and first_met(write_set, [write, *covered]):
                 return f"a later run, {plan_id}, changed the same thing"
-        following = next((each for found, each in reversed(self.taken) if write.footprint.meets(found)), None)
+        following = next((each for found, each in reversed(self.taken) if write.write_set.meets(found)), None)
         this, then = write.edit, following and following.edit
         if this and then and this.path == then.path and this.after != then.before:
             return "someone else changed it between two calls"
@@ -288,7 +288,7 @@ class _Planner:
         touches = (step.subject or {}).get("touches", [])
         block = Block(steps, scope, touches, reverts=None if unsure else step, covers=[step] if unsure else ())
         try:
-            tried = await self._try(block, write, write.footprint, context)
+            tried = await self._try(block, write, write.write_set, context)
         except Unmet:
             if not (sent or unsure):
                 raise
@@ -296,7 +296,7 @@ class _Planner:
             return self._confirm(write) if sent else None
         by_rollback = step.undone_by in (None, step.plan_id) and step.state in _BEGUN and not stopped_cleanly(step)
         # A file that is as the run left it shows that the undo has not run.
-        safe = is_idempotent(step, context.runtime.catalog) or (guarded and write.footprint.files)
+        safe = is_idempotent(step, context.runtime.catalog) or (guarded and write.write_set.files)
         if (sent or by_rollback) and not safe:
             if sent and [each.state for each in sent] == [StepState.DONE] * len(step.undo_calls or ()):
                 return self._confirm(write)
@@ -311,18 +311,18 @@ class _Planner:
         self._rotated |= set(context.runtime.rotated_since(write.run)) & set(backends_of(step.undo))
         self._takes.append(write.name)
         self._leaves += [write.leaves] if write.leaves else []
-        return self._accept(tried, write, write.footprint)
+        return self._accept(tried, write, write.write_set)
 
     async def _try(
-        self, block: Block, write: Write, footprint: Footprint, context: CallContext, *, checks: bool = True
+        self, block: Block, write: Write, write_set: WriteSet, context: CallContext, *, checks: bool = True
     ) -> _Tried:
         """Lists a block's calls. Its checks run now, unless a later write must be taken back first."""
         dry_run = self._dry_runs.setdefault(context, DryRun(context, undoing=self.gate))
         await context.sender.check_can_act(backends_used(write.run, [write.step]))
         context.remember(write.step)
         await context.sender.recall_session()
-        needs = frozenset(i for i, (later, _) in enumerate(self.taken) if footprint.meets(later))
-        waits = bool(needs) or any(footprint.sees(later) for later, _ in self.taken)
+        needs = frozenset(i for i, (later, _) in enumerate(self.taken) if write_set.meets(later))
+        waits = bool(needs) or any(write_set.sees(later) for later, _ in self.taken)
         block = dataclasses.replace(block, context=context, run=write.run.id, needs=needs)
         dry_run.calls = []
         await dry_run.walk_undo(
@@ -330,8 +330,8 @@ class _Planner:
         )
         return _Tried(block, dry_run.calls, dry_run.locks())
 
-    def _accept(self, tried: _Tried, write: Write, footprint: Footprint) -> None:
-        self._take(tried.block, write, footprint)
+    def _accept(self, tried: _Tried, write: Write, write_set: WriteSet) -> None:
+        self._take(tried.block, write, write_set)
         self._calls += tried.calls
         self._locks |= tried.locks
         for name, each in backends_used(write.run, [write.step]).items():
@@ -340,7 +340,7 @@ class _Planner:
                 self._backend_ids[f"{name} {len(self._backend_ids) + 1}" if name in self._backend_ids else name] = each
 
     def _confirm(self, write: Write) -> None:
-        self._take(Block([], {}, covers=[write.step]), write, Footprint())
+        self._take(Block([], {}, covers=[write.step]), write, WriteSet())
         self._takes.append(f"{write.name} (an earlier attempt got this far)")
 
     def _sent_before(self, step: StepRecord) -> list[StepRecord]:
@@ -354,9 +354,9 @@ class _Planner:
             if each.state in STANDING and [step.plan_id, step.number] in (each.reverts or {}).get("steps", ())
         ]
 
-    def _take(self, block: Block, write: Write, footprint: Footprint) -> None:
+    def _take(self, block: Block, write: Write, write_set: WriteSet) -> None:
         self._blocks.append(block)
-        self.taken.append((footprint, write))
+        self.taken.append((write_set, write))
 
     def _leave(self, write: Write, words: str | None) -> None:
         self._staying.append(write)

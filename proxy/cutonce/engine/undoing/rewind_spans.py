@@ -7,14 +7,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+from cutonce.checkpoints.changeset import Change
 from cutonce.checkpoints.project import Project
 from cutonce.checkpoints.store import Store
-from cutonce.checkpoints.trails import Change
 from cutonce.engine.planning.plan import Block, OnConflict
 from cutonce.engine.runtime import Runtime
 from cutonce.engine.undoing.spans import store_of
 from cutonce.engine.undoing.stored import span_of
-from cutonce.engine.undoing.writes import Footprint, Write
+from cutonce.engine.undoing.writes import Write, WriteSet
 from cutonce.files.paths import overlap, printable
 from cutonce.ledger.records import StepRecord, StepState
 from cutonce.policy.client import revert_steps
@@ -57,9 +57,9 @@ class Spans:
             conflicts, ignored = conflicts + ignored, still_ignored
         return Findings(changes, staying, [each for each in conflicts if each not in staying + ignored], ignored)
 
-    def footprint(self, changes: Sequence[Change]) -> Footprint:
+    def write_set(self, changes: Sequence[Change]) -> WriteSet:
         files = frozenset(f"{self.project}/{each['name']}" for each in changes if each["kind"] == "file")
-        return Footprint(files, frozenset(self.project for each in changes if each["kind"] != "file"))
+        return WriteSet(files, frozenset(self.project for each in changes if each["kind"] != "file"))
 
     def block(self, attempts: Iterable[StepRecord], on_conflict: OnConflict) -> Block:
         args = {"project": self.project, "spans": self.pairs}
@@ -102,8 +102,8 @@ def by_project(writes: Iterable[Write]) -> dict[str, Spans]:
     return projects
 
 
-def interleaved(writes: Sequence[Write], footprints: dict[str, Footprint]) -> list[Write | Spans]:
-    """Newest first. `footprints` has all that the spans of each project changed."""
+def interleaved(writes: Sequence[Write], write_sets: dict[str, WriteSet]) -> list[Write | Spans]:
+    """Newest first. `write_sets` has all that the spans of each project changed."""
     order: list[Write | Spans] = []
     open_groups: dict[str, Spans] = {}
     for write in writes:
@@ -113,7 +113,7 @@ def interleaved(writes: Sequence[Write], footprints: dict[str, Footprint]) -> li
             open_groups[span.project].writes.append(write)
         else:
             order.append(write)
-            for project in [each for each in open_groups if write.footprint.sees(footprints[each])]:
+            for project in [each for each in open_groups if write.write_set.sees(write_sets[each])]:
                 del open_groups[project]
     return order
 

@@ -24,7 +24,7 @@ _STATE_OF = re.compile(r"\w+:(/[^:]*)")
 
 
 @dataclass(frozen=True)
-class Footprint:
+class WriteSet:
     """What a write changed. Paths mean the same to every backend on this machine, and a subject only to its own."""
 
     files: frozenset[str] = frozenset()
@@ -35,7 +35,7 @@ class Footprint:
     subject: Json | None = None
 
     @classmethod
-    def of(cls, tool: str, subject: Json | None, backend_ids: dict[str, str]) -> "Footprint":
+    def of(cls, tool: str, subject: Json | None, backend_ids: dict[str, str]) -> "WriteSet":
         touches = (subject or {}).get("touches", ())
         return cls(
             frozenset(each for each in touches if each.startswith("/")),
@@ -45,17 +45,17 @@ class Footprint:
             subject,
         )
 
-    def meets(self, other: "Footprint") -> bool:
+    def meets(self, other: "WriteSet") -> bool:
         """Whether the two changed the same thing."""
         if self.backend == other.backend and self.subject and other.subject:
             return same_subject(self.subject, other.subject, same_tool=self.tool == other.tool)
         return self._overlaps(other) or not self.folders.isdisjoint(other.folders)
 
-    def sees(self, later: "Footprint") -> bool:
+    def sees(self, later: "WriteSet") -> bool:
         """Whether a check of this write could notice the later one, as `git status` notices any file."""
         return self.meets(later) or not self.folders.isdisjoint(later._above) or overlap(self.folders, later.folders)
 
-    def _overlaps(self, other: "Footprint") -> bool:
+    def _overlaps(self, other: "WriteSet") -> bool:
         return not (self.files.isdisjoint(other._above) and other.files.isdisjoint(self._above))
 
     @cached_property
@@ -77,8 +77,8 @@ class Write:
     step: StepRecord
 
     @cached_property
-    def footprint(self) -> Footprint:
-        return Footprint.of(self.step.tool, self.step.subject, self.run.backend_ids)
+    def write_set(self) -> WriteSet:
+        return WriteSet.of(self.step.tool, self.step.subject, self.run.backend_ids)
 
     @cached_property
     def edit(self) -> Edit | None:
@@ -114,13 +114,13 @@ class Write:
     def name(self) -> str:
         """The tool, and what it was about. It is masked."""
         shown, agreed = self.step.shown, (self.step.subject or {}).get("agreed") or ()
-        if "command" in shown or not self.footprint.files or self.step.shown != self.step.args:
+        if "command" in shown or not self.write_set.files or self.step.shown != self.step.args:
             own = shown.get("command") or (self.is_clients and shown.get("path"))
             about = own or {name: shown[name] for name in agreed if name in shown} or shown
         else:
-            about = ", ".join(each for each in (self.step.subject or {})["touches"] if each in self.footprint.files)
+            about = ", ".join(each for each in (self.step.subject or {})["touches"] if each in self.write_set.files)
         return f"`{self.step.tool}` {shortened(to_text(scrubbed(about)), 200)}"
 
 
-def first_met(footprint: Footprint, writes: Sequence[Write]) -> Write | None:
-    return next((each for each in writes if footprint.meets(each.footprint)), None)
+def first_met(write_set: WriteSet, writes: Sequence[Write]) -> Write | None:
+    return next((each for each in writes if write_set.meets(each.write_set)), None)

@@ -1,4 +1,4 @@
-"""The things in a checkpoint: how to look one up, compare two checkpoints, and derive one from another."""
+"""The items in a checkpoint: how to look one up, compare two checkpoints, and derive one from another."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
@@ -21,7 +21,7 @@ class Area(StrEnum):
     UNSEEN = "unseen"  # The folders in which a change would not be seen, one a line.
 
 
-class Thing(NamedTuple):
+class Item(NamedTuple):
     area: Area
     name: str
 
@@ -33,8 +33,8 @@ class Thing(NamedTuple):
         return [self.area] if self.name == WHOLE else [self.area, self.name]
 
     @property
-    def parent(self) -> "Thing":
-        return Thing(self.area, self.name.rpartition("/")[0])
+    def parent(self) -> "Item":
+        return Item(self.area, self.name.rpartition("/")[0])
 
     @property
     def label(self) -> str:
@@ -42,17 +42,17 @@ class Thing(NamedTuple):
 
 
 WHOLE = ""  # As a name: the area itself.
-REPOSITORY = Thing(Area.REPOSITORY, WHOLE)
-HEAD = Thing(Area.GIT, "HEAD")
-STASHES = (Thing(Area.REF, STASH), Thing(Area.GIT, STASH_LOG))
+REPOSITORY = Item(Area.REPOSITORY, WHOLE)
+HEAD = Item(Area.GIT, "HEAD")
+STASHES = (Item(Area.REF, STASH), Item(Area.GIT, STASH_LOG))
 OWN = Entry(Kind.TEXT, "a repository")
 LINKED = Entry(Kind.TEXT, "a link to a repository")
 
-Difference = tuple[Thing, Entry | None, Entry | None]
+Difference = tuple[Item, Entry | None, Entry | None]
 
 
 def same(one: Entry | None, other: Entry | None) -> bool:
-    """Whether a thing is the same. What is in a folder are things of their own."""
+    """Whether an item is the same. Whatever is in a folder is an item of its own."""
     if one is None or other is None or one.kind != other.kind:
         return one is other
     if one.kind == Kind.FOLDER:
@@ -64,45 +64,45 @@ def inside(entry: Entry | None) -> str | None:
     return entry.value if entry and is_folder(entry) else None
 
 
-def lookup(contents: Contents, checkpoint: str, thing: Thing) -> Entry | None:
+def lookup(contents: Contents, checkpoint: str, item: Item) -> Entry | None:
     entry: Entry | None = Entry(Kind.FOLDER, checkpoint)
-    for step in thing.steps:
+    for step in item.steps:
         if is_unheld(entry):
             break
         entry = contents.node(inside(entry)).get(step)
     return entry
 
 
-def below(contents: Contents, thing: Thing, entry: Entry | None) -> Iterator[Thing]:
-    """A thing and all that is under it, as far as they are held."""
+def below(contents: Contents, item: Item, entry: Entry | None) -> Iterator[Item]:
+    """An item and all that is under it, as far as they are held."""
     if entry and not is_unheld(entry):
-        yield thing
+        yield item
         for name, each in contents.node(inside(entry)).items():
-            yield from below(contents, Thing(thing.area, f"{thing.name}/{name}"), each)
+            yield from below(contents, Item(item.area, f"{item.name}/{name}"), each)
 
 
 def differences(contents: Contents, before: str, after: str) -> Iterator[Difference]:
     for area in (each for each in Area if each != Area.UNSEEN):
-        thing = Thing(area, "." if area == Area.FILE else WHOLE)
-        yield from _differences(contents, thing, contents.node(before).get(area), contents.node(after).get(area))
+        item = Item(area, "." if area == Area.FILE else WHOLE)
+        yield from _differences(contents, item, contents.node(before).get(area), contents.node(after).get(area))
 
 
-def _differences(contents: Contents, thing: Thing, before: Entry | None, after: Entry | None) -> Iterator[Difference]:
+def _differences(contents: Contents, item: Item, before: Entry | None, after: Entry | None) -> Iterator[Difference]:
     if before == after:
         return
     unknown = is_unheld(before) or is_unheld(after)
-    if not same(before, after) and (unknown or thing.name != WHOLE or thing == REPOSITORY):
-        yield thing, before, after
+    if not same(before, after) and (unknown or item.name != WHOLE or item == REPOSITORY):
+        yield item, before, after
     if not unknown:
         old, new = contents.unlike(inside(before), inside(after))
         for name in sorted(old.keys() | new.keys()):
-            child = Thing(thing.area, f"{thing.name}/{name}" if thing.name else name)
+            child = Item(item.area, f"{item.name}/{name}" if item.name else name)
             yield from _differences(contents, child, old.get(name), new.get(name))
 
 
-def derive(contents: Contents, checkpoint: str, edits: Mapping[Thing, Entry | None]) -> str:
-    """The checkpoint that differs from this one in these things alone."""
-    steps = {tuple(thing.steps): entry for thing, entry in edits.items()}
+def derive(contents: Contents, checkpoint: str, edits: Mapping[Item, Entry | None]) -> str:
+    """The checkpoint that differs from this one in these items alone."""
+    steps = {tuple(item.steps): entry for item, entry in edits.items()}
     if REPOSITORY in edits and edits[REPOSITORY] is None:
         steps |= {(area,): None for area in (Area.REF, Area.INDEX, Area.GIT)}
     return _derive(contents, checkpoint, steps)
@@ -112,10 +112,10 @@ def narrow(contents: Contents, before: str, after: str, names: Iterable[str]) ->
     """`after`, with no changes but those to these files and the folders above them."""
     wanted = [folded(f"{each}/") for each in names]
     edits = {
-        thing: entry
-        for thing, _, entry in differences(contents, before, after)
-        if thing.area == Area.OUTSIDE
-        or (thing.area == Area.FILE and any(each.startswith(folded(f"{thing.name}/")) for each in wanted))
+        item: entry
+        for item, _, entry in differences(contents, before, after)
+        if item.area == Area.OUTSIDE
+        or (item.area == Area.FILE and any(each.startswith(folded(f"{item.name}/")) for each in wanted))
     }
     return derive(contents, before, edits)
 
