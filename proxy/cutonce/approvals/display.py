@@ -84,7 +84,8 @@ def impacts_by_call(record: PlanRecord) -> list[Any]:
 
 def give_way(calls: list[Json]) -> bool:
     """Whether calls are shown only on request, as they are many and the plan's changes tell all that they write."""
-    return len(calls) > FEW and all(call.get("inChanges") or call["risk"] == Risk.READ for call in calls)
+    writes = sum(call["risk"] != Risk.READ for call in calls)
+    return writes > FEW and writes == sum("inChanges" in call for call in calls)
 
 
 def reversibility(call: Json) -> str:

@@ -1,12 +1,19 @@
 """A plan's changes in real Chromium and on a terminal: of resources, of files and of rows."""
 
 import json
+import os
+from types import SimpleNamespace
 
 import pytest
 from playwright.async_api import expect
 
 from cutonce.approvals.plan_text import describe
+from cutonce.backends.launcher import Launcher
 from cutonce.calls.caller import LOCAL
+from cutonce.engine.undoing.spans import close_span, open_span
+from cutonce.ledger.ledger import Ledger
+from cutonce.policy.client import hooks_policy
+from cutonce.proxy.proxy import Proxy
 from cutonce.server.console import standalone
 from cutonce.server.console.sign_in import new_link
 from tests.packs.test_postgres_rows import SHOP
@@ -95,6 +102,7 @@ async def test_an_undo_that_stops_halfway_is_finished_with_a_button(floors, guar
     proxy, before = await guard(POLICY), dict(floors.floors)
     await visit(proxy, f"plans/{await run(proxy, 12)}/undo")
     await expect(page.locator(".groups > li > .change")).to_contain_text("2 → 1.0 to 1.8")
+    await expect(page.locator("#takesBack")).to_be_hidden()
     floors.refused.add((3, before[3]))
     await page.locator("#approve").click()
     await page.locator("#finish").wait_for()
@@ -116,20 +124,24 @@ async def test_the_write_that_stands_in_a_half_done_run_comes_first(floors, guar
     assert [i for i, floor in floors.floors.items() if floor == 2] == [30]
 
 
-async def test_undoing_a_rewind_can_leave_a_conflict_alone(floors, guard, page, visit):
+@pytest.mark.parametrize("moved", [0, 1])
+async def test_undoing_a_rewind_can_leave_a_conflict_alone(floors, guard, page, visit, moved):
     proxy = await guard(POLICY)
     await run(proxy, 3)
     await visit(proxy, "sessions/monday")
     await page.locator("#rewind").click()
     await page.locator("#rewinding").click()
     await page.locator("#undo").wait_for()
-    floors.floors[1] = 9
+    floors.floors[moved] = 9
     await page.locator("#undo").click()
-    await page.wait_for_url("**/undo")
-    await page.locator("#skip").click()
+    if moved == 0:  # Only the first check runs in the preview. The others wait for their turn.
+        await page.locator("#skip").click()
+    else:
+        await page.locator("#approve").click()
+        await page.get_by_role("link", name="leaving conflicts alone").click()
     await page.locator("#approve").click()
     await expect(page.locator(".title .chip").first).to_have_text("Applied")
-    assert [floors.floors[i] for i in range(3)] == [2, 9, 2]
+    assert [floors.floors[i] for i in range(3)] == [9 if i == moved else 2 for i in range(3)]
 
 
 async def test_files_are_grouped_in_a_plan_and_listed_in_a_session(guard, page, visit, tmp_path):
@@ -159,6 +171,24 @@ async def test_files_are_grouped_in_a_plan_and_listed_in_a_session(guard, page, 
     assert "hunter2" not in await page.content()
     await visit(proxy, "sessions?q=absent")
     await expect(page.get_by_text("No session matches")).to_be_visible()
+
+
+async def test_a_coding_agents_deletion_shows_in_the_list_and_the_session(stack, page, visit, tmp_path):
+    (root := tmp_path / "project").mkdir()
+    (root / "old.txt").write_text("one\n")
+    ledger = await stack.enter_async_context(Ledger(os.environ["CUTONCE_LEDGER"]))
+    proxy = await stack.enter_async_context(Proxy(hooks_policy(None), ledger, Launcher()))
+    args = {"command": "make tidy", "cwd": str(root), "project": str(root)}
+    await open_span(proxy.runtime, "call", await proxy.call("client.shell", args, AGENT))
+    (root / "old.txt").unlink()
+    for i in range(30):
+        (root / f"new{i}.txt").write_text("")
+    await close_span(proxy.runtime, "call")
+    await visit(SimpleNamespace(ledger=ledger), "sessions")
+    await expect(link := page.get_by_role("link", name="and 28 more; deleted")).to_contain_text("old.txt")
+    await link.click()
+    await expect(page.locator(".files li", has_text="old.txt").locator(".chip")).to_have_text("Deleted")
+    await expect(page.locator(".files .create")).to_have_count(30)
 
 
 async def test_a_deletion_shows_the_rows_that_it_takes_along(guard, postgres, page, visit):
