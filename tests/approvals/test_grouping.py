@@ -29,7 +29,7 @@ def words(changes):
 )
 def test_the_odd_one_comes_first(usual, odd):
     first, rest = grouped(updates([*map(usual, range(100)), odd]))
-    assert (first.resource, first.is_odd, len(rest.members), rest.is_odd) == ("row/100", True, 100, False)
+    assert (first.resource, first.odd_in, len(rest.members), rest.odd_in) == ("row/100", "value", 100, "")
 
 
 def test_an_even_spread_and_a_far_id_are_not_odd():

@@ -23,7 +23,8 @@ class Row(NamedTuple):
     """Each field before and after, in words, and empty where it is absent. For one of the `diffs`, a count of lines."""
     diffs: dict[str, str]
     members: Sequence["Row"] = ()
-    is_odd: bool = False
+    odd_in: str = ""
+    """The field in which it is unlike the rest, if any."""
 
 
 def grouped(changes: Sequence[Change] | None) -> list[Row]:
@@ -32,12 +33,12 @@ def grouped(changes: Sequence[Change] | None) -> list[Row]:
     for row in map(_row, changes or ()):
         alike[row.resource.partition("/")[0], row.action, frozenset(row.cells)].append(row)
     for (kind, action, _), rows in alike.items():
-        odd = set(_odd(rows) if rows[FEW:] else ())
-        marked = [row._replace(is_odd=True) for at, row in enumerate(rows) if at in odd]
-        for part in marked, [row for at, row in enumerate(rows) if at not in odd]:
+        odd = dict(_odd(rows) if rows[FEW:] else ())
+        for field in dict.fromkeys([*odd.values(), ""]):
+            part = [row._replace(odd_in=field) for at, row in enumerate(rows) if odd.get(at, "") == field]
             cells = {key: [_spread([row.cells[key][side] for row in part]) for side in (0, 1)] for key in rows[0].cells}
-            found += [Row(action, f"{kind} ({len(part):,})", cells, {}, part, part is marked)] if part[FEW:] else part
-    return sorted(found, key=lambda row: (not row.is_odd, row.action != "delete", bool(row.members)))
+            found += [Row(action, f"{kind} ({len(part):,})", cells, {}, part, field)] if part[FEW:] else part
+    return sorted(found, key=lambda row: (not row.odd_in, row.action != "delete", bool(row.members)))
 
 
 def _row(change: Change) -> Row:
@@ -55,18 +56,18 @@ def _row(change: Change) -> Row:
     return row
 
 
-def _odd(rows: list[Row]) -> Iterator[int]:
-    """The places of those with a value, or a rise or fall, that is rare or lies far from the rest."""
+def _odd(rows: list[Row]) -> Iterator[tuple[int, str]]:
+    """The place and the field of each value, rise or fall that is rare, or lies far from the rest."""
     for name in rows[0].cells:
         sides = [[row.cells[name][side] for row in rows] for side in (0, 1)]
         numeric = [[] if words_in(name)[-1:] == ["id"] else _numbers(each) for each in sides]
         steps = [new - old for old, new in zip(*numeric, strict=False)]
         for numbers in filter(None, [*numeric, steps]):
             low, *_, high = statistics.quantiles(numbers, n=10 if numbers[20:] else 4, method="inclusive")
-            yield from (at for at, each in enumerate(numbers) if max(low - each, each - high) > 3 * (high - low) + 1e-9)
+            yield from ((at, name) for at, n in enumerate(numbers) if max(low - n, n - high) > 3 * (high - low) + 1e-9)
         for values in *(sides[side] for side in (0, 1) if not numeric[side]), [str(each > 0) for each in steps]:
             tally = Counter(values)
-            rare = [at for at, each in enumerate(values) if tally[each] <= max(len(rows) // 50, 1)]
+            rare = [(at, name) for at, each in enumerate(values) if tally[each] <= max(len(rows) // 50, 1)]
             yield from rare if len(rare) <= max(len(rows) // 20, 1) else ()
 
 

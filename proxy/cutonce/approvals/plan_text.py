@@ -29,8 +29,8 @@ def changes(found: Sequence[Change] | None, impact: Any = None, *, whole: bool =
     for kind, actions in tally.items():
         yield Line(1, f"{visible(kind)}:", ", ".join(f"{count:,} {action}d" for action, count in actions.items()))
     for row in (each for group in grouped(found) for each in (whole and group.members) or [group]):
-        name = f"{row.action} {visible(row.resource)}"
-        yield Line(1, name, "(unlike the rest)", "warning") if row.is_odd else Line(1, name, "", "heading")
+        note = row.odd_in and f"(unlike the rest in {visible(row.odd_in)})"
+        yield Line(1, f"{row.action} {visible(row.resource)}", note, "warning" if note else "heading")
         for key, (old, new) in row.cells.items():
             words = {"create": new, "delete": old}.get(row.action, f"{old or 'none'} → {new or 'none'}")
             yield Line(2, f"{display.scalar(key)}:", words)

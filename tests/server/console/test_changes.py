@@ -94,7 +94,7 @@ async def test_the_one_floor_that_falls_stands_out_everywhere(floors, guard, pag
 
     brief, full = [(await cutonce("show", plan, *flags)).stdout for flags in ((), ("--full",))]
     for text in (brief, describe(await proxy.ledger.plans.get(plan))[:500]):
-        assert "update unit/137 (unlike the rest)\n    floor: 45 → 2\n  update unit (199)" in text
+        assert "update unit/137 (unlike the rest in floor)\n    floor: 45 → 2\n  update unit (199)" in text
     assert (len(brief.splitlines()) < 40, full.count("ads.set_floor"), full.count("update unit/")) == (True, 200, 200)
 
 
@@ -198,6 +198,7 @@ async def test_a_deletion_shows_the_rows_that_it_takes_along(guard, postgres, pa
 
     await visit(db.guarded, f"plans/{plan['planId']}")
     await expect(page.locator(".counts")).to_contain_text("904 \u00d7 orders deleted")
-    await expect(page.locator(".groups > li > .change").first).to_contain_text("customers/7")
-    await expect(page.locator(".groups > li")).to_have_count(5)
+    names = ["orders/1005", "customers/7", "orders (903)", "payments (904)", "order_items (2,712)", "tickets/7"]
+    await expect(page.locator(".groups > li > .change h3 bdi")).to_have_text(names)
+    await expect(page.locator(".unlike")).to_have_text("status stuck")
     await expect(page.locator(".calls")).to_be_visible()
