@@ -15,7 +15,7 @@ _NUMBER = re.compile(r'"?(?:[-+](?=[\d,]+ line))?(-?\d[\d,]{0,23}(?:\.\d+)?)"?(?
 
 
 class Row(NamedTuple):
-    """One change, or a group of its `members`."""
+    """One change, or a group of its `members`. It is `odd_in` a field if that sets it apart from the rest."""
 
     action: str
     resource: str
@@ -24,7 +24,6 @@ class Row(NamedTuple):
     diffs: dict[str, str]
     members: Sequence["Row"] = ()
     odd_in: str = ""
-    """The field in which it is unlike the rest, if any."""
 
 
 def grouped(changes: Sequence[Change] | None) -> list[Row]:
