@@ -134,11 +134,10 @@ async def test_undoing_a_rewind_can_leave_a_conflict_alone(floors, guard, page, 
     await page.locator("#undo").wait_for()
     floors.floors[moved] = 9
     await page.locator("#undo").click()
-    if moved == 0:  # Only the first check runs in the preview. The others wait for their turn.
-        await page.locator("#skip").click()
-    else:
+    if moved:  # Only the first check runs in the preview. A later one stops the run.
         await page.locator("#approve").click()
-        await page.get_by_role("link", name="leaving conflicts alone").click()
+        await page.locator("#finish").click()
+    await page.locator("#skip").click()
     await page.locator("#approve").click()
     await expect(page.locator(".title .chip").first).to_have_text("Applied")
     assert [floors.floors[i] for i in range(3)] == [9 if i == moved else 2 for i in range(3)]
