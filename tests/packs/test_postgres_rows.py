@@ -171,6 +171,7 @@ async def test_a_stamp_is_no_obstacle_and_is_said_to_stay(database):
     await db.apply(plan)
     db.psql("UPDATE orders SET total = 5 WHERE id = 1")
     assert (undone := await db.undo(plan["planId"]))["status"] == "applied"
+    assert (await db.record(undone)).changes[0]["after"] == {"status": "paid", "updated_at": UNKNOWN}
     assert "`orders.updated_at`" in (await db.record(undone)).impact["leaves"][0]
     assert db.psql("SELECT status, total FROM orders WHERE id = 1") == "paid|5.00"
 

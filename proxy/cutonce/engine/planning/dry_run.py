@@ -191,6 +191,7 @@ class DryRun:
         self.calls.append(planned)
         self.scopes.append(prepared.scope)
         if not isinstance(step, ApplyStep):
+            planned.changes = prepared.changes() if tool.sql_change else None
             return
         in_tool = prepared.unresolved
         planned.show = step.show.render(visit.scope, visit.unresolved) if step.show else None

@@ -45,16 +45,11 @@ class SqlChange:
         self.states: list[States] | None = None
         """As planned and, once the write has been answered, as they are."""
         self.scope: Json = {}
-        self._masks_all = False
 
     async def preview(self, state: PlannedState | None) -> None:
         """`state` is what the plan's earlier writes leave."""
         self.effect = effect = await effect_of(self._database, self.call.args.get(self._spec.argument, ""))
-        tool, look = self.call.tool, self.call.args | self._look()
-        reading = tool.rulebook.decide(tool.scope(look, self._context.caller))
-        # A preview must not show rows that the agent could not simply read.
-        self._masks_all = reading.gate is Gate.DENY or (reading.risk, reading.gate) == (Risk.READ, Gate.APPROVE)
-        if effect.rows and reading.gate is Gate.DENY:
+        if effect.rows and self._reading is Gate.DENY:
             effect.no_undo = effect.no_undo or "the policy denies reading its rows"
         self.states = None if effect.rows is None else await offload(effect.rows, self._states, effect.rows, state)
         await offload(effect.rows, self._equip, self._write if effect.checked else None)
@@ -83,8 +78,15 @@ class SqlChange:
     def _look(self) -> Json:
         return {self._spec.argument: render("look", tables=self.effect.tables, call=digest(self._plain.args)[:8])}
 
+    @functools.cached_property
+    def _reading(self) -> Gate:
+        """The gate on reading these tables. Changes must not show rows that the agent could not simply read."""
+        tool, look = self._plain.tool, self._plain.args | self._look()
+        decision = tool.rulebook.decide(tool.scope(look, self._context.caller))
+        return decision.gate if decision.risk is Risk.READ or decision.gate is Gate.DENY else Gate.ALLOW
+
     def _is_secret(self, column: str) -> bool:
-        return self._masks_all or names_secret(column) or column in self._spec.redact
+        return self._reading >= Gate.APPROVE or names_secret(column) or column in self._spec.redact
 
     def names(self, most: int | None = None) -> list[str]:
         """What it touches: its rows, or else their tables, or else all tables."""
@@ -154,8 +156,9 @@ class SqlChange:
     def restore(self, stored: str, *, only_looks: bool) -> None:
         """Makes this the call of an undo's step."""
         tables, rows = decode(stored)
-        self.effect = Effect(tables, rows := [Row(*each) for each in rows])
-        self.states = None if only_looks else self._states(rows)
+        self.effect = Effect(tables, [Row(*each) for each in rows])
+        stamped = (Row(t, old, new and new | dict.fromkeys(tables[t]["stamped"], UNKNOWN)) for t, old, new in rows)
+        self.states = None if only_looks else self._states(list(stamped))
         self._equip(functools.partial(self._restore, only_looks))
 
     async def _restore(self, only_looks: bool, relay: Relay) -> Result:

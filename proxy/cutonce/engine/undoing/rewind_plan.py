@@ -307,7 +307,7 @@ class _Planner:
         self._force_may_fail |= overwrites and guarded and any(call.risk is Risk.READ for call in tried.calls)
         # Only a guard tells that the thing is still as the write left it.
         if guarded and not overwrites and tried.calls and step.changes and step.state is StepState.DONE:
-            tried.calls[-1].changes = list(map(inverse, reversed(step.changes)))
+            tried.calls[-1].changes = tried.calls[-1].changes or list(map(inverse, reversed(step.changes)))
         self._rotated |= set(context.runtime.rotated_since(write.run)) & set(backends_of(step.undo))
         self._takes.append(write.name)
         self._leaves += [write.leaves] if write.leaves else []
