@@ -103,6 +103,15 @@ async def test_rows_come_back_exactly(sql, db):
     assert db.execute("SELECT score FROM people").fetchall() == [(6,), (5,)]
 
 
+async def test_a_table_is_not_taken_for_another_kind_of_thing(sql, db):
+    for table, kind in [("file", "main.file"), ("a/b", "a%2Fb")]:
+        db.execute(f'CREATE TABLE "{table}" (id PRIMARY KEY)')
+        insert = {"query": f'INSERT INTO "{table}" VALUES (1)'}
+        assert (await sql.call("write_query", **insert))["changeCounts"] == {kind: {"create": 1}}
+        await sql.undo(await sql.write("write_query", **insert))
+        assert db.execute(f'SELECT * FROM "{table}"').fetchall() == []
+
+
 async def test_what_has_no_undo_says_why_and_waits(packed, db, tmp_path):
     sql = await packed("sqlite", "mcp-server-sqlite", "--db-path", tmp_path / "shop.db", vars={"trustUndo": True})
     db.executescript("""

@@ -40,10 +40,10 @@ async def preview(database: Database, s: Statement) -> Effect:
 
 async def _find_rows(database: Database, s: Statement, found: Json, effect: Effect) -> str:
     """Gives the effect its rows and its checked write, or says why there can be no undo."""
-    columns, shown_as = json.loads(found["columns"]), found["name"]
+    columns, shown_as = json.loads(found["columns"]), found["shown"]
     key, generated, unique = ([n for n in columns if columns[n][flag]] for flag in ("key", "generated", "unique"))
     types, spelt = {n: column["affinity"] for n, column in columns.items()}, {n.lower(): n for n in columns}
-    table = Table(sql=f"main.{identifier(shown_as)}", key=key, types=types, generated=generated, stamped=[])
+    table = Table(sql=f"main.{identifier(found['name'])}", key=key, types=types, generated=generated, stamped=[])
     target = s.conflict and s.conflict.match(r"\((?P<names>\x01*)\)")
     conflict = [spelt.get(each.name.lower()) for each in target["names"].items()] if target else []
     listed = [spelt.get(n.lower()) for n in s.columns] or [n for n in columns if n not in generated]

@@ -1,5 +1,7 @@
 {# A table's columns and triggers, and what would stand in the way of an undo. #}
 SELECT t.name,
+  {# In a change's name, a slash ends the kind of thing, and the kind `file` is taken. #}
+  iif(t.name = 'file', 'main.file', replace(t.name, '/', '%2F')) AS shown,
   (SELECT json_group_object(c.name, json_object(
       'affinity', CASE
         WHEN c.type LIKE '%INT%' THEN 'NUMERIC'
