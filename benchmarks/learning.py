@@ -85,6 +85,8 @@ async def score(name, programs, folder, **names):
     verbs = {tool.call.removeprefix("it."): verb for each in resources for verb, _, tool in each.writes()}
     calls, report = [each for each in part("calls") if each["tool"] in verbs], []
     assert {each["tool"] for each in calls} >= {tool for tool in verbs if verbs[tool] != "delete"}, learned.stdout
+    previews = [each for each in calls if f"\n{each['tool']} gets a preview and no undo" in learned.stderr]
+    calls = [each for each in calls if each not in previews]
     if calls:
         (folder / "verify.yaml").write_text(
             json.dumps({"policy": "cutonce.yaml", "calls": calls, "watch": part("watch")})
@@ -93,15 +95,34 @@ async def score(name, programs, folder, **names):
         assert verified.stdout, verified.stderr
         report = json.loads(verified.stdout)
     failures = {each["tool"]: each["failures"] for each in report if not each["passed"]}
+    unasked = [{"tools": f"it.{each['tool']}", "risk": "reversible"} for each in previews]
+    amiss = previews and await unconfirmed(previews, policy(unasked, pack="pack.yaml"))
     return {
         "writes": int(re.search(r"Writes: (\d+)", learned.stderr)[1]),
         "drafted": len(verbs),
         "readable": len(part("calls")),
-        "readable and drafted": len(calls),
+        "with an undo": len(calls),
         "verified": len(calls) - len(failures),
+        "preview only": len(previews),
+        "confirmed": len(previews) - len(amiss),
         # Something stayed, and neither the call nor the undo said so.
         "false undone": sum(not re.match("Not |The call |The undo ", each[0]) for each in failures.values()),
-    }, learned.stdout + learned.stderr + yaml.safe_dump(failures, width=200)
+    }, learned.stdout + learned.stderr + yaml.safe_dump([failures, amiss], width=200)
+
+
+async def unconfirmed(calls, file):
+    """Makes each creation. Gives those whose plan hid the lack of an undo, or whose new thing was not read back."""
+    found = []
+    async with sandboxed(file, Launcher()) as executor:
+        await executor.settled(["it"])
+        for call in calls:
+            plan = Result((await executor.call(call["tool"], call["args"], LOCAL)).result).data
+            await executor.call(call["tool"], call["args"] | {"dryRun": False}, LOCAL)
+            steps = await executor.runtime.ledger.steps(plan["planId"])
+            made = [each for step in steps if step.state == "done" and not step.error for each in step.changes]
+            if "cannot be undone" not in plan["notice"] or [each["action"] for each in made] != ["create"]:
+                found.append({call["tool"]: [plan["notice"], *(step.error for step in steps)]})
+    return found
 
 
 @click.command(help=__doc__)

@@ -1,4 +1,3 @@
-# Kept apart from tuning.
 package: {pypi: [backlog-md-py==2.2.0]}
 setup: [backlog-py, init, --defaults, --no-git]
 backend: {command: backlog-py-mcp}

@@ -1,4 +1,3 @@
-# Kept apart from tuning.
 package: {pypi: [cadence-todo==0.2.41, mcp<2]}
 backend: {command: cadence, args: [mcp], env: {CADENCE_DB_PATH: $folder/tasks.db}}
 seed:

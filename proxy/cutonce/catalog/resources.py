@@ -94,10 +94,11 @@ class ResourceWrite:
             return self._spec([], [])
         # With a wrong `key`, the undo would delete some other thing.
         found = "written != null && after._resembles(written)" if self.spec.learns_key else "written != null"
-        return self._spec(
-            [{"require": found, "message": "Reading ${{ thing }} back did not show the new thing, so it stays."}],
-            [{"id": "address", "value": self.deleter.address}, _sending(self.deleter, "patched(null, address)")],
-        )
+        checks = [{"require": found, "message": "Reading ${{ thing }} back did not show the new thing, so it stays."}]
+        if self.spec.listed_by:
+            checks += [{"require": "isNew == true", "message": "${{ thing }} may have existed before, so it stays."}]
+        address = {"id": "address", "value": self.deleter.address}
+        return self._spec(checks, [address, _sending(self.deleter, "patched(null, address)")])
 
     @cached_property
     def _changing(self) -> ToolSpec:
@@ -121,6 +122,7 @@ class ResourceWrite:
                 {"id": "thing", "value": f"${{{{ '{self.name}'._nameOf({_literal(self.resource.key)}, key) }}}}"},
             ]
         outcome = {"resource": "${{ thing }}", "before": "${{ before }}", "after": "${{ written }}"}
+        after += [*self._reading("written"), {"id": "outcome", "value": outcome}, *self._relisting()]
         restoring = [{"id": f"sent{i}"} | step for i, step in enumerate(restoring)]
         # Naming the writes keeps the reads that follow them from being made while the undo is only planned.
         sent = f"[true, {', '.join(step['id'] for step in restoring if 'call' in step)}][0]"
@@ -147,10 +149,19 @@ class ResourceWrite:
             {
                 "touches": "thing",
                 "changes": "${{ outcome == null ? planned : outcome }}",
-                "after": [*after, *self._reading("written"), {"id": "outcome", "value": outcome}],
+                "after": after,
                 "undo": undo,
             }
         )
+
+    def _relisting(self) -> list[Json]:
+        """A list may be cut short or filtered, so the key must come into it, and not only have been missing."""
+        part = next((part for part, each in self.spec.key.items() if each.needs({"result"})), "id")
+        keys = _literal(rf'"(?:id|number|{re.escape(part)})":\s*"?([^",}}\s]+)')
+        count = f"regex.extractAll(each.text, {keys}).filter(one, one == string(key[{_literal(part)}])).size()"
+        is_new = f"${{{{ [[listedBefore, listedAfter].map(each, {count})].all(n, n[0] < n[1]) }}}}"
+        steps = [step.model_dump(by_alias=True, exclude_unset=True) for step in self.spec.listed_by]
+        return steps and [steps[0] | {"id": "listedAfter"}, {"id": "isNew", "value": is_new}]
 
     def _reading(self, into: str, when: str = "") -> list[Json]:
         """Steps that give the thing's value as `seen`, and its state as `into`. Both are null if it is absent."""
@@ -189,14 +200,15 @@ def writes_of(policy: Policy, tool: str) -> list[ResourceWrite]:
     ]
 
 
-def with_redacted(own: ToolSpec, writes: list[ResourceWrite]) -> ToolSpec:
-    """A resource's secret fields are masked in the changes, and in the arguments that set them."""
+def with_resources(own: ToolSpec, writes: list[ResourceWrite]) -> ToolSpec:
+    """Masks a resource's secret fields, also in the arguments that set them, and lists things before a creation."""
     names = list(own.redact)
     for write in writes:
         secret, fields = write.resource.redact, write.spec.fields
         names += [*secret, *(f"{fields}.{each}" for each in secret if isinstance(fields, str))]
         names += [name for name in fields if isinstance(fields, dict) and fields[name] in secret]
-    return own.model_copy(update={"redact": names})
+    listings = [step.model_copy(update={"id": "listedBefore"}) for write in writes for step in write.spec.listed_by]
+    return own.model_copy(update={"redact": names, "plan": [*own.plan, *listings]})
 
 
 def planned_read_of(policy: Policy, tool: str) -> PlannedRead | None:

@@ -115,6 +115,7 @@ class _Calls:
             here, write = (*at, verb, i), ResourceWrite(name, resource, verb, i, spec)
             yield from self._exists(spec.call, (*here, "call"))
             yield from self._steps(spec.undo, (*here, "undo"), reads_only=False)
+            yield from self._steps(spec.listed_by, (*here, "listedBy"), reads_only=True)
             if tool := self._catalog.tools.get(spec.call):
                 fields = [spec.fields] if isinstance(spec.fields, str) else spec.fields
                 parts = [each for each in write.key_arguments.values() if each]

@@ -13,7 +13,7 @@ from cutonce.calls.answers import Refusal, Result, Status
 from cutonce.calls.caller import Caller
 from cutonce.catalog.arguments import Parameters
 from cutonce.catalog.controls import DRY_RUN
-from cutonce.catalog.resources import ResourceWrite, planned_read_of, with_redacted, writes_of
+from cutonce.catalog.resources import ResourceWrite, planned_read_of, with_resources, writes_of
 from cutonce.catalog.rules import Rulebook
 from cutonce.policy.client import own_rules
 from cutonce.policy.expressions import UNKNOWN, Expression, NotYetKnown, Scope
@@ -72,7 +72,7 @@ class Tool:
         self.resource_write: ResourceWrite | None = None
         """The one that a call is, in the copy of the tool that the call is prepared with."""
         if self.resource_writes:
-            self.spec = with_redacted(self.spec, self.resource_writes)
+            self.spec = with_resources(self.spec, self.resource_writes)
         elif not self.spec.planned_read and (read := planned_read_of(policy, self.id)):
             self.spec = self.spec.model_copy(update={"planned_read": read})
         self.sql_change: Any = None

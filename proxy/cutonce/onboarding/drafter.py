@@ -13,7 +13,10 @@ from cutonce.values.text import words_in
 from cutonce_adapters.base import Json
 
 # Calling any other tool again with the old value could add to what it did: think of `adjust_stock(quantity)`.
-SETTING = {"update": "update edit patch change modify rename configure".split(), "put": "set put write save".split()}
+SETTING = {
+    "update": "update edit patch change modify rename configure".split(),
+    "put": "set put write save upsert".split(),
+}
 _NAMES = ("name", "title", "slug", "login", "username", "key", "path")
 _SETS = ("events", "units", "scopes", "permissions", "roles")  # A backend may give these in any order.
 _BOOKKEEPING = re.compile(r"updated|modified|accessed|^etag$|version$|^revision$", re.I)

@@ -1,4 +1,4 @@
-"""Drafts a pack: finds a backend's things by reading a few, and pairs them with its write tools by their names."""
+"""Drafts a pack: finds a backend's things by reading a few, and pairs each write tool with one."""
 
 import contextlib
 import re
@@ -11,6 +11,7 @@ from cutonce.backends.launcher import Launcher
 from cutonce.calls.answers import Result
 from cutonce.calls.caller import LOCAL
 from cutonce.catalog.guess.guess import guess
+from cutonce.catalog.guess.verbs import Effect, effect
 from cutonce.catalog.routes import ToolRoute
 from cutonce.catalog.tools import Tool
 from cutonce.errors import NotPossible, UserError
@@ -25,8 +26,8 @@ from cutonce_adapters.wire import decode_leniently, listed, member
 
 _MAY_FIND_ONE = re.compile(r"upsert|idempotent|dedup|or (update|replace|return)|(if|when) [^.]*(exists|already)", re.I)
 _NONE = re.compile(r"not.found|no such|no \w+ (found|with)|does( not|n't) exist|\b404\b", re.I)
-_READING = {"get": "get read show view fetch retrieve describe".split(), "list": ["list", "search"]}
-_WRITING = {"create": ["create", "add"], **SETTING, "delete": ["delete", "remove"]}
+_READING = {"get": "get read show view fetch retrieve describe".split(), "list": ["list", "ls", "search"]}
+_WRITING = {"create": ["create", "add", "insert", "upload"], **SETTING, "delete": ["delete", "remove"]}
 _BODIES = ("fields", "updates", "changes", "patch", "data", "body")
 _TRIES = 3
 
@@ -39,10 +40,16 @@ class Signature:
         # A sample is read only if the policy, the guess and the name all say that the tool reads.
         verbs = _WRITING if self.writes else _READING if guess(tool.definition).risk is Risk.READ else {}
         self.verb, word = next(((verb, each) for each in said for verb in verbs if each in verbs[verb]), ("", ""))
+        # `schedule_task` is an update if it is described as "Sets a task's due date", and `send_task` is none.
+        opening = {singular(each) for each in words_in(tool.definition.get("description") or "")[:1]} | {*said[:1]}
+        may_set = self.writes and not word and not {Effect.ADDS, Effect.FINAL} & {*map(effect, said)}
+        self.is_inferred = bool(may_set and opening & {"set", *SETTING["update"], "move", "assign"})
+        self.verb, word = ("update", "".join(said[:1])) if self.is_inferred else (self.verb, word)
         self.noun = tuple(singular(each) for each in said if each not in (word, "by", "id", "details", "info"))
         self.head = "".join(self.noun[-1:])
         self.arguments = shape_of(schema := tool.definition["inputSchema"]).members
         self.required = [name for name in listed(schema, "required") if name in self.arguments]
+        self.lists_keys = False
 
     def is_named_by(self, argument: str) -> bool:
         """Whether the argument is named for this tool's thing, as `repo` and `repository_id` are."""
@@ -67,30 +74,26 @@ async def learned(file: PolicyFile, backend: str) -> tuple[list[str], list[str]]
         tools = [Signature(tool) for tool in names if tool.backend == backend and tool.gates]
         found = {thing.noun: thing async for thing in _things(tools, read)}
 
-    drafter, left_out, overruled = Drafter("self"), [], []
+    drafter, left_out, previewed, overruled = Drafter("self"), [], [], []
     for write in (writes := [each for each in tools if each.writes]):
         try:
-            deletes = [each for each in writes if (each.verb, each.noun) == ("delete", write.noun)]
-            _draft(write, found, deletes, drafter)
-            places = (file.place("rules", i) for i, _ in write.tool.rulebook.rules)
+            if why := _draft(write, found, [each for each in tools if each.noun == write.noun], drafter):
+                previewed.append(f"{write.tool.name} gets a preview and no undo, as {why}.")
+            places = (file.place("rules", i) for i, _ in write.tool.rulebook.rules if not why)
             overruled += [f"{place}: This rule would overrule the pack for {write.tool.name}." for place in places]
         except Doubt as doubt:
             left_out.append(f"{write.tool.name} is left out, as {doubt}.")
-    drafted = len(writes) - len(left_out)
-    advice = "Save this as the backend's `pack`." if drafted else "Resources can also be written by hand."
-    summary = f"Writes: {len(writes)}. Drafted: {drafted}. {advice}"
-    return ["version: 1", *drafter.lines()], [summary, *left_out, *overruled]
+    advice = "Save this as the backend's `pack`." if drafter.lines() else "Resources can also be written by hand."
+    summary = f"Writes: {len(writes)}. Drafted: {len(writes) - len(left_out)}. {advice}"
+    return ["version: 1", *drafter.lines()], [summary, *previewed, *left_out, *overruled]
 
 
-def _draft(write: Signature, found: dict[Any, Thing], deletes: list[Signature], drafter: Drafter) -> None:
+def _draft(write: Signature, found: dict[Any, Thing], kin: list[Signature], drafter: Drafter) -> str:
+    """Says why a creation has no undo, if it has none. `kin` has the tools that are named for the same thing."""
     if write.verb not in _WRITING:
-        raise Doubt("its name does not say that it creates, updates or deletes")
-    # `set_task_status(status)` updates a task. `add_task_comment(comment)` makes none.
-    is_a_field = any(write.head in words_in(each)[:1] for each in write.arguments)
-    sets_one = write.verb in SETTING and is_a_field and write.noun not in found
-    if (thing := found.get(write.noun[:-1] if sets_one else write.noun)) is None:
-        raise Doubt("no read by key gave a sample of what it writes")
-    verb, name = "update" if write.verb == "put" and (sets_one or not thing.key) else write.verb, write.tool.name
+        raise Doubt("it does not say that it creates, updates or deletes")
+    thing, name = found.get(write.noun) or _holder(write, found), write.tool.name
+    verb = "update" if write.verb == "put" and not (thing.own and thing.noun == write.noun) else write.verb
     if verb != "update" and not thing.absent:
         raise Doubt(f"it is unclear how {thing.read} says that there is none")
     given = _key_of(write, thing)
@@ -98,14 +101,37 @@ def _draft(write: Signature, found: dict[Any, Thing], deletes: list[Signature], 
         raise Doubt(f"it is unclear which `{missing[0]}` is meant")
     key = {part: argument(each) for part, each in given.items()}
     sent = {each: shape for each, shape in write.arguments.items() if each not in given.values()}
+    # Under a name that does not say so, a number may be added to the old one, and a step such as `close` does more.
+    if write.is_inferred and {each.kind for at, each in sent.items() if at in write.required} != {"string"}:
+        raise Doubt("it may do more than set a field")
     if verb == "update" and [each.kind for each in sent.values()] == ["object"] and min(sent) in _BODIES:
         drafter.add(thing, verb, name, key, fields=min(sent))
     elif verb in SETTING:
         drafter.update(thing, verb, name, key, sent, write.required)
-    elif any(len(_key_of(each, thing)) == len(thing.key) for each in deletes):
-        drafter.add(thing, verb, name, key if thing.own in key else key | {thing.own: _new_key(write, thing)})
     else:
-        raise Doubt("no tool is known to remove what it makes")
+        deletes = any(each.verb == "delete" and len(_key_of(each, thing)) == len(thing.key) for each in kin)
+        more = _listing(write, kin) if deletes and thing.own not in key else {}
+        drafter.add(thing, verb, name, key if thing.own in key else key | {thing.own: _new_key(write, thing)}, **more)
+        return more.get("noUndo", "") if deletes else "no tool is known to remove what it makes"
+    return ""
+
+
+def _holder(write: Signature, found: dict[Any, Thing]) -> Thing:
+    """The one thing whose key the tool takes, and whose field it is named for: a task, for `set_due_date(task_id)`."""
+    keyed = [each for each in found.values() if write.verb in SETTING and len(_key_of(write, each)) == len(each.key)]
+    named = [each for each in keyed if {*each.noun} <= {*write.noun}]
+    things = named or [each for each in keyed if {*each.noun} & {*words_in(each.own)}]
+    if len(things) != 1 or not any(write.head in map(singular, words_in(each)) for each in write.arguments):
+        raise Doubt("no read by key gave a sample of what it writes")
+    return things[0]
+
+
+def _listing(write: Signature, kin: list[Signature]) -> Json:
+    """A creation may answer with a thing that it only found. A list, read before and after, tells which it was."""
+    if each := next((each for each in kin if each.lists_keys and {*each.required} <= {*write.required}), None):
+        args = {name: f"${{{{ {argument(name)} }}}}" for name in each.arguments if name in write.required}
+        return {"listedBy": {"call": f"self.{each.tool.name}", "with": args}}
+    return {"noUndo": "no list shows that what it answers with is new"}
 
 
 def _key_of(write: Signature, thing: Thing) -> dict[str, str]:
@@ -144,6 +170,7 @@ async def _things(tools: list[Signature], read: Callable[[Tool, Json], Awaitable
             # Some servers give each item a block of its own.
             items = next(lists, None) or [Result({"content": [each]}).data for each in listed(sample.raw, "content")]
             known += [(tool.head, _key_in(item, tool, reads) | args) for item in items[:_TRIES]]
+            tool.lists_keys |= bool(re.search(r'"(id|number)":', sample.text)) and sample.ok
             maps = (each for each in places if isinstance(each[1], dict))
             at, value = max(maps, key=lambda each: len({"id", *written} & each[1].keys()), default=("", {}))
             fields: set[str] = value.keys() - {*key}

@@ -160,6 +160,7 @@ class _Checker:
             yield from _names(write, here, {"args": None, "vars": None}, "when")
             yield from _names(write, here, scope | {"result": _RESULT} if verb == "create" else scope, "key")
             yield from _names(write, here, keyed, "with_")
+            yield from self._steps(write.listed_by, (*here, "listedBy"), _TIMED, reads_only=True)
             scope |= keyed | dict.fromkeys(["before", "found"])
             yield from _names(write, here, scope, "after")
             yield from _names(write, here, scope | {"after": None}, "no_undo")

@@ -17,7 +17,7 @@ from cutonce.policy.steps import expressions_in
 _NEEDS = [("after", "undo"), ("pin", "nativeDryRun"), *(("changes", each) for each in ("plan", "after", "undo"))]
 """A pack's key that goes when an override removes the other."""
 _KEYS = ("version", "rules", "deny", "resources", "tools", "intents", "errorWhen", "scopedBy", "vars")
-_REFERRING = ("call", "tool", "tools", "replaces", "read", *VERBS)
+_REFERRING = ("call", "tool", "tools", "replaces", "read", "listedBy", *VERBS)
 _CONTAINING = ("plan", "plannedRead", "sql", "apply", "undo", "after", "replaces")
 _KINDS = ((list, "a list"), (dict, "a mapping"), (str, "text"), (bool, "true or false"), (int | float, "a number"))
 

@@ -48,6 +48,7 @@ class WriteTool(Model):
     with_: dict[str, Value] = Field({}, description="More arguments, for when an undo calls this tool.")
     after: Value | None = Field(None, description="The whole state after the call, in place of `fields`.")
     undo: OneOrMany[UndoStep] = Field([], description="Steps that put back a thing that existed before.")
+    listed_by: OneOrMany[Step] = Field([], max_length=1, description="A list that must gain the key in `result`.")
     no_undo: Value | None = Field(None, description="Why a call cannot be undone. Null or empty if it can.")
 
     @cached_property
