@@ -191,7 +191,7 @@ async def test_standing_shows_a_grants_uses_and_what_was_refused(ads, store, gua
         await repeat(proxy, run := await ask(proxy, group), group)
     assert ads.disabled == ["g2", "g3"]
     assert (await proxy.call("disable_mediation_group", BOT, groupId="g4"))["status"] == "denied"
-    refused = ["align_ecpm_floors 1 call refused by a freeze", "group 1 call refused by the budget groups"]
+    refused = ["disable_group 1 call refused by the budget groups", "align_ecpm_floors 1 call refused by a freeze"]
     await expect(page.locator("#refused li")).to_contain_text(refused)
     await expect(page.locator("#refused li")).to_have_count(2)  # The other policy's is not this approver's.
     await expect(page.locator(".frozen")).to_have_count(0)
