@@ -37,7 +37,7 @@ def test_no_modules_import_each_other_in_a_circle():
         for path in package.rglob("*.py")
     }
     graph = {module: set(imports(path, paths)) for module, path in paths.items()}
-    assert "cutonce.server.serve" in graph["cutonce.cli.call"]
+    assert "cutonce.server.serve" in graph["cutonce.cli.serve"]
     graphlib.TopologicalSorter(graph).prepare()  # Its error names the circle.
 
 

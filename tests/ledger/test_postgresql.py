@@ -41,7 +41,8 @@ async def test_replicas_take_turns_through_pgbouncer(pooled, store, guard):
         running.remove(key)
         return {}
 
-    replicas = await asyncio.gather(*(guard(STORE) for _ in range(3)))
+    policy = STORE.replace("timeout:", "parallelWrites: false, timeout:")
+    replicas = await asyncio.gather(*(guard(policy) for _ in range(3)))
     await asyncio.gather(*(replicas[i % 3].apply("put", key=f"k{i}", value=i) for i in range(9)))
     assert [store.data[f"k{i}"] for i in range(9)] == [[f"k{i}"] for i in range(9)]
     assert await replicas[0].apply("delete", key="a") == {"deleted": "a"}

@@ -81,7 +81,7 @@ async def test_no_step_of_a_large_write_walks_its_value_on_the_event_loop(store,
     proxy, calls = await guard(STORE, intent), collections.Counter()
 
     def count(frame, event, arg):
-        if event == "call" and frame.f_globals["__name__"].startswith("cutonce"):
+        if event == "call" and frame.f_globals.get("__name__", "").startswith("cutonce"):
             calls[frame.f_code.co_qualname] += 1
 
     sys.setprofile(count)  # For this thread only.

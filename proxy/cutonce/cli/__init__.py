@@ -2,7 +2,7 @@
 
 import click
 
-from cutonce.cli import call, console, hook, init, insight, log, login, plans, policy, serve, sessions, standing
+from cutonce.cli import console, hook, init, insight, log, login, plans, policy, serve, sessions, standing
 from cutonce.cli.common import Cutonce
 from cutonce.version import __version__
 
@@ -13,7 +13,7 @@ def main() -> None:
     """Measure as often as you like, cut once: a proxy between an agent and its tools."""
 
 
-main.add_section("Running", serve.demo, serve.wrap, serve.serve, hook.hook, call.call, login.login, login.logout)
+main.add_section("Running", serve.demo, serve.wrap, serve.serve, hook.hook, serve.call, login.login, login.logout)
 main.add_section(
     "Deciding",
     *(plans.pending, plans.show, plans.approve, plans.reject, plans.resolve, console.console, log.log),

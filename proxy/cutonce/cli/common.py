@@ -1,6 +1,5 @@
 """What every command shares: how it finds the policy and the ledger, prints and fails."""
 
-import functools
 import gc
 import getpass
 import json
@@ -45,11 +44,13 @@ class Cutonce(click.Group):
             args = [args[2], *args[:2], *args[3:]]
         return super().parse_args(ctx, args)
 
-    def invoke(self, ctx: click.Context) -> Any:
+    def invoke(self, ctx: click.Context) -> None:
+        """A command may be a coroutine function."""
         # Imports and calls leave few reference cycles, so collecting after every 700 objects wastes time.
         gc.set_threshold(10_000)
         try:
-            return super().invoke(ctx)
+            if isinstance(started := super().invoke(ctx), Coroutine):
+                _run(started)
         except UserError as error:
             say(*str(error).split("\n"), err=True)
             ctx.exit(error.exit_code)
@@ -100,18 +101,14 @@ def print_json(value: Any) -> None:
     click.echo(json.dumps(value, indent=2))
 
 
-def asynchronous(command: Callable[..., Coroutine[Any, Any, None]]) -> Callable[..., None]:
-    @functools.wraps(command)
-    def run(**options: Any) -> None:
-        import asyncio
-        import logging
+def _run(command: Coroutine[Any, Any, None]) -> None:
+    import asyncio
+    import logging
 
-        # With no handler, Python would print warnings amid a command's own output, and unescaped.
-        for package in _PACKAGES:
-            logging.getLogger(package).addHandler(logging.NullHandler())
-        asyncio.run(command(**options))
-
-    return run
+    # With no handler, Python would print warnings amid a command's own output, and unescaped.
+    for package in _PACKAGES:
+        logging.getLogger(package).addHandler(logging.NullHandler())
+    asyncio.run(command)
 
 
 def load_policy(path: Path | None, *, detached: bool = False) -> "PolicyFile":

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from cutonce.cli import common
-from cutonce.cli.common import asynchronous, open_ledger, person, policy_option
+from cutonce.cli.common import open_ledger, person, policy_option
 from cutonce.cli.serve import check_address, ledger_of, wrap_options, wrapped
 from cutonce.errors import UserError
 
@@ -20,7 +20,6 @@ if TYPE_CHECKING:
 @click.option("--listen", metavar="HOST:PORT", default="127.0.0.1:8786", show_default=True, callback=check_address)
 @click.option("--link", metavar="URL", help="Serve nothing: print a sign-in link for the proxy or console at URL.")
 @click.argument("command", nargs=-1)
-@asynchronous
 async def console(path: Path | None, listen: str, link: str | None, command: tuple[str, ...], **flags: Any) -> None:
     """Approve, reject and undo in a browser. Prints a one-time sign-in link.
 

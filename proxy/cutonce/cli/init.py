@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from cutonce.cli.common import DEFAULT_POLICY, asynchronous, json_option, load_policy, policy_option, print_json, say
+from cutonce.cli.common import DEFAULT_POLICY, json_option, load_policy, policy_option, print_json, say
 from cutonce.errors import UserError
 from cutonce.values.text import visible
 
@@ -28,7 +28,6 @@ from cutonce.values.text import visible
 @click.option(
     "--only", multiple=True, metavar="GLOB", help="With --openapi, the operations to offer, by name or by path."
 )
-@asynchronous
 async def init(
     client_config: Path | None, path: Path, force: bool, lean: bool, openapi: str | None, only: tuple[str, ...]
 ) -> None:
@@ -103,7 +102,6 @@ async def _from_description(source: str, only: tuple[str, ...], path: Path, forc
 @click.command()
 @click.argument("backend")
 @policy_option
-@asynchronous
 async def learn(backend: str, path: Path | None) -> None:
     """Print a pack of resources for a backend, drafted from its tools and from sample reads."""
     from cutonce.onboarding.learning import learned

@@ -7,16 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from cutonce.cli.common import (
-    asynchronous,
-    json_option,
-    load_policy,
-    open_ledger,
-    policy_option,
-    print_json,
-    say,
-    since_option,
-)
+from cutonce.cli.common import json_option, load_policy, open_ledger, policy_option, print_json, say, since_option
 
 if TYPE_CHECKING:
     from cutonce.insight.history import History
@@ -54,7 +45,6 @@ def _progress(total: int) -> Iterator[Callable[[int], None]]:
 @policy_option
 @since_option
 @json_option
-@asynchronous
 async def usage(path: Path | None, since: float | None, as_json: bool) -> None:
     """Count each tool's calls, errors, time and bytes."""
     from cutonce.cli import reports
@@ -69,7 +59,6 @@ async def usage(path: Path | None, since: float | None, as_json: bool) -> None:
 @policy_option
 @since_option
 @json_option
-@asynchronous
 async def suggest(path: Path | None, since: float | None, as_json: bool) -> None:
     """Draft intents from calls that recur, and point out tools to merge or hide.
 
@@ -92,7 +81,6 @@ async def suggest(path: Path | None, since: float | None, as_json: bool) -> None
 @since_option
 @click.option("--strict", is_flag=True, help="Fail if a gate is loosened, or may be.")
 @json_option
-@asynchronous
 async def replay(path: Path | None, since: float | None, strict: bool, as_json: bool) -> None:
     """Decide the logged calls again under a policy, and list what changes. No tool is called."""
     from cutonce.cli import reports

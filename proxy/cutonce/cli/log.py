@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from cutonce.cli.common import asynchronous, json_option, open_ledger, policy_option, print_json, since_option
+from cutonce.cli.common import json_option, open_ledger, policy_option, print_json, since_option
 from cutonce.errors import UserError, did_you_mean
 from cutonce.values.text import timestamp
 
@@ -23,18 +23,16 @@ from cutonce.values.text import timestamp
 @click.option("--events", is_flag=True, help="Print everything that was recorded, as JSON lines.")
 @click.option("--after", metavar="CURSOR", help="With --events: start after the line that had this cursor.")
 @click.option("--follow", is_flag=True, help="With --events: keep waiting for more.")
-@asynchronous
-async def log(path: Path | None, as_json: bool, events: bool, after: str | None, follow: bool, **filters: Any) -> None:
+def log(path: Path | None, as_json: bool, events: bool, after: str | None, follow: bool, **filters: Any) -> object:
     """List the latest calls, oldest first."""
     if events:
         source = click.get_current_context().get_parameter_source
         if given := [name for name in filters if source(name) is not click.core.ParameterSource.DEFAULT]:
             raise UserError(f"--events prints every line, so it does not go with --{given[0]}. Filter its output.")
-        await _print_events(path, after, follow)
-    elif after is not None or follow:
+        return _print_events(path, after, follow)
+    if after is not None or follow:
         raise UserError("--after and --follow need --events.")
-    else:
-        await _print_calls(path, as_json, **filters)
+    return _print_calls(path, as_json, **filters)
 
 
 async def _print_events(path: Path | None, after: str | None, follow: bool) -> None:

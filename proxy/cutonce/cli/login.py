@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from cutonce.cli.common import asynchronous, load_policy, policy_option
+from cutonce.cli.common import load_policy, policy_option
 from cutonce.errors import UserError, did_you_mean
 from cutonce.values.text import visible
 
@@ -20,7 +20,6 @@ if TYPE_CHECKING:
 @click.command()
 @click.argument("backend")
 @policy_option
-@asynchronous
 async def login(backend: str, path: Path | None) -> None:
     """Sign in to a backend that uses OAuth, in a browser."""
     async with _client(backend, path) as client:
@@ -31,7 +30,6 @@ async def login(backend: str, path: Path | None) -> None:
 @click.command()
 @click.argument("backend")
 @policy_option
-@asynchronous
 async def logout(backend: str, path: Path | None) -> None:
     """Forget a backend's sign-in, and revoke its tokens."""
     from cutonce_adapters.oauth.requests import OAuthError

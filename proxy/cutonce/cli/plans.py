@@ -6,16 +6,7 @@ from typing import TYPE_CHECKING, NoReturn
 
 import click
 
-from cutonce.cli.common import (
-    asynchronous,
-    json_option,
-    open_ledger,
-    option_parser,
-    person,
-    policy_option,
-    print_json,
-    say,
-)
+from cutonce.cli.common import json_option, open_ledger, option_parser, person, policy_option, print_json, say
 from cutonce.errors import NotPossible, UserError
 from cutonce.values.text import span, visible
 
@@ -41,7 +32,6 @@ def confirm(question: str) -> None:
 @policy_option
 @json_option
 @click.option("--watch", is_flag=True, help="Go on, and list each new one as it comes. With --json, one a line.")
-@asynchronous
 async def pending(path: Path | None, as_json: bool, watch: bool) -> None:
     """List plans to approve, runs that need attention, and runs under way."""
     from cutonce.approvals.plan_view import PlanView
@@ -101,7 +91,6 @@ def _print_waiting(records: "list[PlanRecord]", now: float) -> None:
 @policy_option
 @json_option
 @click.option("--full", is_flag=True, help="List every change and call, where many alike are summed up.")
-@asynchronous
 async def show(plan_id: str, path: Path | None, as_json: bool, full: bool) -> None:
     """Show a plan's changes, real calls, impact and steps."""
     from cutonce.approvals.plan_view import PlanView
@@ -134,7 +123,6 @@ def _seconds(text: str) -> float:
     help="Also approve such calls for a while: 1h.",
 )
 @click.option("--times", type=click.IntRange(1, 10**9), help="With --for: at most this many more calls.")
-@asynchronous
 async def approve(
     plan_id: str | None, path: Path | None, yes: bool, grant_for: float | None, times: int | None
 ) -> None:
@@ -218,7 +206,6 @@ def _say_approved(record: "PlanRecord", last: bool) -> None:
 @id_argument
 @policy_option
 @reason_option
-@asynchronous
 async def reject(plan_id: str, path: Path | None, reason: str | None) -> None:
     """Reject a plan that has not run."""
     from cutonce.approvals import actions
@@ -232,7 +219,6 @@ async def reject(plan_id: str, path: Path | None, reason: str | None) -> None:
 @id_argument
 @policy_option
 @click.option("--note", help="What you found and did, for the record.")
-@asynchronous
 async def resolve(plan_id: str, path: Path | None, note: str | None) -> None:
     """Close a run that needs attention, once you have put things right."""
     from cutonce.approvals import actions

@@ -7,16 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from cutonce.cli.common import (
-    asynchronous,
-    json_option,
-    load_policy,
-    parse_arguments,
-    person,
-    policy_option,
-    print_json,
-    say,
-)
+from cutonce.cli.common import json_option, load_policy, parse_arguments, person, policy_option, print_json, say
 from cutonce.cli.plans import confirm, yes_option
 from cutonce.errors import NotPossible
 from cutonce.values.text import counted
@@ -31,7 +22,6 @@ if TYPE_CHECKING:
 @policy_option
 @click.option("--offline", is_flag=True, help="Start no backend.")
 @click.option("--strict", is_flag=True, help="Fail on warnings too.")
-@asynchronous
 async def check(path: Path | None, offline: bool, strict: bool) -> None:
     """Validate a policy, and compare it with its backends' tools."""
     from cutonce.authoring.sandbox import inspected
@@ -65,7 +55,6 @@ async def check(path: Path | None, offline: bool, strict: bool) -> None:
 
 @click.command()
 @policy_option
-@asynchronous
 async def lock(path: Path | None) -> None:
     """Pin the backends' tool definitions, so that a new or changed tool is withheld."""
     from cutonce.authoring.sandbox import inspected
@@ -90,7 +79,6 @@ async def lock(path: Path | None) -> None:
 @click.option("--role", "roles", multiple=True, metavar="ROLE", help="A role of the caller. Can be repeated.")
 @click.option("--called", multiple=True, metavar="TOOL", help="A `backend.tool` that has answered in the session.")
 @json_option
-@asynchronous
 async def explain(
     tool: str,
     arguments: str,
@@ -139,7 +127,6 @@ def schema(tests: bool) -> None:
 @click.command()
 @click.argument("files", metavar="FILE...", nargs=-1, required=True, type=click.Path(path_type=Path))
 @json_option
-@asynchronous
 async def test(files: tuple[Path, ...], as_json: bool) -> None:
     """Run policy tests against mocks. No backend starts."""
     from cutonce.authoring.diff import shown
@@ -180,7 +167,6 @@ def _conclude(report: list[dict[str, Any]], as_json: bool) -> None:
 @click.argument("path", metavar="FILE", type=click.Path(path_type=Path))
 @yes_option
 @json_option
-@asynchronous
 async def verify(path: Path, yes: bool, as_json: bool) -> None:
     """Really make a file's calls, undo each, and check that everything came back."""
     from cutonce.authoring.verify import verifying

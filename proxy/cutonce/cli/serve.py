@@ -8,14 +8,17 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from cutonce.cli.common import (
-    asynchronous,
+    json_option,
     load_policy,
     open_ledger,
     option_parser,
+    parse_arguments,
     policy_option,
+    print_json,
     start_logging,
 )
 from cutonce.errors import UserError
+from cutonce.values.text import visible_line
 
 if TYPE_CHECKING:
     from cutonce.ledger.ledger import Ledger
@@ -25,7 +28,7 @@ read_only_option = click.option("--read-only", is_flag=True, help="Hide and deny
 verbose_option = click.option("-v", "--verbose", is_flag=True, help="Log more, backends' stderr included.")
 
 
-def wrap_options(command: Callable[..., None]) -> Callable[..., None]:
+def wrap_options(command: Callable[..., object]) -> Callable[..., object]:
     """The flags that make a wrapped server's policy. `undo` and `console` take them too, to make the same one."""
     pack = click.option("--pack", metavar="NAME", help="A ready policy for the server, by name or path.")
     lean = click.option(
@@ -66,7 +69,6 @@ def check_address(text: str) -> str:
 
 
 @click.command()
-@asynchronous
 async def demo() -> None:
     """Watch a scripted agent work through the proxy."""
     from cutonce.cli.demo import tell
@@ -80,7 +82,6 @@ async def demo() -> None:
 @read_only_option
 @verbose_option
 @click.argument("command", nargs=-1, required=True)
-@asynchronous
 async def wrap(command: tuple[str, ...], metrics: str | None, read_only: bool, verbose: bool, **flags: Any) -> None:
     """Guard one stdio server, with no policy file. Give its command after `--`."""
     import shutil
@@ -107,7 +108,6 @@ async def wrap(command: tuple[str, ...], metrics: str | None, read_only: bool, v
 @click.option("--allow-unauthenticated", "no_auth", is_flag=True, help="Listen beyond loopback without `auth`.")
 @read_only_option
 @verbose_option
-@asynchronous
 async def serve(
     path: Path | None, listen: str | None, stdio: bool, no_auth: bool, read_only: bool, verbose: bool
 ) -> None:
@@ -118,3 +118,28 @@ async def serve(
     file = load_policy(path)
     listen = listen if stdio else listen or file.policy.server.listen
     await serve_until_stopped(file, listen=listen, stdio=stdio, read_only=read_only, no_auth=no_auth)
+
+
+@click.command()
+@click.argument("tool")
+@click.argument("arguments", metavar="[JSON]", default="{}")
+@policy_option
+@json_option
+async def call(tool: str, arguments: str, path: Path | None, as_json: bool) -> None:
+    """Make one call through the policy, as an agent would, and print the answer."""
+    from cutonce.backends.launcher import Launcher
+    from cutonce.calls.answers import Result
+    from cutonce.calls.caller import LOCAL
+    from cutonce.server.serve import running
+
+    args = parse_arguments(arguments, file := load_policy(path))
+    async with running(file, Launcher()) as proxy:
+        await proxy.settled(file.policy.backends)
+        await proxy.verify_start()
+        result = Result((await proxy.call(tool, args, LOCAL)).result)
+    if as_json or result.data is not None:
+        print_json(result.raw if as_json else result.data)
+    else:
+        click.echo("\n".join(map(visible_line, result.text.split("\n"))))
+    if not result.ok:
+        raise click.exceptions.Exit(1)

@@ -8,7 +8,6 @@ import click
 
 from cutonce.cli.common import (
     DEFAULT_POLICY,
-    asynchronous,
     json_option,
     load_policy,
     open_ledger,
@@ -41,7 +40,7 @@ class _WithServer(click.Command):
         return rest
 
 
-def _period_options(command: Callable[..., None]) -> Callable[..., None]:
+def _period_options(command: Callable[..., object]) -> Callable[..., object]:
     to = click.option("--to", metavar="ID", help="Only what came after this run.")
     caller = click.option("--caller", help="Whose session, if several callers use its id.")
     return click.argument("session", required=False)(policy_option(since_option(to(caller(command)))))
@@ -52,7 +51,6 @@ def _period_options(command: Callable[..., None]) -> Callable[..., None]:
 @since_option
 @json_option
 @click.option("-n", "--limit", type=click.IntRange(1, 10**9), default=20, show_default=True, help="How many.")
-@asynchronous
 async def sessions(path: Path | None, since: float | None, as_json: bool, limit: int) -> None:
     """List the latest sessions, and what they changed."""
     from cutonce.approvals.changes import summary
@@ -76,7 +74,6 @@ async def sessions(path: Path | None, since: float | None, as_json: bool, limit:
 
 @click.command()
 @_period_options
-@asynchronous
 async def diff(session: str | None, path: Path | None, since: float | None, to: str | None, caller: str | None) -> None:
     """Show all that a session changed. Default: this folder's latest."""
     from cutonce.approvals import plan_text
@@ -98,7 +95,7 @@ async def diff(session: str | None, path: Path | None, since: float | None, to: 
         click.echo(f"No changes of {_named(period)} stand.", err=True)
 
 
-def _take_back_options(command: Callable[..., None]) -> Callable[..., None]:
+def _take_back_options(command: Callable[..., object]) -> Callable[..., object]:
     skip = click.option("--skip-changed", is_flag=True, help="Leave alone what someone else has changed.")
     force = click.option("--force", is_flag=True, help="Overwrite what has changed since, where no guard forbids it.")
     return skip(force(yes_option(wrap_options(command))))
@@ -109,7 +106,6 @@ def _take_back_options(command: Callable[..., None]) -> Callable[..., None]:
 @policy_option
 @_take_back_options
 @click.argument("command", nargs=-1)
-@asynchronous
 async def undo(plan_id: str, **options: Any) -> None:
     """Show how a run would be undone, ask, and do it.
 
@@ -123,7 +119,6 @@ async def undo(plan_id: str, **options: Any) -> None:
 @_period_options
 @click.option("--all", "probable", is_flag=True, help="Also take back what is only probably the agent's.")
 @_take_back_options
-@asynchronous
 async def rewind(
     session: str | None, since: float | None, to: str | None, caller: str | None, probable: bool, **options: Any
 ) -> None:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from cutonce.cli.common import asynchronous, json_option, open_ledger, person, policy_option, print_json, say
+from cutonce.cli.common import json_option, open_ledger, person, policy_option, print_json, say
 from cutonce.cli.plans import id_argument, reason_option
 from cutonce.errors import NotPossible, did_you_mean
 from cutonce.values.text import span
@@ -16,7 +16,6 @@ backend_option = click.option("--backend", metavar="NAME", help="Only writes to 
 @click.command()
 @policy_option
 @json_option
-@asynchronous
 async def grants(path: Path | None, as_json: bool) -> None:
     """List the grants in force."""
     from cutonce.approvals import display
@@ -46,7 +45,6 @@ async def grants(path: Path | None, as_json: bool) -> None:
 @click.command()
 @id_argument
 @policy_option
-@asynchronous
 async def revoke(plan_id: str, path: Path | None) -> None:
     """End a grant now."""
     async with open_ledger(path) as ledger:
@@ -59,7 +57,6 @@ async def revoke(plan_id: str, path: Path | None) -> None:
 @caller_option
 @backend_option
 @reason_option
-@asynchronous
 async def freeze(path: Path | None, caller: str | None, backend: str | None, reason: str | None) -> None:
     """Stop every write, in every proxy that shares the ledger."""
     from cutonce.ledger.freezes import Freeze
@@ -82,7 +79,6 @@ async def freeze(path: Path | None, caller: str | None, backend: str | None, rea
 @caller_option
 @backend_option
 @click.option("--all", "anyones", is_flag=True, help="Lift other people's freezes too.")
-@asynchronous
 async def unfreeze(
     freeze_id: str | None, path: Path | None, caller: str | None, backend: str | None, anyones: bool
 ) -> None:
@@ -111,7 +107,6 @@ async def unfreeze(
 @id_argument
 @policy_option
 @reason_option
-@asynchronous
 async def abort(plan_id: str, path: Path | None, reason: str | None) -> None:
     """Stop a run before its next write, and roll it back."""
     from cutonce.approvals import actions

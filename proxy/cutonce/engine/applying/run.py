@@ -249,7 +249,7 @@ class _Run:
         context, origin = block.context or self._context, (id(block), id(visit.step))
         call = await with_rows(context, visit, await context.bind(visit.tool_id, visit.arguments()))
         context.notes.round_trips += 1
-        planned = self._prediction.take(origin, call.args)
+        planned = await offload(call.args, self._prediction.take, origin, call.args)
         # The plan has just been made under the run's locks, so its first call is already worked out.
         fresh = planned.prepared if planned and planned is self._plan.calls[0] else None
         prepared = fresh or await Preparer(context, undoing=self._undoing).prepare(call)
