@@ -135,7 +135,7 @@ async def test_diff_is_the_net_change_and_then_the_other_writes(project):
         "--- /dev/null\n+++ b/project/new.txt\n@@ -0,0 +1 @@\n+new\n"
     )
     assert ("move_file" in others, "write_file" in others) == (True, False)
-    assert f"to: {project['d.txt']}" in others
+    assert f"path: {project['b.txt']} → {project['d.txt']}" in others
     [listed] = json.loads((await cutonce("sessions", "--json")).stdout)
     assert (listed["id"], listed["runs"], "project/a.txt" in listed["changed"]) == ("chat", 4, True)
 

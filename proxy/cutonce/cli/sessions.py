@@ -89,7 +89,7 @@ async def diff(session: str | None, path: Path | None, since: float | None, to: 
     if found.others:
         click.echo("\n# Other writes, oldest first:" if found.diff else "# Writes, oldest first:")
     named = [f"{write.step.plan_id[:8]} {visible(write.name)}" for write in found.others]
-    for line in *named, *(each.margin("") + each.words for each in plan_text.changes(found.of_others)):
+    for line in *named, *(it.margin("") + it.words for it in plan_text.changes(found.of_others, whole=True)):
         click.echo(f"# {line}".rstrip())
     if not (found.diff or found.others):
         click.echo(f"No changes of {_named(period)} stand.", err=True)

@@ -186,8 +186,10 @@ async def test_a_coding_agents_deletion_shows_in_the_list_and_the_session(stack,
     await visit(SimpleNamespace(ledger=ledger), "sessions")
     await expect(link := page.get_by_role("link", name="and 28 more; deleted")).to_contain_text("old.txt")
     await link.click()
-    await expect(page.locator(".files li", has_text="old.txt").locator(".chip")).to_have_text("Deleted")
+    await expect(page.locator(".files li").first).to_contain_text("Deleted old.txt")
     await expect(page.locator(".files .create")).to_have_count(30)
+    await page.locator("#rewind").click()
+    await expect(page.locator(".counts li")).to_have_text(["30 to delete", "1 to bring back"])
 
 
 async def test_a_deletion_shows_the_rows_that_it_takes_along(guard, postgres, page, visit):
