@@ -33,6 +33,7 @@ class Receiver:
     def __init__(self):
         self.statuses, self.received, self.answering = [], [], asyncio.Event()
         self.answering.set()
+        self.headers = {}
 
     @property
     def messages(self):
@@ -41,7 +42,7 @@ class Receiver:
     async def handle(self, request):
         self.received.append((await request.read(), request.headers))
         await self.answering.wait()
-        return web.Response(status=self.statuses.pop(0) if self.statuses else 200)
+        return web.Response(status=self.statuses.pop(0) if self.statuses else 200, headers=self.headers)
 
 
 @pytest.fixture
@@ -130,6 +131,18 @@ async def test_replicas_tell_each_plans_story_once_and_in_order(either_ledger, h
     assert (len(messages), len({each["id"] for each in messages}), refused in messages) == (7, 7, True)
     by_event = {each["event"]: each for each in messages}
     assert (by_event["approved"]["by"], by_event["finished"]["state"]) == ("approver", "applied")
+
+
+@pytest.mark.parametrize(("asked", "wait"), [("30", 30), ("9" * 400, 3600)], ids=["seconds", "absurd"])
+async def test_a_retry_waits_as_long_as_the_receiver_asks(hook, store, guard, asked, wait):
+    hook.statuses, hook.headers = [429], {"Retry-After": asked}
+    proxy = await guard(STORE, HOOKED)
+    await proxy.call("delete", key="a")
+    await eventually(lambda: hook.received)
+    await asyncio.sleep(0.2)
+    assert len(hook.received) == 1
+    proxy.clock.ahead = wait
+    await eventually(lambda: len(hook.received) == 2)
 
 
 async def test_events_wait_for_a_proxy_of_their_own_backends(hook, store, ads, guard, write_policy, monkeypatch):

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from types import SimpleNamespace
 
 import pytest
 from aiohttp import web
@@ -101,6 +102,7 @@ async def slack(stack, monkeypatch):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setattr(notifier, "DELAYS", (0.01, 0.01))
     monkeypatch.setattr(notifier, "POLL", 0.02)
+    monkeypatch.setattr(notifier, "SLACK_PAUSE", 0.01)
     return mock
 
 
@@ -148,6 +150,30 @@ async def test_a_busy_slack_is_retried_and_a_refusal_is_logged(slack, store, gua
     await proxy.call("delete", key="a")
     await eventually(lambda: "did not reach Slack: it answered not_in_channel" in caplog.text)
     assert (proxy.metric("cutonce_events_lost_total", channel="slack"), "xoxb" in caplog.text) == (1, False)
+
+
+async def test_messages_go_one_at_a_time_and_all_wait_as_long_as_slack_asks(slack, store, guard, monkeypatch):
+    pauses, over = [], asyncio.Semaphore(0)
+
+    async def sleep(seconds):
+        pauses.append(seconds)
+        await over.acquire()
+
+    monkeypatch.setattr(notifier, "asyncio", SimpleNamespace(**vars(asyncio) | {"sleep": sleep}))
+    slack.errors = [web.json_response({"ok": False, "error": "ratelimited"}, status=429, headers={"retry-after": "30"})]
+    proxy = await guard(STORE, SLACK)
+    for key in "abc":
+        await proxy.call("delete", key=key)
+    await eventually(lambda: pauses)
+    await asyncio.sleep(0.1)
+    assert (pauses, slack.messages) == ([30], [])
+
+    proxy.clock.ahead = 30
+    for count in (1, 2, 3):
+        over.release()
+        await eventually(lambda count=count: len(pauses) > count)
+        assert (len(slack.messages), pauses[count:]) == (count, [notifier.SLACK_PAUSE])
+    over.release()
 
 
 def test_a_user_must_map_to_one_of_the_approvers(write_policy):

@@ -16,10 +16,10 @@ async def show(notice: Notice) -> None:
         # The proxy's own standard streams may be carrying MCP.
         process = await asyncio.create_subprocess_exec(program, *args, stdin=DEVNULL, stdout=DEVNULL, stderr=DEVNULL)
     except OSError as error:
-        raise Undelivered(f"cannot run `{program}`: {error.strerror}", may_pass=False) from None
+        raise Undelivered(f"cannot run `{program}`: {error.strerror}") from None
     try:
         if code := await process.wait():
-            raise Undelivered(f"`{program}` exited with {code}. Is there a desktop session?", may_pass=False)
+            raise Undelivered(f"`{program}` exited with {code}. Is there a desktop session?")
     finally:
         with contextlib.suppress(ProcessLookupError):
             process.kill()

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from cutonce.ledger.records import PlanRecord, State
 from cutonce.values.text import visible
-from cutonce_adapters.base import Json
+from cutonce_adapters.base import Failure, Json
 
 SENTENCES = {
     "pending": "`{caller}` asks to run `{tool}`. To see the plan and decide: `cutonce approve {planId}`",
@@ -40,15 +40,9 @@ class Notice(NamedTuple):
         return html.escape(f"{sentence(self.kind, self.details)} {self.url or ''}".strip(), quote=False)
 
 
-class Undelivered(Exception):
-    def __init__(self, problem: str, *, may_pass: bool) -> None:
-        super().__init__(problem)
-        self.may_pass = may_pass
+class Undelivered(Failure):
+    """Unlike another `Failure` with no status, it is not worth a retry."""
 
 
 def sentence(kind: str, details: Json) -> str:
     return SENTENCES[kind].format_map({key: visible(str(value)).replace("`", "'") for key, value in details.items()})
-
-
-def may_pass(status: int) -> bool:
-    return status >= 500 or status in (408, 429)

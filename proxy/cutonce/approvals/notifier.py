@@ -8,12 +8,13 @@ from collections.abc import Callable
 from cutonce.approvals.notice import Notice, Undelivered, sentence
 from cutonce.engine.reporting.offers import console_link
 from cutonce.engine.runtime import Runtime
+from cutonce.engine.sending import retry_seconds
 from cutonce.ledger.deliveries import Delivery
 from cutonce.ledger.events import Event
 from cutonce.ledger.records import LedgerError
 from cutonce.policy.settings import NEEDS_A_PERSON, Approvals, Slack
 from cutonce.values.digests import digest
-from cutonce_adapters.base import Json
+from cutonce_adapters.base import Failure, Json
 from cutonce_adapters.tasks import Tasks
 
 log = logging.getLogger(__name__)
@@ -22,9 +23,12 @@ DELAYS = (1.0, 5.0, 25.0, 120.0)
 """Seconds to wait before each retry."""
 POLL = 0.5
 """For the events that other processes append."""
+SLACK_PAUSE = 1.2
+"""Slack takes a post a second in a channel, and 50 updates a minute."""
+_LONGEST_WAIT = 3600.0
 _TIMEOUT = 10.0
 _LEASE = 2 * _TIMEOUT
-_AT_ONCE = 16
+_AT_ONCE = {"webhook": 16, "slack": 1, "desktop": 16}
 """For each channel, so that one which hangs holds up no other."""
 _LEVELS = {"pending": logging.INFO, "tripwire": logging.WARNING, "needs_attention": logging.ERROR}
 _PLACES = {"webhook": "the webhook", "slack": "Slack", "desktop": "the desktop"}
@@ -86,30 +90,37 @@ class Notifier:
         with contextlib.suppress(LedgerError):  # Recovery reports that the ledger is down.
             await ledger.plans.expire_lapsed()
             for each in await ledger.deliveries.backlog(channels):
-                sending = self._sending[each.channel]
-                if each.due_at <= ledger.clock() and len(sending) < _AT_ONCE and runtime.holds(each.backend_ids):
+                sending, most = self._sending[each.channel], _AT_ONCE[each.channel]
+                if each.due_at <= ledger.clock() and len(sending) < most and runtime.holds(each.backend_ids):
                     sending.spawn(self._take(runtime, each))
 
     async def _take(self, runtime: Runtime, delivery: Delivery) -> None:
         with contextlib.suppress(LedgerError):  # It is due again when its lease ends.
             if event := await runtime.ledger.deliveries.claim(delivery, _LEASE):
-                await _deliver(runtime, delivery, event)
+                asked = await _deliver(runtime, delivery, event)
+                if delivery.channel == "slack" and asked is not None:
+                    await asyncio.sleep(max(asked, SLACK_PAUSE))  # Its other messages wait for this task.
                 self.wake()
 
 
-async def _deliver(runtime: Runtime, delivery: Delivery, event: Event) -> None:
-    deliveries, approvals, receipt = runtime.ledger.deliveries, runtime.catalog.policy.approvals, delivery.receipt
+async def _deliver(runtime: Runtime, delivery: Delivery, event: Event) -> float | None:
+    """Returns the seconds that the receiver asked to be left alone, or None if it need not be."""
+    deliveries, approvals = runtime.ledger.deliveries, runtime.catalog.policy.approvals
+    receipt = asked = None
     try:
         if notice := await _notice(runtime, delivery, event):
-            receipt = await asyncio.wait_for(_send(approvals, delivery, notice, event), _TIMEOUT) or receipt
-    except (Undelivered, TimeoutError) as failure:
-        error = failure if isinstance(failure, Undelivered) else Undelivered("it did not answer", may_pass=True)
-        if error.may_pass and delivery.failures < len(DELAYS):
-            await deliveries.postpone(delivery, DELAYS[delivery.failures])
-            return
+            receipt = await asyncio.wait_for(_send(approvals, delivery, notice, event), _TIMEOUT)
+    except (Failure, TimeoutError) as failure:
+        error = failure if isinstance(failure, Failure) else Failure("it did not answer")
+        asked = min(retry_seconds(error.retry_after, runtime.ledger.clock()), _LONGEST_WAIT)
+        may_pass = error.status is None or error.status >= 500 or error.status in (408, 429)
+        if may_pass and not isinstance(error, Undelivered) and delivery.failures < len(DELAYS):
+            await deliveries.postpone(delivery, max(asked, DELAYS[delivery.failures]))
+            return asked
         log.error("a notification did not reach %s: %s", _PLACES[delivery.channel], error)
         runtime.metrics.events_lost.labels(delivery.channel).inc()
-    await deliveries.settle(delivery, receipt)
+    await deliveries.settle(delivery, receipt or delivery.receipt)
+    return asked if receipt is None else 0
 
 
 async def _notice(runtime: Runtime, delivery: Delivery, event: Event) -> Notice | None:

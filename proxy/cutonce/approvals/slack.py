@@ -13,14 +13,14 @@ from slack_sdk.socket_mode.request import SocketModeRequest
 from slack_sdk.web.async_client import AsyncWebClient
 
 from cutonce.approvals import actions, approvers, display
-from cutonce.approvals.notice import SENTENCES, Notice, Undelivered, may_pass, sentence
+from cutonce.approvals.notice import SENTENCES, Notice, sentence
 from cutonce.approvals.plan_text import describe
 from cutonce.engine.runtime import Runtime
 from cutonce.errors import NotPossible
 from cutonce.ledger.records import OPEN, LedgerError, PlanRecord, State
 from cutonce.policy.settings import Slack
 from cutonce.values.text import visible
-from cutonce_adapters.base import Json
+from cutonce_adapters.base import Failure, Json
 from cutonce_adapters.wire import member
 
 log = logging.getLogger(__name__)
@@ -34,17 +34,19 @@ _AS_TEXT: Json = {"parse": "none", "link_names": False}
 
 
 async def tell(settings: Slack, notice: Notice, receipt: Json | None) -> Json | None:
-    """Returns where a plan's message is, so that its later events change that message."""
+    """Returns where a plan's message is, so that its later events change that message. None if nothing was sent."""
     client = _client(settings)
     new: Json = {"channel": settings.channel, "text": notice.markup, "unfurl_links": False, "unfurl_media": False}
     try:
         if notice.kind in ("tripwire", "needs_attention"):
             await client.chat_postMessage(**new, **_AS_TEXT, blocks=[_verbatim(_headline(notice)), *_buttons(notice)])
-        elif notice.kind == "pending" and not notice.is_moot:
+            return {}
+        if notice.kind == "pending" and not notice.is_moot:
             posted = await client.chat_postMessage(**new, **_AS_TEXT, blocks=_blocks(notice))
             return {"channel": posted["channel"], "ts": posted["ts"]}
-        elif receipt and notice.kind in SENTENCES:
+        if receipt and notice.kind in SENTENCES:
             await client.chat_update(**receipt, **_AS_TEXT, text=notice.markup, blocks=_blocks(notice))
+            return receipt
     except _FAILURES as error:
         raise _undelivered(error) from None
     return None
@@ -166,11 +168,11 @@ def _client(settings: Slack) -> AsyncWebClient:
     return AsyncWebClient(settings.bot_token, base_url=settings.url, timeout=10, retry_handlers=[])
 
 
-def _undelivered(error: Exception) -> Undelivered:
+def _undelivered(error: Exception) -> Failure:
     if not isinstance(error, SlackApiError):
-        return Undelivered(f"the connection failed ({type(error).__name__})", may_pass=True)
+        return Failure(f"the connection failed ({type(error).__name__})")
     reply: Any = error.response
     status, data = getattr(reply, "status_code", 502), getattr(reply, "data", None)
     code = data.get("error") if isinstance(data, dict) else None
-    said = visible(str(code or f"HTTP {status}"))
-    return Undelivered(f"it answered {said}", may_pass=may_pass(status) or code in _PASSING)
+    said, asked = visible(str(code or f"HTTP {status}")), getattr(reply, "headers", {}).get("Retry-After")
+    return Failure(f"it answered {said}", status=503 if code in _PASSING else status, retry_after=asked)

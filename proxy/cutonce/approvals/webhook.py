@@ -4,7 +4,7 @@ import hashlib
 import hmac
 import time
 
-from cutonce.approvals.notice import Notice, Undelivered, may_pass
+from cutonce.approvals.notice import Notice
 from cutonce.policy.settings import Webhook
 from cutonce_adapters import http
 from cutonce_adapters.base import Failure
@@ -15,13 +15,10 @@ async def post(webhook: Webhook, notice: Notice) -> None:
     link = {"url": notice.url} if notice.url else {}
     body = encode({"id": notice.id, "event": notice.kind, **notice.details, **link, "text": notice.markup})
     async with http.client({"Content-Type": "application/json"}) as client:
-        try:
-            reply = await http.send(client, "POST", webhook.url, data=body, headers=_signed(webhook, body))
-        except Failure as error:
-            raise Undelivered(str(error), may_pass=True) from None
+        reply = await http.send(client, "POST", webhook.url, data=body, headers=_signed(webhook, body))
         reply.release()
-    if reply.status >= 300:
-        raise Undelivered(f"it answered HTTP {reply.status}", may_pass=may_pass(reply.status))
+    if (status := reply.status) >= 300:
+        raise Failure(f"it answered HTTP {status}", status=status, retry_after=reply.headers.get("Retry-After"))
 
 
 def _signed(webhook: Webhook, body: bytes) -> dict[str, str]:

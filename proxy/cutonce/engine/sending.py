@@ -137,7 +137,7 @@ class Sender:
                 outcome, status, asked = error, error.status, error.retry_after
             if status not in BUSY:
                 break
-            pause = max(usual, _seconds(asked, self._runtime.ledger.clock()))
+            pause = max(usual, retry_seconds(asked, self._runtime.ledger.clock()))
             too_late = time.monotonic() - started + pause > self._policy.backends[tool.backend].timeout
             if too_late or not await self.pause(pause, "The backend is busy"):
                 break
@@ -169,7 +169,7 @@ class Sender:
                 mask.learn({"": secrets}, [""])
 
 
-def _seconds(retry_after: str | None, now: float) -> float:
+def retry_seconds(retry_after: str | None, now: float) -> float:
     """The header gives seconds or a date."""
     with contextlib.suppress(ValueError, OverflowError):
         if retry_after:
