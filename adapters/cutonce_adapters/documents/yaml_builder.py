@@ -20,6 +20,12 @@ _INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]{0,99})")
 TEXT_TAG = "tag:yaml.org,2002:str"
 
 
+def pasted_space(data: bytes) -> str | None:
+    """The likely cause of a parser's error, if a no-break space stands where YAML needs a plain one."""
+    line = (found := re.search(rb"(?m)^[ -]*(\S+:)?\xc2\xa0", data)) and data.count(b"\n", 0, found.end()) + 1
+    return f"Line {line} has a no-break space, as pasted text often does. Type a plain one" if line else None
+
+
 class YamlBuilder(ABC):
     max_values: int
     max_bytes: int

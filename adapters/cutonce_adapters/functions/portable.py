@@ -28,8 +28,8 @@ _KEPT: dict[str, tuple[type, ...]] = {
 }
 """The keywords that are kept, with their types in draft 2020-12. In draft 4, `exclusiveMinimum` is a boolean."""
 _ROOT = ("title", "description", "properties", "required", "additionalProperties")
-_BACKTRACKS = re.compile(r"\(\?<?[=!]|\\[1-9]")
-"""A lookaround or a backreference."""
+_DISPUTED = re.compile(r"\(\?<?[=!]|\\[1-9]|\[[^]]*(\[|&&|--|~~)|\[\^?]")
+"""A lookaround, a backreference, or a class that some engines read as nested, as a set operation or as empty."""
 _DEEPEST = 16
 _MOST_INLINED = 1000
 """Definitions that refer to each other can grow exponentially when they are written out."""
@@ -106,14 +106,14 @@ def _keywords(schema: Json) -> Json:
 
 
 def _is_plain(pattern: str) -> bool:
-    """Whether Python, JavaScript and RE2 all read it. OpenAI refuses `\\p{L}`, and fails on a lookaround."""
+    """Whether Python, JavaScript, Rust and RE2 all read it. OpenAI refuses `\\p{L}`, and fails on a lookaround."""
     try:
         with warnings.catch_warnings(action="ignore"):
             re.compile(pattern)
         jsonschema_rs.Draft7Validator({"pattern": pattern})  # This draft holds a pattern to JavaScript's grammar.
     except (re.error, ValueError, OverflowError, RecursionError):
         return False
-    return not _BACKTRACKS.search(pattern)
+    return not _DISPUTED.search(re.sub(r"\\[^1-9]", "_", pattern))
 
 
 def _outline(schema: Json) -> Json:

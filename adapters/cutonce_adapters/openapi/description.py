@@ -11,7 +11,7 @@ import yaml
 
 from cutonce_adapters.base import Json
 from cutonce_adapters.documents.references import pointed_at
-from cutonce_adapters.documents.yaml_builder import Fault, Node, YamlBuilder
+from cutonce_adapters.documents.yaml_builder import Fault, Node, YamlBuilder, pasted_space
 from cutonce_adapters.wire import decode_leniently, deeper_than, listed, member
 
 VARIABLE = re.compile(r"\{([^{}]*)\}")
@@ -110,13 +110,23 @@ def parse(data: bytes) -> Any:
         text = data.decode(json.detect_encoding(data))
     except UnicodeError:
         raise ValueError("it is not text in UTF-8") from None
+    is_json = text.lstrip().startswith(("{", "//", "/*"))
     try:
-        value = decode_leniently(text) if text.lstrip().startswith("{") else _Builder(text).document()
+        value = decode_leniently(text) if is_json else _Builder(text).document()
+    except ValueError:
+        if not (found := is_json and re.search(r"(?m)^[ \t]*(/[/*]|\xa0)", text)):
+            raise
+        line, what = text.count("\n", 0, found.end()) + 1, "no-break space" if found[1].isspace() else "comment"
+        raise ValueError(f"line {line} starts with a {what}, which JSON does not allow. Remove it") from None
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise ValueError(f"line {line} is not valid YAML: {error.problem}") from None
+        tabs = re.match(r" *\t", "".join(text.split("\n", line)[line - 1 : line])) and "Indent with spaces, not tabs"
+        said = filter(None, (error.problem, tabs or pasted_space(text.encode())))
+        raise ValueError(f"line {line} is not valid YAML: {'. '.join(said)}") from None
     except yaml.reader.ReaderError as error:
         raise ValueError(f"it is not valid YAML: {error.reason}") from None
+    if isinstance(value, str) and (cause := pasted_space(text.encode())):
+        raise ValueError(f"it has no keys. {cause}")
     if deeper_than(MAX_DEPTH, value):
         raise ValueError(_TOO_DEEP)
     return value
@@ -143,6 +153,8 @@ class _Builder(YamlBuilder):
     def mapping(self, start: Any, pairs: Iterator[tuple[Any, Node]]) -> dict[str, Any]:
         entries: dict[str, Any] = {}
         for key, (_, value) in pairs:
+            if key.value.startswith("\xa0") and not key.style:  # It would parse, and belong to the wrong parent.
+                raise yaml.MarkedYAMLError(problem="a key is wrongly indented", problem_mark=key.start_mark)
             if key.value != "<<":
                 entries[key.value] = value
                 continue

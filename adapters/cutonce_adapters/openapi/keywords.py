@@ -3,6 +3,7 @@
 A keyword that is malformed or not known here is left out. That only lets more through, and the service checks too.
 """
 
+import contextlib
 import functools
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -10,19 +11,14 @@ from typing import Any
 import jsonschema_rs
 
 from cutonce_adapters.base import Json
-from cutonce_adapters.wire import to_text
+from cutonce_adapters.wire import decode, to_text
 
 LONGEST_DESCRIPTION = 1000
 
 _TYPES = ("string", "number", "integer", "boolean", "array", "object", "null")
-
-
-def _is_number(value: Any) -> bool:
-    return type(value) in (int, float) and abs(value) < 2**63
-
-
-def _is_count(value: Any) -> bool:
-    return _is_number(value) and isinstance(value, int) and value >= 0
+_LIMITS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum")
+_COUNTS = ("minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties")
+_BOUNDS = frozenset([*_LIMITS, *_COUNTS, "uniqueItems"])
 
 
 @functools.lru_cache(maxsize=1024)
@@ -41,8 +37,8 @@ _SOUND: dict[str, Callable[[Any], bool]] = {
     "default": lambda value: value is not None,
     "pattern": lambda value: isinstance(value, str) and len(value) < 1000 and compiles(value),
     "uniqueItems": lambda value: value is True,
-    **dict.fromkeys(["minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"], _is_number),
-    **dict.fromkeys(["minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties"], _is_count),
+    **dict.fromkeys(_LIMITS, lambda value: type(value) in (int, float) and abs(value) < 2**63),
+    **dict.fromkeys(_COUNTS, lambda value: type(value) is int and 0 <= value < 2**63),
 }
 
 
@@ -51,7 +47,15 @@ def is_int_or_string(written: Mapping[str, Any]) -> bool:
     return written.get("format") == "int-or-string" or written.get("x-kubernetes-int-or-string") is True
 
 
+def _as_meant(value: Any) -> Any:
+    """A bound that is written as `"500"` or `500.0` still holds."""
+    with contextlib.suppress(ValueError):
+        value = decode(value.strip().removeprefix("+")) if isinstance(value, str) else value
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
 def constraints(written: Mapping[str, Any]) -> Json:
+    written = {key: _as_meant(each) if key in _BOUNDS else each for key, each in written.items()}
     declared = written.get("type") or ("object" if "properties" in written else "array" if "items" in written else [])
     types = [each for each in _TYPES if each in (declared if isinstance(declared, list) else [declared])]
     kept = {key: written[key] for key, sound in _SOUND.items() if key in written and sound(written[key])}

@@ -12,14 +12,13 @@ from typing import Any, NamedTuple
 import yaml
 
 from cutonce.errors import UserError
-from cutonce_adapters.documents.yaml_builder import TEXT_TAG, Fault, Node, YamlBuilder
+from cutonce_adapters.documents.yaml_builder import TEXT_TAG, Fault, Node, YamlBuilder, pasted_space
 
 MAX_BYTES = 8 << 20
 MAX_VALUES = 200_000
 """Both hold with aliases expanded."""
 MAX_DEPTH = 64
 
-_PASTED_SPACE = re.compile(rb"(?m)^[ -]*(\S+:)?\xc2\xa0")
 _QUOTE = "If this is an expression or holds a `${{ }}`, put the whole value in double quotes."
 _TOO_DEEP = f"The file nests more than {MAX_DEPTH} deep."
 _ADVICE = {
@@ -113,9 +112,7 @@ def parse(data: bytes, file: str, problems: list[Problem]) -> Entries:
     except yaml.MarkedYAMLError as error:
         said = f"{error.problem} {error.context or ''}".strip()
         advice = next((advice for sign, advice in _ADVICE.items() if sign in said), _QUOTE)
-        if found := _PASTED_SPACE.search(data):
-            line = data.count(b"\n", 0, found.end()) + 1
-            advice = f"Line {line} has a no-break space, as pasted text often does. Type a plain one."
+        advice = f"{cause}." if (cause := pasted_space(data)) else advice
         mark = error.context_mark if re.search("end of stream|simple key", said) else error.problem_mark
         raise builder.fatal(mark, f"Not valid YAML: {said}. {advice}") from None
     except yaml.reader.ReaderError as error:

@@ -203,7 +203,15 @@ def test_any_schema_becomes_acceptable_and_still_allows_what_it_allowed(inner, v
     check("gemini", "t", tool["functionDeclarations"][0]["parameters"])
 
 
-@pytest.mark.parametrize("pattern", [r"^[\w-.]+$", r"\Aa\Z", r"(?P<a>b)", r"(a)\1", r"a++"])
+@pytest.mark.parametrize("pattern", [r"^[\[\]]+$", r"\[[a-z]\]", r"[a][b]--&&", r"[^\\][-a]", r"\\1", r"\(?=a"])
+def test_a_pattern_that_only_looks_disputed_is_kept(pattern):
+    assert portable({"properties": {"a": {"pattern": pattern}}})["properties"] == {"a": {"pattern": pattern}}
+
+
+CLASSES = [r"^[a-z_+\-=[\]{}|]*$", r"[\][]", r"[\\[]", "[[:alpha:]]", "[a&&b]", "[+--]", "[^]a]"]
+
+
+@pytest.mark.parametrize("pattern", [r"^[\w-.]+$", r"\Aa\Z", r"(?P<a>b)", r"(a)\1", r"a++", *CLASSES])
 def test_a_pattern_of_one_language_is_said_in_words(pattern):
     exported = portable({"properties": {"a": {"pattern": pattern}, "b": {"pattern": r"^[\w.-]+$"}}})["properties"]
     assert exported == {"a": {"description": f"Must match /{pattern}/."}, "b": {"pattern": r"^[\w.-]+$"}}
