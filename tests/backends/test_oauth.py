@@ -309,6 +309,9 @@ async def test_exchanged_tokens_are_bounded_in_memory_and_leave_the_ledger(guard
         ("{url: 'http://x', oauth: {}, headers: {authorization: y}}", "sets `Authorization` itself"),
         ("{url: 'http://x', oauth: {flow: clientCredentials}}", "needs `clientId` and `clientSecret`"),
         ("{url: 'http://x', oauth: {tokenUrl: 'http://y'}}", "need each other"),
+        ("{url: 'http://x', oauth: {sendResource: false, scopes: a}}", "needs `tokenUrl` and `scopes`"),
+        ("{url: 'http://x', oauth: {flow: exchange, sendResource: false, tokenUrl: 'http://y'}}", "and `scopes`"),
+        ("{url: 'http://x', oauth: {issuer: 'http://y', tokenUrl: 'http://y'}}", "`issuer` does not go with"),
         ("{url: 'http://x', oauth: {scope: a}}", "Did you mean `scopes`"),
     ],
 )

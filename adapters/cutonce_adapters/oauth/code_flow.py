@@ -82,8 +82,7 @@ def _code(answer: Mapping[str, str], authority: Authority) -> str:
     if issuer and (promised or "iss" in answer) and answer.get("iss") != issuer:
         raise OAuthError(f"the browser came back with an answer that does not name the issuer `{issuer[:200]}`")
     if "error" in answer or not answer.get("code"):
-        said = ": ".join(filter(None, (answer.get("error"), answer.get("error_description"))))
-        raise OAuthError(f"the sign-in was refused ({said[:300] or 'no code came back'})")
+        raise refusal(dict(answer), None, "refused the sign-in")
     return answer["code"]
 
 
@@ -91,8 +90,7 @@ async def _register(authority: Authority, redirect: str) -> Client:
     """RFC 7591. Each sign-in registers anew, so no client is ever shown to a server that did not issue it."""
     if not authority.registration_url:
         raise OAuthError("its authorization server registers no clients. Make one there, and set `oauth.clientId`")
-    methods = authority.methods
-    method = "none" if "none" in methods else methods[0]
+    method = "none" if "none" in authority.methods else authority.methods[0]
     about = {
         "client_name": "Cutonce",
         "application_type": "native",
@@ -103,6 +101,6 @@ async def _register(authority: Authority, redirect: str) -> Client:
     }
     reply = await request("POST", authority.registration_url, json=about)
     if reply.status not in (200, 201) or not (client_id := text(reply.body, "client_id")):
-        raise refusal(reply, "did not register Cutonce, so `oauth.clientId` is needed")
+        raise refusal(reply.body, reply.status, "did not register Cutonce, so `oauth.clientId` is needed")
     granted = text(reply.body, "token_endpoint_auth_method") or method
     return authority.client(client_id, text(reply.body, "client_secret"), granted)

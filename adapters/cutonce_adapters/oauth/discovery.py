@@ -48,7 +48,7 @@ def resource_of(url: str) -> str:
     return str(URL(url).with_user(None).with_query(None).with_fragment(None))
 
 
-async def discover(url: str, *, mcp: bool) -> Authority:
+async def discover(url: str, expected_issuer: str | None, *, mcp: bool) -> Authority:
     service = URL(resource_of(url))
     asked = parameters(await _challenge(url, mcp))
     named = [_address(asked["resource_metadata"], service)] if asked.get("resource_metadata") else []
@@ -63,10 +63,16 @@ async def discover(url: str, *, mcp: bool) -> Authority:
     metadata = await _first([_known(at, "oauth-authorization-server"), _known(at, "openid-configuration"), appended])
     if not (token_url := text(metadata, "token_endpoint")):
         raise OAuthError("no authorization server can be found for it. Name one in the policy, with `oauth.tokenUrl`")
-    if (text(metadata, "issuer") or "").rstrip("/") != issuer.rstrip("/"):
-        raise OAuthError(f"the metadata of the authorization server `{issuer[:200]}` names another issuer")
+    claimed, expected = text(metadata, "issuer") or "", expected_issuer or issuer
+    if claimed.rstrip("/") != expected.rstrip("/"):
+        said = f"its authorization server's metadata names the issuer `{claimed[:200]}`, not `{expected[:200]}`"
+        raise OAuthError(f"{said}. If you trust that issuer with this backend, set `oauth.issuer` to it")
     optional = [text(metadata, f"{each}_endpoint") for each in ("authorization", "registration", "revocation")]
     signs_in, registers, revokes = (each and _address(each, service) for each in optional)
+    # Anyone can claim a name, so metadata from another address may send secrets only to the issuer's own host.
+    for each in filter(None, (token_url, revokes)) if claimed.rstrip("/") != issuer.rstrip("/") else ():
+        if not http.same_origin(URL(_address(each, service)), URL(expected)):
+            raise OAuthError(f"`{each[:200]}` is not on the host of `oauth.issuer`. Use `oauth.tokenUrl` instead")
     scopes = asked.get("scope", "").split() or texts(about, "scopes_supported")
     return Authority(_address(token_url, service), signs_in, registers, revokes, resource, scopes, metadata)
 

@@ -18,6 +18,8 @@ from cutonce_adapters.wire import decode, listed
 TIMEOUT = 10.0
 _LIMIT = 1 << 20
 _SECRET_FIELDS = ("client_secret", "code", "code_verifier", "refresh_token", "subject_token", "token")
+_NOT_BEARER = ("dpop", "mac", "pop", "n_a")
+"""Types that need a proof, or give no access. Servers have many names for a bearer token, such as Slack's `user`."""
 
 
 class OAuthError(Exception):
@@ -75,8 +77,8 @@ async def ask_for_token(client: Client, form: dict[str, str | None]) -> Token:
     reply, secrets = await _post(client, client.token_url, {**form, "resource": client.resource})
     body, access = reply.body, text(reply.body, "access_token")
     if reply.status != 200 or not access:
-        raise refusal(reply, "gave no token", *secrets)
-    if not re.fullmatch(r"[!-~]+", access) or (text(body, "token_type") or "bearer").lower() != "bearer":
+        raise refusal(body, reply.status, "gave no token", *secrets)
+    if not re.fullmatch(r"[!-~]+", access) or str(body.get("token_type")).lower() in _NOT_BEARER:
         raise OAuthError("the authorization server gave a token that is not a bearer token")
     lifetime = None
     with contextlib.suppress(ValueError):  # Some servers write it as text.
@@ -90,7 +92,7 @@ async def revoke(client: Client, token: str, kind: str) -> None:
         raise OAuthError("no address for revoking tokens is known for the authorization server")
     reply, secrets = await _post(client, client.revocation_url, {"token": token, "token_type_hint": kind})
     if not 200 <= reply.status < 300:
-        raise refusal(reply, "refused", *secrets)
+        raise refusal(reply.body, reply.status, "refused", *secrets)
 
 
 async def _post(client: Client, url: str, form: dict[str, str | None]) -> tuple[Reply, list[str | None]]:
@@ -105,12 +107,14 @@ async def _post(client: Client, url: str, form: dict[str, str | None]) -> tuple[
     return reply, [client.secret, pair, *map(form.get, _SECRET_FIELDS)]
 
 
-def refusal(reply: Reply, what: str, *secrets: str | None) -> OAuthError:
-    code = text(reply.body, "error")
-    said = ": ".join(filter(None, (code, text(reply.body, "error_description")))) or f"HTTP {reply.status}"
+def refusal(body: Json, status: int | None, what: str, *secrets: str | None) -> OAuthError:
+    code, unsaid = text(body, "error"), f"HTTP {status}" if status else "no code came back"
+    said = ": ".join(filter(None, (code, text(body, "error_description")))) or unsaid
     for secret in filter(None, secrets):
         said = said.replace(secret, "[redacted]")
-    return OAuthError(f"the authorization server {what} ({said[:300]})", code)
+    about_resource = code == "invalid_target" or "AADSTS901002" in said
+    advice = ". If it takes no `resource`, as with Entra, set `oauth.sendResource: false`" if about_resource else ""
+    return OAuthError(f"the authorization server {what} ({said[:300]}){advice}", code)
 
 
 def text(document: Json, key: str) -> str | None:

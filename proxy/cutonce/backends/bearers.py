@@ -206,6 +206,8 @@ class SignedInBearer(StoredBearer):
             self.on_change()
 
     async def _lacks(self, scopes: list[str]) -> str:
+        if not self._client.sends_resource:
+            return f"{await super()._lacks(scopes)}, if it is this backend's own. {self._login}"
         try:
             vault = await self._client.vault()
             wanted = ((await vault.get(self._name)).wanted or "").split()

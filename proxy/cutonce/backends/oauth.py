@@ -2,8 +2,8 @@
 
 import asyncio
 import contextlib
+import re
 import time
-from typing import Self
 
 import jwt
 import msgspec
@@ -22,6 +22,8 @@ _EARLY = 60.0
 """A token is renewed this long before it expires, or halfway through its life if that is later."""
 _EXCHANGE = "urn:ietf:params:oauth:grant-type:token-exchange"
 _ACCESS_TOKEN = "urn:ietf:params:oauth:token-type:access_token"
+_WANTS_SCOPES = re.compile(r"\bAADSTS(901002|9010010|90009)\b")
+"""Entra's refusals of a refresh that has `resource`, or lacks `scope`. There, the scopes say whom a token is for."""
 
 
 class Tokens(msgspec.Struct, frozen=True):
@@ -46,7 +48,7 @@ class Tokens(msgspec.Struct, frozen=True):
         return Tokens(token.access, renew_at, end, token.refresh or self.refresh, self.holder, self.scopes, self.client)
 
 
-class OAuthClient:
+class OAuthClient(contextlib.AbstractAsyncContextManager["OAuthClient", None]):
     """It opens the policy's ledger for itself, as `check` and `explain` need the tokens and have no ledger."""
 
     def __init__(self, backend: str, file: PolicyFile) -> None:
@@ -58,14 +60,15 @@ class OAuthClient:
         asked = self.spec.model_dump(include={"flow", "client_id", "token_url", "audience"})
         self.name = digest([backend, spec.url, asked, self.spec.flow != "code" and self.spec.scopes])
         self._url, self._mcp = spec.url, not spec.openapi
+        # MCP requires `resource`. Other services' authorization servers may refuse it.
+        named = (self._mcp or self.spec.flow == "exchange") and not self.spec.audience
+        self.sends_resource = self.spec.send_resource and (named or not self.spec.token_url)
+        """Without it, a scope could be for another service, so the backend may choose none."""
         self._database = Database(ledger_url(file.policy.ledger, file.folder))
         self._vault = Vault(self._database, time.time)
         self._opening = asyncio.Lock()
         self._opened = False
         self._authority: Authority | None = None
-
-    async def __aenter__(self) -> Self:
-        return self
 
     async def __aexit__(self, *exception: object) -> None:
         await self.close()
@@ -99,11 +102,12 @@ class OAuthClient:
                 advice = f"If `oauth.clientId` is meant for it, run `cutonce logout {self.backend}` first"
                 raise OAuthError(f"it now names another authorization server. {advice}")
             kept = earlier.scopes if same and not spec.scopes else []
-            scopes = [*(spec.scopes or authority.scopes), *kept, *(entry.wanted or "").split()]
+            wanted = (entry.wanted or "").split() if self.sends_resource else []
+            scopes = [*(spec.scopes or authority.scopes), *kept, *wanted]
             if scopes and not spec.scopes and "offline_access" in texts(authority.metadata, "scopes_supported"):
                 scopes.append("offline_access")
             scopes = list(dict.fromkeys(scopes))
-            client = authority.client(spec.client_id, spec.client_secret) if spec.client_id else None
+            client = authority.client(spec.client_id, spec.client_secret, spec.auth_method) if spec.client_id else None
             client, token = await code_flow.sign_in(authority, client, scopes, visit, spec.redirect_port)
         except OAuthError as error:
             raise NotPossible(f"Signing in to `{self.backend}` failed: {error}.") from None
@@ -130,11 +134,16 @@ class OAuthClient:
                     raise
         return True
 
-    async def refresh(self, tokens: Tokens) -> Tokens:
-        form = {"grant_type": "refresh_token", "refresh_token": tokens.refresh}
+    async def refresh(self, tokens: Tokens, *, by_scopes: bool = False) -> Tokens:
+        """`by_scopes` names the sign-in's scopes in place of its resource. Some servers refuse that."""
+        client, form = self._client_of(tokens), {"grant_type": "refresh_token", "refresh_token": tokens.refresh}
+        if by_scopes := by_scopes or not self.spec.send_resource:
+            client, form["scope"] = msgspec.structs.replace(client, resource=None), " ".join(tokens.scopes)
         try:
-            token = await ask_for_token(self._client_of(tokens), form)
+            token = await ask_for_token(client, form)
         except OAuthError as error:
+            if tokens.scopes and not by_scopes and _WANTS_SCOPES.search(str(error)):
+                return await self.refresh(tokens, by_scopes=True)
             if error.code != "invalid_grant":
                 raise
             return msgspec.structs.replace(tokens, access="", refresh=None)
@@ -157,15 +166,13 @@ class OAuthClient:
         spec = self.spec
         authority = self._authority = self._authority or await self._discovered()
         form |= {"scope": " ".join(spec.scopes or authority.scopes), "audience": spec.audience}
-        return await ask_for_token(authority.client(spec.client_id, spec.client_secret), form)
+        return await ask_for_token(authority.client(spec.client_id, spec.client_secret, spec.auth_method), form)
 
     async def _discovered(self) -> Authority:
-        spec = self.spec
-        if not spec.token_url:
-            return await discover(self._url, mcp=self._mcp)
-        # MCP requires `resource`. Other services' authorization servers may refuse it.
-        named = (self._mcp or spec.flow == "exchange") and not spec.audience
-        return Authority(spec.token_url, spec.authorization_url, resource=resource_of(self._url) if named else None)
+        if not self.spec.token_url:
+            return await discover(self._url, self.spec.issuer, mcp=self._mcp)
+        resource = resource_of(self._url) if self.sends_resource else None
+        return Authority(self.spec.token_url, self.spec.authorization_url, resource=resource)
 
 
 def _account(client: Client, token: Token) -> str:

@@ -12,7 +12,7 @@ CONNECTIONS = tuple(each for each in SECTIONS if each != "opa")
 """What a policy does not use if it will reach no backend and serve nobody."""
 REFERENCE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
 _STAND_INS = {
-    **dict.fromkeys(["url", "tokenUrl", "authorizationUrl"], "http://unset.invalid"),
+    **dict.fromkeys(["url", "tokenUrl", "authorizationUrl", "issuer"], "http://unset.invalid"),
     "openapi": "unset.yaml",
     "timeout": "30s",
 }

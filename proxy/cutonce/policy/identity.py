@@ -1,7 +1,7 @@
 """How a backend learns who is asking: a backend's `oauth`, and headers that name the caller."""
 
 import re
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
@@ -36,6 +36,11 @@ class OAuth(Model):
     authorization_url: Url | None = Field(None, description="With `tokenUrl`, where a person signs in.")
     redirect_port: int = Field(0, ge=0, le=65535, description="The port of `cutonce login`'s redirect. 0 is any.")
     audience: str | None = Field(None, description="The backend's name at the authorization server.")
+    issuer: Url | None = Field(None, description="The issuer that the metadata must name. Default: its own address.")
+    auth_method: Literal["client_secret_basic", "client_secret_post"] | None = Field(
+        None, description="How `clientSecret` is sent. Default: as the metadata says, or else Basic."
+    )
+    send_resource: bool = Field(True, description="`false` leaves out `resource`. Needs `tokenUrl` and `scopes`.")
 
     @model_validator(mode="after")
     def _is_complete(self) -> Self:
@@ -47,15 +52,15 @@ class OAuth(Model):
             raise ValueError("`authorizationUrl` and `redirectPort` belong to `flow: code`.")
         if self.flow == "code" and self.audience:
             raise ValueError("`audience` belongs to `flow: exchange` or `flow: clientCredentials`.")
+        if self.issuer and self.token_url:
+            raise ValueError("`issuer` does not go with `tokenUrl`, with which no metadata is read.")
+        if not self.send_resource and not (self.token_url and self.scopes):
+            raise ValueError("`sendResource: false` needs `tokenUrl` and `scopes`, or the backend could choose them.")
         named = (self.token_url, self.authorization_url)
         if self.flow == "code" and any(named) and not (all(named) and self.client_id):
             raise ValueError("With `flow: code`, `tokenUrl` and `authorizationUrl` need each other, and `clientId`.")
         return self
 
 
-def _oauth(entry: Any) -> Any:
-    """A bare `oauth:` asks for the defaults."""
-    return {} if entry is None else entry
-
-
-OAuthEntry = Annotated[OAuth | None, BeforeValidator(_oauth)]
+OAuthEntry = Annotated[OAuth | None, BeforeValidator(lambda entry: {} if entry is None else entry)]
+"""A bare `oauth:` asks for the defaults."""
