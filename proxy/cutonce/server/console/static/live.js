@@ -8,6 +8,7 @@ import { holdRows, listedPlans, showSelection } from "./queue.js";
 const PAUSE = 1500;
 // After getting a page, it rests this many times as long as that took. The proxy has agents to serve.
 const REST = 4;
+const LONGEST_REST = 10000;
 const UNITS = [["d", 86400], ["h", 3600], ["min", 60], ["s", 1]];
 const title = document.title;
 const main = () => document.querySelector("main");
@@ -69,7 +70,7 @@ async function refresh() {
   restoreDraft();
   showSelection();
   if (!focused.isConnected) document.getElementById(focused.id)?.focus({ preventScroll: true });
-  restsUntil = performance.now() + REST * (performance.now() - started);
+  restsUntil = performance.now() + Math.min(REST * (performance.now() - started), LONGEST_REST);
 }
 
 async function beat() {
