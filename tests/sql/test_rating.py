@@ -12,7 +12,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cutonce.policy.expressions import compile_expression
-from cutonce.sql import functions as sql_functions
 from cutonce.sql import rating as sql
 from cutonce.sql.statements import counting_query
 
@@ -314,7 +313,7 @@ async def test_postgresql_agrees_on_which_functions_change_nothing(postgres):
     rows = await connection.fetch("SELECT proname, bool_or(provolatile = 'v') FROM pg_proc GROUP BY 1")
     await connection.close()
     volatile = {name for name, is_volatile in rows if is_volatile}
-    assert sql_functions.POSTGRESQL - {name for name, _ in rows} == set()
+    assert set(sql.PURE_FUNCTIONS["postgresql"].split()) - {name for name, _ in rows} == set()
     # These are volatile because their answer moves, and not because they move anything.
     moving = r"pg_\w+_(size|lsn)|pg_partition_\w+|pg_(blocking_pids|is_in_recovery|last_xact_replay_timestamp)"
     moving += "|clock_timestamp|timeofday|current_query|random|gen_random_uuid"

@@ -4,9 +4,10 @@ import functools
 import logging
 import re
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
-from cutonce.sql.functions import PRAGMAS_OF_A_SETTING, PRAGMAS_OF_A_TABLE, PURE
+import yaml
 
 READ, REVERSIBLE, DESTRUCTIVE = _RISKS = ("read", "reversible", "destructive")
 
@@ -51,10 +52,20 @@ _VERBS = frozenset(
 )
 """SQL Server needs no semicolon, so `SELECT 1 DELETE FROM t` is two statements there. sqlglot sees an alias."""
 
+PURE_FUNCTIONS = yaml.load(Path(__file__).with_name("pure_functions.yaml").read_bytes(), yaml.CSafeLoader)
+_PURE = frozenset(" ".join(PURE_FUNCTIONS.values()).split())
+
+# SQLite's pragmas that only report: the first kind with any argument, and the second with none.
+_PRAGMAS_OF_A_TABLE = "table_(x?info|list)|index_(x?info|list)|foreign_key_(list|check)|(integrity|quick)_check"
+_PRAGMAS_OF_A_SETTING = """(database|collation|function|module|pragma)_list|compile_options|(schema|user|data)_version
+    |(page|freelist|max_page)_count|(page|cache|mmap)_size|(journal|locking)_mode|(journal_size|\\w+_heap)_limit
+    |(defer_)?foreign_keys|application_id|auto_vacuum|automatic_index|busy_timeout|cache_spill|cell_size_check|encoding
+    |(checkpoint_)?fullfsync|ignore_check_constraints|legacy_alter_table|query_only|read_uncommitted|recursive_triggers
+    |reverse_unordered_selects|secure_delete|synchronous|temp_store|threads|trusted_schema|wal_autocheckpoint"""
 _NO_VERB = rf"(?!(?:into|{'|'.join(sorted(_VERBS))})\b)"
 _REPORT = re.compile(
-    rf"""PRAGMA\s+(\w+\.)?({PRAGMAS_OF_A_TABLE})(\s*\(\s*{_NAME}\s*\) | \s*=\s*{_NAME})?
-       | PRAGMA\s+(\w+\.)?({PRAGMAS_OF_A_SETTING}) | SHOW(\s+{_NO_VERB}[\w.]+)+ | TABLE\s+[\w."]+""",
+    rf"""PRAGMA\s+(\w+\.)?({_PRAGMAS_OF_A_TABLE})(\s*\(\s*{_NAME}\s*\) | \s*=\s*{_NAME})?
+       | PRAGMA\s+(\w+\.)?({_PRAGMAS_OF_A_SETTING}) | SHOW(\s+{_NO_VERB}[\w.]+)+ | TABLE\s+[\w."]+""",
     re.IGNORECASE | re.VERBOSE,
 )
 _TRANSACTION = re.compile(
@@ -69,7 +80,7 @@ _HARMLESS_AS_CODE = re.compile(rf"""(?:{_NO_VERB}\w++|[\s,.%!?=+<>{{}}]|:\s|-(?!
 _RECORD_FUNCTION = re.compile(r"pragma_|jsonb?_(each|tree)|pg_(get_keywords|stat_get_activity|partition_tree)|aclexpl")
 
 _EFFECTS = frozenset("command delete drop into lock merge nextvaluefor truncatetable update".split())
-_FIELDS = PURE | {"key", "value", "*"}
+_FIELDS = _PURE | {"key", "value", "*"}
 _ROW_CHANGES = ("insert", "update", "delete")
 _INDEX_COMMAND = re.compile(
     r"delete|rebuild|secure-delete|(auto|crisis|user)merge|pgsz|rank|hashsize|insttoken", re.IGNORECASE
@@ -233,7 +244,7 @@ def _may_hide_effect(node: Any) -> bool:
     if node.key.startswith("anonymous"):
         schema = node.parent.this if node.parent.key == "dot" else node.parent.args.get("db")
         is_builtin = schema is None or schema.sql().lower() == "pg_catalog"
-        return not is_builtin or node.name.lower() not in PURE
+        return not is_builtin or node.name.lower() not in _PURE
     if node.key == "identifier" and not node.quoted:
         is_alias = node.arg_key == "alias" or node.parent.key == "tablealias"
         return node.name.lower() == "nextval" or (is_alias and node.name.lower() in _VERBS)

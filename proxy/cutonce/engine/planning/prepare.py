@@ -1,6 +1,7 @@
 """Takes one backend call up to the point of sending: arguments, decision, and the tool's own plan."""
 
 import contextlib
+import copy
 import dataclasses
 import functools
 from collections.abc import Sequence, Set
@@ -128,14 +129,9 @@ class Preparer:
 
     async def _together(self, visits: list[Visit]) -> list[Any]:
         # Each has a preparer of its own, so that the reads are listed in order, whichever is answered first.
-        own = [
-            Preparer(
-                self._context, undoing=self._undoing, refuses_gated_reads=self._refuses_gated_reads, state=self._state
-            )
-            for _ in visits
-        ]
+        own = [copy.copy(self) for _ in visits]
         for each in own:
-            each._planning = self._planning
+            each.reads, each.nested = [], []
         results = await side_by_side(
             [functools.partial(each._step, visit) for each, visit in zip(own, visits, strict=True)]
         )

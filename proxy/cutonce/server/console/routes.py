@@ -1,6 +1,7 @@
 """What the pages and the API share: routes that cannot be reached without an approver, and bounded bodies."""
 
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable
+from functools import partialmethod
 from urllib.parse import parse_qsl
 
 from aiohttp import web
@@ -17,18 +18,14 @@ _LONGEST_BODY = 64 << 10
 class Routes(list[tuple[str, str, View]]):
     """Methods, paths and views. A view needs a service, and only an approver is given one."""
 
-    def get(self, path: str) -> Callable[[View], View]:
-        return self._adding("GET", [path])
-
-    def post(self, *paths: str) -> Callable[[View], View]:
-        return self._adding("POST", paths)
-
-    def _adding(self, method: str, paths: Iterable[str]) -> Callable[[View], View]:
+    def _adding(self, method: str, *paths: str) -> Callable[[View], View]:
         def add(view: View) -> View:
             self.extend((method, path, view) for path in paths)
             return view
 
         return add
+
+    get, post = partialmethod(_adding, "GET"), partialmethod(_adding, "POST")
 
 
 async def read_body(request: web.Request) -> bytes:
