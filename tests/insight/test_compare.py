@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cutonce.cli import main
-from cutonce.insight.compare.significance import fisher, permutation
+from cutonce.insight.compare.findings import fisher, permutation
 
 CSV = "task,passed,coût\nun,true,1.5\ndeux,FALSE,2\ntrois,1,\n"
 

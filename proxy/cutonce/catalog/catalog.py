@@ -12,7 +12,6 @@ from cutonce.calls.caller import Caller
 from cutonce.catalog.arguments import Parameters
 from cutonce.catalog.audience import denied_names
 from cutonce.catalog.controls import DRY_RUN, Controls, without
-from cutonce.catalog.gates import combine
 from cutonce.catalog.routes import (
     BUILTINS,
     BuiltinRoute,
@@ -24,7 +23,7 @@ from cutonce.catalog.routes import (
     Route,
     ToolRoute,
 )
-from cutonce.catalog.rules import READ_ONLY, Decision, Denials
+from cutonce.catalog.rules import READ_ONLY, Decision, Denials, combine
 from cutonce.catalog.search import LONGEST_QUERY, ToolIndex, overview
 from cutonce.catalog.secrets import secret_inputs
 from cutonce.catalog.signatures import signature

@@ -10,7 +10,7 @@ from cutonce.catalog.guess.guess import Guess, guess
 from cutonce.catalog.resources import ResourceWrite
 from cutonce.policy.expressions import UNKNOWN, ExpressionError, NotYetKnown, Scope
 from cutonce.policy.fields import Gate, Risk
-from cutonce.policy.model import Matcher, Policy, Rule
+from cutonce.policy.model import Gates, Matcher, Policy, Rule
 from cutonce.policy.templates import Location
 from cutonce_adapters.base import Json
 
@@ -213,3 +213,17 @@ def _holds(matcher: Matcher, scope: Scope) -> bool:
         return matcher.when is None or matcher.when.holds(scope)
     except NotYetKnown:
         return False  # The call is decided again when it is sent.
+
+
+def combine(gates: Gates, parts: Sequence[Decision], *, bundled: bool = False, undoable: bool = False) -> Decision:
+    """The first of the strictest decisions, with the highest risk of them all.
+
+    Parts that are `bundled` also meet the gate of that risk, whatever a rule says of each. `undoable` says that every
+    write has an undo, which counts only if none is destructive.
+    """
+    risk = max((each.risk for each in parts), default=Risk.READ)
+    undoable = undoable and risk is Risk.REVERSIBLE
+    met = [replace(each, gate=each.undoable) if undoable and each.undoable else each for each in parts]
+    if bundled:
+        met.append(Decision(risk, gates.of(risk, undoable=undoable), source=("gates",)))
+    return replace(max(met, key=lambda each: each.gate), risk=risk, undoable=None)

@@ -22,8 +22,7 @@ from cutonce.catalog.routes import DeclaredRoute, Route
 from cutonce.catalog.rules import Decision, undecidable
 from cutonce.catalog.tools import Tool
 from cutonce.engine.planning.protected import ProtectedFiles, hooks_files
-from cutonce.engine.reporting.notes import Notes
-from cutonce.engine.reporting.sent import SentLog
+from cutonce.engine.reporting.notes import Notes, SentLog
 from cutonce.engine.resolving.resolve import Resolution, ResolvedCall, in_call, resolve
 from cutonce.engine.runtime import Runtime
 from cutonce.engine.sending import BackendCall, Sender

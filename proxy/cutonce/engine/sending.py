@@ -13,8 +13,7 @@ from typing import Any, NamedTuple
 from cutonce.calls.answers import Refusal, Result, Status
 from cutonce.calls.caller import Caller
 from cutonce.catalog.tools import Tool
-from cutonce.engine.reporting.notes import Notes
-from cutonce.engine.reporting.sent import Sent
+from cutonce.engine.reporting.notes import Notes, Sent
 from cutonce.engine.runtime import Runtime
 from cutonce.policy.expressions import ExpressionError
 from cutonce.values.masking import Mask, redacted_result

@@ -8,9 +8,8 @@ from typing import Any
 from cutonce.backends.rating import Rating
 from cutonce.calls.answers import Refusal, Status
 from cutonce.calls.caller import CALLED, Caller
-from cutonce.catalog.gates import combine
 from cutonce.catalog.routes import ClosedRoute, IntentRoute, Route, ToolRoute
-from cutonce.catalog.rules import Decision, Denials, Rulebook, undecidable
+from cutonce.catalog.rules import Decision, Denials, Rulebook, combine, undecidable
 from cutonce.catalog.tools import Tool
 from cutonce.engine.resolving.resolve import ResolvedCall, batched, resolve
 from cutonce.engine.runtime import Runtime

@@ -9,8 +9,8 @@ from pathlib import Path
 from cutonce.catalog.catalog import Catalog
 from cutonce.catalog.guess.guess import guess
 from cutonce.catalog.tools import Tool
+from cutonce.onboarding.defaults import opening
 from cutonce.onboarding.listing import Listing
-from cutonce.onboarding.opening import opening
 from cutonce.onboarding.servers import Server
 from cutonce.onboarding.survey import load_backends
 from cutonce.policy.fields import Risk

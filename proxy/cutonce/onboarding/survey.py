@@ -5,7 +5,7 @@ from pathlib import Path
 
 from cutonce.authoring.sandbox import inspected
 from cutonce.catalog.tools import valid_name
-from cutonce.onboarding.lean import pack_for
+from cutonce.onboarding.defaults import pack_for
 from cutonce.onboarding.listing import Listing
 from cutonce.onboarding.servers import Server
 from cutonce.policy import packs, source

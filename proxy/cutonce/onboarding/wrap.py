@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from cutonce.errors import UserError
-from cutonce.onboarding.lean import BUILTINS, ONLY_BY_NAME, pack_for
+from cutonce.onboarding.defaults import BUILTINS, ONLY_BY_NAME, pack_for
 from cutonce.policy import source
 from cutonce.policy.environment import Substitution
 from cutonce.policy.loading import PolicyFile, load_text

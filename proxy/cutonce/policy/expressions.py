@@ -18,7 +18,7 @@ from cel_expr_python import cel
 from cutonce.calls.answers import Result
 from cutonce.calls.caller import CALLED, NOW
 from cutonce.calls.changes import UNKNOWN as UNKNOWN
-from cutonce.policy import advice, file_paths, functions, git_checkout, git_status, lists, states
+from cutonce.policy import advice, file_paths, functions, git_functions, states
 from cutonce.sql import literals, statements
 from cutonce.sql import rating as sql
 from cutonce_adapters.wire import decode_leniently, to_text
@@ -356,20 +356,20 @@ def added_functions() -> dict[str, list[tuple[cel.Type, list[cel.Type], Callable
         "sqlName": [(t.STRING, [t.STRING], _on_text(literals.identifier))],
         "sqlCount": [(t.STRING, [t.STRING], _on_text(statements.counting_query))],
         "sqlTables": [(t.DYN, [t.STRING], _on_text(sql.written_tables))],
-        "gitAdds": [(t.DYN, [t.STRING, t.STRING, t.LIST], _on_text(git_status.adds))],
-        "gitOverwrites": [(t.DYN, [t.STRING, t.STRING], _on_text(git_checkout.overwrites))],
-        "gitStamp": [(t.STRING, [t.STRING, t.STRING, t.LIST], _on_text(git_status.stamp))],
+        "gitAdds": [(t.DYN, [t.STRING, t.STRING, t.LIST], _on_text(git_functions.adds))],
+        "gitOverwrites": [(t.DYN, [t.STRING, t.STRING], _on_text(git_functions.overwrites))],
+        "gitStamp": [(t.STRING, [t.STRING, t.STRING, t.LIST], _on_text(git_functions.stamp))],
         "cleanPath": [(t.STRING, [t.STRING], _on_text(file_paths.clean))],
         "settingsAmong": [(t.DYN, [t.LIST], _on_text(file_paths.settings_among))],
         "sha256": [(t.STRING, [t.STRING], _on_text(lambda text: hashlib.sha256(text.encode()).hexdigest()))],
-        "pluck": [(t.DYN, [t.LIST, t.STRING], _on_text(lists.pluck))],
-        "unique": [(t.DYN, each, _on_text(lists.unique)) for each in ([t.LIST], [t.LIST, t.STRING])],
-        "intersect": [(t.DYN, [t.LIST, t.LIST], _on_text(lists.intersect))],
-        "whereIn": [(t.DYN, [t.LIST, t.LIST, t.LIST], _on_text(lists.where_in))],
-        "leftJoin": [(t.DYN, [t.LIST, t.STRING, t.LIST, t.STRING], _on_text(lists.left_join))],
+        "pluck": [(t.DYN, [t.LIST, t.STRING], _on_text(functions.pluck))],
+        "unique": [(t.DYN, each, _on_text(functions.unique)) for each in ([t.LIST], [t.LIST, t.STRING])],
+        "intersect": [(t.DYN, [t.LIST, t.LIST], _on_text(functions.intersect))],
+        "whereIn": [(t.DYN, [t.LIST, t.LIST, t.LIST], _on_text(functions.where_in))],
+        "leftJoin": [(t.DYN, [t.LIST, t.STRING, t.LIST, t.STRING], _on_text(functions.left_join))],
         "differences": [(t.DYN, [t.MAP, t.MAP], _on_text(functions.differences))],
         "fields": [(t.DYN, [t.MAP], _on_text(functions.fields))],
-        "zip": [(t.DYN, [t.LIST, t.LIST], _on_text(lists.pairs))],
+        "zip": [(t.DYN, [t.LIST, t.LIST], _on_text(functions.pairs))],
         "patched": [(t.DYN, [t.DYN] * 2, _on_text(states.patched))],
         "mergePatch": [(t.DYN, [t.DYN] * 2, _on_text(states.patch_between))],
         "_stateOf": [(t.DYN, [t.DYN] * 2, _on_text(states.state_of))],

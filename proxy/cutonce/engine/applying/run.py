@@ -19,13 +19,11 @@ from cutonce.engine.planning.plan import SKIPPED, Block, Mode, Plan
 from cutonce.engine.planning.prepare import Prepared, Preparer
 from cutonce.engine.planning.sql_change import with_rows
 from cutonce.engine.planning.subjects import subject
-from cutonce.engine.repeat import repeated
 from cutonce.engine.reporting.brief import fitted
 from cutonce.engine.reporting.offers import shown, stored_answer
-from cutonce.engine.steps import Unmet, Visit, failure, side_by_side, walk
+from cutonce.engine.steps import Unmet, Visit, failure, repeated, side_by_side, walk
 from cutonce.engine.undoing.rewind_spans import rest_of
-from cutonce.engine.undoing.stored import Undo, calls_of, is_covered, is_sure_to_refuse
-from cutonce.engine.undoing.unrestored import with_unrestored
+from cutonce.engine.undoing.stored import Undo, calls_of, is_covered, is_sure_to_refuse, with_unrestored
 from cutonce.ledger.freezes import Frozen
 from cutonce.ledger.journal import Journal, LeaseLost
 from cutonce.ledger.records import STANDING, LedgerError, PlanRecord, State, StepRecord, StepState

@@ -7,17 +7,15 @@ from typing import Any
 from cutonce.calls.answers import Refusal, Status
 from cutonce.calls.changes import agrees
 from cutonce.engine.context import CallContext
-from cutonce.engine.planning.lock_names import Use, lock_names
 from cutonce.engine.planning.nested import enter_intent
 from cutonce.engine.planning.plan import Block, PlannedCall
 from cutonce.engine.planning.planned_state import PlannedState
 from cutonce.engine.planning.prepare import Prepared, Preparer
 from cutonce.engine.planning.sql_change import with_rows
-from cutonce.engine.planning.subjects import touched
+from cutonce.engine.planning.subjects import Use, lock_names, touched
 from cutonce.engine.sending import BackendCall
 from cutonce.engine.steps import Visit, walk
-from cutonce.engine.undoing.stored import backends_of, calls_of, is_covered, is_sure_to_refuse
-from cutonce.engine.undoing.unrestored import with_unrestored
+from cutonce.engine.undoing.stored import backends_of, calls_of, is_covered, is_sure_to_refuse, with_unrestored
 from cutonce.ledger.records import StepRecord
 from cutonce.policy.checks import NEEDS_UNDO, NOTHING_COVERS, SPLIT_IT_OFF
 from cutonce.policy.expressions import UNKNOWN

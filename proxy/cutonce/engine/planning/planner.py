@@ -1,27 +1,29 @@
 """Makes the plan for each kind of call. Only reads reach a backend from here."""
 
 import asyncio
+from dataclasses import replace
 from typing import Any
 
 from cutonce.calls.answers import Answer, Refusal, Result, Status, of_value
-from cutonce.catalog.gates import combine
 from cutonce.catalog.routes import IntentRoute
-from cutonce.catalog.rules import READ_ONLY, Decision
+from cutonce.catalog.rules import READ_ONLY, Decision, combine
 from cutonce.catalog.tools import Tool
 from cutonce.engine.context import CallContext
 from cutonce.engine.planning.dry_run import DryRun, too_many_writes
 from cutonce.engine.planning.nested import intent_scope
-from cutonce.engine.planning.plan import Block, Plan, PlannedCall
+from cutonce.engine.planning.plan import Block, OnConflict, Plan, PlannedCall
 from cutonce.engine.planning.planned_state import PlannedState
 from cutonce.engine.planning.script import plan_script
 from cutonce.engine.planning.subjects import agreed, touched
 from cutonce.engine.resolving.resolve import ResolvedCall, batched
 from cutonce.engine.sending import BackendCall
+from cutonce.engine.undoing.rewind_plan import plan_rewind
 from cutonce.engine.undoing.stored import calls_of
-from cutonce.engine.undoing.undo_plan import plan_undo
+from cutonce.engine.undoing.work import backends_used, work_of
+from cutonce.ledger.records import State
 from cutonce.policy.expressions import UNKNOWN, Scope, has_unknown
 from cutonce.policy.fields import Gate, Risk
-from cutonce.policy.model import backend_of
+from cutonce.policy.model import Approvers, backend_of
 from cutonce.values.offload import offload
 from cutonce_adapters.base import Json
 from cutonce_adapters.wire import to_text
@@ -30,7 +32,7 @@ from cutonce_adapters.wire import to_text
 async def make_plan(context: CallContext, call: ResolvedCall) -> Plan:
     match call.builtin:
         case "undo":
-            return await plan_undo(context, call.args["planId"])
+            return await _plan_undo(context, call.args["planId"])
         case "batch":
             plan = await _plan_batch(context, call.args["calls"])
         case "script":
@@ -205,3 +207,29 @@ def _from(
         held = [call for call in plan.calls if call.risk is plan.risk or call.gate is Gate.APPROVE]
         plan.grantable = [kind for call in held for kind in call.kinds or [call.tool]]
     return plan
+
+
+async def _plan_undo(context: CallContext, plan_id: str) -> Plan:
+    """An agent takes one of its own runs back, through the gate that the run passed."""
+    ledger = context.runtime.ledger
+    run = await ledger.plans.get(plan_id[:100])
+    steps = await context.recall(run.id) if run and run.caller == context.caller.id else None
+    if run is None or steps is None or not context.runtime.holds(backend_ids := backends_used(run, steps)):
+        raise Refusal(Status.INVALID, "You have no run with this `planId`. Pass the one that came with its result.")
+    if context.kept_for(backend_ids) != context.kept_for(backend_ids, run.as_caller()):
+        raise Refusal(Status.INVALID, "This run was made with other claims than yours, so you cannot undo it.")
+    if run.rewind and run.rewind["process"] is not None:
+        raise Refusal(Status.INVALID, f"A person made this undo. A person can undo it with `cutonce undo {run.id}`.")
+    work = await work_of(ledger, run)
+    lost = [each.step.tool for each in work.writes if not (each.step.undo or each.step.leaves)]
+    if lost and run.state is State.APPLIED:
+        raise Refusal(Status.INVALID, f"This run cannot be undone: `{lost[0]}` has no undo.")
+    gate = Gate.APPROVE if run.term("grants") else run.gate  # A grant was for the run, and not for its undo.
+    plan = await plan_rewind(context, work, lambda write: context, OnConflict(), gate)
+    if refusal := plan.taking_back.refusal:
+        raise refusal.__cause__ or refusal  # An agent has no flags, so it gets a guard's or a rule's own words.
+    # The calls tell an agent what is taken back.
+    impact = {"leaves": plan.impact["leaves"]} if plan.impact["leaves"] else None
+    approvers = frozenset(Approvers(**each) for each in run.term("approvers") or ())
+    plan = replace(plan, impact=impact, conclude=lambda scopes: impact)
+    return replace(plan, risk=run.risk, backends=frozenset(backend_ids), approvers=approvers)

@@ -20,9 +20,8 @@ from cutonce.engine.planning.planned_state import Overlap, PlannedState, States
 from cutonce.engine.planning.resource_change import ResourceChange
 from cutonce.engine.planning.sql_change import SqlChange
 from cutonce.engine.planning.subjects import touched
-from cutonce.engine.repeat import repeated
 from cutonce.engine.sending import BackendCall
-from cutonce.engine.steps import Visit, failure, side_by_side, walk
+from cutonce.engine.steps import Visit, failure, repeated, side_by_side, walk
 from cutonce.engine.undoing.stored import Undo
 from cutonce.ledger.records import StepRecord
 from cutonce.policy.expressions import Expression, ExpressionError, Scope

@@ -6,19 +6,18 @@ from dataclasses import replace
 from typing import Any
 
 from cutonce.calls.answers import Answer, Refusal, Result, Status, of_value
-from cutonce.catalog.gates import combine
 from cutonce.catalog.routes import DeclaredRoute, IntentRoute
-from cutonce.catalog.rules import Decision
+from cutonce.catalog.rules import Decision, combine
 from cutonce.catalog.signatures import shape_of
 from cutonce.engine.applying.run import read_through
 from cutonce.engine.applying.script_run import ScriptRun, Write, at_line, deviation, filled, plain
 from cutonce.engine.context import CallContext
 from cutonce.engine.planning.dry_run import too_many_writes
-from cutonce.engine.planning.lock_names import Use, lock_names, unshared
 from cutonce.engine.planning.plan import Plan
 from cutonce.engine.planning.planned_state import PlannedState
 from cutonce.engine.planning.prepare import Preparer, gated_read
 from cutonce.engine.planning.sql_change import rows_of
+from cutonce.engine.planning.subjects import Use, lock_names, unshared
 from cutonce.engine.resolving.entry import checked, enter
 from cutonce.engine.resolving.resolve import ResolvedCall
 from cutonce.policy.expressions import UNKNOWN, ExpressionError, NotYetKnown, has_unknown

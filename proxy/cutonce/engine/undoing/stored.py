@@ -3,12 +3,15 @@
 It is of one of two kinds: `Steps` that a policy declared, or the `Checkpoints` around a write to a project.
 """
 
+import contextlib
 import functools
-from collections.abc import Iterable, Sequence, Set
+from collections.abc import Iterable, Iterator, Sequence, Set
 from dataclasses import dataclass
 from typing import Any, NamedTuple, NotRequired, TypedDict
 
+from cutonce.calls.answers import Refusal
 from cutonce.catalog.catalog import Catalog
+from cutonce.engine.sending import BackendCall
 from cutonce.engine.steps import Visit, walk
 from cutonce.ledger.records import StepRecord, StepState
 from cutonce.policy.client import RevertSpec, revert_steps
@@ -17,6 +20,7 @@ from cutonce.policy.fields import Risk
 from cutonce.policy.model import CLIENT, backend_of
 from cutonce.policy.steps import COVERED, Reversal, Step, UndoStep, ids
 from cutonce.policy.templates import Template
+from cutonce.values import json_paths
 from cutonce_adapters.base import Json
 from cutonce_adapters.wire import decode, encode
 
@@ -250,3 +254,35 @@ def _rendered(template: Template, visit: Visit) -> Any:
         return template.render(visit.scope, visit.unresolved)
     except (ExpressionError, NotYetKnown):
         return UNKNOWN  # It needs the write's result.
+
+
+def with_unrestored(leaves: str | None, write: BackendCall, undo_calls: list[Json], catalog: Catalog) -> str | None:
+    """What stays of a write after its undo, with a sentence for each null or empty text that the undo cannot send.
+
+    Some tools clear what a call omits, and some keep it. A schema does not say which, so the undo still runs.
+    """
+    notes = [
+        f"`{name}` may keep its new value: it was empty before, and `{call['tool']}` cannot be told to empty it."
+        for call in undo_calls
+        for name in _left_out(write, call, catalog)
+    ]
+    new = [note for note in dict.fromkeys(notes) if note not in (leaves or "")]
+    return " ".join(filter(None, [leaves, *new])) if new else leaves
+
+
+def _left_out(write: BackendCall, call: Json, catalog: Catalog) -> Iterator[str]:
+    given = dict(json_paths.leaves(call["args"]))
+    blanks = [at for at, value in given.items() if value in (None, "")]
+    if not blanks or (tool := catalog.tools.get(call["tool"])) is None:
+        return
+    with contextlib.suppress(Refusal):  # The undo then fails, and says why.
+        sent = dict(json_paths.leaves(tool.parameters.normalise(call["args"], partial=True)))
+        written = {at: value for at, value in json_paths.leaves(write.args) if value not in (None, "")}
+        names = {json_paths.last_name(at, "") for at in written}
+        # Another tool may have another name for a field. A deletion sets no value, so its undo needs no blank.
+        renamed = tool.id != write.tool.id and any(
+            value not in given.values() for at, value in written.items() if at not in given
+        )
+        for at in blanks:
+            if at not in sent and (renamed or json_paths.last_name(at, "") in names):
+                yield ".".join(map(str, at))

@@ -8,11 +8,11 @@ from cutonce.catalog.guess.guess import guess
 from cutonce.catalog.guess.verbs import Effect
 from cutonce.catalog.guess.wording import in_name
 from cutonce.errors import UserError, did_you_mean
+from cutonce.onboarding.defaults import opening
 from cutonce.onboarding.drafter import Doubt, Drafter, secrets_in
 from cutonce.onboarding.openapi.endpoint import Endpoint
 from cutonce.onboarding.openapi.inverses import Inverses
 from cutonce.onboarding.openapi.service import Service
-from cutonce.onboarding.opening import opening
 from cutonce.policy.fields import Risk
 from cutonce.policy.writer import comment, exactly, flow, scalar
 from cutonce_adapters.base import Json

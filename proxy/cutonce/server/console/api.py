@@ -12,7 +12,7 @@ from cutonce.approvals.plan_view import PlanView
 from cutonce.errors import did_you_mean
 from cutonce.ledger.records import PlanRecord, State
 from cutonce.server.auth import HttpError
-from cutonce.server.console.filters import read_filter
+from cutonce.server.console.inputs import read_filter
 from cutonce.server.console.routes import Routes, read_body
 from cutonce.server.console.service import DECISIONS, PAGE, ApproverService
 from cutonce.values.scrubbing import scrubbed_quote

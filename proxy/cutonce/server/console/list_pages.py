@@ -6,7 +6,7 @@ from cutonce.errors import NotPossible
 from cutonce.ledger.records import LedgerError, State
 from cutonce.ledger.search import STATES
 from cutonce.server.auth import HttpError
-from cutonce.server.console.filters import query_string, read_filter
+from cutonce.server.console.inputs import query_string, read_filter
 from cutonce.server.console.render import render_for
 from cutonce.server.console.routes import Routes, read_form, redirect
 from cutonce.server.console.service import PAGE, ApproverService

@@ -10,7 +10,7 @@ from cutonce.approvals.undo import out_of_reach
 from cutonce.errors import NotPossible
 from cutonce.ledger.records import STANDING, LedgerError, PlanRecord, State
 from cutonce.server.console import api
-from cutonce.server.console.filters import query_string, read_filter
+from cutonce.server.console.inputs import query_string, read_filter
 from cutonce.server.console.render import render_for
 from cutonce.server.console.routes import Routes, read_form, redirect
 from cutonce.server.console.service import DECISIONS, ApproverService

@@ -17,8 +17,7 @@ from cutonce.backends import identity
 from cutonce.calls.changes import counts
 from cutonce.ledger.records import PlanRecord
 from cutonce.server.console.excerpts import excerpts, of_impact
-from cutonce.server.console.fields import LONGEST_WORDS
-from cutonce.server.console.filters import chosen, query_string
+from cutonce.server.console.inputs import LONGEST_WORDS, chosen, query_string
 from cutonce.server.console.routes import root
 from cutonce.server.console.service import ApproverService
 from cutonce.values.text import counted, span, timestamp, visible, visible_line

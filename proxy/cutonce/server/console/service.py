@@ -22,7 +22,7 @@ from cutonce.ledger.search import Filter
 from cutonce.proxy.executor import Executor
 from cutonce.proxy.undo import Sources, undoing
 from cutonce.server.auth import HttpError
-from cutonce.server.console.fields import grant_terms, open_state, words
+from cutonce.server.console.inputs import grant_terms, open_state, words
 from cutonce.server.console.sign_in import Approver
 from cutonce.server.console.standing import StandingService
 from cutonce.values.digests import digest

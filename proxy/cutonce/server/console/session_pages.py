@@ -11,7 +11,7 @@ from cutonce.approvals.timeline import Period, is_reversal
 from cutonce.engine.undoing.writes import Write
 from cutonce.ledger.sessions import SessionRecord
 from cutonce.server.auth import HttpError
-from cutonce.server.console.filters import query_string
+from cutonce.server.console.inputs import query_string
 from cutonce.server.console.render import render_for
 from cutonce.server.console.routes import Routes, read_form, redirect
 from cutonce.server.console.service import PAGE, ApproverService

@@ -15,7 +15,7 @@ from cutonce.ledger.records import PlanRecord
 from cutonce.policy.model import Budget
 from cutonce.proxy.executor import Executor
 from cutonce.server.auth import HttpError
-from cutonce.server.console.fields import words
+from cutonce.server.console.inputs import words
 from cutonce.server.console.sign_in import Approver
 from cutonce.values.digests import digest, digest_of
 from cutonce_adapters.base import Json

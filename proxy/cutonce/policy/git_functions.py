@@ -1,4 +1,4 @@
-"""What a `git add` would do, told from the text of `git status`, and whether the files in it have been edited."""
+"""Functions for the git pack: what a `git add` would stage, and what a `git checkout` would overwrite."""
 
 import codecs
 import contextlib
@@ -7,8 +7,11 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from itertools import islice
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
+from cutonce.errors import NotPossible
+from cutonce.files import git
+from cutonce.files.paths import printable, with_parents
 from cutonce.policy.file_paths import clean
 from cutonce.values.digests import digest
 
@@ -116,3 +119,27 @@ def _selector(repository: str, pathspecs: list[str]) -> Callable[[str], bool]:
         return (not included.names or within or included.match(path)) and not excluded.match(path)
 
     return selects
+
+
+def overwrites(repository: str, branch: str) -> list[str] | None:
+    """The untracked files, ignored ones too, that stand where a local branch has files of its own.
+
+    It is null if git cannot read that branch on the proxy's disk.
+    """
+
+    def paths(*arguments: str) -> list[str]:
+        listed = git.run(*arguments, cwd=repository, env={"GIT_LITERAL_PATHSPECS": "1"}, timeout=10)
+        return os.fsdecode(listed).split("\0")[:-1]
+
+    try:  # No tool of the git server shows an ignored file, so this asks git itself.
+        new = paths("diff-index", "--cached", "--name-only", "--diff-filter=D", "-z", f"refs/heads/{branch}", "--")
+        there = {each for each in with_parents(new) if os.path.lexists(Path(repository, each))}
+        folders = {
+            each for each in there if Path(repository, each).is_dir() and not Path(repository, each).is_symlink()
+        }
+        files, replaced = there - folders, folders.intersection(new)
+        tracked = paths("ls-files", "-z", "--", *files) if files else ()
+        inside = paths("ls-files", "--others", "-z", "--", *replaced) if replaced else ()
+        return sorted(map(printable, files.difference(tracked).union(inside)))
+    except (NotPossible, OSError, ValueError):
+        return None

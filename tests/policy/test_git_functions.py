@@ -2,7 +2,7 @@
 
 import pytest
 
-from cutonce.policy.git_status import adds
+from cutonce.policy.git_functions import adds
 from tests.packs.test_git import Repository
 
 NAMES = ["a", "é b", 'q"\\t', "new: x", "[id].tsx", "i.tsx", "src/a.py", "src/deep/b.py", "srcs", "gone", "moved"]
