@@ -111,6 +111,14 @@ async def test_an_unknown_verb_is_an_update_only_if_it_is_described_as_setting_a
     assert [verb for verb in ("retitle", "restock", "send", "review") if f"self.{verb}_item" in pack] == ["retitle"]
 
 
+async def test_the_key_of_a_part_is_not_taken_for_the_key_of_its_thing(shop, command, save):
+    @shop.tool
+    def update_item_label(label_id: int, name: str): ...
+
+    save("cutonce.yaml", POLICY)
+    assert "update_item_label is left out" in (await command("learn", "shop")).stderr
+
+
 async def test_check_names_a_list_that_the_backend_lacks(shop, command, save):
     save("cutonce.yaml", POLICY)
     pack = save("shop.yaml", (await command("learn", "shop")).stdout.replace("list_items", "list_wares"))

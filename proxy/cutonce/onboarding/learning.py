@@ -136,7 +136,7 @@ def _listing(write: Signature, kin: list[Signature]) -> Json:
 
 def _key_of(write: Signature, thing: Thing) -> dict[str, str]:
     """By part of the key, the write's argument: `id` may be called `task_id`."""
-    spellings = [thing.own, field := field_for(thing.own, thing.shown), f"{write.head}_{field}"]
+    spellings = [thing.own, field := field_for(thing.own, thing.shown), "_".join([*thing.noun[-1:], str(field)])]
     own = [each for each in write.required if each in spellings]
     key = {part: part for part in thing.key if part in write.arguments and part != thing.own}
     return key | ({thing.own: own[0]} if len(own) == 1 else {})
