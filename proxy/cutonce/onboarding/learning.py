@@ -83,7 +83,7 @@ async def learned(file: PolicyFile, backend: str) -> tuple[list[str], list[str]]
             overruled += [f"{place}: This rule would overrule the pack for {write.tool.name}." for place in places]
         except Doubt as doubt:
             left_out.append(f"{write.tool.name} is left out, as {doubt}.")
-    advice = "Save this as the backend's `pack`." if drafter.lines() else "Resources can also be written by hand."
+    advice = "Save this as the backend's `pack`." if drafter.lines() else "If it is empty, add data and try again."
     summary = f"Writes: {len(writes)}. Drafted: {len(writes) - len(left_out)}. {advice}"
     return ["version: 1", *drafter.lines()], [summary, *previewed, *left_out, *overruled]
 
