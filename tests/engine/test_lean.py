@@ -121,6 +121,11 @@ async def test_the_best_match_and_exact_names_come_whole(store, guard):
         ([{"id": 7, "name": "Ann"}], "[{'id', 'name'}, ...]"),
         ({"ann": {"age": 30}, "bob": {"age": 40}}, "{KEY: {'age'}, ...}"),
         ({"T-17": "open"}, "{KEY: Any, ...}"),
+        ({"ann": 30, "bob": 40}, "{KEY: Any, ...}"),
+        ({"ann": ["tea"], "bob": ["jam"]}, "{KEY: [Any, ...], ...}"),
+        ({"ann": "admin"}, "{KEY: Any, ...}"),
+        ({"userId": 7, "tier": "free"}, "{'userId', 'tier'}"),
+        ([{"network": "a", "floor": 1}], "[{'network', 'floor'}, ...]"),
     ],
 )
 @pytest.mark.parametrize("call", [{"tool": "get", "key": "a"}, {"tool": "script", "code": "get(key='a')\n1"}])

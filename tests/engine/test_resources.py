@@ -450,3 +450,43 @@ async def test_a_key_that_spells_an_unknown_value_is_still_read(store, guard):
     store.data[LATE] = 1
     proxy = await guard('version: 1\nbackends: {s: {url: "${S_URL}"}}', resource)
     assert (await proxy.call("put", key=LATE, value=2))["changes"][0]["before"] == {"value": 1}
+
+
+@pytest.mark.parametrize(
+    ("tool", "write"),
+    [("add_customer", "add_customer(name='Cy')"), ("update_customer", "update_customer(id=8, name='Cy')")],
+)
+async def test_a_refusal_sent_as_a_result_stops_a_script(crm, guard, tool, write):
+    real = getattr(crm, tool)
+    crm.tool(lambda name, **rest: "No Cy here." if name == "Cy" else real(name=name, **rest), tool, inputSchema={})
+    proxy = await guard(CRM)
+    _, done = await run(proxy, "script", code=f"update_customer(id=7, name='A')\n{write}\nadd_customer(name='Di')")
+    assert (done["status"], crm.rows) == ("needs_attention", START)
+    assert "No Cy here." in done["reason"]
+    assert [each["state"] for each in done["steps"]] == ["undone", "undo_failed", "not_sent"]
+
+
+async def test_a_creation_that_gave_no_key_is_not_recorded_as_a_change(crm, guard):
+    crm.tool(lambda name: "No Cy here.", "add_customer")
+    proxy = await guard(CRM)
+    plan = await proxy.call("add_customer", name="Cy")
+    await proxy.result("apply", planId=plan["planId"])
+    [step] = await proxy.ledger.steps(plan["planId"])
+    assert (step.changes, "No Cy here." in step.error) == ([], True)
+    assert "did not show the new thing" in (await proxy.call("undo", planId=plan["planId"]))["reason"]
+
+
+async def test_a_steps_own_undo_overrules_the_resources(crm, guard):
+    intent = """
+    intents:
+      enrol:
+        description: Adds Cy.
+        apply:
+          - call: crm.add_customer
+            with: {name: Cy}
+            undo: {call: crm.delete_customer, with: {id: "${{ result.data.id }}"}}
+    """
+    proxy = await guard(CRM, intent)
+    _, done = await run(proxy, "enrol")
+    assert [each["resource"] for each in done["changes"]] == ["customer/9"]
+    assert ((await undo(proxy, done))["status"], crm.rows) == ("applied", START)

@@ -130,6 +130,9 @@ async def test_what_no_undo_could_bring_back_waits_for_a_person(proxy, redis):
     calls = [
         ("expire", {"name": "text", "expire_seconds": 1}),
         ("expire", {"name": "cached", "expire_seconds": 0}),
+        ("expire", {"name": "cached", "expire_seconds": 1}),
+        ("set", {"key": "cached", "value": "x", "expiration": 1}),
+        ("hset", {"name": "cart", "key": "a", "value": "x", "expire_seconds": 60}),
         ("set", {"key": "text", "value": "x", "expiration": 1}),
         ("hset", {"name": "user", "key": "a", "value": "x", "expire_seconds": 60}),
         ("rename", {"old_key": "text", "new_key": "user"}),
@@ -146,6 +149,12 @@ async def test_what_no_undo_could_bring_back_waits_for_a_person(proxy, redis):
     assert (await proxy.result("lrange", name="text", start=0, stop=1))["isError"]
     tools = proxy.proxy.runtime.catalog.tools.values()
     assert [tool.name for tool in tools if not (tool.rulebook.rules or tool.resource_writes)] == []
+
+
+async def test_an_undo_leaves_an_expiry_that_someone_else_has_extended(proxy, redis):
+    shown, _ = await run(proxy, ["expire(name='cached', expire_seconds=9000)"])
+    redis("expire", "cached", "70000")
+    assert "expiry of cached has changed" in (await proxy.call("undo", planId=shown["planId"]))["reason"]
 
 
 async def test_a_write_reads_its_key_once_to_preview_and_twice_to_apply(proxy, redis):

@@ -74,6 +74,7 @@ def test_names():
 def test_fields_are_masked_by_their_own_name_or_by_the_one_beside_them():
     def call(secret):
         env = [{"name": "DB_PASSWORD", "value": secret}, {"name": "PORT", "value": "80"}]
+        env += [{"name": "user:7", "key": "password", "value": secret}, {"field": "apiKey", "value": secret}]
         return {"password": secret, "auth": True, "env": env, "argv": ["--token", secret, "up"], "key": "a"}
 
     assert scrubbed(call("hunter2")) == call("[redacted]")

@@ -110,7 +110,7 @@ class Verifier:
         await standing.weigh(context, plan, "", previews=False, approved=True)
         writes, watch = [each for each in plan.calls if each.risk > Risk.READ], [*self._watch, *call.watch]
         if lacking := [each.tool for each in writes if not each.undo]:
-            raise NotPossible(f"`{lacking[0]}` has no undo{f': {plan.warning}' if plan.warning else ''}.")
+            raise NotPossible(f"{plan.warning or f'`{lacking[0]}` has no undo'}.")
         if not writes or plan.approvers:
             raise NotPossible("the policy names approvers for it." if writes else "it has nothing to write.")
         before = await self._read(context, plan, watch)

@@ -145,14 +145,8 @@ class ResourceWrite:
                 "Reading ${{ thing }} back never showed the write, which may still stand, in",
             ),
         ]
-        return self._placed(
-            {
-                "touches": "thing",
-                "changes": "${{ outcome == null ? planned : outcome }}",
-                "after": after,
-                "undo": undo,
-            }
-        )
+        changes = "${{ outcome == null ? planned : outcome }}"
+        return self._placed({"touches": "thing", "changes": changes, "after": after, "undo": undo})
 
     def _relisting(self) -> list[Json]:
         """A list may be cut short or filtered, so the key must come into it, and not only have been missing."""
@@ -216,17 +210,11 @@ def planned_read_of(policy: Policy, tool: str) -> PlannedRead | None:
     for name, resource in policy.resources.items():
         if [(step.call, step.model_fields_set) for step in resource.read] == [(tool, {"call"})]:
             path = re.fullmatch(r"\$\{\{\s*result\.data((\.\w+)*)\s*\}\}", str(resource.value.source))
-            data = (
-                reduce(lambda inner, key: f"{{'{key}': {inner}}}", path[1].split(".")[:0:-1], "state")
-                if path
-                else "null"
-            )
-            key = _literal(resource.key)
+            outwards, key = path[1].split(".")[:0:-1] if path else [], _literal(resource.key)
+            data = reduce(lambda inner, field: f"{{'{field}': {inner}}}", outwards, "state" if path else "null")
             plain = f"args.all(each, each in {key}) && state.map(each, each) != ['value']"
-            data = f"{plain} ? {data} : null"
-            return PlannedRead.model_validate(
-                {"resource": f"${{{{ '{name}'._nameOf({key}, args) }}}}", "data": f"${{{{ {data} }}}}"}
-            )
+            thing = f"${{{{ '{name}'._nameOf({key}, args) }}}}"
+            return PlannedRead.model_validate({"resource": thing, "data": f"${{{{ {plain} ? {data} : null }}}}"})
     return None
 
 

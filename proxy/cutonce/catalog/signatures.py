@@ -29,6 +29,7 @@ _MOST_STEPS = 2000
 """For one rendering, as references may loop, or multiply a small schema into a vast one."""
 
 _SCALARS = {"string": "str", "integer": "int", "number": "float", "boolean": "bool", "null": "None"}
+_USUAL_FIELDS = "id name title type status ok success message error result value data text content count total url"
 _SENTENCE_END = re.compile(r"(?<!\be\.g\.)(?<!\bi\.e\.)(?<=[.!?])\s|\n\s*\n")
 
 
@@ -42,7 +43,8 @@ def signature(definition: Json, outline: Any = None, *, whole: bool = False) -> 
     else:
         line = f"call({', '.join(filter(None, [json.dumps(name), arguments]))})"
     returns = _result(output) if (output := member(definition, "outputSchema")) else ""
-    if returns := shape_of(outline, typed=False) if outline and "{" not in returns else returns:
+    fields = _words(f"{_USUAL_FIELDS} {to_text(definition)}")
+    if returns := shape_of(outline, fields=fields) if outline and "{" not in returns else returns:
         line += f" -> {returns}"
     if whole:
         return f"{line}\n  {to_text(terse(definition['inputSchema']) | {'description': description})}"
@@ -74,20 +76,24 @@ def _result(schema: Json) -> str:
     return shortened(_Renderer(schema).type(schema, 1), LONGEST_RESULT)
 
 
-def shape_of(value: Any, depth: int = _DEEPEST, *, typed: bool = True) -> str:
-    """A value's keys and types, without its data. An outline has digests for values, so it is not `typed`."""
+def shape_of(value: Any, depth: int = _DEEPEST, *, fields: set[str] | None = None) -> str:
+    """A value's keys and types, without its data. An outline has no types, and comes with words that name `fields`."""
+    items = [*value.values()] if isinstance(value, dict) and len(value) > 1 else value
+    if fields and items and isinstance(items, list) and all(isinstance(each, dict) for each in items):
+        fields = fields | _words(" ".join(items[0].keys() & items[-1].keys()))  # What records share is no data.
     if depth and value and isinstance(value, list):
-        return f"[{shape_of(value[0], depth - 1, typed=typed) or 'Any'}, ...]"
+        return f"[{shape_of(value[0], depth - 1, fields=fields) or 'Any'}, ...]"
     if depth and value and isinstance(value, dict):
-        shapes = {key: shape_of(each, depth - 1, typed=typed) for key, each in islice(value.items(), _MOST_KEYS)}
+        shapes = {key: shape_of(each, depth - 1, fields=fields) for key, each in islice(value.items(), _MOST_KEYS)}
         first, *others = shapes.values()
-        # Keys are data if they look like ids, or if all lead to records of one kind.
+        # Keys are data if they look like ids, if all lead to records of one kind, or if none is known as a field.
         is_table = all(re.search(r"\d", key) for key in shapes) or (first.startswith("{") and {*others} == {first})
-        if is_table and not typed:
+        is_uniform = {*others} == {first} or not (others or first)
+        if fields and (is_table or (is_uniform and fields.isdisjoint(_words(" ".join(shapes))))):
             return f"{{KEY: {first or 'Any'}, ...}}"
         members = [f"{key[:40]!r}: {shape}".removesuffix(": ") for key, shape in shapes.items()]
         return shortened(f"{{{', '.join(members)}{', ...' if len(value) > _MOST_KEYS else ''}}}", LONGEST_RESULT)
-    return type(value).__name__.removesuffix("Type") if typed or isinstance(value, dict | list) else ""
+    return type(value).__name__.removesuffix("Type") if not fields or isinstance(value, dict | list) else ""
 
 
 class _Renderer:
@@ -141,6 +147,10 @@ class _Renderer:
             pending += [pointed_at(part["$ref"], self._root)] if "$ref" in part else []
             pending += listed(part, "allOf")
         return merged
+
+
+def _words(text: str) -> set[str]:
+    return {word.lower() for word in re.findall(r"[A-Za-z][a-z]+", text)}
 
 
 def _union(choices: list[str]) -> str:

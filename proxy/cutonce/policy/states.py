@@ -16,9 +16,8 @@ def state_of(value: Any, ignore: Sequence[str | list[str]]) -> Json | None:
     """A read's value without its ignored fields."""
     state = value if value is None or isinstance(value, dict) else {"value": value}
     for name in ignore:
-        state = _without(
-            state, name if isinstance(name, list) else [name] if name in (state or ()) else name.split(".")
-        )
+        path = name if isinstance(name, list) else [name] if name in (state or ()) else name.split(".")
+        state = _without(state, path)
     return state
 
 

@@ -65,7 +65,7 @@ def scrubbed(value: Any, name: str = "", mark: Mark = lambda *secret: MASKED) ->
     """A JSON value without its secrets. `name` is that of the field which holds it."""
     if isinstance(value, dict):
         # As in {"name": "DB_PASSWORD", "value": ...}.
-        names = {"value": label} if isinstance(label := value.get("name", value.get("key")), str) else {}
+        names = {"value": next(filter(names_secret, (str(value.get(each)) for each in ("name", "key", "field"))), "")}
         if names_secret(name):
             names = {key: name for key in value if not str(key).lower().endswith(("name", "id", "type", "path"))}
         return {key: scrubbed(each, _naming(str(key), names.get(key, "")), mark) for key, each in value.items()}

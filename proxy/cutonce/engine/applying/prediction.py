@@ -9,7 +9,7 @@ from cutonce.engine.planning.dry_run import impact_of
 from cutonce.engine.planning.plan import PlannedCall
 from cutonce.engine.planning.prepare import Prepared, Preparer
 from cutonce.policy.expressions import UNKNOWN, ExpressionError
-from cutonce.policy.states import state_of
+from cutonce.policy.states import state_of, unlike, unseen
 from cutonce_adapters.base import Json
 from cutonce_adapters.wire import to_text
 
@@ -51,6 +51,16 @@ def is_as_planned(write: Prepared, found: list[Change]) -> bool:
     return not difference(planned, found)
 
 
+def note_if_unseen(write: Prepared, scope: Json, answer: str) -> str | None:
+    """Says so if a write reported no error, and reading back shows nothing of it. Many servers refuse in plain text."""
+    if write.tool.resource_write and UNKNOWN in scope["thing"]:  # The result gave no key to read.
+        scope |= {"written": None, "outcome": []}
+    before, planned, written = map(scope.get, ("before", "after", "written"))
+    if not write.tool.resource_write or unlike(before, written) or not unseen(before, planned, written):
+        return None
+    return f"Reading back showed nothing of this write. `{write.tool.id}` answered: {answer[:1000]}"
+
+
 async def read_back(context: CallContext, write: Prepared) -> list[Change] | None:
     """What has changed although a write reported an error, or None if that cannot be told.
 
@@ -62,12 +72,10 @@ async def read_back(context: CallContext, write: Prepared) -> list[Change] | Non
         return None
     try:
         if (resource := write.tool.resource_write) is not None:
-            thing, before = write.scope["thing"], write.scope["before"]
             if resource.spec.learns_key:
                 return None
-            return between(
-                thing, before, state_of(await Preparer(context).look(resource, write.scope), resource.resource.ignore)
-            )
+            found = state_of(await Preparer(context).look(resource, write.scope), resource.resource.ignore)
+            return between(write.scope["thing"], write.scope["before"], found)
         earlier, scope = write.states(), dict(write.scope)
         await Preparer(context).perform([step for step in spec.plan if not step.require], scope)
         now = {each.resource: each.before for each in Prepared(write.call, write.decision, scope).states() or ()}

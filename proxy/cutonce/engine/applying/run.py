@@ -10,7 +10,7 @@ from typing import Any
 
 from cutonce.calls.answers import PLAN_ID, Answer, Refusal, Result, Status, of_value, say, with_note
 from cutonce.calls.changes import masked
-from cutonce.engine.applying.prediction import Prediction, check_as_shown, is_as_planned, read_back
+from cutonce.engine.applying.prediction import Prediction, check_as_shown, is_as_planned, note_if_unseen, read_back
 from cutonce.engine.applying.rollback import finish, report, roll_back, take_back
 from cutonce.engine.context import CallContext, ledger_failure
 from cutonce.engine.planning.dry_run import leaves, plan_afresh, too_many_writes
@@ -354,26 +354,33 @@ class _Run:
     ) -> None:
         """Makes the `after` reads, and journals the undo and the changes as they then are."""
         late = undo if undo and entry.undo is not None and undo.needs_result else None
-        spec = write.tool.spec
+        spec, preparer = write.tool.spec, Preparer(context, undoing=self._undoing)
         found: Json = {}
-        scope = {**(late.scope if late else write.scope), "result": result}
-        after = late.reversal.after if late else spec.after if spec.changes and not self._undoing else ()
+        scope = undo_scope = {**(late.scope if late else write.scope), "result": result}
+        if late and late.reversal is not spec:  # A step's own undo has its intent's names, and not the tool's.
+            scope = {**write.scope, "result": result}
         try:
-            await Preparer(context, undoing=self._undoing).perform(after, scope)
+            await preparer.perform(late.reversal.after if late else (), undo_scope)
+            if spec.changes and not self._undoing and not (late and late.reversal is spec):
+                await preparer.perform(spec.after, scope)
         except (Refusal, ExpressionError) as error:
             # The write stands. Should its undo ever be needed, that will fail and say so.
             found["error"] = context.mask(f"The reads after it failed: {error}")
+        if doubt := None if self._undoing else note_if_unseen(write, scope, result.text):
+            found["error"] = context.mask(doubt)
         if write.tool.resource_write and entry.subject:  # A new thing has its name only now.
             names = [scope["thing"] if each == write.scope["thing"] else each for each in entry.subject["touches"]]
             found["subject"] = entry.subject | {"touches": names}
         if write.tool.sql_change and entry.subject:
             found["subject"] = entry.subject | {"touches": context.mask(write.tool.sql_change.names())}
         if late:
-            frozen = await offload([write.scope, result], Undo(late.reversal, scope).freeze, set(), strict=False)
+            frozen = await offload([scope, result], Undo(late.reversal, undo_scope).freeze, set(), strict=False)
             calls = await calls_of(frozen, context.runtime.catalog)
             found |= {"undo": context.with_secrets(frozen), "undo_calls": _masked(context, calls)}
             found["leaves"] = context.mask(with_unrestored(entry.leaves, write.call, calls, context.runtime.catalog))
         await self._journal.mark(entry, StepState.DONE, **found, **await _changes_of(context, write, scope))
+        if doubt and not self._plan.plain:  # A plain call's answer is the backend's own, and so claims no more.
+            raise Refusal(Status.FAILED, doubt)
 
     def _stranded(self, error: LedgerError) -> Answer:
         """With no ledger nothing more may be sent, not even an undo. Recovery takes the run from here."""

@@ -11,7 +11,7 @@ from cutonce.engine.context import CallContext
 from cutonce.engine.planning.planned_state import PlannedState
 from cutonce.engine.sending import BackendCall
 from cutonce.policy.expressions import has_unknown
-from cutonce.policy.states import changed_paths, name_of, restoring, state_of
+from cutonce.policy.states import changed_paths, name_of, patched, restoring, state_of
 from cutonce.policy.templates import Template
 from cutonce.values.json_paths import dig, leaves
 from cutonce_adapters.base import Json
@@ -36,10 +36,8 @@ class ResourceChange:
         self._context, self._write, self._call, self._scope = context, write, call, scope
         self._state, self._partial = PlannedState() if state is None else state, partial
         key = {part: name and call.args.get(name) for part, name in write.key_arguments.items()}
-        for part, template in write.spec.key.items():
-            key[part] = (
-                key[part] if write.key_arguments[part] else UNKNOWN if partial else template.render(scope, {"result"})
-            )
+        for part in (each for each, name in write.key_arguments.items() if not name):
+            key[part] = UNKNOWN if partial else write.spec.key[part].render(scope, {"result"})
         self._thing = name_of(write.name, write.resource.key, key)
         self._has_key = not has_unknown(key)
         self.needs_read = self._has_key and self._thing not in self._state
@@ -70,7 +68,7 @@ class ResourceChange:
         scope["planned"] = {"resource": self._thing, "before": scope["before"], "after": after} if is_shown else None
         paths = [tuple(name.split(".")) for name in write.resource.redact]
         self._context.sender.learn_from_result([dig(side, at) for side in (found, after) for at in paths])
-        scope["form"] = {"resent": []}
+        scope |= {"form": {"resent": []}, "isNew": False}
         said = write.spec.no_undo.render(scope) if write.spec.no_undo and self.is_known else None
         why = to_text(said or "").rstrip(". ") or write.lacking(creates=before is None)
         scope["noUndo"] = why or ("" if before is None or write.spec.undo else self._unrestorable(given, before, after))
@@ -103,18 +101,10 @@ class ResourceChange:
         always = [field for field, name in names.items() if whole or name in needed]
         args = {name: each for name, each in self._call.args.items() if not write.field_of(name)}
         if restorer is not write:
-            args = {
-                name: each for name, each in Template(restorer.address).render(self._scope).items() if each is not None
-            }
-        form = {
-            "args": args,
-            "names": names,
-            "always": always,
-            "whole": whole,
-            "body": isinstance(fields, str) and fields,
-            "resent": [*always, *given],
-        }
-        self._scope["form"] = _as_text(form)
+            args = patched(None, Template(restorer.address).render(self._scope))
+        body = isinstance(fields, str) and fields
+        form = {"args": args, "names": names, "always": always, "whole": whole, "body": body}
+        self._scope["form"] = _as_text(form | {"resent": [*always, *given]})
         if write.verb == "update" and not (given or write.spec.after):
             return "the call names no field that it changes"
         changed = dict.fromkeys(str(at[0]) for at in changed_paths(before, after or {}))
