@@ -31,7 +31,8 @@ resources:
           : (before.type == 'string' ? [before.value] : before.value.filter(f, after == null || after.type != 'hash' || f == args.?key.orValue(null)).map(f, before.value[f]))
             .exists(old, old.matches(r'^\s*([{\[]|null\s*$|-?\d{1000})')) ? 'the server would not store the old value exactly' : '' }}
       undo: &undo
-        - {require: "target.expires == before.expires && (seen == null || [args.?expire_seconds, args.?expiration].all(n, n.orValue(null) in [null, 0] || seen.ttl <= n.value()))", message: "The expiry of ${{ key.key }} has changed since."}
+        - {id: left, when: "args.?expire_seconds.or(args.?expiration).orValue(null) != null", call: self.type, with: {key: "${{ key.key }}"}}
+        - {require: "target.expires == before.expires && (left == null || left.data.result.ttl <= args.?expire_seconds.or(args.?expiration).value())", message: "The expiry of ${{ key.key }} has changed since."}
         - {when: "current != null && has(patch.type)", call: self.delete, with: {key: "${{ key.key }}"}}
         - {when: "target.type == 'string' && patch != {}", call: self.set, with: {key: "${{ key.key }}", value: "${{ target.value }}"}}
         - {forEach: &fields "target.type == 'hash' ? patch.?value.orValue({}).map(f, f) : []", when: item in target.value, call: self.hset, with: {name: "${{ key.key }}", key: "${{ item }}", value: "${{ target.value[item] }}"}}
@@ -53,7 +54,7 @@ tools:
   self.set:
     destructiveWhen: &mortal >-
       before != null && after != null && after.expires && (!before.expires
-        || [args.?expire_seconds, args.?expiration].exists(n, n.orValue(null) != null && n.value() < found.?ttl.orValue(0)))
+        || [args.?expire_seconds.or(args.?expiration).orValue(null)].exists(ttl, ttl != null && ttl < found.?ttl.orValue(0)))
   self.hset: {destructiveWhen: *mortal}
   self.expire:  # A TTL differs on every read, so it is shown here and not among the changes.
     destructiveWhen: *mortal
