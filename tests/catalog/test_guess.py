@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cutonce.catalog.guess.calls import by_call
+from cutonce.catalog.guess.calls import additions, by_call
 from cutonce.catalog.guess.guess import guess
 
 READ_ONLY = {"readOnlyHint": True}
@@ -143,6 +143,37 @@ def test_a_creation_that_costs_money(name, arguments, expected):
     assert risk(name, **dict.fromkeys(arguments, TEXT)) == expected
 
 
+@pytest.mark.parametrize(
+    ("name", "description", "arguments", "expected"),
+    [
+        ("update_page", "", ["id", "newContent"], "destructive"),
+        ("set_page_content", "", ["id", "value"], "destructive"),
+        ("page", "Edit a page.", ["markdown"], "destructive"),
+        ("update_page", "It will replace the entire page.", ["blocks"], "destructive"),
+        ("update_page", "", ["title", "content_type"], "reversible"),
+        ("create_page", "Create a page and save it.", ["content"], "reversible"),
+    ],
+)
+def test_no_hint_excuses_overwriting_content(name, description, arguments, expected):
+    assert risk(name, description, {"destructiveHint": False}, **dict.fromkeys(arguments, TEXT)) == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "description", "drafted"),
+    [
+        ("insert_image", "Place an image at a cell.", "reversible"),
+        ("create_card", "Create a card and set its title.", "reversible"),
+        ("add_card", "Place a card and archive the others.", "destructive"),
+        ("add_variable", "Set a variable, overwriting its value.", "destructive"),
+        ("create_bid", "Place a bid.", "destructive"),
+        ("variable", "Set a variable.", "destructive"),
+    ],
+)
+def test_only_a_draft_overlooks_how_an_addition_is_worded(name, description, drafted):
+    assert guess({"name": name, "description": description}, drafting=True).risk == drafted
+    assert risk(name, description) == "destructive"
+
+
 def test_choices_are_found_behind_a_reference():
     schema = {"properties": {"op": {"$ref": "#/$defs/Op"}}, "$defs": {"Op": {"enum": ["get", "purge"]}}}
     found = guess({"name": "cache", "inputSchema": schema, "annotations": READ_ONLY})
@@ -181,5 +212,6 @@ def test_any_definition_gets_a_guess_and_a_deletion_is_never_excused(name, descr
     assert guess(definition | {"name": name}).reason
     if each_call := by_call(definition | {"name": name}):
         assert each_call({name: hints}).risk in each_call.risks
+    assert not additions(definition | {"name": f"delete_or_manage_{name}"})
     assert by_call(definition | {"name": f"delete_{name}"}) is None
     assert guess(definition | {"name": f"delete_{name}"}).risk == "destructive"

@@ -2,7 +2,7 @@ import sqlite3
 
 import pytest
 
-from cutonce.catalog.guess.calls import by_call
+from cutonce.catalog.guess.calls import additions, by_call
 from cutonce.policy.expressions import UNKNOWN
 from tests.support.programs import need
 
@@ -23,6 +23,11 @@ HTTP = tool("send_request", method=TEXT, url=TEXT)
 SHOT = tool("snapshot", "", READ_ONLY, filename=TEXT | {"description": "Save it to a file"})
 MAIL = tool("get_mail", markAsRead={"type": "boolean", "default": True})
 MONGO = tool("aggregate", "Run an aggregation.", READ_ONLY, pipeline={"type": "array"})
+SORT = {"type": "object", "properties": {"field": TEXT, "sortScript": TEXT}}
+STEPS = {"type": "array", "items": {"type": "object", "properties": {"type": TEXT, "script": TEXT}}}
+SEARCH = tool("search", "", READ_ONLY, text=TEXT, sort=SORT)
+BROWSE = tool("search", "", READ_ONLY, text=TEXT, options={"type": "object", "properties": {"actions": STEPS}})
+INBOX = tool("get_mail", id=TEXT, boxes={"type": "array", "items": MAIL["inputSchema"]})
 WRAPPED = tool("query", params={"$ref": "#/$defs/In"})
 WRAPPED["inputSchema"]["$defs"] = {"In": {"properties": {"sql": TEXT}}}
 
@@ -64,6 +69,15 @@ WRAPPED["inputSchema"]["$defs"] = {"In": {"properties": {"sql": TEXT}}}
         (MONGO, {"pipeline": [{"$match": {}}, {"$out": "b"}]}, "destructive"),
         (MONGO, {"pipeline": r'[{"\u0024merge": "b"}]'}, "destructive"),
         (MONGO, {"pipeline": [UNKNOWN]}, "destructive"),
+        (SEARCH, {"text": "sortScript"}, "read"),
+        (SEARCH, {"sort": {"field": "a", "sortScript": None}}, "read"),
+        (SEARCH, {"sort": {"sortScript": "wipe()"}}, "destructive"),
+        (SEARCH, {"sort": [{"SORT_SCRIPT": {"source": "wipe()"}}]}, "destructive"),
+        (SEARCH, {"sort": '{"sortScript": "wipe()"}'}, "destructive"),
+        (SEARCH, {"sort": UNKNOWN}, "destructive"),
+        (BROWSE, {"options": {"actions": []}}, "read"),
+        (BROWSE, {"options": {"actions": [{"type": "click"}]}}, "destructive"),
+        (INBOX, {"boxes": [{"markAsRead": False}, {}]}, "destructive"),
     ],
 )
 def test_the_call_decides(definition, args, expected):
@@ -85,12 +99,29 @@ def test_the_call_decides(definition, args, expected):
         tool("run_job", on_failure_action={"enum": ["stop", "status"]}),
         tool("create_hook", method={"enum": ["GET", "POST"]}),
         tool("query", sql=TEXT, then={"properties": {"script": TEXT}}),
+        tool("update_view", name=TEXT, sort=SORT),
         tool("get_report", "", READ_ONLY, ["outputPath"], outputPath=TEXT),
     ],
     ids=lambda definition: definition["name"],
 )
 def test_no_call_can_vouch_for_these(definition):
     assert by_call(definition) is None
+
+
+@pytest.mark.parametrize(
+    ("definition", "expected"),
+    [
+        (tool("manage_labels", "", DESTRUCTIVE, action={"enum": ["create", "update", "delete"]}), ["create"]),
+        (tool("manage_task", "Manage tasks: create, move or delete them.", action=TEXT), ["create"]),
+        (tool("manage_labels", "", action={"enum": ["create", "delete"]}), None),  # Its calls are not held.
+        (tool("manage_tabs", "Rename or delete tabs.", DESTRUCTIVE, action=TEXT), None),
+        (tool("manage_hooks", "Create or delete hooks.", DESTRUCTIVE, action=TEXT, script=TEXT), None),
+        (tool("manage_and_purge", "Create or delete.", DESTRUCTIVE, action=TEXT), None),
+        (PAYMENTS | {"annotations": DESTRUCTIVE}, None),
+    ],
+)
+def test_the_additions_that_a_draft_may_let_pass(definition, expected):
+    assert additions(definition) == (expected and ("action", expected))
 
 
 async def test_a_real_sql_server_with_no_rules(guard, tmp_path):

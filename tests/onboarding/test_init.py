@@ -181,6 +181,22 @@ async def test_a_dry_run_stays_the_default_until_lean_is_chosen(save, command, p
     assert load(policy).policy.gates.undoable == "allow"
 
 
+@pytest.mark.parametrize("flags", [(), ("--lean",)])
+async def test_a_new_policy_lets_plain_additions_pass(save, command, policy, host, flags):
+    board = Fake()
+    board.tool(lambda: None, "add_note", description="Place a note on the board.")
+    schema = {"type": "object", "properties": {"action": {"enum": ["list", "create", "delete"], "default": "list"}}}
+    board.tool(lambda: None, "manage_tags", inputSchema=schema, annotations={"destructiveHint": True})
+    await command("init", save("list.json", {"mcpServers": {"s": {"url": (await host(board, "BOARD")).url}}}), *flags)
+    await command("check", "-c", policy)
+    tools = {tool.name: tool for tool in catalog_of(policy, s=board).tools.values()}
+    note, tags = tools["add_note"], tools["manage_tags"]
+    assert note.risks == {Risk.REVERSIBLE}
+    calls = [{}, {"action": "create"}, {"action": "delete"}]
+    risks = [tags.rulebook.decide(tags.scope(args, LOCAL), tags.rater(args)).risk for args in calls]
+    assert risks == ["read", "reversible", "destructive"]
+
+
 def gates_of(policy, store):
     tools = catalog_of(policy, s=store).tools.values()
     return {tool.name: str(tool.rulebook.decide(tool.scope({}, LOCAL)).gate) for tool in tools}

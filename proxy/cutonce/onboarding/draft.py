@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from cutonce.catalog.catalog import Catalog
+from cutonce.catalog.guess.calls import additions
 from cutonce.catalog.guess.guess import guess
 from cutonce.catalog.tools import Tool
 from cutonce.onboarding.defaults import opening
@@ -14,7 +15,7 @@ from cutonce.onboarding.listing import Listing
 from cutonce.onboarding.servers import Server
 from cutonce.onboarding.survey import load_backends
 from cutonce.policy.fields import Risk
-from cutonce.policy.writer import comment, exactly, flow, scalar
+from cutonce.policy.writer import comment, exactly, flow, quoted, scalar
 from cutonce_adapters.wire import member
 
 _GUESSED = "Each risk below is a guess from the tool's name, description, schema and hints."
@@ -77,27 +78,31 @@ def _rules(server: Server, tools: list[Tool], lean: bool) -> Iterator[str]:
     pack = server.spec.get("pack")
     yield f"  # {server.name}" + (f": the {pack} pack decides. A rule here would overrule it." if pack else "")
     yield from ["  # A commented guess holds by `unlisted`, until a pack decides."] if lean and not pack else ()
-    rows = sorted(_row(tool, pack, lean) for tool in tools if not _is_off(server, tool.name))
+    rows = sorted(row for tool in tools if not _is_off(server, tool.name) for row in _rows(tool, pack, lean))
     width = min(max((len(left) for _, left, _ in rows), default=0), _WIDEST_COLUMN)
     yield from (f"  {left:{width}}  {comment(reason)}" for _, left, reason in rows)
 
 
-def _row(tool: Tool, pack: str | None, lean: bool) -> tuple[int, str, str]:
+def _rows(tool: Tool, pack: str | None, lean: bool) -> Iterator[tuple[int, str, str]]:
     """A rank to sort by, the rule, and its reason."""
     if (rules := [rule for _, rule in tool.rulebook.rules]) or tool.resource_writes:
         risks = " or ".join(sorted(tool.risks)) or "denied"
         reason = next((rule.reason for rule in reversed(rules) if rule.reason), f"the {pack} pack says so")
-        return max((risk.rank for risk in tool.risks), default=3), comment(f"  {tool.id}: {risks}"), reason
+        yield max((risk.rank for risk in tool.risks), default=3), comment(f"  {tool.id}: {risks}"), reason
+        return
+    if found := additions(tool.definition):
+        key, choices = quoted(found[0]), ", ".join(map(quoted, found[1]))
+        when = scalar(f"{key} in args && args[{key}] in [{choices}]")
+        yield Risk.REVERSIBLE.rank, f"- {{tools: {exactly(tool.id)}, when: {when}, risk: reversible}}", "these only add"
     if guessed := tool.rulebook.call_guess:  # A rule would give all its calls one risk.
-        return (
-            Risk.DESTRUCTIVE.rank,
-            comment(f"  {tool.id}: {' or '.join(guessed.risks)}"),
-            f"under `unlisted`, {guessed.reason}",
-        )
-    risk, reason = guess(tool.definition)
+        risks = " or ".join(guessed.risks)
+        yield Risk.DESTRUCTIVE.rank, comment(f"  {tool.id}: {risks}"), f"under `unlisted`, {guessed.reason}"
+        return
+    risk, reason = guess(tool.definition, drafting=True)
     rule = f"- {{tools: {exactly(tool.id)}, risk: {risk}}}"
-    # `unlisted` makes the same guess. As a rule, it would overrule the undo that a pack from `learn` gives.
-    return risk.rank, comment(rule) if lean and risk is not Risk.READ else rule, reason
+    # Where `unlisted` makes the same guess, a rule would only overrule the undo that a pack from `learn` gives.
+    is_needless = lean and risk is not Risk.READ and risk is guess(tool.definition).risk
+    yield risk.rank, comment(rule) if is_needless else rule, reason
 
 
 def _is_off(server: Server, tool: str) -> bool:

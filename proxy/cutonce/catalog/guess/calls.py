@@ -15,13 +15,15 @@ from cutonce.catalog.guess import loopholes, wording
 from cutonce.catalog.guess.guess import Guess, description_of, guess
 from cutonce.catalog.guess.loopholes import Argument, Kind
 from cutonce.catalog.guess.verbs import FACTS, Effect, effect, words
-from cutonce.policy.expressions import has_unknown
+from cutonce.policy.expressions import UNKNOWN, has_unknown
 from cutonce.policy.fields import Risk
 from cutonce.sql import rating as sql
+from cutonce.values.json_paths import leaves
+from cutonce.values.text import words_in
 from cutonce_adapters.base import Json
 from cutonce_adapters.documents.references import pointed_at
 from cutonce_adapters.openapi import method_of
-from cutonce_adapters.wire import member
+from cutonce_adapters.wire import member, without
 
 # These verbs leave it to the argument what is done. `schedule_command` and `save_query` do something of their own.
 _CARRYING = frozenset("execute exec run invoke evaluate send manage call perform make request use".split())
@@ -52,12 +54,20 @@ class _Judge:
         adds = [self._adding] if kind in (Kind.SQL, Kind.ACTION) else []
         return {Risk.READ, *adds, Risk.DESTRUCTIVE}
 
+    def given(self, args: Json) -> list[Any]:
+        """A nested argument is sought at every depth and in any casing. One place may lack it while others have it."""
+        if not self.argument.nested:
+            return [args.get(self.argument.key)]
+        named = re.compile(r"[\W_]*".join(["", *words_in(self.argument.key), ""]), re.I).fullmatch
+        return [None, *(each for path, each in leaves(args) if _may_hide(each) or any(map(named, map(str, path))))]
+
     def rate(self, value: Any) -> Guess:
         if value is None and (value := self.argument.default) is None:
             return self.absent
         match self.argument.kind:
             case Kind.SQL:
-                return self._statement(value)
+                risk = max((Risk(sql.risk(each)) for each in _texts(value)), default=Risk.DESTRUCTIVE)
+                return self._rated(risk, "is not SQL that only reads")
             case Kind.SHELL:
                 return self._command(value)
             case Kind.ACTION:
@@ -76,13 +86,10 @@ class _Judge:
     def _its(self, risk: Risk, does: str) -> Guess:
         return Guess(risk, f"its `{self.argument.key}` {does}")
 
-    def _statement(self, value: Any) -> Guess:
-        risk = max((Risk(sql.risk(each)) for each in _texts(value)), default=Risk.DESTRUCTIVE)
-        if risk is Risk.READ:
-            return self._its(risk, "only reads")
-        if risk is self._adding is Risk.REVERSIBLE:
-            return self._its(risk, "only adds")
-        return self._its(Risk.DESTRUCTIVE, "is not SQL that only reads")
+    def _rated(self, risk: Risk, otherwise: str = "may change or remove something") -> Guess:
+        if risk is Risk.READ or risk is self._adding is Risk.REVERSIBLE:
+            return self._its(risk, "only reads" if risk is Risk.READ else "only adds")
+        return self._its(Risk.DESTRUCTIVE, otherwise)
 
     def _command(self, value: Any) -> Guess:
         from cutonce.shell.rating import risk  # Few servers need it, so the rest start without it.
@@ -91,22 +98,20 @@ class _Judge:
         if commands and isinstance(value, list) and not self.argument.key.endswith("s"):
             commands = [shlex.join(commands)]
         # No checkpoint stands behind a server's shell, so nothing that writes can be taken back.
-        if commands and all(risk(each) == "read" for each in commands):
-            return self._its(Risk.READ, "only reads")
-        return self._its(Risk.DESTRUCTIVE, "may do more than read")
+        reads = commands and all(risk(each) == "read" for each in commands)
+        return self._rated(Risk.READ if reads else Risk.DESTRUCTIVE, "may do more than read")
 
     def _action(self, value: Any) -> Guess:
-        unclear = self._its(Risk.DESTRUCTIVE, "may change or remove something")
         if not isinstance(value, str) or not re.fullmatch(r"[\w.-]{1,64}", value, re.ASCII):
-            return unclear
+            return self._rated(Risk.DESTRUCTIVE)
         verb = wording.in_name(value)
         reads = verb.effect is Effect.READS and verb.sure if verb else bool(FACTS.intersection(words(value)[-1:]))
         subject = "_".join(word for word in words(self.rest["name"]) if effect(word) is None)
         # The call is guessed as a tool of its own would be: `manage_payments` with `create` as `create_payments`.
         risk = guess({"name": f"{value}_{subject}", "inputSchema": self.rest["inputSchema"]}).risk
         if value == "HEAD" or (reads and (not verb or risk is Risk.READ)):
-            return self._its(Risk.READ, "only reads")
-        return self._its(risk, "only adds") if risk is self._adding is Risk.REVERSIBLE else unclear
+            return self._rated(Risk.READ)
+        return self._rated(Risk.DESTRUCTIVE if risk is Risk.READ else risk)
 
 
 @dataclass(frozen=True)
@@ -125,7 +130,8 @@ class CallGuess:
 
     @property
     def reason(self) -> str:
-        return f"each call is guessed from its {' and '.join(f'`{judge.argument.key}`' for judge in self.judges)}"
+        keys = dict.fromkeys(f"`{judge.argument.key}`" for judge in self.judges)
+        return f"each call is guessed from its {' and '.join(keys)}"
 
     @property
     def possible(self) -> list[Rating]:
@@ -133,13 +139,13 @@ class CallGuess:
 
     def is_known(self, args: Any) -> bool:
         args = self._unwrapped(args)
-        return isinstance(args, dict) and not any(has_unknown(args.get(judge.argument.key)) for judge in self.judges)
+        return isinstance(args, dict) and not any(has_unknown(judge.given(args)) for judge in self.judges)
 
     def __call__(self, args: Json) -> Rating:
         if not self.is_known(args):
             return rating_of(Guess(Risk.DESTRUCTIVE, "its arguments are not known yet"))
         args = self._unwrapped(args)
-        found = [judge.rate(args.get(judge.argument.key)) for judge in self.judges]
+        found = [judge.rate(value) for judge in self.judges for value in judge.given(args)]
         if self.harmless is not None and any(
             value and not isinstance(value, int | float) for key, value in args.items() if key not in self.harmless
         ):
@@ -156,22 +162,20 @@ def rating_of(found: Guess) -> Rating:
 
 def by_call(definition: Json) -> CallGuess | None:
     """None if every call of the tool gets the same guess."""
-    if method_of(definition) not in (None, "POST"):
+    if method_of(definition) not in (None, "POST") or guess(definition).risk is not Risk.DESTRUCTIVE:
         return None
     name, description = definition["name"], description_of(definition)
     wrapper, schema = _unwrap(member(definition, "inputSchema"))
-    deciding = loopholes.deciding(name, description, schema)
-    if not deciding or guess(definition).risk is not Risk.DESTRUCTIVE:
-        return None
+    deciding = [each for each in loopholes.deciding(name, description, schema) if not each.nested]
     keys = {each.key for each in deciding}
-    others = {key: value for key, value in member(schema, "properties").items() if key not in keys}
+    others = without(member(schema, "properties"), *keys)
     rest = {**definition, "inputSchema": {**schema, "properties": others}}
-    if loopholes.open_ended(name, description, rest["inputSchema"]) or loopholes.side_effect(rest["inputSchema"]):
-        return None  # It lies deeper in the arguments.
-    alone = guess(rest)
+    nested = list(loopholes.deciding(name, description, rest["inputSchema"]))
     carriers = [each for each in deciding if each.kind is not Kind.OTHER]
-    if any(each.kind is Kind.OTHER and each.required for each in deciding):
+    deciding += [each._replace(kind=Kind.OTHER, required=False) for each in nested]
+    if not deciding or (nested and carriers) or any(each.kind is Kind.OTHER and each.required for each in deciding):
         return None
+    alone = guess(without(definition, "inputSchema"))
     if alone.risk is not Risk.READ and not (carriers and all(_carries(definition, each) for each in carriers)):
         return None
     # The first says what the tool does, so a call needs it. The others can only add to that.
@@ -181,10 +185,22 @@ def by_call(definition: Json) -> CallGuess | None:
     ]
     if any(judge.risks == {Risk.DESTRUCTIVE} for judge in judges):
         return None
-    harmless = None
-    if any(each.kind is Kind.SHELL for each in carriers):
-        harmless = frozenset([*keys, *(key for key in others if _HARMLESS_BESIDE_A_COMMAND & set(words(key)[-1:]))])
-    return CallGuess(judges, harmless, wrapper)
+    harmless = frozenset([*keys, *(key for key in others if _HARMLESS_BESIDE_A_COMMAND & set(words(key)[-1:]))])
+    return CallGuess(judges, harmless if any(each.kind is Kind.SHELL for each in carriers) else None, wrapper)
+
+
+def additions(definition: Json) -> tuple[str, list[str]] | None:
+    """For a drafted rule: the argument that picks what a managing tool does, and its held choices that only add."""
+    name, description, schema = definition["name"], description_of(definition), member(definition, "inputSchema")
+    deciding = list(loopholes.deciding(name, description, schema)) if "manage" in words(name) else []
+    if len(deciding) != 1 or (picker := deciding[0]).nested or not _carries({"name": name}, picker):
+        return None
+    rest = {"name": name, "inputSchema": {"properties": without(member(schema, "properties"), picker.key)}}
+    judge, held = _Judge(picker, rest, guess(definition)), by_call(definition)
+    offered = [each for each in ("create", "add") if re.search(rf"(?i)\b{each[:5]}(e|ing)?\b", description[:100])]
+    choices = picker.choices or offered
+    adding = [each for each in choices if picker.kind is Kind.ACTION and judge.rate(each).risk is Risk.REVERSIBLE]
+    return (picker.key, adding) if adding and not (held and Risk.REVERSIBLE in held.risks) else None
 
 
 def _unwrap(schema: Json) -> tuple[str | None, Json]:
@@ -226,6 +242,11 @@ def _absent(argument: Argument, alone: Guess, *, optional: bool) -> Guess:
     if argument.required or not (alone.risk is Risk.READ or optional):
         return Guess(Risk.DESTRUCTIVE, f"{lacks} to show what it does")
     return Guess(Risk.READ, f"{alone.reason}, and {lacks}" if alone.risk is Risk.READ else lacks)
+
+
+def _may_hide(value: Any) -> bool:
+    """Whether a value may stand for an object. Some servers unpack JSON that comes as text."""
+    return value is UNKNOWN or (isinstance(value, str) and bool(re.search(r'\{\s*"', value)))
 
 
 def _texts(value: Any) -> list[str]:

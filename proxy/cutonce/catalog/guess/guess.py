@@ -16,7 +16,9 @@ from cutonce_adapters.wire import member
 
 _LONGEST_DESCRIPTION = 2000
 _WARNING = re.compile(
-    r"\b(irreversibl[ey]|permanently|can(not|'t) be (undone|reversed)|overwrit(e|es|ing|ten))\b", re.I
+    r"\b(irreversibl[ey]|permanently|can(not|'t) be (undone|reversed)|overwrit(e|es|ing|ten)"
+    r"|replac(e|es|ing) (\w+ )?(current|existing|entire|whole))\b",
+    re.I,
 )
 _CONSUMING = re.compile(
     r"((read|receive|poll|pull)s? .*\b(messages?|entries|events)\b"
@@ -32,6 +34,10 @@ _RENTING = re.compile(
 _POSTAL = re.compile(r"city|street|postal|country", re.I)
 # A search is also run, executed and sent.
 _MEANS = frozenset(["execute", "run", "send", "invoke", "evaluate"])
+# Of a tool that is named as adding, these only tell where the new thing goes, or what it starts with.
+_PLACING = frozenset("place set put save store record log link tag label assign".split())
+_REWRITING = frozenset("update edit modify change patch write rewrite set put save upsert".split())
+_CONTENT = frozenset("content contents body text markdown html".split())
 
 
 class Guess(NamedTuple):
@@ -41,7 +47,7 @@ class Guess(NamedTuple):
 
 
 class _Signs:
-    def __init__(self, definition: Json) -> None:
+    def __init__(self, definition: Json, drafting: bool) -> None:
         hints = member(definition, "annotations")
         self.name: str = definition["name"]
         self.words = words(self.name)
@@ -49,31 +55,33 @@ class _Signs:
         self.schema = member(definition, "inputSchema")
         self.read_only = hints.get("readOnlyHint")
         self.destructive = hints.get("destructiveHint")
-        self.method = method_of(definition)
         self.named = wording.in_name(self.name)
-        self.described = wording.in_description(self.description)
+        adds = drafting and self.named and self.named.sure and self.named.effect is Effect.ADDS
+        self.described = wording.in_description(self.description, ignoring=_PLACING if adds else ())
 
 
 def description_of(definition: Json) -> str:
     return str(definition.get("description") or "")[:_LONGEST_DESCRIPTION]
 
 
-def guess(definition: Json) -> Guess:
-    signs = _Signs(definition)
-    if signs.method == "DELETE":
+def guess(definition: Json, *, drafting: bool = False) -> Guess:
+    """When `drafting` a rule, which a person reads before it holds, a plain addition gets the benefit of the doubt."""
+    signs = _Signs(definition, drafting)
+    if (method := method_of(definition)) == "DELETE":
         return Guess(Risk.DESTRUCTIVE, "it is an HTTP DELETE")
-    if signs.method in ("GET", "HEAD"):
+    if method in ("GET", "HEAD"):
         if signs.named and _is_named_as_a_write(signs):
-            return Guess(Risk.DESTRUCTIVE, f"its name says `{signs.named.word}`, though it is an HTTP {signs.method}")
-        return Guess(Risk.READ, f"it is an HTTP {signs.method}")
-    if why := loopholes.open_ended(signs.name, signs.description, signs.schema):
+            return Guess(Risk.DESTRUCTIVE, f"its name says `{signs.named.word}`, though it is an HTTP {method}")
+        return Guess(Risk.READ, f"it is an HTTP {method}")
+    deciding = list(loopholes.deciding(signs.name, signs.description, signs.schema))
+    if why := next((each.why for each in deciding if each.open_ended), None):
         return Guess(Risk.DESTRUCTIVE, why)
     # Some libraries leave `destructiveHint` at its default beside `readOnlyHint`, which then outranks it.
     if signs.destructive is True and not (signs.read_only is True and _reads(signs.named)):
         return Guess(Risk.DESTRUCTIVE, "its server marks it destructive")
     if why := _why_it_reads(signs):
-        if writes := loopholes.side_effect(signs.schema):
-            return Guess(Risk.DESTRUCTIVE, writes)
+        if deciding:
+            return Guess(Risk.DESTRUCTIVE, deciding[0].why)
         if _CONSUMING.match(wording.summary(signs.description)):
             return Guess(Risk.DESTRUCTIVE, "reading from a queue takes messages off it")
         return Guess(Risk.READ, why)
@@ -135,6 +143,9 @@ def _write(signs: _Signs) -> Guess:
         return Guess(Risk.DESTRUCTIVE, cost)
     if verb.effect is Effect.ADDS:
         return Guess(Risk.REVERSIBLE, f"{why}, which only adds")
+    given = {word for name in (signs.name, *member(signs.schema, "properties")) for word in words(name)[-1:]}
+    if said and said[0][0].word in _REWRITING and (content := _CONTENT & given):
+        return Guess(Risk.DESTRUCTIVE, f"{why}, which may overwrite the `{min(content)}`")
     if signs.destructive is False and signs.read_only is not True:
         return Guess(Risk.REVERSIBLE, "its server marks it as not destructive")
     if verb.effect is Effect.CHANGES:

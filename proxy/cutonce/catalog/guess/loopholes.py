@@ -1,6 +1,5 @@
 """Arguments through which a tool can do more than its name says."""
 
-import itertools
 import re
 from collections import deque
 from collections.abc import Iterator
@@ -12,7 +11,7 @@ from cutonce.catalog.guess.verbs import FACTS, Effect, effect, is_also_noun, wor
 from cutonce.values.schemas import branches
 from cutonce_adapters.base import Json
 from cutonce_adapters.documents.references import pointed_at, with_pointers
-from cutonce_adapters.wire import member
+from cutonce_adapters.wire import listed, member
 
 _MOST_NODES = 2000
 
@@ -64,51 +63,38 @@ class Argument(NamedTuple):
     key: str
     kind: Kind
     why: str
+    open_ended: bool
+    """The caller, not the tool, chooses what a call does. If not, it lets a tool that otherwise reads write."""
+    nested: bool
     required: bool
     default: Any
     choices: list[str]
 
 
-def open_ended(name: str, description: str, schema: Json) -> str | None:
-    """Why the caller, not the tool, chooses what a call does."""
-    about = _about(name, description)
-    found = (_opening(name, about, key, argument) for key, argument in _arguments(schema))
-    return next((each[1] for each in found if each), None)
-
-
-def side_effect(schema: Json) -> str | None:
-    """Why a tool that otherwise reads may write."""
-    return next(filter(None, (_writing(key, argument) for key, argument in _arguments(schema))), None)
-
-
-def deciding(name: str, description: str, schema: Json) -> list[Argument]:
-    """The top-level arguments that `open_ended` or `side_effect` would name."""
-    schema, about, found = with_pointers(schema), _about(name, description), []
-    required = schema.get("required")
-    for key, declared in itertools.islice(member(schema, "properties").items(), _MOST_NODES):
-        argument = _folded(declared, schema)
-        kind, why = _opening(name, about, key[:64], argument) or (Kind.OTHER, _writing(key[:64], argument))
-        if why:
-            kind = Kind.ACTION if _actions(key, argument) else kind
-            needed = isinstance(required, list) and key in required
-            found.append(Argument(key, kind, why, needed, argument.get("default"), _choices(argument)))
-    return found
-
-
-def _about(name: str, description: str) -> str:
-    return f"{' '.join(words(name))}. {description}"
+def deciding(name: str, description: str, schema: Json) -> Iterator[Argument]:
+    """The arguments, at any depth, that decide what a call does."""
+    schema, about = with_pointers(schema), f"{' '.join(words(name))}. {description}"
+    for node in _nodes(schema):
+        for key, declared in member(node, "properties").items():
+            argument = _folded(declared, schema)
+            opening = _opening(name, about, key[:64], argument)
+            kind, why = opening or (Kind.OTHER, _writing(key[:64], argument))
+            if why:
+                kind = Kind.ACTION if _actions(key, argument) else kind
+                nested, needed = node is not schema, key in listed(node, "required")
+                yield Argument(key, kind, why, bool(opening), nested, needed, argument.get("default"), argument["enum"])
 
 
 def _opening(name: str, about: str, key: str, argument: Json) -> tuple[Kind, str] | None:
-    parts, said = _parts(key), _said(argument)
+    parts, said = _parts(key), argument["description"]
     for verb in map(wording.in_name, _actions(key, argument)):
         if verb and verb.effect is Effect.FINAL:
             return Kind.ACTION, f"its `{key}` argument can be `{verb.word}`"
-    if not parts or _choices(argument):
+    if not parts or argument["enum"]:
         return None
     if parts[-1] in _PIPELINES and _AGGREGATING.search(f"{about[:200]} {said}"):
         return Kind.PIPELINE, f"its `{key}` argument can have a stage that writes"
-    if not _takes_text(argument):
+    if argument["type"] != "string":
         return None
     if parts[-1] in _PROGRAMS or (parts[-1] in _MAYBE_PROGRAMS and _runs(parts, said, about)):
         return _language(parts, f"{said} {about}"), f"its `{key}` argument takes any code or command"
@@ -132,11 +118,13 @@ def _writing(key: str, argument: Json) -> str | None:
         return None
     if action := _doubtful(_actions(key, argument), strictly=parts[-1] not in ("method", "mode")):
         return f"its `{key}` argument can be `{action[:64]}`"
-    names_output = _OUTPUT.search(" ".join(parts)) or (parts[-1] in _PLACES and _SAVING.search(_said(argument)))
-    if names_output and _takes_text(argument) and not _choices(argument):
+    names_output = _OUTPUT.search(" ".join(parts)) or (parts[-1] in _PLACES and _SAVING.search(argument["description"]))
+    if names_output and argument["type"] == "string" and not argument["enum"]:
         return f"its `{key}` argument writes a {'table' if parts[-1] == 'table' else 'file'}"
-    if argument.get("type") == "boolean" and _is_switch(parts):
+    if argument["type"] == "boolean" and _is_switch(parts):
         return f"its `{key}` argument makes it write"
+    if parts[-1] in ("actions", "operations", "steps") and argument["type"] == "object":
+        return f"its `{key}` argument lists things to do"
     return None
 
 
@@ -148,8 +136,8 @@ def _parts(key: str) -> list[str]:
 
 def _actions(key: str, argument: Json) -> list[str]:
     """The choices of an argument that picks what the tool does."""
-    picks = _PICKERS.intersection(_parts(key)[-1:]) and not _FILTERING.search(_said(argument))
-    return _choices(argument) if picks else []
+    picks = _PICKERS.intersection(_parts(key)[-1:]) and not _FILTERING.search(argument["description"])
+    return argument["enum"] if picks else []
 
 
 def _doubtful(actions: list[str], *, strictly: bool) -> str | None:
@@ -189,56 +177,29 @@ def _can_write(name: str, said: str, about: str) -> bool:
     return bool(_WRITABLE_LANGUAGE.search(about) or _DATABASE.search(f"{about[:200]} {said}")) or name == "query"
 
 
-def _arguments(schema: Json) -> Iterator[tuple[str, Json]]:
-    """Each named argument at any depth, with its alternatives and its definition folded in."""
-    schema = with_pointers(schema)
+def _nodes(schema: Json) -> Iterator[Json]:
+    """The schema, and each one within it or that it refers to."""
     waiting: deque[Any] = deque([schema])
-    seen = set()
-    for _ in range(_MOST_NODES):
-        if not waiting:
-            return
-        node = waiting.popleft()
-        if id(node) in seen:
-            continue
-        seen.add(id(node))
-        for key, argument in member(node, "properties").items():
-            yield key[:64], _folded(argument, schema)
-        for section in ("properties", "$defs", "definitions"):
-            waiting += member(node, section).values()
-        waiting += _alternatives(node)
-        if isinstance(node, dict) and (target := pointed_at(node.get("$ref"), schema)) and id(target) not in seen:
-            waiting.append(target)
+    seen: set[int] = set()
+    while waiting and len(seen) < _MOST_NODES:
+        if isinstance(node := waiting.popleft(), dict) and id(node) not in seen:
+            seen.add(id(node))
+            yield node
+            for section in ("properties", "$defs", "definitions"):
+                waiting += member(node, section).values()
+            waiting += [*_alternatives(node), *filter(None, [pointed_at(node.get("$ref"), schema)])]
 
 
-def _alternatives(node: Any) -> list[Json]:
-    if not isinstance(node, dict):
-        return []
-    groups = [node.get(key) for key in ("anyOf", "oneOf", "allOf")]
-    found = [node.get("items"), *(each for group in groups if isinstance(group, list) for each in group)]
+def _alternatives(node: Json) -> list[Json]:
+    found = [node.get("items"), *(each for key in ("anyOf", "oneOf", "allOf") for each in listed(node, key))]
     return [each for each in found if isinstance(each, dict)]
 
 
 def _folded(argument: Any, root: Json) -> Json:
     """One flat schema, whose `enum` has every alternative's choices and whose `type` is that of a list's items."""
-    folded: Json = {"enum": []}
-    forms = [argument, *_alternatives(argument)] if isinstance(argument, dict) else []
+    forms = [argument, *_alternatives(argument)] if isinstance(argument, dict) else [{}]
     forms += [part for form in forms for part in branches(pointed_at(form.get("$ref"), root), root)]
-    for form in forms:
-        folded["enum"] += form["enum"] if isinstance(form.get("enum"), list) else [form.get("const")]
-        folded.setdefault("description", form.get("description"))
-        folded.setdefault("default", form.get("default"))
-        if form.get("type") not in (None, "null", "array") and folded.get("type") != "string":
-            folded["type"] = form["type"]
-    return folded
-
-
-def _said(argument: Json) -> str:
-    return str(argument.get("description") or "")[:500]
-
-
-def _choices(argument: Json) -> list[str]:
-    return [choice for choice in argument["enum"] if isinstance(choice, str)]
-
-
-def _takes_text(argument: Json) -> bool:
-    return "string" in str(argument.get("type", "string"))
+    choices = [each for form in forms for each in listed(form, "enum") or [form.get("const")] if isinstance(each, str)]
+    types = [str(form["type"]) for form in forms if form.get("type") not in (None, "null", "array")]
+    held = "string" if not types or "string" in " ".join(types) else types[-1]
+    return {**forms[0], "description": str(forms[0].get("description") or "")[:500], "enum": choices, "type": held}

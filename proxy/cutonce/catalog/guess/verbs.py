@@ -70,7 +70,7 @@ FACTS = frozenset(
 
 OUTWARD = frozenset(
     """payment payout refund charge transfer transaction withdrawal order trade purchase message email mail sms
-    tweet notification invitation deployment dispatch execution run""".split()
+    tweet notification invitation deployment dispatch execution run bet bid call""".split()
 )
 """To create one of these is to send, spend or run something."""
 

@@ -2,6 +2,7 @@
 
 import itertools
 import re
+from collections.abc import Container
 from typing import NamedTuple
 
 from cutonce.catalog.guess.verbs import Effect, effect, infinitive, is_also_noun, words
@@ -74,7 +75,7 @@ def summary(description: str) -> str:
     return _PREAMBLE.sub("", first, count=1)
 
 
-def in_description(description: str) -> Verb | None:
+def in_description(description: str, ignoring: Container[str] = ()) -> Verb | None:
     """The verb that it opens with, or a riskier one that it goes on to: "Fetches mail and marks it read"."""
     first = summary(description)
     found = []
@@ -95,4 +96,5 @@ def in_description(description: str) -> Verb | None:
     for word in map(infinitive, further):
         if (does := effect(word)) and does > Effect.UNCLEAR:
             found.append(Verb(word, does))
-    return max(reversed(found), key=lambda verb: verb.effect, default=None)
+    counted = [verb for verb in reversed(found) if verb.word not in ignoring]
+    return max(counted, key=lambda verb: verb.effect, default=None)
