@@ -86,6 +86,8 @@ async def test_an_undo_puts_back_only_its_own_fields_and_can_be_undone(crm, guar
     assert crm.rows[7] == {"id": 7, "name": "Ada L.", "tier": "free"}
     assert (await cutonce("undo", undone["planId"], "-c", proxy.path, "--yes")).returncode == 0
     assert crm.rows[7]["tier"] == "gold"
+    [redone] = await proxy.ledger.steps((await proxy.ledger.plans.undoing(undone["planId"])).id)
+    assert redone.changes == [change("customer/7", "update", {"tier": "free"}, {"tier": "gold"})]
 
 
 async def test_an_undo_leaves_a_field_that_someone_else_has_changed(crm, guard):

@@ -143,9 +143,8 @@ class Verifier:
     async def _read(self, context: CallContext, plan: Plan, watch: list[Watch]) -> Json:
         """By the name of a resource's thing, or else of a read, what is there now."""
         found, preparer, ignore = {}, Preparer(context), list(self._ignore)
-        things = {each.looks_at[1]["thing"]: each.looks_at for each in plan.reads if each.looks_at}
-        for name, (write, scope) in things.items():
-            found[name] = state_of(await preparer.look(write, scope), write.resource.ignore)
+        for write, scope in {each.looks_at[1]["thing"]: each.looks_at for each in plan.reads if each.looks_at}.values():
+            found[scope["thing"]] = state_of(await preparer.look(write, scope), write.resource.ignore)
         for name, *_ in (each for call in plan.calls for each in context.policy.resource_writes.get(call.tool, ())):
             ignore += context.policy.resources[name].ignore
         reads = [(each.tool.id, each.call.args, ignore) for each in plan.reads if not each.looks_at]

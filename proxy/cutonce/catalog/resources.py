@@ -44,10 +44,6 @@ class ResourceWrite:
         return None if argument in (*self.key_arguments.values(), *in_key, *self.spec.with_, DRY_RUN) else argument
 
     @cached_property
-    def deleter(self) -> "ResourceWrite | None":
-        return self._first("delete")
-
-    @cached_property
     def restorer(self) -> "ResourceWrite | None":
         """The tool that puts old values back, unless this one has its own `undo`."""
         if self.verb == "delete":
@@ -65,7 +61,7 @@ class ResourceWrite:
     def lacking(self, *, creates: bool) -> str:
         """Why no such call has an undo, if none has."""
         if creates:
-            return "" if self.deleter else f"no tool deletes a `{self.name}`"
+            return "" if self._first("delete") else f"no tool deletes a `{self.name}`"
         return "" if self.spec.undo or self.restorer else f"no tool puts a `{self.name}` back as it was, under its key"
 
     def rating(self, no_undo: str | None = None) -> Rating:
@@ -90,15 +86,15 @@ class ResourceWrite:
 
     @cached_property
     def _creating(self) -> ToolSpec:
-        if not self.deleter:
+        if not (deleter := self._first("delete")):
             return self._spec([], [])
         # With a wrong `key`, the undo would delete some other thing.
         found = "written != null && after._resembles(written)" if self.spec.learns_key else "written != null"
         checks = [{"require": found, "message": "Reading ${{ thing }} back did not show the new thing, so it stays."}]
         if self.spec.listed_by:
             checks += [{"require": "isNew == true", "message": "${{ thing }} may have existed before, so it stays."}]
-        address = {"id": "address", "value": self.deleter.address}
-        return self._spec(checks, [address, _sending(self.deleter, "patched(null, address)")])
+        address = {"id": "address", "value": deleter.address}
+        return self._spec(checks, [address, _sending(deleter, "patched(null, address)")])
 
     @cached_property
     def _changing(self) -> ToolSpec:

@@ -43,9 +43,9 @@ def signature(definition: Json, outline: Any = None, *, whole: bool = False) -> 
     else:
         line = f"call({', '.join(filter(None, [json.dumps(name), arguments]))})"
     returns = _result(output) if (output := member(definition, "outputSchema")) else ""
-    fields = _words(f"{_USUAL_FIELDS} {to_text(definition)}")
-    if returns := shape_of(outline, fields=fields) if outline and "{" not in returns else returns:
-        line += f" -> {returns}"
+    if outline and "{" not in returns:
+        returns = shape_of(outline, fields=_words(f"{_USUAL_FIELDS} {to_text(definition)}"))
+    line += f" -> {returns}" if returns else ""
     if whole:
         return f"{line}\n  {to_text(terse(definition['inputSchema']) | {'description': description})}"
     sentence = first_sentence(description)

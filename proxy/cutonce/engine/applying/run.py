@@ -281,11 +281,10 @@ class _Run:
         undo = (
             prepared.undo(visit.step, visit.scope, covered=block.covered) if isinstance(visit.step, ApplyStep) else None
         )
-        if self._plan.mode is Mode.UNDO:
-            prepared = await Preparer(context, undoing=self._undoing).as_resource_write(prepared)
-            undo = await Preparer(context, undoing=self._undoing).own_undo(prepared, block.reverts)
-        undo_scope = {**undo.scope, "planId": journal.plan_id} if undo else {}
-        undo = undo and dataclasses.replace(undo, scope=undo_scope)
+        preparer = Preparer(context, undoing=self._undoing)
+        prepared = await preparer.as_resource_write(prepared) if self._undoing else prepared
+        undo = await preparer.own_undo(prepared, block.reverts) if self._plan.mode is Mode.UNDO else undo
+        undo = undo and dataclasses.replace(undo, scope={**undo.scope, "planId": journal.plan_id})
         strict = not self._undoing
         frozen = await offload(prepared.scope, undo.freeze, undo.after_write, strict=strict) if undo else None
         if needs_undo and frozen and is_sure_to_refuse(frozen):
