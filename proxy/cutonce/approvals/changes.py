@@ -69,7 +69,7 @@ class Summary(NamedTuple):
 async def summary(ledger: Ledger, session: SessionRecord) -> Summary:
     every = await Period([session]).runs(ledger)
     runs = [(run, steps) for run, steps in every if not is_reversal(run, steps)]
-    runs = [(run, steps) for run, steps in runs if not all(Write(run, step).is_void for step in steps)]
+    runs = [(run, steps) for run, steps in runs if not all(Write(run, step).changed_nothing for step in steps)]
     standing = [(run, kept) for run, steps in runs if (kept := [step for step in steps if step.state in STANDING])]
     subjects = [scrubbed_quote(run.subject, run.calls) or [run.tool] for run, _ in reversed(standing)]
     subjects += [[step.tool] for _, steps in runs for step in steps if step.state is StepState.LEFT]

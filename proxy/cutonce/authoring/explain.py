@@ -80,7 +80,7 @@ def _find(runtime: Runtime, name: str) -> Route | Tool:
 
 
 class _NeverWaiting(Sender):
-    async def pause(self, seconds: float, why: str, heed: Callable[[], Awaitable[None]] | None = None) -> bool:
+    async def pause(self, seconds: float, why: str, check_stop: Callable[[], Awaitable[None]] | None = None) -> bool:
         if seconds:
             raise Refusal(Status.FAILED, f"{why}. A real call would wait here, and `explain` does not.")
         return True

@@ -28,7 +28,7 @@ class Decision:
     """The gate instead, if the call's plan turns out to have an undo for every write."""
     rule: Rule | None = None
     """The one that matched first, which may name approvers and a time to live."""
-    firm: bool = False
+    ungrantable: bool = False
     """OPA or a guard asks for a person, so no grant can stand in for one."""
 
     @property
@@ -36,8 +36,8 @@ class Decision:
         return min(self.gate, self.undoable) if self.undoable else self.gate
 
     def at_least(self, gate: Gate) -> "Decision":
-        undoable, firm = self.undoable and max(self.undoable, gate), self.firm or gate >= Gate.APPROVE
-        return replace(self, gate=max(self.gate, gate), undoable=undoable, firm=firm)
+        undoable, ungrantable = self.undoable and max(self.undoable, gate), self.ungrantable or gate >= Gate.APPROVE
+        return replace(self, gate=max(self.gate, gate), undoable=undoable, ungrantable=ungrantable)
 
 
 class Denials:
@@ -117,7 +117,7 @@ class Rulebook:
         """The decision for a call that has turned out to be destructive."""
         gate = max(decision.gate, self._policy.gates.destructive)
         reason = "With these arguments, the call is destructive."
-        raised = Decision(Risk.DESTRUCTIVE, gate, reason, source, rule=decision.rule, firm=decision.firm)
+        raised = Decision(Risk.DESTRUCTIVE, gate, reason, source, rule=decision.rule, ungrantable=decision.ungrantable)
         return (self.denials.ask_risk and self.denials.check(scope, raised.risk)) or self._limited(raised)
 
     @cached_property
@@ -168,7 +168,7 @@ class Rulebook:
         if first.gate or not trusts_undo:
             decision = replace(decision, gate=first.gate or decision.gate, undoable=None)
         if first.approvers and not first.gate:
-            decision = replace(decision.at_least(Gate.APPROVE), firm=False)
+            decision = replace(decision.at_least(Gate.APPROVE), ungrantable=False)
         return self._limited(decision)
 
     def _by_risk(self, risk: Risk, reason: str, source: Location) -> Decision:

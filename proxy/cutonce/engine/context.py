@@ -161,7 +161,7 @@ class CallContext:
         return f'In `{script}`, result("{result_id}") gives all of it to pick from.'
 
     def with_secrets(self, undo: Json | None) -> Json | None:
-        """Notes in a frozen undo which of its values came from such a result, for whoever shows it later."""
+        """Notes in a stored undo which of its values came from such a result, for whoever shows it later."""
         secrets = self.sender.result_mask.found_in(undo) if undo and self.sender.result_mask else None
         return {**undo, "secrets": secrets} if undo and secrets else undo
 

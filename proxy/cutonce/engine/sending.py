@@ -39,7 +39,7 @@ class Sender:
     def __init__(self, runtime: Runtime, caller: Caller, peer: Peer | None, mask: Mask, notes: Notes) -> None:
         self.caller = caller
         self.peer = peer
-        self.heed: Callable[[], Awaitable[None]] | None = None
+        self.check_stop: Callable[[], Awaitable[None]] | None = None
         """Raises if a poll must stop. It is set while the call holds locks."""
         self.result_mask = Mask(frozenset())
         """Knows only what `redactResult` names."""
@@ -144,14 +144,14 @@ class Sender:
             raise Refusal(Status.FAILED, f"`{tool.id}` failed in the backend `{tool.backend}`: {outcome}")
         return outcome
 
-    async def pause(self, seconds: float, why: str, heed: Callable[[], Awaitable[None]] | None = None) -> bool:
-        """Returns False at once if the proxy closes. `heed` is called meanwhile, and may raise."""
+    async def pause(self, seconds: float, why: str, check_stop: Callable[[], Awaitable[None]] | None = None) -> bool:
+        """Returns False at once if the proxy closes. `check_stop` is called meanwhile, and may raise."""
         end = time.monotonic() + (0 if self._runtime.mocked else seconds)
         while (left := end - time.monotonic()) > 0 and not self._runtime.closing.is_set():
             await asyncio.sleep(min(left, 0.5))
             self.report_progress(why)
-            if heed:
-                await heed()
+            if check_stop:
+                await check_stop()
         return left <= 0
 
     def report_progress(self, message: str) -> None:

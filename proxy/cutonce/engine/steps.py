@@ -204,8 +204,8 @@ async def repeated(
         return await read(visit)
     results: list[Result] = []
     while True:
-        if context.sender.heed:
-            await context.sender.heed()
+        if context.sender.check_stop:
+            await context.sender.check_stop()
         attempt = visit.attempt(len(results) + 1, results[-1] if results else None)
         results.append(result := await read(attempt))
         if await offload(result, repeat.until.holds, {**attempt.scope, "result": result}):
@@ -214,5 +214,5 @@ async def repeated(
             until = " ".join(repeat.until.source.split())
             reason = f"`{visit.tool_id}` was called {repeat.max:,} times (repeat.max), and `{until}` never held."
             raise Refusal(Status.FAILED, reason)
-        if not await context.sender.pause(repeat.every, f"Waiting on {visit.tool_id}", context.sender.heed):
+        if not await context.sender.pause(repeat.every, f"Waiting on {visit.tool_id}", context.sender.check_stop):
             raise Refusal(Status.FAILED, "The proxy is shutting down, so it stopped waiting. Repeat the call shortly.")

@@ -20,7 +20,7 @@ from cutonce.engine.undoing.stored import (
     is_safe_if_unknown,
     may_write,
     remainder,
-    thaw,
+    steps_and_scope,
 )
 from cutonce.ledger import freezes
 from cutonce.ledger.journal import Journal, LeaseLost
@@ -109,7 +109,7 @@ async def roll_back(context: CallContext, journal: Journal, contexts: Sequence[C
             or (step.state is StepState.UNKNOWN and is_safe_if_unknown(step, catalog))
         ):
             with contextlib.suppress(Refusal, ExpressionError):
-                await take_back(context, journal, step, *thaw(step.undo), send)
+                await take_back(context, journal, step, *steps_and_scope(step.undo), send)
 
 
 def undo_order(steps: Sequence[StepRecord]) -> list[StepRecord]:

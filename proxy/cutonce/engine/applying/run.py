@@ -160,7 +160,7 @@ class _Run:
     async def _walk(self, number: int, block: Block, scope: Json) -> None:
         context, journal, call = block.context or self._context, self._journal, self._caller_for(block)
         context.notes.via = block.via or context.notes.via
-        context.sender.heed, self._first = self._heed, len(journal.steps)
+        context.sender.check_stop, self._first = self._check_stop, len(journal.steps)
         if block.needs & self._skipped:
             self._skipped.add(number)
             return
@@ -237,7 +237,7 @@ class _Run:
 
         return call
 
-    async def _heed(self) -> None:
+    async def _check_stop(self) -> None:
         try:
             await self._context.runtime.ledger.freezes.check(self._journal.writer, self._record.id)
         except Frozen as frozen:
@@ -267,7 +267,7 @@ class _Run:
         risk, gate = call.decision.risk, call.decision.least if has_undo else call.decision.gate
         name = block.via if block.via in self._context.policy.intents else call.tool.id
         covered = self._plan.grants and any(f"{kind} ".startswith(f"{name} ") for kind in self._plan.grantable or ())
-        granted = covered and gate is Gate.APPROVE and not call.decision.firm
+        granted = covered and gate is Gate.APPROVE and not call.decision.ungrantable
         # With its final arguments, a call may meet a rule that names approvers who were never asked.
         asked = not (rule := call.decision.rule) or rule.approvers in (None, *self._plan.approvers) or self._undoing
         if (gate > self._record.gate and not granted) or not asked or (risk > planned and not self._undoing):
@@ -286,13 +286,13 @@ class _Run:
         undo = await preparer.own_undo(prepared, block.reverts) if self._plan.mode is Mode.UNDO else undo
         undo = undo and dataclasses.replace(undo, scope={**undo.scope, "planId": journal.plan_id})
         strict = not self._undoing
-        frozen = await offload(prepared.scope, undo.freeze, undo.after_write, strict=strict) if undo else None
-        if needs_undo and frozen and is_sure_to_refuse(frozen):
+        stored = await offload(prepared.scope, undo.as_data, undo.after_write, strict=strict) if undo else None
+        if needs_undo and stored and is_sure_to_refuse(stored):
             lost = f"`{tool.id}` was shown with an undo, and would have none after what has been written since."
             raise Refusal(Status.FAILED, f"{lost} Make that call by itself.")
-        if is_covered(frozen) and not any(step.undo for step in journal.steps[self._first :]):
+        if is_covered(stored) and not any(step.undo for step in journal.steps[self._first :]):
             raise Refusal(Status.FAILED, f"`{tool.id}` would have no undo, as the write that covers it was skipped.")
-        undo_calls = await calls_of(frozen, context.runtime.catalog)
+        undo_calls = await calls_of(stored, context.runtime.catalog)
         touches = [*block.touches, *(prepared.touches or ())]
         snapshot = bool(undo and undo.reversal.after)
         stays = leaves(visit, prepared) if undo and not block.covered else None
@@ -301,7 +301,7 @@ class _Run:
             tool=tool.id,
             args=args,
             shown=await offload(args, context.mask.arguments, args, tool.spec.redact),
-            undo=context.with_secrets(frozen),
+            undo=context.with_secrets(stored),
             undo_calls=_masked(context, undo_calls),
             subject=await offload(args, subject, args, touches, undo_calls, snapshot=snapshot),
             leaves=context.mask(with_unrestored(stays, prepared.call, undo_calls, context.runtime.catalog)),
@@ -324,13 +324,13 @@ class _Run:
                 await journal.mark(entry, StepState.UNKNOWN, error=context.mask(reason))
                 raise Refusal(Status.NEEDS_ATTENTION, reason) from None
             result = Result(of_value(f"No answer came: {error}.") | {"isError": True})
-        context.sender.heed = None  # The rollback that a freeze brings needs what the reads after a write find.
+        context.sender.check_stop = None  # The rollback that a freeze brings needs what the reads after a write find.
         if not result.ok:
             await self._check_took_effect(context, entry, prepared, result)
         await self._record_done(context, entry, prepared, undo, result)
         undoable = entry.undo and (needs_undo or not (entry.leaves or is_sure_to_refuse(entry.undo)))
         context.runtime.metrics.writes(tool.id, "true" if undoable else "false").inc()
-        context.sender.heed = self._heed
+        context.sender.check_stop = self._check_stop
         if not result.ok:
             raise Refusal(Status.FAILED, f"{failure(tool.id, result)} Reading back showed that it took effect anyway.")
         return result
@@ -373,9 +373,9 @@ class _Run:
         if write.tool.sql_change and entry.subject:
             found["subject"] = entry.subject | {"touches": context.mask(write.tool.sql_change.names())}
         if late:
-            frozen = await offload([scope, result], Undo(late.reversal, undo_scope).freeze, set(), strict=False)
-            calls = await calls_of(frozen, context.runtime.catalog)
-            found |= {"undo": context.with_secrets(frozen), "undo_calls": _masked(context, calls)}
+            stored = await offload([scope, result], Undo(late.reversal, undo_scope).as_data, set(), strict=False)
+            calls = await calls_of(stored, context.runtime.catalog)
+            found |= {"undo": context.with_secrets(stored), "undo_calls": _masked(context, calls)}
             found["leaves"] = context.mask(with_unrestored(entry.leaves, write.call, calls, context.runtime.catalog))
         await self._journal.mark(entry, StepState.DONE, **found, **await _changes_of(context, write, scope))
         if doubt and not self._plan.plain:  # A plain call's answer is the backend's own, and so claims no more.

@@ -183,7 +183,7 @@ class Gatekeeper:
         if not self._runtime.holds(record.backend_ids):
             changed = "the command, address, folder or environment of its backend has changed since the plan was made"
             used = f"Its plan is {record.state}, so ask the user before you repeat it." if record.answer else again
-            raise Refusal(Status.INVALID, f"This token is void here, as {changed}. {used}")
+            raise Refusal(Status.INVALID, f"This token is not valid here, as {changed}. {used}")
         state = record.state_at(now := self._clock())
         self._context.notes.risk, self._context.notes.gate = record.risk, record.gate
         self._context.notes.standing = (record.terms or {}).get("standing")
@@ -369,7 +369,7 @@ class Gatekeeper:
     async def _make_plan(self, locked: Collection[str] = (), *, previews: bool = False) -> Plan:
         """`locked` are the backends that it is expected to write to, if it holds their locks."""
         context = self._context
-        context.sender.heed = functools.partial(standing.check_not_frozen, context, locked) if locked else None
+        context.sender.check_stop = functools.partial(standing.check_not_frozen, context, locked) if locked else None
         await context.sender.recall_session(afresh=bool(locked))  # The session may have gone on while this waited.
         context.notes.standing = None
         with self._runtime.traces.span("plan", self._call.route.name) as span:

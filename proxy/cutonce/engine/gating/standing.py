@@ -50,7 +50,7 @@ async def _weigh(
     """Adds to `spent` the signature of each budget that does not cover the plan, or that may be unable to count it."""
     ledger = context.runtime.ledger
     if plan.risk > Risk.READ:
-        allowed_outright = plan.gate is Gate.ALLOW and not plan.eased
+        allowed_outright = plan.gate is Gate.ALLOW and not plan.lowered
         asks, ttl = previews or not allowed_outright, context.policy.approvals.ttl
 
         def look(connection: Connection) -> LastRun | None:

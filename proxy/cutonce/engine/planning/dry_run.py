@@ -175,8 +175,8 @@ class DryRun:
             raise Refusal(Status.DENIED, f"{what} is for reads, and `{tool.id}` is {decision.risk} here.")
         spec, origin = tool.spec, (id(block), id(step))
         planned = PlannedCall(tool.id, args, decision.risk, decision.gate, spec.redact, origin, repeats=visit.repeats)
-        planned.undoable_gate, planned.rule, planned.firm = decision.undoable, decision.rule, decision.firm
-        planned.labels = tool.labels
+        planned.undoable_gate, planned.rule = decision.undoable, decision.rule
+        planned.ungrantable, planned.labels = decision.ungrantable, tool.labels
         planned.uncertain = partial or visit.repeats or visit.uncertain
         if prepared.writes:
             unknown = prepared.touches is None and not block.touches
@@ -207,7 +207,7 @@ class DryRun:
             undo = prepared.undo(step, visit.scope, covered=block.covered)
             self._reads_around |= bool(undo.reversal.after or prepared.scope.get("preview"))
             unresolved = visit.unresolved if undo.reversal is step else in_tool
-            planned.undo = undo.freeze(unresolved | undo.after_write | {"planId"})
+            planned.undo = undo.as_data(unresolved | undo.after_write | {"planId"})
             planned.leaves = None if block.covered else leaves(visit, prepared, in_tool)
             if planned.undo and is_sure_to_refuse(planned.undo):
                 planned.undo = planned.leaves = None  # Nobody may be told that it can be taken back.

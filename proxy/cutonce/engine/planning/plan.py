@@ -94,7 +94,7 @@ class PlannedCall:
     undoable_gate: Gate | None = None
     """Its gate instead, if the plan has an undo for every write."""
     rule: Rule | None = None
-    firm: bool = False
+    ungrantable: bool = False
     """No grant can stand in for its approval."""
     kinds: Sequence[str] = ()
     """What a grant must cover, if that is less than its whole tool."""
@@ -190,7 +190,7 @@ class Plan:
     """What whoever agrees to it should know."""
     repeats: LastRun | None = None
     """An earlier run of the same call."""
-    eased: bool = False
+    lowered: bool = False
     """Its gate is lower than it would be without `gates.undoable`."""
     approvers: frozenset[Approvers] = frozenset()
     ttl: float | None = None

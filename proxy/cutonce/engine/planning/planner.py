@@ -51,7 +51,7 @@ def _limit_changes(context: CallContext, plan: Plan) -> None:
         context.policy.limits.unasked_changes,
     )
     if count > limit and plan.gate < Gate.APPROVE:
-        plan.gate, plan.eased, plan.grantable = Gate.APPROVE, False, None
+        plan.gate, plan.lowered, plan.grantable = Gate.APPROVE, False, None
         plan.warning = plan.warning or f"it makes {count:,} changes, and `limits.unaskedChanges` is {limit:,}"
 
 
@@ -198,10 +198,10 @@ def _from(
         combine(context.policy.gates, parts, bundled=bool(own), undoable=each)
         for each in (all(call.undo or call.risk is Risk.READ for call in calls), False)
     )
-    plan = Plan(calls, met.risk, met.gate, conclude, blocks, reads=reads, eased=met.gate < otherwise.gate)
+    plan = Plan(calls, met.risk, met.gate, conclude, blocks, reads=reads, lowered=met.gate < otherwise.gate)
     plan.locks, plan.warning = dry_run.locks(), dry_run.warning
     plan.require([*(call.rule for call in plan.calls), *(read.decision.rule for read in reads)])
-    if any(call.firm for call in plan.calls) or any(read.decision.firm for read in reads):
+    if any(call.ungrantable for call in plan.calls) or any(read.decision.ungrantable for read in reads):
         plan.grantable = None
     elif plan.gate is Gate.APPROVE:
         held = [call for call in plan.calls if call.risk is plan.risk or call.gate is Gate.APPROVE]

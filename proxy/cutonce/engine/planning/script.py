@@ -225,10 +225,10 @@ def _check_not_mixed(writes: list[Write]) -> None:
 
 def _joined(policy: Policy, parts: list[Plan]) -> Plan:
     gates, calls = policy.gates, [call for part in parts for call in part.calls]
-    # One write with no undo keeps the whole run from being undone, so `gates.undoable` then eases none of them.
+    # One write with no undo keeps the whole run from being undone, so `gates.undoable` then lowers none of them.
     undoable = all(call.undo or call.risk is Risk.READ for call in calls)
     each_alone = [
-        Decision(part.risk, gates.reversible if part.eased else part.gate, undoable=part.gate) for part in parts
+        Decision(part.risk, gates.reversible if part.lowered else part.gate, undoable=part.gate) for part in parts
     ]
     writes = [call for call in calls if call.risk > Risk.READ]
     simple = undoable and all(call.risk is Risk.REVERSIBLE and not call.repeats for call in writes)
@@ -253,5 +253,5 @@ def _joined(policy: Policy, parts: list[Plan]) -> Plan:
 
 
 def _to_grant(part: Plan, *, undoable: bool) -> list[str]:
-    uneased = [] if undoable else [call.tool for call in part.calls if call.gate is Gate.APPROVE]
-    return part.grantable or uneased
+    held = [] if undoable else [call.tool for call in part.calls if call.gate is Gate.APPROVE]
+    return part.grantable or held

@@ -27,8 +27,8 @@ from cutonce.engine.undoing.stored import (
     is_sure_to_refuse,
     looks_first,
     refusal_of,
+    steps_and_scope,
     stopped_cleanly,
-    thaw,
 )
 from cutonce.engine.undoing.work import Work, backends_used
 from cutonce.engine.undoing.writes import Write, WriteSet, first_met
@@ -280,7 +280,7 @@ class _Planner:
     async def _take_back(self, write: Write, context: CallContext, *, overwrites: bool) -> None:
         step = write.step
         assert step.undo
-        steps, scope = thaw(step.undo)
+        steps, scope = steps_and_scope(step.undo)
         sent, guarded = self._sent_before(step), looks_first(steps)
         unsure = self.work.redoes and step.state is StepState.UNKNOWN
         if unsure and not guarded:

@@ -57,8 +57,8 @@ class Span(NamedTuple):
     checkpoints: tuple[str, str]
 
 
-def is_checkpoints(frozen: Json | None) -> bool:
-    return frozen is not None and "checkpoints" in frozen
+def is_checkpoints(stored: Json | None) -> bool:
+    return stored is not None and "checkpoints" in stored
 
 
 def is_partly_reverted(step: StepRecord) -> bool:
@@ -79,7 +79,7 @@ class Undo:
     reversal: Reversal
     scope: Scope
 
-    def freeze(self, unresolved: Set[str], *, strict: bool = True) -> Json | None:
+    def as_data(self, unresolved: Set[str], *, strict: bool = True) -> Json | None:
         """The steps, with every expression that needs no `unresolved` name already worked out.
 
         With `strict`, an expression that is sure to fail raises now, while nothing has been written.
@@ -125,13 +125,13 @@ class Undo:
         return all(not step.names & self.after_write for step in steps) and any(step.idempotent for step in steps)
 
 
-def is_sure_to_refuse(frozen: Json) -> bool:
-    return refusal_of(frozen) is not None
+def is_sure_to_refuse(stored: Json) -> bool:
+    return refusal_of(stored) is not None
 
 
-def refusal_of(frozen: Json) -> str | None:
+def refusal_of(stored: Json) -> str | None:
     """The message of a `require` step that is already known not to hold, as far as that is known too."""
-    steps, known = thaw(frozen)
+    steps, known = steps_and_scope(stored)
     for step in steps:
         if step.require and not (step.when or step.for_each) and known.get(step.require.key) is False:
             try:
@@ -141,8 +141,8 @@ def refusal_of(frozen: Json) -> str | None:
     return None
 
 
-def is_covered(frozen: Json | None) -> bool:
-    return bool(frozen and frozen.get("steps") == [COVERED])
+def is_covered(stored: Json | None) -> bool:
+    return bool(stored and stored.get("steps") == [COVERED])
 
 
 def covering(covered: StepRecord, run: Iterable[StepRecord]) -> list[StepRecord]:
@@ -169,7 +169,7 @@ def looks_first(steps: Sequence[Step]) -> bool:
 
 def is_idempotent(write: StepRecord, catalog: Catalog) -> bool:
     """Whether each call of a write's undo is marked so, or can only read."""
-    steps = thaw(write.undo)[0] if write.undo else []
+    steps = steps_and_scope(write.undo)[0] if write.undo else []
     return all(step.idempotent for step in steps if may_write(step, catalog))
 
 
@@ -187,13 +187,13 @@ def may_write(step: Step, catalog: Catalog) -> bool:
     return bool(step.call and not step.dry_run) and (tool is None or tool.risks != {Risk.READ})
 
 
-def backends_of(frozen: Json | None) -> set[str]:
-    if is_checkpoints(frozen):
+def backends_of(stored: Json | None) -> set[str]:
+    if is_checkpoints(stored):
         return {CLIENT}
-    return {backend_of(step["call"]) for step in frozen["steps"] if step.get("call")} if frozen else set()
+    return {backend_of(step["call"]) for step in stored["steps"] if step.get("call")} if stored else set()
 
 
-async def calls_of(frozen: Json | None, catalog: Catalog) -> list[Json]:
+async def calls_of(stored: Json | None, catalog: Catalog) -> list[Json]:
     """The writes that an undo would make, as far as they can be told without a call."""
     calls: list[Json] = []
 
@@ -208,35 +208,35 @@ async def calls_of(frozen: Json | None, catalog: Catalog) -> list[Json]:
             calls.append({"tool": visit.tool_id, "args": args or (whole if isinstance(whole, dict) else {})})
         return UNKNOWN
 
-    if frozen:
-        steps, scope = thaw(frozen)
+    if stored:
+        steps, scope = steps_and_scope(stored)
         await walk([step for step in steps if not step.require], scope, note, (ExpressionError, NotYetKnown))
     return calls
 
 
-def remainder(frozen: Json, steps: Sequence[Step], scope: Json, sent: Sequence[Visit], *, resumable: bool) -> Json:
+def remainder(stored: Json, steps: Sequence[Step], scope: Json, sent: Sequence[Visit], *, resumable: bool) -> Json:
     """What is left of an undo that ran with `steps` and `scope`, and stopped after the writes in `sent`."""
-    if is_checkpoints(frozen) or not (sent and resumable):
-        return frozen | {"resumable": resumable}
-    last, known = sent[-1].step, dict(frozen["scope"])
+    if is_checkpoints(stored) or not (sent and resumable):
+        return stored | {"resumable": resumable}
+    last, known = sent[-1].step, dict(stored["scope"])
     at = next(i for i, step in enumerate(steps) if step is last)
-    rest = frozen["steps"][at + 1 :]
+    rest = stored["steps"][at + 1 :]
     if last.for_each and last.id not in scope:
         items = list(last.for_each.evaluate(scope))
         for visit in sent:
             if visit.step is last:
                 items.remove(visit.scope["item"])
-        rest, known[_REST] = [frozen["steps"][at] | {"forEach": _REST}, *rest], items
+        rest, known[_REST] = [stored["steps"][at] | {"forEach": _REST}, *rest], items
     needed = merge_paths(expression.paths for step in steps[at:] for _, expression in step.expressions)
     return dict(Steps(steps=rest, scope=prune(scope, needed) | known, blind=False, resumable=True))
 
 
-def thaw(frozen: Json) -> tuple[Sequence[UndoStep], Json]:
-    if is_checkpoints(frozen):
-        spans = [frozen["checkpoints"]] if frozen["checkpoints"] else UNKNOWN
-        scope = {"project": frozen["project"], "spans": spans, "skips": False, "force": False, "before": None}
+def steps_and_scope(stored: Json) -> tuple[Sequence[UndoStep], Json]:
+    if is_checkpoints(stored):
+        spans = [stored["checkpoints"]] if stored["checkpoints"] else UNKNOWN
+        scope = {"project": stored["project"], "spans": spans, "skips": False, "force": False, "before": None}
         return revert_steps(), scope
-    return _parse(encode(frozen["steps"])), dict(frozen["scope"])
+    return _parse(encode(stored["steps"])), dict(stored["scope"])
 
 
 @functools.lru_cache(maxsize=64)

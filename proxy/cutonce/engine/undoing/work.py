@@ -62,9 +62,9 @@ async def work_of_runs(
     found = [each for plan_id in tried - ids if (each := await ledger.plans.get(plan_id)) and each.state in _STOPPED]
     journals = await ledger.steps_of([each.id for each in found])
     attempts = [(each, journals[each.id]) for each in sorted(found, key=lambda each: each.created_at)]
-    writes = await attributed(ledger, [each for each in writes if not each.is_void], ids, probable=probable)
+    writes = await attributed(ledger, [each for each in writes if not each.changed_nothing], ids, probable=probable)
     left = [Write(run, step) for run, steps in runs for step in steps if step.state is StepState.LEFT]
-    return Work([each for each in writes if not each.is_void], ids, attempts, named, left=left[::-1])
+    return Work([each for each in writes if not each.changed_nothing], ids, attempts, named, left=left[::-1])
 
 
 async def work_of(ledger: Ledger, run: PlanRecord) -> Work:

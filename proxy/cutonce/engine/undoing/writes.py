@@ -102,7 +102,7 @@ class Write:
         return backend_of(self.step.tool) == CLIENT and self.run.backend_ids.get(CLIENT) == identity.of_client()
 
     @property
-    def is_void(self) -> bool:
+    def changed_nothing(self) -> bool:
         """Whether it is a call of a client's own tool that turned out to change nothing."""
         return self.is_clients and not (self.step.undo or self.step.leaves)
 

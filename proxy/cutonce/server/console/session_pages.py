@@ -49,7 +49,7 @@ async def session(request: web.Request, service: ApproverService) -> web.Respons
     standing = {write.step.plan_id for write in writes if write.step.undo}
     timeline, later_stands = [], False
     for run, steps in reversed(runs):
-        if is_reversal(run, steps) or not all(Write(run, step).is_void for step in steps):
+        if is_reversal(run, steps) or not all(Write(run, step).changed_nothing for step in steps):
             timeline.append((run, PlanView(run, service.ledger.clock(), steps).status, later_stands))
         later_stands |= run.id in standing
     return await render_for(
