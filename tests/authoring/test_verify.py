@@ -92,7 +92,7 @@ def test_right_undos_pass_and_a_call_with_no_undo_is_not_made(verify, tmp_path):
     done = verify(f"watch: [{{tool: list_customers}}]\ncalls: [{calls}]", "--json", answer="y\n")
     renamed, added, deleted = json.loads(done.stdout)
     assert [(each["failures"], each["notes"]) for each in (renamed, added)] == [([], [])] * 2
-    assert deleted["failures"][0].startswith("Not made: `crm.delete_customer` has no undo")
+    assert deleted["failures"][0].startswith("Not made: it cannot be undone, as no tool puts")
     assert (done.returncode, deleted["planId"], customers(tmp_path)) == (1, None, {"7": ADA})
 
 
