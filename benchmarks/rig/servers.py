@@ -15,7 +15,8 @@ from pathlib import Path
 import psutil
 
 RIG = Path(__file__).parent
-PEERS = RIG.parents[1] / ".tools"
+ROOT = RIG.parents[1]
+PEERS = ROOT / ".tools"
 CUTONCE = str(Path(sys.executable).with_name("cutonce"))
 MB = 1e6
 

@@ -8,7 +8,7 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 from benchmarks.rig import servers
 from cutonce.ledger.ledger import Ledger
@@ -39,7 +39,8 @@ class Work(Protocol):
 
 
 class Deployment:
-    def __init__(self, folder: Path, seconds: int, ledger: str) -> None:
+    def __init__(self, folder: Path, seconds: int, ledger: str, backends: dict[str, Any] | None = None) -> None:
+        """`backends` are added to the policy's own two."""
         self.folder = folder
         self.policy = folder / "policy.yaml"
         self.ledger_url = ledger
@@ -50,6 +51,7 @@ class Deployment:
         self.faults: list[str] = []
         self.thawed = asyncio.Lock()
         """No freeze starts while this is held."""
+        self._backends = backends or {}
         self._port = servers.free_port()
         self._versions = itertools.count()
         self._stack = contextlib.AsyncExitStack()
@@ -74,11 +76,11 @@ class Deployment:
         backends = {"piped": piped, "remote": {"url": f"http://127.0.0.1:{self._port}/mcp", "prefix": "remote_"}}
         text = f"""
 version: 1
-backends: {json.dumps(backends)}
+backends: {json.dumps(backends | self._backends)}
 limits: {{pendingPerCaller: 100000}}
 rules: [{{tools: ["*.add", "*.remove"], risk: reversible}}, {{tools: [piped.*, remote.*], risk: read}}]
 deny: [{{tools: "*.echo", when: "args.text == 'v{version}'"}}]
-builtins: [apply, script]
+builtins: [apply, script, undo]
 approvals: {{apply: true, wait: 0}}
 budgets:
   paid: {{tools: remote.add, when: args.key.startsWith('paid'), max: {self.budget}, window: 1d, per: all, then: deny}}

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import re
 import time
 
 import psutil
@@ -35,7 +36,7 @@ async def keep_killing(deployment: Deployment) -> None:
         if i % 2:
             for child in deployment.replicas[i // 2 % 2].process.children(recursive=True):
                 with contextlib.suppress(psutil.NoSuchProcess):
-                    if "--record" in child.cmdline():
+                    if re.search(r"--record|soak\.cards|postgres-mcp", " ".join(child.cmdline())):
                         child.kill()
         else:
             deployment.remote.process.kill()
