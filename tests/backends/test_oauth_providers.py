@@ -21,7 +21,7 @@ class Provider(Protected):
         super().__init__(a=1)
         self.metadata, self.token_fields, self.visits, self.refused = {}, {}, [], []
         self.refuses = lambda form: None
-        self.lacking = None
+        self.lacking, self.registered = None, []
 
     def pinned(self, more):
         return f"clientId: app, tokenUrl: '{self.origin}/token', authorizationUrl: '{self.origin}/authorize', {more}"
@@ -34,6 +34,10 @@ class Provider(Protected):
 
     async def _metadata(self, request):
         return web.json_response(json.loads((await super()._metadata(request)).text) | self.metadata)
+
+    async def _register(self, request):
+        self.registered.append(await request.json())
+        return await super()._register(request)
 
     async def _authorize(self, request):
         self.visits.append(query := dict(request.query))
@@ -75,9 +79,24 @@ async def test_metadata_that_borrows_an_issuers_name_is_sent_no_secret(s, login,
     real = await host(Provider(), "REAL_URL")
     s.metadata = {f"{each}_endpoint": f"{real.origin}/{each}" for each in {"token", "revocation"} - {endpoint}}
     s.metadata["issuer"] = real.origin
-    with pytest.raises(NotPossible, match="is not on the host of"):
+    with pytest.raises(NotPossible, match="neither hosts nor names"):
         await login(f"issuer: '{real.origin}'")
     assert s.visits == s.forms == []
+
+
+async def test_the_issuers_own_metadata_vouches_for_an_endpoint_on_another_host(s, login, guard, host):
+    real = await host(Provider(), "REAL_URL")
+    real.metadata = {"token_endpoint": f"{s.origin}/token", "revocation_endpoint": f"{s.origin}/revoke"}
+    s.metadata = {"issuer": real.origin}
+    await login(oauth := f"issuer: '{real.origin}'")
+    assert (await (await guard(policy(oauth))).call("keys"), s.visits[0]["client_id"]) == (KEYS, "registered")
+
+
+async def test_a_client_registers_the_scopes_that_it_will_ask_for(s, login):
+    """The official Python SDK's authorization server grants no others."""
+    for oauth in ("", "scopes: [a, b]"):
+        await login(oauth)
+    assert [each["scope"] for each in s.registered] == [each["scope"] for each in s.visits] == ["store", "a b"]
 
 
 async def test_resource_is_left_out_only_if_the_policy_says_so_and_then_the_backend_adds_no_scope(s, login, guard):

@@ -53,7 +53,7 @@ async def sign_in(
         except OSError as error:
             raise OAuthError(f"the port {port} cannot be opened for the redirect ({error.strerror})") from None
         redirect = f"http://127.0.0.1:{runner.addresses[0][1]}/callback"
-        client = client or await _register(authority, redirect)
+        client = client or await _register(authority, redirect, scopes)
         query = {
             "response_type": "code",
             "client_id": client.id,
@@ -86,7 +86,7 @@ def _code(answer: Mapping[str, str], authority: Authority) -> str:
     return answer["code"]
 
 
-async def _register(authority: Authority, redirect: str) -> Client:
+async def _register(authority: Authority, redirect: str, scopes: Sequence[str]) -> Client:
     """RFC 7591. Each sign-in registers anew, so no client is ever shown to a server that did not issue it."""
     if not authority.registration_url:
         raise OAuthError("its authorization server registers no clients. Make one there, and set `oauth.clientId`")
@@ -98,8 +98,9 @@ async def _register(authority: Authority, redirect: str) -> Client:
         "grant_types": ["authorization_code", "refresh_token"],
         "response_types": ["code"],
         "token_endpoint_auth_method": method,
+        "scope": " ".join(scopes),  # Some servers grant a client no scope that it did not register.
     }
-    reply = await request("POST", authority.registration_url, json=about)
+    reply = await request("POST", authority.registration_url, json={k: v for k, v in about.items() if v})
     if reply.status not in (200, 201) or not (client_id := text(reply.body, "client_id")):
         raise refusal(reply.body, reply.status, "did not register Cutonce, so `oauth.clientId` is needed")
     granted = text(reply.body, "token_endpoint_auth_method") or method

@@ -58,9 +58,7 @@ async def discover(url: str, expected_issuer: str | None, *, mcp: bool) -> Autho
         raise OAuthError(f"the backend's metadata is about another service, `{resource[:200]}`")
     # A server of MCP 2025-03-26 publishes none, and is its own authorization server.
     issuer = next(iter(texts(about, "authorization_servers")), str(service.origin()))
-    at = URL(_address(issuer, service))
-    appended = f"{issuer.rstrip('/')}/.well-known/openid-configuration"
-    metadata = await _first([_known(at, "oauth-authorization-server"), _known(at, "openid-configuration"), appended])
+    metadata = await _metadata(_address(issuer, service))
     if not (token_url := text(metadata, "token_endpoint")):
         raise OAuthError("no authorization server can be found for it. Name one in the policy, with `oauth.tokenUrl`")
     claimed, expected = text(metadata, "issuer") or "", expected_issuer or issuer
@@ -69,10 +67,11 @@ async def discover(url: str, expected_issuer: str | None, *, mcp: bool) -> Autho
         raise OAuthError(f"{said}. If you trust that issuer with this backend, set `oauth.issuer` to it")
     optional = [text(metadata, f"{each}_endpoint") for each in ("authorization", "registration", "revocation")]
     signs_in, registers, revokes = (each and _address(each, service) for each in optional)
-    # Anyone can claim a name, so metadata from another address may send secrets only to the issuer's own host.
-    for each in filter(None, (token_url, revokes)) if claimed.rstrip("/") != issuer.rstrip("/") else ():
-        if not http.same_origin(URL(_address(each, service)), URL(expected)):
-            raise OAuthError(f"`{each[:200]}` is not on the host of `oauth.issuer`. Use `oauth.tokenUrl` instead")
+    # Anyone can claim a name. So secrets go only to the issuer's host, or where the issuer's own metadata says.
+    for key in ("token_endpoint", "revocation_endpoint") if claimed.rstrip("/") != issuer.rstrip("/") else ():
+        elsewhere = (each := text(metadata, key)) and not http.same_origin(URL(_address(each, service)), URL(expected))
+        if elsewhere and each != text(await _metadata(expected), key):
+            raise OAuthError(f"`oauth.issuer` neither hosts nor names `{each!s:.200}`. Use `oauth.tokenUrl` instead")
     scopes = asked.get("scope", "").split() or texts(about, "scopes_supported")
     return Authority(_address(token_url, service), signs_in, registers, revokes, resource, scopes, metadata)
 
@@ -84,6 +83,11 @@ async def _challenge(url: str, mcp: bool) -> str:
     listing = {"jsonrpc": "2.0", "id": 1, "method": "tools/list", "params": {}}
     accept = {"Accept": "application/json, text/event-stream"}
     return (await request("POST", url, body=False, json=listing, headers=accept)).challenge
+
+
+async def _metadata(issuer: str) -> Json:
+    at, appended = URL(issuer), f"{issuer.rstrip('/')}/.well-known/openid-configuration"
+    return await _first([_known(at, "oauth-authorization-server"), _known(at, "openid-configuration"), appended])
 
 
 async def _first(addresses: Iterable[str]) -> Json:

@@ -112,7 +112,7 @@ def refusal(body: Json, status: int | None, what: str, *secrets: str | None) -> 
     said = ": ".join(filter(None, (code, text(body, "error_description")))) or unsaid
     for secret in filter(None, secrets):
         said = said.replace(secret, "[redacted]")
-    about_resource = code == "invalid_target" or "AADSTS901002" in said
+    about_resource = code == "invalid_target" or re.search(r"AADSTS9010(02|010)\b", said)
     advice = ". If it takes no `resource`, as with Entra, set `oauth.sendResource: false`" if about_resource else ""
     return OAuthError(f"the authorization server {what} ({said[:300]}){advice}", code)
 
