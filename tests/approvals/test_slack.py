@@ -176,6 +176,22 @@ async def test_messages_go_one_at_a_time_and_all_wait_as_long_as_slack_asks(slac
     over.release()
 
 
+async def test_being_told_to_wait_costs_no_try_until_the_event_is_a_day_old(slack, store, guard, monkeypatch, caplog):
+    monkeypatch.setattr(notifier, "retry_seconds", lambda header, now: int(header) / 1000)
+    busy = {"data": {"ok": False, "error": "ratelimited"}, "status": 429, "headers": {"Retry-After": "30"}}
+    slack.errors = [web.json_response(**busy) for _ in range(6)]
+    proxy = await guard(STORE, SLACK)
+    await proxy.call("delete", key="a")
+    await eventually(lambda: slack.messages)
+    assert "did not reach" not in caplog.text
+
+    slack.errors = [web.json_response(**busy) for _ in range(500)]
+    await proxy.call("delete", key="b")
+    await eventually(lambda: len(slack.errors) < 500)
+    monkeypatch.setattr(notifier, "_PATIENCE", 0)  # In a real day, the plan would expire first.
+    await eventually(lambda: "did not reach Slack: it answered ratelimited" in caplog.text)
+
+
 def test_a_user_must_map_to_one_of_the_approvers(write_policy):
     with pytest.raises(PolicyError, match="has no `danna`"):
         load(

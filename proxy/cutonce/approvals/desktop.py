@@ -5,7 +5,8 @@ import contextlib
 import sys
 from asyncio.subprocess import DEVNULL
 
-from cutonce.approvals.notice import Notice, Undelivered, sentence
+from cutonce.approvals.notice import Notice, sentence
+from cutonce_adapters.base import Failure
 
 _APPLESCRIPT = 'on run argv\ndisplay notification (item 1 of argv) with title "Cutonce"\nend run'
 
@@ -16,10 +17,10 @@ async def show(notice: Notice) -> None:
         # The proxy's own standard streams may be carrying MCP.
         process = await asyncio.create_subprocess_exec(program, *args, stdin=DEVNULL, stdout=DEVNULL, stderr=DEVNULL)
     except OSError as error:
-        raise Undelivered(f"cannot run `{program}`: {error.strerror}") from None
+        raise Failure(f"cannot run `{program}`: {error.strerror}") from None
     try:
         if code := await process.wait():
-            raise Undelivered(f"`{program}` exited with {code}. Is there a desktop session?")
+            raise Failure(f"`{program}` exited with {code}. Is there a desktop session?")
     finally:
         with contextlib.suppress(ProcessLookupError):
             process.kill()

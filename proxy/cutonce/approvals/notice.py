@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from cutonce.ledger.records import PlanRecord, State
 from cutonce.values.text import visible
-from cutonce_adapters.base import Failure, Json
+from cutonce_adapters.base import Json
 
 SENTENCES = {
     "pending": "`{caller}` asks to run `{tool}`. To see the plan and decide: `cutonce approve {planId}`",
@@ -38,10 +38,6 @@ class Notice(NamedTuple):
     def markup(self) -> str:
         """Slack and some desktops read `<` and `&` as markup, by which a name could mention a channel or be a link."""
         return html.escape(f"{sentence(self.kind, self.details)} {self.url or ''}".strip(), quote=False)
-
-
-class Undelivered(Failure):
-    """Unlike another `Failure` with no status, it is not worth a retry."""
 
 
 def sentence(kind: str, details: Json) -> str:

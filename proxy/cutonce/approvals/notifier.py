@@ -5,7 +5,7 @@ import contextlib
 import logging
 from collections.abc import Callable
 
-from cutonce.approvals.notice import Notice, Undelivered, sentence
+from cutonce.approvals.notice import Notice, sentence
 from cutonce.engine.reporting.offers import console_link
 from cutonce.engine.runtime import Runtime
 from cutonce.engine.sending import retry_seconds
@@ -26,6 +26,8 @@ POLL = 0.5
 SLACK_PAUSE = 1.2
 """Slack takes a post a second in a channel, and 50 updates a minute."""
 _LONGEST_WAIT = 3600.0
+_PATIENCE = 86400.0
+"""Until an event is this old, an answer that says when to come back costs it no try."""
 _TIMEOUT = 10.0
 _LEASE = 2 * _TIMEOUT
 _AT_ONCE = {"webhook": 16, "slack": 1, "desktop": 16}
@@ -111,11 +113,12 @@ async def _deliver(runtime: Runtime, delivery: Delivery, event: Event) -> float 
         if notice := await _notice(runtime, delivery, event):
             receipt = await asyncio.wait_for(_send(approvals, delivery, notice, event), _TIMEOUT)
     except (Failure, TimeoutError) as failure:
-        error = failure if isinstance(failure, Failure) else Failure("it did not answer")
-        asked = min(retry_seconds(error.retry_after, runtime.ledger.clock()), _LONGEST_WAIT)
-        may_pass = error.status is None or error.status >= 500 or error.status in (408, 429)
-        if may_pass and not isinstance(error, Undelivered) and delivery.failures < len(DELAYS):
-            await deliveries.postpone(delivery, max(asked, DELAYS[delivery.failures]))
+        error = failure if isinstance(failure, Failure) else Failure("it did not answer", status=408)
+        asked = min(retry_seconds(error.retry_after, now := runtime.ledger.clock()), _LONGEST_WAIT)
+        may_pass = error.status >= 500 or error.status in (408, 429) if error.status else delivery.channel != "desktop"
+        failed = asked <= 0 or now - event.at > _PATIENCE
+        if may_pass and (not failed or delivery.failures < len(DELAYS)):
+            await deliveries.postpone(delivery, max(asked, DELAYS[delivery.failures if failed else 0]), failed=failed)
             return asked
         log.error("a notification did not reach %s: %s", _PLACES[delivery.channel], error)
         runtime.metrics.events_lost.labels(delivery.channel).inc()

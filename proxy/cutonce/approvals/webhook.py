@@ -1,6 +1,5 @@
 """`approvals.webhook`: posts a notice as signed JSON."""
 
-import hashlib
 import hmac
 import time
 
@@ -14,16 +13,12 @@ from cutonce_adapters.wire import encode
 async def post(webhook: Webhook, notice: Notice) -> None:
     link = {"url": notice.url} if notice.url else {}
     body = encode({"id": notice.id, "event": notice.kind, **notice.details, **link, "text": notice.markup})
-    async with http.client({"Content-Type": "application/json"}) as client:
-        reply = await http.send(client, "POST", webhook.url, data=body, headers=_signed(webhook, body))
+    headers, now = {"Content-Type": "application/json"}, int(time.time())
+    if webhook.secret:
+        signature = hmac.digest(webhook.secret.encode(), b"%d.%b" % (now, body), "sha256").hex()
+        headers["Cutonce-Signature"] = f"t={now},v1={signature}"
+    async with http.client(headers) as client:
+        reply = await http.send(client, "POST", webhook.url, data=body)
         reply.release()
     if (status := reply.status) >= 300:
         raise Failure(f"it answered HTTP {status}", status=status, retry_after=reply.headers.get("Retry-After"))
-
-
-def _signed(webhook: Webhook, body: bytes) -> dict[str, str]:
-    if not webhook.secret:
-        return {}
-    now = int(time.time())
-    signature = hmac.new(webhook.secret.encode(), b"%d.%b" % (now, body), hashlib.sha256).hexdigest()
-    return {"Cutonce-Signature": f"t={now},v1={signature}"}

@@ -83,8 +83,8 @@ class Deliveries(Part):
 
         return await self._database.transact(work, durable=False)
 
-    async def postpone(self, delivery: Delivery, seconds: float) -> None:
-        later = {"failures": delivery.failures + 1, "due_at": self._clock() + seconds}
+    async def postpone(self, delivery: Delivery, seconds: float, *, failed: bool) -> None:
+        later = {"failures": delivery.failures + failed, "due_at": self._clock() + seconds}
         await self._database.change(deliveries.update().where(_this(delivery)).values(later))
 
     async def settle(self, delivery: Delivery, receipt: Json | None) -> None:
