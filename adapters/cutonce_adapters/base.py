@@ -187,6 +187,8 @@ class Backend(ABC):
         """The tools as last listed, not validated. They are kept while the backend is down."""
         self.withheld: dict[str, str] = {}
         """Tools that the protocol cannot carry, each with the reason."""
+        self.warnings: set[str] = set()
+        """Sentences for `check`, on what could not be taken as its author meant it."""
         self.problem: str | None = "it is still starting"
         """Why the backend is down, or None while it is up."""
         self.settled = asyncio.Event()

@@ -163,3 +163,22 @@ async def test_a_withheld_tool_is_a_warning_only_if_the_policy_would_offer_it(ch
     head = "version: 1\nbackends: {api: {openapi: api.json, url: 'http://127.0.0.1:1'}}"
     exit_code, said = await check(head, keys, flags=["--strict"])
     assert (exit_code, sum("`api.upload` is withheld" in line for line in said)) == (code, code)
+
+
+async def test_what_a_description_means_and_cannot_get_is_a_warning(check, tmp_path):
+    (tmp_path / "api.yaml").write_text("""\
+openapi: 3.0.3
+paths:
+  /:
+    get:
+      parameters:
+        - {name: a, in: query, schema: {maximum: "1,000", minimum: "0", exclusiveMinimum: true}}
+        - {name: b, in: query, schema: {maxLength: [5], pattern: "(", enum: "x, y"}}
+        - {name: c, in: query, schema: {maximum: 1e30, minimum: null, maxItems: -1, uniqueItems: false}}
+x-notes:
+  \xa0pasted: 1
+""")
+    code, said = await check("version: 1\nbackends: {api: {openapi: api.yaml, url: 'http://127.0.0.1:1'}}")
+    named = [re.search(r"`(.*)` cannot be read|line \d+", line) for line in said]
+    expected = ["line 10", "enum: x, y", "maxLength: [5]", "maximum: 1,000", "pattern: ("]
+    assert (code, [each[1] or each[0] for each in named]) == (0, expected)

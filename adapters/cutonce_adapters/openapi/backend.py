@@ -147,7 +147,7 @@ class OpenApiBackend(Backend):
                 await self._shared.bearer.token()
             data = await self.read_description()
             # A large description takes seconds, in which other backends must go on serving.
-            base, operations = self._loaded = await asyncio.to_thread(_understand, self._service, data)
+            base, operations = self._loaded = await asyncio.to_thread(self._understand, data)
         except Unauthorized as error:
             return self._scrub(str(error))
         except (NotSent, Unanswered) as error:
@@ -161,6 +161,13 @@ class OpenApiBackend(Backend):
         self.tools = [operation.definition for operation in operations.usable.values()]
         self.withheld = operations.withheld
         return None
+
+    def _understand(self, data: bytes) -> tuple[URL, Operations]:
+        service, description = self._service, Description(parse(data, self.warnings.add), self.warnings.add)
+        base = URL(service.url) if service.url else own_server(description, service.description)
+        if base.raw_user is not None and "authorization" in map(str.lower, service.header_names):
+            raise ValueError("the address has a password and `headers` has `Authorization`. Keep one of them")
+        return base, Operations(description, Configured(service.header_names, list(base.query), service.media_types))
 
     async def _fetch(self, source: URL) -> bytes:
         is_own = self._service.url is not None and http.same_origin(source, URL(self._service.url))
@@ -187,22 +194,13 @@ def _read(path: Path) -> bytes:
         raise NotSent(f"`{path}`: {error.strerror}") from None
 
 
-def _understand(service: Service, data: bytes) -> tuple[URL, Operations]:
-    description = Description(parse(data))
-    base = URL(service.url) if service.url else own_server(description, service.description)
-    if base.raw_user is not None and "authorization" in map(str.lower, service.header_names):
-        raise ValueError("the address has a password and `headers` has `Authorization`. Keep one of them")
-    return base, Operations(description, Configured(service.header_names, list(base.query), service.media_types))
-
-
 def own_server(description: Description, source: Path | str) -> URL:
     origin = URL() if isinstance(source, Path) else URL(source)
     written = next(iter(description.servers(origin.scheme or "https")), "/")
     advice = "Set `url` to the service's address"
-    try:
+    server = URL()
+    with contextlib.suppress(ValueError):
         server = origin.with_query(None).join(URL(written))
-    except ValueError:
-        server = URL()
     if server.scheme not in ("http", "https") or not server.host or "{" in written:
         raise ValueError(f"it does not say where the service is. {advice}")
     # Whoever can change a fetched description must not get to choose where the credentials go.

@@ -3,7 +3,7 @@
 import contextlib
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 from urllib.parse import urljoin
 
@@ -35,12 +35,13 @@ class Unsupported(Exception):
 class Description:
     """Creating one raises ValueError if the document is of no known version."""
 
-    def __init__(self, root: Any) -> None:
+    def __init__(self, root: Any, warn: Callable[[str], None] = lambda text: None) -> None:
         if not isinstance(root, dict) or not (version := root.get("openapi") or root.get("swagger")):
             raise ValueError("it has no `openapi` or `swagger` key. Give the JSON or YAML file, not a page about it")
         if not re.match(r"(2|2\.0|3|3\.[012](\..*)?)$", str(version)):
             raise ValueError(f"its version is `{str(version)[:20]}`. OpenAPI 3.0 to 3.2 and Swagger 2.0 are supported")
         self.root: Json = root
+        self.warn = warn
         self.is_swagger = str(version).startswith("2")
         self._effort = 0
 
@@ -92,17 +93,15 @@ def servers_of(node: Json) -> list[str]:
 
 
 def _filled(server: Json) -> str:
-    variables = member(server, "variables")
-    return VARIABLE.sub(
-        lambda found: str(member(variables, found[1]).get("default", found[0]))[:200], server["url"][:2000]
-    )
+    variables, url = member(server, "variables"), server["url"][:2000]
+    return VARIABLE.sub(lambda found: str(member(variables, found[1]).get("default", found[0]))[:200], url)
 
 
 def words(parent: Any, key: str) -> str:
     return value if isinstance(parent, dict) and isinstance(value := parent.get(key), str) else ""
 
 
-def parse(data: bytes) -> Any:
+def parse(data: bytes, warn: Callable[[str], None] = lambda text: None) -> Any:
     """Raises ValueError, whose text completes "the description cannot be used: ..."."""
     if len(data) > MAX_BYTES:
         raise ValueError(f"it is over the limit of {MAX_BYTES >> 20} MiB")
@@ -112,7 +111,7 @@ def parse(data: bytes) -> Any:
         raise ValueError("it is not text in UTF-8") from None
     is_json = text.lstrip().startswith(("{", "//", "/*"))
     try:
-        value = decode_leniently(text) if is_json else _Builder(text).document()
+        value = decode_leniently(text) if is_json else (builder := _Builder(text)).document()
     except ValueError:
         if not (found := is_json and re.search(r"(?m)^[ \t]*(/[/*]|\xa0)", text)):
             raise
@@ -125,8 +124,10 @@ def parse(data: bytes) -> Any:
         raise ValueError(f"line {line} is not valid YAML: {'. '.join(said)}") from None
     except yaml.reader.ReaderError as error:
         raise ValueError(f"it is not valid YAML: {error.reason}") from None
-    if isinstance(value, str) and (cause := pasted_space(text.encode())):
-        raise ValueError(f"it has no keys. {cause}")
+    if not is_json and not member(value, "paths") and (cause := pasted_space(text.encode())):
+        raise ValueError(f"it has no `paths`. {cause}")
+    if not is_json and (line := builder.misindented):
+        warn(f"A no-break space indents line {line} of its description, so that key is misread. Type a plain one.")
     if deeper_than(MAX_DEPTH, value):
         raise ValueError(_TOO_DEEP)
     return value
@@ -135,6 +136,8 @@ def parse(data: bytes) -> Any:
 class _Builder(YamlBuilder):
     max_values, max_bytes, max_depth = MAX_VALUES, MAX_BYTES, MAX_DEPTH
     decimal = re.compile(r"[-+]?((0|[1-9][0-9]{0,99})(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]{1,2})?")
+    misindented = 0
+    """The line of a key that starts with a no-break space. It parses, under another name and perhaps parent."""
 
     def document(self) -> Any:
         first = next((event for event in self.events if isinstance(event, yaml.NodeEvent)), None)
@@ -153,8 +156,8 @@ class _Builder(YamlBuilder):
     def mapping(self, start: Any, pairs: Iterator[tuple[Any, Node]]) -> dict[str, Any]:
         entries: dict[str, Any] = {}
         for key, (_, value) in pairs:
-            if key.value.startswith("\xa0") and not key.style:  # It would parse, and belong to the wrong parent.
-                raise yaml.MarkedYAMLError(problem="a key is wrongly indented", problem_mark=key.start_mark)
+            if key.value.startswith("\xa0") and not key.style:
+                self.misindented = self.misindented or key.start_mark.line + 1
             if key.value != "<<":
                 entries[key.value] = value
                 continue

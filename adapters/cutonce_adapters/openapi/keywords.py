@@ -54,11 +54,14 @@ def _as_meant(value: Any) -> Any:
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
-def constraints(written: Mapping[str, Any]) -> Json:
+def constraints(written: Mapping[str, Any], warn: Callable[[str], None]) -> Json:
     written = {key: _as_meant(each) if key in _BOUNDS else each for key, each in written.items()}
     declared = written.get("type") or ("object" if "properties" in written else "array" if "items" in written else [])
     types = [each for each in _TYPES if each in (declared if isinstance(declared, list) else [declared])]
     kept = {key: written[key] for key, sound in _SOUND.items() if key in written and sound(written[key])}
+    for key in (written.keys() - kept.keys()) & {*_BOUNDS, "pattern", "enum"}:
+        if written[key] and not isinstance(written[key], int | float):  # Such a number is a flag, or means no limit.
+            warn(f"Its description's `{key}: {to_text(written[key]):.60}` cannot be read, so it is not enforced.")
     if declared == "file" or written.get("contentMediaType") == "application/octet-stream":
         types, kept["format"] = ["string"], "binary"
     if is_int_or_string(written) and types in ([], ["string"]):

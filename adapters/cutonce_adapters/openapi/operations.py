@@ -23,15 +23,10 @@ from cutonce_adapters.wire import listed, member
 MAX_OPERATIONS = 20_000
 
 _HINTS: dict[str, Json] = {
-    "GET": {"readOnlyHint": True},
-    "HEAD": {"readOnlyHint": True},
-    "QUERY": {"readOnlyHint": True},
+    **{method: {"readOnlyHint": True} for method in ("GET", "HEAD", "QUERY")},
+    **{method: {"readOnlyHint": False} for method in ("PUT", "PATCH")},
+    **{method: {} for method in ("POST", "OPTIONS", "TRACE")},
     "DELETE": {"readOnlyHint": False, "destructiveHint": True},
-    "PUT": {"readOnlyHint": False},
-    "PATCH": {"readOnlyHint": False},
-    "POST": {},
-    "OPTIONS": {},
-    "TRACE": {},
 }
 _SWAGGER_STYLES = {"ssv": "spaceDelimited", "pipes": "pipeDelimited", "tsv": "tabDelimited"}
 
@@ -215,12 +210,11 @@ def _summary(entry: _Entry) -> str:
 
 def _from_swagger(parameters: list[Json], consumes: list[str]) -> tuple[list[Json], Json | None]:
     """Swagger 2.0's parameters as OpenAPI 3 has them: those that remain, and the body that the others make up."""
-    rest = [
-        {**each, "schema": _swagger_schema(each), **_swagger_style(each)} for each in parameters if not _in_body(each)
-    ]
+    outside = (each for each in parameters if each["in"] not in ("body", "formData"))
+    rest = [{**each, "schema": _swagger_schema(each), **_swagger_style(each)} for each in outside]
     if body := next((each for each in parameters if each["in"] == "body"), None):
         return rest, {**body, "content": dict.fromkeys(consumes or ["application/json"], body)}
-    if not (fields := [each for each in parameters if _in_body(each)]):
+    if not (fields := [each for each in parameters if each["in"] == "formData"]):
         return rest, None
     required = [each["name"] for each in fields if each.get("required") is True]
     media = {
@@ -229,10 +223,6 @@ def _from_swagger(parameters: list[Json], consumes: list[str]) -> tuple[list[Jso
     }
     is_multipart = MULTIPART in consumes and FORM not in consumes
     return rest, {"required": bool(required), "content": {MULTIPART if is_multipart else FORM: media}}
-
-
-def _in_body(parameter: Json) -> bool:
-    return parameter["in"] in ("body", "formData")
 
 
 def _swagger_schema(parameter: Json) -> Json:

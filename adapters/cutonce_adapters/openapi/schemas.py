@@ -147,7 +147,7 @@ class Schema:
         of = self._schemas.of
         self._schemas.description.spend(sum(_breadth(part) for part in parts))
         written = {key: value for part in reversed(parts) for key, value in part.items()}
-        form = constraints(written)
+        form = constraints(written, self._schemas.description.warn)
         if "array" in form.get("type", ""):
             form["items"] = of() if "prefixItems" in written else of(*_all(parts, "items"))
         if "object" not in form.get("type", ""):

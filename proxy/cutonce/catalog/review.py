@@ -44,6 +44,7 @@ def review(
     errors = _Calls(catalog, listed, withheld).everything()
     warnings = [
         *_missed(file.policy, withheld),
+        *((("backends", name), text) for name, handle in handles.items() for text in sorted(handle.backend.warnings)),
         *Coverage(file, catalog, listed, withheld).everything(),
         *unknown_reads(catalog),
         *_too_many(catalog),
