@@ -38,7 +38,13 @@ tools:
   self.read_query: *any
 
   self.write_query:
-    sql: {dialect: sqlite, argument: query, read: self.read_query, rows: "${{ result.text }}"}
+    sql:
+      dialect: sqlite
+      argument: query
+      read: self.read_query
+      rows: ${{ result.text }}
+      # A check of Cutonce's fails a statement with a bad JSON path, which holds the reason.
+      error: "${{ result.text.contains(\"'cutonce: \") ? result.text.split(\"'cutonce: \")[1].split(\"'\")[0] : result.text }}"
     plan:
       - require: "sqlRisk(args.query) == 'read' || !args.query.matches(r'(?i)^\\s*(--|/\\*|REPLACE\\b)')"
         message: >-

@@ -120,6 +120,14 @@ execute_sql(sql="INSERT INTO notes (body) VALUES ('x') RETURNING id")["rows"][0]
     assert (await db.undo(answer["planId"]))["status"] == "applied"
     assert db.dump() == before
 
+    code = """
+execute_sql(sql="DELETE FROM tickets WHERE customer_id = 1")
+execute_sql(sql="UPDATE tickets SET state = 'shut' WHERE id < 3 RETURNING 0.1234567890123456789 AS n")["rows"]
+"""
+    plan = await db.guarded.call("script", code=code)
+    assert plan["changeCounts"] == {"tickets": {"delete": 1, "update": 1}}
+    assert (await db.apply(plan))["result"] == [{"n": "0.1234567890123456789"}]
+
 
 AWKWARD = (Path(__file__).parent / "awkward.sql").read_text()
 ODD, ODD_NAME = '''"O'dd"."My ""T""/1"''', """O'dd.My "T"%2F1"""
@@ -247,12 +255,37 @@ async def test_a_write_that_changes_other_rows_after_all_is_rolled_back(database
     hidden = """
     CREATE FUNCTION sly(int) RETURNS bool LANGUAGE sql AS $$SELECT note() = 1$$;
     ALTER TABLE plain ADD CHECK (sly(id)) NOT VALID;
+    ALTER FUNCTION sly STABLE;
+    CREATE FUNCTION late() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN PERFORM sly(1); RETURN NULL; END$$;
+    CREATE CONSTRAINT TRIGGER late AFTER INSERT ON kept INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION late();
     """
     db = await database(LIMITED + hidden)
     before = db.dump()
-    answer = await db.apply(await db.plan("UPDATE plain SET body = '' WHERE id = 1"))
-    assert "other rows of log" in json.dumps(answer)
+    for sql in ["UPDATE plain SET body = '' WHERE id = 1", "INSERT INTO kept VALUES (1)"]:
+        assert "other rows of log" in json.dumps(await db.apply(await db.plan(sql))), sql
     assert db.dump() == before
+
+
+async def test_what_a_trigger_skips_or_would_spoil_is_not_claimed(database):
+    schema = """
+    CREATE TABLE keyed (id int PRIMARY KEY, pin text); INSERT INTO keyed VALUES (1, 'hashed');
+    CREATE TABLE bare AS TABLE keyed; CREATE TABLE users (LIKE keyed INCLUDING ALL); INSERT INTO users TABLE keyed;
+    CREATE FUNCTION skip() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN RETURN NULL; END$$;
+    CREATE TRIGGER skip BEFORE DELETE ON keyed FOR EACH ROW EXECUTE FUNCTION skip();
+    CREATE TRIGGER skip BEFORE DELETE ON bare FOR EACH ROW EXECUTE FUNCTION skip();
+    CREATE FUNCTION hash() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN new.pin = md5(new.pin); RETURN new; END$$;
+    CREATE TRIGGER hash BEFORE INSERT ON users FOR EACH ROW EXECUTE FUNCTION hash();
+    """
+    db = await database(schema, **TRUSTING)
+    assert (await db.apply(await db.plan("DELETE FROM keyed")))["rowsChanged"] == 0
+    assert "a trigger skips rows" in json.dumps(await db.apply(await db.plan("DELETE FROM bare")))
+    plan = await db.plan("DELETE FROM users")
+    assert (plan["status"], plan["impact"]) == ("needs_approval", {"undoMayChange": ["users.pin"]})
+
+
+async def test_a_cascade_is_not_counted_in_a_table_that_inherits(database):
+    db = await database(SHOP + "CREATE TABLE old () INHERITS (payments); INSERT INTO old TABLE payments")
+    assert (await db.plan("DELETE FROM orders WHERE id = 1"))["changeCounts"]["payments"] == {"delete": 1}
 
 
 @on_both
@@ -278,10 +311,17 @@ async def test_secret_columns_are_masked_everywhere_and_come_back(database):
     plan = await round_trip(db, "DELETE FROM users", {"users": {"delete": 1}})
     masked = dict.fromkeys(["api_token", "password_hash", "ssn"], "[redacted]")
     assert plan["changes"][0]["before"] == masked | {"name": "Ann"}
+    unread = await db.plan("DELETE FROM users WHERE ssn::int = 1")
+    run = await db.write("DELETE FROM users")
+    db.psql("ALTER TABLE users ADD CHECK (name <> 'Ann')")
+    assert "invalid input syntax" in unread["notice"]
+    assert "violates check" in (refused := await db.undo(run))["reason"]
     log = await db.guarded.log()
     records = [await db.guarded.ledger.plans.get(each) for each in {row["plan_id"] for row in log} - {None}]
     steps = [step for each in records for step in await db.guarded.ledger.steps(each.id)]
-    shown = str([log, records, [(each.shown, each.changes, each.undo_calls, each.subject) for each in steps]])
+    shown = str(
+        [unread, refused, log, records, [(each.shown, each.changes, each.undo_calls, each.subject) for each in steps]]
+    )
     assert "DELETE FROM users" in shown
     assert "hidden-" not in shown
     assert "cutonce.given" not in shown

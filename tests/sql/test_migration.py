@@ -19,6 +19,9 @@ CREATE TABLE events (day int) PARTITION BY LIST (day);
 CREATE TABLE early PARTITION OF events FOR VALUES IN (1);
 CREATE TABLE late PARTITION OF events DEFAULT;
 INSERT INTO events VALUES (1), (2), (3);
+CREATE TYPE pair AS (x int, y int); CREATE TABLE pairs AS SELECT ARRAY[(1, 2)::pair] AS list;
+CREATE TRIGGER quiet BEFORE UPDATE ON pairs FOR EACH ROW EXECUTE FUNCTION suppress_redundant_updates_trigger();
+CREATE POLICY own ON customers USING (id > 1);
 """
 ODD = '"O\'Brien"."a.b"'
 KEY = "constraint orders_customer_fkey on table orders"
@@ -43,6 +46,15 @@ IMPACTS = {
     "ALTER TABLE orders ALTER total TYPE int USING wipe()": {"valuesRewritten": {"orders.total": 2}},
     "ALTER TABLE customers DROP CONSTRAINT customers_pkey CASCADE": {"dependants": [KEY]},
     "ALTER TABLE orders ALTER total DROP DEFAULT": None,
+    "ALTER TYPE mood RENAME VALUE 'calm' TO 'mild'": {"valuesRewritten": {f"{ODD}.m": 1}},
+    "ALTER TYPE pair DROP ATTRIBUTE y": {"valuesRewritten": {"pairs.list": 1}},
+    "DROP POLICY own ON customers": {"definitionsLost": ["policy own on table customers USING (id > 1)"]},
+    "DROP TRIGGER IF EXISTS quiet ON public.pairs": {
+        "definitionsLost": [
+            "CREATE TRIGGER quiet BEFORE UPDATE ON pairs FOR EACH ROW"
+            " EXECUTE FUNCTION suppress_redundant_updates_trigger()"
+        ]
+    },
 }
 
 
@@ -91,6 +103,17 @@ async def test_a_migration_is_one_plan(guard, url, pack):
     assert db.dump() == before
     await db.apply(await db.plan(sql))
     assert db.psql("TABLE orders") == "3|1||"
+
+
+async def test_a_transaction_is_one_whole_call(guard, url):
+    db = await Database.start(guard, "dbhub", url)
+    for sql in ["BEGIN", "rollback;", "BEGIN; TRUNCATE events", "TRUNCATE events; COMMIT; SELECT 1 / 0"]:
+        assert "Each call is one transaction" in (await db.plan(sql))["reason"], sql
+    for sql in [
+        "BEGIN; SAVEPOINT a; TRUNCATE events; ROLLBACK TO a; END",
+        "BEGIN; CREATE FUNCTION one() RETURNS int BEGIN ATOMIC SELECT 1; END; COMMIT",
+    ]:
+        assert (await db.plan(sql))["status"] == "needs_approval", sql
 
 
 async def test_hidden_rows_are_not_counted_as_none_and_a_big_table_is_estimated(guard, url):

@@ -33,9 +33,9 @@ class Row(NamedTuple):
     """In a preview, an update has only the columns that it sets, and a cell may be `UNKNOWN`."""
 
 
-def key_of(table: Table, row: Row) -> tuple[str | None, ...]:
-    """The row's key after the change, or the one that it had if it is deleted."""
-    return tuple(map(((row.before or {}) | (row.after or {})).get, table["key"]))
+def key_of(key: Sequence[str], cells: Cells | None, changed: Cells | None = None) -> tuple[str | None, ...]:
+    """A row's cells in the columns of a key, with those that are `changed` in place of the old ones."""
+    return tuple(map(((cells or {}) | (changed or {})).get, key))
 
 
 @dataclass

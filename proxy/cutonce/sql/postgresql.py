@@ -8,6 +8,7 @@ from typing import Any, cast
 from cutonce.calls.changes import UNKNOWN
 from cutonce.sql.effects import Cells, Database, Effect, Row, Table, key_of
 from cutonce.sql.literals import identifier
+from cutonce.sql.printed import number
 from cutonce.sql.rendering import render
 from cutonce.sql.statements import Piece, Statement, only_reads, varies
 from cutonce_adapters.base import Json
@@ -30,12 +31,7 @@ async def preview(database: Database, statement: Statement) -> Effect:
     seen = _answer(await database.ask(render("postgresql/preview", **values)))
     counts = {target: {}} | seen["counts"]
     reasons = [f"`{name}` {why}" for name in counts if (why := catalog[name]["unseen"])]
-    if not selected:
-        reasons.append("it picks rows by chance, or calls a function that may write")
-    elif seen["problem"]:
-        reasons.append(f"its rows could not be read: {seen['problem']}")
-    elif seen["changes"] is None:
-        reasons.append(f"it changes more than {database.max_rows:,} rows or {database.max_bytes:,} bytes")
+    reasons += [seen["problem"]] if seen["problem"] else []
     effect = Effect(has_triggers=catalog[target]["has_triggers"])
     if reasons:
         effect.pin, effect.impact = seen["digest"], {"changeCounts": seen["counts"]} if seen["counts"] else {}
@@ -55,7 +51,7 @@ async def preview(database: Database, statement: Statement) -> Effect:
 
 def _examine(effect: Effect, table: Json, actions: Json, verbs: set[str]) -> list[str]:
     """Adds a table to the effect, with what triggers do to its rows. Returns why these could not be put back."""
-    name, rows = table["name"], [row for row in effect.rows or () if row.table == table["name"]]
+    name, key, rows = table["name"], table["key"], [row for row in effect.rows or () if row.table == table["name"]]
     assigned = {column for row in rows if row.before for column in row.after or ()}
     verbs, undoing = verbs | {_ACTIONS[each][0] for each in actions}, {_ACTIONS[each][1] for each in actions}
     now, later = ([each for each in table["triggers"] if these & set(each["on"])] for these in (verbs, undoing))
@@ -68,18 +64,19 @@ def _examine(effect: Effect, table: Json, actions: Json, verbs: set[str]) -> lis
         new |= dict.fromkeys([*stamps, *derived, *(k for k in new if not isinstance(new[k], str | None))], UNKNOWN)
     # A column that the statement sets must come back, unless it is a time.
     stamped = sorted(each for each in restamps if each not in assigned or table["types"][each].startswith("time"))
+    if "delete" in actions and (reset := [each for each in stamped if not re.match("time|tsv", table["types"][each])]):
+        effect.impact.setdefault("undoMayChange", []).extend(f"{name}.{each}" for each in reset)
     if "create" in actions:  # Taking a later update back stamps the new row, which is then still as it was made.
         counters = (column for each in table["triggers"] if "update" in each["on"] for column in each["stamps"])
         stamped += sorted(each for each in set(counters) - set(stamped) if re.match("time|.*int", table["types"][each]))
     kept = {each: table[each] for each in ("sql", "key", "types")}
-    effect.tables[name] = own = cast(Table, kept | {"generated": list(table["generated"]), "stamped": stamped})
+    effect.tables[name] = cast(Table, kept | {"generated": list(table["generated"]), "stamped": stamped})
     why = [f"the trigger `{each['name']}` on `{name}` may write elsewhere" for each in now + later if each["writes"]]
     why += [f"this database user may not {verb} rows of `{name}`" for verb in undoing - set(table["allowed"])]
-    rekeyed = assigned & set(table["identities"]) or any(row.before and UNKNOWN in key_of(own, row) for row in rows)
-    rekeyed = rekeyed or restamps & set(table["key"])
-    table["can_read_back"] = table["key"] and not rekeyed
+    rekeyed = any(UNKNOWN in key_of(key, old, new) for _, old, new in rows if old)
+    table["can_read_back"] = key and not (rekeyed or restamps & set(key) or assigned & set(table["identities"]))
     if actions and not table["can_read_back"]:
-        why.append(f"the database gives rows of `{name}` a new key" if rekeyed else f"`{name}` has no primary key")
+        why.append(f"the database gives rows of `{name}` a new key" if key else f"`{name}` has no primary key")
     return why
 
 
@@ -123,8 +120,8 @@ async def written(database: Database, effect: Effect, answer: list[Json]) -> tup
         if name not in said["written"]:  # With no key, they cannot be read back.
             rows += [row._replace(after=row.after and (row.before or {}) | row.after) for row in planned]
             continue
-        stored = {key_of(table, Row(name, None, each)): each for each in said["written"][name]}
-        rows += [row._replace(after=stored.pop(key_of(table, row), None)) for row in planned if row.before]
+        stored = {key_of(table["key"], each): each for each in said["written"][name]}
+        rows += [row._replace(after=stored.pop(key_of(table["key"], *row[1:]), None)) for row in planned if row.before]
         rows += [Row(name, None, each) for each in stored.values()]
     return rows, said["returned"]
 
@@ -152,4 +149,4 @@ def shown(kind: str, cell: str) -> Any:
 
 
 def _answer(rows: list[Json]) -> Any:
-    return json.loads(rows[0]["answer"])
+    return json.loads(rows[0]["answer"], parse_float=number)

@@ -21,6 +21,11 @@ def rows_in(text: str) -> Any:
         return None
 
 
+def number(text: str) -> float | str:
+    """A decimal that a float would round stays text."""
+    return float(text) if decimal.Decimal(repr(float(text))) == decimal.Decimal(text) else text
+
+
 def _plain(node: ast.expr | None) -> Any:
     match value := _value(node):
         case datetime.date() | datetime.time():
@@ -38,9 +43,8 @@ def _value(node: ast.expr | None) -> Any:
             return dict(zip(map(_plain, keys), map(_plain, values), strict=True))
         case ast.Call(maker, args, named) if make := _MAKERS.get(ast.unparse(maker)):
             return make(*map(_value, args), **{str(each.arg): _value(each.value) for each in named})
-        case ast.Call(ast.Name(maker), [ast.Constant(str(text))]):  # A decimal that a float would round stays text.
-            is_number = maker == "Decimal" and text[-1].isdigit()
-            return float(text) if is_number and decimal.Decimal(repr(float(text))) == decimal.Decimal(text) else text
+        case ast.Call(ast.Name(maker), [ast.Constant(str(text))]):
+            return number(text) if maker == "Decimal" and text[-1].isdigit() else text
         case ast.Call() | ast.Name() | ast.Attribute() | ast.UnaryOp(operand=ast.Name()):
             return datetime.UTC if ast.unparse(node) == "datetime.timezone.utc" else ast.unparse(node)
     return ast.literal_eval(node)  # type: ignore[arg-type]

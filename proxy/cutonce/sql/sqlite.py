@@ -7,7 +7,7 @@ from typing import Any
 
 from cutonce.calls.answers import Refusal, Status
 from cutonce.calls.changes import UNKNOWN
-from cutonce.sql.effects import Cells, Database, Effect, Row, Table
+from cutonce.sql.effects import Cells, Database, Effect, Row, Table, key_of
 from cutonce.sql.literals import identifier
 from cutonce.sql.rendering import render
 from cutonce.sql.statements import Statement, only_reads, varies
@@ -76,10 +76,10 @@ async def _find_rows(database: Database, s: Statement, found: Json, effect: Effe
 def _obstacle(rows: list[Row], outcomes: list[Cells], key: list[str], conflict: list[Any], unique: list[str]) -> str:
     """What in the rows themselves would keep one statement from putting them back."""
     olds, updates = [row.before for row in rows if row.before], [row for row in rows if row.before and row.after]
-    matched = [_key(row.before or row.after or {}, conflict or key) for row in rows if row.before or conflict]
-    if any(None in _key(cells, key) for cells in olds + outcomes):
+    matched = [key_of(conflict or key, row.before or row.after) for row in rows if row.before or conflict]
+    if any(None in key_of(key, cells) for cells in olds + outcomes):
         return "a row's key is NULL"
-    if any(UNKNOWN in each for each in matched + [_key(row.after or {}, key) for row in updates]):
+    if any(UNKNOWN in each for each in matched + [key_of(key, row.after) for row in updates]):
         return "a row's key is not known beforehand"
     if len(set(matched)) < len(matched):
         return "it matches a row more than once"
@@ -96,9 +96,9 @@ async def written(database: Database, effect: Effect, answer: list[Json]) -> tup
     [(name, table)], planned = effect.tables.items(), effect.rows or []
     if len(answer) < len(planned):
         raise Refusal(Status.FAILED, "The rows are no longer those that were shown, so nothing was written.")
-    olds = {_key(row.before | row.after, table["key"]): row.before for row in planned if row.before and row.after}
+    olds = {key_of(table["key"], row.before, row.after): row.before for row in planned if row.before and row.after}
     whole = [_cells(table, json.loads(each.pop("cutonce_row"))) for each in answer]
-    rows = [Row(name, olds.get(_key(cells, table["key"])), cells) for cells in whole]
+    rows = [Row(name, olds.get(key_of(table["key"], cells)), cells) for cells in whole]
     return rows if any(row.after for row in planned) else planned, [each for each in answer if each]
 
 
@@ -108,8 +108,7 @@ async def current(database: Database, table: Table, keys: Sequence[Cells]) -> li
 
 
 def restoring(tables: dict[str, Table], rows: Sequence[Row]) -> str:
-    if len({(row.before is None, row.after is None) for row in rows}) > 1:
-        raise Refusal(Status.FAILED, "Some rows would be added and others changed, which SQLite cannot do at once.")
+    """The rows are all added, all changed or all deleted, as `_obstacle` lets no other write have an undo."""
     return render("sqlite/restoring", table=tables[rows[0].table], rows=rows)
 
 
@@ -122,7 +121,3 @@ def shown(kind: str, cell: str) -> Any:
 
 def _cells(table: Table, side: Any) -> Any:
     return dict(zip(table["types"], side, strict=True)) if isinstance(side, list) else side
-
-
-def _key(cells: Cells, names: Sequence[str]) -> tuple[str | None, ...]:
-    return tuple(cells.get(name, "") for name in names)

@@ -21,9 +21,9 @@ _TOKENS = {
         re.S | re.X,
     ),
 }
-_NAME = r"(?:[\w$]++|\0++)"
-_TARGET = rf"\s*(?P<only>ONLY\b)?\s*(?P<table>{_NAME}(?:\s*\.\s*{_NAME})*+)"
-_ALIAS = rf"(?:\s*(?:AS\b)?\s*(?!(?:SET|USING|WHERE|RETURNING)\b)(?P<alias>{_NAME}))?\s*"
+NAME = r"(?:[\w$]++|\0++)"
+_TARGET = rf"\s*(?P<only>ONLY\b)?\s*(?P<table>{NAME}(?:\s*\.\s*{NAME})*+)"
+_ALIAS = rf"(?:\s*(?:AS\b)?\s*(?!(?:SET|USING|WHERE|RETURNING)\b)(?P<alias>{NAME}))?\s*"
 _SET = r"SET\b(?P<sets>.+?)"
 _END = r"(?:\bWHERE\b(?P<where>.+?))?(?:\bRETURNING\b(?P<returning>.+))?"
 _FORMS = {
@@ -31,7 +31,7 @@ _FORMS = {
     for verb, form in {
         "delete": rf"DELETE\s+FROM\b{_TARGET}{_ALIAS}(?:USING\b(?P<joined>.+?))?",
         "update": rf"UPDATE\b{_TARGET}{_ALIAS}{_SET}(?:(?<!DISTINCT\s)\bFROM\b(?P<joined>.+?))?",
-        "insert": rf"""INSERT\s+INTO\b{_TARGET}(?:\s*AS\b\s*(?P<alias>{_NAME}))?\s*
+        "insert": rf"""INSERT\s+INTO\b{_TARGET}(?:\s*AS\b\s*(?P<alias>{NAME}))?\s*
             (?:\((?P<columns>\x01*+)\)(?!\s*(?:\Z|ON\b|RETURNING\b|UNION\b)))?\s*(?:OVERRIDING\s+SYSTEM\s+VALUE\b)?
             (?P<source>(?:(?!\bON\s+CONFLICT\b|\bRETURNING\b).)++)
             (?:ON\s+CONFLICT\b(?P<conflict>.*?)\bDO\s+(?:NOTHING\s*|UPDATE\s+{_SET}))?""",
@@ -145,12 +145,10 @@ def _assignments(sets: Piece) -> dict[str, Piece | None]:
     found: dict[str, Piece | None] = {}
     for each in sets.items():
         if several := each.match(r"\((?P<names>\x01*)\)\s*=\s*(?:ROW\s*)?\((?P<values>\x01*)\)"):
-            names, values = several["names"].items(), several["values"].items()
-            is_query = several["values"].match(r"(SELECT|WITH)\b.*") is not None
-            found |= {
-                name.name: None if is_query else value for name, value in zip(names, values * len(names), strict=False)
-            }
-        elif one := each.match(rf"(?P<name>{_NAME})(?P<part>[^=]*)=(?P<value>.*)"):
+            names = [name.name for name in several["names"].items()]
+            values = several["values"].items() if several["values"].match(r"(SELECT|WITH)\b.*") is None else []
+            found |= dict.fromkeys(names) | dict(zip(names, values, strict=False))
+        elif one := each.match(rf"(?P<name>{NAME})(?P<part>[^=]*)=(?P<value>.*)"):
             found[one["name"].name] = None if one["part"] else one["value"]
     return found
 

@@ -65,7 +65,8 @@ class SqlChange:
         secret = [name for table in effect.tables.values() for name in table["types"] if self._is_secret(name)]
         tool.spec = own.model_copy(update=made | {"redact": [*own.redact, *secret]})
         tool.sql_change, tool.send_instead, self.call = self, send, self._plain._replace(tool=tool)
-        self.scope = {"noUndo": effect.no_undo, "hasTriggers": effect.has_triggers}
+        inexact = "a trigger may change the rows that are put back" if "undoMayChange" in effect.impact else ""
+        self.scope = {"noUndo": effect.no_undo or inexact, "hasTriggers": effect.has_triggers}
         self.scope["_sql"] = {
             "impact": effect.impact or None,
             "pin": effect.pin or effect.impact or None,
@@ -101,7 +102,9 @@ class SqlChange:
         states, order = [], {name: at for at, name in enumerate(self.effect.tables)}
         for row in rows:
             name, (old, new) = self._name(row), (self._shown(self.effect.tables[row.table], each) for each in row[1:])
-            if old and new and planned and name in planned and (earlier := planned.of(name, ())):
+            if old and new and planned and name in planned:
+                if not (earlier := planned.of(name, ())):
+                    continue  # An earlier write deletes it.
                 # What an earlier write sets may be what this one's new value is worked out from.
                 old, new = earlier, {k: v if earlier.get(k) == old[k] else UNKNOWN for k, v in new.items()}
             states.append(States(name, old, new and (old or {}) | new))
@@ -109,12 +112,12 @@ class SqlChange:
 
     def _name(self, row: Row) -> str:
         table = self.effect.tables[row.table]
-        key = key_of(table, Row(row.table, None, row.before or row.after))
+        key = key_of(table["key"], row.before or row.after)
         if UNKNOWN in key or not key:
             return f"{row.table}/{UNKNOWN if key else NO_KEY}"
         if any(map(self._is_secret, table["key"])):
             return f"{row.table}/{digest(list(key))[:12]}"
-        return "/".join([row.table, *(quote(str(each), safe=" @:+") for each in key)])
+        return "/".join([row.table, *(quote(str(each), safe=" @:+'") for each in key)])
 
     def _shown(self, table: Table, cells: Cells | None) -> Json | None:
         given = [(name, kind, cells[name]) for name, kind in table["types"].items() if cells and name in cells]
@@ -132,9 +135,10 @@ class SqlChange:
         return result if result.ok else Result(of_value(self._error(result)) | {"isError": True})
 
     def _error(self, result: Result) -> str:
-        """Without its end, which quotes what was sent in place of the statement."""
+        """Without its end, which quotes what was sent in place of the statement, and any row with a masked column."""
         said = self._spec.error.text({"result": result}) if self._spec.error else result.text
-        return re.sub(r"(?s)\n(QUERY|CONTEXT|LINE \d+):.*", "", said)[:2000]
+        values = r'|\nDETAIL:.*|(?<!Error): ".*' if self.call.tool.spec.redact else ""
+        return re.sub(rf"(?s)\n(QUERY|CONTEXT|LINE \d+):.*{values}", "", said)[:2000]
 
     async def _write(self, relay: Relay) -> Result:
         if not (result := await self._send(str(self.effect.checked), relay)).ok:
@@ -148,8 +152,8 @@ class SqlChange:
 
     def _done(self, rows: Sequence[Row], returned: list[Json]) -> Result:
         self.states = self._states(rows)
-        result = Result(of_value({"rows": returned, "rowsChanged": len(rows)}))
         inverse = [[name, after, before] for name, before, after in reversed(rows) if before != after]
+        result = Result(of_value({"rows": returned, "rowsChanged": len(inverse)}))
         result.extra["rows"] = to_text([self.effect.tables, inverse])
         return result
 
@@ -178,7 +182,7 @@ class SqlChange:
             own = [row for row in self.effect.rows or () if row.table == name]
             keys = [{each: (row.before or row.after or {})[each] for each in table["key"]} for row in own]
             found = await self._dialect.current(self._database, table, keys) if own else []
-            stored = {key_of(table, Row(name, each, None)): each for each in found}
+            stored = {key_of(table["key"], each): each for each in found}
             for row, key in zip(own, keys, strict=True):
                 now, old, new = stored.get(tuple(key.values())), row.before or {}, row.after or {}
                 columns = {each for each in old if not new or old[each] != new[each]}.difference(table["generated"])

@@ -16,7 +16,7 @@ WITH RECURSIVE cascading AS (
 ), columns AS (
   SELECT * FROM pg_attribute WHERE attrelid = ANY (ARRAY(TABLE reached)) AND attnum > 0 AND NOT attisdropped
 )
-SELECT c.name, c.sql, c.relkind IN ('r', 'p') AS is_table,
+SELECT c.name, c.sql, c.relkind IN ('r', 'p') AS is_table, c.relkind = 'p' AS is_partitioned,
   CASE
     WHEN c.relkind = 'v' THEN 'is a view'
     WHEN c.relkind NOT IN ('r', 'p') THEN 'is not an ordinary table'

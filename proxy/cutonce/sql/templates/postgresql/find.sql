@@ -14,6 +14,7 @@ BEGIN
     IF counts ? name THEN  -- Keys may refer in a circle.
       wave := ARRAY(SELECT unnest(wave) EXCEPT SELECT unnest(hits));
     END IF;
+    selected := coalesce(selected, cardinality(wave), 0);
     CONTINUE WHEN coalesce(cardinality(wave), 0) = 0;
     counts := counts || jsonb_build_object(name, '{}'::jsonb);
     FOR item IN SELECT jsonb_array_elements(tables -> name -> 'referring') LOOP

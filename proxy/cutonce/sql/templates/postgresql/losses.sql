@@ -5,11 +5,18 @@ WITH RECURSIVE named AS (
       THEN type END AS type,
     CASE kind
       WHEN 'schema' THEN 'pg_namespace' WHEN 'type' THEN 'pg_type' WHEN 'domain' THEN 'pg_type'
+      WHEN 'redefine' THEN 'pg_type' WHEN 'trigger' THEN 'pg_trigger' WHEN 'policy' THEN 'pg_policy' WHEN 'rule' THEN 'pg_rewrite'
       WHEN 'function' THEN 'pg_proc' WHEN 'procedure' THEN 'pg_proc' WHEN 'extension' THEN 'pg_extension'
       WHEN 'constraint' THEN 'pg_constraint' ELSE 'pg_class' END::regclass::oid AS class,
     CASE
       WHEN kind = 'schema' THEN to_regnamespace(name)::oid
-      WHEN kind IN ('type', 'domain') THEN to_regtype(name)::oid
+      WHEN kind IN ('type', 'domain', 'redefine') THEN to_regtype(name)::oid
+      WHEN kind = 'trigger' THEN
+        (SELECT oid FROM pg_trigger WHERE tgrelid = to_regclass(name) AND tgname = (parse_ident(part))[1]::name)
+      WHEN kind = 'policy' THEN
+        (SELECT oid FROM pg_policy WHERE polrelid = to_regclass(name) AND polname = (parse_ident(part))[1]::name)
+      WHEN kind = 'rule' THEN
+        (SELECT oid FROM pg_rewrite WHERE ev_class = to_regclass(name) AND rulename = (parse_ident(part))[1]::name)
       WHEN kind IN ('function', 'procedure') THEN
         CASE WHEN name LIKE '%)' THEN to_regprocedure(name)::oid ELSE to_regproc(name)::oid END
       WHEN kind = 'extension' THEN (SELECT oid FROM pg_extension WHERE extname = (parse_ident(name))[1]::name)
@@ -28,6 +35,8 @@ WITH RECURSIVE named AS (
     SELECT classid, objid, objsubid FROM pg_depend
     WHERE kind NOT IN ('truncate', 'retype') AND refclassid = lost.class AND refobjid = lost.id
       AND lost.sub IN (0, refobjsubid)
+      {# A changed type drops nothing. It reaches the columns that hold it, in an array or a domain too. +#}
+      AND (kind <> 'redefine' OR lost.sub = 0 AND (objsubid > 0 OR classid = 'pg_type'::regclass))
     UNION ALL  {# A view goes with its rule, and a generated column with its expression. +#}
     SELECT refclassid, refobjid, refobjsubid FROM pg_depend
     WHERE classid = lost.class AND objid = lost.id AND deptype = 'i'
@@ -49,7 +58,7 @@ WITH RECURSIVE named AS (
 ), stored AS (
   SELECT DISTINCT c.oid, c.reltuples,
     coalesce(pg_partition_root(c.oid), c.oid)::regclass::text || coalesce('.' || quote_ident(attname), '') AS name,
-    CASE WHEN sub = 0 THEN 'rowsLost' WHEN kind <> 'retype' THEN 'valuesLost'
+    CASE WHEN sub = 0 THEN 'rowsLost' WHEN kind NOT IN ('retype', 'redefine') THEN 'valuesLost'
       WHEN comparable THEN 'valuesChanged' ELSE 'valuesRewritten' END AS heading,
     CASE WHEN sub = 0 THEN 'true'
       WHEN comparable THEN format('%1$I::%2$s::%3$s::text <> %1$I::text', attname, type, format_type(atttypid, atttypmod))
@@ -75,7 +84,7 @@ WITH RECURSIVE named AS (
 ), dependants AS (
   {# Left out: what the statement names, and what is only a part of another thing that goes. +#}
   SELECT DISTINCT pg_describe_object(class, id, sub) AS name FROM lost
-  WHERE kind NOT IN ('truncate', 'retype') AND (sub = 0 OR id NOT IN (TABLE whole))
+  WHERE kind NOT IN ('truncate', 'retype', 'redefine') AND (sub = 0 OR id NOT IN (TABLE whole))
     AND NOT EXISTS (SELECT FROM named WHERE (named.class, named.id, named.sub) = (lost.class, lost.id, lost.sub))
     AND NOT EXISTS (SELECT FROM pg_depend WHERE (classid, objid, objsubid) = (class, id, sub) AND (
       deptype IN ('i', 'e', 'P') OR deptype = 'a' AND refclassid = 'pg_class'::regclass AND refobjid IN (TABLE whole)))
@@ -83,5 +92,10 @@ WITH RECURSIVE named AS (
 SELECT coalesce(json_object_agg(heading, found ORDER BY heading), '{}') AS losses FROM (
   SELECT heading, json_object_agg(name, n ORDER BY name) AS found FROM counted GROUP BY heading
   UNION ALL SELECT 'dependants', json_agg(name ORDER BY name) FROM dependants
-  UNION ALL SELECT 'notFound', json_agg(concat_ws('.', name, part)) FROM named WHERE id IS NULL OR sub IS NULL
+  UNION ALL SELECT 'definitionsLost', json_agg(CASE kind
+      WHEN 'trigger' THEN pg_get_triggerdef(id, true) WHEN 'rule' THEN pg_get_ruledef(id, true)
+      ELSE (SELECT concat(pg_describe_object(class, id, 0), ' USING ' || pg_get_expr(polqual, polrelid),
+        ' WITH CHECK ' || pg_get_expr(polwithcheck, polrelid)) FROM pg_policy WHERE oid = id) END)
+    FROM named WHERE kind IN ('trigger', 'policy', 'rule') AND id IS NOT NULL
+  UNION ALL SELECT 'notFound', json_agg(concat_ws('.', name, nullif(part, ''))) FROM named WHERE id IS NULL OR sub IS NULL
 ) AS parts WHERE found IS NOT NULL

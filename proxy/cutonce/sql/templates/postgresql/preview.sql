@@ -27,8 +27,14 @@ BEGIN
 {% include "postgresql/find.sql" %}
 
     END IF;
+    IF given ->> 'selected' IS NULL THEN
+      problem := 'it picks rows by chance or by their locks, or has a WITH or a function that may write';
+    ELSIF changes IS NULL THEN
+      problem := 'it changes more than {{ "{:,} rows or {:,} bytes".format(database.max_rows, database.max_bytes) }}';
+    END IF;
   EXCEPTION WHEN query_canceled OR OTHERS THEN
-    problem := SQLERRM || CASE WHEN own IS NULL THEN '' ELSE ', so no cascade is counted' END;
+    -- What follows a colon may be a row's value.
+    problem := 'its rows could not be read: ' || split_part(SQLERRM, ': "', 1) || CASE WHEN own IS NULL THEN '' ELSE ', so no cascade is counted' END;
     changes := NULL;
     counts := jsonb_strip_nulls(jsonb_build_object(given ->> 'target', own));
   END;

@@ -10,7 +10,7 @@ SELECT {{ m.place("t") }} AS place, {{ m.cells("t", child.linked) }} AS old,
     {{ {"c": "((hit -> 'old') || (hit -> 'new')) -> " ~ pair.referred | literal, "n": "NULL", "d": "true"}[key[action]] }}{{ "," if not loop.last }}
   {% endfor %})
 {% endif %} AS new
-FROM unnest($1) hit JOIN {{ child.sql }} t ON true
+FROM unnest($1) hit JOIN {{ "ONLY" if not child.is_partitioned }} {{ child.sql }} t ON true
 {% for pair in key.columns %}
   AND t.{{ pair.own | identifier }} = {{ m.value("hit -> 'old'", parent, pair.referred) }}
 {% endfor %}

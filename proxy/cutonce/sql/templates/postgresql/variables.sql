@@ -8,5 +8,6 @@ DECLARE
   counts jsonb := '{}';
   digest text;
   repeats int := 0;  -- How many more times rows are written than there are rows.
+  selected int;  -- How many rows the statement itself writes.
   name text;
   item jsonb;

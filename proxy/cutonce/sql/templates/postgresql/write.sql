@@ -39,7 +39,12 @@ BEGIN
   SET LOCAL enable_hashjoin = on; SET LOCAL enable_mergejoin = on; SET LOCAL enable_seqscan = on;
 {% else %}
   EXECUTE given ->> 'writing' INTO returned;
+  -- Rows with no key cannot be read back, so only their number shows that a trigger has skipped some.
+  IF tables -> (given ->> 'target') ->> 'byKey' IS NULL AND coalesce(cardinality(returned), 0) < selected THEN
+    RAISE 'Nothing was written, as a trigger skips rows that were shown.{{ advice }}';
+  END IF;
 {% endif %}
+  SET CONSTRAINTS ALL IMMEDIATE;  -- A deferred trigger would otherwise run after these checks.
 
   -- The server counts the rows that this transaction writes in each table, whatever writes them.
   -- A row that moves to another partition counts as deleted and added.

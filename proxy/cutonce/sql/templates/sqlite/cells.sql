@@ -38,7 +38,7 @@ json_array({% for name in table.types %}{{ cell(prefix ~ name | identifier) }}{{
 
 {# Only a trigger may use RAISE. The error for a bad JSON path also ends the statement, and quotes the text. #}
 {% macro fail(message) -%}
-json_extract('{}', {{ message | literal("sqlite") }})
+json_extract('{}', {{ ("cutonce: " ~ message) | literal("sqlite") }})
 {%- endmacro %}
 
 {# Lists of rows side by side, as a table whose columns are `column1` and so on.
