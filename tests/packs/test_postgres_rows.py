@@ -315,7 +315,8 @@ async def test_secret_columns_are_masked_everywhere_and_come_back(database):
     run = await db.write("DELETE FROM users")
     db.psql("ALTER TABLE users ADD CHECK (name <> 'Ann')")
     assert "invalid input syntax" in unread["notice"]
-    assert "violates check" in (refused := await db.undo(run))["reason"]
+    refused = await db.undo(run)
+    assert "violates check" in refused["reason"]
     log = await db.guarded.log()
     records = [await db.guarded.ledger.plans.get(each) for each in {row["plan_id"] for row in log} - {None}]
     steps = [step for each in records for step in await db.guarded.ledger.steps(each.id)]

@@ -102,6 +102,10 @@ async def test_rows_come_back_exactly(sql, db):
     assert "people/1" in await sql.refusal("undo", planId=run)
     assert db.execute("SELECT score FROM people").fetchall() == [(6,), (5,)]
 
+    run = await sql.write("write_query", query="DELETE FROM people")
+    db.execute("CREATE TRIGGER wipe AFTER INSERT ON PEOPLE BEGIN DELETE FROM orders; END")
+    assert "refuses it: the table has got a trigger since" in await sql.refusal("undo", planId=run)
+
 
 async def test_a_table_is_not_taken_for_another_kind_of_thing(sql, db):
     for table, kind in [("file", "main.file"), ("a/b", "a%2Fb")]:
