@@ -171,6 +171,14 @@ async def test_awkward_tables_and_values_come_back_exactly(database):
         await round_trip(db, sql, expected)
 
 
+async def test_an_undo_frees_a_unique_value_before_it_puts_one_back(database):
+    db = await database("""CREATE TABLE t (id int PRIMARY KEY, email text UNIQUE); INSERT INTO t VALUES (1, 'a');
+        CREATE TABLE child (hit int PRIMARY KEY REFERENCES t ON DELETE CASCADE); INSERT INTO child VALUES (1)""")
+    upsert = "INSERT INTO t VALUES (1, 'z'), (3, 'a') ON CONFLICT (id) DO UPDATE SET email = excluded.email"
+    await round_trip(db, upsert, {"t": {"update": 1, "create": 1}})
+    await round_trip(db, "DELETE FROM t", {"t": {"delete": 1}, "child": {"delete": 1}})
+
+
 async def test_a_stamp_is_no_obstacle_and_is_said_to_stay(database):
     db = await database(SHOP)
     plan = await db.plan("UPDATE orders SET status = 'void' WHERE id = 1")

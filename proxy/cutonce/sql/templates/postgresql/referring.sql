@@ -7,18 +7,18 @@ SELECT {{ m.place("t") }} AS place, {{ m.cells("t", child.linked) }} AS old,
   jsonb_build_object(
   {% for pair in key.columns if action == "update" or pair.cleared %}
     {{ pair.own | literal }},
-    {{ {"c": "((hit -> 'old') || (hit -> 'new')) -> " ~ pair.referred | literal, "n": "NULL", "d": "true"}[key[action]] }}{{ "," if not loop.last }}
+    {{ {"c": "((given.hit -> 'old') || (given.hit -> 'new')) -> " ~ pair.referred | literal, "n": "NULL", "d": "true"}[key[action]] }}{{ "," if not loop.last }}
   {% endfor %})
 {% endif %} AS new
-FROM unnest($1) hit JOIN {{ "ONLY" if not child.is_partitioned }} {{ child.sql }} t ON true
+FROM unnest($1) given(hit) JOIN {{ "ONLY" if not child.is_partitioned }} {{ child.sql }} t ON true
 {% for pair in key.columns %}
-  AND t.{{ pair.own | identifier }} = {{ m.value("hit -> 'old'", parent, pair.referred) }}
+  AND t.{{ pair.own | identifier }} = {{ m.value("given.hit -> 'old'", parent, pair.referred) }}
 {% endfor %}
 {% if action == "delete" %}
-WHERE hit -> 'new' = 'null'
+WHERE given.hit -> 'new' = 'null'
 {% else %}
-WHERE hit -> 'new' <> 'null' AND (false
+WHERE given.hit -> 'new' <> 'null' AND (false
   {% for pair in key.columns %}
-  OR hit -> 'new' -> {{ pair.referred | literal }} <> hit -> 'old' -> {{ pair.referred | literal }}
+  OR given.hit -> 'new' -> {{ pair.referred | literal }} <> given.hit -> 'old' -> {{ pair.referred | literal }}
   {% endfor %})
 {% endif %}

@@ -1,15 +1,18 @@
-{# An undo inside `write.sql`. It is one statement, at whose end foreign keys are checked, so its order is free. #}
+{# An undo inside `write.sql`. It is one statement, at whose end foreign keys are checked, so they set no order.
+   PostgreSQL runs the last part first. So a table's rows are deleted, then updated, then added, which frees unique values. #}
 {% import "postgresql/macros.sql" as m %}
 {% set writing %}
 WITH hits AS (SELECT (hit -> 'group')::int AS number, hit -> 'old' AS old, hit -> 'new' AS new FROM unnest($1) hit)
-{% for name, action, columns in groups %}
+{% for name in groups | map("first") | unique(case_sensitive=true) %}
+{% for action in ["insert", "update", "delete"] %}
+{% for (_, _, columns), number in groups.items() | selectattr("0.0", "eq", name) | selectattr("0.1", "eq", action) %}
 {% set table = tables[name] %}
-, part{{ loop.index0 }} AS (
+, part{{ number }} AS (
 {% if action == "insert" %}
   INSERT INTO {{ table.sql }} ({{ columns | map("identifier") | join(", ") }}) OVERRIDING SYSTEM VALUE
   SELECT {% for each in columns %}{{ m.value("hits.new", table, each) }}{{ ", " if not loop.last }}{% endfor %}
 
-  FROM hits WHERE hits.number = {{ loop.index0 }}
+  FROM hits WHERE hits.number = {{ number }}
 {% else %}
 {% if action == "update" %}
   UPDATE {{ table.sql }} t SET
@@ -17,10 +20,12 @@ WITH hits AS (SELECT (hit -> 'group')::int AS number, hit -> 'old' AS old, hit -
 {% else %}
   DELETE FROM {{ table.sql }} t USING hits
 {% endif %}
-  WHERE hits.number = {{ loop.index0 }}
-    AND {{ m.has_key("t", "(CASE WHEN hits.number = " ~ loop.index0 ~ " THEN hits.old END)", table) }}
+  WHERE hits.number = {{ number }}
+    AND {{ m.has_key("t", "(CASE WHEN hits.number = " ~ number ~ " THEN hits.old END)", table) }}
 {% endif %}
 )
+{% endfor %}
+{% endfor %}
 {% endfor %}
 SELECT
 {% endset %}
