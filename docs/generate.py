@@ -19,6 +19,7 @@ MARKED = re.compile(r"(<!-- make docs: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL
 
 # Shapes that several keys take. Any other shape is headed by the path of its key.
 HEADINGS = {"Step": "Steps", "UndoStep": "Undo steps", "ApplyStep": "Write steps", "WriteTool": "Resource tools"}
+GATES = ["allow", "preview", "confirm", "approve", "deny"]
 TYPES = {
     ("string",): "text",
     ("object",): "map",
@@ -79,11 +80,10 @@ class Keys:
             return "size" if "16MiB" in examples else "duration"
         if "anyOf" in schema:
             types = dict.fromkeys(self.type_of(each) for each in schema["anyOf"] if each.get("type") != "null")
-            return " or ".join(
-                "list" if each.removeprefix("list of ") in types.keys() - {each} else each for each in types
-            )
+            short = ("list" if each.removeprefix("list of ") in types.keys() - {each} else each for each in types)
+            return " or ".join(dict.fromkeys(short))
         if values := schema.get("enum") or ("const" in schema and [schema["const"]]):
-            return ", ".join(map(literal, values))
+            return "gate" if values == GATES else ", ".join(map(literal, values))
         if "items" in schema:
             return f"list of {self.type_of(schema['items'])}"
         if isinstance(values := schema.get("additionalProperties"), dict):
@@ -106,9 +106,10 @@ class Keys:
         return f"`{key}`", kind, "required" if key in shape.get("required", ()) else shown, meaning
 
     def table(self, shape, keys=None):
-        return table(
-            ("Key", "Type", "Default", "Meaning"), [self.row(shape, key) for key in keys or shape["properties"]]
-        )
+        rows = [self.row(shape, key) for key in keys or shape["properties"]]
+        if any(default for _, _, default, _ in rows):
+            return table(("Key", "Type", "Default", "Meaning"), rows)
+        return table(("Key", "Type", "Meaning"), [(key, kind, meaning) for key, kind, _, meaning in rows])
 
     def sections(self):
         for name, heading in self.headings.items():

@@ -47,7 +47,7 @@ class WriteTool(Model):
     )
     with_: dict[str, Value] = Field({}, description="More arguments, for when an undo calls this tool.")
     after: Value | None = Field(None, description="The whole state after the call, in place of `fields`.")
-    undo: OneOrMany[UndoStep] = Field([], description="Steps that put back a thing that existed before.")
+    undo: OneOrMany[UndoStep] = Field([], description="Steps that put back an object that existed before.")
     listed_by: OneOrMany[Step] = Field([], max_length=1, description="A list that must gain the key in `result`.")
     no_undo: Value | None = Field(None, description="Why a call cannot be undone. Null or empty if it can.")
 
@@ -60,7 +60,7 @@ _Writes = OneOrMany[Annotated[WriteTool, BeforeValidator(_called, WriteTool | st
 
 
 class Resource(Model):
-    """A kind of thing that a backend keeps. The previews, locks and undos of its write tools follow from it."""
+    """A kind of object that a backend keeps. The previews, locks and undos of its write tools follow from it."""
 
     key: OneOrMany[str] = Field(description="The arguments that name one.")
     read: OneOrMany[Annotated[Step, BeforeValidator(_called, Step | str)]] = Field(
