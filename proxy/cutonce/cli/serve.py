@@ -7,16 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from cutonce.cli.common import (
-    json_option,
-    load_policy,
-    open_ledger,
-    option_parser,
-    parse_arguments,
-    policy_option,
-    print_json,
-    start_logging,
-)
+from cutonce.cli import common
+from cutonce.cli.common import json_option, load_policy, open_ledger, policy_option, print_json
 from cutonce.errors import UserError
 from cutonce.values.text import visible_line
 
@@ -60,7 +52,7 @@ def ledger_of(wrapped: "PolicyFile | None", path: Path | None) -> "Ledger":
     return open_ledger(path, policy=not wrapped)
 
 
-@option_parser
+@common.option_parser
 def check_address(text: str) -> str:
     from cutonce.policy.settings import parse_listen
 
@@ -89,7 +81,7 @@ async def wrap(command: tuple[str, ...], metrics: str | None, read_only: bool, v
     from cutonce.onboarding.wrap import wrap_policy
     from cutonce.server.serve import serve_until_stopped
 
-    start_logging(verbose)
+    common.start_logging(verbose)
     file = wrap_policy(command, **flags)
     if not shutil.which(os.path.expanduser(command[0])):  # The server starts only once a client has spoken.
         click.echo(f"There is no program {command[0]!r}. Install it, or give its full path.", err=True)
@@ -114,7 +106,7 @@ async def serve(
     """Serve a policy's tools to agents."""
     from cutonce.server.serve import serve_until_stopped
 
-    start_logging(verbose)
+    common.start_logging(verbose)
     file = load_policy(path)
     listen = listen if stdio else listen or file.policy.server.listen
     await serve_until_stopped(file, listen=listen, stdio=stdio, read_only=read_only, no_auth=no_auth)
@@ -132,7 +124,7 @@ async def call(tool: str, arguments: str, path: Path | None, as_json: bool) -> N
     from cutonce.calls.caller import LOCAL
     from cutonce.server.serve import running
 
-    args = parse_arguments(arguments, file := load_policy(path))
+    args = common.parse_arguments(arguments, file := load_policy(path))
     async with running(file, Launcher()) as proxy:
         await proxy.settled(file.policy.backends)
         await proxy.verify_start()

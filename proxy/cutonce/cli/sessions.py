@@ -6,17 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from cutonce.cli.common import (
-    DEFAULT_POLICY,
-    json_option,
-    load_policy,
-    open_ledger,
-    person,
-    policy_option,
-    print_json,
-    say,
-    since_option,
-)
+from cutonce.cli import common
+from cutonce.cli.common import json_option, open_ledger, policy_option, print_json, say, since_option
 from cutonce.cli.plans import confirm, id_argument, yes_option
 from cutonce.cli.serve import ledger_of, wrap_options, wrapped
 from cutonce.errors import NotPossible
@@ -82,7 +73,7 @@ async def diff(session: str | None, path: Path | None, since: float | None, to: 
     from cutonce.values.text import visible, visible_line
 
     async with open_ledger(path) as ledger:
-        period = await choose(ledger, session, since, to, caller, path or DEFAULT_POLICY)
+        period = await choose(ledger, session, since, to, caller, path or common.DEFAULT_POLICY)
         found = await changes((await period.work(ledger)).with_left, period.sessions[0].folder)
     for line in found.diff.split("\n")[:-1]:
         click.secho(visible_line(line), fg={"+": "green", "-": "red"}.get(line[:1]))
@@ -130,7 +121,7 @@ async def rewind(
     from cutonce.approvals.timeline import choose
 
     async def find(ledger: "Ledger") -> "Period":
-        period = await choose(ledger, session, since, to, caller, options["path"] or DEFAULT_POLICY)
+        period = await choose(ledger, session, since, to, caller, options["path"] or common.DEFAULT_POLICY)
         return period._replace(probable=probable)
 
     await _take_back(find, **options)
@@ -155,7 +146,7 @@ async def _take_back(
     from cutonce.proxy.undo import Sources, undoing
 
     def load() -> "tuple[PolicyFile, Launcher]":
-        return server or load_policy(path), Launcher(inherit_environment=bool(server))
+        return server or common.load_policy(path), Launcher(inherit_environment=bool(server))
 
     def on_wait(run: "PlanRecord") -> None:
         say(f"Waiting for `{run.tool}` to end. To stop it, run `cutonce abort {run.id}`.", err=True)
@@ -163,7 +154,7 @@ async def _take_back(
     if (server := wrapped(**wrapping)) or path:
         sources = Sources(recorded=True, named=load)
     else:
-        sources = Sources(recorded=True, default=load if DEFAULT_POLICY.exists() else None)
+        sources = Sources(recorded=True, default=load if common.DEFAULT_POLICY.exists() else None)
     async with ledger_of(server, path) as ledger:
         target = await find(ledger)
         name = _named(target) if isinstance(target, Period) else f"plan {target.id}"
@@ -183,7 +174,7 @@ async def _take_back(
             terminal.print_notice(preview.notice)
             if not yes:
                 await asyncio.to_thread(confirm, "Take this back?")
-            _report(answer := await manual.apply(person(), preview.fingerprint))
+            _report(answer := await manual.apply(common.person(), preview.fingerprint))
         can_return = any(step.undo for step in await ledger.steps(str(answer.plan_id)))
     redo = f" To put it back, run `cutonce undo {answer.plan_id}`." if can_return else ""
     click.echo(f"Taken back, by plan {answer.plan_id}.{redo}")
