@@ -15,8 +15,7 @@ def main() -> None:
 
 main.add_section("Running", serve.demo, serve.wrap, serve.serve, hook.hook, serve.call, login.login, login.logout)
 main.add_section(
-    "Deciding",
-    *(plans.pending, plans.show, plans.approve, plans.reject, plans.resolve, console.console, log.log),
+    "Deciding", *(plans.pending, plans.show, plans.approve, plans.reject, plans.resolve, console.console, log.log)
 )
 main.add_section(
     "Standing decisions", standing.grants, standing.revoke, standing.freeze, standing.unfreeze, standing.abort

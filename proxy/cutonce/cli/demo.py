@@ -106,8 +106,7 @@ async def _measure() -> None:
     rows = [(name, each.calls, f"{each.definition_bytes:,}", f"{each.bytes_read:,}") for name, each in agents.items()]
     terminal.print_table(headings, rows, right=headings[1:])
     terminal.console().print(
-        "The preview is counted. The agent is scripted, so this measures the protocol, not a model.",
-        style="dim",
+        "The preview is counted. The agent is scripted, so this measures the protocol, not a model.", style="dim"
     )
 
 

@@ -115,13 +115,7 @@ def _seconds(text: str) -> float:
 @click.argument("plan_id", metavar="[ID]", required=False)
 @policy_option
 @yes_option
-@click.option(
-    "--for",
-    "grant_for",
-    metavar="TIME",
-    callback=_seconds,
-    help="Also approve such calls for a while: 1h.",
-)
+@click.option("--for", "grant_for", metavar="TIME", callback=_seconds, help="Also approve such calls for a while: 1h.")
 @click.option("--times", type=click.IntRange(1, 10**9), help="With --for: at most this many more calls.")
 async def approve(
     plan_id: str | None, path: Path | None, yes: bool, grant_for: float | None, times: int | None

@@ -75,21 +75,14 @@ class _Host:
 
     def input_schema(self, tool: str) -> Json:
         names = _TOOLS[tool][1] if tool in _TOOLS else []
-        return {
-            "type": "object",
-            "properties": {name: _PARAMETERS[name] for name in names},
-            "required": names,
-        }
+        return {"type": "object", "properties": {name: _PARAMETERS[name] for name in names}, "required": names}
 
     async def call_tool(self, name: str, arguments: Any, caller: Any, peer: Peer | None) -> Json:
         try:
             values = [(arguments or {})[parameter] for parameter in _TOOLS[name][1]]
             return of_value(getattr(self._ads, name)(*values))
         except (KeyError, PermissionError) as error:
-            return {
-                **of_value(f"Not found: {error}" if isinstance(error, KeyError) else str(error)),
-                "isError": True,
-            }
+            return {**of_value(f"Not found: {error}" if isinstance(error, KeyError) else str(error)), "isError": True}
 
     async def tools_for(self, caller: Any) -> list[Json]:
         return self.tools()

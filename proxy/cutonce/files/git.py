@@ -7,11 +7,7 @@ from pathlib import Path
 
 from cutonce.errors import NotPossible
 
-_SETTINGS = {
-    "core.fsmonitor": "false",
-    "core.hooksPath": os.devnull,
-    "core.commitGraph": "false",
-}
+_SETTINGS = {"core.fsmonitor": "false", "core.hooksPath": os.devnull, "core.commitGraph": "false"}
 _ENVIRONMENT = {
     "GIT_CONFIG_GLOBAL": os.devnull,
     "GIT_CONFIG_NOSYSTEM": "1",

@@ -17,9 +17,7 @@ from cutonce_adapters.base import Json
 Write = Callable[[sa.Connection], None]
 
 _RENEW = plans.update().where(
-    plans.c.id == sa.bindparam("plan"),
-    plans.c.owner == sa.bindparam("holder"),
-    plans.c.state == State.RUNNING,
+    plans.c.id == sa.bindparam("plan"), plans.c.owner == sa.bindparam("holder"), plans.c.state == State.RUNNING
 )
 _ADD = steps.insert()
 _STEP = (steps.c.plan_id == sa.bindparam("plan")) & (steps.c.number == sa.bindparam("step"))

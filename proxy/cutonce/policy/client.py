@@ -32,11 +32,7 @@ AGENT_TOOLS = [
     _tool("shell", {"command": _TEXT} | _PLACE),
     _tool("read", {"path": _TEXT} | _PLACE),
     _tool("write", {"path": _TEXT} | _PLACE, {"content": _TEXT}),
-    _tool(
-        "edit",
-        {"path": _TEXT} | _PLACE,
-        {"paths": _TEXTS, "deletes": _TEXTS, "change": {}},
-    ),
+    _tool("edit", {"path": _TEXT} | _PLACE, {"paths": _TEXTS, "deletes": _TEXTS, "change": {}}),
     _tool("other", {"name": _TEXT} | _PLACE, {"input": {}}),
 ]
 """The client runs these. Cutonce decides and records."""

@@ -385,10 +385,7 @@ def added_functions() -> dict[str, list[tuple[cel.Type, list[cel.Type], Callable
         "_mapped": [(t.DYN, [t.LIST], _mapped)],
         "_listed": [(t.DYN, [t.LIST], _bounded), (t.DYN, [t.MAP], _unordered)],
         "_bounded": [(t.DYN, [t.LIST], _bounded), (t.DYN, [t.MAP], _bounded)],
-        "_items": [
-            (t.DYN, [t.LIST], _bounded),
-            (t.DYN, [t.MAP], lambda keyed: sorted(_bounded(keyed), key=str)),
-        ],
+        "_items": [(t.DYN, [t.LIST], _bounded), (t.DYN, [t.MAP], lambda keyed: sorted(_bounded(keyed), key=str))],
     }
 
 

@@ -98,16 +98,7 @@ def positive_duration(text: Any) -> float:
 
 
 def _size(text: Any) -> int:
-    units = {
-        "": 1,
-        "B": 1,
-        "kB": 1000,
-        "KB": 1000,
-        "MB": 1000**2,
-        "KiB": 1 << 10,
-        "MiB": 1 << 20,
-        "GiB": 1 << 30,
-    }
+    units = {"": 1, "B": 1, "kB": 1000, "KB": 1000, "MB": 1000**2, "KiB": 1 << 10, "MiB": 1 << 20, "GiB": 1 << 30}
     found = re.fullmatch(r"([1-9]\d{0,11}) ?([A-Za-z]*)", str(text))
     if not found or found[2] not in units:
         raise ValueError(f"`{text}` is not a size. Write a number of bytes, or something like `64KiB` or `16MiB`.")
@@ -174,11 +165,7 @@ def _matching(pattern: str, advice: str) -> Callable[[str], str]:
 
 def _parsed(parse: Callable[[Any], Any], attribute: str, schema: dict[str, Any]) -> tuple[Any, ...]:
     """A value that is parsed on loading, and dumped as it was written."""
-    return (
-        PlainValidator(parse),
-        PlainSerializer(lambda value: getattr(value, attribute)),
-        WithJsonSchema(schema),
-    )
+    return (PlainValidator(parse), PlainSerializer(lambda value: getattr(value, attribute)), WithJsonSchema(schema))
 
 
 NAME = r"[A-Za-z0-9_-]{1,64}"
@@ -188,12 +175,10 @@ Text = Annotated[str, BeforeValidator(_text), WithJsonSchema({"type": ["string",
 Name = Annotated[str, AfterValidator(_matching(NAME, "`{}` must be 1 to 64 letters, digits, `_` or `-`."))]
 Prefix = Annotated[str, AfterValidator(_matching(f"({NAME})?", "`{}` may hold only letters, digits, `_` and `-`."))]
 Identifier = Annotated[
-    str,
-    AfterValidator(_matching(r"[A-Za-z][A-Za-z0-9_]*", "`{}` must be a letter, then letters, digits or `_`.")),
+    str, AfterValidator(_matching(r"[A-Za-z][A-Za-z0-9_]*", "`{}` must be a letter, then letters, digits or `_`."))
 ]
 HeaderValue = Annotated[
-    Text,
-    AfterValidator(_matching(r"[^\x00-\x08\x0a-\x1f\x7f]*", "A header's value must be one line of text.")),
+    Text, AfterValidator(_matching(r"[^\x00-\x08\x0a-\x1f\x7f]*", "A header's value must be one line of text."))
 ]
 HeaderName = Annotated[str, AfterValidator(_matching(r"[\w!#$%&'*+.^`|~-]+", "`{}` is not a header name."))]
 Url = Annotated[str, AfterValidator(_url)]

@@ -150,8 +150,7 @@ class Planned(Model):
     destructive_when: Expr | None = Field(None, description="Raises the risk to destructive. It sees what `plan` read.")
     returns: Value | None = Field(None, description="Replaces a tool's result, or gives an intent's.")
     touches: Annotated[Value | None, BeforeValidator(as_template)] = Field(
-        None,
-        description="An expression that names what a call changes or reads, for locks: a text or a list of texts.",
+        None, description="An expression that names what a call changes or reads, for locks: a text or a list of texts."
     )
 
 

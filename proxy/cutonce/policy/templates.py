@@ -4,14 +4,7 @@ import re
 from collections.abc import Iterator, Set
 from typing import Any
 
-from cutonce.policy.expressions import (
-    STRING_LITERAL,
-    UNKNOWN,
-    Expression,
-    ExpressionError,
-    Scope,
-    compile_expression,
-)
+from cutonce.policy.expressions import STRING_LITERAL, UNKNOWN, Expression, ExpressionError, Scope, compile_expression
 from cutonce_adapters.wire import to_text
 
 Location = tuple[str | int, ...]

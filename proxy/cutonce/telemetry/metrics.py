@@ -45,9 +45,7 @@ class Metrics:
         self.backend_up = gauge("backend_up", "Whether a backend is connected.", ["backend"])
         self.approvals_pending = gauge("approvals_pending", "Plans in the ledger that wait for a person.")
         self.approval_wait = histogram(
-            "approval_wait_seconds",
-            "Time from a plan to its approval, counted when it runs.",
-            buckets=_WAIT_BUCKETS,
+            "approval_wait_seconds", "Time from a plan to its approval, counted when it runs.", buckets=_WAIT_BUCKETS
         )
         self.needing_attention = gauge("runs_needing_attention", "Runs in the ledger that a person must resolve.")
         self.oldest_approval = gauge("oldest_approval_age_seconds", "How long the oldest plan has waited for a person.")

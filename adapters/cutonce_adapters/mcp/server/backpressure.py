@@ -15,11 +15,7 @@ _STALL = 30.0
 _KEEP_ALIVE = 15.0
 _BACKLOG = 1 << 22
 """With this many bytes unread on a stream, further notifications for it are dropped."""
-_STREAM_HEADERS = {
-    "Content-Type": "text/event-stream",
-    "Cache-Control": "no-cache",
-    "X-Accel-Buffering": "no",
-}
+_STREAM_HEADERS = {"Content-Type": "text/event-stream", "Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
 
 
 class Backpressure:

@@ -17,11 +17,7 @@ _SAMPLED_SINCE = {"audio": "2025-03-26", "tool_use": "2025-11-25", "tool_result"
 
 
 def for_modern(method: str, result: Json, identity: Json) -> Json:
-    fitted = {
-        "resultType": "complete",
-        **result,
-        "_meta": member(result, "_meta") | {protocol.SERVER_INFO: identity},
-    }
+    fitted = {"resultType": "complete", **result, "_meta": member(result, "_meta") | {protocol.SERVER_INFO: identity}}
     if method in _CACHEABLE and fitted["resultType"] == "complete":
         # A policy can change at any moment, and answers may depend on who asks.
         return {"ttlMs": 0, **fitted, "cacheScope": "private"}

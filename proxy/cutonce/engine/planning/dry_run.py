@@ -275,6 +275,5 @@ def leaves(visit: Visit, prepared: Prepared, unresolved_in_tool: Set[str] = froz
 
 def too_many_writes(limit: int) -> Refusal:
     return Refusal(
-        Status.INVALID,
-        f"The plan has more than {limit:,} writes (limits.writesPerPlan). Ask for less at a time.",
+        Status.INVALID, f"The plan has more than {limit:,} writes (limits.writesPerPlan). Ask for less at a time."
     )
