@@ -38,17 +38,8 @@ def any(items, any=any): return any([_known(each) for each in items])
 def all(items, all=all): return all([_known(each) for each in items])
 """
 
-_INSPECTING = (
-    ast.If,
-    ast.While,
-    ast.Assert,
-    ast.For,
-    ast.comprehension,
-    ast.BoolOp,
-    ast.UnaryOp,
-    ast.BinOp,
-    ast.Compare,
-)
+_BRANCHING = (ast.If, ast.While, ast.Assert, ast.For, ast.comprehension)
+_INSPECTING = (*_BRANCHING, ast.BoolOp, ast.UnaryOp, ast.BinOp, ast.Compare)
 _CARRYING = (ast.Name, ast.Subscript, ast.Call, ast.Await, ast.IfExp, ast.NamedExpr, ast.Attribute)
 
 

@@ -15,7 +15,7 @@ def main() -> None:
 
 main.add_section("Running", serve.demo, serve.wrap, serve.serve, hook.hook, serve.call, login.login, login.logout)
 main.add_section(
-    "Deciding", *(plans.pending, plans.show, plans.approve, plans.reject, plans.resolve, console.console, log.log)
+    "Deciding", plans.pending, plans.show, plans.approve, plans.reject, plans.resolve, console.console, log.log
 )
 main.add_section(
     "Standing decisions", standing.grants, standing.revoke, standing.freeze, standing.unfreeze, standing.abort
@@ -23,14 +23,7 @@ main.add_section(
 main.add_section("Taking back", sessions.sessions, sessions.diff, sessions.undo, sessions.rewind)
 main.add_section(
     "Writing a policy",
-    init.init,
-    init.learn,
-    init.classify,
-    policy.check,
-    policy.explain,
-    policy.test,
-    policy.verify,
-    policy.schema,
-    policy.lock,
+    *(init.init, init.learn, init.classify),
+    *(policy.check, policy.explain, policy.test, policy.verify, policy.schema, policy.lock),
 )
 main.add_section("Measuring", insight.usage, insight.suggest, insight.replay, insight.compare)

@@ -57,17 +57,7 @@ _BINDER = re.compile(
     r"\s*\(\s*(\w+)\s*,(?:\s*(\w+)\s*,)?"
 )
 _NUL_ESCAPE = re.compile(r"\\(?:[xX]00|000|u0000|U00000000)|(\\.)", re.DOTALL)
-_EXTENSIONS = (
-    "bindings",
-    "encoders",
-    "lists",
-    "math",
-    "optional",
-    "regex",
-    "sets",
-    "strings",
-    "two-var-comprehensions",
-)
+_EXTENSIONS = "bindings encoders lists math optional regex sets strings two-var-comprehensions".split()
 
 RESERVED = frozenset(
     """true false null in as break const continue else for function if import let loop package namespace return
