@@ -10,7 +10,7 @@ import pytest
 from mcp import Client, StdioServerParameters
 
 from cutonce.approvals import actions
-from cutonce.approvals.changes import changes
+from cutonce.approvals.changes import changes, summary
 from cutonce.approvals.plan_view import PlanView
 from cutonce.approvals.timeline import Period
 from cutonce.backends.launcher import Launcher
@@ -316,3 +316,9 @@ async def test_a_script_s_checkout_over_an_ignored_file_goes_back(agent, project
     await agent.shell("sh go.sh")
     await agent.rewind()
     assert (project / ".env").read_text() == "mine\n"
+
+
+async def test_a_staged_deletion_is_listed_as_one_deleted_file(agent):
+    await agent.shell("git rm -q old.txt")
+    [session] = await agent.ledger.sessions.latest()
+    assert [os.path.basename(each) for each in (await summary(agent.ledger, session)).deleted] == ["old.txt"]

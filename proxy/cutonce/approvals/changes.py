@@ -67,15 +67,15 @@ class Summary(NamedTuple):
 
 
 async def summary(ledger: Ledger, session: SessionRecord) -> Summary:
-    every = await Period([session]).runs(ledger)
-    runs = [(run, steps) for run, steps in every if not is_reversal(run, steps)]
+    runs = [(run, steps) for run, steps in await Period([session]).runs(ledger) if not is_reversal(run, steps)]
     runs = [(run, steps) for run, steps in runs if not all(Write(run, step).changed_nothing for step in steps)]
     standing = [(run, kept) for run, steps in runs if (kept := [step for step in steps if step.state in STANDING])]
     subjects = [scrubbed_quote(run.subject, run.calls) or [run.tool] for run, _ in reversed(standing)]
     subjects += [[step.tool] for _, steps in runs for step in steps if step.state is StepState.LEFT]
     names = list(dict.fromkeys(_from(session.folder, name) for each in subjects for name in each))
     undone = sum(any(it.state is StepState.UNDONE and it.undone_by != run.id for it in steps) for run, steps in runs)
-    last = {each["resource"]: each["action"] for run, steps in standing for each in run.changes_of(steps) or ()}
+    made = [(run.tool.startswith("client."), each) for run, steps in standing for each in run.changes_of(steps) or ()]
+    last = {it["resource"]: it["action"] for own, it in made if not (own and it["resource"].startswith("index/"))}
     gone = scrubbed([_from(session.folder, re.sub("^file/", "/", name)) for name in last if last[name] == "delete"])
     return Summary(session, names, gone, len(runs), undone, [run.backend_ids for run, _ in runs])
 
