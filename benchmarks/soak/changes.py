@@ -15,7 +15,6 @@ from typing import Any
 from benchmarks.rig.client import Client, connected
 from benchmarks.soak.deployment import Deployment, History
 from benchmarks.soak.shop import FIRST, Shop, Values
-from cutonce.approvals import actions
 
 RAISE = "UPDATE orders SET total = total + 1 WHERE customer = 'NAME' AND id < 3"
 WRITES: dict[str, tuple[str, dict[str, Any], dict[str, int | None]]] = {
@@ -36,7 +35,6 @@ WRITES: dict[str, tuple[str, dict[str, Any], dict[str, int | None]]] = {
     ),
 }
 """A tool, its arguments, and the values that it sets or, as None, deletes."""
-OFFERS = ("planned", "needs_confirmation", "needs_approval")
 COUNTED = "counted"
 """The one customer to whose points every agent adds."""
 
@@ -76,7 +74,7 @@ class Changes:
         after = {key: value for key, value in (FIRST | effect).items() if value is not None}
         await self._shop.stock(name)
         offer = await self._call(clients[0], tool, **json.loads(json.dumps(args).replace("NAME", name)))
-        if not await self._expect(name, [FIRST], offer) or offer["status"] not in OFFERS:
+        if not await self._expect(name, [FIRST], offer) or offer["status"] != "planned":
             return
         if sum(sum(each.values()) for each in offer["changeCounts"].values()) != len(effect):
             self._deployment.faults.append(f"the preview of {name} was {offer}")
@@ -85,15 +83,17 @@ class Changes:
         )
         if await self._step(clients, name, offer, FIRST, after, edited == "after the preview", what):
             undo = await self._call(clients[1], "undo", planId=offer["planId"])
-            if await self._expect(name, [after], undo) and undo["status"] in OFFERS:
+            if await self._expect(name, [after], undo) and undo["status"] == "planned":
                 await self._step(clients, name, undo, after, FIRST, edited == "after the write", f"undos of {what}")
             else:
                 self._deployment.counts[f"undos of {what}, not offered: {undo['status']}"] += 1
 
     async def add(self, clients: list[Client]) -> None:
+        """Sessions that make this call at once share one plan. All but one must be told that they wrote nothing."""
         sql = f"UPDATE customers SET points = points + 1 WHERE id = '{COUNTED}'"
-        if (offer := await self._call(clients[0], "execute_sql", sql=sql))["status"] in OFFERS:
-            self._additions[(await self._apply(clients, offer))["status"]] += 1
+        if (offer := await self._call(clients[0], "execute_sql", sql=sql))["status"] == "planned":
+            answer = await self._apply(clients, offer)
+            self._additions["shared" if answer["shared"] else answer["status"]] += 1
 
     async def collect(self) -> None:
         """Finds a write that came late, or went to another round's data."""
@@ -126,9 +126,6 @@ class Changes:
 
     async def _apply(self, clients: list[Client], offer: Answer) -> Answer:
         """On both replicas at once. The answer is that of a call that ran the plan, if there is one."""
-        if offer["status"] == "needs_approval":
-            ledger = self._deployment.ledger
-            await actions.approve(ledger, await ledger.plans.find(offer["planId"]), "soak")
         both = await asyncio.gather(*(self._call(each, "apply", planId=offer["planId"]) for each in clients))
         if len(ran := {each["status"] for each in both} & {"applied", "rolled_back", "needs_attention"}) > 1:
             self._deployment.faults.append(f"two replicas disagree on one run: {both}")
@@ -141,7 +138,8 @@ class Changes:
         answer = json.loads(text) if text.startswith("{") else {"text": text}
         if answer.setdefault("status", "failed" if result.get("isError") else "applied") == "needs_attention":
             self._reported.add(answer["planId"])
-        return dict(answer)
+        assert "confirmToken" not in answer, f"a write that should have an undo was held: {answer}"
+        return {**answer, "shared": "Another session ran the same plan" in str(result)}
 
     async def _expect(self, name: str, possible: list[Values], answer: Answer) -> bool:
         found, self._possible[name] = await self._shop.read(name), possible
