@@ -1,7 +1,8 @@
 """Puts plans into words for people. What an agent or a backend wrote can never pass for our own layout."""
 
 import re
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
 from cutonce.backends import identity
@@ -60,7 +61,7 @@ def outline(value: Any, label: str = "", depth: int = 0) -> Iterator[Line]:
 
 def scalar(value: Any) -> str:
     """A string is quoted wherever it could be taken for a number, or its start or end would be hard to see."""
-    bare = isinstance(value, str) and _BARE.fullmatch(value) and value not in ("true", "false", "null")
+    bare = isinstance(value, str) and _BARE.fullmatch(value) and value not in ("true", "false", "null", "none")
     return visible(value if bare else to_text([value])[1:-1])
 
 
@@ -86,6 +87,12 @@ def give_way(calls: list[Json]) -> bool:
     """Whether calls are shown only on request, as they are many and the plan's changes tell all that they write."""
     writes = sum(call["risk"] != Risk.READ for call in calls)
     return writes > FEW and writes == sum("inChanges" in call for call in calls)
+
+
+def folded(calls: Sequence[Json]) -> Counter[str]:
+    """How many of each tool and risk give way to their changes."""
+    found = [f"{call['tool']} ({reversibility(call)})" for call in calls if "inChanges" in call]
+    return Counter(found if calls[FEW:] else ())
 
 
 def reversibility(call: Json) -> str:

@@ -6,10 +6,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from cutonce.approvals import without_secrets
 from cutonce.approvals.display import FEW, scalar
 from cutonce.calls.changes import UNKNOWN, Change
 from cutonce.policy.functions import diff, fields
-from cutonce.values.text import counted, shortened, words_in
+from cutonce.values.text import counted, first_few, shortened, words_in
 
 _NUMBER = re.compile(r'"?(?:[-+](?=[\d,]+ line))?(-?\d[\d,]{0,23}(?:\.\d+)?)"?(?: lines?)?')
 
@@ -29,14 +30,15 @@ class Row(NamedTuple):
 def grouped(changes: Sequence[Change] | None) -> list[Row]:
     """Changes are alike if they do the same to one kind of thing, in the same fields. The odd ones come first."""
     alike, found = defaultdict(list), list[Row]()
-    for row in map(_row, changes or ()):
+    for row in map(_row, without_secrets.changes(changes) or ()):
         alike[row.resource.partition("/")[0], row.action, frozenset(row.cells)].append(row)
     for (kind, action, _), rows in alike.items():
         odd = dict(_odd(rows) if rows[FEW:] else ())
         for field in dict.fromkeys([*odd.values(), ""]):
             part = [row._replace(odd_in=field) for at, row in enumerate(rows) if odd.get(at, "") == field]
             cells = {key: [_spread([row.cells[key][side] for row in part]) for side in (0, 1)] for key in rows[0].cells}
-            found += [Row(action, f"{kind} ({len(part):,})", cells, {}, part, field)] if part[FEW:] else part
+            diffs = {key: _distinct(_edits(part, key)) for key in rows[0].diffs}
+            found += [Row(action, f"{kind} ({len(part):,})", cells, diffs, part, field)] if part[FEW:] else part
     return sorted(found, key=lambda row: (not row.odd_in, row.action != "delete", bool(row.members)))
 
 
@@ -64,10 +66,21 @@ def _odd(rows: list[Row]) -> Iterator[tuple[int, str]]:
         for numbers in filter(None, [*numeric, steps]):
             low, *_, high = statistics.quantiles(numbers, n=10 if numbers[20:] else 4, method="inclusive")
             yield from ((at, name) for at, n in enumerate(numbers) if max(low - n, n - high) > 3 * (high - low) + 1e-9)
-        for values in *(sides[side] for side in (0, 1) if not numeric[side]), [str(each > 0) for each in steps]:
+        texts = (sides[side] for side in (0, 1) if not numeric[side])
+        for values in *texts, [str(each > 0) for each in steps], _edits(rows, name):
             tally = Counter(values)
             rare = [(at, name) for at, each in enumerate(values) if tally[each] <= max(len(rows) // 50, 1)]
             yield from rare if len(rare) <= max(len(rows) // 20, 1) else ()
+
+
+def _edits(rows: list[Row], name: str) -> list[str]:
+    """The lines that each removes and adds in a text, without their place."""
+    return ["".join(re.findall(r"\n[-+].*", row.diffs[name])) if name in row.diffs else "" for row in rows]
+
+
+def _distinct(edits: list[str]) -> str:
+    hunks = [f"@@ in {n:,} of them @@{shortened(edit, 400)}" for edit, n in Counter(edits).most_common() if edit]
+    return "\n".join(first_few(hunks, FEW))
 
 
 def _numbers(cells: list[str]) -> list[float]:
@@ -79,6 +92,6 @@ def _numbers(cells: list[str]) -> list[float]:
 def _spread(cells: list[str]) -> str:
     if len(tally := Counter(cells)) > 1 and (numbers := sorted(zip(_numbers(cells), cells, strict=False))):
         return f"{numbers[0][1]} to {numbers[-1][1]}"
-    if len(tally) > FEW:
+    if len(tally) > max(FEW, min(len(cells) // 4, 20)):
         return f"{len(tally):,} values, such as {shortened(cells[0], 60)}"
     return ", ".join(f"{each or 'none'} ({n:,})" if n < len(cells) else each for each, n in tally.most_common())

@@ -12,20 +12,22 @@ from cutonce.policy.fields import Risk
 from cutonce.values.text import visible
 from cutonce_adapters.base import Json
 
+_Lines = Iterator[Line]
+
 
 def heading(title: str) -> list[Line]:
     return [Line(0, "", ""), Line(0, title, "", "heading")]
 
 
-def section(title: str, value: Any) -> Iterator[Line]:
+def section(title: str, value: Any) -> _Lines:
     if value is not None:
         yield from heading(title)
         yield from display.outline(value, depth=1)
 
 
-def changes(found: Sequence[Change] | None, impact: Any = None, *, whole: bool = False) -> Iterator[Line]:
+def changes(found: list[Change] | None, impact: Any = None, title: str = "Changes", *, whole: bool = False) -> _Lines:
     """The counts, then each group, or with `whole` each change. A text is left out if an `impact` has shown it."""
-    yield from heading("Changes") if (tally := counts(found, impact) or {}) else ()
+    yield from heading(title) if (tally := counts(found, impact) or {}) else ()
     for kind, actions in tally.items():
         yield Line(1, f"{visible(kind)}:", ", ".join(f"{count:,} {action}d" for action, count in actions.items()))
     for row in (each for group in grouped(found) for each in (whole and group.members) or [group]):
@@ -38,8 +40,10 @@ def changes(found: Sequence[Change] | None, impact: Any = None, *, whole: bool =
                 yield from display.outline(text, depth=3)
 
 
-def calls(planned: Sequence[Json], depth: int = 0, gap: str = "") -> Iterator[Line]:
-    for i, call in enumerate(planned, 1):
+def calls(planned: Sequence[Json], depth: int = 0, gap: str = "", *, folds: bool = False) -> _Lines:
+    """If it `folds`, the calls that give way to their changes are only counted."""
+    yield from (Line(depth, f"{n:,} of", visible(kind)) for kind, n in display.folded(planned).items() if folds)
+    for i, call in (each for each in enumerate(planned, 1) if not (folds and "inChanges" in each[1])):
         label, note = f"{i}. {visible(call['tool'])}", f"{gap}({display.reversibility(call)})"
         yield Line(depth, label, note, "warning" if call["risk"] == Risk.DESTRUCTIVE else "heading")
         yield from display.outline(display.arguments(call["args"], call) or "no arguments", depth=depth + 1)

@@ -1,20 +1,23 @@
 """A plan together with what has become of it, as the commands, the pages and the API all show it."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 from cutonce.approvals import display, without_secrets
 from cutonce.calls.answers import Result
-from cutonce.calls.changes import counts
+from cutonce.calls.changes import Change, counts
 from cutonce.engine.reporting.offers import stored_answer
 from cutonce.engine.undoing.stored import is_partly_reverted
 from cutonce.ledger.events import Event
 from cutonce.ledger.ledger import Ledger
-from cutonce.ledger.records import STANDING, PlanRecord, State, StepRecord, StepState
+from cutonce.ledger.records import OPEN, STANDING, PlanRecord, State, StepRecord, StepState
 from cutonce.values.scrubbing import scrubbed
 from cutonce.values.text import timestamp
 from cutonce_adapters.base import Json
 from cutonce_adapters.wire import member
+
+_WRITTEN = StepState.DONE, StepState.LEFT, StepState.UNDO_FAILED
+_HEADINGS = {"applied": "Changes", "undone": "Changes, since taken back", "resolved": "Changes before it was resolved"}
 
 
 class PlanView(NamedTuple):
@@ -43,6 +46,17 @@ class PlanView(NamedTuple):
             return display.status(self.record, self.now)
         whole = self.undo.state is State.APPLIED if self.undo else states.isdisjoint(STANDING)
         return "undone" if whole else "partly_undone"
+
+    @property
+    def changes(self) -> tuple[list[Change] | None, Any, str]:
+        """The changes to show, the impact that may count them, and a heading that says whether they were made."""
+        record, status = self.record, self.status
+        if not self.steps:
+            would = "make" if record.state_at(self.now) in (*OPEN, State.RUNNING) else "have made"
+            return record.changes, record.impact, f"Changes that it would {would}"
+        kept = [step for step in self.steps if status == "undone" or step.state in _WRITTEN]
+        impact = record.impact if status in ("applied", "undone") else None
+        return record.changes_of(kept) if kept else None, impact, _HEADINGS.get(status, "Changes that stand")
 
     def people(self, kind: str) -> list[str]:
         """Those who made this kind of decision on it."""
@@ -77,10 +91,7 @@ class PlanView(NamedTuple):
         return {key: [*lines, *scrubbed(found.get(key, []))] for key, lines in record.impact.items()}
 
     def as_json(self) -> Json:
-        return self.without_secrets()._fields_as_json()
-
-    def _fields_as_json(self) -> Json:
-        record = self.record
+        record = (shown := self.without_secrets()).record
         fields = {
             "id": record.id,
             "status": self.status,
@@ -95,7 +106,7 @@ class PlanView(NamedTuple):
             "args": record.args,
             "plan": record.shown,
             "calls": record.calls,
-            "changes": (changes := record.changes_of(self.steps)),
+            "changes": (changes := without_secrets.changes(record.changes_of(self.steps))),
             "changeCounts": counts(changes, record.impact),
             "impact": record.impact,
             "createdAt": timestamp(record.created_at),
@@ -110,7 +121,7 @@ class PlanView(NamedTuple):
             "undoes": display.run_undone_by(record),
             "undoneBy": self.undo and self.undo.id,
             "partlyUndone": self.status == "partly_undone" or None,
-            "steps": self.writes or None,
+            "steps": shown.writes or None,
         }
         return display.given(fields)
 

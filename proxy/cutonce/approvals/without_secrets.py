@@ -1,4 +1,7 @@
-"""Plans and steps as a person may see them. The ledger keeps the real values, which runs and undos compare."""
+"""Plans and steps as a person may see them. The ledger keeps the real values, which runs and undos compare.
+
+A record's changes can be many, and lists show none. So they are masked apart, where they become words or JSON.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -15,12 +18,12 @@ def plan(record: PlanRecord) -> PlanRecord:
     fields = {name: scrubbed(getattr(record, name)) for name in ("args", "calls", "notice")}
     fields |= {name: scrubbed_quote(getattr(record, name), named) for name in ("shown", "impact")}
     fields |= {name: scrubbed_quote(getattr(record, name), record.calls) for name in ("subject", "reason")}
-    return replace(record, **fields, changes=changes(record.changes))
+    return replace(record, **fields)
 
 
 def step(record: StepRecord) -> StepRecord:
     fields = {name: scrubbed(getattr(record, name)) for name in ("shown", "undo_calls", "leaves")}
-    return replace(record, **fields, error=scrubbed_quote(record.error, record.shown), changes=changes(record.changes))
+    return replace(record, **fields, error=scrubbed_quote(record.error, record.shown))
 
 
 def changes(found: Sequence[Change] | None) -> list[Change] | None:

@@ -170,7 +170,7 @@ async def _take_back(
                 click.echo(f"There is nothing {'else ' * any(preview.impact.values())}to take back in {name}.")
                 return
             if not (isinstance(target, Period) or is_brief):
-                terminal.print_calls(preview.calls, None)
+                terminal.print_calls(preview.calls)
             terminal.print_notice(preview.notice)
             if not yes:
                 await asyncio.to_thread(confirm, "Take this back?")

@@ -68,9 +68,10 @@ def print_notice(notice: str | None) -> None:
         console().print(f"  {visible(notice)}", style="bold yellow")
 
 
-def print_calls(calls: Sequence[Json], impact: Any) -> None:
-    listed = [*plan_text.heading(counted(len(calls), "call")), *plan_text.calls(calls, depth=1, gap=" ")]
-    print_lines([*listed, *plan_text.section("Impact", impact)])
+def print_calls(calls: Sequence[Json], more: str = "") -> None:
+    """With `more`, which says how to see them all, those that give way to their changes are only counted."""
+    title = counted(len(calls), "call") + more
+    print_lines([*plan_text.heading(title), *plan_text.calls(calls, depth=1, gap=" ", folds=bool(more))])
 
 
 def print_plan(view: PlanView, *, whole: bool = False) -> None:
@@ -84,15 +85,16 @@ def print_plan(view: PlanView, *, whole: bool = False) -> None:
             out.print(f"  {name:<12}{visible(str(fact))}", soft_wrap=True)
     if record.reason:
         print_lines(display.outline(record.reason, "reason:", 1))
-    print_lines(plan_text.changes(record.changes_of(view.steps), record.impact, whole=whole))
+    print_lines(plan_text.changes(*view.changes, whole=whole))
     print_lines(plan_text.section("Script", display.script_of(record)))
-    if not whole and display.give_way(record.calls) and (status == "applied" or not view.steps):
-        print_lines(plan_text.heading(f"For its {len(record.calls):,} calls: cutonce show --full {record.id}"))
-        return
-    if not display.shows_real_calls(record):
+    is_brief, impact = display.folded(record.calls) and not whole, record.impact
+    if is_brief and display.impacts_by_call(record):
+        impact = [each for each, call in zip(impact, record.calls, strict=True) if "inChanges" not in call] or None
+    if not (is_brief or display.shows_real_calls(record)):
         print_lines(plan_text.section("Shown to the agent", display.arguments(record.shown, *record.calls)))
-    print_calls(record.calls, record.impact)
-    if view.steps:
+    print_calls(record.calls, f" (for each one: cutonce show --full {record.id})" if is_brief else "")
+    print_lines(plan_text.section("Impact", impact))
+    if view.steps and not (is_brief and status in ("applied", "undone")):
         print_lines([*plan_text.heading("Steps"), *_steps(display.arguments(view.writes, *record.calls))])
 
 

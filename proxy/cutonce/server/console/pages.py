@@ -1,7 +1,5 @@
 """A plan's page, and the forms on it."""
 
-import asyncio
-
 from aiohttp import web
 
 from cutonce.approvals import actions, approvers
@@ -74,9 +72,6 @@ async def _plan_page(
 ) -> web.Response:
     record = await service.plan(plan_id)
     view = await PlanView.read(service.ledger, record)
-    shown = await asyncio.to_thread(view.without_secrets)
-    steps, done = list(view.steps), [step for step in view.steps if step.state in STANDING]
-    stopped = record.state not in (State.RUNNING, State.APPLIED)
     return await render_for(
         request,
         service,
@@ -84,9 +79,7 @@ async def _plan_page(
         status,
         problem=problem,
         typed=typed,
-        plan=record,
         view=view,
-        steps=shown.writes + (shown.record.progress(steps)[len(steps) :] if steps and stopped else []),
         needed=approvers.needed(record, view.decisions),
         obstacle=await service.obstacle(record),
         grant_lengths=_grant_lengths(record),
@@ -94,8 +87,8 @@ async def _plan_page(
         successor=await service.successor(plan_id),
         following=await service.next_after(record, read_filter(request, service.ledger.clock())),
         run=await service.run_undone_by(record),
-        has_undo=any(step.undo for step in done),
-        out_of_reach=None if record.rewind or service.can_undo(record, steps) else out_of_reach(record),
+        has_undo=any(step.undo for step in view.steps if step.state in STANDING),
+        out_of_reach=None if record.rewind or service.can_undo(record, view.steps) else out_of_reach(record),
     )
 
 
