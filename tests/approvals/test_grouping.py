@@ -2,7 +2,7 @@
 
 import pytest
 
-from cutonce.approvals import plan_text, without_secrets
+from cutonce.approvals import plan_text
 from cutonce.approvals.grouping import grouped
 from cutonce.calls.changes import UNKNOWN, between
 
@@ -12,7 +12,7 @@ def updates(pairs, field="value"):
 
 
 def words(changes):
-    return [line.words for line in plan_text.changes(without_secrets.changes(changes))][3:]
+    return [line.words for line in plan_text.changes(changes)][3:]
 
 
 @pytest.mark.parametrize(
@@ -35,6 +35,21 @@ def test_the_odd_one_comes_first(usual, odd):
 def test_an_even_spread_and_a_far_id_are_not_odd():
     assert len(grouped(updates((i, i * 2) for i in range(1, 10_001)))) == 1
     assert len(grouped(updates(((i, None) for i in [*range(99), 10**6]), "order_id"))) == 1
+
+
+def test_a_group_of_texts_shows_its_edits_and_one_of_the_same_size_stands_apart():
+    edits = [(f"{i}\na\nb\n", f"{i}\nc\n{'steal()' if i == 5 else 'd'}\n") for i in range(9)]
+    assert [row.resource for row in grouped(updates(edits))] == ["row/5", "row (8)"]
+    assert words(updates(edits))[-5:] == ["@@ in 8 of them @@", "-a", "-b", "+c", "+d"]
+    assert words(updates(("a\n", f"b\n{i}\n") for i in range(9)))[-1] == "and 4 more"
+
+
+def test_a_large_group_names_each_of_its_few_values():
+    assert "admin (20)" in words(updates(("a", [*"bcdefghij", "admin"][i % 10]) for i in range(200)))[-1]
+
+
+def test_the_word_none_is_not_an_absent_value():
+    assert words(updates([(None, "none")]))[-1] == 'value: none → "none"'
 
 
 def test_a_list_shows_only_what_differs_in_it():

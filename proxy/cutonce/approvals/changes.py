@@ -5,7 +5,6 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from cutonce.approvals import without_secrets
 from cutonce.approvals.timeline import Period, is_reversal
 from cutonce.calls.changes import Change, joined
 from cutonce.checkpoints.store import Store
@@ -84,7 +83,7 @@ async def changes(writes: Sequence[Write], folder: str | None) -> Changes:
     """Takes the writes newest first. Paths are given from `folder`, if they are in it."""
     text = await asyncio.to_thread(lambda: scrubbed(_of_edits(writes[::-1], folder) + _of_spans(writes)))
     others = [each for each in reversed(writes) if not (each.edit or (each.span and not each.leaves))]
-    return Changes(text, others, without_secrets.changes(joined(each.step.changes for each in others if not each.span)))
+    return Changes(text, others, joined(each.step.changes for each in others if not each.span))
 
 
 def _of_spans(writes: Sequence[Write]) -> str:

@@ -16,6 +16,8 @@ from cutonce_adapters.wire import to_text
 
 FEW = 5
 """Up to so many changes or calls are shown one by one."""
+_QUOTED = "text", "added", "removed"
+"""The kinds of line that are part of a longer text."""
 _BARE = re.compile(r"[^\W\d][\w./@:+-]*( [\w./@:+-]+)*|/[\w./@:+-]*|\(known after apply\)|\[redacted\]")
 
 
@@ -26,16 +28,11 @@ class Line(NamedTuple):
     kind: Literal["heading", "warning", "value", "text", "added", "removed"] = "value"
 
     @property
-    def is_quoted(self) -> bool:
-        """Whether it is one line of a longer text."""
-        return self.kind in ("text", "added", "removed")
-
-    @property
     def words(self) -> str:
-        return self.text if self.is_quoted else f"{self.label} {self.text}".strip()
+        return self.text if self.kind in _QUOTED else f"{self.label} {self.text}".strip()
 
     def margin(self, bar: str) -> str:
-        return "  " * min(self.depth, 12) + (bar if self.is_quoted else "")
+        return "  " * min(self.depth, 12) + (bar if self.kind in _QUOTED else "")
 
 
 def outline(value: Any, label: str = "", depth: int = 0) -> Iterator[Line]:
@@ -85,8 +82,7 @@ def impacts_by_call(record: PlanRecord) -> list[Any]:
 
 def give_way(calls: list[Json]) -> bool:
     """Whether calls are shown only on request, as they are many and the plan's changes tell all that they write."""
-    writes = sum(call["risk"] != Risk.READ for call in calls)
-    return writes > FEW and writes == sum("inChanges" in call for call in calls)
+    return folded(calls).total() == sum(call["risk"] != Risk.READ for call in calls) > FEW
 
 
 def folded(calls: Sequence[Json]) -> Counter[str]:
@@ -121,13 +117,9 @@ def status(record: PlanRecord, now: float) -> str:
     return waits_for.get(record.gate, state) if state == "pending" else state
 
 
-def backends(record: PlanRecord) -> dict[str, str]:
+def where(record: PlanRecord, quote: str = "") -> str:
     """Where a plan would run, which tells staging from production."""
-    return identity.words(record.backend_ids)
-
-
-def where(record: PlanRecord) -> str:
-    return ", ".join(f"{name} ({place})" for name, place in backends(record).items())
+    return ", ".join(f"{quote}{name}{quote} ({place})" for name, place in identity.words(record.backend_ids).items())
 
 
 def given(fields: Json) -> Json:
@@ -135,19 +127,10 @@ def given(fields: Json) -> Json:
 
 
 def grant_as_json(grant: Grant) -> Json:
-    return given(
-        {
-            "id": grant.id,
-            "planId": grant.plan_id,
-            "caller": grant.caller,
-            "session": grant.session,
-            "covers": grant.covers,
-            "backends": identity.words(grant.backend_ids),
-            "grantedBy": grant.granted_by,
-            "expiresAt": timestamp(grant.expires_at),
-            "timesLeft": grant.times,
-        }
-    )
+    names = {"id": grant.id, "planId": grant.plan_id, "caller": grant.caller, "session": grant.session}
+    scope = {"covers": grant.covers, "backends": identity.words(grant.backend_ids)}
+    terms = {"grantedBy": grant.granted_by, "expiresAt": timestamp(grant.expires_at), "timesLeft": grant.times}
+    return given({**names, **scope, **terms})
 
 
 def freeze_as_json(freeze: Freeze) -> Json:

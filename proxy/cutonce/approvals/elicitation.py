@@ -7,8 +7,7 @@ from cutonce.approvals import actions
 from cutonce.approvals.plan_text import describe
 from cutonce.errors import NotPossible
 from cutonce.ledger.ledger import Ledger
-from cutonce.ledger.records import PlanRecord
-from cutonce_adapters.base import Json, Peer, RpcError
+from cutonce_adapters.base import Peer, RpcError
 from cutonce_adapters.wire import member
 
 _LONGEST = 10_000
@@ -32,25 +31,18 @@ async def ask(ledger: Ledger, plan_id: str, peer: Peer, wait: float) -> bool:
         return False
     with contextlib.suppress(RpcError, TimeoutError, NotPossible):
         record = await ledger.plans.find(plan_id)
-        actions.check_approvable(ledger, record, _person(record), _IN_CLIENT)
+        who = f"the person at {record.caller}'s client"
+        actions.check_approvable(ledger, record, who, _IN_CLIENT)
         if len(message := describe(record)) > _LONGEST:
             return False
         question = {"method": "elicitation/create", "params": {"message": message, "requestedSchema": _FORM}}
         key = f"approve-{record.id}"  # An answer that comes back with a repeated call is for this plan alone.
         async with asyncio.timeout(wait):
             answer = (await peer.ask({key: question}, repeatable=True))[key]
-        return await _decide(ledger, record, member(answer, "content") if answer.get("action") == "accept" else {})
+        form = member(answer, "content") if answer.get("action") == "accept" else {}
+        if (word := str(form.get("decision")).strip().lower()) == "approve":
+            await actions.approve(ledger, record, who, _IN_CLIENT)
+        elif word == "reject":
+            await actions.reject(ledger, record, who, str(form.get("reason") or ""), _IN_CLIENT)
+        return word in ("approve", "reject")
     return False
-
-
-async def _decide(ledger: Ledger, record: PlanRecord, form: Json) -> bool:
-    word, who = str(form.get("decision")).strip().lower(), _person(record)
-    if word == "approve":
-        await actions.approve(ledger, record, who, _IN_CLIENT)
-    elif word == "reject":
-        await actions.reject(ledger, record, who, str(form.get("reason") or ""), _IN_CLIENT)
-    return word in ("approve", "reject")
-
-
-def _person(record: PlanRecord) -> str:
-    return f"the person at {record.caller}'s client"

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
 from cutonce.approvals import display, without_secrets
+from cutonce.backends import identity
 from cutonce.calls.answers import Result
 from cutonce.calls.changes import Change, counts
 from cutonce.engine.reporting.offers import stored_answer
@@ -100,7 +101,7 @@ class PlanView(NamedTuple):
             "notice": display.capitalised(record.notice),
             "caller": record.caller,
             "session": record.session,
-            "backends": display.backends(record),
+            "backends": identity.words(record.backend_ids),
             "risk": record.risk.value,
             "gate": record.gate.value,
             "args": record.args,

@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any, Literal, NamedTuple
 
-from cutonce.approvals.display import backends, capitalised
+from cutonce.approvals import without_secrets
+from cutonce.approvals.display import capitalised, where
 from cutonce.approvals.timeline import Period
 from cutonce.calls.answers import Answer, Refusal
 from cutonce.calls.caller import Caller
@@ -57,7 +58,7 @@ async def work_for(ledger: Ledger, target: Target) -> Work:
 
 
 def out_of_reach(run: PlanRecord, why: str | None = None) -> str:
-    ran_on = ", ".join(f"`{name}` ({where})" for name, where in backends(run).items())
+    ran_on = where(run, quote="`")
     if run.policy:
         how = f"with `-c {shlex.quote(run.policy)}`, and with the variables that this policy had then."
     else:
@@ -102,7 +103,8 @@ class ManualUndo:
         with self._explained():
             plan = await self._plan(self._context(self._runtime, self._caller), self._call, refuses=refuses)
         empty: Literal[True] | None = None if plan.blocks or plan.taking_back.finishes else True
-        calls, impact, changes = scrubbed([plan.listed(self._mask), plan.impact, plan.changes(self._mask)])
+        calls, impact = scrubbed([plan.listed(self._mask), plan.impact])
+        changes = without_secrets.changes(plan.changes(self._mask))
         return Preview(calls, impact, plan.fingerprint, capitalised(scrubbed(notice(plan, 0))), empty, changes)
 
     async def apply(self, person: str, fingerprint: str) -> Answer:

@@ -41,6 +41,8 @@ class Floors(Fake):
         super().__init__()
         self.floors = {i: 45 if i == 137 else 1 + i % 9 / 10 for i in range(200)}
         self.refused = set()
+        self.on_write = {}
+        """What someone else sets during the next write."""
         self.tool(self.get_unit)
         self.tool(self.set_floor)
 
@@ -50,7 +52,7 @@ class Floors(Fake):
     def set_floor(self, id: int, floor: float):
         if (id, floor) in self.refused:
             raise ToolError("this unit is locked")
-        self.floors[id] = floor
+        self.floors, self.on_write = self.floors | self.on_write | {id: floor}, {}
         return {}
 
 
@@ -118,10 +120,34 @@ async def test_an_undo_that_stops_halfway_is_finished_with_a_button(floors, guar
 async def test_the_write_that_stands_in_a_half_done_run_comes_first(floors, guard, page, visit):
     proxy = await guard(POLICY)
     floors.refused |= {(40, 2), (30, floors.floors[30])}
-    await visit(proxy, f"plans/{await run(proxy, 50)}")
+    await visit(proxy, f"plans/{(plan := await run(proxy, 50))}")
     await expect(page.locator(".calls li:visible").first).to_contain_text("id: 30")
     await expect(page.locator(".calls .stands").first).to_be_in_viewport()
     assert [i for i, floor in floors.floors.items() if floor == 2] == [30]
+    assert "Changes that stand\n  unit: 1 updated\n" in (await cutonce("show", plan)).stdout
+
+
+async def test_changes_that_were_not_made_say_so(floors, guard, page, visit):
+    proxy = await guard(POLICY)
+    floors.refused.add((8, 2))
+    assert "Changes" not in (await cutonce("show", await run(proxy, 9))).stdout
+    await visit(proxy, f"plans/{(await proxy.call('script', AGENT, code=RAISE.format(8)))['planId']}")
+    await expect(page.locator(".changes h2")).to_have_text("Changes that it would make")
+    await page.locator("#reject").click()
+    await expect(page.locator(".changes h2")).to_have_text("Changes that it would have made")
+
+
+async def test_an_undo_that_meets_a_conflict_as_it_runs_is_tried_again_with_a_button(floors, guard, page, visit):
+    proxy, before = await guard(POLICY), dict(floors.floors)
+    await visit(proxy, f"plans/{await run(proxy, 3)}/undo")
+    floors.on_write = {0: 9}
+    await page.locator("#approve").click()
+    await expect(page.locator(".unfinished")).to_contain_text("The undo took nothing back.")
+    assert [floors.floors[i] for i in range(3)] == [9, 2, 2]
+    await page.get_by_role("link", name="Try again, leaving conflicts alone").click()
+    await page.locator("#approve").click()
+    await expect(page.locator(".title .chip").first).to_have_text("Applied")
+    assert floors.floors == before | {0: 9}
 
 
 @pytest.mark.parametrize("moved", [0, 1])
@@ -197,9 +223,21 @@ async def test_a_deletion_shows_the_rows_that_it_takes_along(guard, postgres, pa
     db = await Database.start(guard, "dbhub", url)
     plan = await db.plan("DELETE FROM customers WHERE id = 7")
 
+    await visit(db.guarded, "")
+    await expect(page.locator(".sums .chip")).to_have_text(["4,521 to delete", "1 to change"])
     await visit(db.guarded, f"plans/{plan['planId']}")
     await expect(page.locator(".counts")).to_contain_text("904 \u00d7 orders deleted")
     names = ["orders/1005", "customers/7", "orders (903)", "payments (904)", "order_items (2,712)", "tickets/7"]
     await expect(page.locator(".groups > li > .change h3 bdi")).to_have_text(names)
     await expect(page.locator(".unlike")).to_have_text("status stuck")
     await expect(page.locator(".calls")).to_be_visible()
+
+    code = "for i in range(1, 8):\n    execute_sql(sql=f'DELETE FROM tickets WHERE id = {i}')\n"
+    plan = await db.guarded.call("script", code=code + "execute_sql(sql='TRUNCATE payments')")
+    await visit(db.guarded, f"plans/{plan['planId']}")
+    await expect(page.locator(".others")).to_contain_text("may not be all")
+    await expect(page.locator(".folded")).to_have_text("7 \u00d7 db.execute_sql (destructive, has an undo)")
+    await expect(page.locator(".calls li:visible")).to_contain_text(["TRUNCATE payments"])
+    shown = (await cutonce("show", plan["planId"])).stdout
+    assert "  7 of db.execute_sql (destructive, has an undo)\n  8. db.execute_sql  (destructive, no undo)" in shown
+    assert "payments: 5000" in shown

@@ -105,7 +105,7 @@ _templates = jinja2.Environment(
     auto_reload=False,
 )
 _templates.globals.update(display=display, grouped=grouped, counts=counts, excerpts=excerpts, of_impact=of_impact)
-_templates.globals.update(titles_of=identity.titles, few=display.FEW, longest_words=LONGEST_WORDS)
+_templates.globals.update(identity=identity, few=display.FEW, longest_words=LONGEST_WORDS)
 _templates.filters.update(
     needed=approvers.needed,
     marked=_marked,

@@ -2,7 +2,6 @@
 
 import hmac
 import secrets
-from collections.abc import Sequence
 from typing import NamedTuple
 
 from aiohttp import web
@@ -10,7 +9,7 @@ from aiohttp import web
 from cutonce.approvals.actions import Via
 from cutonce.ledger.ledger import Ledger
 from cutonce.ledger.sign_ins import SignIn
-from cutonce.server.auth import Access, HttpError, credential, fingerprint
+from cutonce.server.auth import Access, HttpError, Principal, credential, fingerprint
 
 COOKIE = "cutonce_session"
 LINK_LIFE = 10 * 60.0
@@ -49,10 +48,8 @@ class Authenticator:
         session = secret and await self._ledger.sign_ins.get("session", fingerprint(secret))
         if not secret or not session or not self._is_vouched_for(session, secret):
             raise HttpError(401, "Your session has ended." if secret else "")
-        by_key = [
-            each for each in self._access.keys.values() if _signed(secret, each.credential_digest) == session.seal
-        ]
-        roles = by_key[0].caller.roles if by_key else session.roles or []
+        by_key = (key for key in self._access.keys.values() if _signed(secret, key.credential_digest) == session.seal)
+        roles = next((each.caller.roles for each in by_key), session.roles or [])
         via = Via("console", None if session.seal is None else roles)
         return Approver(session.name, _signed(secret, "form"), via)
 
@@ -61,9 +58,7 @@ class Authenticator:
         principal = await self._access.approver(key_or_token)
         if principal.expires_at and principal.expires_at <= self._ledger.clock():
             raise HttpError(401, "This token has expired.")
-        return await self._open(
-            principal.caller.id, principal.credential_digest, principal.expires_at, principal.caller.roles
-        )
+        return await self._open(principal.caller.id, principal)
 
     async def open_with_link(self, code: str) -> str | None:
         link = await self._ledger.sign_ins.take("link", fingerprint(code))
@@ -72,26 +67,18 @@ class Authenticator:
     async def close(self, request: web.Request) -> None:
         await self._ledger.sign_ins.take("session", fingerprint(request.cookies.get(COOKIE, "")))
 
-    async def _open(
-        self,
-        name: str,
-        credential_digest: str | None = None,
-        expires_at: float | None = None,
-        roles: Sequence[str] = (),
-    ) -> str:
+    async def _open(self, name: str, principal: Principal | None = None) -> str:
         secret, latest = secrets.token_urlsafe(32), self._ledger.clock() + SESSION_LIFE
-        # The seal is signed with a secret that only the browser keeps, so it cannot be used to guess a key.
-        session = SignIn(
-            name, min(latest, expires_at or latest), credential_digest and _signed(secret, credential_digest), [*roles]
-        )
+        session = SignIn(name, latest, None, [])
+        if principal:
+            # The seal is signed with a secret that only the browser keeps, so it cannot be used to guess a key.
+            seal = _signed(secret, principal.credential_digest)
+            session = SignIn(name, min(latest, principal.expires_at or latest), seal, [*principal.caller.roles])
         await self._ledger.sign_ins.add("session", fingerprint(secret), session)
         return secret
 
     def _is_vouched_for(self, session: SignIn, secret: str) -> bool:
-        return session.seal in (
-            None,
-            *(_signed(secret, credential_digest) for credential_digest in self._access.approver_digests),
-        )
+        return session.seal in (None, *(_signed(secret, each) for each in self._access.approver_digests))
 
 
 def _signed(secret: str, message: str) -> str:
