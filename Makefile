@@ -23,11 +23,11 @@ lint: $(VENV)/.dev
 docs: $(VENV)/.product
 	$(BIN)/python docs/generate.py
 
-# What the proxy saves an agent. A missed target is reported, and stops nothing.
+# What the proxy saves an agent.
 savings: $(VENV)/.dev $(GITHUB)
-	-$(BIN)/python -m benchmarks.coding
+	$(BIN)/python -m benchmarks.coding
 	@echo
-	-$(BIN)/python -m benchmarks.office
+	$(BIN)/python -m benchmarks.office
 	$(BIN)/python -m benchmarks.find $(GITHUB)
 	@echo
 

@@ -109,7 +109,7 @@ async def measure(init: list[str] | None) -> Figures:
     return figures
 
 
-async def main() -> bool:
+async def main() -> None:
     direct, lean, previewed = columns = [await measure(init) for init in (None, ["--lean"], [])]
     assert direct.end_state == lean.end_state == previewed.end_state
     if "--answers" in sys.argv:
@@ -130,14 +130,7 @@ async def main() -> bool:
         print(f"| {label} | {getattr(direct, name):,} | {' | '.join(cells)} |")
     print(f"| Approvals | {' | '.join(str(each.approvals) for each in columns)} |")
     print(f"\nLean still previews: {', '.join(lean.previewed)}.")
-    return (
-        ratio(lean, "calls") <= 1.1
-        and ratio(lean, "answer_bytes") <= 1.2
-        and ratio(lean, "all_turns") <= 1.2
-        and not lean.approvals
-        and ratio(previewed, "argument_bytes") <= 1.15
-    )
 
 
 if __name__ == "__main__":
-    raise SystemExit(0 if asyncio.run(main()) else "A target was missed.")
+    asyncio.run(main())

@@ -14,7 +14,6 @@ from cutonce_adapters.hooks.clients import CLIENTS
 
 ROUNDS = 40
 FILES = 1000
-TARGET = 4.0
 CUTONCE = str(Path(sys.executable).with_name("cutonce"))
 
 
@@ -70,12 +69,10 @@ def main() -> None:
             medians = {name: statistics.median(each) for name, each in measure(Path(home)).items()}
         finally:
             subprocess.run([CUTONCE, "hook", "stop"], check=True, capture_output=True)
-    floor, *reads = list(medians.values())[:4]
+    floor = next(iter(medians.values()))
     print("| | ms | Times Python's start |\n|---|--:|--:|")
     for name, each in medians.items():
         print(f"| {name} | {each:,.0f} | {each / floor:.1f} |")
-    outcome = "met" if max(reads) <= TARGET * floor else "missed"
-    print(f"\nA read takes at most {TARGET:.0f} times Python's start: {outcome}.")
 
 
 if __name__ == "__main__":

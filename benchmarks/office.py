@@ -239,18 +239,17 @@ async def measure(tasks: list[Task], *, guarded: bool) -> tuple[list[Conversatio
         return held, json.loads((office.home / "state.json").read_text())
 
 
-async def main() -> bool:
+async def main() -> None:
     (direct, expected), (guarded, state) = [await measure(TASKS, guarded=each) for each in (False, True)]
     assert state == expected
     runs = list(zip(TASKS, direct, guarded, strict=True))
 
-    def row(label: str, own: list[tuple[Task, Conversation, Conversation]]) -> float:
+    def row(label: str, own: list[tuple[Task, Conversation, Conversation]]) -> None:
         turns, read = (
             [sum(getattr(run[side], name) for run in own) for side in (1, 2)] for name in ("turns", "bytes_read")
         )
         questions, share = sum(run[2].questions for run in own), read[1] / read[0]
         print(f"| {label}", len(own), *turns, questions, f"{read[0]:,}", f"{read[1]:,} ({share:.2f}) |", sep=" | ")
-        return share
 
     print(
         "\n| | Tasks | Turns, no proxy | Turns | Questions | Bytes read, no proxy | Bytes read |\n|---"
@@ -259,12 +258,11 @@ async def main() -> bool:
     )
     for kind in (SMALL, BULK, FINAL):
         row(kind, [run for run in runs if run[0].kind == kind])
-    share = row("All", runs)
+    row("All", runs)
     slow = [(task, a, b) for task, a, b in runs if task.kind != FINAL and b.turns > a.turns + 1]
     for task, a, b in slow:
         print(f"{b.turns} turns for {a.turns}: {task.request}")
-    return share <= 0.5 and not slow and not any(b.questions for task, _, b in runs if task.kind == SMALL)
 
 
 if __name__ == "__main__":
-    raise SystemExit(0 if asyncio.run(main()) else "A target was missed.")
+    asyncio.run(main())

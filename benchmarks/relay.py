@@ -67,14 +67,15 @@ async def compare(kind: str, names: list[str], payloads: list[str], seconds: flo
 
 @click.command(help=__doc__)
 @click.option("--proxy", "names", multiple=True, type=click.Choice(PROXIES[1:]), default=PROXIES[1:])
+@click.option("--beside", multiple=True, type=click.Path(exists=True, resolve_path=True), help="Another `cutonce`.")
 @click.option("--payload", "payloads", multiple=True, type=click.Choice(list(PAYLOADS)), default=list(PAYLOADS))
 @click.option("--seconds", default=1.0, help="For each round.")
 @click.option("--rounds", default=7)
-def main(names: list[str], payloads: list[str], seconds: float, rounds: int) -> None:
+def main(names: list[str], beside: list[str], payloads: list[str], seconds: float, rounds: int) -> None:
     print("| Backend | Payload | At once | Proxy | CPU ms a call | Times the floor | Calls/s | Median ms | RSS MB |")
     print("|---|---|--:|---|--:|--:|--:|--:|--:|")
     for kind in ("stdio", "HTTP"):
-        asyncio.run(compare(kind, ["floor", *names], payloads, seconds, rounds))
+        asyncio.run(compare(kind, ["floor", *names, *beside], payloads, seconds, rounds))
 
 
 if __name__ == "__main__":

@@ -95,18 +95,18 @@ async def _accepts(port: int) -> bool:
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
-def cutonce(text: str) -> contextlib.AbstractAsyncContextManager[Server]:
+def cutonce(text: str, program: str = CUTONCE) -> contextlib.AbstractAsyncContextManager[Server]:
     def command(port: str, folder: Path) -> list[str]:
         (folder / "policy.yaml").write_text(text)
-        return [CUTONCE, "serve", "-c", str(folder / "policy.yaml"), "--listen", f"127.0.0.1:{port}"]
+        return [program, "serve", "-c", str(folder / "policy.yaml"), "--listen", f"127.0.0.1:{port}"]
 
     return serving(command)
 
 
 def proxy(name: str, target: list[str]) -> contextlib.AbstractAsyncContextManager[Server]:
-    """`target` is the backend's command, or its URL alone."""
-    if name == "Cutonce":
-        return cutonce(policy(target))
+    """`target` is the backend's command, or its URL alone. `name` may be the path of another `cutonce`."""
+    if name == "Cutonce" or os.sep in name:
+        return cutonce(policy(target), CUTONCE if name == "Cutonce" else name)
     if name == "mcp-proxy":
         program = [str(PEERS / "mcp-proxy/bin/mcp-proxy"), "--log-level", "ERROR"]
         return serving(lambda port, folder: [*program, "--port", port, "--", *target])

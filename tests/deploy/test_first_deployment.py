@@ -43,8 +43,8 @@ async def test_two_replicas_take_a_write_an_approval_and_an_undo(postgres):
         before = await backend("get_ecpm_floors", adUnitId="home")
         answers = await enter(f"{act}echo ACTED\n", "ACTED")
         assert await backend("get_ecpm_floors", adUnitId="home") != before, answers
-        for word, field in (("TOKEN", "confirmToken"), ("RUN", "planId")):
-            decide = decide.replace(word, re.findall(rf'"{field}":"(\w+)"', answers)[-1])
+        for word, field, at in (("TOKEN", "confirmToken", -1), ("RUN", "planId", 1)):
+            decide = decide.replace(word, re.findall(rf'"{field}":"(\w+)"', answers)[at])
         decide = re.sub(r"(?m)^cutonce .*", r"\g<0> --yes", decide)
         answers = await enter(f"{decide}echo DECIDED\n", "DECIDED")
         assert await backend("get_ecpm_floors", adUnitId="home") == before, answers

@@ -82,7 +82,7 @@ async def test_a_repeat_never_writes_until_the_call_is_previewed_again(store, gu
         proxy.clock.ahead = ahead
         answer = await proxy.call("create", value=1, dryRun=False)
     assert (len(store.called("create")), answer["applied"]) == (1, False)
-    assert ("already run" in answer["reason"], "without dryRun" in answer["next"]) == (True, True)
+    assert ("already sent" in answer["reason"], "without dryRun" in answer["next"]) == (True, True)
     await proxy.call("create", value=1)
     for _ in range(5):
         await proxy.call("create", value=1, dryRun=False)
