@@ -164,8 +164,8 @@ class NativeDryRun(Model):
 class PlannedRead(Model):
     """How a read is answered, while a plan is made, if an earlier write of that plan changes what it reads."""
 
-    plan: list[Step] = Field([], description="Reads that it takes to name the thing.")
-    resource: Value = Field(description="The thing that the tool reads, as `changes` name it.")
+    plan: list[Step] = Field([], description="The reads that are needed to work out `resource`.")
+    resource: Value = Field(description="What the tool reads, by the name that `changes` gives it.")
     data: Value = Field(description="The read's data, from `state`: the earlier write's `after`. Null if unknown.")
     text: Value | None = Field(None, description="The read's text. Default: its data as JSON.")
 
