@@ -472,7 +472,8 @@ async def test_a_creation_that_gave_no_key_is_not_recorded_as_a_change(crm, guar
     crm.tool(lambda name: "No Cy here.", "add_customer")
     proxy = await guard(CRM)
     plan = await proxy.call("add_customer", name="Cy")
-    await proxy.result("apply", planId=plan["planId"])
+    assert "Reading back showed nothing" in str(await proxy.result("apply", planId=plan["planId"]))
+    assert "Reading back showed nothing" in (await proxy.ledger.plans.get(plan["planId"])).reason
     [step] = await proxy.ledger.steps(plan["planId"])
     assert (step.changes, "No Cy here." in step.error) == ([], True)
     assert "did not show the new thing" in (await proxy.call("undo", planId=plan["planId"]))["reason"]

@@ -199,6 +199,8 @@ class _Run:
         except ExpressionError as error:
             note = self._context.mask(f"Everything was applied, but `returns` could not be worked out: {error}")
         if isinstance(value, Answer):
+            if doubt := next((step.error for step in self._journal.steps if step.error), None):
+                value = dataclasses.replace(value, result=with_note(value.result, "notice", doubt), reason=doubt)
             return self._tagged(dataclasses.replace(value, status=Status.APPLIED, plan_id=record.id))
         return self._applied({"result": self._context.shortened(value), "reason": note})
 
@@ -378,7 +380,7 @@ class _Run:
             found |= {"undo": context.with_secrets(stored), "undo_calls": _masked(context, calls)}
             found["leaves"] = context.mask(with_unrestored(entry.leaves, write.call, calls, context.runtime.catalog))
         await self._journal.mark(entry, StepState.DONE, **found, **await _changes_of(context, write, scope))
-        if doubt and not self._plan.plain:  # A plain call's answer is the backend's own, and so claims no more.
+        if doubt and not self._plan.plain:  # A lone write has nothing to stop. Its answer gets the doubt as a notice.
             raise Refusal(Status.FAILED, doubt)
 
     def _stranded(self, error: LedgerError) -> Answer:
