@@ -241,3 +241,4 @@ async def test_a_deletion_shows_the_rows_that_it_takes_along(guard, postgres, pa
     shown = (await cutonce("show", plan["planId"])).stdout
     assert "  7 of db.execute_sql (destructive, has an undo)\n  8. db.execute_sql  (destructive, no undo)" in shown
     assert "payments: 5000" in shown
+    assert "subject     tickets/1, tickets/2, tickets/3, tickets/4, tickets/5, and 2 more\n" in shown

@@ -1,6 +1,7 @@
 """Makes the plan for each kind of call. Only reads reach a backend from here."""
 
 import asyncio
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -75,7 +76,8 @@ async def _subject(context: CallContext, calls: list[PlannedCall]) -> list[str]:
             shared = agreed(call.args, await calls_of(call.undo, context.runtime.catalog))
             args = context.mask.arguments({name: call.args[name] for name in shared}, call.redact)
             own = [" ".join(to_text(each)[:100] for each in args.values())]
-        names |= dict.fromkeys(filter(None, own))
+        # A database's names start with that of its whole lock, which tells a person nothing.
+        names |= dict.fromkeys(filter(None, (re.sub(r"^\w+:tables(/|$)", "", each) for each in own)))
         if count % 20 == 0:
             await asyncio.sleep(0)
     return list(names)
