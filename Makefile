@@ -6,13 +6,16 @@ GITHUB := .tools/github/node_modules/@octokit/openapi/generated/api.github.com.j
 # The tests and benchmarks start Cutonce many times, and would compile it each time.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint docs savings bench soak eval clean
+.PHONY: demo test quick lint docs savings bench soak eval clean
 
 demo: $(VENV)/.product
 	@$(BIN)/cutonce demo
 
 test: $(VENV)/.dev
 	$(BIN)/pytest -q -n auto --dist worksteal $(ARGS)
+
+quick: $(VENV)/.dev
+	$(BIN)/pytest -q -n auto --dist worksteal -m "not slow" $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

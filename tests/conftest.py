@@ -20,10 +20,17 @@ from tests.support.gitea import gitea_server
 from tests.support.harness import Clock, Guarded, join
 from tests.support.issuer import Provider
 from tests.support.postgres import postgres_server
+from tests.support.slow import is_slow
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 gc.set_threshold(10_000)  # As in the `cutonce` command.
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in filter(is_slow, items):
+        item.add_marker(pytest.mark.slow)
 
 
 def pytest_collection_finish():
