@@ -84,7 +84,7 @@ async def test_the_console_shows_changes_as_text_and_without_secrets(store, guar
     plan = await proxy.call("put", key="<b>", value="new-secret")
     assert plan["changes"][0]["before"] == plan["changes"][0]["after"] == {"value": MASKED}
     page = (await visitor.get(f"plans/{plan['planId']}")).text
-    assert ("update entry/&lt;b&gt;" in page, "-secret" in page) == (True, False)
+    assert ("<bdi>entry/&lt;b&gt;</bdi>" in page, "-secret" in page) == (True, False)
 
 
 async def test_changes_of_the_wrong_shape_stop_the_call(store, guard):

@@ -194,6 +194,11 @@ async def test_files_are_grouped_in_a_plan_and_listed_in_a_session(guard, page, 
     await files.last.locator("summary").click()
     await expect(page.locator("#diff :is(.added, .removed):visible")).to_have_text(["--- a/ghost", "+++ b/ghost"])
     assert "hunter2" not in await page.content()
+    rotated = await proxy.call("write_file", AGENT, path=str(root / "b.txt"), content="DB_PASSWORD=hunter2Zz7\n")
+    await proxy.result("apply", AGENT, planId=rotated["planId"])
+    for path in ("json", "", "undo"):
+        await visit(proxy, f"plans/{rotated['planId']}/{path}".rstrip("/"))
+        assert ("[redacted, new]" in (text := await page.content()), "hunter2" in text) == (True, False), path
     await visit(proxy, "sessions?q=absent")
     await expect(page.get_by_text("No session matches")).to_be_visible()
 
