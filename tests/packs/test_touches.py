@@ -53,7 +53,11 @@ async def test_entities_are_named(packed, tmp_path):
 
 async def test_tables_are_named(packed, tmp_path):
     sql = await packed("sqlite", "mcp-server-sqlite", "--db-path", tmp_path / "shop.db")
-    assert await touches(sql, "create_table", query="CREATE TABLE orders (id PRIMARY KEY)") == ["sqlite:tables"]
-    assert await touches(sql, "write_query", query='INSERT INTO "Orders" VALUES (1)') == ["sqlite:tables/orders/1"]
-    assert await touches(sql, "write_query", query="DROP TABLE orders") == ["sqlite:tables"]
+    for tool, query, name, subject in [
+        ("create_table", "CREATE TABLE orders (id PRIMARY KEY)", "sqlite:tables", []),
+        ("write_query", 'INSERT INTO "Orders" VALUES (1)', "sqlite:tables/orders/1", ["orders/1"]),
+        ("write_query", "DROP TABLE orders", "sqlite:tables", []),
+    ]:
+        [step] = await sql.guarded.ledger.steps(run := await sql.write(tool, query=query))
+        assert (step.subject["touches"], (await sql.guarded.ledger.plans.get(run)).subject) == ([name], subject)
     assert await touches(sql, "append_insight", insight="Few orders.") == ["sqlite:memo"]
