@@ -59,10 +59,11 @@ class PlannedState:
         for resource, before, after in write:
             planned, _ = self._things.get(resource, (before, 0))
             current &= agrees(planned, before, ())
-            if whole and planned and before and after and before != after:
+            # Two writes may describe one thing in other terms, as a file's move and its text do.
+            if whole and planned and before and after and before != after and not planned.keys().isdisjoint(before):
                 after = rebased(before, after, planned)
             if planned and not planned.keys() <= {*(before or ()), *(after or ())}:
-                changes = None  # The two describe the thing in other terms, as a file's move and its text do.
+                changes = None
             elif changes is not None:
                 changes += between(resource, planned, after)
             if after is not None and (before is None or UNKNOWN in before.values()):
