@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 import logging
 from collections.abc import Callable, Iterable
 from operator import attrgetter
@@ -40,6 +41,7 @@ class Reloader:
                     log.error("reload failed, and the old policy stays: %s", line)
                 return False
             self._seen = self._contents() | self._seen  # It may have named a new pack.
+        gc.collect()  # Replaced policies are old cycles, which Python may not look at for hours.
         executor.metrics.reload_success.set(1)
         log.info("reloaded the policy")
         for key in _READ_AT_START:
