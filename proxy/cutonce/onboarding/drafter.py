@@ -19,7 +19,7 @@ SETTING = {
 }
 _NAMES = ("name", "title", "slug", "login", "username", "key", "path")
 _SETS = ("events", "units", "scopes", "permissions", "roles")  # A backend may give these in any order.
-_BOOKKEEPING = re.compile(r"updated|modified|accessed|^etag$|version$|^revision$", re.I)
+_BOOKKEEPING = re.compile(r"updated|modified|accessed|^etag$|version$|^revision$|^mergeable", re.I)
 _HEADING = """
 # An update is undone by writing the old values back, and a creation by deleting it, unless it has changed since.
 # A call that sets more than `fields` has no undo. An undo knows only what the read shows: try it with `cutonce verify`.
